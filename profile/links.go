@@ -1,0 +1,101 @@
+package profile
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+)
+
+// A Kind is what was found at a path.
+type Kind uint8
+
+// The kinds.
+const (
+	Absent Kind = iota
+	File        // anything that is not a directory or a link
+	Dir
+	Link
+	// Unreachable is a path beneath a directory that the user cannot search.
+	Unreachable
+)
+
+func kindOf(mode fs.FileMode) Kind {
+	switch {
+	case mode.IsDir():
+		return Dir
+	case mode&fs.ModeSymlink != 0:
+		return Link
+	}
+	return File
+}
+
+// maxLinks is the kernel's limit on links in one path.
+const maxLinks = 40
+
+// A resolver follows symbolic links, and looks at each path only once.
+type resolver map[string]Kind
+
+func (r resolver) kind(path string) Kind {
+	kind, ok := r[path]
+	if ok {
+		return kind
+	}
+	switch info, err := os.Lstat(path); {
+	case err == nil:
+		kind = kindOf(info.Mode())
+	case !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR):
+		kind = Unreachable
+	}
+	r[path] = kind
+	return kind
+}
+
+// resolve returns where an absolute path leads, even if that does not exist,
+// and the links that it crosses on the way.
+func (r resolver) resolve(path string) (target string, links []string) {
+	target = "/"
+	for rest := path; rest != ""; {
+		var name string
+		name, rest, _ = strings.Cut(rest, "/")
+		switch name {
+		case "", ".":
+			continue
+		case "..":
+			target = filepath.Dir(target)
+			continue
+		}
+		next := child(target, name)
+		if kind := r[target]; target != "/" && kind == Absent {
+			r[next] = Absent
+		}
+		if r.kind(next) == Link && len(links) < maxLinks {
+			if dest, err := os.Readlink(next); err == nil {
+				links = append(links, next)
+				if filepath.IsAbs(dest) {
+					target = "/"
+				}
+				rest = dest + "/" + rest
+				continue
+			}
+		}
+		target = next
+	}
+	return target, links
+}
+
+// child is filepath.Join for a clean directory and one name.
+func child(dir, name string) string {
+	if dir == "/" {
+		return dir + name
+	}
+	return dir + "/" + name
+}
+
+// RealPath returns where an absolute path leads, even if that does not exist.
+func RealPath(path string) string {
+	target, _ := resolver{}.resolve(path)
+	return target
+}

@@ -1,0 +1,156 @@
+package profile
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// An Environ is a list of NAME=value pairs, in which the last of a name counts.
+type Environ []string
+
+// Lookup returns a variable's value and whether it is set.
+func (e Environ) Lookup(name string) (string, bool) {
+	for _, pair := range slices.Backward(e) {
+		if k, v, _ := strings.Cut(pair, "="); k == name {
+			return v, true
+		}
+	}
+	return "", false
+}
+
+// Get returns a variable's value, or "".
+func (e Environ) Get(name string) string {
+	v, _ := e.Lookup(name)
+	return v
+}
+
+// Without returns a copy of e that lacks the named variables.
+func (e Environ) Without(names ...string) Environ {
+	return slices.DeleteFunc(slices.Clone(e), func(pair string) bool {
+		k, _, _ := strings.Cut(pair, "=")
+		return slices.Contains(names, k)
+	})
+}
+
+// With returns a copy of e in which each of the names has the value.
+func (e Environ) With(value string, names ...string) Environ {
+	e = e.Without(names...)
+	for _, name := range names {
+		e = append(e, name+"="+value)
+	}
+	return e
+}
+
+// dir returns the variable if it holds an absolute path, or else the fallback.
+func (e Environ) dir(name, fallback string) string {
+	if v := e.Get(name); filepath.IsAbs(v) {
+		return filepath.Clean(v)
+	}
+	return fallback
+}
+
+// Places are the directories that a policy is anchored to. All are absolute;
+// Home, Dir and Workspace hold no symbolic link.
+type Places struct {
+	Home      string `json:"home"`
+	Dir       string `json:"dir"` // where the command starts
+	Workspace string `json:"workspace"`
+	// ClaudeConfig is $CLAUDE_CONFIG_DIR, or ~/.claude.
+	ClaudeConfig string `json:"claudeConfig"`
+	// Config holds the user's sbx settings.
+	Config string `json:"config"`
+	// State holds sbx's records. No sandboxed command can write to it.
+	State string `json:"state"`
+	// Temp and Cache belong to this workspace alone.
+	Temp  string `json:"temp"`
+	Cache string `json:"cache"`
+}
+
+// maxTempBase leaves room under $TMPDIR for a socket's path, which is limited to 104 bytes.
+const maxTempBase = 32
+
+// Locate works out the Places of a run. An empty dir is the current directory,
+// and an empty workspace is dir.
+func Locate(env Environ, dir, workspace string) (Places, error) {
+	home := env.dir("HOME", "")
+	if home == "" {
+		return Places{}, &Error{errors.New("$HOME is not set to an absolute path"), "sbx needs it to find your settings and the credentials to hide"}
+	}
+	var p Places
+	var err error
+	p.Home = RealPath(home)
+	if p.Dir, err = realDir(dir); err != nil {
+		return Places{}, fmt.Errorf("working directory: %w", err)
+	}
+	p.Workspace = p.Dir
+	if workspace != "" {
+		if p.Workspace, err = realDir(absolute(p.Dir, workspace)); err != nil {
+			return Places{}, fmt.Errorf("workspace: %w", err)
+		}
+	}
+	p.ClaudeConfig = filepath.Join(p.Home, ".claude")
+	if v := env.Get("CLAUDE_CONFIG_DIR"); v != "" {
+		p.ClaudeConfig = absolute(p.Dir, expandHome(v, p.Home))
+	}
+	p.Config = filepath.Join(env.dir("XDG_CONFIG_HOME", filepath.Join(p.Home, ".config")), "sbx")
+	p.State = filepath.Join(env.dir("XDG_STATE_HOME", filepath.Join(p.Home, ".local", "state")), "sbx")
+	p.Cache = filepath.Join(RealPath(env.dir("XDG_CACHE_HOME", filepath.Join(p.Home, ".cache"))), "sbx", p.WorkspaceID())
+
+	base := RealPath(env.dir("CLAUDE_CODE_TMPDIR", env.dir("TMPDIR", "/tmp")))
+	if len(base) > maxTempBase {
+		base = RealPath("/tmp")
+	}
+	p.Temp = filepath.Join(base, "sbx-"+strconv.Itoa(os.Getuid()), p.WorkspaceID())
+	return p, nil
+}
+
+// WorkspaceID is a short name for the workspace, stable between runs.
+func (p Places) WorkspaceID() string {
+	sum := sha256.Sum256([]byte(p.Workspace))
+	return hex.EncodeToString(sum[:8])
+}
+
+func realDir(dir string) (string, error) {
+	if !filepath.IsAbs(dir) {
+		cwd, err := os.Getwd()
+		if err != nil {
+			return "", err
+		}
+		dir = filepath.Join(RealPath(cwd), dir)
+	}
+	info, err := os.Stat(dir)
+	if err != nil {
+		return "", err
+	}
+	if !info.IsDir() {
+		return "", fmt.Errorf("%s is not a directory", dir)
+	}
+	return RealPath(dir), nil
+}
+
+func absolute(anchor, path string) string {
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(anchor, path)
+}
+
+func expandHome(path, home string) string {
+	if path == "~" || strings.HasPrefix(path, "~/") {
+		return home + path[1:]
+	}
+	return path
+}
+
+// Within reports whether path is dir or lies beneath it. Both are clean and absolute.
+func Within(path, dir string) bool {
+	rest, ok := strings.CutPrefix(path, dir)
+	return ok && (rest == "" || rest[0] == '/' || dir == "/")
+}

@@ -1,0 +1,55 @@
+// Package profile turns settings files into one resolved Policy, which answers
+// "may the command do this, and by which rule?". Enforcement, reports and
+// explanations all ask the same Policy, so they cannot disagree.
+package profile
+
+// A Policy is everything that a sandboxed command may and may not do.
+// Get one from [Load].
+type Policy struct {
+	Places      Places
+	Files       Files
+	Network     Network
+	Credentials Credentials
+	Isolation   Isolation
+
+	// Notices are for the user: what was ignored or narrowed, and why.
+	Notices []Notice
+}
+
+// Isolation holds the switches that change how the sandbox is built.
+type Isolation struct {
+	// RunUnconfined runs the command with no sandbox if none can start.
+	RunUnconfined bool
+	// WeakerNested reuses the host's /proc, for containers that mask parts of it.
+	WeakerNested bool
+	// NestedUserNamespaces lets the command create user namespaces.
+	NestedUserNamespaces bool
+	// AllUnixSockets opens every Unix socket of the host, and AF_VSOCK.
+	AllUnixSockets bool
+	// BwrapPath is the bubblewrap to use, or "" to search for it.
+	BwrapPath string
+	// SafeDirectories are passed to git as safe.directory.
+	SafeDirectories []string
+
+	// macOS only.
+	LocalBinding           bool
+	AppleEvents            bool
+	WeakerNetworkIsolation bool
+	NewRepositories        bool
+	MachLookup             []string
+}
+
+// A Notice is one line for the user, with an optional way to act on it.
+type Notice struct {
+	Text string `json:"text"`
+	Hint string `json:"hint,omitempty"`
+}
+
+// An Error is a failure with a hint that names the likely fix.
+type Error struct {
+	Err  error
+	Hint string
+}
+
+func (e *Error) Error() string { return e.Err.Error() }
+func (e *Error) Unwrap() error { return e.Err }
