@@ -1,0 +1,69 @@
+package gitdir
+
+import (
+	"slices"
+	"strings"
+)
+
+// inertKeys cannot make git run a program or touch files outside the checkout.
+// A star stands for the subsection.
+var inertKeys = []string{
+	"core.repositoryformatversion", "core.filemode", "core.bare", "core.logallrefupdates",
+	"core.ignorecase", "core.precomposeunicode", "core.symlinks", "core.autocrlf", "core.eol",
+	"core.sparsecheckout", "core.sparsecheckoutcone",
+	"extensions.objectformat", "extensions.refstorage",
+	"user.name", "user.email", "init.defaultbranch", "gc.auto", "lfs.repositoryformatversion",
+	"pull.rebase", "pull.ff", "push.default", "push.autosetupremote", "fetch.prune",
+	"branch.*.merge", "branch.*.rebase", "branch.*.description",
+	"remote.*.fetch", "remote.*.tagopt", "remote.*.prune", "remote.*.promisor", "remote.*.partialclonefilter",
+	"submodule.active", "submodule.*.active",
+}
+
+// locationKeys hold a remote's name or address, and are inert if it is.
+var locationKeys = []string{"remote.*.url", "remote.*.pushurl", "submodule.*.url", "branch.*.remote", "branch.*.pushremote"}
+
+func (e Entry) generic() string {
+	if e.Subsection != "" {
+		e.Subsection = "*"
+	}
+	return e.Key()
+}
+
+// Inert reports whether e, one of c's variables, is known to run no program.
+// Pushing to a local path runs the hooks of the repository there, so safePath
+// judges those.
+func (c Config) Inert(e Entry, safePath func(string) bool) bool {
+	if !slices.Contains(locationKeys, e.generic()) {
+		return slices.Contains(inertKeys, e.generic())
+	}
+	if e.Section == "branch" && (e.Value == "." || c.Get("remote."+e.Value+".url") != "") {
+		return true
+	}
+	before, after, hasColon := strings.Cut(e.Value, ":")
+	switch {
+	case e.Value == "" || e.Value[0] == '-':
+		return false
+	case !hasColon || strings.Contains(before, "/"):
+		return safePath(e.Value)
+	case before == "file":
+		path, ok := strings.CutPrefix(after, "///")
+		return ok && !strings.Contains(path, "%") && safePath("/"+path)
+	case strings.HasPrefix(after, "//"):
+		return slices.Contains([]string{"https", "http", "ssh", "git"}, before)
+	}
+	// "host:path" is ssh; "helper::address" names a program.
+	return !strings.HasPrefix(after, ":")
+}
+
+// Paths returns the values that make git read hooks or more configuration from elsewhere.
+func (c Config) Paths() (hooks, includes []string) {
+	for _, e := range c {
+		switch e.generic() {
+		case "core.hookspath":
+			hooks = append(hooks, e.Value)
+		case "include.path", "includeif.*.path":
+			includes = append(includes, e.Value)
+		}
+	}
+	return hooks, includes
+}
