@@ -1,5 +1,10 @@
 package profile
 
+import (
+	"path/filepath"
+	"slices"
+)
+
 // A PathRule is a rule about the paths that its Pattern covers.
 type PathRule struct {
 	Rule
@@ -40,13 +45,57 @@ type Files struct {
 	// SearchDepth is how many levels below the workspace are always searched
 	// for nested repositories. 0 is the default.
 	SearchDepth int
+
+	// The rest is what the entries above came to on this machine.
+
+	// Rules are the entries and the defaults, with their links followed.
+	Rules *RuleSet
+	// Points are the existing or reservable paths that a rule names, parents first.
+	Points []Point
+	// Sockets are the real paths of UnixSockets.
+	Sockets []Pattern
+	// NoRepo lists the working directories that have no ".git" yet.
+	NoRepo []string
+	// GitConfigs are the "config" files of the repositories in writable places.
+	GitConfigs []string
 }
 
-// resolveFiles adds the defaults and looks at the file system.
-func (p *Policy) resolveFiles(env Environ) error { return nil }
-
-// CheckRead decides whether the command may read path, which is absolute or relative to Places.Dir.
-func (p *Policy) CheckRead(path string) Decision { return Decision{Verdict: Deny} }
+// CheckRead decides whether the command may read path, which is absolute or
+// relative to Places.Dir.
+func (p *Policy) CheckRead(path string) Decision {
+	return p.check(path, p.Files.Rules.Read)
+}
 
 // CheckWrite decides whether the command may write or create path.
-func (p *Policy) CheckWrite(path string) Decision { return Decision{Verdict: Deny} }
+func (p *Policy) CheckWrite(path string) Decision {
+	return p.check(path, p.Files.Rules.Write)
+}
+
+func (p *Policy) check(path string, decide func(string) Decision) Decision {
+	if path = expandHome(path, p.Places.Home); !filepath.IsAbs(path) {
+		path = p.Places.Dir + "/" + path // not Join, which would drop "link/.."
+	}
+	if isStream(path) {
+		return decide("/dev/null") // they lead to the command's descriptors, not to ours
+	}
+	target, links := resolver{}.resolve(path)
+	for _, link := range links {
+		if d := p.Files.Rules.Read(link); !d.Allowed() {
+			return d
+		}
+	}
+	return decide(target)
+}
+
+func isStream(path string) bool {
+	return path == "/dev/stdin" || path == "/dev/stdout" || path == "/dev/stderr" || Within(path, "/dev/fd")
+}
+
+// Plantable reports whether some sandboxed command could have made what path
+// leads to, or a link on the way there.
+func (p *Policy) Plantable(path string) bool {
+	target, links := resolver{}.resolve(path)
+	return slices.ContainsFunc(append(links, target), func(path string) bool {
+		return p.Files.Rules.granted(path) != nil || p.Places.inPastWorkspace(path)
+	})
+}

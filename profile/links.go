@@ -64,11 +64,11 @@ func (r resolver) resolve(path string) (target string, links []string) {
 		case "", ".":
 			continue
 		case "..":
-			target = filepath.Dir(target)
+			target = Parent(target)
 			continue
 		}
 		next := child(target, name)
-		if kind := r[target]; target != "/" && kind == Absent {
+		if target != "/" && r.kind(target) == Absent {
 			r[next] = Absent
 		}
 		if r.kind(next) == Link && len(links) < maxLinks {
@@ -93,6 +93,9 @@ func child(dir, name string) string {
 	}
 	return dir + "/" + name
 }
+
+// Parent is filepath.Dir for a clean, absolute path.
+func Parent(path string) string { return path[:max(1, strings.LastIndexByte(path, '/'))] }
 
 // RealPath returns where an absolute path leads, even if that does not exist.
 func RealPath(path string) string {

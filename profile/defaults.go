@@ -1,0 +1,156 @@
+package profile
+
+import (
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+
+	"sbx/internal/gitdir"
+)
+
+// credentialStores are hidden by default. They are relative to the home directory.
+var credentialStores = []string{
+	".aws", ".azure", ".config/gcloud", ".gnupg", ".okta",
+	".terraform.d/credentials.tfrc.json", ".terraformrc", ".vault-token",
+	".netrc", ".git-credentials", ".config/git/credentials", ".config/gh/hosts.yml", ".docker/config.json",
+	".claude/.credentials.json", ".codex/auth.json", ".gemini/oauth_creds.json", ".gemini/.env",
+	".config/cursor/auth.json", ".cursor/auth.json", ".local/share/opencode/auth.json", ".config/github-copilot",
+}
+
+// movedStores are the variables that move a store, and the file to hide in the place they name.
+var movedStores = [][2]string{
+	{"AWS_SHARED_CREDENTIALS_FILE", ""}, {"AZURE_CONFIG_DIR", ""}, {"CLOUDSDK_CONFIG", ""}, {"GNUPGHOME", ""}, {"NETRC", ""},
+	{"GH_CONFIG_DIR", "hosts.yml"}, {"DOCKER_CONFIG", "config.json"}, {"CODEX_HOME", "auth.json"},
+	{"XDG_CONFIG_HOME", "gh/hosts.yml"}, {"XDG_CONFIG_HOME", "git/credentials"}, {"XDG_DATA_HOME", "opencode/auth.json"},
+}
+
+// wslBridges start Windows programs and reach the Windows desktop, outside any sandbox.
+var wslBridges = []string{"/run/WSL", "/mnt/wsl/docker-desktop/shared-sockets", "/mnt/wslg/runtime-dir"}
+
+// privateAreas are hidden when only the workspace may be read.
+var privateAreas = []string{"/Users", "/home", "/root", "/Volumes", "/mnt", "/media", "/run/media", "/srv"}
+
+const maxPublicKeys = 100
+
+func (b *builder) home(rel string) string { return filepath.Join(b.Places.Home, rel) }
+
+// addOwnPlaces opens this workspace's temporary and cache directories, and closes the rest of what sbx keeps.
+func (b *builder) addOwnPlaces() {
+	places := b.Places
+	state := Builtin("sbx's own state", "")
+	for _, dir := range []string{places.State, b.home(".local/state/sbx")} {
+		b.add(DenyWrite, literal(state, dir))
+		if !b.Files.Disabled {
+			b.add(HideStore, literal(state, dir))
+		}
+	}
+	b.mark(RealPath(places.State), SetupPrivate)
+	if runtime.GOOS == "linux" {
+		b.rules.add(&FileRule{PathRule: literal(Builtin("the sandbox's own /dev/shm", ""), "/dev/shm")})
+		for _, path := range wslBridges {
+			if !b.Isolation.AllUnixSockets && b.fs.kind(path) != Absent {
+				b.add(HideStore, literal(Builtin("a bridge to Windows", ""), path))
+			}
+		}
+	}
+	if b.Files.Disabled {
+		return
+	}
+	for key, dir := range map[string]string{"$TMPDIR": places.Temp, "the workspace's cache": places.Cache} {
+		// These are added as they stand: the launcher refuses a link in their place.
+		own := literal(Builtin(key, ""), dir)
+		others := &FileRule{PathRule: literal(Builtin("another workspace's files", ""), Parent(dir)), Effect: HideStore}
+		if Within(places.Workspace, others.Base) {
+			others.Except = []string{places.Workspace}
+		}
+		b.rules.add(others)
+		b.rules.add(&FileRule{PathRule: own, Effect: GrantWrite})
+		b.rules.add(&FileRule{PathRule: own, Effect: GrantRead})
+		b.mark(others.Base, SetupPrivate)
+		b.mark(dir, SetupPrivate)
+	}
+}
+
+func (b *builder) defaultGrants(repo gitdir.Repo) []PathRule {
+	workspace := b.Places.Workspace
+	if b.Files.ReadOnlyWorkspace {
+		return nil
+	}
+	if b.Places.tooBroad(workspace) {
+		b.notice("run from a project directory, or name one with --workspace",
+			"the workspace %s stays read-only, because it holds your whole home directory", workspace)
+		return nil
+	}
+	grants := []PathRule{literal(Builtin("the workspace", ""), workspace)}
+	if repo.GitDir != "" && !b.Places.tooBroad(repo.Root) && !b.Places.tooBroad(repo.CommonDir) {
+		grants = append(grants, literal(Builtin("the workspace's git directory", ""), repo.CommonDir))
+	}
+	return grants
+}
+
+func (b *builder) hideStores() {
+	if b.Files.ShowCredentialStores {
+		return
+	}
+	hide := func(path string, except ...string) {
+		name := path
+		if Within(path, b.Places.Home) {
+			name = "~" + path[len(b.Places.Home):]
+		}
+		b.add(HideStore, literal(Builtin("credential store", name), path), except...)
+	}
+	hide(b.home(".ssh"), publicSSHFiles(RealPath(b.home(".ssh")))...)
+	hide(filepath.Join(b.Places.ClaudeConfig, ".credentials.json"))
+	for _, store := range credentialStores {
+		hide(b.home(store))
+	}
+	for _, moved := range movedStores {
+		if dir := b.env.dir(moved[0], ""); dir != "" && !Within(dir, "/dev") {
+			hide(filepath.Join(dir, moved[1]))
+		}
+	}
+}
+
+func publicSSHFiles(dir string) []string {
+	entries, _ := os.ReadDir(dir) // what cannot be listed stays hidden
+	var files []string
+	keys := 0
+	for _, e := range entries {
+		isKey := strings.HasSuffix(e.Name(), ".pub") && keys < maxPublicKeys
+		if !e.IsDir() && (isKey || e.Name() == "known_hosts" || e.Name() == "allowed_signers") {
+			files = append(files, child(dir, e.Name()))
+			if isKey {
+				keys++
+			}
+		}
+	}
+	return files
+}
+
+// hideAllButWork applies Files.WorkspaceOnlyReads.
+func (b *builder) hideAllButWork(grants []PathRule) {
+	if b.Files.WorkspaceOnlyReads == nil {
+		return
+	}
+	paths := []string{
+		b.Places.Workspace, b.home(".gitconfig"), b.home(".config/git/config"), b.home(".config/git/ignore"), b.home(".config/git/attributes"),
+		filepath.Join(b.Places.ClaudeConfig, "shell-snapshots"), filepath.Join(b.Places.ClaudeConfig, "skills"),
+	}
+	for _, r := range grants {
+		if len(r.Glob) == 0 {
+			paths = append(paths, r.Base)
+		}
+	}
+	var except []string
+	for _, path := range paths {
+		if target, links := b.fs.resolve(path); b.plantable(links) == "" && !b.Places.tooBroad(target) {
+			except = append(append(except, target), links...)
+		}
+	}
+	for _, dir := range append([]string{b.Places.Home}, privateAreas...) {
+		if b.fs.kind(dir) != Absent {
+			b.add(DenyRead, literal(*b.Files.WorkspaceOnlyReads, dir), except...)
+		}
+	}
+}

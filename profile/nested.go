@@ -1,0 +1,107 @@
+package profile
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"os"
+	"slices"
+	"syscall"
+)
+
+// The search for nested repositories and configuration runs before every
+// command, so it must not grow with the tree. It goes breadth first until its
+// budget is spent. After that it looks only for ".git", and only near the top.
+const (
+	defaultSearchDepth = 2
+	searchBudget       = 4000 // directory entries
+	directoryCost      = 16   // what opening a directory counts for
+)
+
+type searchItem struct {
+	dir string
+	// sure is how many more levels are searched whatever the budget.
+	sure int
+}
+
+func (b *builder) searchNested(working []string) {
+	var queue []searchItem
+	for _, dir := range working {
+		queue = append(queue, searchItem{dir, cmp.Or(b.Files.SearchDepth, defaultSearchDepth)})
+	}
+	for _, r := range b.rules.All() {
+		if r.Effect == GrantWrite && r.Scope != ScopeBuiltin && len(r.Glob) == 0 && r.Base != "/" && b.fs.kind(r.Base) == Dir {
+			queue = append(queue, searchItem{dir: r.Base})
+		}
+	}
+	roots, budget := len(queue), searchBudget
+	seen := map[string]bool{}
+	for i := 0; i < len(queue); i++ {
+		item := queue[i]
+		thorough := budget > 0 || i < roots
+		if seen[item.dir] || !thorough && item.sure < 0 || b.rules.Access(item.dir) != Writable {
+			continue
+		}
+		seen[item.dir] = true
+		if !thorough || !isSmall(item.dir) && i >= roots {
+			if b.fs.kind(child(item.dir, ".git")) != Absent {
+				b.protectCheckout(item.dir, "")
+			}
+			if item.sure <= 0 || isLeaf(item.dir) {
+				continue
+			}
+		}
+		entries, err := readDir(item.dir)
+		if errors.Is(err, fs.ErrPermission) {
+			b.protect(item.dir) // an earlier command may have closed it to blind this search
+		}
+		budget -= directoryCost + len(entries)
+		for _, e := range entries {
+			switch name, path := e.Name(), child(item.dir, e.Name()); {
+			case name == ".git":
+				b.protectCheckout(item.dir, "")
+			case name == ".claude":
+				b.protectExisting(path, claudeNames)
+				queue = append(queue, searchItem{path, item.sure - 1})
+			case slices.Contains(agentNames, name) || slices.Contains(projectNames, name):
+				b.protect(path)
+			case e.IsDir() && !slices.Contains(vendored, name):
+				queue = append(queue, searchItem{path, item.sure - 1})
+			}
+		}
+	}
+}
+
+func (b *builder) protectExisting(dir string, names []string) {
+	for _, name := range names {
+		if target, _ := b.fs.resolve(child(dir, name)); b.fs.kind(target) != Absent {
+			b.protect(child(dir, name))
+		}
+	}
+}
+
+// isSmall guesses from a directory's size whether listing it is quick.
+func isSmall(dir string) bool {
+	info, err := os.Lstat(dir)
+	return err != nil || info.Size() <= 64<<10
+}
+
+// isLeaf reports whether dir is known to have no subdirectory, each of which would add a link to it.
+func isLeaf(dir string) bool {
+	var st syscall.Stat_t
+	return syscall.Lstat(dir, &st) == nil && st.Nlink == 2
+}
+
+func openDir(dir string) (*os.File, error) {
+	return os.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+}
+
+// readDir is os.ReadDir without the sorting.
+func readDir(dir string) ([]fs.DirEntry, error) {
+	f, err := openDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return f.ReadDir(-1)
+}

@@ -1,0 +1,144 @@
+package profile
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+)
+
+// A Setup is what a Point needs if it does not exist when the command starts.
+type Setup uint8
+
+// The set-ups, in rising precedence.
+const (
+	SetupNone Setup = iota
+	// SetupCreate is a writable directory that the user asked for.
+	SetupCreate
+	// SetupReserve is a name that the command must not create.
+	SetupReserve
+	// SetupSweep is one too, but a placeholder there would upset git.
+	SetupSweep
+	// SetupPrivate is one of sbx's own directories.
+	SetupPrivate
+)
+
+// A Point is a path at which the command's access differs from that to its
+// parent. Between points, access is inherited.
+type Point struct {
+	Path   string
+	Kind   Kind
+	Access Access
+	// Outer is the access that the path would inherit.
+	Outer Access
+	Setup Setup
+	// Target is where a Link leads.
+	Target string
+	// Names are the entries of a Hidden directory that has a point beneath it.
+	Names []string
+}
+
+const (
+	// maxPoints keeps the mounts, with those that pin their parents, under the kernel's 100,000.
+	maxPoints = 30000
+	// maxNames bounds Point.Names.
+	maxNames = 500
+)
+
+// ComparePaths orders paths so that a directory comes just before all that it holds.
+func ComparePaths(a, b string) int {
+	for i := range min(len(a), len(b)) {
+		if a[i] != b[i] {
+			if a[i] == '/' || b[i] != '/' && a[i] < b[i] {
+				return -1
+			}
+			return 1
+		}
+	}
+	return cmp.Compare(len(a), len(b))
+}
+
+func (b *builder) collectPoints() error {
+	b.closeUnreachable()
+	b.mark(b.Places.Dir, SetupNone)
+	var points []Point
+	var open []int // the points above the current path
+	for _, path := range slices.SortedFunc(maps.Keys(b.points), ComparePaths) {
+		for len(open) > 0 && !Within(path, points[open[len(open)-1]].Path) {
+			open = open[:len(open)-1]
+		}
+		p := Point{Path: path, Kind: b.fs.kind(path), Access: b.rules.Access(path), Setup: b.points[path]}
+		var outer *Point
+		if len(open) > 0 {
+			outer = &points[open[len(open)-1]]
+			p.Outer = outer.Access
+		}
+		if !b.matters(p) {
+			continue
+		}
+		if p.Kind == Link {
+			p.Target, _ = os.Readlink(path) // a link that has just gone leads nowhere
+		}
+		if p.Outer == Hidden && outer.Names == nil && outer.Setup != SetupPrivate {
+			outer.Names = firstNames(outer.Path)
+		}
+		open = append(open, len(points))
+		points = append(points, p)
+	}
+	if len(points) > maxPoints {
+		return &Error{
+			fmt.Errorf("the file rules match %d separate paths, and the limit is %d", len(points), maxPoints),
+			"name the directories that hold them, in place of a glob for the files",
+		}
+	}
+	b.Files.Points = points
+	return nil
+}
+
+func (b *builder) matters(p Point) bool {
+	switch {
+	case p.Path == "/" || p.Setup == SetupPrivate:
+		return true
+	case p.Access == p.Outer:
+		// The command needs somewhere to stand, even if it cannot look around.
+		return p.Path == b.Places.Dir && p.Access == Hidden
+	case p.Kind == Unreachable:
+		return false
+	case p.Kind == Absent:
+		return p.Outer == Writable && p.Setup >= SetupReserve || p.Access == Writable && p.Setup == SetupCreate
+	case p.Kind == Link:
+		return p.Outer == Writable || p.Outer == Hidden
+	}
+	return true
+}
+
+// closeUnreachable widens each deny that lies beneath a directory which the
+// user cannot search. A command that owns that directory could open it.
+func (b *builder) closeUnreachable() {
+	for _, r := range b.rules.All() {
+		if r.Effect.Grants() || b.fs.kind(r.Base) != Unreachable {
+			continue
+		}
+		dir := r.Base
+		for dir != "/" && b.fs.kind(dir) == Unreachable {
+			dir = Parent(dir)
+		}
+		if b.rules.granted(dir) != nil {
+			b.rules.add(&FileRule{PathRule: literal(r.Rule, dir), Effect: DenyWrite})
+			b.mark(dir, SetupNone)
+		}
+	}
+}
+
+func firstNames(dir string) []string {
+	names := []string{}
+	if f, err := openDir(dir); err == nil {
+		defer f.Close()
+		found, _ := f.Readdirnames(maxNames) // a name that is left out only fails with another error
+		names = append(names, found...)
+	}
+	slices.SortFunc(names, strings.Compare)
+	return names
+}

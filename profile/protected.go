@@ -1,0 +1,130 @@
+package profile
+
+import (
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"sbx/internal/gitdir"
+)
+
+// Whatever is written to these names runs later, outside the sandbox, or
+// changes what the sandbox allows.
+var (
+	// agentNames are protected in each working directory and all its ancestors.
+	agentNames = []string{".sbx.json", ".mcp.json", ".codex", ".gemini", ".cursor", ".opencode", "opencode.json"}
+	// claudeNames are protected inside ".claude", in the same places.
+	claudeNames = []string{"settings.json", "settings.local.json", "skills", "agents", "commands", "hooks", "workflows", "scheduled_tasks.json"}
+	// projectNames are protected in each working directory and the home directory.
+	projectNames = []string{".bashrc", ".bash_profile", ".profile", ".zshrc", ".zprofile", ".zshenv", ".envrc", ".gitconfig", ".ripgreprc", ".vscode", ".idea"}
+	// homeNames matter in the home directory alone.
+	homeNames = []string{
+		".bash_login", ".bash_logout", ".bash_aliases", ".zlogin", ".zlogout", ".config/fish",
+		".config/git", ".config/sbx", ".config/opencode", ".claude.json", ".ssh",
+	}
+	// vendored directories hold other people's packages, which ship such names
+	// and which nobody opens as a project.
+	vendored = []string{"node_modules", "bower_components", "vendor", "site-packages", ".venv", "venv", ".tox", "__pycache__", "target", "_deps", ".terraform"}
+)
+
+func (b *builder) protectAll(repo gitdir.Repo) {
+	places := b.Places
+	var working []string
+	for _, r := range append([]PathRule{literal(Rule{}, places.Workspace)}, b.Files.WorkingDirs...) {
+		working = append(working, RealPath(r.Base))
+	}
+	seen := map[string]bool{}
+	for _, dir := range append(working, places.Home) {
+		b.protectNames(dir, projectNames)
+		for ; !seen[dir]; dir = Parent(dir) {
+			seen[dir] = true
+			b.protectNames(dir, agentNames)
+			if dir != places.Home {
+				b.protectClaude(child(dir, ".claude"))
+			}
+		}
+	}
+	b.protectNames(places.Home, homeNames)
+	for _, dir := range slices.Compact([]string{places.ClaudeConfig, b.home(".claude")}) {
+		if Within(places.Workspace, RealPath(dir)) {
+			b.protectClaude(dir)
+		} else {
+			b.protect(dir)
+		}
+	}
+	b.protect(places.Config)
+	for _, file := range b.Files.SettingsFiles {
+		b.protect(file)
+	}
+	if exe, err := os.Executable(); err == nil {
+		b.protect(exe)
+	}
+
+	if repo.Root != "" {
+		b.protectCheckout(repo.Root, repo.GitDir)
+	}
+	for _, dir := range working {
+		b.protectTop(dir)
+	}
+	b.searchNested(working)
+}
+
+func (b *builder) protectNames(dir string, names []string) {
+	// A dotfile manager's link in the home directory may lead into the workspace.
+	if dir != b.Places.Home && b.rules.granted(dir) == nil {
+		return
+	}
+	for _, name := range names {
+		b.protect(child(dir, name))
+	}
+}
+
+func (b *builder) protectClaude(dir string) {
+	if b.rules.granted(dir) == nil && b.fs.kind(dir) != Link {
+		return
+	}
+	// One reservation serves for all the names, unless the user lifted one of them.
+	lifted := slices.ContainsFunc(b.Files.Unprotect, func(r PathRule) bool { return Within(r.Base, dir) })
+	if !lifted && (b.fs.kind(dir) == Absent || isEmptyDir(dir)) {
+		b.protect(dir)
+		return
+	}
+	for _, name := range claudeNames {
+		b.protect(child(dir, name))
+	}
+}
+
+// protect closes path to writes, unless the user lifted it. It returns the real path, or "".
+func (b *builder) protect(path string, except ...string) string {
+	target, links := b.fs.resolve(path)
+	for _, r := range b.Files.Unprotect {
+		// Only the parent is followed: a link at the name itself may have been planted.
+		r.Base = filepath.Join(RealPath(Parent(r.Base)), filepath.Base(r.Base))
+		if r.Covers(path) || r.Covers(target) {
+			return ""
+		}
+		if len(r.Glob) == 0 && Within(r.Base, target) {
+			except = append(except, r.Base)
+		}
+	}
+	if len(links) == 0 && slices.ContainsFunc(b.rules.byBase[target], func(r *FileRule) bool { return r.Effect == Protect }) {
+		return target
+	}
+	name := path
+	if rel, err := filepath.Rel(b.Places.Workspace, path); err == nil && filepath.IsLocal(rel) {
+		name = rel
+	}
+	b.add(Protect, literal(Builtin("protected path", name), path), except...)
+	return target
+}
+
+func isEmptyDir(path string) bool {
+	f, err := openDir(path)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	_, err = f.Readdirnames(1)
+	return err == io.EOF
+}

@@ -1,0 +1,198 @@
+package profile
+
+import (
+	"iter"
+	"slices"
+
+	"sbx/internal/text"
+)
+
+// An Effect is what a FileRule does to the paths that it covers.
+type Effect uint8
+
+// The effects.
+const (
+	GrantWrite Effect = iota
+	DenyWrite
+	// Protect is a DenyWrite that sbx adds, and that a trusted setting can lift.
+	Protect
+	GrantRead
+	// DenyRead refuses writes too.
+	DenyRead
+	// HideStore is a DenyRead that sbx adds. A GrantRead of the same path
+	// re-opens it, but none from a repository's settings does.
+	HideStore
+	// Seal is a DenyRead that nothing re-opens.
+	Seal
+)
+
+// Hides reports whether the effect refuses reads.
+func (e Effect) Hides() bool { return e >= DenyRead }
+
+// Grants reports whether the effect allows something.
+func (e Effect) Grants() bool { return e == GrantWrite || e == GrantRead }
+
+// A FileRule is a PathRule whose Base crosses no link.
+type FileRule struct {
+	PathRule
+	Effect Effect
+	// Except lists paths that the rule leaves alone, with all beneath them.
+	Except []string
+}
+
+// Yields reports whether a rule that hides gives way to a grant where both
+// match equally deep in the tree. A grant that matches deeper wins if
+// [FileRule.Reopenable].
+func (r *FileRule) Yields(grant *FileRule) bool {
+	return r.Effect == HideStore || len(r.Glob) > 0 && len(grant.Glob) == 0
+}
+
+// Reopenable reports whether grant can re-open any of what r hides.
+func (r *FileRule) Reopenable(grant *FileRule) bool {
+	return r.Effect == DenyRead || r.Effect == HideStore && !grant.Scope.IsRepo()
+}
+
+// A RuleSet decides about real paths: clean, absolute and free of links. It
+// never looks at the file system.
+type RuleSet struct {
+	rules  []*FileRule
+	byBase map[string][]*FileRule
+}
+
+// NewRuleSet returns a set of the rules.
+func NewRuleSet(rules ...*FileRule) *RuleSet {
+	s := &RuleSet{byBase: map[string][]*FileRule{}}
+	for _, r := range rules {
+		s.add(r)
+	}
+	return s
+}
+
+func (s *RuleSet) add(r *FileRule) {
+	s.rules = append(s.rules, r)
+	s.byBase[r.Base] = append(s.byBase[r.Base], r)
+}
+
+// All returns the rules.
+func (s *RuleSet) All() []*FileRule { return s.rules }
+
+// covering yields the rules that cover path, deepest Base first, each with the depth of its match.
+func (s *RuleSet) covering(path string) iter.Seq2[*FileRule, int] {
+	return func(yield func(*FileRule, int) bool) {
+		for base := path; ; base = Parent(base) {
+			for _, r := range s.byBase[base] {
+				depth := r.depth(path)
+				excepted := slices.ContainsFunc(r.Except, func(e string) bool { return Within(path, e) })
+				if depth >= 0 && !excepted && !yield(r, depth) {
+					return
+				}
+			}
+			if base == "/" {
+				return
+			}
+		}
+	}
+}
+
+// Read decides about reading: of the rules that cover path, the narrowest wins.
+func (s *RuleSet) Read(path string) Decision {
+	d := Decision{Verdict: Allow, Rule: Builtin("readable by default", "")}
+	for r, depth := range s.covering(path) {
+		if !r.Effect.Hides() {
+			continue
+		}
+		grant := s.reopening(path, r, depth)
+		if grant == nil {
+			return Decision{Verdict: Deny, Rule: r.Rule, Hint: readHint(path, r, depth)}
+		}
+		d.Rule = grant.Rule
+	}
+	return d
+}
+
+func (s *RuleSet) reopening(path string, hide *FileRule, hideDepth int) *FileRule {
+	for r, depth := range s.covering(path) {
+		if r.Effect == GrantRead && hide.Reopenable(r) && (depth > hideDepth || depth == hideDepth && hide.Yields(r)) {
+			return r
+		}
+	}
+	return nil
+}
+
+func readHint(path string, r *FileRule, depth int) string {
+	switch {
+	case r.Effect == Seal:
+		return "no setting opens it"
+	case depth == len(path) && !r.Yields(&FileRule{}):
+		return "remove that entry to open it"
+	}
+	return "allow it with --allow-read " + text.Quote(path)
+}
+
+// Write decides about writing and creating: some rule must grant it, and none deny it.
+func (s *RuleSet) Write(path string) Decision {
+	if d := s.Read(path); !d.Allowed() {
+		return d
+	}
+	if Within(path, "/dev/pts") || Parent(path) == "/dev" && slices.Contains(Devices, path[len("/dev/"):]) {
+		return Decision{Verdict: Allow, Rule: Builtin("a standard device", "")}
+	}
+	grant := s.granted(path)
+	for r := range s.covering(path) {
+		switch {
+		case r.Effect == DenyWrite && r.Scope == ScopeBuiltin:
+			return Decision{Verdict: Deny, Rule: r.Rule, Hint: "no setting opens it"}
+		case r.Effect == DenyWrite:
+			return Decision{Verdict: Deny, Rule: r.Rule, Hint: "remove that entry to open it"}
+		case r.Effect == Protect:
+			hint := "lift it with --unprotect " + text.Quote(r.Base)
+			if grant == nil {
+				hint += " --allow-write " + text.Quote(path)
+			}
+			return Decision{Verdict: Deny, Rule: r.Rule, Hint: hint}
+		}
+	}
+	if grant == nil {
+		return Decision{Verdict: Deny, Rule: Builtin("not in allowWrite", ""), Hint: "allow it with --allow-write " + text.Quote(path)}
+	}
+	return Decision{Verdict: Allow, Rule: grant.Rule}
+}
+
+// Devices are the entries of /dev that every command can use.
+var Devices = []string{"null", "zero", "full", "random", "urandom", "tty"}
+
+// granted returns a rule that makes path writable unless another denies it, or nil.
+func (s *RuleSet) granted(path string) *FileRule {
+	for r := range s.covering(path) {
+		if r.Effect == GrantWrite {
+			return r
+		}
+	}
+	return nil
+}
+
+// An Access is what the command may do at a path.
+type Access uint8
+
+// The kinds of access.
+const (
+	ReadOnly Access = iota
+	Writable
+	Hidden
+)
+
+// Access sums up Read and Write.
+func (s *RuleSet) Access(path string) Access {
+	access, denied := ReadOnly, false
+	for r, depth := range s.covering(path) {
+		switch {
+		case r.Effect.Hides() && s.reopening(path, r, depth) == nil:
+			return Hidden
+		case r.Effect == DenyWrite || r.Effect == Protect:
+			access, denied = ReadOnly, true
+		case r.Effect == GrantWrite && !denied:
+			access = Writable
+		}
+	}
+	return access
+}
