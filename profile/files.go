@@ -94,8 +94,7 @@ func isStream(path string) bool {
 // Plantable reports whether some sandboxed command could have made what path
 // leads to, or a link on the way there.
 func (p *Policy) Plantable(path string) bool {
-	target, links := resolver{}.resolve(path)
-	return slices.ContainsFunc(append(links, target), func(path string) bool {
+	return slices.ContainsFunc(Route(path), func(path string) bool {
 		return p.Files.Rules.granted(path) != nil || p.Places.inPastWorkspace(path)
 	})
 }

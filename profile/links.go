@@ -97,6 +97,12 @@ func child(dir, name string) string {
 // Parent is filepath.Dir for a clean, absolute path.
 func Parent(path string) string { return path[:max(1, strings.LastIndexByte(path, '/'))] }
 
+// Route returns the links that an absolute path crosses, and then where it leads.
+func Route(path string) []string {
+	target, links := resolver{}.resolve(path)
+	return append(links, target)
+}
+
 // RealPath returns where an absolute path leads, even if that does not exist.
 func RealPath(path string) string {
 	target, _ := resolver{}.resolve(path)

@@ -34,6 +34,8 @@ type Point struct {
 	// Outer is the access that the path would inherit.
 	Outer Access
 	Setup Setup
+	// Reserved marks an Absent path that a launcher has made a placeholder for.
+	Reserved bool
 	// Target is where a Link leads.
 	Target string
 	// Names are the entries of a Hidden directory that has a point beneath it.

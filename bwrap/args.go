@@ -1,0 +1,142 @@
+package bwrap
+
+import (
+	"fmt"
+	"strconv"
+
+	"sbx/profile"
+)
+
+// Options are bubblewrap's options in order, each with its values.
+type Options [][]string
+
+func (o *Options) add(option ...string) { *o = append(*o, option) }
+
+// maxArgs is bubblewrap's own limit.
+const maxArgs = 9000
+
+func namespaces() Options {
+	return Options{
+		{"--unshare-user"}, {"--unshare-pid"}, {"--unshare-ipc"}, {"--unshare-uts"}, {"--unshare-net"}, {"--unshare-cgroup-try"},
+		{"--as-pid-1"}, {"--cap-drop", "ALL"},
+	}
+}
+
+func (p Plan) proc() []string {
+	if p.HostProc {
+		return []string{"--ro-bind", "/proc", "/proc"}
+	}
+	return []string{"--proc", "/proc"}
+}
+
+// Options returns the options with which bubblewrap builds the whole plan by
+// itself. Each hidden file is made from an empty descriptor; they are numbered
+// from firstFD, and files says how many there are.
+func (p Plan) Options(firstFD int) (options Options, files int, err error) {
+	o := namespaces()
+	var seal Options // read-only comes last, once the mount points beneath are made
+	mount := func(m Mount) {
+		switch {
+		case m.Access == profile.Writable:
+			o.add("--bind", m.Path, m.Path)
+		case m.Access == profile.ReadOnly && m.Fleeting:
+			o.add("--ro-bind-try", m.Path, m.Path)
+		case m.Access == profile.ReadOnly:
+			o.add("--ro-bind", m.Path, m.Path)
+		case m.Kind != profile.Dir:
+			o.add("--perms", "0000", "--ro-bind-data", strconv.Itoa(firstFD+files), m.Path)
+			files++
+		default:
+			o.add("--perms", fmt.Sprintf("%04o", m.dirMode()), "--tmpfs", m.Path)
+			for _, n := range m.Skeleton {
+				switch n.Kind {
+				case profile.Dir:
+					o.add("--perms", "0111", "--dir", n.Path)
+				case profile.Link:
+					o.add("--symlink", n.Target, n.Path)
+				}
+			}
+			seal.add("--remount-ro", m.Path)
+		}
+	}
+
+	mount(p.Root)
+	o.add(p.proc()...)
+	o.add("--dev", "/dev")
+	o.add("--perms", "1777", "--tmpfs", "/dev/shm")
+	o.add("--perms", "0000", "--dir", profile.Parent(deniedPath))
+	pins := p.Pins
+	for i, m := range append([]Mount{p.Root}, p.Mounts...) {
+		if m.Kind == profile.Link {
+			return nil, 0, &profile.Error{
+				Err:  fmt.Errorf("cannot protect the link %s: bubblewrap cannot mount on a link, and this host gives sbx no capability to", m.Path),
+				Hint: "replace the link with what it leads to, or lift the protection with --unprotect",
+			}
+		}
+		if m.Access == profile.Writable {
+			var rest []Node
+			for _, pin := range pins {
+				if pin.Path == m.Path || p.nearestWritable(pin.Path) != m.Path {
+					rest = append(rest, pin)
+				} else {
+					o.add("--bind", pin.Path, pin.Path) // covered by the next option, unless that is the root
+				}
+			}
+			pins = rest
+		}
+		if i > 0 {
+			mount(m)
+		}
+	}
+	seal.add("--remount-ro", "/dev")
+	o = append(o, seal...)
+
+	count := 0
+	for _, option := range o {
+		count += len(option)
+	}
+	if count > maxArgs {
+		err = &profile.Error{
+			Err:  fmt.Errorf("the file rules need %d mounts, more than bubblewrap takes on this host", len(p.Mounts)+len(p.Pins)),
+			Hint: "name the directories that hold the files, in place of a glob for them",
+		}
+	}
+	return o, files, err
+}
+
+func (p Plan) nearestWritable(path string) (nearest string) {
+	for _, dir := range p.Writable() {
+		if dir != path && profile.Within(path, dir) {
+			nearest = dir
+		}
+	}
+	return nearest
+}
+
+// initCapabilities are held inside the sandbox's own namespaces, by init alone.
+var initCapabilities = []string{
+	"CAP_SYS_ADMIN",        // mounts
+	"CAP_SYS_CHROOT",       // a root other than the host's
+	"CAP_NET_ADMIN",        // the redirect
+	"CAP_NET_BIND_SERVICE", // the stub resolver
+	"CAP_SETPCAP",          // emptying the command's bounding set
+}
+
+// baseOptions leave all but the boundary to init. Bubblewrap rereads the mount
+// table for every bind, so init is much quicker at the rest. They avoid --dev,
+// with which the namespaces would belong to an outer user namespace, where
+// init's capabilities count for nothing.
+func (p Plan) baseOptions() Options {
+	o := namespaces()
+	for _, name := range initCapabilities {
+		o.add("--cap-add", name)
+	}
+	if p.Root.Access != profile.Writable {
+		o.add("--ro-bind", "/", "/")
+	}
+	for _, path := range p.Writable() {
+		o.add("--bind", path, path)
+	}
+	o.add(p.proc()...)
+	return o
+}

@@ -1,0 +1,236 @@
+package bwrap
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"sbx/profile"
+)
+
+// A mounter builds a Plan with init's own capabilities, on top of baseOptions.
+// It follows no link, so another sandbox cannot redirect a mount while it works.
+type mounter struct {
+	root int
+	// own is ownDir.
+	own int
+	// dir and dirPath are the parent of the last mount, which the next often shares.
+	dir     int
+	dirPath string
+	made    int
+}
+
+func attach(plan Plan, hosts string) error {
+	proc, err := cloneTree(unix.AT_FDCWD, "/proc")
+	if err != nil {
+		return initError{failNoCapabilities, fmt.Errorf("init cannot mount: %w", err)}
+	}
+	defer unix.Close(proc)
+	m := &mounter{}
+	if m.root, err = unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0); err != nil {
+		return err
+	}
+	// Take hold of whatever is about to be covered.
+	all := append([]Mount{plan.Root}, plan.Mounts...)
+	held := make([]int, len(all))
+	for i, mount := range all {
+		if mount.Access == profile.Writable || mount.Access == profile.ReadOnly && mount.Outer == profile.Hidden {
+			if held[i], err = m.clone(mount.Path); err != nil {
+				return fmt.Errorf("opening %s: %w", mount.Path, err)
+			}
+		}
+	}
+	for _, pin := range slices.Backward(plan.Pins) { // children first, or each would be cloned again
+		if err := m.bind(pin.Path, nil); err != nil && !errors.Is(err, unix.ENOENT) {
+			return fmt.Errorf("pinning %s: %w", pin.Path, err)
+		}
+	}
+	if err := m.makeDev(); err != nil {
+		return initError{failNoCapabilities, fmt.Errorf("making /dev: %w", err)}
+	}
+	if plan.Root.Access != profile.ReadOnly {
+		if err := m.changeRoot(plan.Root, held[0], proc); err != nil {
+			return fmt.Errorf("mounting the root: %w", err)
+		}
+	}
+	for i, mount := range plan.Mounts {
+		if err := m.mount(mount, held[i+1]); err != nil && (!mount.Fleeting || !errors.Is(err, unix.ENOENT)) {
+			return fmt.Errorf("mounting %s: %w", mount.Path, err)
+		}
+	}
+	for path, content := range map[string]string{"/etc/resolv.conf": "nameserver 127.0.0.1\n", "/etc/hosts": hosts} {
+		if err := m.replaceFile(path, content); err != nil {
+			return fmt.Errorf("replacing %s: %w", path, err)
+		}
+	}
+	return unix.MountSetattr(unix.AT_FDCWD, "/dev", 0, readOnly)
+}
+
+var readOnly = &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}
+
+func cloneTree(dir int, name string) (int, error) {
+	return unix.OpenTree(dir, name, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE|unix.AT_SYMLINK_NOFOLLOW|unix.AT_EMPTY_PATH)
+}
+
+// parent returns the directory that holds path, valid until the next call, and path's name in it.
+func (m *mounter) parent(path string) (dir int, name string, err error) {
+	if want := profile.Parent(path); want != m.dirPath {
+		m.forget()
+		if m.dir, err = openNoLinks(m.root, "."+want, unix.O_PATH|unix.O_DIRECTORY); err != nil {
+			return 0, "", err
+		}
+		m.dirPath = want
+	}
+	return m.dir, path[strings.LastIndexByte(path, '/')+1:], nil
+}
+
+func (m *mounter) forget() {
+	if m.dirPath != "" {
+		unix.Close(m.dir)
+		m.dirPath = ""
+	}
+}
+
+func (m *mounter) clone(path string) (int, error) {
+	dir, name, err := m.parent(path)
+	if err != nil {
+		return 0, err
+	}
+	return cloneTree(dir, name)
+}
+
+// put attaches a detached tree at path, and closes it.
+func (m *mounter) put(tree int, attr *unix.MountAttr, path string) error {
+	defer unix.Close(tree)
+	if attr != nil {
+		if err := unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, attr); err != nil {
+			return err
+		}
+	}
+	dir, name, err := m.parent(path)
+	if err != nil {
+		return err
+	}
+	return unix.MoveMount(tree, "", dir, name, unix.MOVE_MOUNT_F_EMPTY_PATH)
+}
+
+// replaceAttempts is how often a mount is tried. It fails with ENOENT if the
+// file is replaced at that moment, as git replaces its config.
+const replaceAttempts = 20
+
+func (m *mounter) putFrom(source func() (int, error), attr *unix.MountAttr, path string) (err error) {
+	for range replaceAttempts {
+		var tree int
+		if tree, err = source(); err == nil {
+			err = m.put(tree, attr, path)
+		}
+		if !errors.Is(err, unix.ENOENT) {
+			break
+		}
+	}
+	return err
+}
+
+func (m *mounter) bind(path string, attr *unix.MountAttr) error {
+	return m.putFrom(func() (int, error) { return m.clone(path) }, attr, path)
+}
+
+func (m *mounter) bindOwn(name, path string) error {
+	return m.putFrom(func() (int, error) { return cloneTree(m.own, name) }, readOnly, path)
+}
+
+func (m *mounter) mount(mount Mount, held int) error {
+	switch {
+	case mount.Access == profile.Hidden:
+		name, err := m.mask(mount)
+		if err != nil {
+			return err
+		}
+		return m.bindOwn(name, mount.Path)
+	case held == 0:
+		return m.bind(mount.Path, readOnly)
+	case mount.Access == profile.ReadOnly:
+		return m.put(held, readOnly, mount.Path)
+	case mount.Outer == profile.ReadOnly && profile.Within(mount.Path, "/dev/shm"):
+		if err := os.MkdirAll(mount.Path, 0o755); err != nil {
+			return err
+		}
+	}
+	return m.put(held, nil, mount.Path)
+}
+
+// mask returns the name, in ownDir, of what a hidden path is covered with.
+func (m *mounter) mask(mount Mount) (string, error) {
+	switch {
+	case mount.Kind != profile.Dir:
+		return "file", nil
+	case mount.Vacant:
+		return "vacant", nil
+	case len(mount.Skeleton) == 0:
+		return "denied", nil
+	}
+	m.made++
+	top := strconv.Itoa(m.made)
+	nodes := append([]Node{{Path: mount.Path, Kind: profile.Dir}}, mount.Skeleton...)
+	name := func(n Node) string { return filepath.Join(top, n.Path[len(mount.Path):]) }
+	var errs []error
+	for _, n := range nodes {
+		switch n.Kind {
+		case profile.Dir:
+			errs = append(errs, unix.Mkdirat(m.own, name(n), 0o311))
+		case profile.Link:
+			errs = append(errs, unix.Symlinkat(n.Target, m.own, name(n)))
+		default:
+			errs = append(errs, unix.Mknodat(m.own, name(n), unix.S_IFREG, 0))
+		}
+	}
+	return top, errors.Join(errs...)
+}
+
+// changeRoot covers the host's root, which is read-only and holds the pins.
+func (m *mounter) changeRoot(root Mount, tree, proc int) error {
+	dev, err := m.clone("/dev")
+	if err != nil {
+		return err
+	}
+	if root.Access == profile.Hidden {
+		name, err := m.mask(root)
+		if err != nil {
+			return err
+		}
+		if tree, err = cloneTree(m.own, name); err != nil {
+			return err
+		}
+		if err := unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH, readOnly); err != nil {
+			return err
+		}
+	}
+	m.forget()
+	m.root = tree
+	if proc, err = unix.FcntlInt(uintptr(proc), unix.F_DUPFD_CLOEXEC, 0); err != nil {
+		return err
+	}
+	return errors.Join(
+		unix.MoveMount(tree, "", unix.AT_FDCWD, "/", unix.MOVE_MOUNT_F_EMPTY_PATH),
+		m.put(dev, nil, "/dev"), m.put(proc, nil, "/proc"),
+		unix.Fchdir(tree), unix.Chroot("."),
+	)
+}
+
+// replaceFile covers a file, or a link, that the command can read.
+func (m *mounter) replaceFile(path, content string) error {
+	path = filepath.Join(profile.RealPath(profile.Parent(path)), filepath.Base(path))
+	if info, err := os.Lstat(path); err != nil || info.Mode().Perm() == 0 {
+		return nil
+	}
+	if err := os.WriteFile(filepath.Join(ownDir, filepath.Base(path)), []byte(content), 0o444); err != nil {
+		return err
+	}
+	return m.bindOwn(filepath.Base(path), path)
+}

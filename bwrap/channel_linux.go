@@ -1,0 +1,104 @@
+package bwrap
+
+import (
+	"encoding/binary"
+	"io"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// The launcher and init talk over one socket pair:
+//
+//	launcher                                init
+//	msgStart (spec, stdin, stdout, stderr) ->
+//	                                       <- msgFailed, and that is all; or
+//	                                       <- msgSocket (a listener), for each
+//	                                       <- msgTerminal (both ends), if asked for
+//	                                       <- msgRunning
+//	msgSignal, msgSignalGroup, msgDial     ->
+//	                                       <- msgStopped
+//	                                       <- msgExited
+//
+// Init ends the sandbox when the socket closes, so nothing outlives the launcher.
+type messageKind byte
+
+const (
+	msgStart       messageKind = iota
+	msgFailed                  // value: a failure; text: the cause
+	msgSocket                  // value: a socketRole
+	msgTerminal                //
+	msgRunning                 // text: why there is no redirect, if so
+	msgSignal                  // value: the signal
+	msgSignalGroup             // value: the signal
+	msgDial                    // value: a port; the answer is a msgSocket on the descriptor sent with it
+	msgStopped                 // value: the signal
+	msgExited                  // value: the wait status
+)
+
+type message struct {
+	kind  messageKind
+	value int
+	text  string
+	fds   []int
+}
+
+const (
+	headerSize = 5
+	maxText    = 16 << 10
+	maxFDs     = 4
+)
+
+// A channel is one end of a SOCK_SEQPACKET pair. It may be written to
+// concurrently. Reads block a thread, which spares init a poller.
+type channel int
+
+func newChannelPair() (channel, *os.File, error) {
+	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return 0, nil, os.NewSyscallError("socketpair", err)
+	}
+	return channel(fds[0]), os.NewFile(uintptr(fds[1]), "channel"), nil
+}
+
+func (c channel) send(m message) error {
+	data := binary.LittleEndian.AppendUint32([]byte{byte(m.kind)}, uint32(m.value))
+	data = append(data, m.text[:min(len(m.text), maxText)]...)
+	var rights []byte
+	if len(m.fds) > 0 {
+		rights = unix.UnixRights(m.fds...)
+	}
+	return restarting(func() error { return unix.Sendmsg(int(c), data, rights, nil, unix.MSG_NOSIGNAL) })
+}
+
+func (c channel) receive() (message, error) {
+	var data [headerSize + maxText]byte
+	control := make([]byte, unix.CmsgSpace(4*maxFDs))
+	var n, controlSize int
+	err := restarting(func() (err error) {
+		n, controlSize, _, _, err = unix.Recvmsg(int(c), data[:], control, unix.MSG_CMSG_CLOEXEC)
+		return err
+	})
+	if err != nil {
+		return message{}, err
+	}
+	if n < headerSize {
+		return message{}, io.EOF
+	}
+	m := message{kind: messageKind(data[0]), value: int(binary.LittleEndian.Uint32(data[1:])), text: string(data[headerSize:n])}
+	rights, err := unix.ParseSocketControlMessage(control[:controlSize])
+	if err == nil && len(rights) > 0 {
+		m.fds, err = unix.ParseUnixRights(&rights[0])
+	}
+	return m, err
+}
+
+func (c channel) close() { unix.Close(int(c)) }
+
+func restarting(call func() error) error {
+	for {
+		if err := call(); err != unix.EINTR { //nolint:errorlint // a bare errno
+			return err
+		}
+	}
+}

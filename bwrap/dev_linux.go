@@ -1,0 +1,49 @@
+package bwrap
+
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+
+	"sbx/profile"
+)
+
+// makeDev builds what bubblewrap's --dev would, and ownDir in it.
+func (m *mounter) makeDev() error {
+	devices := make([]int, len(profile.Devices))
+	for i, name := range profile.Devices {
+		var err error
+		if devices[i], err = m.clone("/dev/" + name); err != nil {
+			return err
+		}
+	}
+	m.forget()
+	if err := unix.Mount("tmpfs", "/dev", "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "mode=755"); err != nil {
+		return err
+	}
+	var errs []error
+	try := func(err error) { errs = append(errs, err) }
+	// Read-only keeps even root from changing a node's mode; the device still takes writes.
+	usable := &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY, Attr_clr: unix.MOUNT_ATTR_NODEV}
+	for i, name := range profile.Devices {
+		try(unix.Mknod("/dev/"+name, unix.S_IFREG, 0))
+		try(m.put(devices[i], usable, "/dev/"+name))
+	}
+	for _, link := range [][2]string{
+		{"fd", "/proc/self/fd"}, {"stdin", "/proc/self/fd/0"}, {"stdout", "/proc/self/fd/1"}, {"stderr", "/proc/self/fd/2"}, {"ptmx", "pts/ptmx"},
+	} {
+		try(unix.Symlink(link[1], "/dev/"+link[0]))
+	}
+	try(unix.Mkdir("/dev/pts", 0o755))
+	try(unix.Mount("devpts", "/dev/pts", "devpts", unix.MS_NOSUID|unix.MS_NOEXEC, "newinstance,ptmxmode=0666,mode=620"))
+	try(unix.Mkdir("/dev/shm", 0o755))
+	try(unix.Mount("tmpfs", "/dev/shm", "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "mode=1777"))
+
+	try(unix.Mkdir(ownDir, 0o311))
+	try(unix.Mkdir(ownDir+"/denied", 0))
+	try(unix.Mkdir(ownDir+"/vacant", 0o555))
+	try(unix.Mknod(ownDir+"/file", unix.S_IFREG, 0))
+	var err error
+	m.own, err = unix.Open(ownDir, unix.O_PATH|unix.O_CLOEXEC, 0)
+	return errors.Join(append(errs, err)...)
+}

@@ -1,0 +1,157 @@
+package bwrap
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"sbx/profile"
+)
+
+// ProxyPort is where the proxy listens inside the sandbox: below the ephemeral
+// ports, and one that no common server wants.
+const ProxyPort = 19128
+
+// systemDirs hold the distribution's bubblewrap, which stays good even if a policy opens them.
+var systemDirs = []string{"/usr/bin", "/bin", "/usr/local/bin"}
+
+// Find returns the bubblewrap to use. It runs outside the sandbox, so it is
+// never taken from a place where a sandboxed command could have put it.
+func Find(policy *profile.Policy, env profile.Environ) (string, error) {
+	var candidates, planted []string
+	if path := policy.Isolation.BwrapPath; path != "" {
+		candidates = []string{path}
+	} else {
+		for _, dir := range filepath.SplitList(cmp.Or(env.Get("PATH"), "/usr/bin:/bin")) {
+			candidates = append(candidates, filepath.Join(dir, "bwrap"))
+		}
+	}
+	for _, path := range candidates {
+		if !filepath.IsAbs(path) || unix.Access(path, unix.X_OK) != nil {
+			continue
+		}
+		if slices.Contains(systemDirs, filepath.Dir(path)) || !policy.Plantable(path) {
+			return path, nil
+		}
+		planted = append(planted, path)
+	}
+	err := errors.New("bubblewrap (bwrap) is not installed, or not on PATH")
+	if len(planted) > 0 {
+		err = fmt.Errorf("not using %s: a sandboxed command could have put it there", planted[0])
+	} else if path := policy.Isolation.BwrapPath; path != "" {
+		err = fmt.Errorf("bwrapPath %s is not an executable file", path)
+	}
+	return "", &UnavailableError{&profile.Error{Err: err, Hint: installHint()}}
+}
+
+func installHint() string {
+	for _, manager := range [][2]string{
+		{"apt-get", "apt-get install"}, {"dnf", "dnf install"}, {"pacman", "pacman -S"}, {"zypper", "zypper install"}, {"apk", "apk add"},
+	} {
+		if exists("/usr/bin/"+manager[0]) || exists("/sbin/"+manager[0]) {
+			return "install it with: sudo " + manager[1] + " bubblewrap"
+		}
+	}
+	return `install your distribution's "bubblewrap" package`
+}
+
+func exists(path string) bool { return unix.Access(path, unix.F_OK) == nil }
+
+func sysctl(name string) string {
+	value, _ := os.ReadFile("/proc/sys/" + name) // "" if this kernel has no such setting
+	return strings.TrimSpace(string(value))
+}
+
+func restrictedByAppArmor() bool {
+	return os.Getuid() != 0 && sysctl("kernel/apparmor_restrict_unprivileged_userns") == "1"
+}
+
+// A Host is what sbx can tell about the machine without starting a sandbox.
+type Host struct {
+	Kernel string
+	// WSL is the version of the Windows Subsystem for Linux, or 0.
+	WSL       int
+	Container bool
+	// InsideSbx is set in a sandbox of sbx's own.
+	InsideSbx bool
+	// AppArmor is set if Ubuntu's restriction of user namespaces applies.
+	AppArmor bool
+	// UsernsSysctl is the assignment that would allow user namespaces, if a setting forbids them.
+	UsernsSysctl string
+}
+
+// Inspect looks at the machine.
+func Inspect() Host {
+	h := Host{
+		Kernel:    sysctl("kernel/osrelease"),
+		Container: exists("/.dockerenv") || exists("/run/.containerenv") || os.Getenv("KUBERNETES_SERVICE_HOST") != "",
+		InsideSbx: exists(ownDir),
+		AppArmor:  restrictedByAppArmor(),
+	}
+	if strings.HasSuffix(h.Kernel, "-Microsoft") {
+		h.WSL = 1
+	} else if strings.Contains(h.Kernel, "microsoft") {
+		h.WSL = 2
+	}
+	if sysctl("user/max_user_namespaces") == "0" {
+		h.UsernsSysctl = "user.max_user_namespaces=15000"
+	} else if sysctl("kernel/unprivileged_userns_clone") == "0" {
+		h.UsernsSysctl = "kernel.unprivileged_userns_clone=1"
+	}
+	return h
+}
+
+// An earlyExit is bubblewrap ending before init spoke.
+type earlyExit struct{ output string }
+
+func (e *earlyExit) Error() string {
+	return "the sandbox could not start: " + cmp.Or(e.output, "bubblewrap ended with no message")
+}
+
+func (e *earlyExit) raced() bool {
+	return strings.Contains(e.output, "No such file or directory") && !strings.Contains(e.output, "execvp") ||
+		strings.Contains(e.output, "in mount table")
+}
+
+func (e *earlyExit) explain() error {
+	if fix := Inspect().fix(e.output); fix != "" {
+		return &UnavailableError{&profile.Error{Err: e, Hint: fix}}
+	}
+	// Not "unavailable": a command could cause this, and must not win an unconfined run by it.
+	return &profile.Error{Err: e, Hint: "run `sbx doctor` to see what this host supports"}
+}
+
+// fix returns the narrowest fix for what bubblewrap printed, or "" if the host is not the cause.
+func (h Host) fix(output string) string {
+	said := func(starts ...string) bool {
+		return slices.ContainsFunc(starts, func(s string) bool { return strings.HasPrefix(strings.ToLower(output), "bwrap: "+s) })
+	}
+	noNamespace := said("no permissions to creat", "creating new namespace failed", "setting up uid map", "loopback: failed", "failed to make / slave")
+	switch {
+	case h.InsideSbx:
+		return "this is already an sbx sandbox, and one cannot start inside another: run the command directly"
+	case h.WSL == 1:
+		return "WSL1 has no namespaces: convert the distribution with `wsl --set-version <name> 2`"
+	case said("unknown option"):
+		return "sbx needs bubblewrap 0.6 or later"
+	case said("can't mount proc"):
+		return `this container masks parts of /proc: start it with --security-opt systempaths=unconfined, or set "enableWeakerNestedSandbox": true`
+	case !noNamespace:
+		return ""
+	case h.UsernsSysctl != "":
+		return "user namespaces are turned off: run `sudo sysctl -w " + h.UsernsSysctl + "`"
+	case h.Container:
+		return "this container forbids user namespaces: start it with --security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined"
+	case h.AppArmor:
+		return "AppArmor restricts user namespaces: run `sudo apt-get install apparmor-profiles && " +
+			"sudo install -m 644 /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/ && " +
+			"sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict`"
+	}
+	return "something forbids user namespaces here, such as a container's seccomp profile or a chroot: allow them for bubblewrap"
+}

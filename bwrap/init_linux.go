@@ -1,0 +1,223 @@
+package bwrap
+
+import (
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"os/signal"
+	"runtime"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/google/nftables"
+	"golang.org/x/sys/unix"
+
+	"sbx/profile"
+)
+
+// initArg makes any program that imports this package act as the sandbox's init.
+const initArg = "--sbx-init"
+
+// The descriptors that bubblewrap inherits.
+const (
+	channelFD = 3 + iota
+	executableFD
+	optionsFD
+	firstEmptyFD
+)
+
+func init() {
+	if len(os.Args) == 2 && os.Args[1] == initArg && os.Getpid() == 1 {
+		runInit()
+		os.Exit(0) // the outcome has gone over the channel
+	}
+}
+
+type initError struct {
+	failure
+	error
+}
+
+// An initProcess is PID 1 of the sandbox.
+type initProcess struct {
+	Spec
+	launcher channel
+	streams  streams
+	command  int
+	// keep is safe from the garbage collector, which would close it.
+	keep *nftables.Conn
+}
+
+func runInit() {
+	in := &initProcess{launcher: channelFD}
+	if err := in.start(); err != nil {
+		var cause initError
+		errors.As(err, &cause)
+		_ = in.launcher.send(message{kind: msgFailed, value: int(cause.failure), text: err.Error()}) // nobody else to tell
+		return
+	}
+	go in.obey()
+	status := in.reap()
+	in.streams.finish()
+	if in.launcher.send(message{kind: msgExited, value: int(status)}) != nil {
+		in.Sweep.Run()
+	}
+}
+
+// start builds the sandbox and starts the command. The order matters throughout.
+func (in *initProcess) start() error {
+	// First, so that nothing can ever open init's memory or descriptors.
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return fmt.Errorf("making init undumpable: %w", err)
+	}
+	if err := closeInherited(); err != nil {
+		return err
+	}
+	m, err := in.launcher.receive()
+	if err != nil {
+		return err
+	}
+	spec := os.NewFile(uintptr(m.fds[0]), "spec")
+	defer spec.Close()
+	if err := gob.NewDecoder(spec).Decode(&in.Spec); err != nil {
+		return err
+	}
+
+	// The network does not depend on the mounts, and is the slower of the two.
+	network := make(chan networkResult, 1)
+	go func() { network <- in.openNetwork() }()
+	if in.Capable {
+		if err := attach(in.Plan, in.Network.Hosts); err != nil {
+			return err
+		}
+	}
+	// After the mounts, or the directory would be the one beneath them.
+	if err := os.Chdir(in.Dir); err != nil {
+		return err
+	}
+	if _, err := unix.Setsid(); err != nil {
+		return os.NewSyscallError("setsid", err)
+	}
+	if err := in.openStreams(m.fds[1:]); err != nil {
+		return err
+	}
+	path, err := lookPath(in.Args[0], in.Env)
+	if err != nil {
+		return err
+	}
+
+	// Confinement applies to one thread, which forks the command and then ends.
+	done := make(chan error)
+	var net networkResult
+	go func() {
+		runtime.LockOSThread()
+		err := in.confine()
+		if net = <-network; err == nil && net.err == nil {
+			err = in.fork(path)
+		}
+		done <- errors.Join(err, net.err)
+	}()
+	if err := <-done; err != nil {
+		return err
+	}
+	in.streams.started()
+	_ = in.launcher.send(message{kind: msgRunning, text: net.noRedirect}) // obey notices if it has gone
+	return nil
+}
+
+// closeInherited closes whatever the launcher's own parent left open.
+func closeInherited() error {
+	unix.CloseOnExec(channelFD)
+	entries, err := os.ReadDir("/proc/self/fd")
+	for _, e := range entries {
+		// The runtime's own descriptors are the ones that close on exec.
+		fd, _ := strconv.Atoi(e.Name())
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && fd > channelFD && flags&unix.FD_CLOEXEC == 0 {
+			unix.Close(fd)
+		}
+	}
+	return err
+}
+
+// lookPath searches the command's PATH as the sandbox sees it.
+func lookPath(name string, env profile.Environ) (string, error) {
+	if strings.Contains(name, "/") {
+		return name, nil
+	}
+	path, ok := env.Lookup("PATH")
+	if !ok {
+		path = "/usr/local/bin:/usr/bin:/bin"
+	}
+	if err := os.Setenv("PATH", path); err != nil {
+		return "", err
+	}
+	found, err := exec.LookPath(name)
+	if err != nil && !errors.Is(err, exec.ErrDot) {
+		return "", initError{failNotFound, fmt.Errorf("%s: command not found", name)}
+	}
+	return found, nil
+}
+
+func (in *initProcess) fork(path string) (err error) {
+	// A group of its own keeps kill(0) inside and lets Ctrl-Z stop it.
+	attr := &syscall.SysProcAttr{Setpgid: true}
+	if in.Terminal != nil {
+		attr.Foreground, attr.Ctty = true, in.streams.terminal
+	}
+	in.command, err = syscall.ForkExec(path, in.Args, &syscall.ProcAttr{Env: in.Env, Files: in.streams.files(), Sys: attr})
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return initError{failNotFound, fmt.Errorf("%s: %w", in.Args[0], err)}
+	case err != nil:
+		return initError{failNotExecutable, fmt.Errorf("%s: %w", in.Args[0], err)}
+	}
+	return nil
+}
+
+// obey serves the launcher until it has gone, and then ends the sandbox.
+func (in *initProcess) obey() {
+	// Not before the fork, or the command would inherit this.
+	signal.Ignore(unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM)
+	for {
+		m, err := in.launcher.receive()
+		if err != nil {
+			_ = unix.Kill(-1, unix.SIGKILL) // there may be none
+			return
+		}
+		// A process that has just ended is no error.
+		switch sig := syscall.Signal(m.value); m.kind {
+		case msgSignal:
+			_ = unix.Kill(in.command, sig)
+		case msgSignalGroup:
+			group := in.streams.foreground(in.command)
+			_ = unix.Kill(-group, sig)
+			if sig == unix.SIGCONT && group != in.command {
+				_ = unix.Kill(-in.command, sig)
+			}
+		case msgDial:
+			go dialInside(channel(m.fds[0]), uint16(m.value))
+		}
+	}
+}
+
+// reap waits for the command, then ends whatever it left running.
+func (in *initProcess) reap() (result unix.WaitStatus) {
+	for ended := false; ; {
+		var status unix.WaitStatus
+		pid, err := unix.Wait4(-1, &status, unix.WUNTRACED|unix.WALL, nil)
+		switch {
+		case errors.Is(err, unix.ECHILD):
+			return result
+		case ended || pid != in.command:
+		case status.Stopped():
+			_ = in.launcher.send(message{kind: msgStopped, value: int(status.StopSignal())}) // obey notices if it has gone
+		default:
+			result, ended = status, true
+			_ = unix.Kill(-1, unix.SIGKILL) // there may be none
+		}
+	}
+}

@@ -1,0 +1,108 @@
+//go:build generator && linux
+
+// Genfilter builds sbx's seccomp filters with libseccomp and writes them to a
+// directory. They are committed, so that sbx itself needs no C library.
+package main
+
+import (
+	"log"
+	"os"
+	"path/filepath"
+
+	seccomp "github.com/seccomp/libseccomp-golang"
+	"golang.org/x/sys/unix"
+
+	"sbx/bwrap/internal/filter"
+)
+
+type rule struct {
+	call   string
+	action seccomp.ScmpAction
+	when   []seccomp.ScmpCondition
+}
+
+func refuse(call string, errno unix.Errno, when ...seccomp.ScmpCondition) rule {
+	return rule{call, seccomp.ActErrno.SetReturnCode(int16(errno)), when}
+}
+
+func masked(arg uint, mask, value uint64) seccomp.ScmpCondition {
+	return seccomp.ScmpCondition{Argument: arg, Op: seccomp.CompareMaskedEqual, Operand1: mask, Operand2: value}
+}
+
+// is compares an int argument. The kernel ignores its upper half, so the filter must too.
+func is(arg uint, value uint64) seccomp.ScmpCondition { return masked(arg, 0xffffffff, value) }
+
+const sockTypeMask = 0xf
+
+func rules(v filter.Variant) []rule {
+	all := []rule{
+		// io_uring performs operations that no filter sees.
+		refuse("io_uring_setup", unix.ENOSYS), refuse("io_uring_enter", unix.ENOSYS), refuse("io_uring_register", unix.ENOSYS),
+		// The session keyring is inherited from outside.
+		refuse("keyctl", unix.EPERM), refuse("add_key", unix.EPERM), refuse("request_key", unix.EPERM),
+		// These type into a terminal.
+		refuse("ioctl", unix.EPERM, is(1, unix.TIOCSTI)), refuse("ioctl", unix.EPERM, is(1, unix.TIOCLINUX)),
+	}
+	if !v.UserNamespaces {
+		all = append(all,
+			refuse("unshare", unix.EPERM, masked(0, unix.CLONE_NEWUSER, unix.CLONE_NEWUSER)),
+			refuse("clone", unix.EPERM, masked(0, unix.CLONE_NEWUSER, unix.CLONE_NEWUSER)),
+			// Its flags are in memory, out of a filter's sight. ENOSYS makes libc use clone.
+			refuse("clone3", unix.ENOSYS))
+	}
+	if v.Sockets != filter.SocketsOpen {
+		// A network namespace does not confine the way to the hypervisor.
+		all = append(all, refuse("socket", unix.EPERM, is(0, unix.AF_VSOCK)))
+	}
+	if v.Sockets == filter.SocketsRefused {
+		all = append(all, refuse("socket", unix.EPERM, is(0, unix.AF_UNIX)))
+		// One end of a datagram pair can send to any path. SOCK_RAW means the same here.
+		for _, kind := range []uint64{unix.SOCK_DGRAM, unix.SOCK_RAW} {
+			all = append(all, refuse("socketpair", unix.EPERM, is(0, unix.AF_UNIX), masked(1, sockTypeMask, kind)))
+		}
+	}
+	return all
+}
+
+func build(arch seccomp.ScmpArch, v filter.Variant, path string) error {
+	f, err := seccomp.NewFilter(seccomp.ActAllow)
+	if err != nil {
+		return err
+	}
+	defer f.Release()
+	if err := f.RemoveArch(seccomp.ArchNative); err != nil {
+		return err
+	}
+	if err := f.AddArch(arch); err != nil {
+		return err
+	}
+	// Other ABIs number their calls differently, and would slip past every rule.
+	if err := f.SetBadArchAction(seccomp.ActKillProcess); err != nil {
+		return err
+	}
+	for _, r := range rules(v) {
+		call, err := seccomp.GetSyscallFromName(r.call)
+		if err != nil {
+			return err
+		}
+		if err := f.AddRuleConditional(call, r.action, r.when); err != nil {
+			return err
+		}
+	}
+	out, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	defer out.Close()
+	return f.ExportBPF(out)
+}
+
+func main() {
+	for name, arch := range map[string]seccomp.ScmpArch{"amd64": seccomp.ArchAMD64, "arm64": seccomp.ArchARM64} {
+		for _, v := range filter.Variants() {
+			if err := build(arch, v, filepath.Join(os.Args[1], v.File(name))); err != nil {
+				log.Fatalf("%s: %v", v.File(name), err)
+			}
+		}
+	}
+}

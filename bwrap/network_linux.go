@@ -1,0 +1,110 @@
+package bwrap
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+
+	"golang.org/x/sys/unix"
+)
+
+var (
+	loopback4 = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+	loopback6 = netip.IPv6Loopback()
+)
+
+const dnsPort = 53
+
+type networkResult struct {
+	err error
+	// noRedirect is why clients that ignore the proxy variables will fail.
+	noRedirect string
+}
+
+// openNetwork opens sockets in the sandbox's network namespace, which has no
+// way out, and passes them to the launcher. That is the only egress.
+func (in *initProcess) openNetwork() (result networkResult) {
+	for _, addr := range in.Network.Proxies {
+		if result.err = in.offer(roleProxy, addr); result.err != nil {
+			return result
+		}
+	}
+	for _, addr := range in.Network.Forwards {
+		// A host may lack IPv6, and a low port needs a capability. The proxy still leads there.
+		err := in.offer(roleForward, addr)
+		if err != nil && !addr.Addr().Is6() && !errors.Is(err, unix.EACCES) {
+			return networkResult{err: err}
+		}
+	}
+	if !in.Capable {
+		return networkResult{noRedirect: "this host gives the sandbox no capabilities in its own namespaces"}
+	}
+	dns := netip.AddrPortFrom(loopback4, dnsPort)
+	err := errors.Join(in.offer(roleDNS, dns), in.offer(roleDNSStream, dns))
+	if err == nil && in.Network.Redirect {
+		err = in.redirect()
+	}
+	if err != nil {
+		result.noRedirect = err.Error()
+	}
+	return result
+}
+
+// offer listens at addr and sends the socket to the launcher.
+func (in *initProcess) offer(role socketRole, addr netip.AddrPort) error {
+	kind := unix.SOCK_STREAM
+	if role == roleDNS {
+		kind = unix.SOCK_DGRAM
+	}
+	fd, sockaddr, err := socketFor(addr, kind)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	switch {
+	case role != roleRedirect:
+	case addr.Addr().Is4():
+		err = unix.SetsockoptInt(fd, unix.SOL_IP, unix.IP_TRANSPARENT, 1)
+	default:
+		err = unix.SetsockoptInt(fd, unix.SOL_IPV6, unix.IPV6_TRANSPARENT, 1)
+	}
+	if err == nil {
+		err = unix.Bind(fd, sockaddr)
+	}
+	if err == nil && kind == unix.SOCK_STREAM {
+		err = unix.Listen(fd, unix.SOMAXCONN)
+	}
+	if err != nil {
+		return fmt.Errorf("listening on %v: %w", addr, err)
+	}
+	return in.launcher.send(message{kind: msgSocket, value: int(role), fds: []int{fd}})
+}
+
+func socketFor(addr netip.AddrPort, kind int) (int, unix.Sockaddr, error) {
+	if addr.Addr().Is4() {
+		fd, err := unix.Socket(unix.AF_INET, kind|unix.SOCK_CLOEXEC, 0)
+		return fd, &unix.SockaddrInet4{Addr: addr.Addr().As4(), Port: int(addr.Port())}, err
+	}
+	fd, err := unix.Socket(unix.AF_INET6, kind|unix.SOCK_CLOEXEC, 0)
+	return fd, &unix.SockaddrInet6{Addr: addr.Addr().As16(), Port: int(addr.Port())}, err
+}
+
+// dialInside connects to a server of the command's, and answers with the
+// socket. It answers with nothing if there is no server.
+func dialInside(answer channel, port uint16) {
+	defer answer.close()
+	for _, addr := range []netip.Addr{loopback4, loopback6} {
+		fd, sockaddr, err := socketFor(netip.AddrPortFrom(addr, port), unix.SOCK_STREAM)
+		if err != nil {
+			continue
+		}
+		err = restarting(func() error { return unix.Connect(fd, sockaddr) })
+		if err == nil {
+			err = answer.send(message{kind: msgSocket, fds: []int{fd}})
+		}
+		unix.Close(fd)
+		if err == nil {
+			return
+		}
+	}
+}

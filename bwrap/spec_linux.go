@@ -1,0 +1,72 @@
+package bwrap
+
+import (
+	"net/netip"
+
+	"golang.org/x/sys/unix"
+
+	"sbx/internal/sweep"
+	"sbx/profile"
+)
+
+// A Spec is all that init is told. It travels by descriptor and holds nothing
+// that the command may not see.
+type Spec struct {
+	Args, Env []string
+	Dir       string
+	Plan      Plan
+	Network   Network
+	// Terminal, if set, gives the command a terminal of the sandbox's own.
+	Terminal *Terminal
+
+	// Sockets are the host's Unix sockets that may be used.
+	Sockets              []profile.Pattern
+	AllSockets           bool
+	NestedUserNamespaces bool
+
+	// Sweep is done by init if the launcher is killed, and so cannot do it.
+	Sweep sweep.Job
+
+	// Capable is set by [Start]: init has capabilities, and builds most of the plan itself.
+	Capable bool
+}
+
+// Network says which sockets init opens for the launcher to serve.
+type Network struct {
+	// Proxies and Forwards are loopback addresses inside the sandbox.
+	Proxies, Forwards []netip.AddrPort
+	// Hosts is the sandbox's /etc/hosts, for use with the stub resolver.
+	Hosts string
+	// Redirect sends TCP for any other machine to the launcher.
+	Redirect bool
+	// RedirectLoopback does the same for loopback ports on which nothing inside listens.
+	RedirectLoopback bool
+}
+
+// A Terminal describes the user's terminal, which the sandbox's own copies.
+type Terminal struct {
+	Modes unix.Termios
+	Size  unix.Winsize
+	// Streams says which of the standard streams are on it.
+	Streams [3]bool
+}
+
+type socketRole int
+
+const (
+	roleProxy socketRole = iota
+	roleForward
+	roleRedirect
+	roleDNS
+	roleDNSStream
+)
+
+// A failure is why init could not start the command.
+type failure int
+
+const (
+	failSetup failure = iota
+	failNoCapabilities
+	failNotFound
+	failNotExecutable
+)

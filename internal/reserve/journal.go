@@ -1,0 +1,131 @@
+package reserve
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"sbx/internal/sweep"
+)
+
+// A journal lists what a run is about to make and what must be swept after
+// it, so that another run can finish the work if this one is killed. It is
+// locked for as long as its run lives.
+//
+// The format is journalHeader, then records of a type byte, a path and a NUL.
+const journalHeader = "sbx run 1\n"
+
+const (
+	recordDir     = 'd' // a placeholder directory, or a parent made for one
+	recordFile    = 'f' // a placeholder file
+	recordSweep   = 's'
+	recordNewRepo = 'g'
+	recordScratch = 'w'
+)
+
+type record struct {
+	kind byte
+	path string
+}
+
+type journal struct {
+	file *os.File
+	// listed is the paths that have a record.
+	listed map[record]bool
+}
+
+func flock(f *os.File, how int) error {
+	for {
+		if err := unix.Flock(int(f.Fd()), how); !errors.Is(err, unix.EINTR) {
+			return err
+		}
+	}
+}
+
+// lockDir keeps a journal from being taken for a dead run's between being
+// made and being locked, and makes runs end one at a time.
+func lockDir(dir string, how int) (*os.File, error) {
+	f, err := os.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	if err := flock(f, how); err != nil {
+		f.Close()
+		return nil, err
+	}
+	return f, nil
+}
+
+func newJournal(dir string) (*journal, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	lock, err := lockDir(dir, unix.LOCK_SH)
+	if err != nil {
+		return nil, err
+	}
+	defer lock.Close()
+	f, err := os.CreateTemp(dir, "")
+	if err != nil {
+		return nil, err
+	}
+	return &journal{file: f, listed: map[record]bool{}}, flock(f, unix.LOCK_EX)
+}
+
+func (j *journal) add(records ...record) error {
+	var data []byte
+	if len(j.listed) == 0 {
+		data = []byte(journalHeader)
+	}
+	for _, r := range records {
+		if !j.listed[r] {
+			j.listed[r] = true
+			data = append(append(append(data, r.kind), r.path...), 0)
+		}
+	}
+	if len(data) == 0 {
+		return nil
+	}
+	_, err := j.file.Write(data)
+	return err
+}
+
+func jobRecords(job sweep.Job) []record {
+	var records []record
+	for kind, paths := range map[byte][]string{recordSweep: job.Paths, recordNewRepo: job.NewRepos, recordScratch: job.Scratch} {
+		for _, path := range paths {
+			records = append(records, record{kind, path})
+		}
+	}
+	return records
+}
+
+// readJournal returns false for a format that a later version wrote.
+func readJournal(f *os.File) (placeholders []record, job sweep.Job, ok bool) {
+	data, err := io.ReadAll(f)
+	data, known := bytes.CutPrefix(data, []byte(journalHeader))
+	if err != nil || !known && len(data) > 0 {
+		return nil, job, false
+	}
+	for {
+		field, rest, whole := bytes.Cut(data, []byte{0})
+		if !whole || len(field) < 2 || !filepath.IsAbs(string(field[1:])) {
+			return placeholders, job, true
+		}
+		switch r := (record{field[0], string(field[1:])}); r.kind {
+		case recordSweep:
+			job.Paths = append(job.Paths, r.path)
+		case recordNewRepo:
+			job.NewRepos = append(job.NewRepos, r.path)
+		case recordScratch:
+			job.Scratch = append(job.Scratch, r.path)
+		default:
+			placeholders = append(placeholders, r)
+		}
+		data = rest
+	}
+}

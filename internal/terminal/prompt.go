@@ -1,0 +1,115 @@
+package terminal
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// ErrNobody means that no person can be asked.
+var ErrNobody = errors.New("the terminal cannot be used for a question")
+
+const (
+	// calm is how long the keyboard must be still before a question shows. Keys
+	// meant for the command, and the terminal's replies to it, go by first.
+	calm = 200 * time.Millisecond
+	// maxCalm is how long that is waited for.
+	maxCalm = 3 * time.Second
+	// sane ends any escape sequence that the command left open, and undoes the
+	// colours, character sets and wrapping with which it could hide the question.
+	sane = "\x18\x1b\\\x1b[0m\x1b(B\x0f\x1b[?7h\x1b[?25h\x1b[?2026l\r\n\x1b[J"
+)
+
+// Ask shows question and returns the line typed, once it is one of the
+// answers. Meanwhile the command's output is held back and it gets no keys.
+// The interrupt key goes to the command, and ends the question with ErrNobody.
+func (t *Terminal) Ask(ctx context.Context, question string, answers []string) (string, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.closed || !t.foreground() {
+		return "", ErrNobody
+	}
+	t.flushOutput()
+	if inner := t.watch(); !t.attached {
+		if !t.takeKeyboard(inner) {
+			return "", ErrNobody
+		}
+		defer t.detach()
+	}
+	t.setOutputModes(&t.saved)
+
+	var buf [4096]byte
+	for start := time.Now(); ; {
+		ready, closing := t.wait(t.fd, unix.POLLIN, calm)
+		if closing || time.Since(start) > maxCalm {
+			return "", ErrNobody
+		}
+		if !ready {
+			break
+		}
+		if n, _ := unix.Read(t.fd, buf[:]); n > 0 {
+			_, _ = unix.Write(int(t.master.Fd()), buf[:n]) // must not wait under the lock
+		}
+	}
+
+	t.write(t.fd, []byte(sane))
+	for {
+		t.write(t.fd, []byte(question))
+		line, err := t.readLine(ctx)
+		t.write(t.fd, []byte("\n"))
+		if line = strings.ToLower(strings.TrimSpace(line)); err != nil || slices.Contains(answers, line) {
+			return line, err
+		}
+	}
+}
+
+// readLine spoils a line that holds an escape, as every reply of a terminal's does.
+func (t *Terminal) readLine(ctx context.Context) (string, error) {
+	const spoilt = "\x1b"
+	var line []byte
+	for {
+		ready, closing := t.wait(t.fd, unix.POLLIN, watchEvery)
+		if closing || ctx.Err() != nil {
+			return "", ErrNobody
+		}
+		if !ready {
+			continue
+		}
+		var buf [4096]byte
+		n, _ := unix.Read(t.fd, buf[:])
+		if n <= 0 {
+			return "", ErrNobody
+		}
+		if strings.Contains(string(buf[:n]), spoilt) {
+			for ready { // with whatever else comes in the same burst
+				if ready, _ = t.wait(t.fd, unix.POLLIN, calm); ready {
+					n, _ = unix.Read(t.fd, buf[:])
+					ready = n > 0
+				}
+			}
+			return spoilt, nil
+		}
+		for _, key := range buf[:n] {
+			switch {
+			case key == '\r' || key == '\n':
+				return string(line), nil
+			case key == t.saved.Cc[unix.VINTR]:
+				t.interrupted = true
+				_, _ = unix.Write(int(t.master.Fd()), []byte{key}) // must not wait under the lock
+				return "", ErrNobody
+			case key == t.saved.Cc[unix.VEOF]:
+				return "", ErrNobody
+			case (key == t.saved.Cc[unix.VERASE] || key == '\b') && len(line) > 0:
+				line = line[:len(line)-1]
+				t.write(t.fd, []byte("\b \b"))
+			case key >= ' ' && key <= '~':
+				line = append(line, key)
+				t.write(t.fd, []byte{key})
+			}
+		}
+	}
+}
