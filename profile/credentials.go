@@ -1,7 +1,137 @@
 package profile
 
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"sbx/internal/settings"
+)
+
 // Credentials holds the rules about secrets. Denied files are in Files.DenyRead.
 type Credentials struct {
 	// DenyEnv names, in each Rule's Text, the variables to unset.
 	DenyEnv []Rule
+	// MaskFiles and MaskEnv show placeholders. Neither holds what is also denied.
+	MaskFiles, MaskEnv []Mask
+	// PlaintextInject puts real values into plain HTTP requests too.
+	PlaintextInject bool
+	AWSPairs        []AWSPair
+	// These say which AWS requests that cannot be signed again are forwarded, not refused.
+	PassStreaming, PassPresigned, PassSigV4A bool
+}
+
+// A Mask replaces a secret by a placeholder. Rule.Text names the variable or the file.
+type Mask struct {
+	Rule
+	// File is the zero Pattern for a variable.
+	File Pattern
+	// Extract is a regular expression in JavaScript's syntax.
+	Extract string
+	// OnExtractNoMatch is "warn", "deny", "error", or "" if the file has none.
+	OnExtractNoMatch string
+	JWT              bool
+	Claims           []string
+	Duplicates       bool
+	// InjectHosts is nil if the file has none.
+	InjectHosts []string
+}
+
+// An AWSPair names the masked variables that sign AWS requests together.
+type AWSPair struct {
+	Rule
+	KeyID, SecretKey, SessionToken string
+}
+
+const settingPreset = "credentials.preset"
+
+// credentialKeys collects the keys under "credentials".
+func (c *collector) credentialKeys(s *settings.Credentials) {
+	secrets := &c.Credentials
+	show := s.Preset.Value == "none"
+	e := c.set(settingPreset, s.Preset.Value, s.Preset.Line, trustedOnly, func() { c.Files.ShowCredentialStores = show })
+	if !show {
+		e.limits, e.engages = c.ifRepo(trustedOnly), c.ifManaged(lockFileRules)
+	}
+	for _, v := range s.Files {
+		c.secretFile(c.rule("credentials.files", v.Value.Path, v.Line), v.Value)
+	}
+	for _, v := range s.EnvVars {
+		c.secretVar(c.rule("credentials.envVars", v.Value.Name, v.Line), v.Value.Mask)
+	}
+	for _, v := range s.AWSPairs {
+		pair := AWSPair{c.rule("credentials.awsPairs", v.Value.AccessKeyIDVar, v.Line), v.Value.AccessKeyIDVar, v.Value.SecretAccessKeyVar, v.Value.SessionTokenVar}
+		c.join("credentials.awsPairs", pair.Rule, trustedOnly, func() { secrets.AWSPairs = append(secrets.AWSPairs, pair) })
+	}
+	c.toggle("credentials.allowPlaintextInject", s.AllowPlaintextInject, true, trustedOnly, &secrets.PlaintextInject).limits |= c.ifRepo(trustedOnly)
+	passthrough := func(key string, v settings.String, pass *bool) {
+		c.set("credentials.sigv4."+key, v.Value, v.Line, trustedOnly, func() { *pass = v.Value == "passthrough" })
+	}
+	passthrough("streaming", s.SigV4.Streaming, &secrets.PassStreaming)
+	passthrough("presigned", s.SigV4.Presigned, &secrets.PassPresigned)
+	passthrough("sigv4a", s.SigV4.SigV4A, &secrets.PassSigV4A)
+}
+
+func (c *collector) secretFile(rule Rule, file settings.SecretFile) {
+	if file.Mode == "deny" {
+		e := c.sandboxPath(settingDenyRead, rule)
+		e.limits |= credential
+		e.engages |= c.ifManaged(lockFileRules)
+		return
+	}
+	mask := c.mask(rule, file.Mask)
+	mask.Duplicates = file.MaskDuplicates
+	var err error
+	if mask.File, err = ParsePattern(file.Path, c.anchor, c.Places.Home); err != nil {
+		c.fail(rule, err, "")
+	} else if strings.HasSuffix(file.Path, "/") {
+		c.fail(rule, errors.New("a directory cannot be masked"), `hide it with "mode": "deny"`)
+	}
+	e := c.joinMask("credentials.files (mask)", mask, &c.Credentials.MaskFiles)
+	e.Path, e.engages = mask.File.String(), c.ifAdmin(lockReads)
+}
+
+func (c *collector) secretVar(rule Rule, v settings.Mask) {
+	const letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_"
+	if name := rule.Text; name == "" || !strings.Contains(letters, name[:1]) || strings.Trim(name, letters+"0123456789") != "" {
+		rule.Text, _, _ = strings.Cut(name, "=") // what follows may be the secret
+		c.fail(rule, errors.New("not the name of a variable"), "a name has letters, digits and _, with no $, = or wildcard")
+	}
+	if v.Mode == "deny" {
+		c.join("credentials.envVars", rule, credential, func() { c.Credentials.DenyEnv = append(c.Credentials.DenyEnv, rule) })
+		return
+	}
+	if v.Decode != "" && v.Extract != "" {
+		c.fail(rule, errors.New("a variable cannot have both extract and decode"), "")
+	}
+	c.joinMask("credentials.envVars (mask)", c.mask(rule, v), &c.Credentials.MaskEnv)
+}
+
+func (c *collector) mask(rule Rule, v settings.Mask) Mask {
+	switch {
+	case v.MaskClaims != nil && (len(v.MaskClaims) == 0 || v.Decode == ""):
+		c.fail(rule, errors.New(`maskClaims needs at least one claim, and "decode": "jwt"`), "")
+	case v.InjectHosts != nil && len(v.InjectHosts) == 0:
+		c.fail(rule, errors.New("injectHosts is empty"), `to send the secret nowhere, use "mode": "deny"`)
+	}
+	return Mask{Rule: rule, Extract: v.Extract, OnExtractNoMatch: v.OnExtractNoMatch, JWT: v.Decode == "jwt", Claims: v.MaskClaims, InjectHosts: v.InjectHosts}
+}
+
+// joinMask keeps the mask of a trusted scope even beside an srt file: without
+// it the secret would be in plain sight.
+func (c *collector) joinMask(setting string, mask Mask, masks *[]Mask) *Entry {
+	return c.join(setting, mask.Rule, c.ifRepo(trustedOnly), func() { *masks = append(*masks, mask) })
+}
+
+// dropDeniedMasks lets a deny win over a mask of the same secret.
+func (s *Credentials) dropDeniedMasks(hidden []PathRule) {
+	s.MaskEnv = slices.DeleteFunc(s.MaskEnv, func(m Mask) bool {
+		return slices.ContainsFunc(s.DenyEnv, func(deny Rule) bool { return deny.Text == m.Text })
+	})
+	// A repository could open its own deny again, and so undo the mask.
+	s.MaskFiles = slices.DeleteFunc(s.MaskFiles, func(m Mask) bool {
+		return slices.ContainsFunc(hidden, func(deny PathRule) bool {
+			return !deny.Scope.IsRepo() && deny.Pattern.String() == m.File.String()
+		})
+	})
 }

@@ -1,6 +1,15 @@
 package profile
 
-import "sbx/hostport"
+import (
+	"maps"
+	"slices"
+
+	"github.com/tailscale/hujson"
+
+	"sbx/hostport"
+	"sbx/internal/jsonfile"
+	"sbx/internal/text"
+)
 
 // A HostRule is a rule about the destinations that its Pattern covers.
 type HostRule struct {
@@ -10,20 +19,152 @@ type HostRule struct {
 
 // Network holds the rules about connections.
 type Network struct {
-	Allow, Deny []HostRule
+	Allow, Ask, Deny []HostRule
+	// These cover only some of the requests to their hosts.
+	AllowRequests, AskRequests, DenyRequests []RequestRule
+	// DeniedAddresses are what an allowed name may not resolve to.
+	DeniedAddresses []HostRule
+
+	// Strict, if set, is the rule that refuses unlisted hosts without asking.
+	Strict *Rule
+	// NoPrompts and ManagedOnly also refuse what Ask lists.
+	NoPrompts, ManagedOnly *Rule
+
+	// HTTPProxyPort and SOCKSProxyPort are the user's own proxies on localhost, or 0.
+	HTTPProxyPort, SOCKSProxyPort uint16
+	ParentProxy                   *ParentProxy
+	MITMProxy                     *MITMProxy
+	TLSTerminate                  *TLSTerminate
 }
 
-// CheckConnect decides whether the command may connect to t.
+// CheckConnect decides whether the command may connect to t. The order is
+// deny, ask, allow, whatever the scope.
 func (n *Network) CheckConnect(t hostport.Target) Decision {
-	for _, r := range n.Deny {
-		if r.Pattern.Match(t) {
-			return Decision{Verdict: Deny, Rule: r.Rule}
+	if r := firstCovering(n.Deny, t); r != nil {
+		return Decision{Deny, r.Rule, removeHint(r.Rule)}
+	}
+	// A connection does not show which requests it will carry.
+	for _, rules := range [][]RequestRule{n.DenyRequests, n.AskRequests} {
+		if r := firstCovering(rules, t); r != nil {
+			return Decision{Deny, r.Rule, "sbx cannot tell requests apart, so the entry closes the whole host; " + removeHint(r.Rule)}
 		}
 	}
+	d := n.listed(t)
+	// Asking never stands in for a refusal, or a repository could widen by it.
+	if r := firstCovering(n.Ask, t); r != nil && d.Verdict != Deny {
+		d = Decision{Ask, r.Rule, removeHint(r.Rule)}
+	}
+	if d.Verdict == Ask && (n.NoPrompts != nil || n.ManagedOnly != nil) {
+		d.Verdict = Deny
+	}
+	return d
+}
+
+// listed decides by the allow lists alone.
+func (n *Network) listed(t hostport.Target) Decision {
+	d := Decision{Ask, Builtin("not in allowedDomains", ""), "allow it with --allow-host " + text.Quote(entryFor(t))}
+	if n.Strict != nil {
+		d.Verdict = Deny
+	}
+	if n.ManagedOnly != nil {
+		d.Hint = "only your administrator can allow it, because of " + n.ManagedOnly.String()
+	}
+	// A host that network.allow opens in part is not opened whole by allowedDomains.
+	narrowed := firstCovering(n.AllowRequests, t)
 	for _, r := range n.Allow {
-		if r.Pattern.Match(t) {
+		if r.opens(t) && (narrowed == nil || r.Key == narrowed.Key) {
 			return Decision{Verdict: Allow, Rule: r.Rule}
 		}
 	}
-	return Decision{Verdict: Ask, Rule: Builtin("not in allowedDomains", ""), Hint: "allow it with --allow-host " + t.Host.String()}
+	if narrowed != nil {
+		d.Rule, d.Hint = narrowed.Rule, "sbx cannot tell requests apart, so the entry opens nothing; list the bare host in network.allow"
+	}
+	return d
+}
+
+// covers reports whether the rule names t, under any of loopback's spellings.
+func (r HostRule) covers(t hostport.Target) bool {
+	return r.Pattern.Match(t) || slices.ContainsFunc(aliases(t.Host), func(h hostport.Host) bool {
+		return r.Pattern.Match(hostport.Target{Host: h, Port: t.Port})
+	})
+}
+
+func firstCovering[R interface{ covers(hostport.Target) bool }](rules []R, t hostport.Target) *R {
+	for i, r := range rules {
+		if r.covers(t) {
+			return &rules[i]
+		}
+	}
+	return nil
+}
+
+// opens is covers for an allow list, in which this machine and the metadata
+// services are opened only by name, never by "*" or a range.
+func (r HostRule) opens(t hostport.Target) bool {
+	host, exact := r.Pattern.Host()
+	switch {
+	case isLoopback(host) && isLoopback(t.Host) && r.Pattern.Port() == t.Port:
+		return true
+	case !r.Pattern.Match(t):
+		return false
+	case t.Host.IsLocalhost():
+		return !r.Pattern.MatchHost(hostport.Host{}) // which only "*" matches
+	}
+	return exact || forbidden(t.Host.Addr()) == ""
+}
+
+// CheckName decides whether a name may be looked up: it gives the best verdict
+// that any port of the host has.
+func (n *Network) CheckName(host hostport.Host) Decision {
+	ports := map[uint16]bool{}
+	for _, r := range slices.Concat(n.Allow, n.Ask, n.Deny) {
+		ports[r.Pattern.Port()] = true
+	}
+	// Port 0 is in no entry, so it stands for all that are not named.
+	best := n.CheckConnect(hostport.Target{Host: host})
+	for _, port := range slices.Sorted(maps.Keys(ports)) {
+		if d := n.CheckConnect(hostport.Target{Host: host, Port: port}); !best.Allowed() && d.Verdict != Deny && d.Verdict != best.Verdict {
+			best = d
+		}
+	}
+	return best
+}
+
+// LocalPorts returns, in order, the ports of the host's loopback that entries open by number.
+func (n *Network) LocalPorts() []uint16 {
+	var ports []uint16
+	for _, r := range n.Allow {
+		host, _ := r.Pattern.Host()
+		if t := (hostport.Target{Host: host, Port: r.Pattern.Port()}); t.Port != 0 && isLoopback(host) && n.CheckConnect(t).Allowed() {
+			ports = append(ports, t.Port)
+		}
+	}
+	slices.Sort(ports)
+	return slices.Compact(ports)
+}
+
+// entryFor is the entry that allows t: its name for the web's ports, and else that one port.
+func entryFor(t hostport.Target) string {
+	if t.Port == 0 || (t.Port == 80 || t.Port == 443) && t.Host.Name() != "" && !t.Host.IsLocalhost() {
+		return t.Host.String()
+	}
+	return t.String()
+}
+
+func removeHint(r Rule) string {
+	switch {
+	case r.Scope == ScopeManaged:
+		return "only your administrator can change " + r.File
+	case r.File == "":
+		return "leave out " + r.Key + " " + text.Quote(r.Text)
+	}
+	return "remove the entry at " + r.Origin.String()
+}
+
+// SaveAllowedHost allows t in this workspace from now on, by an entry in the
+// user's own sbx settings. The rest of that file stays as it is.
+func SaveAllowedHost(places Places, t hostport.Target) error {
+	return withHint(jsonfile.Edit(places.userFile(), func(doc *jsonfile.Document) error {
+		return doc.Append([]string{"sandbox", "workspaces", places.Workspace, "network", "allowedDomains"}, hujson.String(entryFor(t)))
+	}))
 }

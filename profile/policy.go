@@ -11,10 +11,24 @@ type Policy struct {
 	Network     Network
 	Credentials Credentials
 	Isolation   Isolation
+	Permissions Permissions
+	// IgnoreViolations picks out refusals that are not reported.
+	IgnoreViolations []Silence
 
+	// Entries are all the values in the settings, from the lowest scope to the
+	// highest, with those that do not count.
+	Entries []*Entry
+	Trust   Trust
 	// Notices are for the user: what was ignored or narrowed, and why.
 	Notices []Notice
+
+	sources  []*source
+	scrubbed bool
 }
+
+// A Silence hides the reports that contain Violation, for the commands that
+// contain Command. "*" is every command.
+type Silence struct{ Command, Violation string }
 
 // Isolation holds the switches that change how the sandbox is built.
 type Isolation struct {

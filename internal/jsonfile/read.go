@@ -1,0 +1,176 @@
+// Package jsonfile reads and edits JSON as people save it: with a byte order
+// mark, in UTF-16, with comments and with trailing commas. Its errors name the
+// file, the line and, where it can tell, the fix.
+package jsonfile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/tailscale/hujson"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const (
+	maxSize  = 4 << 20
+	maxDepth = 64
+)
+
+// ErrEmpty is the cause of an Error about a file that holds only white space.
+var ErrEmpty = errors.New("the file is empty")
+
+// An Error is a fault in a file. Line is 0 if it concerns the whole file.
+type Error struct {
+	File string
+	Line int
+	Err  error
+	Hint string
+}
+
+func (e *Error) Error() string {
+	if e.Line == 0 {
+		return fmt.Sprintf("%s: %v", e.File, e.Err)
+	}
+	return fmt.Sprintf("%s:%d: %v", e.File, e.Line, e.Err)
+}
+
+func (e *Error) Unwrap() error { return e.Err }
+
+// A Document is a parsed file whose top level is an object.
+type Document struct {
+	name     string
+	root     hujson.Value
+	newlines []int // offsets
+	crlf     bool
+}
+
+// Read parses the file at path. A failure to open it is an *fs.PathError.
+func Read(path string) (*Document, error) {
+	// Without O_NONBLOCK, opening a FIFO would wait for a writer.
+	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	switch {
+	case err != nil:
+		return nil, err
+	case info.IsDir():
+		return nil, &Error{File: path, Err: syscall.EISDIR}
+	case !info.Mode().IsRegular():
+		return nil, &Error{File: path, Err: errors.New("not a regular file")}
+	}
+	data, err := io.ReadAll(io.LimitReader(f, maxSize+1))
+	if err != nil {
+		return nil, err
+	}
+	return Parse(path, data)
+}
+
+// Parse parses data, and calls it name in errors.
+func Parse(name string, data []byte) (*Document, error) {
+	if len(data) > maxSize {
+		return nil, &Error{File: name, Err: errors.New("larger than 4 MiB")}
+	}
+	data, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
+	if err != nil {
+		return nil, &Error{File: name, Err: err}
+	}
+	if len(bytes.TrimSpace(data)) == 0 {
+		return nil, &Error{File: name, Err: ErrEmpty, Hint: "write {} for no settings"}
+	}
+	if !bytes.HasSuffix(data, []byte("\n")) {
+		data = append(data, '\n') // ends a comment on the last line
+	}
+	d := &Document{name: name, crlf: bytes.Contains(data, []byte("\r\n"))}
+	for i, b := range data {
+		if b == '\n' {
+			d.newlines = append(d.newlines, i)
+		}
+	}
+	if at := tooDeep(data); at >= 0 {
+		return nil, d.errorf(at, "", "nested more than %d levels deep", maxDepth)
+	}
+	if d.root, err = hujson.Parse(data); err != nil {
+		return nil, d.syntaxError(data, err)
+	}
+	if d.root.Value.Kind() != '{' {
+		return nil, d.errorf(d.root.StartOffset, "", "the top level must be an object, not %s", describe(d.root.Value))
+	}
+	return d, nil
+}
+
+// Has reports whether the top level has the key.
+func (d *Document) Has(key string) bool { return member(d.root.Value.(*hujson.Object), key) != nil }
+
+func member(object *hujson.Object, key string) *hujson.Value {
+	for i, m := range object.Members {
+		if keyOf(m) == key {
+			return &object.Members[i].Value
+		}
+	}
+	return nil
+}
+
+func keyOf(m hujson.ObjectMember) string { return m.Name.Value.(hujson.Literal).String() }
+
+func (d *Document) line(offset int) int {
+	before, _ := slices.BinarySearch(d.newlines, offset)
+	return before + 1
+}
+
+func (d *Document) errorf(offset int, hint, format string, args ...any) *Error {
+	return &Error{File: d.name, Line: d.line(offset), Err: fmt.Errorf(format, args...), Hint: hint}
+}
+
+func (d *Document) syntaxError(data []byte, err error) *Error {
+	e := &Error{File: d.name, Err: fmt.Errorf("invalid JSON: %.200s", errors.Unwrap(err).Error())}
+	_, _ = fmt.Sscanf(err.Error(), "hujson: line %d", &e.Line) // hujson has no error type
+	e.Line = min(e.Line, len(d.newlines))
+	switch {
+	case bytes.ContainsRune(data, 0):
+		e.Hint = "the file holds NUL bytes; save it as UTF-8"
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		e.Hint = "the file ends too soon; look for a missing }, ] or quote"
+	case strings.Contains(err.Error(), "expecting ','"):
+		e.Hint = "look for a missing comma just before"
+	}
+	return e
+}
+
+// tooDeep returns the offset at which data nests beyond maxDepth, or -1. The
+// parser recurses without a limit, so this has to come before it.
+func tooDeep(data []byte) int {
+	depth := 0
+	for i := 0; i < len(data); i++ {
+		switch rest := data[i:]; {
+		case rest[0] == '"':
+			for i++; i < len(data) && data[i] != '"'; i++ {
+				if data[i] == '\\' {
+					i++
+				}
+			}
+		case bytes.HasPrefix(rest, []byte("//")):
+			comment, _, _ := bytes.Cut(rest, []byte("\n"))
+			i += len(comment)
+		case bytes.HasPrefix(rest, []byte("/*")):
+			comment, _, _ := bytes.Cut(rest[2:], []byte("*/"))
+			i += len(comment) + 3
+		case rest[0] == '{' || rest[0] == '[':
+			if depth++; depth > maxDepth {
+				return i
+			}
+		case rest[0] == '}' || rest[0] == ']':
+			depth--
+		}
+	}
+	return -1
+}

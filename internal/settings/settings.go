@@ -1,0 +1,124 @@
+// Package settings holds the shape of a settings file. The decoder and the JSON
+// Schema are both driven by these types; what the keys do is in package profile.
+package settings
+
+import "sbx/internal/jsonfile"
+
+//go:generate go run ./schemagen ../../docs/settings.schema.json
+
+// Values with the line that they were read from.
+type (
+	Bool   = jsonfile.At[bool]
+	String = jsonfile.At[string]
+	Port   = jsonfile.At[uint16]
+	// Unused is a key of Claude Code or srt that has no meaning for sbx.
+	Unused = jsonfile.At[jsonfile.Unread]
+)
+
+// A File is a settings file of Claude Code or sbx.
+type File struct {
+	Sandbox     Section     `json:"sandbox" doc:"What sandboxed commands may do."`
+	Permissions Permissions `json:"permissions" doc:"Claude Code's permission rules. Read, Edit and WebFetch rules also bind the sandbox."`
+
+	AllowManagedPermissionRulesOnly Bool   `json:"allowManagedPermissionRulesOnly" doc:"Managed settings only: drop every other file's permission rules."`
+	DisableAutoMode                 String `json:"disableAutoMode" enum:"disable" doc:"Forbid the auto permission mode."`
+}
+
+// A Section is the value of "sandbox".
+type Section struct {
+	Sandbox
+	Workspaces map[string]jsonfile.At[Sandbox] `json:"workspaces" doc:"Further sandbox settings for single workspaces, by absolute or ~ path. Not read from a repository."`
+}
+
+// A Sandbox holds the sandbox's keys. It is also the whole of an srt file.
+type Sandbox struct {
+	Presets     []String    `json:"presets" doc:"Named sets of settings that ship with sbx."`
+	Filesystem  Filesystem  `json:"filesystem" doc:"Which paths can be read and written."`
+	Network     Network     `json:"network" doc:"Which hosts can be reached."`
+	Credentials Credentials `json:"credentials" doc:"Secrets to hide or mask."`
+	Git         Git         `json:"git" doc:"Settings passed to git."`
+
+	FailIfUnavailable                Bool                `json:"failIfUnavailable" doc:"If false, run the command unconfined, with a warning, when no sandbox can start."`
+	AutoAllowBashIfSandboxed         Bool                `json:"autoAllowBashIfSandboxed" doc:"Approve sandboxed commands without a prompt."`
+	AllowUnsandboxedCommands         Bool                `json:"allowUnsandboxedCommands" doc:"If false, refuse every request to run outside the sandbox."`
+	ExcludedCommands                 []String            `json:"excludedCommands" doc:"Command patterns that run outside the sandbox."`
+	AllowManagedExcludedCommandsOnly Bool                `json:"allowManagedExcludedCommandsOnly" doc:"Managed settings only: ignore every other file's excludedCommands."`
+	IgnoreViolations                 map[string][]String `json:"ignoreViolations" doc:"Refusals not to report, by part of the command or *. The access stays blocked."`
+	EnableWeakerNestedSandbox        Bool                `json:"enableWeakerNestedSandbox" doc:"Linux: reuse the host's /proc, for containers that mask parts of it."`
+	EnableWeakerNetworkIsolation     Bool                `json:"enableWeakerNetworkIsolation" doc:"macOS: allow the system's certificate service."`
+	AllowNestedUserNamespaces        Bool                `json:"allowNestedUserNamespaces" doc:"Linux: let commands create user namespaces."`
+	AllowNewRepositories             Bool                `json:"allowNewRepositories" doc:"macOS: allow git init and git clone in the workspace."`
+	AllowAppleEvents                 Bool                `json:"allowAppleEvents" doc:"macOS: allow open and osascript."`
+	BwrapPath                        String              `json:"bwrapPath" doc:"Managed settings and srt files only: the absolute path of bubblewrap."`
+	MandatoryDenySearchDepth         jsonfile.At[int]    `json:"mandatoryDenySearchDepth" max:"10" doc:"How many levels below the workspace are searched for nested repositories."`
+
+	Enabled          Bool   `json:"enabled" doc:"No effect: calling sbx is what turns the sandbox on."`
+	EnabledPlatforms Unused `json:"enabledPlatforms" doc:"No effect: calling sbx is what turns the sandbox on."`
+	Limits           Unused `json:"limits" doc:"No effect: sbx always limits both files and network."`
+	Ripgrep          Unused `json:"ripgrep" doc:"No effect: sbx walks directories itself."`
+	SocatPath        Unused `json:"socatPath" doc:"No effect: sbx relays connections itself."`
+	Seccomp          Unused `json:"seccomp" doc:"No effect: the seccomp filter is built into sbx."`
+	JavaAgentJarPath Unused `json:"javaAgentJarPath" doc:"No effect: sbx loads no agent into the JVM."`
+	AllowPty         Unused `json:"allowPty" doc:"No effect: terminals always work."`
+	Windows          Unused `json:"windows" doc:"No effect: sbx does not run on native Windows."`
+}
+
+// Git is the value of "git".
+type Git struct {
+	SafeDirectories []String `json:"safeDirectories" doc:"Passed to git as safe.directory. Grants no writes."`
+}
+
+// Filesystem is the value of "filesystem".
+type Filesystem struct {
+	AllowWrite []String `json:"allowWrite" doc:"Further writable paths."`
+	DenyWrite  []String `json:"denyWrite" doc:"Paths that cannot be written. Beats allowWrite."`
+	DenyRead   []String `json:"denyRead" doc:"Paths that cannot be read or written."`
+	AllowRead  []String `json:"allowRead" doc:"Paths to open again inside denyRead. The narrower rule wins."`
+	Unprotect  []String `json:"unprotect" doc:"Protected paths, such as .git/config, that may be written after all. Not read from a repository."`
+
+	Allow []jsonfile.At[PathAllow] `json:"allow" doc:"The same as allowWrite."`
+	Ask   []jsonfile.At[PathAsk]   `json:"ask" doc:"The same as deny: sbx does not ask about paths."`
+	Deny  []jsonfile.At[PathDeny]  `json:"deny" doc:"Paths that cannot be read or written; with access, only written."`
+
+	AllowManagedReadPathsOnly Bool `json:"allowManagedReadPathsOnly" doc:"Managed settings only: ignore every other file's allowRead."`
+	AllowGitConfig            Bool `json:"allowGitConfig" doc:"Let commands write the repository's .git/config. Not read from a repository."`
+	Disabled                  Bool `json:"disabled" doc:"Drop every file rule. Not read from a repository."`
+}
+
+// A PathAllow is an entry of "filesystem.allow".
+type PathAllow struct {
+	Path jsonfile.OneOrMore `json:"path" is:"main" doc:"A path, or several."`
+}
+
+// A PathDeny is an entry of "filesystem.deny".
+type PathDeny struct {
+	PathAllow
+	Access string `json:"access" enum:"write" doc:"Close only writing."`
+}
+
+// A PathAsk is an entry of "filesystem.ask".
+type PathAsk struct {
+	PathDeny
+	Reason   string `json:"reason" doc:"Shown with the refusal."`
+	YesLasts string `json:"yesLasts" enum:"session" doc:"No effect: sbx does not ask about paths."`
+}
+
+// Permissions is the value of "permissions".
+type Permissions struct {
+	Allow                 []String `json:"allow" doc:"Rules that approve. Edit and WebFetch rules open the sandbox too."`
+	Ask                   []String `json:"ask" doc:"Rules that need a person's yes."`
+	Deny                  []String `json:"deny" doc:"Rules that refuse. Read, Edit and WebFetch rules close the sandbox too."`
+	AdditionalDirectories []String `json:"additionalDirectories" doc:"Further working directories, which are writable."`
+
+	DefaultMode                          String `json:"defaultMode" enum:"default,manual,acceptEdits,plan,auto,dontAsk,bypassPermissions" doc:"The permission mode to start in."`
+	DisableBypassPermissionsMode         String `json:"disableBypassPermissionsMode" enum:"disable" doc:"Forbid the bypassPermissions mode."`
+	DisableAutoMode                      String `json:"disableAutoMode" enum:"disable" doc:"Forbid the auto mode."`
+	BlockReadsOutsideWorkingDirectories  Bool   `json:"blockReadsOutsideWorkingDirectories" doc:"Hide home directories and mounted volumes, apart from the working directories."`
+	BlockWritesOutsideWorkingDirectories Bool   `json:"blockWritesOutsideWorkingDirectories" doc:"An agent's file tools may write only in the working directories. Commands are unaffected."`
+	DenyInsteadOfPrompting               Bool   `json:"denyInsteadOfPrompting" doc:"Refuse whatever would need a prompt. Not read from a repository."`
+	WebFetchAllowRulesSkipAsk            Bool   `json:"webFetchAllowRulesSkipAsk" doc:"Managed settings only: managed domain allows beat a managed bare WebFetch ask."`
+
+	BlockReadsExemptPaths     Unused `json:"blockReadsExemptPaths" doc:"No effect: it is for programs that embed Claude Code."`
+	WorkingDirectoriesAsGiven Unused `json:"workingDirectoriesAsGiven" doc:"No effect: it is for programs that embed Claude Code."`
+	WorkingDirectoriesExclude Unused `json:"workingDirectoriesExclude" doc:"No effect: it is for programs that embed Claude Code."`
+}

@@ -1,0 +1,120 @@
+package profile
+
+import (
+	"path/filepath"
+	"reflect"
+	"strconv"
+	"strings"
+
+	"sbx/internal/gitdir"
+	"sbx/internal/settings"
+)
+
+const (
+	settingAllowWrite = "filesystem.allowWrite"
+	settingDenyWrite  = "filesystem.denyWrite"
+	settingAllowRead  = "filesystem.allowRead"
+	settingDenyRead   = "filesystem.denyRead"
+	settingUnprotect  = "filesystem.unprotect"
+	settingAddDirs    = "permissions.additionalDirectories"
+	settingSockets    = "network.allowUnixSockets"
+)
+
+// filesystemKeys collects the keys under "filesystem".
+func (c *collector) filesystemKeys(f *settings.Filesystem) {
+	c.pathList(settingAllowWrite, f.AllowWrite)
+	c.pathList(settingDenyWrite, f.DenyWrite)
+	c.pathList(settingAllowRead, f.AllowRead)
+	c.pathList(settingDenyRead, f.DenyRead)
+	c.pathList(settingUnprotect, f.Unprotect)
+	for _, v := range f.Allow {
+		for _, path := range v.Value.Path {
+			c.sandboxPath(settingAllowWrite, c.rule("filesystem.allow", path, v.Line))
+		}
+	}
+	for _, v := range f.Deny {
+		c.closePaths(c.rule("filesystem.deny", "", v.Line), v.Value)
+	}
+	// The kernel cannot hold a command while a person is asked, so these stay closed.
+	for _, v := range f.Ask {
+		rule := c.rule("filesystem.ask", "", v.Line)
+		rule.Reason = v.Value.Reason
+		c.closePaths(rule, v.Value.PathDeny)
+	}
+
+	c.adminSwitch("filesystem.allowManagedReadPathsOnly", f.AllowManagedReadPathsOnly, lockReadPaths)
+	c.toggle("filesystem.disabled", f.Disabled, true, trustedOnly|lockFileRules|scrubbable, &c.Files.Disabled).limits |= c.ifRepo(trustedOnly)
+	c.allowGitConfig(f.AllowGitConfig)
+	if c.scope == ScopeManaged && !reflect.ValueOf(*f).IsZero() {
+		c.add("filesystem", "", 0, 0, nil).engages = lockFileRules
+	}
+}
+
+func (c *collector) allowGitConfig(v settings.Bool) {
+	rule := c.rule("filesystem.allowGitConfig", strconv.FormatBool(v.Value), v.Line)
+	c.set("filesystem.allowGitConfig", rule.Text, v.Line, trustedOnly|lockFileRules, func() {
+		if !v.Value {
+			return
+		}
+		dir := filepath.Join(c.Places.Workspace, ".git")
+		if repo, ok := gitdir.Find(c.Places.Workspace); ok && repo.CommonDir != "" {
+			dir = repo.CommonDir
+		}
+		c.Files.Unprotect = append(c.Files.Unprotect, PathRule{rule, Pattern{Base: filepath.Join(dir, "config")}})
+	})
+}
+
+func (c *collector) closePaths(rule Rule, deny settings.PathDeny) {
+	for _, rule.Text = range deny.Path {
+		c.sandboxPath(settingDenyWrite, rule)
+		if deny.Access == "" {
+			c.sandboxPath(settingDenyRead, rule)
+		}
+	}
+}
+
+func (c *collector) pathList(setting string, values []settings.String) {
+	for _, v := range values {
+		c.sandboxPath(setting, c.rule(setting, v.Value, v.Line))
+	}
+}
+
+// sandboxPath adds rule.Text, in the syntax of sandbox paths, to a list.
+func (c *collector) sandboxPath(setting string, rule Rule) *Entry {
+	r, err := NewPathRule(rule, c.anchor, c.Places.Home)
+	if err != nil {
+		c.fail(rule, err, "")
+	}
+	switch text := rule.Text; {
+	case text != strings.TrimSpace(text):
+		c.warn(rule, "the spaces around it are part of the name", "")
+	case strings.HasPrefix(text, "$"), strings.HasPrefix(text, "~") && text != "~" && !strings.HasPrefix(text, "~/"):
+		c.warn(rule, "nothing is expanded, so it means "+r.Pattern.String(), "write ~/ for your home directory, or ./ before a name that starts like this")
+	}
+	return c.joinPaths(setting, r)
+}
+
+// joinPaths adds a rule to a list of paths, with that list's limits.
+func (c *collector) joinPaths(setting string, r PathRule) *Entry {
+	e := c.join(setting, r.Rule, 0, nil)
+	e.Path, e.paths = r.Pattern.String(), &r.Pattern
+	var rules *[]PathRule
+	switch setting {
+	case settingAllowWrite:
+		rules, e.limits = &c.Files.AllowWrite, widens|lockAdmin|lockReads|lockWorkspace
+	case settingAddDirs:
+		rules, e.limits = &c.Files.WorkingDirs, widens|lockAdmin|lockReads
+	case settingAllowRead:
+		rules, e.limits = &c.Files.AllowRead, widens|lockAdminReads|lockReads|lockWorkspace|lockReadPaths
+	case settingSockets:
+		rules, e.limits = &c.Files.UnixSockets, widens|lockAdmin
+	case settingUnprotect:
+		rules, e.limits = &c.Files.Unprotect, trustedOnly|lockFileRules
+	case settingDenyWrite:
+		rules = &c.Files.DenyWrite
+	case settingDenyRead:
+		rules, e.engages = &c.Files.DenyRead, c.ifAdmin(lockReads)
+	}
+	e.apply = func() { *rules = append(*rules, r) }
+	return e
+}

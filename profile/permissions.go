@@ -1,0 +1,169 @@
+package profile
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"sbx/hostport"
+	"sbx/internal/permrule"
+	"sbx/internal/settings"
+)
+
+// Permissions holds what decides whether an agent may use a tool at all. The
+// rules' effect on the sandbox is already in Files and Network.
+type Permissions struct {
+	// Each list is in the order written, from the lowest scope to the highest.
+	Allow, Ask, Deny []PermissionRule
+	// DefaultMode is "" if no file sets it.
+	DefaultMode string
+	// Each of these is the rule that turns the restriction on, or nil.
+	NoBypassMode, NoAutoMode, NoWritesOutside *Rule
+
+	WebFetchAllowsSkipAsk bool
+	AutoAllowSandboxed    bool
+	// NoUnsandboxed refuses every request to run outside the sandbox.
+	NoUnsandboxed    bool
+	ExcludedCommands []Rule
+}
+
+// A PermissionRule is Tool or Tool(Content).
+type PermissionRule struct {
+	Rule
+	Tool, Content string
+	// Anchor is the directory that "/x" in Content starts from.
+	Anchor string
+}
+
+// permissionKeys collects the keys under "permissions", and their neighbours.
+func (c *collector) permissionKeys(file *settings.File) {
+	s, permissions := &file.Permissions, &c.Policy.Permissions
+	c.permissionRules(permrule.Allow, s.Allow, &permissions.Allow)
+	c.permissionRules(permrule.Ask, s.Ask, &permissions.Ask)
+	c.permissionRules(permrule.Deny, s.Deny, &permissions.Deny)
+	c.pathList(settingAddDirs, s.AdditionalDirectories)
+	c.adminSwitch("allowManagedPermissionRulesOnly", file.AllowManagedPermissionRulesOnly, lockRules)
+
+	c.defaultMode(s.DefaultMode)
+	disable := func(setting string, v settings.String, by **Rule) {
+		if rule := c.rule(setting, v.Value, v.Line); v.IsSet() {
+			c.join(setting, rule, 0, func() { *by = &rule })
+		}
+	}
+	disable("permissions.disableBypassPermissionsMode", s.DisableBypassPermissionsMode, &permissions.NoBypassMode)
+	disable("permissions.disableAutoMode", s.DisableAutoMode, &permissions.NoAutoMode)
+	disable("disableAutoMode", file.DisableAutoMode, &permissions.NoAutoMode)
+	c.latch("permissions.blockReadsOutsideWorkingDirectories", s.BlockReadsOutsideWorkingDirectories, 0, &c.Files.WorkspaceOnlyReads).engages = lockWorkspace
+	c.latch("permissions.blockWritesOutsideWorkingDirectories", s.BlockWritesOutsideWorkingDirectories, 0, &permissions.NoWritesOutside)
+	c.latch("permissions.denyInsteadOfPrompting", s.DenyInsteadOfPrompting, c.ifRepo(trustedOnly), &c.Network.NoPrompts)
+	c.toggle("permissions.webFetchAllowRulesSkipAsk", s.WebFetchAllowRulesSkipAsk, true, managedOnly, &permissions.WebFetchAllowsSkipAsk).limits = managedOnly
+
+	c.unused("permissions.blockReadsExemptPaths", s.BlockReadsExemptPaths.Line)
+	c.unused("permissions.workingDirectoriesAsGiven", s.WorkingDirectoriesAsGiven.Line)
+	c.unused("permissions.workingDirectoriesExclude", s.WorkingDirectoriesExclude.Line)
+}
+
+func (c *collector) defaultMode(v settings.String) {
+	mode, limits := v.Value, approves
+	switch mode {
+	case "manual":
+		mode = "default"
+	case "auto", "bypassPermissions":
+		limits = trustedOnly
+	case "plan", "dontAsk":
+		limits = 0
+	}
+	// The mode does not change the sandbox, so a run need not hear of it.
+	c.set("permissions.defaultMode", mode, v.Line, limits, func() { c.Policy.Permissions.DefaultMode = mode }).quiet = true
+}
+
+func (c *collector) permissionRules(list permrule.List, values []settings.String, rules *[]PermissionRule) {
+	setting, limits := "permissions."+string(list), lockRules
+	if list == permrule.Allow {
+		limits |= approves
+	}
+	for _, v := range values {
+		rule := c.rule(setting, v.Value, v.Line)
+		parsed, err := permrule.Parse(v.Value, list)
+		if err != nil {
+			c.malformed(setting, rule, list, err)
+			continue
+		}
+		r := PermissionRule{rule, parsed.Tool, parsed.Content, c.anchor}
+		c.join(setting, rule, limits, func() { *rules = append(*rules, r) }).quiet = true
+		if list == permrule.Ask || parsed.Content == "" {
+			continue
+		}
+		first := len(c.Entries)
+		c.feedSandbox(rule, parsed, list)
+		for _, e := range c.Entries[first:] {
+			e.limits |= lockRules
+		}
+	}
+}
+
+// malformed skips an allow rule, which leaves things closed. Skipping any other would not.
+func (c *collector) malformed(setting string, rule Rule, list permrule.List, err error) {
+	switch {
+	case errors.Is(err, permrule.ErrURL):
+		_, content, _ := strings.Cut(strings.TrimSuffix(rule.Text, ")"), "(")
+		rule.Text = redacted(rule.Text)
+		c.fail(rule, err, fmt.Sprintf("write WebFetch(domain:%s)", hostOfURL(strings.TrimPrefix(content, "domain:"))))
+	case list == permrule.Allow:
+		c.join(setting, rule, 0, nil).Ignored = "not a valid rule: " + err.Error()
+	default:
+		c.fail(rule, fmt.Errorf("not a valid rule: %w", err), "a rule is Tool or Tool(content), such as Read(.env)")
+	}
+}
+
+// feedSandbox adds an allow or deny rule's effect on the sandbox, if it has any.
+func (c *collector) feedSandbox(rule Rule, parsed permrule.Rule, list permrule.List) {
+	deny := list == permrule.Deny
+	switch domain, isDomain := parsed.Domain(); {
+	case isDomain:
+		if _, err := hostport.ParsePattern(domain); err != nil && strings.Contains(domain, "*") {
+			c.join("network", rule, 0, nil).ignoreQuietly(`the sandbox takes only "*" and a leading "*." from a rule`)
+		} else if deny {
+			c.denyHost(rule, domain)
+		} else {
+			c.allowHost(settingAllowHosts, rule, domain, allowHostLimits)
+		}
+	case parsed.Tool == permrule.Read && deny:
+		c.rulePaths(settingDenyRead, rule, parsed.Path(list))
+	case parsed.Tool == permrule.Edit && deny:
+		c.rulePaths(settingDenyWrite, rule, parsed.Path(list))
+	case parsed.Tool == permrule.Edit:
+		c.rulePaths(settingAllowWrite, rule, parsed.Path(list))
+	case deny && slices.Contains([]string{"Write", "MultiEdit", "NotebookEdit"}, parsed.Tool):
+		c.join(settingDenyWrite, rule, 0, nil).Ignored = "only Edit(...) rules guard a path against writes"
+	}
+}
+
+func (c *collector) rulePaths(setting string, rule Rule, path permrule.Path) {
+	switch {
+	case path.Negated:
+		c.join(setting, rule, 0, nil).ignoreQuietly(`"!" does not open the sandbox; use allowRead`)
+		return
+	case path.Escapes && setting == settingAllowWrite:
+		c.join(setting, rule, 0, nil).Ignored = `an allow rule cannot hold ".."`
+		return
+	}
+	anchor := [...]string{permrule.Current: c.Places.Workspace, permrule.Source: c.anchor, permrule.Home: c.Places.Home, permrule.Root: "/"}[path.Anchor]
+	top, err := ParsePattern("./"+path.Glob, anchor, "")
+	if err != nil {
+		top = Pattern{Base: filepath.Join(anchor, path.Glob)}
+	}
+	// A glob binds only what exists, so the plain name is what keeps it from being created.
+	if !path.AnyDepth || setting == settingDenyWrite && len(top.Glob) == 0 {
+		c.joinPaths(setting, PathRule{rule, top})
+	}
+	if path.AnyDepth {
+		deep, err := ParsePattern("**/"+path.Glob, anchor, "")
+		if err != nil {
+			c.fail(rule, err, "")
+		}
+		c.joinPaths(setting, PathRule{rule, deep})
+	}
+}

@@ -1,0 +1,63 @@
+package profile
+
+import (
+	"embed"
+	"fmt"
+	"io/fs"
+	"strings"
+
+	"sbx/internal/jsonfile"
+	"sbx/internal/settings"
+)
+
+//go:embed presets/*.json
+var presetFiles embed.FS
+
+// A Preset is a named set of settings that ships with sbx.
+type Preset struct {
+	Name        string
+	Description string
+	// Markers are the files by which a project shows that it needs the preset.
+	Markers []string
+}
+
+type presetFile struct {
+	Description string   `json:"description"`
+	Markers     []string `json:"markers"`
+	settings.File
+}
+
+// Presets lists the presets by name.
+func Presets() ([]Preset, error) {
+	var presets []Preset
+	for _, name := range presetNames() {
+		file, err := readPreset(name)
+		if err != nil {
+			return nil, err
+		}
+		presets = append(presets, Preset{name, file.Description, file.Markers})
+	}
+	return presets, nil
+}
+
+func presetNames() []string {
+	files, _ := fs.ReadDir(presetFiles, "presets") // it is embedded
+	var names []string
+	for _, file := range files {
+		names = append(names, strings.TrimSuffix(file.Name(), ".json"))
+	}
+	return names
+}
+
+func readPreset(name string) (*presetFile, error) {
+	data, err := presetFiles.ReadFile("presets/" + name + ".json")
+	if err != nil {
+		return nil, &Error{fmt.Errorf("unknown preset %q", name), "the presets are " + strings.Join(presetNames(), ", ")}
+	}
+	doc, err := jsonfile.Parse("preset "+name, data)
+	if err != nil {
+		return nil, err
+	}
+	var file presetFile
+	return &file, new(jsonfile.Decoder).Decode(doc, &file)
+}

@@ -1,0 +1,220 @@
+package profile
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+
+	"sbx/internal/gitdir"
+	"sbx/internal/jsonfile"
+	"sbx/internal/settings"
+)
+
+// ProjectFile is the name of sbx's own settings file in a workspace.
+const ProjectFile = ".sbx.json"
+
+// managedDir replaces the system's directory of managed settings. Only tests
+// set it, some of them when linking, so variables in it are expanded.
+var managedDir string
+
+// A source is one file's settings, or the flags'.
+type source struct {
+	settings.File
+	scope Scope
+	// name is "" for flags.
+	name string
+	// anchor is where relative sandbox paths and the "/x" of rules start.
+	anchor string
+	srt    bool
+	// omitted is a user file that --setting-sources left out.
+	omitted bool
+	// preset is the entry that named these settings, if they are a preset.
+	preset *Rule
+}
+
+func (s *source) isFlags() bool { return s.name == "" }
+
+// userFile is the user's own settings file for sbx.
+func (p Places) userFile() string { return filepath.Join(p.Config, "settings.json") }
+
+// readSources reads every scope, in rising precedence.
+func (p *Policy) readSources(opts Options) error {
+	workspace := p.Places.Workspace
+	files := []source{
+		{scope: ScopeUser, name: filepath.Join(p.Places.ClaudeConfig, "settings.json"), anchor: p.Places.ClaudeConfig},
+		{scope: ScopeUser, name: p.Places.userFile(), anchor: p.Places.Config},
+		{scope: ScopeProject, name: filepath.Join(workspace, ".claude", "settings.json"), anchor: workspace},
+		{scope: ScopeProject, name: filepath.Join(workspace, ProjectFile), anchor: workspace},
+		{scope: ScopeLocal, name: filepath.Join(workspace, ".claude", "settings.local.json"), anchor: workspace},
+		{scope: ScopeLocal, name: filepath.Join(p.Places.localRoot(), ".claude", "settings.local.json"), anchor: workspace},
+	}
+	for _, s := range files {
+		// In the home directory, the project's file is the user's.
+		if slices.Contains(p.Files.SettingsFiles, s.name) {
+			continue
+		}
+		p.Files.SettingsFiles = append(p.Files.SettingsFiles, s.name)
+		s.omitted = opts.SettingSources != nil && !slices.Contains(opts.SettingSources, s.scope)
+		if s.omitted && s.scope != ScopeUser {
+			continue
+		}
+		if err := p.readIfPresent(s); err != nil {
+			return err
+		}
+	}
+	if err := p.readSettingsFlag(opts.Settings); err != nil {
+		return err
+	}
+	p.sources = append(p.sources, flagSource(opts, p.Places.Dir))
+	return p.readManaged(opts.Env)
+}
+
+// localRoot is the directory whose .claude holds the local settings: the main
+// checkout, unless that is the home directory or another user's.
+func (p Places) localRoot() string {
+	repo, ok := gitdir.Find(p.Workspace)
+	if !ok || repo.MainRoot == p.Home || repo.MainRoot == p.Workspace {
+		return p.Workspace
+	}
+	for _, name := range []string{".", ".git", ".claude"} {
+		info, err := os.Lstat(filepath.Join(repo.MainRoot, name))
+		if err == nil && int(info.Sys().(*syscall.Stat_t).Uid) != os.Getuid() {
+			return p.Workspace
+		}
+	}
+	return repo.MainRoot
+}
+
+func isAbsent(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+}
+
+func (p *Policy) readIfPresent(s source) error {
+	doc, err := jsonfile.Read(s.name)
+	switch {
+	case isAbsent(err), s.scope == ScopeManaged && errors.Is(err, jsonfile.ErrEmpty):
+		return nil
+	case errors.Is(err, syscall.EISDIR):
+		// An empty directory is a running sandbox's reservation of the name.
+		if names, err := os.ReadDir(s.name); isAbsent(err) || err == nil && len(names) == 0 {
+			return nil
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return p.decode(&s, doc)
+}
+
+func (p *Policy) decode(s *source, doc *jsonfile.Document) error {
+	decoder := jsonfile.Decoder{Shared: !s.srt, QuotedBools: s.scope == ScopeManaged}
+	var err error
+	if s.srt {
+		err = decodeSRT(&decoder, doc, s)
+	} else {
+		err = decoder.Decode(doc, &s.File)
+	}
+	if err != nil {
+		return err
+	}
+	for _, warning := range decoder.Warnings {
+		p.Notices = append(p.Notices, Notice{warning.Error() + " is ignored", warning.Hint})
+	}
+	p.sources = append(p.sources, s)
+	return nil
+}
+
+// readSettingsFlag reads the file or the inline JSON that --settings gives.
+func (p *Policy) readSettingsFlag(value string) error {
+	if value == "" {
+		return nil
+	}
+	s := &source{scope: ScopeFlag, name: "--settings", anchor: p.Places.Workspace}
+	var doc *jsonfile.Document
+	var err error
+	if strings.HasPrefix(strings.TrimSpace(value), "{") {
+		doc, err = jsonfile.Parse(s.name, []byte(value))
+	} else {
+		s.name = absolute(p.Places.Dir, expandHome(value, p.Places.Home))
+		s.anchor = filepath.Dir(s.name)
+		p.Files.SettingsFiles = append(p.Files.SettingsFiles, s.name)
+		doc, err = jsonfile.Read(s.name)
+	}
+	if isAbsent(err) {
+		return &Error{fmt.Errorf("the settings file %s does not exist", s.name), "--settings takes a file, or JSON that starts with {"}
+	} else if err != nil {
+		return err
+	}
+	if s.srt = isSRT(doc); s.srt {
+		s.anchor = p.Places.Dir
+	}
+	return p.decode(s, doc)
+}
+
+func flagSource(opts Options, dir string) *source {
+	entries := func(texts []string) (values []settings.String) {
+		for _, text := range texts {
+			values = append(values, settings.String{Value: text})
+		}
+		return values
+	}
+	s := &source{scope: ScopeFlag, anchor: dir}
+	files, network := &s.Sandbox.Filesystem, &s.Sandbox.Network
+	files.AllowWrite, files.DenyWrite = entries(opts.AllowWrite), entries(opts.DenyWrite)
+	files.AllowRead, files.DenyRead = entries(opts.AllowRead), entries(opts.DenyRead)
+	files.Unprotect = entries(opts.Unprotect)
+	network.AllowedDomains, network.DeniedDomains = entries(opts.AllowHosts), entries(opts.DenyHosts)
+	s.Permissions.AdditionalDirectories = entries(opts.AddDirs)
+	s.Sandbox.Presets = entries(opts.Presets)
+	return s
+}
+
+// flagFor returns the flag that adds to a list.
+func flagFor(key string) string {
+	return map[string]string{
+		"allowWrite": "--allow-write", "denyWrite": "--deny-write",
+		"allowRead": "--allow-read", "denyRead": "--deny-read",
+		"allowedDomains": "--allow-host", "deniedDomains": "--deny-host",
+		"additionalDirectories": "--add-dir", "unprotect": "--unprotect", "presets": "--preset",
+	}[key]
+}
+
+// readManaged reads the administrator's file, then its drop-ins by name.
+func (p *Policy) readManaged(env Environ) error {
+	dir := "/etc/claude-code"
+	switch {
+	case managedDir != "":
+		dir = os.Expand(managedDir, env.Get)
+	case runtime.GOOS == "darwin":
+		dir = "/Library/Application Support/ClaudeCode"
+		const profile = "/Library/Managed Preferences/com.anthropic.claudecode.plist"
+		if _, err := os.Stat(profile); err == nil {
+			p.Notices = append(p.Notices, Notice{"sbx does not read the managed preferences in " + profile, "ask your administrator to put them in " + dir + "/managed-settings.json"})
+		}
+	}
+	p.Files.SettingsFiles = append(p.Files.SettingsFiles, dir)
+	names := []string{filepath.Join(dir, "managed-settings.json")}
+	dropIns, err := os.ReadDir(filepath.Join(dir, "managed-settings.d"))
+	if err != nil && !isAbsent(err) {
+		return err
+	}
+	for _, file := range dropIns {
+		if name := file.Name(); strings.HasSuffix(name, ".json") && !strings.HasPrefix(name, ".") {
+			names = append(names, filepath.Join(dir, "managed-settings.d", name))
+		}
+	}
+	// Each is listed too, as it may be a link to a writable place.
+	p.Files.SettingsFiles = append(p.Files.SettingsFiles, names...)
+	for _, name := range names {
+		if err := p.readIfPresent(source{scope: ScopeManaged, name: name, anchor: p.Places.Workspace}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
