@@ -1,0 +1,117 @@
+package netproxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"golang.org/x/net/http/httpproxy"
+
+	"sbx/hostport"
+)
+
+// A Parent is the proxy, or pair of proxies, that allowed traffic must use.
+type Parent struct {
+	proxyFor func(*url.URL) (*url.URL, error)
+}
+
+// NewParent takes the values of HTTP_PROXY, HTTPS_PROXY and NO_PROXY. The first
+// carries requests for http:// URLs and the second everything else. Each is an
+// http or https URL, with an optional user and password, or is empty. Loopback
+// is always reached directly. No error quotes a URL.
+func NewParent(httpProxy, httpsProxy, noProxy string) (*Parent, error) {
+	config := httpproxy.Config{HTTPProxy: httpProxy, HTTPSProxy: httpsProxy, NoProxy: noProxy}
+	// httpproxy would ignore a bad URL, and traffic would go around the parent.
+	for _, raw := range []*string{&config.HTTPProxy, &config.HTTPSProxy} {
+		if *raw == "" {
+			continue
+		}
+		if !strings.Contains(*raw, "://") {
+			*raw = "http://" + *raw
+		}
+		u, err := url.Parse(*raw)
+		if err == nil {
+			_, err = parentTarget(u)
+		}
+		// An unescaped "/" in a password would make its start pass for a port.
+		if err != nil || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") {
+			return nil, errors.New("invalid parent proxy: want http[s]://[user:password@]host[:port]")
+		}
+	}
+	return &Parent{config.ProxyFunc()}, nil
+}
+
+func parentTarget(u *url.URL) (hostport.Target, error) {
+	port := defaultPort(u.Scheme)
+	if port == 0 {
+		return hostport.Target{}, errors.New("unsupported scheme")
+	}
+	return hostport.Parse(u.Host, port)
+}
+
+// choose returns the proxy that carries t, or nil.
+func (p *Parent) choose(t hostport.Target, plain bool) (*url.URL, error) {
+	if p == nil || t.Host.IsLocalhost() {
+		return nil, nil
+	}
+	u := url.URL{Scheme: "https", Host: t.String()}
+	if plain {
+		u.Scheme = "http"
+	}
+	return p.proxyFor(&u)
+}
+
+// user returns the parent's credentials, or nil.
+func (r route) user() *url.Userinfo {
+	if r.parent == nil {
+		return nil
+	}
+	return r.parent.User
+}
+
+func (p *Proxy) dialParent(ctx context.Context, r route) (net.Conn, error) {
+	conn, err := p.reachParent(ctx, r)
+	if err != nil {
+		return nil, fmt.Errorf("parent proxy: %w", err)
+	}
+	if r.plain {
+		return conn, nil
+	}
+	tunnel, err := Connect(ctx, conn, r.target, r.user())
+	if err == nil {
+		return tunnel, nil
+	}
+	_ = conn.Close()
+	if refused, ok := errors.AsType[*ConnectError](err); ok {
+		return nil, parentRefused(refused.Status)
+	}
+	return nil, fmt.Errorf("parent proxy: %w", err)
+}
+
+// parentRefused leaves out the parent's own words, which may quote the password.
+func parentRefused(status int) error {
+	return fmt.Errorf("the parent proxy answered %d %s", status, http.StatusText(status))
+}
+
+func (p *Proxy) reachParent(ctx context.Context, r route) (net.Conn, error) {
+	if r.socket != "" {
+		return new(net.Dialer).DialContext(ctx, "unix", r.socket)
+	}
+	t, err := parentTarget(r.parent)
+	if err != nil {
+		return nil, err
+	}
+	addrs, err := p.resolve(ctx, t.Host)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := p.dialFirst(ctx, addrs, t.Port)
+	if err != nil || r.parent.Scheme != "https" {
+		return conn, err
+	}
+	return p.startTLS(ctx, conn, t.Host)
+}

@@ -1,0 +1,155 @@
+package netproxy
+
+import (
+	"cmp"
+	"container/list"
+	"crypto/subtle"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"sbx/hostport"
+)
+
+const (
+	// firstBytesWait is how long a client that is already refused has to show
+	// which protocol it speaks.
+	firstBytesWait = 250 * time.Millisecond
+	// linger is how long the last bytes of a failed connection have to arrive.
+	linger = time.Second
+)
+
+// A session is one client connection.
+type session struct {
+	*Proxy
+	protocol Protocol
+	client   *wire
+
+	queued  *list.Element // its place in Proxy.pending, under Proxy.mu
+	evicted atomic.Bool
+}
+
+func (p *Proxy) handshakeTimeout() time.Duration {
+	return cmp.Or(p.Limits.HandshakeTimeout, DefaultHandshakeTimeout)
+}
+
+func (p *Proxy) maxPending() int { return cmp.Or(p.Limits.MaxPending, DefaultMaxPending) }
+
+func (s *session) startHandshakeLocked() {
+	if s.pending.Len() >= s.maxPending() {
+		oldest := s.pending.Front().Value.(*session)
+		oldest.leaveQueueLocked()
+		oldest.evicted.Store(true)
+		oldest.client.readWithin(0)
+	}
+	s.client.readWithin(s.handshakeTimeout())
+	s.queued = s.pending.PushBack(s)
+}
+
+func (s *session) leaveQueueLocked() {
+	if s.queued != nil {
+		s.pending.Remove(s.queued)
+		s.queued = nil
+	}
+}
+
+// endHandshake stops the clock, since a person may take any time to decide.
+func (s *session) endHandshake() {
+	s.mu.Lock()
+	s.leaveQueueLocked()
+	s.mu.Unlock()
+	s.evicted.Store(false)
+	s.client.readForever()
+}
+
+// stalled turns a read that ended part-way through a message into a refusal.
+func (s *session) stalled(err error) error {
+	switch {
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return refuse(http.StatusBadRequest, "the connection ended in the middle of a message")
+	case !errors.Is(err, os.ErrDeadlineExceeded):
+		return err
+	case s.evicted.Load():
+		return refuse(http.StatusServiceUnavailable, fmt.Sprintf("more than %d unfinished handshakes", s.maxPending()))
+	}
+	return refuse(http.StatusRequestTimeout, fmt.Sprintf("handshake not finished within %v", s.handshakeTimeout()))
+}
+
+func (s *session) isToken(password []byte) bool {
+	return subtle.ConstantTimeCompare(password, []byte(s.Token)) == 1
+}
+
+func (s *session) decide(t hostport.Target) Verdict {
+	if s.Decide == nil {
+		return Verdict{Reason: "no policy for connections"}
+	}
+	return s.Decide(s.ctx, t)
+}
+
+// report tells the observer of err, if it is a refusal.
+func (s *session) report(err error) {
+	if r := asRefusal(err); r != nil {
+		r.Protocol = s.protocol
+		s.observe(r.Event)
+	}
+}
+
+func (s *session) fail(err error, reply []byte) {
+	s.report(err)
+	s.client.sayLast(reply)
+}
+
+func (s *session) failHTTP(err error) { s.fail(err, errorResponse(err)) }
+
+// failRequest follows a failure to read a request. A client that simply left
+// needs no answer.
+func (s *session) failRequest(err error) {
+	if r := asRefusal(s.stalled(err)); r != nil {
+		s.failHTTP(r)
+	}
+}
+
+// serveUnaware serves a client that believes it has reached t itself.
+func (s *session) serveUnaware(t hostport.Target) {
+	if err := s.tunnel(t, nil); err != nil {
+		s.failUnaware(err)
+	}
+}
+
+// failUnaware explains a refusal to an HTTP client. Any other client, and any
+// other error, gets the reset that a closed port would give.
+func (s *session) failUnaware(err error) {
+	s.report(err)
+	if asRefusal(err) != nil {
+		s.client.readWithin(firstBytesWait)
+		if kind, _, _ := scanLine(s.client, io.Discard); kind == requestLine {
+			s.client.sayLast(errorResponse(err))
+			return
+		}
+	}
+	s.client.reset()
+}
+
+// tunnel is the one path of every protocol but plain HTTP. It connects to t,
+// sends the client greeting, and carries the traffic to its end. It returns an
+// error only if the tunnel was never opened.
+func (s *session) tunnel(t hostport.Target, greeting []byte) error {
+	r, err := s.authorize(s.names.restore(t), false)
+	if err != nil {
+		return err
+	}
+	server, err := s.dial(r)
+	if err != nil {
+		return err
+	}
+	defer server.close()
+	if len(greeting) > 0 {
+		_, _ = s.client.Write(greeting) // the relay finds out if the client is gone
+	}
+	s.newGuard(r.target, server.wire).relay(nil)
+	return nil
+}
