@@ -2,7 +2,6 @@ package profile
 
 import (
 	"path/filepath"
-	"reflect"
 	"strconv"
 	"strings"
 
@@ -45,9 +44,7 @@ func (c *collector) filesystemKeys(f *settings.Filesystem) {
 	c.adminSwitch("filesystem.allowManagedReadPathsOnly", f.AllowManagedReadPathsOnly, lockReadPaths)
 	c.toggle("filesystem.disabled", f.Disabled, true, trustedOnly|lockFileRules|scrubbable, &c.Files.Disabled).limits |= c.ifRepo(trustedOnly)
 	c.allowGitConfig(f.AllowGitConfig)
-	if c.scope == ScopeManaged && !reflect.ValueOf(*f).IsZero() {
-		c.add("filesystem", "", 0, 0, nil).engages = lockFileRules
-	}
+	c.managedSection("filesystem", *f, lockFileRules)
 }
 
 func (c *collector) allowGitConfig(v settings.Bool) {

@@ -5,7 +5,6 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
-	"reflect"
 	"strconv"
 	"strings"
 
@@ -59,9 +58,7 @@ func (c *collector) networkKeys(n *settings.Network) {
 	c.texts("network.allowMachLookup", n.AllowMachLookup, widens|lockAdmin, &c.Isolation.MachLookup)
 
 	c.proxyKeys(n)
-	if c.scope == ScopeManaged && !reflect.ValueOf(*n).IsZero() {
-		c.add("network", "", 0, 0, nil).engages = lockInspection
-	}
+	c.managedSection("network", *n, lockInspection)
 	c.unused("network.covers", n.Covers.Line)
 	c.unused("network.trustGitOverSsh", n.TrustGitOverSSH.Line)
 	c.unused("network.filterRequest", n.FilterRequest.Line)

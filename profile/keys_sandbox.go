@@ -52,14 +52,6 @@ func (c *collector) sandboxKeys(s *settings.Sandbox) {
 	c.unused("windows", s.Windows.Line)
 }
 
-// ifRepo returns the limits if the source is a repository's.
-func (c *collector) ifRepo(limits limit) limit {
-	if c.scope.IsRepo() {
-		return limits
-	}
-	return 0
-}
-
 func (c *collector) allowUnsandboxed(v settings.Bool) {
 	e := c.set("allowUnsandboxedCommands", strconv.FormatBool(v.Value), v.Line, 0, func() { c.Policy.Permissions.NoUnsandboxed = !v.Value })
 	if v.Value {

@@ -1,6 +1,7 @@
 package profile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -9,35 +10,8 @@ import (
 	"strconv"
 	"strings"
 
-	"sbx/hostport"
 	"sbx/internal/jsonfile"
-	"sbx/internal/settings"
 )
-
-// An Entry is one value from the settings, and what became of it.
-type Entry struct {
-	// Setting is the key that the value joins, such as "filesystem.denyRead".
-	// A Read rule joins that one too, and then Rule.Key says "permissions.deny".
-	Setting string `json:"setting"`
-	Rule
-	// Path is what a path comes to, once anchored.
-	Path string `json:"path,omitempty"`
-	// Ignored is why the entry does not count, or "" if it does.
-	Ignored string `json:"ignored,omitempty"`
-
-	source *source
-	// limits are what can set the entry aside, and engages the locks that it turns on.
-	limits, engages limit
-	// single says that the highest scope's value replaces the others.
-	single bool
-	// quiet keeps the reason for ignoring the entry off stderr.
-	quiet bool
-	// harmless is an entry of a widening kind that opens nothing, given the rest.
-	harmless bool
-	paths    *Pattern
-	hosts    *hostport.Pattern
-	apply    func()
-}
 
 // A collector turns each source into entries, which then pass the same checks
 // of scope, lock and trust, whatever their key. It keeps the first error.
@@ -57,6 +31,7 @@ func (p *Policy) merge() error {
 		return c.err
 	}
 	p.judge()
+	p.Entries = slices.DeleteFunc(p.Entries, func(e *Entry) bool { return e.section })
 	for _, e := range p.Entries {
 		if e.Ignored == "" && e.apply != nil {
 			e.apply()
@@ -83,7 +58,7 @@ func (c *collector) collect(s *source) {
 		rule := c.rule("presets", name.Value, name.Line)
 		file, err := readPreset(name.Value)
 		if err != nil {
-			c.fail(rule, errors.New("no such preset"), jsonfile.DidYouMean(name.Value, presetNames())+" The presets are "+strings.Join(presetNames(), ", "))
+			c.fail(rule, err, cmp.Or(jsonfile.DidYouMean(name.Value, presetNames()), "the presets are "+strings.Join(presetNames(), ", ")))
 			continue
 		}
 		nested = append(nested, &source{File: file.File, anchor: s.anchor, preset: &rule})
@@ -95,11 +70,13 @@ func (c *collector) collect(s *source) {
 			c.add("workspaces", dir, section.Line, trustedOnly, nil)
 		case !filepath.IsAbs(path):
 			c.fail(c.rule("workspaces", dir, section.Line), errors.New("the path is not absolute"), "")
-		// A link is not followed: a command might have pointed it here.
 		case filepath.Clean(path) == c.Places.Workspace:
 			inner := &source{anchor: c.Places.Workspace}
 			inner.Sandbox.Sandbox = section.Value
 			nested = append(nested, inner)
+		case RealPath(path) == c.Places.Workspace:
+			// A command might have pointed the link here, to gain what the section opens.
+			c.fail(c.rule("workspaces", dir, section.Line), errors.New("it reaches this workspace through a link"), "write "+strconv.Quote(c.Places.Workspace))
 		}
 	}
 	for _, inner := range nested {
@@ -108,108 +85,13 @@ func (c *collector) collect(s *source) {
 	}
 }
 
-// rule names a value as its author would know it.
-func (c *collector) rule(setting, text string, line int) Rule {
-	if c.preset != nil {
-		return Rule{Key: "preset " + c.preset.Text, Text: text, Origin: c.preset.Origin}
-	}
-	key := setting
-	if section, last, ok := strings.Cut(setting, "."); ok && section != "credentials" && !slices.Contains([]string{"allow", "ask", "deny"}, last) {
-		key = last
-	}
-	if c.isFlags() {
-		key = flagFor(key)
-	}
-	return Rule{Key: key, Text: text, Origin: Origin{c.scope, c.name, line}}
-}
-
-// join records that a rule adds to a setting.
-func (c *collector) join(setting string, rule Rule, limits limit, apply func()) *Entry {
-	e := &Entry{Setting: setting, Rule: rule, source: c.source, limits: limits, apply: apply}
-	c.Entries = append(c.Entries, e)
-	return e
-}
-
-func (c *collector) add(setting, text string, line int, limits limit, apply func()) *Entry {
-	return c.join(setting, c.rule(setting, text, line), limits, apply)
-}
-
-// set records a scalar. For one that the file lacks, it returns a spare Entry.
-func (c *collector) set(setting, text string, line int, limits limit, apply func()) *Entry {
-	if line == 0 {
-		return new(Entry)
-	}
-	e := c.add(setting, text, line, limits, apply)
-	e.single = true
-	return e
-}
-
-// toggle records a boolean. Only the value that opens something has the limits.
-func (c *collector) toggle(setting string, v settings.Bool, opens bool, limits limit, opened *bool) *Entry {
-	if v.Value != opens {
-		limits = 0
-	}
-	return c.set(setting, strconv.FormatBool(v.Value), v.Line, limits, func() { *opened = v.Value == opens })
-}
-
-// latch records a boolean that no other scope can turn off again.
-func (c *collector) latch(setting string, v settings.Bool, limits limit, by **Rule) *Entry {
-	if !v.Value {
-		return new(Entry)
-	}
-	rule := c.rule(setting, "true", v.Line)
-	return c.join(setting, rule, limits, func() { *by = &rule })
-}
-
-// adminSwitch records a boolean of managed settings that turns on locks.
-func (c *collector) adminSwitch(setting string, v settings.Bool, locks limit) *Entry {
-	e := c.set(setting, strconv.FormatBool(v.Value), v.Line, managedOnly, nil)
-	if v.Value {
-		e.engages = locks
-	}
-	return e
-}
-
-func (c *collector) texts(setting string, values []settings.String, limits limit, list *[]string) {
-	for _, v := range values {
-		c.add(setting, v.Value, v.Line, limits, func() {
-			if !slices.Contains(*list, v.Value) {
-				*list = append(*list, v.Value)
-			}
-		})
-	}
-}
-
-func (c *collector) unused(setting string, line int) {
-	if line != 0 {
-		c.add(setting, "", line, 0, nil).ignoreQuietly("it has no meaning for sbx")
-	}
-}
-
-func (e *Entry) ignoreQuietly(why string) { e.Ignored, e.quiet = why, true }
-
-// ifAdmin returns the locks if the source is one whose denies lock a repository's allows.
-func (c *collector) ifAdmin(locks limit) limit {
-	if c.scope == ScopeManaged || c.scope == ScopeFlag {
-		return locks
-	}
-	return 0
-}
-
-func (c *collector) ifManaged(locks limit) limit {
-	if c.scope == ScopeManaged {
-		return locks
-	}
-	return 0
-}
-
 func (c *collector) warn(rule Rule, text, hint string) {
 	c.Notices = append(c.Notices, Notice{locate(rule) + ": " + text, hint})
 }
 
 func (c *collector) fail(rule Rule, err error, hint string) {
 	if c.err == nil {
-		c.err = invalid(rule, err, strings.TrimSpace(hint))
+		c.err = invalid(rule, err, hint)
 	}
 }
 

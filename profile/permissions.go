@@ -124,7 +124,7 @@ func (c *collector) feedSandbox(rule Rule, parsed permrule.Rule, list permrule.L
 	switch domain, isDomain := parsed.Domain(); {
 	case isDomain:
 		if _, err := hostport.ParsePattern(domain); err != nil && strings.Contains(domain, "*") {
-			c.join("network", rule, 0, nil).ignoreQuietly(`the sandbox takes only "*" and a leading "*." from a rule`)
+			c.join("permissions."+string(list), rule, 0, nil).ignoreQuietly(`the sandbox takes only "*" and a leading "*." from a rule`)
 		} else if deny {
 			c.denyHost(rule, domain)
 		} else {

@@ -2,7 +2,7 @@ package profile
 
 import (
 	"embed"
-	"fmt"
+	"errors"
 	"io/fs"
 	"strings"
 
@@ -52,7 +52,7 @@ func presetNames() []string {
 func readPreset(name string) (*presetFile, error) {
 	data, err := presetFiles.ReadFile("presets/" + name + ".json")
 	if err != nil {
-		return nil, &Error{fmt.Errorf("unknown preset %q", name), "the presets are " + strings.Join(presetNames(), ", ")}
+		return nil, errors.New("no such preset")
 	}
 	doc, err := jsonfile.Parse("preset "+name, data)
 	if err != nil {

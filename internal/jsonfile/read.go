@@ -103,7 +103,7 @@ func Parse(name string, data []byte) (*Document, error) {
 		return nil, d.syntaxError(data, err)
 	}
 	if d.root.Value.Kind() != '{' {
-		return nil, d.errorf(d.root.StartOffset, "", "the top level must be an object, not %s", describe(d.root.Value))
+		return nil, d.errorf(d.root.StartOffset, "", "the top level must be an object")
 	}
 	return d, nil
 }
@@ -132,7 +132,13 @@ func (d *Document) errorf(offset int, hint, format string, args ...any) *Error {
 }
 
 func (d *Document) syntaxError(data []byte, err error) *Error {
-	e := &Error{File: d.name, Err: fmt.Errorf("invalid JSON: %.200s", errors.Unwrap(err).Error())}
+	// The literal is left out: the file may be a link to a secret, and whoever
+	// made the link may read the message.
+	cause, _, isLiteral := strings.Cut(errors.Unwrap(err).Error(), "invalid literal")
+	if isLiteral {
+		cause = "not a valid string, number, true or false"
+	}
+	e := &Error{File: d.name, Err: errors.New("invalid JSON: " + cause)}
 	_, _ = fmt.Sscanf(err.Error(), "hujson: line %d", &e.Line) // hujson has no error type
 	e.Line = min(e.Line, len(d.newlines))
 	switch {
@@ -140,8 +146,10 @@ func (d *Document) syntaxError(data []byte, err error) *Error {
 		e.Hint = "the file holds NUL bytes; save it as UTF-8"
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		e.Hint = "the file ends too soon; look for a missing }, ] or quote"
-	case strings.Contains(err.Error(), "expecting ','"):
+	case strings.Contains(cause, "expecting ','"):
 		e.Hint = "look for a missing comma just before"
+	case isLiteral, strings.Contains(cause, "at start of"):
+		e.Hint = `keys and strings go in straight "double quotes" on one line, a backslash is written twice, and comments start with //`
 	}
 	return e
 }

@@ -1,0 +1,95 @@
+package profile
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/url"
+	"path/filepath"
+	"strings"
+
+	"sbx/hostport"
+	"sbx/internal/jsonfile"
+	"sbx/internal/text"
+)
+
+// An Action is something that a command may try.
+type Action string
+
+// The actions.
+const (
+	ActionRead    Action = "read"
+	ActionWrite   Action = "write"
+	ActionConnect Action = "connect"
+)
+
+// An Explanation is a Decision, with what a person needs to act on it.
+type Explanation struct {
+	Action Action `json:"action"`
+	// Target is the real path, or host:port.
+	Target string `json:"target"`
+	Decision
+	// Ignored are the entries that name the target but do not count.
+	Ignored []*Entry `json:"ignored,omitempty"`
+}
+
+// Explain decides about a path, or for ActionConnect about a host, a host:port
+// or a URL. A bare host means port 443.
+func (p *Policy) Explain(action Action, target string) (Explanation, error) {
+	x := Explanation{Action: action}
+	var names func(*Entry) bool
+	switch {
+	case target == "":
+		return x, errors.New("the target is empty")
+	case action == ActionRead || action == ActionWrite:
+		if x.Target = expandHome(target, p.Places.Home); !filepath.IsAbs(x.Target) {
+			x.Target = p.Places.Dir + "/" + x.Target
+		}
+		if !isStream(x.Target) {
+			x.Target = RealPath(x.Target)
+		}
+		x.Decision = p.CheckRead(target)
+		if action == ActionWrite {
+			x.Decision = p.CheckWrite(target)
+		}
+		names = func(e *Entry) bool {
+			aboutReads := e.Setting == settingAllowRead || e.Setting == settingDenyRead
+			return e.paths != nil && (aboutReads || action == ActionWrite) && e.paths.Covers(x.Target)
+		}
+	case action == ActionConnect:
+		t, err := parseDestination(target)
+		if err != nil {
+			return x, err
+		}
+		x.Target, x.Decision = t.String(), p.Network.CheckConnect(t)
+		names = func(e *Entry) bool { return e.hosts != nil && e.hosts.Match(t) }
+	default:
+		actions := []string{string(ActionRead), string(ActionWrite), string(ActionConnect)}
+		return x, &Error{fmt.Errorf("unknown action %q", action), cmp.Or(jsonfile.DidYouMean(string(action), actions), "it is read, write or connect")}
+	}
+	for _, e := range p.Entries {
+		if e.Ignored != "" && names(e) {
+			x.Ignored = append(x.Ignored, e)
+		}
+	}
+	if x.Allowed() {
+		x.Hint = closeHint(x)
+	}
+	return x, nil
+}
+
+func closeHint(x Explanation) string {
+	flag := map[Action]string{ActionRead: "--deny-read", ActionWrite: "--deny-write", ActionConnect: "--deny-host"}[x.Action]
+	return "refuse it with " + flag + " " + text.Quote(x.Target)
+}
+
+func parseDestination(target string) (hostport.Target, error) {
+	if !strings.Contains(target, "://") {
+		return hostport.Parse(cmp.Or(hostOfURL(target), target), 443)
+	}
+	u, err := url.Parse(target)
+	if err != nil {
+		return hostport.Target{}, fmt.Errorf("invalid URL %q", redacted(target))
+	}
+	return hostport.Parse(u.Host, map[string]uint16{"https": 443, "wss": 443, "http": 80, "ws": 80, "ssh": 22, "git": 9418}[u.Scheme])
+}
