@@ -2,6 +2,7 @@ package bwrap
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 
 	"sbx/profile"
@@ -11,6 +12,14 @@ import (
 type Options [][]string
 
 func (o *Options) add(option ...string) { *o = append(*o, option) }
+
+// The descriptors that bubblewrap inherits.
+const (
+	channelFD = 3 + iota
+	executableFD
+	optionsFD
+	firstEmptyFD
+)
 
 // maxArgs is bubblewrap's own limit.
 const maxArgs = 9000
@@ -32,7 +41,7 @@ func (p Plan) proc() []string {
 // Options returns the options with which bubblewrap builds the whole plan by
 // itself. Each hidden file is made from an empty descriptor; they are numbered
 // from firstFD, and files says how many there are.
-func (p Plan) Options(firstFD int) (options Options, files int, err error) {
+func (p Plan) Options(firstFD int) (options Options, files int) {
 	o := namespaces()
 	var seal Options // read-only comes last, once the mount points beneath are made
 	mount := func(m Mount) {
@@ -67,12 +76,6 @@ func (p Plan) Options(firstFD int) (options Options, files int, err error) {
 	o.add("--perms", "0000", "--dir", profile.Parent(deniedPath))
 	pins := p.Pins
 	for i, m := range append([]Mount{p.Root}, p.Mounts...) {
-		if m.Kind == profile.Link {
-			return nil, 0, &profile.Error{
-				Err:  fmt.Errorf("cannot protect the link %s: bubblewrap cannot mount on a link, and this host gives sbx no capability to", m.Path),
-				Hint: "replace the link with what it leads to, or lift the protection with --unprotect",
-			}
-		}
 		if m.Access == profile.Writable {
 			var rest []Node
 			for _, pin := range pins {
@@ -91,17 +94,38 @@ func (p Plan) Options(firstFD int) (options Options, files int, err error) {
 	seal.add("--remount-ro", "/dev")
 	o = append(o, seal...)
 
-	count := 0
-	for _, option := range o {
-		count += len(option)
+	return o, files
+}
+
+// check says why bubblewrap cannot build the plan by itself, if so.
+func (p Plan) check(options Options) error {
+	for _, m := range p.Mounts {
+		if m.Kind == profile.Link {
+			return &profile.Error{
+				Err:  fmt.Errorf("cannot protect the link %s: bubblewrap cannot mount on a link, and this host gives sbx no capability to", m.Path),
+				Hint: "replace the link with what it leads to, or lift the protection with --unprotect",
+			}
+		}
 	}
-	if count > maxArgs {
-		err = &profile.Error{
+	if len(slices.Concat(options...)) > maxArgs {
+		return &profile.Error{
 			Err:  fmt.Errorf("the file rules need %d mounts, more than bubblewrap takes on this host", len(p.Mounts)+len(p.Pins)),
 			Hint: "name the directories that hold the files, in place of a glob for them",
 		}
 	}
-	return o, files, err
+	return nil
+}
+
+// Describe returns the options for policy, as if its absent paths had been reserved.
+func Describe(policy *profile.Policy) Options {
+	points := slices.Clone(policy.Files.Points)
+	for i, p := range points {
+		if p.Kind == profile.Absent && p.Setup != profile.SetupSweep {
+			points[i].Kind, points[i].Reserved = profile.Dir, p.Setup == profile.SetupReserve
+		}
+	}
+	options, _ := NewPlan(points, policy.Isolation).Options(firstEmptyFD)
+	return options
 }
 
 func (p Plan) nearestWritable(path string) (nearest string) {

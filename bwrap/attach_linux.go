@@ -26,7 +26,7 @@ type mounter struct {
 	made    int
 }
 
-func attach(plan Plan, hosts string) error {
+func attach(plan Plan, replace []File) error {
 	proc, err := cloneTree(unix.AT_FDCWD, "/proc")
 	if err != nil {
 		return initError{failNoCapabilities, fmt.Errorf("init cannot mount: %w", err)}
@@ -64,9 +64,9 @@ func attach(plan Plan, hosts string) error {
 			return fmt.Errorf("mounting %s: %w", mount.Path, err)
 		}
 	}
-	for path, content := range map[string]string{"/etc/resolv.conf": "nameserver 127.0.0.1\n", "/etc/hosts": hosts} {
-		if err := m.replaceFile(path, content); err != nil {
-			return fmt.Errorf("replacing %s: %w", path, err)
+	for _, file := range append(replace, File{"/etc/resolv.conf", "nameserver 127.0.0.1\n"}) {
+		if err := m.replaceFile(file.Path, file.Content); err != nil {
+			return fmt.Errorf("replacing %s: %w", file.Path, err)
 		}
 	}
 	return unix.MountSetattr(unix.AT_FDCWD, "/dev", 0, readOnly)
@@ -229,8 +229,10 @@ func (m *mounter) replaceFile(path, content string) error {
 	if info, err := os.Lstat(path); err != nil || info.Mode().Perm() == 0 {
 		return nil
 	}
-	if err := os.WriteFile(filepath.Join(ownDir, filepath.Base(path)), []byte(content), 0o444); err != nil {
+	m.made++
+	name := strconv.Itoa(m.made)
+	if err := os.WriteFile(filepath.Join(ownDir, name), []byte(content), 0o444); err != nil {
 		return err
 	}
-	return m.bindOwn(filepath.Base(path), path)
+	return m.bindOwn(name, path)
 }

@@ -18,7 +18,8 @@ const (
 	abiRefer    = 2 // below it, any file rule forbids renames between directories
 	abiTruncate = 3
 	abiScopes   = 6
-	abiUnix     = 9
+	// UnixSocketABI can judge a connection to a Unix socket by its path.
+	UnixSocketABI = 9
 )
 
 // LandlockABI returns the kernel's Landlock version, or 0 if it has none.
@@ -47,7 +48,7 @@ func (in *initProcess) confine() error {
 	variant := filter.Variant{Sockets: filter.SocketsRefused, UserNamespaces: in.NestedUserNamespaces}
 	if in.AllSockets {
 		variant.Sockets = filter.SocketsOpen
-	} else if abi >= abiUnix {
+	} else if abi >= UnixSocketABI {
 		variant.Sockets = filter.SocketsLandlock
 	}
 	if err := loadFilter(variant); err != nil {
@@ -79,7 +80,7 @@ func (in *initProcess) landlock(abi int) error {
 	if abi >= abiTruncate {
 		write |= ll.AccessFSTruncate
 	}
-	if abi >= abiUnix && !in.AllSockets {
+	if abi >= UnixSocketABI && !in.AllSockets {
 		connect = ll.AccessFSResolveUnix // sockets made inside stay usable
 	}
 	attr := ll.RulesetAttr{HandledAccessFS: write | connect | ll.AccessFSRefer}

@@ -107,6 +107,14 @@ func Inspect() Host {
 	return h
 }
 
+// NestedFix says what to do inside another of sbx's sandboxes. Elsewhere it is "".
+func (h Host) NestedFix() string {
+	if !h.InsideSbx {
+		return ""
+	}
+	return "this is already an sbx sandbox, and one cannot start inside another: run the command directly"
+}
+
 // An earlyExit is bubblewrap ending before init spoke.
 type earlyExit struct{ output string }
 
@@ -135,7 +143,7 @@ func (h Host) fix(output string) string {
 	noNamespace := said("no permissions to creat", "creating new namespace failed", "setting up uid map", "loopback: failed", "failed to make / slave")
 	switch {
 	case h.InsideSbx:
-		return "this is already an sbx sandbox, and one cannot start inside another: run the command directly"
+		return h.NestedFix()
 	case h.WSL == 1:
 		return "WSL1 has no namespaces: convert the distribution with `wsl --set-version <name> 2`"
 	case said("unknown option"):

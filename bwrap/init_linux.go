@@ -22,14 +22,6 @@ import (
 // initArg makes any program that imports this package act as the sandbox's init.
 const initArg = "--sbx-init"
 
-// The descriptors that bubblewrap inherits.
-const (
-	channelFD = 3 + iota
-	executableFD
-	optionsFD
-	firstEmptyFD
-)
-
 func init() {
 	if len(os.Args) == 2 && os.Args[1] == initArg && os.Getpid() == 1 {
 		runInit()
@@ -91,7 +83,7 @@ func (in *initProcess) start() error {
 	network := make(chan networkResult, 1)
 	go func() { network <- in.openNetwork() }()
 	if in.Capable {
-		if err := attach(in.Plan, in.Network.Hosts); err != nil {
+		if err := attach(in.Plan, in.Replace); err != nil {
 			return err
 		}
 	}
@@ -117,6 +109,9 @@ func (in *initProcess) start() error {
 		runtime.LockOSThread()
 		err := in.confine()
 		if net = <-network; err == nil && net.err == nil {
+			if net.noRedirect != "" {
+				in.Env = in.EnvWithoutRedirect
+			}
 			err = in.fork(path)
 		}
 		done <- errors.Join(err, net.err)

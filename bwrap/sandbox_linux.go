@@ -77,7 +77,8 @@ func Start(path string, spec Spec, streams [3]*os.File) (*Sandbox, error) {
 func (s *Sandbox) launch(path string, spec Spec, streams [3]*os.File) (err error) {
 	options, empties := spec.Plan.baseOptions(), 0
 	if !spec.Capable {
-		if options, empties, err = spec.Plan.Options(firstEmptyFD); err != nil {
+		options, empties = spec.Plan.Options(firstEmptyFD)
+		if err := spec.Plan.check(options); err != nil {
 			return err
 		}
 	}

@@ -13,9 +13,13 @@ import (
 // that the command may not see.
 type Spec struct {
 	Args, Env []string
-	Dir       string
-	Plan      Plan
-	Network   Network
+	// EnvWithoutRedirect replaces Env if connections cannot be redirected.
+	EnvWithoutRedirect []string
+	Dir                string
+	// Replace lists files of the host's to cover with others, where init can mount.
+	Replace []File
+	Plan    Plan
+	Network Network
 	// Terminal, if set, gives the command a terminal of the sandbox's own.
 	Terminal *Terminal
 
@@ -31,12 +35,13 @@ type Spec struct {
 	Capable bool
 }
 
+// A File is a path and the content that the command finds there.
+type File struct{ Path, Content string }
+
 // Network says which sockets init opens for the launcher to serve.
 type Network struct {
 	// Proxies and Forwards are loopback addresses inside the sandbox.
 	Proxies, Forwards []netip.AddrPort
-	// Hosts is the sandbox's /etc/hosts, for use with the stub resolver.
-	Hosts string
 	// Redirect sends TCP for any other machine to the launcher.
 	Redirect bool
 	// RedirectLoopback does the same for loopback ports on which nothing inside listens.

@@ -3,7 +3,6 @@ package terminal
 import (
 	"context"
 	"errors"
-	"slices"
 	"strings"
 	"time"
 
@@ -24,10 +23,10 @@ const (
 	sane = "\x18\x1b\\\x1b[0m\x1b(B\x0f\x1b[?7h\x1b[?25h\x1b[?2026l\r\n\x1b[J"
 )
 
-// Ask shows question and returns the line typed, once it is one of the
-// answers. Meanwhile the command's output is held back and it gets no keys.
+// Ask shows question and returns the line typed, in lower case, once it is an
+// answer. Meanwhile the command's output is held back and it gets no keys.
 // The interrupt key goes to the command, and ends the question with ErrNobody.
-func (t *Terminal) Ask(ctx context.Context, question string, answers []string) (string, error) {
+func (t *Terminal) Ask(ctx context.Context, question string, isAnswer func(string) bool) (string, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.closed || !t.foreground() {
@@ -61,7 +60,7 @@ func (t *Terminal) Ask(ctx context.Context, question string, answers []string) (
 		t.write(t.fd, []byte(question))
 		line, err := t.readLine(ctx)
 		t.write(t.fd, []byte("\n"))
-		if line = strings.ToLower(strings.TrimSpace(line)); err != nil || slices.Contains(answers, line) {
+		if line = strings.ToLower(strings.TrimSpace(line)); err != nil || isAnswer(line) {
 			return line, err
 		}
 	}

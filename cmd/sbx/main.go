@@ -1,0 +1,74 @@
+// Sbx runs commands in an OS sandbox. See "sbx help".
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/pflag"
+
+	"sbx"
+)
+
+// A command is one subcommand. define declares its flags and returns what
+// runs once they are parsed, with the remaining arguments.
+type command struct {
+	name, args, summary string
+	define              func(flags *pflag.FlagSet) func(args []string) error
+}
+
+var commands = []command{
+	{"run", "[flags] -- CMD [ARG...]", "run a command in the sandbox", defineRun},
+	{"profile", "[flags]", "print what the sandbox is built from", defineProfile},
+	{"doctor", "[flags]", "check that the sandbox works on this machine", defineDoctor},
+}
+
+func main() {
+	os.Exit(exitCode(dispatch(os.Args[1:])))
+}
+
+func dispatch(args []string) error {
+	if len(args) == 0 {
+		usage(os.Stderr)
+		return exitStatus(sbx.ExitFailed)
+	}
+	name, args := args[0], args[1:]
+	if name == "help" || name == "--help" || name == "-h" {
+		if len(args) == 0 {
+			usage(os.Stdout)
+			return nil
+		}
+		name, args = args[0], []string{"--help"}
+	}
+	for _, c := range commands {
+		if c.name == name {
+			return c.run(args)
+		}
+	}
+	return hinted(fmt.Errorf("unknown command %q", name), "to run it in the sandbox: sbx run -- "+name+"; `sbx help` lists the commands")
+}
+
+func (c command) run(args []string) error {
+	flags := pflag.NewFlagSet("sbx "+c.name, pflag.ContinueOnError)
+	flags.SortFlags = false
+	flags.Usage = func() {}
+	flags.SetOutput(io.Discard)
+	do := c.define(flags)
+	if err := flags.Parse(args); errors.Is(err, pflag.ErrHelp) {
+		fmt.Printf("Usage: sbx %s %s\n\nTo %s.\n\nFlags:\n%s", c.name, c.args, c.summary, flags.FlagUsages())
+		return nil
+	} else if err != nil {
+		return hinted(err, "`sbx help "+c.name+"` lists the flags")
+	}
+	return do(flags.Args())
+}
+
+func usage(w io.Writer) {
+	fmt.Fprint(w, "sbx runs commands in an OS sandbox.\n\nUsage: sbx COMMAND [flags]\n\n")
+	for _, c := range commands {
+		fmt.Fprintf(w, "  %-11s %s\n", c.name, c.summary)
+	}
+	fmt.Fprint(w, "\n`sbx help COMMAND` lists a command's flags.\n")
+}

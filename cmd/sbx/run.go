@@ -1,0 +1,112 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"os/exec"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/pflag"
+	"golang.org/x/sys/unix"
+
+	"sbx"
+	"sbx/internal/report"
+)
+
+func defineRun(flags *pflag.FlagSet) func([]string) error {
+	flags.SetInterspersed(false) // what follows the command's name is the command's
+	script := flags.StringP("command", "c", "", "run shell `code`; any arguments become $0, $1 and so on")
+	settings := settingsFlags(flags)
+	publish := flags.UintSlice("publish", nil, "offer the sandbox's `port` on the host's loopback")
+	quiet := flags.BoolP("quiet", "q", false, "do not print refusals")
+	reportTo := flags.String("report", "", "write every decision to `file`, as JSON lines")
+
+	return func(args []string) error {
+		if flags.Changed("command") {
+			args = append([]string{shell(), "-c", *script}, args...)
+		}
+		if len(args) == 0 {
+			return hinted(errors.New("no command to run"), "sbx run -- CMD [ARG...], or sbx run -c 'shell code'")
+		}
+		cmd := &sbx.Cmd{
+			Args: args, Settings: *settings, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
+			Messages: os.Stderr, Quiet: *quiet, Foreground: true,
+		}
+		for _, port := range *publish {
+			if port == 0 || port > math.MaxUint16 {
+				return fmt.Errorf("--publish %d: a port is 1 to 65535", port)
+			}
+			cmd.Publish = append(cmd.Publish, uint16(port))
+		}
+		if *reportTo != "" {
+			log, err := openReport(cmd, *reportTo)
+			if err != nil {
+				return err
+			}
+			defer closeReport(log)
+		}
+		err := cmd.Run()
+		passOnInterrupt(err)
+		return err
+	}
+}
+
+// shell prefers bash, which is what agents write for.
+func shell() string {
+	if _, err := exec.LookPath("bash"); err == nil {
+		return "bash"
+	}
+	return "/bin/sh"
+}
+
+func openReport(cmd *sbx.Cmd, path string) (*report.Log, error) {
+	policy, err := cmd.Policy()
+	if err != nil {
+		return nil, err
+	}
+	log, err := report.OpenLog(policy, path)
+	if err != nil {
+		return nil, fmt.Errorf("--report: %w", err)
+	}
+	cmd.Observe = log.Write
+	return log, nil
+}
+
+func closeReport(log *report.Log) {
+	if err := log.Close(); err != nil {
+		report.Line(os.Stderr, "the report is incomplete: "+err.Error(), "")
+	}
+}
+
+// passOnInterrupt dies of the Ctrl-C that the command died of. A shell goes on
+// with its loop or script if its child merely exits with 130.
+func passOnInterrupt(err error) {
+	exit, ok := errors.AsType[*sbx.ExitError](err)
+	if !ok || !exit.Status.Signaled() || exit.Status.Signal() != syscall.SIGINT || !inForegroundJob() {
+		return
+	}
+	signal.Reset(syscall.SIGINT)
+	pid := os.Getpid()
+	if exit.Interrupted {
+		pid = 0
+	}
+	if syscall.Kill(pid, syscall.SIGINT) == nil {
+		time.Sleep(time.Second) // another thread takes the signal
+	}
+}
+
+// inForegroundJob reports whether a shell has given sbx's process group the terminal.
+func inForegroundJob() bool {
+	tty, err := os.Open("/dev/tty")
+	if err != nil {
+		return false
+	}
+	defer tty.Close()
+	group, err := unix.IoctlGetInt(int(tty.Fd()), unix.TIOCGPGRP)
+	session, _ := unix.Getsid(0) // cannot fail for this process
+	return err == nil && int(int32(group)) == unix.Getpgrp() && session != os.Getpid()
+}

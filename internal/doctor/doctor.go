@@ -1,0 +1,61 @@
+// Package doctor finds out what this host supports, by running real sandboxes.
+package doctor
+
+import (
+	"errors"
+
+	"sbx/profile"
+)
+
+// A Status is how a check went.
+type Status string
+
+// The statuses.
+const (
+	OK Status = "ok"
+	// Limited means that the boundary holds, but something will not work inside.
+	Limited Status = "limited"
+	Failed  Status = "failed"
+)
+
+// A Check is one finding.
+type Check struct {
+	Name   string `json:"name"`
+	Status Status `json:"status"`
+	Detail string `json:"detail"`
+	Fix    string `json:"fix,omitempty"`
+}
+
+// A Result is all the findings. OK is set if none Failed.
+type Result struct {
+	OK     bool    `json:"ok"`
+	Checks []Check `json:"checks"`
+}
+
+func (r *Result) add(name string, status Status, detail, fix string) {
+	r.Checks = append(r.Checks, Check{name, status, detail, fix})
+	r.OK = r.OK && status != Failed
+}
+
+func (r *Result) fail(name string, err error) {
+	fix := ""
+	if e, ok := errors.AsType[*profile.Error](err); ok {
+		fix = e.Hint
+	}
+	r.add(name, Failed, err.Error(), fix)
+}
+
+// Examine checks the settings and the host, and then tries the boundary.
+func Examine(settings profile.Options) Result {
+	r := Result{OK: true}
+	policy, err := profile.Load(settings)
+	if err != nil {
+		r.fail("settings", err)
+		return r
+	}
+	r.add("settings", OK, "read without error", "")
+	if r.host(policy) {
+		r.probe(policy)
+	}
+	return r
+}

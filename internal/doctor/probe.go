@@ -1,0 +1,112 @@
+package doctor
+
+import (
+	"encoding/json"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"time"
+
+	"sbx"
+	"sbx/profile"
+)
+
+// probeArg makes sbx try the probes itself, so that none depends on a tool being installed.
+const probeArg = "--sbx-probe"
+
+// outcomes holds the error of each probe, or "" if it succeeded.
+type outcomes struct{ Workspace, Home, Hidden, Connect string }
+
+func init() {
+	if len(os.Args) != 5 || os.Args[1] != probeArg {
+		return
+	}
+	text := func(err error) string {
+		if err == nil {
+			return ""
+		}
+		return err.Error()
+	}
+	_, readErr := os.ReadFile(os.Args[3])
+	_, dialErr := net.DialTimeout("tcp", os.Args[4], 2*time.Second)
+	err := json.NewEncoder(os.Stdout).Encode(outcomes{
+		Workspace: text(os.WriteFile("probe", nil, 0o600)), Home: text(os.WriteFile(os.Args[2], nil, 0o600)),
+		Hidden: text(readErr), Connect: text(dialErr),
+	})
+	if err != nil {
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+// probe tries the boundary in a scratch workspace, under default file and network rules.
+func (r *Result) probe(policy *profile.Policy) {
+	got, limitation, err := runProbes(policy)
+	if err != nil {
+		r.fail("sandbox", err)
+		return
+	}
+	r.add("sandbox", OK, "starts", "")
+	if got.Workspace == "" {
+		r.add("workspace write", OK, "allowed", "")
+	} else {
+		r.add("workspace write", Failed, got.Workspace, "")
+	}
+	for _, p := range [][2]string{{"write to home", got.Home}, {"hidden read", got.Hidden}, {"direct connection", got.Connect}} {
+		if p[1] == "" {
+			r.add(p[0], Failed, "was NOT refused", "`sbx config` shows whether a setting allows it")
+		} else {
+			r.add(p[0], OK, "refused: "+p[1], "")
+		}
+	}
+	if limitation == "" {
+		r.add("transparent egress", OK, "every TCP client reaches the allowed hosts", "")
+	} else {
+		r.add("transparent egress", Limited, "only clients that use the proxy variables, and git over ssh, reach the allowed hosts: "+limitation, "")
+	}
+}
+
+func runProbes(policy *profile.Policy) (got outcomes, limitation string, err error) {
+	self, err := os.Executable()
+	if err != nil {
+		return got, "", err
+	}
+	scratch, err := os.MkdirTemp("", "sbx")
+	if err != nil {
+		return got, "", err
+	}
+	defer os.RemoveAll(scratch)
+	workspace, hidden := filepath.Join(scratch, "work"), filepath.Join(scratch, "secret")
+	if err := os.Mkdir(workspace, 0o700); err != nil {
+		return got, "", err
+	}
+	if err := os.WriteFile(hidden, []byte("secret"), 0o600); err != nil {
+		return got, "", err
+	}
+	server, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return got, "", err
+	}
+	defer server.Close()
+	inHome := filepath.Join(policy.Places.Home, "."+filepath.Base(scratch)+"-probe")
+	defer os.Remove(inHome)
+
+	cmd := sbx.Command(self, probeArg, inHome, hidden, server.Addr().String())
+	cmd.Dir = workspace
+	cmd.LiveNetwork = true // builds all that a run with allowed hosts would
+	cmd.Settings = profile.Options{
+		SettingSources: []profile.Scope{}, DenyRead: []string{hidden}, AllowRead: []string{self},
+		Settings: fmt.Sprintf(`{"sandbox": {"failIfUnavailable": true, "enableWeakerNestedSandbox": %t}}`, policy.Isolation.WeakerNested),
+	}
+	if own, err := cmd.Policy(); err == nil {
+		defer os.RemoveAll(own.Places.Temp)
+		defer os.RemoveAll(own.Places.Cache)
+	}
+	out, err := cmd.Output()
+	if err != nil {
+		return got, "", err
+	}
+	err = json.Unmarshal(out, &got)
+	return got, cmd.Limitation(), err
+}

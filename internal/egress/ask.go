@@ -1,0 +1,116 @@
+package egress
+
+import (
+	"context"
+	"sync"
+
+	"sbx/hostport"
+	"sbx/profile"
+)
+
+// An Answer is a person's reply about one destination.
+type Answer int
+
+// The answers.
+const (
+	// No refuses it for the rest of the run.
+	No Answer = iota
+	// Once allows the connections that are waiting.
+	Once
+	// ForRun allows it for the rest of the run.
+	ForRun
+	// Always also saves it in the user's settings, for this workspace.
+	Always
+	// Unanswered refuses the connections that are waiting. The next one asks again.
+	Unanswered
+)
+
+// An AskFunc asks whether to connect to t, which why does not settle. It is
+// called for one question at a time, and must return when ctx is done.
+type AskFunc func(ctx context.Context, t hostport.Target, why profile.Decision) Answer
+
+type question struct {
+	answered chan struct{}
+	answer   Answer
+	waiting  int
+}
+
+// An asker puts each question once, however many connections wait on it.
+type asker struct {
+	options Options
+	ctx     context.Context
+	cancel  context.CancelFunc
+	asking  sync.WaitGroup
+	turn    sync.Mutex
+
+	mu        sync.Mutex
+	questions map[hostport.Target]*question
+}
+
+func (a *asker) init(options Options) {
+	a.options, a.questions = options, map[hostport.Target]*question{}
+	a.ctx, a.cancel = context.WithCancel(context.Background())
+}
+
+func (a *asker) close() {
+	a.mu.Lock()
+	a.cancel()
+	a.mu.Unlock()
+	a.asking.Wait()
+}
+
+func (a *asker) decide(ctx context.Context, t hostport.Target, why profile.Decision) profile.Decision {
+	a.mu.Lock()
+	if a.ctx.Err() != nil {
+		a.mu.Unlock()
+		return why
+	}
+	q := a.questions[t]
+	if q == nil {
+		q = &question{answered: make(chan struct{})}
+		a.questions[t] = q
+		a.asking.Go(func() { a.ask(q, t, why) })
+	}
+	q.waiting++
+	a.mu.Unlock()
+	defer func() {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		q.waiting--
+	}()
+
+	select {
+	case <-ctx.Done():
+		return why
+	case <-q.answered:
+	}
+	switch q.answer {
+	case Once, ForRun, Always:
+		return profile.Decision{Verdict: profile.Allow, Rule: profile.Builtin("allowed when asked", "")}
+	case No:
+		return profile.Decision{Verdict: profile.Deny, Rule: profile.Builtin("refused when asked", ""), Hint: why.Hint}
+	}
+	return why
+}
+
+func (a *asker) ask(q *question, t hostport.Target, why profile.Decision) {
+	defer close(q.answered)
+	a.turn.Lock()
+	defer a.turn.Unlock()
+	a.mu.Lock()
+	wanted := q.waiting > 0 && a.ctx.Err() == nil
+	a.mu.Unlock()
+	if q.answer = Unanswered; wanted {
+		q.answer = a.options.Ask(a.ctx, t, why)
+	}
+	switch q.answer {
+	case Always:
+		if err := profile.SaveAllowedHost(a.options.Policy.Places, t); err != nil {
+			a.options.Notify(profile.Notice{Text: t.String() + " is allowed for this run, but could not be saved: " + err.Error()})
+		}
+	case Once, Unanswered:
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		delete(a.questions, t)
+	}
+}

@@ -1,0 +1,166 @@
+// Package egress puts a Policy's network rules, and a person's answers, behind the proxy.
+package egress
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"sbx/hostport"
+	"sbx/internal/report"
+	"sbx/netproxy"
+	"sbx/profile"
+)
+
+// Options are the parts of a Gateway that its caller supplies.
+type Options struct {
+	Policy *profile.Policy
+	// Env is the environment outside, which may name a company proxy.
+	Env profile.Environ
+	// Ask, if set, decides what the policy leaves to a person.
+	Ask AskFunc
+	// Live says that the rules may change during the run.
+	Live    bool
+	Observe func(report.Event)
+	Notify  func(profile.Notice)
+}
+
+// A Gateway is the only way out of one sandbox.
+type Gateway struct {
+	netproxy.Proxy
+	options Options
+	network atomic.Pointer[profile.Network]
+	asker   asker
+	own     func() ([]netip.Addr, error)
+
+	bridges bridges
+}
+
+// New returns a Gateway with nothing to serve yet.
+func New(options Options) (*Gateway, error) {
+	g := &Gateway{options: options, own: sync.OnceValues(ownAddresses)}
+	g.network.Store(&options.Policy.Network)
+	g.asker.init(options)
+	g.Decide, g.DecideName, g.CheckAddr, g.Observe = g.decide, g.decideName, g.checkAddr, g.observe
+	if mitm := options.Policy.Network.MITMProxy; mitm != nil {
+		g.ParentSocket = func(t hostport.Target) string {
+			if slices.ContainsFunc(mitm.Hosts, func(p hostport.Pattern) bool { return p.Match(t) }) {
+				return mitm.SocketPath
+			}
+			return ""
+		}
+	}
+	if !g.Open() {
+		return g, nil
+	}
+	var err error
+	g.Parent, err = parent(options.Policy.Network.ParentProxy, options.Env)
+	return g, err
+}
+
+func parent(set *profile.ParentProxy, env profile.Environ) (*netproxy.Parent, error) {
+	if set == nil {
+		set = &profile.ParentProxy{}
+	}
+	http := cmp.Or(set.HTTP, env.Get("HTTP_PROXY"), env.Get("http_proxy"))
+	https := cmp.Or(set.HTTPS, env.Get("HTTPS_PROXY"), env.Get("https_proxy"), http)
+	if https == "" {
+		return nil, nil
+	}
+	p, err := netproxy.NewParent(http, https, cmp.Or(set.NoProxy, env.Get("NO_PROXY"), env.Get("no_proxy")))
+	if err != nil {
+		return nil, &profile.Error{Err: err, Hint: "check network.parentProxy, $HTTPS_PROXY and $HTTP_PROXY"}
+	}
+	return p, nil
+}
+
+// Open reports whether any connection could be allowed during the run.
+func (g *Gateway) Open() bool {
+	n := g.network.Load()
+	return len(n.Allow) > 0 || len(n.AllowRequests) > 0 || g.options.Ask != nil || g.options.Live
+}
+
+// SetNetwork replaces the rules for connections made from now on.
+func (g *Gateway) SetNetwork(n *profile.Network) { g.network.Store(n) }
+
+// Close ends every connection and question, and waits for them.
+func (g *Gateway) Close() {
+	g.asker.close()
+	g.Proxy.Close()
+	g.bridges.close()
+}
+
+// source carries a Decision through the proxy and back in its Event.
+type source struct{ profile.Decision }
+
+func (s source) String() string { return s.Rule.String() }
+
+func verdict(d profile.Decision) netproxy.Verdict {
+	if d.Allowed() {
+		return netproxy.Verdict{Allowed: true, Source: source{d}}
+	}
+	d.Verdict = profile.Deny
+	return netproxy.Verdict{Reason: d.Rule.String(), Hint: d.Hint, Source: source{d}}
+}
+
+func (g *Gateway) decide(ctx context.Context, t hostport.Target) netproxy.Verdict {
+	d := g.network.Load().CheckConnect(t)
+	if d.Verdict == profile.Ask && g.options.Ask != nil {
+		d = g.asker.decide(ctx, t, d)
+	}
+	return verdict(d)
+}
+
+func (g *Gateway) decideName(host hostport.Host) netproxy.Verdict {
+	d := g.network.Load().CheckName(host)
+	if d.Verdict == profile.Ask && g.options.Ask != nil {
+		// The answer is made up, and the question waits until the port is known.
+		d = profile.Decision{Verdict: profile.Allow, Rule: profile.Builtin("to be asked about when it is dialled", "")}
+	}
+	return verdict(d)
+}
+
+func (g *Gateway) checkAddr(t hostport.Target, addr netip.Addr) netproxy.Verdict {
+	own, err := g.own()
+	if err != nil {
+		return netproxy.Verdict{Reason: fmt.Sprintf("cannot list this machine's addresses: %v", err)}
+	}
+	return verdict(g.network.Load().CheckResolved(t, addr, own))
+}
+
+func ownAddresses() ([]netip.Addr, error) {
+	addrs, err := net.InterfaceAddrs()
+	var own []netip.Addr
+	for _, a := range addrs {
+		if prefix, err := netip.ParsePrefix(a.String()); err == nil {
+			own = append(own, prefix.Addr().Unmap())
+		}
+	}
+	return own, err
+}
+
+func (g *Gateway) observe(e netproxy.Event) {
+	event := report.Event{Time: time.Now(), Op: report.Connect, Target: e.Subject(), Protocol: string(e.Protocol)}
+	if e.Protocol == netproxy.DNS {
+		event.Op = report.Resolve
+	}
+	if s, ok := e.Source.(source); ok {
+		event.Decision = s.Decision
+	} else if event.Decision = (profile.Decision{Verdict: profile.Deny, Rule: profile.Builtin(e.Reason, ""), Hint: e.Hint}); e.Allowed {
+		event.Verdict = profile.Allow
+	}
+	if e.Via.Port != 0 && e.Target.Port != 0 && !e.Allowed {
+		event.Rule.Reason = cmp.Or(event.Rule.Reason, "named inside a connection to "+e.Via.String())
+	}
+	g.options.Observe(event)
+}
+
+func noticeOf(what string, err error) profile.Notice {
+	return profile.Notice{Text: what + ": " + err.Error()}
+}

@@ -1,0 +1,144 @@
+package egress
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"sbx/hostport"
+	"sbx/netproxy"
+)
+
+var (
+	loopback4 = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+	loopback6 = netip.IPv6Loopback()
+)
+
+// Forwards returns the loopback addresses that lead to the same ones on the host.
+func (g *Gateway) Forwards() []netip.AddrPort {
+	n := g.network.Load()
+	var forwards []netip.AddrPort
+	for _, port := range n.LocalPorts() {
+		forwards = append(forwards, netip.AddrPortFrom(loopback4, port), netip.AddrPortFrom(loopback6, port))
+	}
+	for _, r := range n.Allow {
+		host, _ := r.Pattern.Host()
+		addr := netip.AddrPortFrom(host.Addr(), r.Pattern.Port())
+		if addr.Addr().IsLoopback() && addr.Port() != 0 && !slices.Contains(forwards, addr) && n.CheckConnect(targetOf(addr)).Allowed() {
+			forwards = append(forwards, addr)
+		}
+	}
+	return forwards
+}
+
+func targetOf(addr netip.AddrPort) hostport.Target {
+	return hostport.Target{Host: hostport.FromAddr(addr.Addr()), Port: addr.Port()}
+}
+
+// OpensLoopback reports whether an entry opens every port of a loopback address.
+func (g *Gateway) OpensLoopback() bool {
+	n := g.network.Load()
+	for _, r := range n.Allow {
+		host, _ := r.Pattern.Host()
+		if r.Pattern.Port() == 0 && (host.Name() == "localhost" || host.Addr().IsLoopback()) && n.CheckName(host).Allowed() {
+			return true
+		}
+	}
+	return false
+}
+
+// ServeForwarded serves a listener at one of Forwards, in the background.
+func (g *Gateway) ServeForwarded(l net.Listener) {
+	t := targetOf(l.Addr().(*net.TCPAddr).AddrPort())
+	if addr := t.Host.Addr(); addr == loopback4 || addr == loopback6 {
+		t.Host, _ = hostport.ParseHost("localhost") // the server may listen on either
+	}
+	g.Go(func() error { return g.ServeForward(l, t) })
+}
+
+// Hosts returns the sandbox's /etc/hosts. It keeps only the names for servers
+// inside, so that every other name comes to the stub resolver.
+func (g *Gateway) Hosts() string {
+	hostname, _ := os.Hostname() // "" adds nothing
+	var b strings.Builder
+	b.WriteString("127.0.0.1 localhost\n::1 localhost\n")
+	outside, _ := os.ReadFile("/etc/hosts") // a host need not have one
+	const maxLines = 200                    // block lists run to many thousands
+	lines := 0
+	for line := range strings.Lines(string(outside) + "\n127.0.0.1 " + hostname) {
+		line, _, _ = strings.Cut(line, "#")
+		if !strings.HasPrefix(line, "127.") && !strings.HasPrefix(line, "::1") || lines > maxLines && !strings.HasSuffix(line, hostname) {
+			continue
+		}
+		lines++
+		fields := strings.Fields(line)
+		for _, name := range fields[1:] {
+			if host, err := hostport.ParseHost(name); err == nil && name != "localhost" && !g.network.Load().CheckName(host).Allowed() {
+				b.WriteString(fields[0] + " " + name + "\n")
+			}
+		}
+	}
+	return b.String()
+}
+
+// bridges are the listeners whose connections are relayed with no decision.
+type bridges struct {
+	once    sync.Once
+	ctx     context.Context
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+}
+
+func (b *bridges) context() context.Context {
+	b.once.Do(func() { b.ctx, b.cancel = context.WithCancel(context.Background()) })
+	return b.ctx
+}
+
+func (b *bridges) close() {
+	b.context()
+	b.cancel()
+	b.running.Wait()
+}
+
+// Go runs one of the proxy's Serve methods in the background.
+func (g *Gateway) Go(serve func() error) {
+	g.bridges.running.Go(func() {
+		if err := serve(); err != nil && !errors.Is(err, net.ErrClosed) {
+			g.options.Notify(noticeOf("the proxy stopped listening", err))
+		}
+	})
+}
+
+// Bridge relays each connection on l to one from dial, in the background. It
+// serves published ports, and the user's own proxies.
+func (g *Gateway) Bridge(l net.Listener, dial func() (net.Conn, error)) {
+	ctx := g.bridges.context()
+	context.AfterFunc(ctx, func() { l.Close() })
+	g.bridges.running.Go(func() {
+		for {
+			client, err := l.Accept()
+			if errors.Is(err, net.ErrClosed) {
+				return
+			} else if err != nil {
+				time.Sleep(50 * time.Millisecond) // out of descriptors, for now
+				continue
+			}
+			g.bridges.running.Go(func() {
+				defer client.Close()
+				server, err := dial()
+				if err != nil {
+					return
+				}
+				defer server.Close()
+				defer context.AfterFunc(ctx, func() { client.Close(); server.Close() })()
+				netproxy.Relay(client, server)
+			})
+		}
+	})
+}

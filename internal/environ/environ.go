@@ -1,0 +1,104 @@
+// Package environ builds the command's environment.
+package environ
+
+import (
+	"cmp"
+	"net/url"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"sbx/internal/text"
+	"sbx/profile"
+)
+
+// ConnectArg makes sbx, or a program that embeds it, act as ssh's ProxyCommand.
+const ConnectArg = "--sbx-connect"
+
+// WithoutSecrets returns env less the variables that the policy denies.
+func WithoutSecrets(env profile.Environ, policy *profile.Policy) profile.Environ {
+	var names []string
+	for _, r := range policy.Credentials.DenyEnv {
+		names = append(names, r.Text)
+	}
+	return env.Without(names...)
+}
+
+// Proxies are the ways to the proxy, as the command sees them.
+type Proxies struct {
+	HTTP, SOCKS *url.URL
+	// OwnSOCKS is set if SOCKS is the user's own proxy.
+	OwnSOCKS bool
+}
+
+// For returns the environment inside the sandbox, given the one outside.
+func For(policy *profile.Policy, outside profile.Environ, proxies Proxies) profile.Environ {
+	// A company proxy's variables may hold its password.
+	env := slices.DeleteFunc(WithoutSecrets(outside, policy), func(pair string) bool {
+		name, value, _ := strings.Cut(strings.ToLower(pair), "=")
+		return strings.HasSuffix(name, "_proxy") && strings.Contains(value, "@") ||
+			name == "npm_config_proxy" || name == "npm_config_https_proxy" || strings.HasPrefix(name, "cloudsdk_proxy_")
+	})
+	// ALL_PROXY is HTTP too: httpx and gRPC fail on a SOCKS one.
+	env = env.With(proxies.HTTP.String(), bothCases("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "GRPC_PROXY")...)
+	env = env.With(proxies.SOCKS.String(), bothCases("FTP_PROXY")...)
+	if proxies.OwnSOCKS {
+		env = env.With(proxies.SOCKS.String(), bothCases("ALL_PROXY")...)
+	}
+	env = env.With("localhost,127.0.0.1,::1", bothCases("NO_PROXY")...)
+	env = env.With("1", "SBX", "SANDBOX_RUNTIME")
+	if pwd, ok := env.Lookup("PWD"); ok && profile.RealPath(pwd) != policy.Places.Dir {
+		env = env.With(policy.Places.Dir, "PWD")
+	}
+	for _, dir := range policy.Isolation.SafeDirectories {
+		env = WithGitConfig(env, "safe.directory", dir)
+	}
+	if !policy.Files.Disabled {
+		env = withCaches(withTemp(env, policy.Places.Temp), policy)
+	}
+	return env
+}
+
+func bothCases(names ...string) []string {
+	for _, name := range names {
+		names = append(names, strings.ToLower(name))
+	}
+	return names
+}
+
+func withTemp(env profile.Environ, dir string) profile.Environ {
+	env = env.With(dir, "TMPDIR", "TMP", "TEMP").With(dir+"/zsh", "TMPPREFIX")
+	return WithJavaOptions(env, "-Djava.io.tmpdir="+dir) // the JVM ignores TMPDIR
+}
+
+// WithJavaOptions adds options for every JVM, ahead of the user's own so that those win.
+func WithJavaOptions(env profile.Environ, options ...string) profile.Environ {
+	for i, option := range options {
+		if strings.ContainsAny(option, " \t\n'\"") {
+			options[i] = `"` + strings.ReplaceAll(option, `"`, `"'"'"`) + `"`
+		}
+	}
+	return env.With(strings.TrimSpace(strings.Join(options, " ")+" "+env.Get("JAVA_TOOL_OPTIONS")), "JAVA_TOOL_OPTIONS")
+}
+
+// WithGitConfig adds one variable to git's configuration.
+func WithGitConfig(env profile.Environ, key, value string) profile.Environ {
+	count, _ := strconv.Atoi(env.Get("GIT_CONFIG_COUNT")) // 0 if unset
+	n := strconv.Itoa(count)
+	return env.With(key, "GIT_CONFIG_KEY_"+n).With(value, "GIT_CONFIG_VALUE_"+n).With(strconv.Itoa(count+1), "GIT_CONFIG_COUNT")
+}
+
+// WithoutRedirect adds what points ssh, the JVM and Node at the proxy, for
+// where their connections cannot be redirected to it.
+func WithoutRedirect(env profile.Environ, proxies Proxies) profile.Environ {
+	if self, err := os.Executable(); err == nil && env.Get("GIT_SSH") == "" {
+		helper := strings.ReplaceAll(text.Quote(self), "%", "%%") + " " + ConnectArg + " '%h' %p"
+		env = env.With(cmp.Or(env.Get("GIT_SSH_COMMAND"), "ssh")+" -o ControlPath=none -o "+text.Quote("ProxyCommand="+helper), "GIT_SSH_COMMAND")
+	}
+	var java []string
+	for _, scheme := range []string{"http", "https"} {
+		java = append(java, "-D"+scheme+".proxyHost="+proxies.HTTP.Hostname(), "-D"+scheme+".proxyPort="+proxies.HTTP.Port())
+	}
+	return WithJavaOptions(env, java...).With("1", "NODE_USE_ENV_PROXY").With(proxies.HTTP.Host, "RSYNC_PROXY")
+}

@@ -1,0 +1,59 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"sbx/internal/text"
+	"sbx/profile"
+)
+
+// MaxLines is how many refusals one run prints.
+const MaxLines = 20
+
+// Line writes one message and its hint, if it has one. Whatever they quote stays text.
+func Line(w io.Writer, message, hint string) {
+	line := "sbx: " + text.Escape(message) + "\n"
+	if hint != "" {
+		line += "sbx: hint: " + text.Escape(hint) + "\n"
+	}
+	_, _ = io.WriteString(w, line) // there is nowhere else to say it
+}
+
+// A Printer writes each refusal once. It is not safe for concurrent use.
+type Printer struct {
+	w      io.Writer
+	ignore []string
+	seen   map[string]bool
+}
+
+// NewPrinter returns a Printer that leaves out what silences name for the command.
+func NewPrinter(w io.Writer, silences []profile.Silence, args []string) *Printer {
+	p := &Printer{w: w, seen: map[string]bool{}}
+	command := strings.Join(args, " ")
+	for _, s := range silences {
+		if s.Command == "*" || strings.Contains(command, s.Command) {
+			p.ignore = append(p.ignore, s.Violation)
+		}
+	}
+	return p
+}
+
+// Print writes e if it is a refusal that the user has not heard of.
+func (p *Printer) Print(e Event) {
+	key := string(e.Op) + " " + e.Target
+	if e.Allowed() || p.seen[key] || len(p.seen) > MaxLines {
+		return
+	}
+	line := "blocked " + e.String()
+	if slices.ContainsFunc(p.ignore, func(s string) bool { return strings.Contains(line, s) }) {
+		return
+	}
+	if p.seen[key] = true; len(p.seen) > MaxLines {
+		Line(p.w, fmt.Sprintf("more was blocked; only the first %d refusals are shown", MaxLines), "--report FILE records them all")
+		return
+	}
+	Line(p.w, line, e.Hint)
+}

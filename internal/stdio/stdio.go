@@ -1,0 +1,97 @@
+// Package stdio turns a command's readers and writers into descriptors.
+package stdio
+
+import (
+	"errors"
+	"io"
+	"os"
+	"reflect"
+)
+
+// Streams are a command's standard input, output and error.
+type Streams struct {
+	Files [3]*os.File
+	// made are the Files that were opened here.
+	made    []*os.File
+	input   *os.File
+	outputs []chan error
+}
+
+// Open uses files as they are, the null device for nil, and pipes for the rest.
+func Open(stdin io.Reader, stdout, stderr io.Writer) (*Streams, error) {
+	s := &Streams{}
+	var errs [3]error
+	s.Files[0], errs[0] = s.reader(stdin)
+	s.Files[1], errs[1] = s.writer(stdout)
+	if stderr != nil && reflect.TypeOf(stderr).Comparable() && stderr == stdout {
+		s.Files[2] = s.Files[1]
+	} else {
+		s.Files[2], errs[2] = s.writer(stderr)
+	}
+	if err := errors.Join(errs[:]...); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+func (s *Streams) keep(f *os.File, err error) (*os.File, error) {
+	s.made = append(s.made, f)
+	return f, err
+}
+
+func (s *Streams) reader(from io.Reader) (*os.File, error) {
+	if f, ok := from.(*os.File); ok {
+		return f, nil
+	} else if from == nil {
+		return s.keep(os.Open(os.DevNull))
+	}
+	r, w, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	s.input = w
+	go func() {
+		defer w.Close()
+		_, _ = io.Copy(w, from) // the command need not read it all
+	}()
+	return s.keep(r, nil)
+}
+
+func (s *Streams) writer(to io.Writer) (*os.File, error) {
+	if f, ok := to.(*os.File); ok {
+		return f, nil
+	} else if to == nil {
+		return s.keep(os.OpenFile(os.DevNull, os.O_WRONLY, 0))
+	}
+	r, w, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	done := make(chan error, 1)
+	s.outputs = append(s.outputs, done)
+	go func() {
+		defer r.Close()
+		_, err := io.Copy(to, r)
+		done <- err
+	}()
+	return s.keep(w, nil)
+}
+
+// Started drops this process's copies of what the command now holds.
+func (s *Streams) Started() {
+	for _, f := range s.made {
+		f.Close()
+	}
+	s.made = nil
+}
+
+// Close waits for the last of the output. Call it once the command has ended.
+func (s *Streams) Close() error {
+	s.Started()
+	s.input.Close()
+	var errs []error
+	for _, done := range s.outputs {
+		errs = append(errs, <-done)
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,185 @@
+package sbx
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"syscall"
+
+	"sbx/hostport"
+	"sbx/internal/egress"
+	"sbx/internal/report"
+	"sbx/internal/stdio"
+	"sbx/internal/terminal"
+	"sbx/internal/text"
+	"sbx/profile"
+)
+
+// A sandbox is a started command, on any platform.
+type sandbox interface {
+	Signal(sig syscall.Signal, group bool) error
+	Wait(stopped func(syscall.Signal)) (syscall.WaitStatus, error)
+	Close()
+}
+
+// A run is the state of one started Cmd.
+type run struct {
+	*Cmd
+	policy  *profile.Policy
+	streams *stdio.Streams
+	// terminal is nil if no standard stream is on one.
+	terminal *terminal.Terminal
+	relaying bool
+	gateway  *egress.Gateway
+	sandbox  sandbox
+	signals  *signals
+	// tidy undoes what the back end did on the host.
+	tidy       func() []profile.Notice
+	noRedirect string
+	waited     bool
+	unwatch    func() bool
+
+	reporting sync.Mutex
+	printer   *report.Printer
+}
+
+func (r *run) start() (err error) {
+	if r.Foreground {
+		r.signals = catchSignals() // first, so that none ends sbx with placeholders made
+	}
+	for _, n := range r.policy.Notices {
+		r.notify(n)
+	}
+	if r.Messages != nil && !r.Quiet {
+		r.printer = report.NewPrinter(r.Messages, r.policy.IgnoreViolations, r.Args)
+	}
+	if r.streams, err = stdio.Open(r.Stdin, r.Stdout, r.Stderr); err != nil {
+		return err
+	}
+	r.terminal = terminal.Find(r.streams.Files)
+	ask := r.Ask
+	if ask == nil && r.Foreground && r.terminal != nil {
+		ask = r.askOnTerminal
+	}
+	r.gateway, err = egress.New(egress.Options{
+		Policy: r.policy, Env: r.environ(), Ask: ask, Live: r.LiveNetwork, Observe: r.observe, Notify: r.notify,
+	})
+	if err != nil {
+		return err
+	}
+	if err = r.launch(); isUnavailable(err) && r.policy.Isolation.RunUnconfined {
+		r.notify(profile.Notice{Text: "warning: running with NO sandbox, because failIfUnavailable is false: " + err.Error()})
+		r.terminal = nil
+		err = r.launchUnconfined()
+	}
+	if err != nil {
+		return err
+	}
+	r.streams.Started()
+	if r.signals != nil {
+		go r.signals.forward(r.sandbox, r.terminal)
+	}
+	if r.ctx != nil {
+		r.unwatch = context.AfterFunc(r.ctx, func() { _ = r.sandbox.Signal(syscall.SIGKILL, false) }) // it may have ended
+	}
+	return nil
+}
+
+// relay connects the command's terminal to the user's.
+func (r *run) relay(master, probe *os.File) error {
+	if err := r.terminal.Start(master, probe); err != nil {
+		return fmt.Errorf("opening the terminal: %w", err)
+	}
+	r.relaying = true
+	return nil
+}
+
+func (r *run) wait() error {
+	status, err := r.sandbox.Wait(func(sig syscall.Signal) {
+		if r.signals != nil {
+			r.signals.stopped(sig, r.sandbox, r.terminal)
+		}
+	})
+	finishErr := r.finish()
+	switch {
+	case err != nil:
+		return err
+	case status != 0:
+		return &ExitError{Status: status, Interrupted: r.relaying && r.terminal.Interrupted()}
+	}
+	return finishErr
+}
+
+// finish takes down as much as start has built.
+func (r *run) finish() (err error) {
+	if r.unwatch != nil {
+		r.unwatch()
+	}
+	if r.gateway != nil {
+		r.gateway.Close()
+	}
+	if r.relaying {
+		r.terminal.Close()
+	}
+	if r.sandbox != nil {
+		r.sandbox.Close()
+	}
+	if r.streams != nil {
+		err = r.streams.Close()
+	}
+	if r.tidy != nil {
+		for _, n := range r.tidy() {
+			r.notify(n)
+		}
+	}
+	if r.signals != nil {
+		r.signals.release()
+	}
+	return err
+}
+
+// say runs write, which uses Messages, when the terminal is free.
+func (r *run) say(write func()) {
+	locked := func() {
+		r.reporting.Lock()
+		defer r.reporting.Unlock()
+		write()
+	}
+	if r.relaying {
+		r.terminal.Print(locked)
+	} else {
+		locked()
+	}
+}
+
+func (r *run) notify(n profile.Notice) {
+	if r.Messages != nil {
+		r.say(func() { report.Line(r.Messages, n.Text, n.Hint) })
+	}
+}
+
+func (r *run) observe(e Event) {
+	if r.Observe != nil {
+		r.reporting.Lock()
+		r.Observe(e)
+		r.reporting.Unlock()
+	}
+	if r.printer != nil && !e.Allowed() {
+		r.say(func() { r.printer.Print(e) })
+	}
+}
+
+func (r *run) askOnTerminal(ctx context.Context, t hostport.Target, why profile.Decision) Answer {
+	question := fmt.Sprintf("sbx: the command wants to connect to %v (%s)\n", t, text.Escape(why.Rule.String())) +
+		"sbx: allow it [o]nce, for this [r]un, [a]lways in this workspace, or [n]o? "
+	answers := map[string]Answer{
+		"o": Once, "once": Once, "y": Once, "yes": Once, "r": ForRun, "run": ForRun, "a": Always, "always": Always, "n": No, "no": No,
+	}
+	line, err := r.terminal.Ask(ctx, question, func(line string) bool { _, ok := answers[line]; return ok })
+	if errors.Is(err, terminal.ErrNobody) {
+		return Unanswered
+	}
+	return answers[line]
+}

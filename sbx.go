@@ -1,0 +1,255 @@
+// Package sbx runs a command in an OS sandbox, under the settings that
+// [profile.Load] finds. A [Cmd] is used like an [os/exec.Cmd].
+//
+// On Linux the calling program is started again as the sandbox's init. This
+// package sees to that while it is initialised, before main runs.
+package sbx
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"syscall"
+
+	"sbx/internal/egress"
+	"sbx/internal/environ"
+	"sbx/internal/report"
+	"sbx/profile"
+)
+
+// The exit statuses that sbx adds to the command's own.
+const (
+	ExitFailed   = 125 // sbx failed
+	ExitRefused  = 126 // the command was refused, or is not executable
+	ExitNotFound = 127
+)
+
+// An Event is one decision about the running command.
+type Event = report.Event
+
+// An AskFunc asks a person whether to connect to a destination that the policy
+// leaves open. It gets one question at a time, and must return when its context is done.
+type AskFunc = egress.AskFunc
+
+// An Answer is what an [AskFunc] returns.
+type Answer = egress.Answer
+
+// The answers.
+const (
+	No         = egress.No         // refuse it for the rest of the run
+	Once       = egress.Once       // allow the connections that are waiting
+	ForRun     = egress.ForRun     // allow it for the rest of the run
+	Always     = egress.Always     // and save it in the user's settings, for this workspace
+	Unanswered = egress.Unanswered // refuse for now, and ask again next time
+)
+
+// A Cmd is a command to run in a sandbox. It can be run once.
+type Cmd struct {
+	// Args holds the command's name, looked up in the sandbox, and its arguments.
+	Args []string
+	// Dir is the working directory. "" is the current one.
+	Dir string
+	// Env is the environment before sbx's changes. nil is the process's.
+	Env []string
+	// nil is the null device.
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+
+	// Settings add to the settings files. Their Dir and Env default to the Cmd's.
+	Settings profile.Options
+	// Publish lists ports of the sandbox's loopback to offer on the host's.
+	Publish []uint16
+
+	// Messages, if set, gets sbx's notices and a line for each refusal.
+	Messages io.Writer
+	// Quiet leaves the refusals out of Messages.
+	Quiet bool
+	// Observe, if set, is told of every decision, one at a time.
+	Observe func(Event)
+	// Ask, if set, decides about unlisted hosts. They are refused otherwise.
+	Ask AskFunc
+	// LiveNetwork says that [Cmd.SetNetwork] may be called.
+	LiveNetwork bool
+	// Foreground makes this process stand in for the command, as a shell sees
+	// it: signals are passed on, it stops when the command does, and if Ask is
+	// nil, questions are put on the terminal.
+	Foreground bool
+
+	ctx    context.Context
+	policy *profile.Policy
+	run    *run
+}
+
+// Command returns the Cmd that runs name with the given arguments.
+func Command(name string, args ...string) *Cmd {
+	return &Cmd{Args: append([]string{name}, args...)}
+}
+
+// CommandContext is [Command], but the sandbox is killed when ctx is done.
+func CommandContext(ctx context.Context, name string, args ...string) *Cmd {
+	c := Command(name, args...)
+	c.ctx = ctx
+	return c
+}
+
+// Policy returns the policy that the command runs under. The first call, which
+// Start makes if nobody has, reads the settings and looks at the file system.
+func (c *Cmd) Policy() (*profile.Policy, error) {
+	if c.policy != nil {
+		return c.policy, nil
+	}
+	settings := c.Settings
+	if settings.Dir == "" {
+		settings.Dir = c.Dir
+	}
+	if settings.Env == nil {
+		settings.Env = c.environ()
+	}
+	var err error
+	c.policy, err = profile.Load(settings)
+	return c.policy, err
+}
+
+func (c *Cmd) environ() profile.Environ {
+	if c.Env == nil {
+		return os.Environ()
+	}
+	return c.Env
+}
+
+// Start builds the sandbox and starts the command in it. If it fails, the command has not run.
+func (c *Cmd) Start() error {
+	switch {
+	case c.run != nil:
+		return errors.New("sbx: already started")
+	case len(c.Args) == 0:
+		return errors.New("sbx: no command")
+	case c.ctx != nil && c.ctx.Err() != nil:
+		return c.ctx.Err()
+	}
+	policy, err := c.Policy()
+	if err != nil {
+		return err
+	}
+	r := &run{Cmd: c, policy: policy}
+	if err := r.start(); err != nil {
+		return errors.Join(err, r.finish())
+	}
+	c.run = r
+	return nil
+}
+
+// Wait waits until the command and all that it started have ended, and tidies
+// up. If the command failed the error is an [*ExitError].
+func (c *Cmd) Wait() error {
+	if c.run == nil || c.run.waited {
+		return errors.New("sbx: not running")
+	}
+	c.run.waited = true
+	return c.run.wait()
+}
+
+// Run is Start and then Wait.
+func (c *Cmd) Run() error {
+	if err := c.Start(); err != nil {
+		return err
+	}
+	return c.Wait()
+}
+
+// Output runs the command and returns its standard output.
+func (c *Cmd) Output() ([]byte, error) {
+	if c.Stdout != nil {
+		return nil, errors.New("sbx: Stdout already set")
+	}
+	var out bytes.Buffer
+	c.Stdout = &out
+	err := c.Run()
+	return out.Bytes(), err
+}
+
+// CombinedOutput runs the command and returns its standard output and error together.
+func (c *Cmd) CombinedOutput() ([]byte, error) {
+	if c.Stdout != nil || c.Stderr != nil {
+		return nil, errors.New("sbx: Stdout or Stderr already set")
+	}
+	var out bytes.Buffer
+	c.Stdout, c.Stderr = &out, &out
+	err := c.Run()
+	return out.Bytes(), err
+}
+
+// Signal sends sig to the started command.
+func (c *Cmd) Signal(sig syscall.Signal) error {
+	if c.run == nil {
+		return errors.New("sbx: not started")
+	}
+	return c.run.sandbox.Signal(sig, false)
+}
+
+// SetNetwork replaces the allow and deny lists of a started command, for the connections that it makes from now on.
+func (c *Cmd) SetNetwork(n *profile.Network) error {
+	if c.run == nil || !c.LiveNetwork {
+		return errors.New("sbx: not started with LiveNetwork")
+	}
+	c.run.gateway.SetNetwork(n)
+	return nil
+}
+
+// Limitation says why clients that ignore the proxy variables cannot reach
+// the network in a started command. It is "" if they can.
+func (c *Cmd) Limitation() string { return c.run.noRedirect }
+
+// An ExitError is the outcome of a command that ran and did not succeed.
+type ExitError struct {
+	Status syscall.WaitStatus
+	// Interrupted is set if the user's interrupt key went to the command alone.
+	Interrupted bool
+}
+
+func (e *ExitError) Error() string {
+	if e.Status.Signaled() {
+		return "signal: " + e.Status.Signal().String()
+	}
+	return fmt.Sprintf("exit status %d", e.Status.ExitStatus())
+}
+
+// A StartError is a command that could not be run in a sound sandbox.
+type StartError struct {
+	Err error
+	// Code is ExitRefused or ExitNotFound.
+	Code int
+}
+
+func (e *StartError) Error() string { return e.Err.Error() }
+func (e *StartError) Unwrap() error { return e.Err }
+
+// ExitCode returns the exit status that stands for the result of Run, as a shell would give it.
+func ExitCode(err error) int {
+	if exit, ok := errors.AsType[*ExitError](err); ok {
+		if exit.Status.Signaled() {
+			return 128 + int(exit.Status.Signal())
+		}
+		return exit.Status.ExitStatus()
+	}
+	if start, ok := errors.AsType[*StartError](err); ok {
+		return start.Code
+	}
+	if err != nil {
+		return ExitFailed
+	}
+	return 0
+}
+
+func init() {
+	if len(os.Args) == 4 && os.Args[1] == environ.ConnectArg {
+		if err := egress.Pipe(os.Getenv("HTTPS_PROXY"), os.Args[2], os.Args[3]); err != nil {
+			report.Line(os.Stderr, err.Error(), "")
+			os.Exit(1)
+		}
+		os.Exit(0)
+	}
+}
