@@ -51,7 +51,7 @@ func (c *collector) credentialKeys(s *settings.Credentials) {
 	show := s.Preset.Value == "none"
 	e := c.set(settingPreset, s.Preset.Value, s.Preset.Line, trustedOnly, func() { c.Files.ShowCredentialStores = show })
 	if !show {
-		e.limits, e.engages = c.ifRepo(trustedOnly), c.ifManaged(lockFileRules)
+		e.limits, e.engages = c.notFromRepo(), c.ifManaged(lockFileRules)
 	}
 	for _, v := range s.Files {
 		c.secretFile(c.rule("credentials.files", v.Value.Path, v.Line), v.Value)
@@ -63,7 +63,7 @@ func (c *collector) credentialKeys(s *settings.Credentials) {
 		pair := AWSPair{c.rule("credentials.awsPairs", v.Value.AccessKeyIDVar, v.Line), v.Value.AccessKeyIDVar, v.Value.SecretAccessKeyVar, v.Value.SessionTokenVar}
 		c.join("credentials.awsPairs", pair.Rule, trustedOnly, func() { secrets.AWSPairs = append(secrets.AWSPairs, pair) })
 	}
-	c.toggle("credentials.allowPlaintextInject", s.AllowPlaintextInject, true, trustedOnly, &secrets.PlaintextInject).limits |= c.ifRepo(trustedOnly)
+	c.toggle("credentials.allowPlaintextInject", s.AllowPlaintextInject, true, trustedOnly, &secrets.PlaintextInject).limits |= c.notFromRepo()
 	passthrough := func(key string, v settings.String, pass *bool) {
 		c.set("credentials.sigv4."+key, v.Value, v.Line, trustedOnly, func() { *pass = v.Value == "passthrough" })
 	}
@@ -120,7 +120,7 @@ func (c *collector) mask(rule Rule, v settings.Mask) Mask {
 // joinMask keeps the mask of a trusted scope even beside an srt file: without
 // it the secret would be in plain sight.
 func (c *collector) joinMask(setting string, mask Mask, masks *[]Mask) *Entry {
-	return c.join(setting, mask.Rule, c.ifRepo(trustedOnly), func() { *masks = append(*masks, mask) })
+	return c.join(setting, mask.Rule, c.notFromRepo(), func() { *masks = append(*masks, mask) })
 }
 
 // dropDeniedMasks lets a deny win over a mask of the same secret.

@@ -140,10 +140,11 @@ func (c *collector) ifManaged(locks limit) limit {
 	return 0
 }
 
-// ifRepo returns the limits if the source is a repository's.
-func (c *collector) ifRepo(limits limit) limit {
+// notFromRepo is trustedOnly for a value that opens nothing, and so still
+// counts from the user's files beside an srt file.
+func (c *collector) notFromRepo() limit {
 	if c.scope.IsRepo() {
-		return limits
+		return trustedOnly
 	}
 	return 0
 }

@@ -45,7 +45,7 @@ func (c *collector) networkKeys(n *settings.Network) {
 	}
 	c.requestKeys(n)
 
-	c.latch("network.strictAllowlist", n.StrictAllowlist, c.ifRepo(trustedOnly), &network.Strict).engages = lockStrict | lockLocalPorts
+	c.latch("network.strictAllowlist", n.StrictAllowlist, c.notFromRepo(), &network.Strict).engages = lockStrict | lockLocalPorts
 	if e := c.adminSwitch("network.allowManagedDomainsOnly", n.AllowManagedDomainsOnly, adminRequired|lockDomains|lockLocalPorts); e.engages != 0 {
 		e.apply = func() { network.ManagedOnly = &e.Rule }
 	}

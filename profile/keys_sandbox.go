@@ -12,13 +12,13 @@ import (
 
 // sandboxKeys collects the keys directly under "sandbox".
 func (c *collector) sandboxKeys(s *settings.Sandbox) {
-	isolation, permissions := &c.Isolation, &c.Policy.Permissions
+	isolation, permissions := &c.Isolation, &c.Permissions
 	c.toggle("failIfUnavailable", s.FailIfUnavailable, false, widens|lockAdmin, &isolation.RunUnconfined)
 	c.toggle("enableWeakerNestedSandbox", s.EnableWeakerNestedSandbox, true, widens|lockAdmin, &isolation.WeakerNested)
 	c.toggle("enableWeakerNetworkIsolation", s.EnableWeakerNetworkIsolation, true, widens|lockAdmin, &isolation.WeakerNetworkIsolation)
 	c.toggle("allowNestedUserNamespaces", s.AllowNestedUserNamespaces, true, trustedOnly|scrubbable, &isolation.NestedUserNamespaces)
-	c.toggle("allowNewRepositories", s.AllowNewRepositories, true, trustedOnly, &isolation.NewRepositories).limits |= c.ifRepo(trustedOnly)
-	c.toggle("allowAppleEvents", s.AllowAppleEvents, true, trustedOnly, &isolation.AppleEvents).limits |= c.ifRepo(trustedOnly)
+	c.toggle("allowNewRepositories", s.AllowNewRepositories, true, trustedOnly, &isolation.NewRepositories).limits |= c.notFromRepo()
+	c.toggle("allowAppleEvents", s.AllowAppleEvents, true, trustedOnly, &isolation.AppleEvents).limits |= c.notFromRepo()
 	c.texts("git.safeDirectories", s.Git.SafeDirectories, trustedOnly, &isolation.SafeDirectories)
 	depth := s.MandatoryDenySearchDepth
 	c.set("mandatoryDenySearchDepth", strconv.Itoa(depth.Value), depth.Line, trustedOnly, func() { c.Files.SearchDepth = depth.Value })
@@ -53,7 +53,7 @@ func (c *collector) sandboxKeys(s *settings.Sandbox) {
 }
 
 func (c *collector) allowUnsandboxed(v settings.Bool) {
-	e := c.set("allowUnsandboxedCommands", strconv.FormatBool(v.Value), v.Line, 0, func() { c.Policy.Permissions.NoUnsandboxed = !v.Value })
+	e := c.set("allowUnsandboxedCommands", strconv.FormatBool(v.Value), v.Line, 0, func() { c.Permissions.NoUnsandboxed = !v.Value })
 	if v.Value {
 		e.limits = lockUnsandboxed
 	} else {

@@ -136,7 +136,7 @@ func (e *Entry) lockedOut(locks map[limit]*Entry, hidden []Pattern) string {
 		case lock&managedLocks == 0 && !e.Scope.IsRepo():
 		case lock&(lockReads|lockAdminReads) != 0 && !mayReach(*e.paths, hidden):
 		default:
-			return "locked by " + by.Rule.String()
+			return "locked by " + by.String()
 		}
 	}
 	return ""

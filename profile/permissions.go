@@ -39,7 +39,7 @@ type PermissionRule struct {
 
 // permissionKeys collects the keys under "permissions", and their neighbours.
 func (c *collector) permissionKeys(file *settings.File) {
-	s, permissions := &file.Permissions, &c.Policy.Permissions
+	s, permissions := &file.Permissions, &c.Permissions
 	c.permissionRules(permrule.Allow, s.Allow, &permissions.Allow)
 	c.permissionRules(permrule.Ask, s.Ask, &permissions.Ask)
 	c.permissionRules(permrule.Deny, s.Deny, &permissions.Deny)
@@ -57,7 +57,7 @@ func (c *collector) permissionKeys(file *settings.File) {
 	disable("disableAutoMode", file.DisableAutoMode, &permissions.NoAutoMode)
 	c.latch("permissions.blockReadsOutsideWorkingDirectories", s.BlockReadsOutsideWorkingDirectories, 0, &c.Files.WorkspaceOnlyReads).engages = lockWorkspace
 	c.latch("permissions.blockWritesOutsideWorkingDirectories", s.BlockWritesOutsideWorkingDirectories, 0, &permissions.NoWritesOutside)
-	c.latch("permissions.denyInsteadOfPrompting", s.DenyInsteadOfPrompting, c.ifRepo(trustedOnly), &c.Network.NoPrompts)
+	c.latch("permissions.denyInsteadOfPrompting", s.DenyInsteadOfPrompting, c.notFromRepo(), &c.Network.NoPrompts)
 	c.toggle("permissions.webFetchAllowRulesSkipAsk", s.WebFetchAllowRulesSkipAsk, true, managedOnly, &permissions.WebFetchAllowsSkipAsk).limits = managedOnly
 
 	c.unused("permissions.blockReadsExemptPaths", s.BlockReadsExemptPaths.Line)
@@ -76,7 +76,7 @@ func (c *collector) defaultMode(v settings.String) {
 		limits = 0
 	}
 	// The mode does not change the sandbox, so a run need not hear of it.
-	c.set("permissions.defaultMode", mode, v.Line, limits, func() { c.Policy.Permissions.DefaultMode = mode }).quiet = true
+	c.set("permissions.defaultMode", mode, v.Line, limits, func() { c.Permissions.DefaultMode = mode }).quiet = true
 }
 
 func (c *collector) permissionRules(list permrule.List, values []settings.String, rules *[]PermissionRule) {

@@ -20,7 +20,7 @@ func decodeSRT(decoder *jsonfile.Decoder, doc *jsonfile.Document, s *source) err
 	if err := decoder.Decode(doc, sandbox); err != nil {
 		return err
 	}
-	missing := ""
+	var missing string
 	switch {
 	case sandbox.Network.AllowedDomains == nil:
 		missing = "network.allowedDomains"

@@ -65,9 +65,10 @@ func Parse(text string, list List) (Rule, error) {
 	case "KillShell", "KillBash":
 		r.Tool = "TaskStop"
 	case "Bash":
-		if content == ":*" {
+		switch content {
+		case ":*":
 			return Rule{}, errors.New(`no command comes before ":*"`)
-		} else if content == "*" {
+		case "*":
 			r.Content = ""
 		}
 	case "WebSearch":
