@@ -30,6 +30,8 @@ type Entry struct {
 	quiet bool
 	// harmless is an entry of a widening kind that opens nothing, given the rest.
 	harmless bool
+	// untrusted says that nothing but a lack of trust sets the entry aside.
+	untrusted bool
 	// section is no value, but stands for a section whose mere use engages a lock.
 	section bool
 	paths   *Pattern

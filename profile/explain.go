@@ -93,3 +93,24 @@ func parseDestination(target string) (hostport.Target, error) {
 	}
 	return hostport.Parse(u.Host, map[string]uint16{"https": 443, "wss": 443, "http": 80, "ws": 80, "ssh": 22, "git": 9418}[u.Scheme])
 }
+
+// Defaults returns sbx's own rules about paths, in the form of entries.
+func (p *Policy) Defaults() []*Entry {
+	var entries []*Entry
+	for _, r := range p.Files.Rules.All() {
+		if r.Scope != ScopeBuiltin {
+			continue
+		}
+		setting := settingDenyWrite
+		switch {
+		case r.Effect == GrantWrite:
+			setting = settingAllowWrite
+		case r.Effect == GrantRead:
+			setting = settingAllowRead
+		case r.Effect.Hides():
+			setting = settingDenyRead
+		}
+		entries = append(entries, &Entry{Setting: setting, Rule: r.Rule, Path: r.Pattern.String()})
+	}
+	return entries
+}

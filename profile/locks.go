@@ -194,9 +194,10 @@ func (p *Policy) noteIgnored() {
 		}
 	}
 	for _, reason := range reasons {
-		what := locate(groups[reason][0].Rule) + " is"
+		first := locate(groups[reason][0].Rule)
+		what := first + " is"
 		if more := len(groups[reason]) - 1; more > 0 {
-			what = fmt.Sprintf("%s and %d more are", locate(groups[reason][0].Rule), more)
+			what = fmt.Sprintf("%s and %d more (see `sbx config`) are", first, more)
 		}
 		p.Notices = append(p.Notices, Notice{Text: what + " ignored: " + reason})
 	}

@@ -1,16 +1,12 @@
 package profile
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
-
-	"sbx/internal/jsonfile"
 )
 
 // A collector turns each source into entries, which then pass the same checks
@@ -58,7 +54,7 @@ func (c *collector) collect(s *source) {
 		rule := c.rule("presets", name.Value, name.Line)
 		file, err := readPreset(name.Value)
 		if err != nil {
-			c.fail(rule, err, cmp.Or(jsonfile.DidYouMean(name.Value, presetNames()), "the presets are "+strings.Join(presetNames(), ", ")))
+			c.fail(rule, err, presetHint(name.Value))
 			continue
 		}
 		nested = append(nested, &source{File: file.File, anchor: s.anchor, preset: &rule})

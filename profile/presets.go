@@ -1,6 +1,7 @@
 package profile
 
 import (
+	"cmp"
 	"embed"
 	"errors"
 	"io/fs"
@@ -47,6 +48,10 @@ func presetNames() []string {
 		names = append(names, strings.TrimSuffix(file.Name(), ".json"))
 	}
 	return names
+}
+
+func presetHint(unknown string) string {
+	return cmp.Or(jsonfile.DidYouMean(unknown, presetNames()), "the presets are "+strings.Join(presetNames(), ", "))
 }
 
 func readPreset(name string) (*presetFile, error) {

@@ -39,11 +39,31 @@ type trustRecord struct {
 
 func (p Places) trustFile() string { return filepath.Join(p.State, "trust", p.WorkspaceID()+".json") }
 
-// Widens reports whether the entry is a repository's and would widen the sandbox.
-func (e *Entry) Widens() bool { return e.needsTrust(widens) }
+// TrustCommand is the command that trusts the workspace when run in Dir.
+func (p Places) TrustCommand() string {
+	if p.Workspace == p.Dir {
+		return "sbx trust"
+	}
+	return "sbx trust --workspace " + text.Quote(p.Workspace)
+}
 
-// Approves reports whether the entry is a repository's and would spare a prompt.
-func (e *Entry) Approves() bool { return e.needsTrust(approves) }
+// NeedsTrust returns the repository's entries that widen the sandbox and those
+// that spare a prompt, as they would stand once trusted: one that is still
+// Ignored is under a lock.
+func (p *Policy) NeedsTrust() (widening, approvals []*Entry) {
+	for _, e := range p.Entries {
+		trusted := *e
+		if e.untrusted {
+			trusted.Ignored = ""
+		}
+		if e.needsTrust(widens) {
+			widening = append(widening, &trusted)
+		} else if e.needsTrust(approves) {
+			approvals = append(approvals, &trusted)
+		}
+	}
+	return widening, approvals
+}
 
 func (e *Entry) needsTrust(kind limit) bool {
 	return e.Scope.IsRepo() && e.limits&kind != 0 && e.limits&trustedOnly == 0
@@ -83,10 +103,7 @@ func (p *Policy) checkTrust() {
 	changed := slices.ContainsFunc(slices.Collect(maps.Keys(widening)), func(file string) bool {
 		return !slices.Equal(widening[file], record.Widening[file])
 	})
-	command := "sbx trust"
-	if p.Places.Workspace != p.Places.Dir {
-		command += " --workspace " + text.Quote(p.Places.Workspace)
-	}
+	command := p.Places.TrustCommand()
 	state, reason := TrustMissing, fmt.Sprintf("this workspace is not trusted; to allow what its settings open, run `%s`", command)
 	if err == nil {
 		state, reason = TrustLapsed, fmt.Sprintf("what this workspace's settings open has changed; to allow it, run `%s`", command)
@@ -96,11 +113,12 @@ func (p *Policy) checkTrust() {
 		if e.Ignored != "" {
 			continue
 		}
-		if e.Widens() && changed && !e.harmless {
+		if e.needsTrust(widens) && changed && !e.harmless {
 			e.Ignored, p.Trust = reason, state
-		} else if _, ok := slices.BinarySearch(record.Approvals[e.File], e.grant()); e.Approves() && !ok {
+		} else if _, ok := slices.BinarySearch(record.Approvals[e.File], e.grant()); e.needsTrust(approves) && !ok {
 			e.ignoreQuietly(reason)
 		}
+		e.untrusted = e.Ignored != ""
 	}
 }
 
@@ -122,8 +140,8 @@ func readTrust(places Places) (trustRecord, error) {
 	return record, nil
 }
 
-// GrantTrust records consent to the entries that p was loaded with, for which
-// Widens or Approves is true. It takes effect with the next Load.
+// GrantTrust records consent to what NeedsTrust returns, even if the files have
+// changed since p was loaded. It takes effect with the next Load.
 func (p *Policy) GrantTrust() error {
 	data, err := json.MarshalIndent(trustRecord{trustVersion, p.Places.Workspace, p.grants(widens), p.grants(approves)}, "", "  ")
 	if err != nil {

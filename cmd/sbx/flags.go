@@ -1,6 +1,10 @@
 package main
 
 import (
+	"errors"
+	"fmt"
+	"strings"
+
 	"github.com/spf13/pflag"
 
 	"sbx/profile"
@@ -9,13 +13,51 @@ import (
 // settingsFlags declares the flags that shape the policy.
 func settingsFlags(flags *pflag.FlagSet) *profile.Options {
 	o := &profile.Options{}
-	flags.StringVar(&o.Settings, "settings", "", "read settings from this `file`, or from inline JSON")
-	flags.StringVar(&o.Workspace, "workspace", "", "the project `directory` (default: the current one)")
+	flags.Func("settings", "read settings from this `file` (sbx's, Claude Code's or srt's), or from inline JSON", once(&o.Settings))
+	flags.Func("setting-sources", "read only these `scopes`, of user,project,local", func(list string) (err error) {
+		o.SettingSources, err = parseScopes(list)
+		return err
+	})
+	workspaceFlag(flags, &o.Workspace)
+	flags.StringArrayVar(&o.AddDirs, "add-dir", nil, "add a writable working `directory`")
+	flags.StringSliceVar(&o.Presets, "preset", nil, "apply the preset of this `name`, such as npm or workspace-only")
 	flags.StringArrayVar(&o.AllowWrite, "allow-write", nil, "let the command write to `path`")
 	flags.StringArrayVar(&o.DenyWrite, "deny-write", nil, "make `path` read-only")
 	flags.StringArrayVar(&o.AllowRead, "allow-read", nil, "re-open `path` inside a hidden one")
 	flags.StringArrayVar(&o.DenyRead, "deny-read", nil, "hide `path`")
+	flags.StringArrayVar(&o.Unprotect, "unprotect", nil, "lift the protection of `path`, such as .git/config")
 	flags.StringArrayVar(&o.AllowHosts, "allow-host", nil, "allow connections to `host`[:port]")
 	flags.StringArrayVar(&o.DenyHosts, "deny-host", nil, "refuse connections to `host`[:port]")
 	return o
+}
+
+func workspaceFlag(flags *pflag.FlagSet, dir *string) {
+	flags.Func("workspace", "the project `directory` (default: the current one)", once(dir))
+}
+
+// once refuses a second value and an empty one, as from an unset variable.
+// Either would lose rules without a word.
+func once(value *string) func(string) error {
+	return func(s string) error {
+		switch {
+		case s == "":
+			return errors.New("it is empty")
+		case *value != "":
+			return errors.New("it can be given only once")
+		}
+		*value = s
+		return nil
+	}
+}
+
+func parseScopes(list string) ([]profile.Scope, error) {
+	scopes := []profile.Scope{}
+	for name := range strings.FieldsSeq(strings.ReplaceAll(list, ",", " ")) {
+		scope := profile.Scope(name)
+		if scope != profile.ScopeUser && !scope.IsRepo() {
+			return nil, fmt.Errorf("%q is not user, project or local", name)
+		}
+		scopes = append(scopes, scope)
+	}
+	return scopes, nil
 }

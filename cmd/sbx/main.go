@@ -21,6 +21,10 @@ type command struct {
 
 var commands = []command{
 	{"run", "[flags] -- CMD [ARG...]", "run a command in the sandbox", defineRun},
+	{"init", "[flags]", "write a .sbx.json for this project", defineInit},
+	{"trust", "[flags]", "let this project's settings widen the sandbox", defineTrust},
+	{"config", "[flags]", "show the merged settings and where each is from", defineConfig},
+	{"why", "[flags] read|write|connect TARGET", "explain whether an access is allowed", defineWhy},
 	{"profile", "[flags]", "print what the sandbox is built from", defineProfile},
 	{"doctor", "[flags]", "check that the sandbox works on this machine", defineDoctor},
 }

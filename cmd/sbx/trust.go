@@ -1,0 +1,80 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/spf13/pflag"
+
+	"sbx/internal/text"
+	"sbx/profile"
+)
+
+func defineTrust(flags *pflag.FlagSet) func([]string) error {
+	var workspace string
+	workspaceFlag(flags, &workspace)
+	revoke := flags.Bool("revoke", false, "stop trusting the workspace")
+	dryRun := flags.Bool("dry-run", false, "only show what the settings would open")
+	return func(args []string) error {
+		switch {
+		case len(args) > 0:
+			return hinted(noArguments(args), "name another directory with --workspace")
+		case *revoke && *dryRun:
+			return errors.New("--revoke and --dry-run do not go together")
+		case *revoke:
+			return revokeTrust(workspace)
+		}
+		return grantTrust(workspace, *dryRun)
+	}
+}
+
+func grantTrust(workspace string, dryRun bool) error {
+	policy, err := profile.Load(profile.Options{Workspace: workspace})
+	if err != nil {
+		return err
+	}
+	name := text.Escape(policy.Places.Workspace)
+	widening, approvals := policy.NeedsTrust()
+	if len(widening)+len(approvals) == 0 {
+		fmt.Printf("The settings in %s open nothing that needs trust.\n", name)
+		return nil
+	}
+	fmt.Printf("The settings in %s:\n", name)
+	// Locked entries are shown too: trust covers them if the lock ever goes.
+	open := func(e *profile.Entry) bool { return e.Ignored == "" }
+	locked := slices.DeleteFunc(slices.Concat(widening, approvals), open)
+	shut := func(e *profile.Entry) bool { return !open(e) }
+	err = errors.Join(
+		printEntries("Widen the sandbox:", slices.DeleteFunc(widening, shut)),
+		printEntries("Approve without a prompt:", slices.DeleteFunc(approvals, shut)),
+		printIgnored(locked),
+	)
+	if err != nil || dryRun {
+		return err
+	}
+	if err := policy.GrantTrust(); err != nil {
+		return err
+	}
+	fmt.Println("\nTrusted, until these entries change. To undo it: sbx trust --revoke")
+	return nil
+}
+
+// revokeTrust reads no settings, so it works however broken they are.
+func revokeTrust(workspace string) error {
+	places, err := profile.Locate(os.Environ(), "", workspace)
+	if err != nil {
+		return err
+	}
+	was, err := profile.RevokeTrust(places)
+	switch {
+	case err != nil:
+		return fmt.Errorf("revoking trust: %w", err)
+	case was:
+		fmt.Printf("%s is no longer trusted.\n", text.Escape(places.Workspace))
+	default:
+		fmt.Printf("%s was not trusted.\n", text.Escape(places.Workspace))
+	}
+	return nil
+}
