@@ -52,7 +52,7 @@ func (r *run) launch() error {
 		return err
 	}
 	environ.LinkConfig(policy, r.environ())
-	spec.Plan = bwrap.NewPlan(points, policy.Isolation)
+	spec.Plan = bwrap.NewPlan(points, nil, policy.Isolation)
 
 	box, err := bwrap.Start(path, spec, r.streams.Files)
 	if cannot, ok := errors.AsType[*bwrap.ExecError](err); ok && cannot.NotFound {

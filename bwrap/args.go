@@ -18,7 +18,7 @@ const (
 	channelFD = 3 + iota
 	executableFD
 	optionsFD
-	firstEmptyFD
+	firstFileFD
 )
 
 // maxArgs is bubblewrap's own limit.
@@ -39,9 +39,9 @@ func (p Plan) proc() []string {
 }
 
 // Options returns the options with which bubblewrap builds the whole plan by
-// itself. Each hidden file is made from an empty descriptor; they are numbered
-// from firstFD, and files says how many there are.
-func (p Plan) Options(firstFD int) (options Options, files int) {
+// itself. Each hidden file is made from a descriptor; they are numbered from
+// firstFD, and files holds their contents.
+func (p Plan) Options(firstFD int) (options Options, files []string) {
 	o := namespaces()
 	var seal Options // read-only comes last, once the mount points beneath are made
 	mount := func(m Mount) {
@@ -53,8 +53,12 @@ func (p Plan) Options(firstFD int) (options Options, files int) {
 		case m.Access == profile.ReadOnly:
 			o.add("--ro-bind", m.Path, m.Path)
 		case m.Kind != profile.Dir:
-			o.add("--perms", "0000", "--ro-bind-data", strconv.Itoa(firstFD+files), m.Path)
-			files++
+			perms := "0000"
+			if m.Shown != "" {
+				perms = "0400"
+			}
+			o.add("--perms", perms, "--ro-bind-data", strconv.Itoa(firstFD+len(files)), m.Path)
+			files = append(files, m.Shown)
 		default:
 			o.add("--perms", fmt.Sprintf("%04o", m.dirMode()), "--tmpfs", m.Path)
 			for _, n := range m.Skeleton {
@@ -124,7 +128,7 @@ func Describe(policy *profile.Policy) Options {
 			points[i].Kind, points[i].Reserved = profile.Dir, p.Setup == profile.SetupReserve
 		}
 	}
-	options, _ := NewPlan(points, policy.Isolation).Options(firstEmptyFD)
+	options, _ := NewPlan(points, nil, policy.Isolation).Options(firstFileFD)
 	return options
 }
 

@@ -168,6 +168,8 @@ func (m *mounter) mount(mount Mount, held int) error {
 // mask returns the name, in ownDir, of what a hidden path is covered with.
 func (m *mounter) mask(mount Mount) (string, error) {
 	switch {
+	case mount.Kind != profile.Dir && mount.Shown != "":
+		return m.makeFile(mount.Shown, 0o400)
 	case mount.Kind != profile.Dir:
 		return "file", nil
 	case mount.Vacant:
@@ -229,10 +231,22 @@ func (m *mounter) replaceFile(path, content string) error {
 	if info, err := os.Lstat(path); err != nil || info.Mode().Perm() == 0 {
 		return nil
 	}
-	m.made++
-	name := strconv.Itoa(m.made)
-	if err := os.WriteFile(filepath.Join(ownDir, name), []byte(content), 0o444); err != nil {
+	name, err := m.makeFile(content, 0o444)
+	if err != nil {
 		return err
 	}
 	return m.bindOwn(name, path)
+}
+
+func (m *mounter) makeFile(content string, mode uint32) (name string, err error) {
+	m.made++
+	name = strconv.Itoa(m.made)
+	fd, err := unix.Openat(m.own, name, unix.O_CREAT|unix.O_EXCL|unix.O_WRONLY|unix.O_CLOEXEC, mode)
+	if err != nil {
+		return "", err
+	}
+	f := os.NewFile(uintptr(fd), name)
+	defer f.Close()
+	_, err = f.WriteString(content)
+	return name, err
 }

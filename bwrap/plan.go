@@ -21,6 +21,8 @@ type Mount struct {
 	Vacant bool
 	// Fleeting marks a path that may have gone since it was found, which needs no mount then.
 	Fleeting bool
+	// Shown, if not empty, is what a Hidden file reads as.
+	Shown string
 	// Skeleton is what a Hidden directory must hold to reach the mounts beneath it.
 	Skeleton []Node
 }
@@ -54,8 +56,9 @@ const (
 )
 
 // NewPlan lays out the mounts for points, which are a Policy's own or those
-// after reservation. A point that is still Absent gets no mount.
-func NewPlan(points []profile.Point, isolation profile.Isolation) Plan {
+// after reservation. A point that is still Absent gets no mount. shown holds
+// the copies of masked files, by real path; one that has none is hidden.
+func NewPlan(points []profile.Point, shown map[string]string, isolation profile.Isolation) Plan {
 	var mounts []Mount
 	var open []int // the mounts above the current point
 	pins := map[string]profile.Kind{}
@@ -80,7 +83,7 @@ func NewPlan(points []profile.Point, isolation profile.Isolation) Plan {
 			case profile.Hidden:
 				addNodes(nodes[outer], mounts[outer].Path, p)
 			}
-			if p.Kind == profile.Absent || p.Access == p.Outer || p.Kind == profile.Link && p.Outer == profile.Hidden {
+			if p.Kind == profile.Absent || p.Access == p.Outer && !p.Masked || p.Kind == profile.Link && p.Outer == profile.Hidden {
 				continue
 			}
 		}
@@ -93,7 +96,7 @@ func NewPlan(points []profile.Point, isolation profile.Isolation) Plan {
 		open = append(open, len(mounts))
 		mounts = append(mounts, Mount{
 			Path: p.Path, Access: p.Access, Kind: p.Kind, Outer: p.Outer,
-			Vacant: p.Reserved, Fleeting: p.Setup == profile.SetupNone,
+			Vacant: p.Reserved, Fleeting: p.Setup == profile.SetupNone && p.Path != "/", Shown: shown[p.Path],
 		})
 	}
 	for i, skeleton := range nodes {

@@ -75,14 +75,14 @@ func Start(path string, spec Spec, streams [3]*os.File) (*Sandbox, error) {
 }
 
 func (s *Sandbox) launch(path string, spec Spec, streams [3]*os.File) (err error) {
-	options, empties := spec.Plan.baseOptions(), 0
+	options, contents := spec.Plan.baseOptions(), []string(nil)
 	if !spec.Capable {
-		options, empties = spec.Plan.Options(firstEmptyFD)
+		options, contents = spec.Plan.Options(firstFileFD)
 		if err := spec.Plan.check(options); err != nil {
 			return err
 		}
 	}
-	if err := s.spawn(path, options, empties); err != nil {
+	if err := s.spawn(path, options, contents); err != nil {
 		return err
 	}
 	defer func() {
@@ -120,7 +120,7 @@ func memoryFile(data []byte) (*os.File, error) {
 }
 
 // spawn starts bubblewrap, which starts this same program as init.
-func (s *Sandbox) spawn(path string, options Options, empties int) error {
+func (s *Sandbox) spawn(path string, options Options, contents []string) error {
 	var encoded []byte
 	for _, option := range options {
 		encoded = append(append(encoded, strings.Join(option, "\x00")...), 0)
@@ -151,8 +151,16 @@ func (s *Sandbox) spawn(path string, options Options, empties int) error {
 	defer theirs.Close()
 
 	files := []uintptr{empty.Fd(), s.stderr.Fd(), s.stderr.Fd(), channelFD: theirs.Fd(), executableFD: self.Fd(), optionsFD: optionsFile.Fd()}
-	for range empties {
-		files = append(files, empty.Fd())
+	for _, content := range contents {
+		f := empty
+		if content != "" {
+			if f, err = memoryFile([]byte(content)); err != nil {
+				s.Close()
+				return err
+			}
+			defer f.Close()
+		}
+		files = append(files, f.Fd())
 	}
 	args := []string{path, "--args", strconv.Itoa(optionsFD), "/proc/self/fd/" + strconv.Itoa(executableFD), initArg}
 	// A session of its own keeps the terminal's signals, and the terminal, from it.

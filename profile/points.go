@@ -34,6 +34,8 @@ type Point struct {
 	// Outer is the access that the path would inherit.
 	Outer Access
 	Setup Setup
+	// Masked marks a Hidden file whose rule is a MaskFile.
+	Masked bool
 	// Reserved marks an Absent path that a launcher has made a placeholder for.
 	Reserved bool
 	// Target is where a Link leads.
@@ -72,6 +74,7 @@ func (b *builder) collectPoints() error {
 			open = open[:len(open)-1]
 		}
 		p := Point{Path: path, Kind: b.fs.kind(path), Access: b.rules.Access(path), Setup: b.points[path]}
+		p.Masked = p.Kind == File && slices.ContainsFunc(b.rules.byBase[path], func(r *FileRule) bool { return r.Effect == MaskFile })
 		var outer *Point
 		if len(open) > 0 {
 			outer = &points[open[len(open)-1]]
@@ -101,7 +104,7 @@ func (b *builder) collectPoints() error {
 
 func (b *builder) matters(p Point) bool {
 	switch {
-	case p.Path == "/" || p.Setup == SetupPrivate:
+	case p.Path == "/" || p.Setup == SetupPrivate || p.Masked:
 		return true
 	case p.Access == p.Outer:
 		// The command needs somewhere to stand, even if it cannot look around.

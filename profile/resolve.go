@@ -45,6 +45,10 @@ func (p *Policy) resolveFiles(env Environ) error {
 	} else {
 		b.addEntries()
 	}
+	for _, m := range p.Credentials.MaskFiles {
+		b.add(MaskFile, PathRule{m.Rule, m.File})
+	}
+	b.expandGlobs()
 	for _, r := range p.Files.UnixSockets {
 		target, links := b.fs.resolve(r.Base)
 		if link := b.plantable(links); link != "" {

@@ -24,6 +24,8 @@ const (
 	HideStore
 	// Seal is a DenyRead that nothing re-opens.
 	Seal
+	// MaskFile is a Seal on one file, in whose place a back end may show a harmless copy.
+	MaskFile
 )
 
 // Hides reports whether the effect refuses reads.
@@ -123,6 +125,8 @@ func readHint(path string, r *FileRule, depth int) string {
 	switch {
 	case r.Effect == Seal:
 		return "no setting opens it"
+	case r.Effect == MaskFile:
+		return "on Linux the command sees a copy with placeholders for the secrets"
 	case depth == len(path) && !r.Yields(&FileRule{}):
 		return "remove that entry to open it"
 	}
