@@ -53,6 +53,7 @@ func (p *Proxy) ServeForward(l net.Listener, t hostport.Target) error {
 
 func (p *Proxy) accept(l net.Listener, protocol Protocol, handle func(*session)) error {
 	const minPause, maxPause = 5 * time.Millisecond, 250 * time.Millisecond
+	stopPacing(l)
 	return p.serve(l.Close, func() error {
 		var pause time.Duration
 		for {

@@ -30,11 +30,11 @@ func waitQueued(c net.Conn) (int64, error) {
 	var n int
 	var peekErr error
 	err = raw.Read(func(fd uintptr) bool {
-		if n, peekErr = unix.IoctlGetInt(int(fd), queuedRequest); n > 0 {
-			return true
+		// The count alone cannot tell the end from nothing yet.
+		if n, peekErr = peekSocket(fd); n > 0 {
+			queued, _ := unix.IoctlGetInt(int(fd), queuedRequest) // the byte just seen will do
+			n = max(n, queued)
 		}
-		// A count of 0 may be the end, an error, or nothing yet.
-		n, peekErr = peekSocket(fd)
 		return !errors.Is(peekErr, unix.EAGAIN)
 	})
 	switch {

@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"sbx/hostport"
@@ -49,6 +50,19 @@ func TestResetIsPassedOn(t *testing.T) {
 		_, _ = c.Read(make([]byte, 1))
 		newWire(c).reset()
 	}, func(_ *testing.T, _ *rig, c *client) { c.send("x").expectReset() })
+}
+
+func TestUnreachableServerResetsAnUnawareClient(t *testing.T) {
+	connected := make(chan bool)
+	r := newRig(t, echo, func(r *rig) {
+		r.Dial = func(context.Context, netip.AddrPort) (net.Conn, error) {
+			<-connected // or the reset may fail the client's own dial
+			return nil, syscall.ECONNREFUSED
+		}
+	})
+	c := r.forward("ok.test:1").send(get("/", "ok.test"))
+	close(connected)
+	c.expectReset()
 }
 
 func TestRelay(t *testing.T) {
@@ -159,7 +173,6 @@ func TestOnlyCheckedAddressesAreDialled(t *testing.T) {
 	r.socks("closed.ok.test", replyConnectionRefused)
 	r.socks("absent.ok.test", replyHostUnreachable)
 	r.dial().send(connectRequest("absent.ok.test:1")).response(http.StatusBadGateway)
-	r.forward("closed.ok.test:1").expectReset()
 }
 
 func TestSOCKSRequests(t *testing.T) {
