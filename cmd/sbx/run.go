@@ -24,6 +24,7 @@ func defineRun(flags *pflag.FlagSet) func([]string) error {
 	publish := flags.UintSlice("publish", nil, "offer the sandbox's `port` on the host's loopback")
 	quiet := flags.BoolP("quiet", "q", false, "do not print refusals")
 	reportTo := flags.String("report", "", "write every decision to `file`, as JSON lines")
+	controlFD := flags.Int("control-fd", 0, "read new network lists from descriptor `n`, one srt config a line")
 
 	return func(args []string) error {
 		if flags.Changed("command") {
@@ -49,7 +50,20 @@ func defineRun(flags *pflag.FlagSet) func([]string) error {
 			}
 			defer closeReport(log)
 		}
-		err := cmd.Run()
+		var control *os.File
+		if cmd.LiveNetwork = flags.Changed("control-fd"); cmd.LiveNetwork {
+			var err error
+			if control, err = openControl(*controlFD); err != nil {
+				return err
+			}
+		}
+		if err := cmd.Start(); err != nil {
+			return err
+		}
+		if control != nil {
+			go followControl(control, cmd)
+		}
+		err := cmd.Wait()
 		passOnInterrupt(err)
 		return err
 	}
