@@ -124,13 +124,13 @@ func (c *collector) joinMask(setting string, mask Mask, masks *[]Mask) *Entry {
 }
 
 // dropDeniedMasks lets a deny win over a mask of the same secret.
-func (s *Credentials) dropDeniedMasks(hidden []PathRule) {
+func (s *Credentials) dropDeniedMasks(files *Files) {
 	s.MaskEnv = slices.DeleteFunc(s.MaskEnv, func(m Mask) bool {
 		return slices.ContainsFunc(s.DenyEnv, func(deny Rule) bool { return deny.Text == m.Text })
 	})
 	// A repository could open its own deny again, and so undo the mask.
 	s.MaskFiles = slices.DeleteFunc(s.MaskFiles, func(m Mask) bool {
-		return slices.ContainsFunc(hidden, func(deny PathRule) bool {
+		return !files.Disabled && slices.ContainsFunc(files.DenyRead, func(deny PathRule) bool {
 			return !deny.Scope.IsRepo() && deny.Pattern.String() == m.File.String()
 		})
 	})

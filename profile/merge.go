@@ -33,7 +33,7 @@ func (p *Policy) merge() error {
 			e.apply()
 		}
 	}
-	p.Credentials.dropDeniedMasks(p.Files.DenyRead)
+	p.Credentials.dropDeniedMasks(&p.Files)
 	p.noteIgnored()
 	return nil
 }

@@ -100,6 +100,8 @@ func (p *Policy) readIfPresent(s source) error {
 	switch {
 	case isAbsent(err), s.scope == ScopeManaged && errors.Is(err, jsonfile.ErrEmpty):
 		return nil
+	case errors.Is(err, fs.ErrPermission):
+		return &Error{err, "sbx does not run without rules that the file may hold; make it readable, or check $HOME"}
 	case errors.Is(err, syscall.EISDIR):
 		// An empty directory is a running sandbox's reservation of the name.
 		if names, err := os.ReadDir(s.name); isAbsent(err) || err == nil && len(names) == 0 {

@@ -80,3 +80,12 @@ func TestTrustRecordFormat(t *testing.T) {
 		t.Errorf("the format changed, but not its version:\n%s", got)
 	}
 }
+
+func TestProjectFileGivenAsSettings(t *testing.T) {
+	s := newSite(t, layout{sbxJSON: opensOne})
+	s.opts.Settings = ProjectFile
+	s.expect("connect a.test allow")
+	if got := s.notices(); got != "" {
+		t.Errorf("notices: %s", got)
+	}
+}
