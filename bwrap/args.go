@@ -2,6 +2,7 @@ package bwrap
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 
@@ -78,6 +79,10 @@ func (p Plan) Options(firstFD int) (options Options, files []string) {
 	o.add("--dev", "/dev")
 	o.add("--perms", "1777", "--tmpfs", "/dev/shm")
 	o.add("--perms", "0000", "--dir", profile.Parent(deniedPath))
+	for _, name := range slices.Sorted(maps.Keys(p.Files)) {
+		o.add("--perms", "0444", "--file", strconv.Itoa(firstFD+len(files)), FilesDir+"/"+name)
+		files = append(files, p.Files[name])
+	}
 	pins := p.Pins
 	for i, m := range append([]Mount{p.Root}, p.Mounts...) {
 		if m.Access == profile.Writable {

@@ -54,6 +54,11 @@ func attach(plan Plan, replace []File) error {
 	if err := m.makeDev(); err != nil {
 		return initError{failNoCapabilities, fmt.Errorf("making /dev: %w", err)}
 	}
+	for name, content := range plan.Files {
+		if err := errors.Join(os.MkdirAll(FilesDir, 0o755), os.WriteFile(FilesDir+"/"+name, []byte(content), 0o444)); err != nil {
+			return err
+		}
+	}
 	if plan.Root.Access != profile.ReadOnly {
 		if err := m.changeRoot(plan.Root, held[0], proc); err != nil {
 			return fmt.Errorf("mounting the root: %w", err)

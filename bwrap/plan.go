@@ -44,6 +44,8 @@ type Plan struct {
 	// so they are mounted first and then covered: in plain sight they would
 	// stop renames from one directory to another.
 	Pins []Node
+	// Files are put, read-only, in FilesDir, by name.
+	Files map[string]string
 	// HostProc reuses the host's /proc.
 	HostProc bool
 }
@@ -53,6 +55,8 @@ type Plan struct {
 const (
 	ownDir     = "/dev/.sbx"
 	deniedPath = ownDir + "/denied/x"
+	// FilesDir is where the command finds Plan.Files.
+	FilesDir = ownDir + "/files"
 )
 
 // NewPlan lays out the mounts for points, which are a Policy's own or those

@@ -41,11 +41,16 @@ func (b *builder) addOwnPlaces() {
 	state := Builtin("sbx's own state", "")
 	for _, dir := range []string{places.State, b.home(".local/state/sbx")} {
 		b.add(DenyWrite, literal(state, dir))
+		// Checkpoints hold copies of hidden files.
+		b.add(Seal, literal(state, child(dir, "checkpoints")))
 		if !b.Files.Disabled {
 			b.add(HideStore, literal(state, dir))
 		}
 	}
 	b.mark(RealPath(places.State), SetupPrivate)
+	if store := RealPath(child(places.State, "checkpoints")); b.Files.Disabled || len(b.Files.AllowRead) > 0 {
+		b.mark(store, SetupPrivate) // it could otherwise come into sight during the run
+	}
 	if runtime.GOOS == "linux" {
 		b.rules.add(&FileRule{PathRule: literal(Builtin("the sandbox's own /dev/shm", ""), "/dev/shm")})
 		for _, path := range wslBridges {
