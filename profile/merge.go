@@ -47,6 +47,7 @@ func (c *collector) collect(s *source) {
 	c.filesystemKeys(&s.Sandbox.Filesystem)
 	c.networkKeys(&s.Sandbox.Network)
 	c.credentialKeys(&s.Sandbox.Credentials)
+	c.checkpointKeys(&s.Sandbox.Checkpoints)
 	c.permissionKeys(&s.File)
 
 	var nested []*source

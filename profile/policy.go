@@ -12,6 +12,7 @@ type Policy struct {
 	Credentials Credentials
 	Isolation   Isolation
 	Permissions Permissions
+	Checkpoints Checkpoints
 	// IgnoreViolations picks out refusals that are not reported.
 	IgnoreViolations []Silence
 

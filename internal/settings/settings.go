@@ -37,6 +37,7 @@ type Sandbox struct {
 	Network     Network     `json:"network" doc:"Which hosts can be reached."`
 	Credentials Credentials `json:"credentials" doc:"Secrets to hide or mask."`
 	Git         Git         `json:"git" doc:"Settings passed to git."`
+	Checkpoints Checkpoints `json:"checkpoints" doc:"When the workspace is recorded for sbx rewind, and for how long."`
 
 	FailIfUnavailable                Bool                `json:"failIfUnavailable" doc:"If false, run the command unconfined, with a warning, when no sandbox can start."`
 	AutoAllowBashIfSandboxed         Bool                `json:"autoAllowBashIfSandboxed" doc:"Approve sandboxed commands without a prompt."`
