@@ -101,6 +101,9 @@ func (p Plan) Options(firstFD int) (options Options, files []string) {
 		}
 	}
 	seal.add("--remount-ro", "/dev")
+	if p.SealProc {
+		seal.add("--remount-ro", "/proc")
+	}
 	o = append(o, seal...)
 
 	return o, files

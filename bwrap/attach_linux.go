@@ -64,6 +64,11 @@ func attach(plan Plan, replace []File) error {
 			return fmt.Errorf("mounting the root: %w", err)
 		}
 	}
+	if plan.SealProc && !plan.HostProc {
+		if err := m.sealProc(); err != nil {
+			return fmt.Errorf("making /proc read-only: %w", err)
+		}
+	}
 	for i, mount := range plan.Mounts {
 		if err := m.mount(mount, held[i+1]); err != nil && (!mount.Fleeting || !errors.Is(err, unix.ENOENT)) {
 			return fmt.Errorf("mounting %s: %w", mount.Path, err)

@@ -2,6 +2,8 @@ package bwrap
 
 import (
 	"errors"
+	"io/fs"
+	"os"
 
 	"golang.org/x/sys/unix"
 
@@ -46,4 +48,15 @@ func (m *mounter) makeDev() error {
 	var err error
 	m.own, err = unix.Open(ownDir, unix.O_PATH|unix.O_CLOEXEC, 0)
 	return errors.Join(append(errs, err)...)
+}
+
+// sealProc leaves only the processes' own directories writable, which debuggers need.
+func (m *mounter) sealProc() error {
+	entries, err := os.ReadDir("/proc")
+	for _, e := range entries {
+		if name := e.Name(); e.Type() != fs.ModeSymlink && (name[0] < '0' || name[0] > '9') {
+			err = errors.Join(err, m.bind("/proc/"+name, readOnly))
+		}
+	}
+	return err
 }

@@ -5,6 +5,7 @@ package bwrap
 
 import (
 	"maps"
+	"os"
 	"slices"
 
 	"sbx/profile"
@@ -48,6 +49,9 @@ type Plan struct {
 	Files map[string]string
 	// HostProc reuses the host's /proc.
 	HostProc bool
+	// SealProc makes the machine-wide part of /proc read-only. Root owns those
+	// files, and needs no capability to set kernel.core_pattern and so get out.
+	SealProc bool
 }
 
 // ownDir holds what masks are made from. Its subdirectory "denied" cannot be
@@ -106,7 +110,7 @@ func NewPlan(points []profile.Point, shown map[string]string, isolation profile.
 	for i, skeleton := range nodes {
 		mounts[i].Skeleton = slices.SortedFunc(maps.Values(skeleton), compareNodes)
 	}
-	plan := Plan{Root: mounts[0], Mounts: mounts[1:], HostProc: isolation.WeakerNested}
+	plan := Plan{Root: mounts[0], Mounts: mounts[1:], HostProc: isolation.WeakerNested, SealProc: os.Getuid() == 0}
 	for path, kind := range pins {
 		plan.Pins = append(plan.Pins, Node{Path: path, Kind: kind})
 	}
