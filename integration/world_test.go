@@ -23,7 +23,7 @@ type world struct {
 }
 
 // patience bounds whatever a test waits for. It is not a measure of speed.
-const patience = 3 * time.Minute
+const patience = 90 * time.Second
 
 func cleanEnv(home string) []string {
 	return []string{

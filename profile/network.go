@@ -103,7 +103,7 @@ func firstCovering[R interface{ covers(hostport.Target) bool }](rules []R, t hos
 func (r HostRule) opens(t hostport.Target) bool {
 	host, exact := r.Pattern.Host()
 	switch {
-	case isLoopback(host) && isLoopback(t.Host) && r.Pattern.Port() == t.Port:
+	case isLoopback(host) && isLoopback(t.Host) && (r.Pattern.Port() == t.Port || r.Pattern.Port() == 0):
 		return true
 	case !r.Pattern.Match(t):
 		return false

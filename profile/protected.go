@@ -1,6 +1,7 @@
 package profile
 
 import (
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -126,5 +127,5 @@ func isEmptyDir(path string) bool {
 	}
 	defer f.Close()
 	_, err = f.Readdirnames(1)
-	return err == io.EOF
+	return errors.Is(err, io.EOF)
 }

@@ -89,12 +89,16 @@ func (b *builder) addAll(effect Effect, rules []PathRule) {
 	}
 }
 
-// add follows the links in r and records it.
 func (b *builder) add(effect Effect, r PathRule, except ...string) {
+	b.follow(&FileRule{PathRule: r, Effect: effect, Except: except})
+}
+
+// follow records rule at the place that its links lead to.
+func (b *builder) follow(rule *FileRule) {
+	r, effect := rule.PathRule, rule.Effect
 	if effect.Grants() && isStream(r.Base) {
 		return // always open, and following it would lead to sbx's own descriptor
 	}
-	rule := &FileRule{PathRule: r, Effect: effect, Except: except}
 	target, links := b.fs.resolve(r.Base)
 	rule.Base = target
 	if effect.Grants() {
@@ -116,7 +120,7 @@ func (b *builder) add(effect Effect, r PathRule, except ...string) {
 		b.mark(link, SetupNone)
 	}
 	b.rules.add(rule)
-	for _, path := range except {
+	for _, path := range rule.Except {
 		b.mark(path, SetupNone)
 	}
 	switch {

@@ -40,6 +40,8 @@ type FileRule struct {
 	Effect Effect
 	// Except lists paths that the rule leaves alone, with all beneath them.
 	Except []string
+	// Derived marks a rule for a place that a glob led to, which no entry spells out.
+	Derived bool
 }
 
 // Yields reports whether a rule that hides gives way to a grant where both
@@ -51,7 +53,10 @@ func (r *FileRule) Yields(grant *FileRule) bool {
 
 // Reopenable reports whether grant can re-open any of what r hides.
 func (r *FileRule) Reopenable(grant *FileRule) bool {
-	return r.Effect == DenyRead || r.Effect == HideStore && !grant.Scope.IsRepo()
+	if grant.Scope.IsRepo() { // its entries were checked against the denies as written
+		return r.Effect == DenyRead && (!r.Derived || r.Scope.IsRepo())
+	}
+	return r.Effect == DenyRead || r.Effect == HideStore
 }
 
 // A RuleSet decides about real paths: clean, absolute and free of links. It

@@ -53,7 +53,7 @@ func (b *builder) expandGlobs() {
 		for _, m := range w.matches {
 			b.fs[m.path] = m.kind
 			if m.more {
-				b.add(m.rule.Effect, PathRule{m.rule.Rule, Pattern{m.path, m.rest}})
+				b.follow(&FileRule{PathRule: PathRule{m.rule.Rule, Pattern{m.path, m.rest}}, Effect: m.rule.Effect, Derived: true})
 			} else {
 				b.mark(m.path, SetupNone)
 			}

@@ -78,6 +78,9 @@ func shell() string {
 }
 
 func openReport(cmd *sbx.Cmd, path string) (*report.Log, error) {
+	if !report.IsDevice(path) {
+		cmd.Settings.DenyWrite = append(cmd.Settings.DenyWrite, path)
+	}
 	policy, err := cmd.Policy()
 	if err != nil {
 		return nil, err

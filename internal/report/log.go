@@ -25,7 +25,7 @@ func OpenLog(policy *profile.Policy, path string) (*Log, error) {
 		path = filepath.Join(policy.Places.Dir, path)
 	}
 	flags := os.O_WRONLY | os.O_APPEND
-	if !strings.HasPrefix(path, "/dev/") || strings.HasPrefix(path, "/dev/shm/") {
+	if !IsDevice(path) {
 		route := profile.Route(path)
 		for _, link := range route[:len(route)-1] {
 			if policy.Plantable(filepath.Dir(link)) {
@@ -37,6 +37,11 @@ func OpenLog(policy *profile.Policy, path string) (*Log, error) {
 	}
 	f, err := os.OpenFile(path, flags, 0o600)
 	return &Log{file: f}, err
+}
+
+// IsDevice reports whether path is one such as /dev/stderr, and no file.
+func IsDevice(path string) bool {
+	return strings.HasPrefix(path, "/dev/") && !strings.HasPrefix(path, "/dev/shm/")
 }
 
 // Write adds one line. Close returns the first error.

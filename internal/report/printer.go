@@ -43,7 +43,7 @@ func NewPrinter(w io.Writer, silences []profile.Silence, args []string) *Printer
 
 // Print writes e if it is a refusal that the user has not heard of.
 func (p *Printer) Print(e Event) {
-	key := string(e.Op) + " " + e.Target
+	key := e.String()
 	if e.Allowed() || p.seen[key] || len(p.seen) > MaxLines {
 		return
 	}

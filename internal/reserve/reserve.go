@@ -159,7 +159,7 @@ func (l *Lease) lock(path string, info fs.FileInfo) bool {
 		return errors.Is(err, fs.ErrPermission)
 	}
 	if info.IsDir() {
-		if _, err := f.Readdirnames(1); err != io.EOF {
+		if _, err := f.Readdirnames(1); !errors.Is(err, io.EOF) {
 			f.Close()
 			return err == nil
 		}

@@ -53,9 +53,13 @@ const maxFlush = 256 << 10
 func (t *Terminal) flushOutput() bool {
 	var buf [16 << 10]byte
 	for total := 0; total < maxFlush; {
-		n, err := unix.Read(int(t.master.Fd()), buf[:])
+		n, err := unix.Read(int(t.master.Fd()), buf[:len(buf)-1])
 		if n <= 0 {
 			return errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EINTR)
+		}
+		if buf[n-1] == '\r' { // keep a line end in one piece
+			more, _ := unix.Read(int(t.master.Fd()), buf[n:n+1])
+			n += max(more, 0)
 		}
 		total += n
 		// Before showing it: this may be a password prompt, with echo just turned off.
