@@ -113,10 +113,12 @@ type upstream struct {
 	stop func() bool
 }
 
-func (u *upstream) close() {
-	_ = u.Close()
+func (u *upstream) Close() error {
 	u.stop()
+	return u.wire.Close()
 }
+
+func (u *upstream) close() { _ = u.Close() }
 
 func (p *Proxy) dial(r route) (*upstream, error) {
 	ctx, cancel := context.WithDeadline(p.ctx, r.deadline)

@@ -121,10 +121,10 @@ func escape(s string) string {
 // errorHeader carries a refusal to clients that drop the body of a failed CONNECT.
 const errorHeader = "X-Proxy-Error"
 
-// errorResponse returns the HTTP response that explains err.
-func errorResponse(err error) []byte {
-	status, summary, extra := http.StatusBadGateway, escape(err.Error()), ""
-	body := summary + "\n"
+// explain words err for an HTTP client: in one line, and as a body.
+func explain(err error) (status int, summary, body string) {
+	status, summary = http.StatusBadGateway, escape(err.Error())
+	body = summary + "\n"
 	if r := asRefusal(err); r != nil {
 		status = r.status
 		if r.Hint != "" {
@@ -132,6 +132,13 @@ func errorResponse(err error) []byte {
 			summary += "; hint: " + escape(r.Hint)
 		}
 	}
+	return status, summary, body
+}
+
+// errorResponse returns the HTTP response that explains err.
+func errorResponse(err error) []byte {
+	status, summary, body := explain(err)
+	extra := ""
 	if status == http.StatusProxyAuthRequired {
 		extra = "Proxy-Authenticate: Basic realm=\"proxy\"\r\n"
 	}

@@ -43,6 +43,11 @@ func (f *forwarder) forward(req *request, to location) (again bool, err error) {
 	if r.plain && r.user() != nil && strings.EqualFold(req.method, http.MethodTrace) {
 		return false, forbidden(to.target, Verdict{Reason: "TRACE would echo the parent proxy's password"})
 	}
+	if f.inspection(to.target) != InspectNothing {
+		f.hangUp()
+		f.interceptRequest(req, to)
+		return false, nil
+	}
 	if err := f.connect(r, to.scheme); err != nil {
 		return false, err
 	}
@@ -148,8 +153,7 @@ func (f *forwarder) awaitResponse(req *request) (*response, bodyLength, error) {
 		if err != nil {
 			return nil, 0, err
 		}
-		// A parent's own error pages may quote the request, password and all.
-		if f.route.plain && f.route.user() != nil && (resp.status == http.StatusProxyAuthRequired || resp.get("X-Squid-Error") != "") {
+		if f.route.plain && f.route.user() != nil && isParentError(resp.status, resp.get(squidErrorHeader)) {
 			return nil, 0, parentRefused(resp.status)
 		}
 		switch {

@@ -168,6 +168,9 @@ func (g *guard) check(t hostport.Target) error {
 		return nil
 	}
 	e := Event{Protocol: g.protocol, Target: t, Via: g.target, Verdict: g.decide(t)}
+	if e.Allowed && g.inspection(t) != InspectNothing {
+		e.Verdict = Verdict{Reason: "its requests are inspected, so it needs a connection of its own"}
+	}
 	if !e.Allowed {
 		r := forbidden(t, e.Verdict)
 		r.Via = g.target

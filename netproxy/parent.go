@@ -92,6 +92,13 @@ func (p *Proxy) dialParent(ctx context.Context, r route) (net.Conn, error) {
 	return nil, fmt.Errorf("parent proxy: %w", err)
 }
 
+const squidErrorHeader = "X-Squid-Error"
+
+// isParentError picks out a parent's own error pages, which may quote the request, password and all.
+func isParentError(status int, squidError string) bool {
+	return status == http.StatusProxyAuthRequired || squidError != ""
+}
+
 // parentRefused leaves out the parent's own words, which may quote the password.
 func parentRefused(status int) error {
 	return fmt.Errorf("the parent proxy answered %d %s", status, http.StatusText(status))

@@ -15,6 +15,8 @@
 //     and after an HTTP Upgrade or CONNECT;
 //   - a request inside the declared body of another, which only a server that
 //     ignores the declared length would act on.
+//
+// A caller that has to see more takes the connection over with Inspect.
 package netproxy
 
 import (
@@ -75,6 +77,11 @@ type Proxy struct {
 	CheckAddr func(t hostport.Target, addr netip.Addr) Verdict
 	// Observe, if set, is told of every decision before the client is.
 	Observe func(Event)
+	// Inspect, if set, says whether the HTTP on a connection to an allowed
+	// target goes to Inspector, in place of the server.
+	Inspect func(t hostport.Target) Inspection
+	// Inspector serves a connection to its end.
+	Inspector func(ctx context.Context, c Intercepted)
 
 	// Resolve and Dial default to the host's resolver and to TCP.
 	Resolve func(ctx context.Context, name string) ([]netip.Addr, error)

@@ -142,6 +142,11 @@ func (s *session) tunnel(t hostport.Target, greeting []byte) error {
 	if err != nil {
 		return err
 	}
+	if level := s.inspection(r.target); level != InspectNothing {
+		_, _ = s.client.Write(greeting) // the first read finds out if the client is gone
+		s.intercept(r, level)
+		return nil
+	}
 	server, err := s.dial(r)
 	if err != nil {
 		return err

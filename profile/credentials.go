@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"sbx/hostport"
 	"sbx/internal/settings"
 )
 
@@ -32,9 +33,10 @@ type Mask struct {
 	OnExtractNoMatch string
 	JWT              bool
 	Claims           []string
-	Duplicates       bool
+	// KeepDuplicates leaves in sight the repeats of a secret that Extract does not find.
+	KeepDuplicates bool
 	// InjectHosts is nil if the file has none.
-	InjectHosts []string
+	InjectHosts []hostport.Pattern
 }
 
 // An AWSPair names the masked variables that sign AWS requests together.
@@ -80,7 +82,7 @@ func (c *collector) secretFile(rule Rule, file settings.SecretFile) {
 		return
 	}
 	mask := c.mask(rule, file.Mask)
-	mask.Duplicates = file.MaskDuplicates
+	mask.KeepDuplicates = file.MaskDuplicates.IsSet() && !file.MaskDuplicates.Value
 	var err error
 	if mask.File, err = ParsePattern(file.Path, c.anchor, c.Places.Home); err != nil {
 		c.fail(rule, err, "")
@@ -114,7 +116,12 @@ func (c *collector) mask(rule Rule, v settings.Mask) Mask {
 	case v.InjectHosts != nil && len(v.InjectHosts) == 0:
 		c.fail(rule, errors.New("injectHosts is empty"), `to send the secret nowhere, use "mode": "deny"`)
 	}
-	return Mask{Rule: rule, Extract: v.Extract, OnExtractNoMatch: v.OnExtractNoMatch, JWT: v.Decode == "jwt", Claims: v.MaskClaims, InjectHosts: v.InjectHosts}
+	mask := Mask{Rule: rule, Extract: v.Extract, OnExtractNoMatch: v.OnExtractNoMatch, JWT: v.Decode == "jwt", Claims: v.MaskClaims}
+	for _, host := range v.InjectHosts {
+		named := Rule{Key: "injectHosts", Text: host, Origin: rule.Origin}
+		mask.InjectHosts = append(mask.InjectHosts, c.hostPatterns(named, host, hostport.ParsePattern)[0])
+	}
+	return mask
 }
 
 // joinMask keeps the mask of a trusted scope even beside an srt file: without

@@ -34,13 +34,15 @@ type Explanation struct {
 }
 
 // Explain decides about a path, or for ActionConnect about a host, a host:port
-// or a URL. A bare host means port 443.
+// or a URL. A bare host means port 443. To read or write a URL is to send it a request.
 func (p *Policy) Explain(action Action, target string) (Explanation, error) {
 	x := Explanation{Action: action}
 	var names func(*Entry) bool
 	switch {
 	case target == "":
 		return x, errors.New("the target is empty")
+	case (action == ActionRead || action == ActionWrite) && (strings.HasPrefix(target, "https://") || strings.HasPrefix(target, "http://")):
+		return p.explainRequest(action, target)
 	case action == ActionRead || action == ActionWrite:
 		if x.Target = expandHome(target, p.Places.Home); !filepath.IsAbs(x.Target) {
 			x.Target = p.Places.Dir + "/" + x.Target
@@ -74,6 +76,22 @@ func (p *Policy) Explain(action Action, target string) (Explanation, error) {
 	}
 	if x.Allowed() {
 		x.Hint = closeHint(x)
+	}
+	return x, nil
+}
+
+// explainRequest decides about a GET or a POST to a URL.
+func (p *Policy) explainRequest(action Action, target string) (Explanation, error) {
+	x, err := p.Explain(ActionConnect, target)
+	if err != nil {
+		return x, err
+	}
+	u, _ := url.Parse(target) // as Explain just did
+	req := Request{Path: cmp.Or(u.EscapedPath(), "/"), Write: action == ActionWrite}
+	req.Target, _ = parseDestination(target)
+	x.Action, x.Target = action, x.Target+req.Path
+	if d := p.Network.CheckRequest(req); x.Verdict != Deny && p.Network.JudgesRequests(req.Target) && (x.Allowed() || d.Verdict == Deny) {
+		x.Decision = d
 	}
 	return x, nil
 }

@@ -34,7 +34,8 @@ type TLSTerminate struct {
 type RequestRule struct {
 	HostRule
 	// Access is "read", "write" or "" for both.
-	Access    string
+	Access string
+	// Paths are globs for decoded paths in lower case.
 	Paths     []string
 	When      string
 	Unless    []RequestException
@@ -58,7 +59,7 @@ func (r RequestRule) isPartial() bool {
 func (c *collector) requestKeys(n *settings.Network) {
 	network := &c.Network
 	for _, v := range n.Allow {
-		r := RequestRule{Access: v.Value.Access, Paths: v.Value.Path, When: v.Value.When}
+		r := RequestRule{Access: v.Value.Access, Paths: c.urlPaths("network.allow", v.Value.Path, v.Line), When: v.Value.When}
 		for _, domain := range v.Value.Domain {
 			r.Rule = c.rule("network.allow", domain, v.Line)
 			readings := c.hostPatterns(r.Rule, domain, hostport.ParsePattern)
@@ -73,9 +74,12 @@ func (c *collector) requestKeys(n *settings.Network) {
 func (c *collector) guards(setting string, guards []jsonfile.At[settings.RequestGuard], whole *[]HostRule, partial *[]RequestRule) {
 	for _, v := range guards {
 		g := v.Value
-		r := RequestRule{Access: g.Access, Paths: g.Path, When: g.When, YesLasts: g.YesLasts, YesCovers: g.YesCovers}
+		r := RequestRule{Access: g.Access, Paths: c.urlPaths(setting, g.Path, v.Line), When: g.When, YesLasts: g.YesLasts, YesCovers: g.YesCovers}
 		for _, u := range g.Unless {
-			r.Unless = append(r.Unless, RequestException{c.hostList(setting, u.Domain, v.Line), u.Path, u.When, u.Mutations})
+			if len(u.Domain)+len(u.Path)+len(u.When)+len(u.Mutations) == 0 {
+				c.fail(c.rule(setting, "unless", v.Line), errors.New("an empty exception would undo the entry"), "give it a path or a domain")
+			}
+			r.Unless = append(r.Unless, RequestException{c.hostList(setting, u.Domain, v.Line), c.urlPaths(setting, u.Path, v.Line), u.When, u.Mutations})
 		}
 		for _, domain := range g.Domain {
 			r.Rule = c.rule(setting, domain, v.Line)

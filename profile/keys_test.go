@@ -73,10 +73,12 @@ func TestWhatARepositoryCanSet(t *testing.T) {
 	}
 }
 
-func TestMasksAreRefused(t *testing.T) {
+func TestDenyBeatsMask(t *testing.T) {
 	entry := func(mode string) string { return `{"name": "TOKEN", "mode": "` + mode + `"}` }
 	s := newSite(t, layout{userJSON: inCredentials(`"envVars": [` + entry("mask") + `]`)})
-	s.contains(s.refusal(), `home/.claude/settings.json:1: credentials.envVars "TOKEN"`, "cannot enforce")
+	if got := s.load().Credentials; len(got.MaskEnv) != 1 {
+		t.Errorf("no mask: %+v", got)
+	}
 
 	s.write(sbxJSON, inCredentials(`"envVars": [`+entry("deny")+`]`))
 	if got := s.load().Credentials; len(got.DenyEnv) != 1 || len(got.MaskEnv) != 0 {

@@ -36,9 +36,6 @@ func Load(opts Options) (*Policy, error) {
 	}
 	p, err := readSettings(opts)
 	if err == nil {
-		err = p.refuseMasks()
-	}
-	if err == nil {
 		err = p.resolveFiles(opts.Env)
 	}
 	if err != nil {
@@ -58,16 +55,6 @@ func readSettings(opts Options) (*Policy, error) {
 		return nil, err
 	}
 	return p, p.merge()
-}
-
-// refuseMasks stops a run that would leave a masked secret in plain sight.
-func (p *Policy) refuseMasks() error {
-	for _, masks := range [][]Mask{p.Credentials.MaskFiles, p.Credentials.MaskEnv} {
-		if len(masks) > 0 {
-			return invalid(masks[0].Rule, errors.New(`this version of sbx cannot enforce "mode": "mask"`), `hide the secret with "mode": "deny"`)
-		}
-	}
-	return nil
 }
 
 // withHint passes on the hint of a fault in a JSON file.

@@ -43,17 +43,24 @@ func (n *Network) CheckConnect(t hostport.Target) Decision {
 	if r := firstCovering(n.Deny, t); r != nil {
 		return Decision{Deny, r.Rule, removeHint(r.Rule)}
 	}
-	// A connection does not show which requests it will carry.
+	excluded := n.TLSTerminate.Excludes(t)
 	for _, rules := range [][]RequestRule{n.DenyRequests, n.AskRequests} {
-		if r := firstCovering(rules, t); r != nil {
-			return Decision{Deny, r.Rule, "sbx cannot tell requests apart, so the entry closes the whole host; " + removeHint(r.Rule)}
+		if r := firstCovering(rules, t); r != nil && excluded {
+			return Decision{Deny, r.Rule, "the entry closes the whole host, whose requests tlsTerminate.excludeDomains keeps sbx from seeing"}
 		}
 	}
 	d := n.listed(t)
+	if i := slices.IndexFunc(n.AllowRequests, func(r RequestRule) bool { return r.opens(t) }); i >= 0 && !excluded && !d.Allowed() {
+		d = Decision{Verdict: Allow, Rule: n.AllowRequests[i].Rule}
+	}
 	// Asking never stands in for a refusal, or a repository could widen by it.
 	if r := firstCovering(n.Ask, t); r != nil && d.Verdict != Deny {
 		d = Decision{Ask, r.Rule, removeHint(r.Rule)}
 	}
+	return n.unlessNobodyIsAsked(d)
+}
+
+func (n *Network) unlessNobodyIsAsked(d Decision) Decision {
 	if d.Verdict == Ask && (n.NoPrompts != nil || n.ManagedOnly != nil) {
 		d.Verdict = Deny
 	}
@@ -77,7 +84,8 @@ func (n *Network) listed(t hostport.Target) Decision {
 		}
 	}
 	if narrowed != nil {
-		d.Rule, d.Hint = narrowed.Rule, "sbx cannot tell requests apart, so the entry opens nothing; list the bare host in network.allow"
+		d.Rule, d.Hint = narrowed.Rule, "widen the entry, or list the bare host in network.allow"
+		d.Rule.Reason = "it opens only some requests"
 	}
 	return d
 }
@@ -120,6 +128,9 @@ func (n *Network) CheckName(host hostport.Host) Decision {
 	for _, r := range slices.Concat(n.Allow, n.Ask, n.Deny) {
 		ports[r.Pattern.Port()] = true
 	}
+	for _, r := range n.AllowRequests {
+		ports[r.Pattern.Port()] = true
+	}
 	// Port 0 is in no entry, so it stands for all that are not named.
 	best := n.CheckConnect(hostport.Target{Host: host})
 	for _, port := range slices.Sorted(maps.Keys(ports)) {
@@ -133,7 +144,11 @@ func (n *Network) CheckName(host hostport.Host) Decision {
 // LocalPorts returns, in order, the ports of the host's loopback that entries open by number.
 func (n *Network) LocalPorts() []uint16 {
 	var ports []uint16
-	for _, r := range n.Allow {
+	allow := slices.Clone(n.Allow)
+	for _, r := range n.AllowRequests {
+		allow = append(allow, r.HostRule)
+	}
+	for _, r := range allow {
 		host, _ := r.Pattern.Host()
 		if t := (hostport.Target{Host: host, Port: r.Pattern.Port()}); t.Port != 0 && isLoopback(host) && n.CheckConnect(t).Allowed() {
 			ports = append(ports, t.Port)

@@ -45,6 +45,7 @@ func (p *Policy) resolveFiles(env Environ) error {
 	} else {
 		b.addEntries()
 	}
+	b.guardTrust()
 	for _, m := range p.Credentials.MaskFiles {
 		b.add(MaskFile, PathRule{m.Rule, m.File})
 	}

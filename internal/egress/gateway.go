@@ -37,6 +37,7 @@ type Gateway struct {
 	options Options
 	network atomic.Pointer[profile.Network]
 	asker   asker
+	answers map[requestQuestion]Answer // under asker.turn
 	own     func() ([]netip.Addr, error)
 
 	bridges bridges
@@ -110,7 +111,11 @@ func verdict(d profile.Decision) netproxy.Verdict {
 }
 
 func (g *Gateway) decide(ctx context.Context, t hostport.Target) netproxy.Verdict {
-	d := g.network.Load().CheckConnect(t)
+	network := g.network.Load()
+	if g.Inspector == nil && network.JudgesRequests(t) {
+		return netproxy.Verdict{Reason: "the host has request rules, and this run inspects nothing", Hint: "start it with network.tlsTerminate set"}
+	}
+	d := network.CheckConnect(t)
 	if d.Verdict == profile.Ask && g.options.Ask != nil {
 		d = g.asker.decide(ctx, t, d)
 	}

@@ -16,11 +16,14 @@ import (
 // ConnectArg makes sbx, or a program that embeds it, act as ssh's ProxyCommand.
 const ConnectArg = "--sbx-connect"
 
-// WithoutSecrets returns env less the variables that the policy denies.
+// WithoutSecrets returns env less the variables that the policy denies or masks.
 func WithoutSecrets(env profile.Environ, policy *profile.Policy) profile.Environ {
 	var names []string
 	for _, r := range policy.Credentials.DenyEnv {
 		names = append(names, r.Text)
+	}
+	for _, m := range policy.Credentials.MaskEnv {
+		names = append(names, m.Text)
 	}
 	return env.Without(names...)
 }
@@ -80,6 +83,11 @@ func WithJavaOptions(env profile.Environ, options ...string) profile.Environ {
 		}
 	}
 	return env.With(strings.TrimSpace(strings.Join(options, " ")+" "+env.Get("JAVA_TOOL_OPTIONS")), "JAVA_TOOL_OPTIONS")
+}
+
+// WithTrust points tools at a bundle of certificates, and the JVM at the same in its own format.
+func WithTrust(env profile.Environ, bundle, javaStore string) profile.Environ {
+	return WithJavaOptions(env.With(bundle, profile.TrustVariables...), "-Djavax.net.ssl.trustStore="+javaStore)
 }
 
 // WithGitConfig adds one variable to git's configuration.

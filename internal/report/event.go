@@ -14,6 +14,7 @@ type Op string
 // The operations.
 const (
 	Connect Op = "connect"
+	Request Op = "request"
 	Resolve Op = "resolve"
 	Read    Op = "read"
 	Write   Op = "write"
@@ -23,7 +24,7 @@ const (
 type Event struct {
 	Time time.Time `json:"time"`
 	Op   Op        `json:"op"`
-	// Target is a host and port, a name or a path. It is the command's own text.
+	// Target is a host and port, a name, a path, or a method and a URL. It is the command's own text.
 	Target string `json:"target"`
 	// Protocol is how a connection reached the proxy.
 	Protocol string `json:"protocol,omitempty"`

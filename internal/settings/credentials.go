@@ -26,7 +26,7 @@ type Mask struct {
 type SecretFile struct {
 	Path string `json:"path" is:"required" doc:"The file."`
 	Mask
-	MaskDuplicates bool `json:"maskDuplicates" doc:"Also mask repeats of what extract found."`
+	MaskDuplicates Bool `json:"maskDuplicates" doc:"Set to false to leave in sight the repeats of what extract found."`
 }
 
 // A SecretVar is an entry of "credentials.envVars".

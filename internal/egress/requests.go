@@ -1,0 +1,91 @@
+package egress
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"sbx/hostport"
+	"sbx/internal/inspect"
+	"sbx/internal/report"
+	"sbx/internal/secrets"
+	"sbx/netproxy"
+	"sbx/profile"
+)
+
+// Terminate turns on the inspection of the connections that need it, and returns
+// the files that the command must trust. It comes before anything is served.
+func (g *Gateway) Terminate(vault *secrets.Vault) (map[string]string, error) {
+	in, err := inspect.New(inspect.Options{
+		Policy: g.options.Policy, Env: g.options.Env, Vault: vault, Proxy: &g.Proxy, Judge: g.judge, Notify: g.options.Notify,
+	})
+	if err != nil {
+		return nil, err
+	}
+	g.Inspector, g.answers = in.Serve, map[requestQuestion]Answer{}
+	g.Inspect = func(t hostport.Target) netproxy.Inspection {
+		switch {
+		case g.network.Load().JudgesRequests(t):
+			return netproxy.InspectAll
+		case in.Wants(t):
+			return netproxy.InspectHTTP
+		}
+		return netproxy.InspectNothing
+	}
+	return in.Files, nil
+}
+
+func (g *Gateway) judge(ctx context.Context, protocol netproxy.Protocol, req profile.Request) netproxy.Verdict {
+	network := g.network.Load()
+	if !network.JudgesRequests(req.Target) {
+		return netproxy.Verdict{Allowed: true}
+	}
+	d := network.CheckRequest(req)
+	if d.Verdict == profile.Ask && g.options.Ask != nil {
+		d = g.askAbout(ctx, network, req, d)
+	}
+	v := verdict(d)
+	g.options.Observe(report.Event{Time: time.Now(), Op: report.Request, Target: req.String(), Protocol: string(protocol), Decision: v.Source.(source).Decision})
+	return v
+}
+
+// A requestQuestion is what a lasting answer covers: a yes, one entry on one host; a no, one request.
+type requestQuestion struct {
+	rule    profile.Rule
+	request profile.Request
+}
+
+func (g *Gateway) askAbout(ctx context.Context, network *profile.Network, req profile.Request, why profile.Decision) profile.Decision {
+	g.asker.turn.Lock()
+	defer g.asker.turn.Unlock()
+	entry, exact := requestQuestion{why.Rule, profile.Request{Target: req.Target}}, requestQuestion{why.Rule, req}
+	answer, known := g.answers[entry]
+	if !known {
+		answer, known = g.answers[exact]
+	}
+	if !known && ctx.Err() != nil {
+		return why
+	} else if !known {
+		question := why
+		question.Rule.Reason = strings.TrimSuffix(req.Method+" "+req.Path+"; "+why.Rule.Reason, "; ")
+		answer = g.options.Ask(ctx, req.Target, question)
+	}
+	lasts := ""
+	if i := slices.IndexFunc(network.AskRequests, func(r profile.RequestRule) bool { return r.Rule == why.Rule }); i >= 0 {
+		lasts = network.AskRequests[i].YesLasts
+	}
+	switch answer {
+	case Unanswered:
+		return why
+	case No:
+		g.answers[exact] = No
+		return profile.Decision{Verdict: profile.Deny, Rule: profile.Builtin("refused when asked", ""), Hint: why.Hint}
+	case Always:
+		g.options.Notify(profile.Notice{Text: "an answer about a request is not saved", Hint: why.Hint})
+	}
+	if lasts == "session" || lasts == "" && answer != Once {
+		g.answers[entry] = ForRun
+	}
+	return profile.Decision{Verdict: profile.Allow, Rule: profile.Builtin("allowed when asked", "")}
+}

@@ -1,0 +1,170 @@
+// Package inspect terminates TLS, and carries the HTTP inside it:
+//
+//	Host check -> request rules -> real values in -> verified TLS -> real values out
+package inspect
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+
+	"sbx/hostport"
+	"sbx/internal/secrets"
+	"sbx/netproxy"
+	"sbx/profile"
+)
+
+// maxRemembered bounds the certificates and the connection pools that are kept.
+const maxRemembered = 1024
+
+// Options are the parts of an Inspector that its caller supplies.
+type Options struct {
+	Policy *profile.Policy
+	// Env is the environment outside, which may name further roots.
+	Env   profile.Environ
+	Vault *secrets.Vault
+	Proxy *netproxy.Proxy
+	// Judge rules on a request, and reports its own refusals. It may block until ctx is done.
+	Judge  func(ctx context.Context, protocol netproxy.Protocol, req profile.Request) netproxy.Verdict
+	Notify func(profile.Notice)
+}
+
+// An Inspector serves the connections that a Proxy intercepts.
+type Inspector struct {
+	Options
+	// Files make the command trust the Inspector, as well as all that the host trusts.
+	Files map[string]string
+
+	authority *authority
+	roots     func() *x509.CertPool
+
+	mu         sync.Mutex
+	configs    map[hostport.Host]*tls.Config
+	transports map[destination]*netproxy.Transport
+	distrusted sync.Once
+}
+
+// A destination is all that two requests must share to share a connection.
+type destination struct {
+	target         hostport.Target
+	secure, single bool
+}
+
+// New makes or loads the CA.
+func New(options Options) (*Inspector, error) {
+	in := &Inspector{Options: options, configs: map[hostport.Host]*tls.Config{}, transports: map[destination]*netproxy.Transport{}}
+	var err error
+	if in.authority, err = newAuthority(options.Policy.Network.TLSTerminate); err != nil {
+		return nil, err
+	}
+	trusted, err := hostRoots(options.Policy, options.Env)
+	if err != nil {
+		return nil, err
+	}
+	in.roots = sync.OnceValue(trusted.pool)
+	inside := slices.Clone(trusted)
+	for _, der := range in.authority.chain {
+		inside = append(inside, string(der))
+	}
+	if !options.Vault.Scrubber().IsEmpty() {
+		silenceTransports()
+	}
+	in.Files, err = inside.files()
+	return in, err
+}
+
+// Wants reports whether masks or tlsTerminate call for the inspection of connections to t.
+func (in *Inspector) Wants(t hostport.Target) bool {
+	settings := in.Policy.Network.TLSTerminate
+	if settings.Excludes(t) {
+		return false
+	}
+	localhost, _ := hostport.ParseHost("localhost")
+	return settings != nil && !settings.OnlyWhereNeeded || in.Vault.Serves(t.Host) || t.Host.Addr().IsLoopback() && in.Vault.Serves(localhost)
+}
+
+// Serve serves c until it ends or ctx is done.
+func (in *Inspector) Serve(ctx context.Context, c netproxy.Intercepted) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var conn net.Conn = watchedConn{c.Conn, cancel}
+	if c.Handshake {
+		var err error
+		if conn, err = in.handshake(ctx, conn, c.Target); err != nil {
+			return
+		}
+	}
+	// HTTP/2 handlers can outlive their connection, and must not outlive the run.
+	var serving sync.RWMutex
+	server := &http.Server{
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if serving.TryRLock() {
+				defer serving.RUnlock()
+				in.serveRequest(w, r, c)
+			}
+		}),
+		BaseContext:       func(net.Listener) context.Context { return ctx },
+		ReadHeaderTimeout: netproxy.DefaultHandshakeTimeout, MaxHeaderBytes: netproxy.MaxHeaderBytes,
+		DisableGeneralOptionsHandler: true, ErrorLog: log.New(io.Discard, "", 0),
+	}
+	server.SetKeepAlivesEnabled(!c.Single)
+	_ = server.Serve(&soleListener{conn: conn, addr: conn.LocalAddr(), done: ctx.Done()}) // it ends when the listener does
+	serving.Lock()
+}
+
+func (in *Inspector) handshake(ctx context.Context, conn net.Conn, t hostport.Target) (net.Conn, error) {
+	config, err := remember(&in.mu, in.configs, t.Host, func() (*tls.Config, error) {
+		cert, err := in.authority.issue(t.Host)
+		return &tls.Config{Certificates: []tls.Certificate{cert}, NextProtos: []string{"h2", "http/1.1"}}, err
+	})
+	server := tls.Server(conn, config)
+	if err == nil {
+		ctx, cancel := context.WithTimeout(ctx, netproxy.DefaultHandshakeTimeout)
+		defer cancel()
+		err = server.HandshakeContext(ctx)
+	}
+	if err != nil && ctx.Err() == nil && !errors.Is(err, io.EOF) {
+		in.distrusted.Do(func() {
+			in.Notify(profile.Notice{
+				Text: fmt.Sprintf("a client gave up on the inspected connection to %v: %v", t, err),
+				Hint: "if it pins certificates or does not speak HTTP, list the host in tlsTerminate.excludeDomains",
+			})
+		})
+	}
+	return server, err
+}
+
+func (in *Inspector) transport(c netproxy.Intercepted) (*netproxy.Transport, error) {
+	var roots *x509.CertPool
+	if c.Secure {
+		roots = in.roots()
+	}
+	return remember(&in.mu, in.transports, destination{c.Target, c.Secure, c.Single}, func() (*netproxy.Transport, error) {
+		return in.Proxy.NewTransport(c, roots)
+	})
+}
+
+// remember returns the value that cache holds for key, or makes one.
+func remember[K comparable, V any](mu *sync.Mutex, cache map[K]V, key K, create func() (V, error)) (V, error) {
+	mu.Lock()
+	defer mu.Unlock()
+	if value, ok := cache[key]; ok {
+		return value, nil
+	}
+	if len(cache) == maxRemembered {
+		clear(cache)
+	}
+	value, err := create()
+	if err == nil {
+		cache[key] = value
+	}
+	return value, err
+}

@@ -1,0 +1,66 @@
+package secrets
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"unicode/utf8"
+
+	"sbx/profile"
+)
+
+// maxFileSize bounds a masked file.
+const maxFileSize = 8 << 20
+
+// errNoCopies is for a platform that cannot show one file in place of another.
+var errNoCopies = errors.New("no copies")
+
+// maskFile makes the copy of a file. Without one, the policy's rule hides it.
+func (v *Vault) maskFile(m profile.Mask) error {
+	path, content, unreadable := v.readFile(m.File)
+	// Even with nothing to search, a bad pattern is an error.
+	shown, visible, err := v.mask(m, content)
+	switch {
+	case err != nil:
+		return err
+	case errors.Is(unreadable, fs.ErrNotExist), errors.Is(unreadable, errNoCopies):
+	case unreadable != nil:
+		v.noteHidden(m, unreadable)
+	case visible:
+		v.Files[path] = shown
+	}
+	return nil
+}
+
+func (v *Vault) readFile(file profile.Pattern) (path, content string, err error) {
+	if len(file.Glob) > 0 {
+		return "", "", errors.New("it is a glob")
+	}
+	route := profile.Route(file.Base)
+	path = route[len(route)-1]
+	for _, link := range route[:len(route)-1] {
+		if v.policy.Plantable(profile.Parent(link)) {
+			return "", "", fmt.Errorf("a sandboxed command could have made the link %s", link)
+		}
+	}
+	f, err := openWithoutLinks(path)
+	if err != nil {
+		return "", "", err
+	}
+	defer f.Close()
+	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
+		return "", "", errors.New("it is not a regular file")
+	}
+	data, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
+	switch {
+	case err != nil:
+		return "", "", err
+	case len(data) > maxFileSize:
+		return "", "", fmt.Errorf("it is larger than %d MiB", maxFileSize>>20)
+	case !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0:
+		return "", "", errors.New("it is not UTF-8 text")
+	}
+	return path, string(data), nil
+}

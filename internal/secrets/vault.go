@@ -1,0 +1,178 @@
+// Package secrets holds a run's masked credentials. It makes their
+// placeholders, and swaps each for the other in text and in streams.
+package secrets
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"sbx/hostport"
+	"sbx/profile"
+)
+
+// A secret is one real value, and the placeholder of the same length.
+type secret struct {
+	real, fake string
+	// hosts are where the real value may go.
+	hosts []hostport.Pattern
+	// listed is set if the mask named the hosts itself.
+	listed bool
+}
+
+func (s *secret) goesTo(h hostport.Host) bool {
+	return slices.ContainsFunc(s.hosts, func(p hostport.Pattern) bool { return p.MatchHost(h) })
+}
+
+// A Vault holds the real values. It does not change once it is open.
+type Vault struct {
+	// Env holds the masked variables as the command sees them. A hidden one is left out.
+	Env profile.Environ
+	// Files holds the copies of the masked files, by real path. A hidden one is left out.
+	Files map[string]string
+	// Notices say what was hidden or left in sight in place of a mask.
+	Notices []profile.Notice
+
+	policy   *profile.Policy
+	secrets  []*secret
+	signers  []signer
+	scrubber Replacer
+}
+
+// Open reads the secrets that policy masks, from env and from files.
+func Open(policy *profile.Policy, env profile.Environ) (*Vault, error) {
+	v := &Vault{Files: map[string]string{}, policy: policy}
+	whole := map[string]*secret{}
+	for _, m := range lastOfEach(policy.Credentials.MaskEnv, func(m profile.Mask) string { return m.Text }) {
+		value, set := env.Lookup(m.Text)
+		shown, visible, err := v.mask(m, value)
+		if err != nil {
+			return nil, err
+		}
+		if set && visible {
+			v.Env = append(v.Env, m.Text+"="+shown)
+		}
+		if shown != value && m.Extract == "" && !m.JWT {
+			whole[m.Text] = v.secrets[len(v.secrets)-1]
+		}
+	}
+	for _, m := range lastOfEach(policy.Credentials.MaskFiles, func(m profile.Mask) string { return profile.RealPath(m.File.Base) }) {
+		if err := v.maskFile(m); err != nil {
+			return nil, err
+		}
+	}
+	if err := v.pairAWS(whole, env); err != nil {
+		return nil, err
+	}
+	for _, s := range v.secrets {
+		v.scrubber = v.scrubber.with(reflections(s.real, s.fake)...)
+	}
+	return v, nil
+}
+
+// lastOfEach lets the highest scope's mask of a secret replace the others.
+func lastOfEach(masks []profile.Mask, name func(profile.Mask) string) []profile.Mask {
+	var last []profile.Mask
+	for _, m := range masks {
+		last = append(slices.DeleteFunc(last, func(earlier profile.Mask) bool { return name(earlier) == name(m) }), m)
+	}
+	return last
+}
+
+// mask returns text as the command sees it, if it may see it at all.
+func (v *Vault) mask(m profile.Mask, text string) (shown string, visible bool, err error) {
+	spans, err := find(m, text)
+	if err != nil {
+		return "", false, invalid(m.Rule, err, "")
+	}
+	var found []*secret
+	var swaps Replacer
+	masked := []byte(text)
+	for _, at := range spans {
+		value := text[at.start:at.end]
+		if !slices.ContainsFunc(found, func(s *secret) bool { return s.real == value }) {
+			made, err := disguise(m, value)
+			if err != nil {
+				return "", false, invalid(m.Rule, err, `hide it with "mode": "deny", or narrow "extract"`)
+			}
+			found = append(found, made...)
+		}
+		if i := slices.IndexFunc(found, func(s *secret) bool { return s.real == value }); i >= 0 {
+			copy(masked[at.start:], found[i].fake)
+		}
+	}
+	if len(found) == 0 && strings.TrimSpace(text) != "" {
+		visible, err = v.noMatch(m)
+		return text, visible, err
+	}
+	for _, s := range found {
+		if s.hosts, s.listed = m.InjectHosts, m.InjectHosts != nil; !s.listed {
+			s.hosts = allowedHosts(&v.policy.Network)
+		}
+		swaps = swaps.with(swap{s.real, s.fake})
+	}
+	v.secrets = append(v.secrets, found...)
+	if m.KeepDuplicates {
+		return string(masked), true, nil
+	}
+	return swaps.Replace(string(masked)), true, nil
+}
+
+func (v *Vault) noMatch(m profile.Mask) (visible bool, err error) {
+	why := "extract matches nothing"
+	if m.Claims != nil {
+		why = "it holds no JWT with one of maskClaims"
+	} else if m.JWT {
+		why = "it holds no JWT"
+	}
+	switch m.OnExtractNoMatch {
+	case "error":
+		return false, invalid(m.Rule, errors.New(why), "")
+	case "warn":
+		v.Notices = append(v.Notices, profile.Notice{Text: fmt.Sprintf("warning: %v is NOT masked: %s", m.Rule, why)})
+		return true, nil
+	case "":
+		v.noteHidden(m, errors.New(why))
+	}
+	return false, nil
+}
+
+func (v *Vault) noteHidden(m profile.Mask, why error) {
+	v.Notices = append(v.Notices, profile.Notice{Text: fmt.Sprintf("%v is hidden, not masked: %v", m.Rule, why)})
+}
+
+func invalid(rule profile.Rule, err error, hint string) error {
+	return &profile.Error{Err: fmt.Errorf("%v: %w", rule, err), Hint: hint}
+}
+
+// allowedHosts are those that the settings list. One that a person allows when asked gets no secret.
+func allowedHosts(n *profile.Network) []hostport.Pattern {
+	var hosts []hostport.Pattern
+	for _, r := range n.Allow {
+		hosts = append(hosts, r.Pattern)
+	}
+	for _, r := range n.AllowRequests {
+		hosts = append(hosts, r.Pattern)
+	}
+	return hosts
+}
+
+// Serves reports whether some real value may go to h.
+func (v *Vault) Serves(h hostport.Host) bool {
+	return slices.ContainsFunc(v.secrets, func(s *secret) bool { return s.goesTo(h) })
+}
+
+// Injector returns what puts in the real values that may go to h.
+func (v *Vault) Injector(h hostport.Host) Replacer {
+	var r Replacer
+	for _, s := range v.secrets {
+		if s.goesTo(h) {
+			r = r.with(swap{s.fake, s.real})
+		}
+	}
+	return r
+}
+
+// Scrubber returns what takes every real value out, in each of its usual encodings.
+func (v *Vault) Scrubber() Replacer { return v.scrubber }

@@ -1,0 +1,91 @@
+package netproxy
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"time"
+
+	"sbx/hostport"
+)
+
+const (
+	maxIdleConns    = 32
+	idleConnTimeout = 90 * time.Second
+)
+
+// A Transport carries intercepted requests to one allowed target, whatever
+// their URLs say, by the route that a tunnel would take. It reuses connections.
+type Transport struct {
+	http   http.Transport
+	target hostport.Target
+	// hasPassword is set if requests go to a parent, in the clear and with its password.
+	hasPassword bool
+}
+
+// A reachError is a failure to connect, whose text the server had no say in.
+type reachError struct{ error }
+
+func (e reachError) Unwrap() error { return e.error }
+
+// NewTransport returns the Transport for connections like c. roots verify the server.
+func (p *Proxy) NewTransport(c Intercepted, roots *x509.CertPool) (*Transport, error) {
+	plain := c.Single && !c.Secure
+	t := &Transport{target: c.Target}
+	t.http = http.Transport{
+		DialContext: func(context.Context, string, string) (net.Conn, error) {
+			r, err := p.findRoute(c.Target, plain)
+			if err != nil {
+				return nil, reachError{err}
+			}
+			server, err := p.dial(r)
+			if err != nil {
+				return nil, reachError{err}
+			}
+			return server, nil
+		},
+		TLSClientConfig: &tls.Config{ServerName: c.Target.Host.String(), RootCAs: roots}, TLSHandshakeTimeout: DialTimeout,
+		ForceAttemptHTTP2: true, DisableCompression: true, ExpectContinueTimeout: time.Second,
+		MaxIdleConnsPerHost: maxIdleConns, IdleConnTimeout: idleConnTimeout,
+	}
+	if !plain {
+		return t, nil
+	}
+	r, err := p.findRoute(c.Target, plain)
+	if r.isChained() {
+		t.http.Proxy, t.hasPassword = http.ProxyURL(&url.URL{Scheme: "http", Host: "parent", User: r.user()}), r.user() != nil
+	}
+	return t, err
+}
+
+// RoundTrip sends req. Its errors never quote the request or the response.
+func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	resp, err := t.http.RoundTrip(req)
+	if reach, ok := errors.AsType[reachError](err); ok {
+		return nil, reach.error
+	}
+	if bad, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return nil, Refusal(t.target, Verdict{
+			Reason: "its certificate does not verify: " + bad.Err.Error(), Hint: "to trust its CA, add that to tlsTerminate.extraCaCertPaths",
+		})
+	}
+	if err != nil {
+		return nil, fmt.Errorf("no valid response from %s", t.target)
+	}
+	if t.hasPassword && isParentError(resp.StatusCode, resp.Header.Get(squidErrorHeader)) {
+		_ = resp.Body.Close()
+		return nil, parentRefused(resp.StatusCode)
+	}
+	return resp, nil
+}
+
+// Fail answers an intercepted request with err, and reports err if it is a refusal.
+func (p *Proxy) Fail(w http.ResponseWriter, c Intercepted, err error) {
+	(&session{Proxy: p, protocol: c.Protocol}).report(err)
+	WriteError(w, err)
+}

@@ -1,0 +1,49 @@
+package profile
+
+import "path/filepath"
+
+// TrustVariables each name a file of the certificates that some tools trust.
+var TrustVariables = []string{
+	"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "PIP_CERT", "AWS_CA_BUNDLE",
+	"CARGO_HTTP_CAINFO", "DENO_CERT", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", "CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE", "NIX_SSL_CERT_FILE",
+}
+
+// Inspects reports whether the settings can have a TLS connection terminated.
+func (p *Policy) Inspects() bool {
+	return p.Network.TLSTerminate != nil || p.Network.HasRequestRules() || len(p.Credentials.MaskEnv)+len(p.Credentials.MaskFiles) > 0
+}
+
+// TrustFiles returns the files of certificates that env adds to the host's, each as a rule.
+func (p *Policy) TrustFiles(env Environ) []PathRule {
+	var files []PathRule
+	for _, name := range TrustVariables {
+		if path := env.Get(name); path != "" && filepath.Clean(path) != "/" {
+			files = append(files, literal(Builtin("certificates that sbx trusts", "$"+name), absolute(p.Places.Dir, path)))
+		}
+	}
+	return files
+}
+
+// guardTrust hides the key of the user's CA, and keeps the command from
+// choosing whom a later run will trust with a secret.
+func (b *builder) guardTrust() {
+	if !b.Inspects() {
+		return
+	}
+	for _, file := range b.TrustFiles(b.env) {
+		if b.fs.kind(RealPath(file.Base)) != Dir {
+			b.add(DenyWrite, file)
+		}
+	}
+	t := b.Network.TLSTerminate
+	if t == nil {
+		return
+	}
+	for _, path := range t.ExtraCACerts {
+		b.add(DenyWrite, literal(t.Rule, path))
+	}
+	if t.CAKey != "" {
+		b.add(DenyWrite, literal(t.Rule, t.CACert))
+		b.add(Seal, literal(t.Rule, t.CAKey))
+	}
+}
