@@ -1,0 +1,122 @@
+package main
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"sbx/internal/changes"
+	"sbx/internal/checkpoint"
+	"sbx/internal/progress"
+	"sbx/internal/report"
+	"sbx/internal/text"
+	"sbx/profile"
+)
+
+func init() {
+	commands = append(commands, command{"rewind", "[flags] [ID] [-- PATH...]", "put the workspace back as it was at a checkpoint", defineRewind})
+}
+
+func defineRewind(flags *pflag.FlagSet) func([]string) error {
+	yes := flags.BoolP("yes", "y", false, "do not ask")
+	settings := storeFlags(flags)
+	return func(args []string) error {
+		id, paths, err := idAndPaths(flags, args)
+		if err != nil {
+			return err
+		}
+		return withStore(*settings, func(s *checkpoint.Store, policy *profile.Policy) error {
+			plan, err := s.Plan(id, paths)
+			if err != nil {
+				return err
+			}
+			return rewind(s, policy, plan, *yes)
+		})
+	}
+}
+
+func rewind(s *checkpoint.Store, policy *profile.Policy, plan *checkpoint.Plan, yes bool) error {
+	ask := !yes && !plan.IsEmpty()
+	if !plan.IsEmpty() {
+		if err := showPlan(os.Stdout, plan, policy); err != nil {
+			return err
+		}
+	}
+	if ask {
+		if err := confirm(plan, policy); err != nil {
+			return err
+		}
+	}
+	undo, err := s.Rewind(plan, !yes)
+	if err != nil {
+		return err
+	}
+	noteLostHistory(plan.Diff)
+	hint := fmt.Sprintf("`sbx rewind %d` tries again", plan.From.ID)
+	if undo != 0 {
+		hint += fmt.Sprintf(", and `sbx rewind %d` undoes the rest", undo)
+	}
+	if failed := printProblems(plan); failed > 0 {
+		return hinted(fmt.Errorf("%s could not be restored", changes.Count(failed, "path")), hint)
+	}
+	if undo == 0 {
+		fmt.Printf("Nothing to restore from checkpoint %d.\n", plan.From.ID)
+	} else {
+		fmt.Printf("Rewound to checkpoint %d. To undo that: sbx rewind %d\n", plan.From.ID, undo)
+	}
+	return nil
+}
+
+func showPlan(out *os.File, plan *checkpoint.Plan, policy *profile.Policy) error {
+	what := "Rewinding"
+	if plan.Resumes != 0 {
+		what = "Finishing the interrupted rewind"
+	}
+	about := plan.From.Time.Local().Format(time.DateTime)
+	if plan.From.Label != "" {
+		about += ", " + text.Escape(plan.From.Label)
+	}
+	fmt.Fprintf(out, "%s to checkpoint %d (%s) will:\n", what, plan.From.ID, about)
+	return newPrinter(plan.Diff, policy, out).Plan(out)
+}
+
+// confirm asks on the terminal, never through a pipe: `yes |` is not a person.
+// An agent's commands often have its terminal, but not as their input.
+func confirm(plan *checkpoint.Plan, policy *profile.Policy) error {
+	tty, err := os.OpenFile("/dev/tty", os.O_RDWR, 0)
+	if err == nil {
+		defer tty.Close()
+	}
+	if err != nil || !progress.IsTerminal(os.Stdin) {
+		return hinted(errors.New("nothing was restored, because there is no terminal to ask on"), "pass --yes to go ahead")
+	}
+	if !progress.IsTerminal(os.Stdout) {
+		if err := showPlan(tty, plan, policy); err != nil {
+			return err
+		}
+	}
+	fmt.Fprint(tty, "The present state is recorded first. Go ahead? [y/N] ")
+	line, err := bufio.NewReader(tty).ReadString('\n')
+	if answer := strings.ToLower(strings.TrimSpace(line)); err != nil || answer != "y" && answer != "yes" {
+		fmt.Fprintln(tty, "Nothing was restored.")
+		return exitStatus(1)
+	}
+	return nil
+}
+
+func printProblems(plan *checkpoint.Plan) (n int) {
+	for c := range plan.Changes() {
+		if c.Problem == nil {
+			continue
+		}
+		if n++; n <= report.MaxLines {
+			report.Line(os.Stderr, fmt.Sprintf("left %s as it is: %v", c.Path, c.Problem), "")
+		}
+	}
+	return n
+}

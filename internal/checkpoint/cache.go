@@ -1,0 +1,104 @@
+package checkpoint
+
+import (
+	"encoding/binary"
+	"hash/crc32"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// A stamp changes whenever a file does: no command can set a ctime. The zero stamp matches nothing.
+type stamp struct{ inode, size, mtime, ctime uint64 }
+
+func stampOf(st *unix.Stat_t) stamp {
+	return stamp{st.Ino, uint64(st.Size), uint64(st.Mtim.Nano()), uint64(st.Ctim.Nano())}
+}
+
+// settled reports whether a change after the moment would get another
+// timestamp. They advance by clock ticks, or on some file systems by two seconds.
+func (s stamp) settled(moment time.Time) bool {
+	tick := 25 * time.Millisecond
+	if s.ctime%uint64(10*time.Millisecond) == 0 {
+		tick = 3 * time.Second
+	}
+	return int64(s.ctime) < moment.Add(-tick).UnixNano()
+}
+
+// A cache spares reading the files that one checkpoint read and that have kept
+// their stamps. It is keyed by the absolute path of a directory. Losing it costs only time.
+//
+// The file holds that checkpoint's ID, each directory's path, hash and files, and a CRC.
+type cache map[string]cachedDir
+
+type cachedDir struct {
+	hash Hash
+	// files holds the name, stamp and hash of each, in order.
+	files []byte
+}
+
+func (s *Store) loadCache() cache {
+	data, _ := os.ReadFile(s.path(cacheFile)) // it is optional
+	end := len(data) - crc32.Size
+	if end < 0 || crc32.ChecksumIEEE(data[:end]) != binary.BigEndian.Uint32(data[end:]) {
+		return nil
+	}
+	d := decoder{rest: data[:end]}
+	if _, err := s.read(ID(d.number())); err != nil {
+		return nil // its objects may have been pruned with it
+	}
+	c := cache{}
+	for len(d.rest) > 0 {
+		path := string(d.text())
+		c[path] = cachedDir{hash: d.hash(), files: d.text()}
+	}
+	return c
+}
+
+// recall gives the files that have not changed their hashes, and marks the others.
+func (c cachedDir) recall(entries []Entry) {
+	d := decoder{rest: c.files}
+	var name []byte
+	var known stamp
+	var hash Hash
+	for i := range entries {
+		e := &entries[i]
+		if e.Kind != File {
+			continue
+		}
+		for string(name) < e.Name && len(d.rest) > 0 {
+			name, known, hash = d.text(), stamp{d.number(), d.number(), d.number(), d.number()}, d.hash()
+		}
+		e.Hash, e.unread = hash, string(name) != e.Name || known != e.stamp
+	}
+}
+
+func (s *Store) saveCache(id ID, roots []Entry) error {
+	data := appendNumbers(nil, uint64(id))
+	var files []byte
+	var add func(path string, dir *Entry)
+	add = func(path string, dir *Entry) {
+		files = files[:0]
+		for i := range dir.children {
+			if e := &dir.children[i]; e.Kind == File && e.stamp != (stamp{}) {
+				files = appendNumbers(appendText(files, e.Name), e.stamp.inode, e.stamp.size, e.stamp.mtime, e.stamp.ctime)
+				files = append(files, e.Hash[:]...)
+			}
+		}
+		data = append(appendText(data, path), dir.Hash[:]...)
+		data = append(appendNumbers(data, uint64(len(files))), files...)
+		for i := range dir.children {
+			if e := &dir.children[i]; e.Kind == Dir {
+				add(path+"/"+e.Name, e)
+			}
+		}
+	}
+	for i := range roots {
+		add(roots[i].Name, &roots[i])
+	}
+	return s.replace(s.path(cacheFile), binary.BigEndian.AppendUint32(data, crc32.ChecksumIEEE(data)), false)
+}
+
+// distrustCache makes the next checkpoint read every file, which mends the objects that it shares with them.
+func (s *Store) distrustCache() { os.Remove(s.path(cacheFile)) }

@@ -1,0 +1,131 @@
+package checkpoint
+
+import (
+	"errors"
+	"iter"
+	"path"
+	"slices"
+
+	"sbx/profile"
+)
+
+// A Change is a path at which the workspace differs from a checkpoint.
+type Change struct {
+	// Path is from the workspace, which itself is ".".
+	Path string
+	// Old is the checkpoint's entry and New the workspace's. Either may be nil.
+	Old, New *Entry
+	// Problem says why it cannot be restored.
+	Problem error
+
+	children []*Change
+	// passage is a directory that stays as it is, on the way to changes.
+	passage bool
+	// pinned holds something that is never touched, and so cannot be removed.
+	pinned bool
+}
+
+// all yields the changes at and beneath c, parents first.
+func (c *Change) all(yield func(*Change) bool) bool {
+	if c == nil {
+		return true
+	}
+	return (c.passage && c.Problem == nil || yield(c)) && !slices.ContainsFunc(c.children, func(c *Change) bool { return !c.all(yield) })
+}
+
+// Why a path cannot be restored.
+var (
+	errLeftOut    = errors.New("a folder that is left out is in its place")
+	errHoldsOther = errors.New("the directory in its place holds something that is left out or unreadable")
+	errUnreadable = errors.New("you cannot read what is in its place")
+)
+
+type comparer struct {
+	*Store
+	paths []string
+}
+
+// wants reports whether rel is chosen, or else lies on the way to what is.
+func (c *comparer) wants(rel string) (chosen, onTheWay bool) {
+	for _, p := range c.paths {
+		chosen = chosen || p == "." || profile.Within(rel, p)
+		onTheWay = onTheWay || rel == "." || profile.Within(p, rel)
+	}
+	return chosen || len(c.paths) == 0, onTheWay
+}
+
+// compare returns nil if there is nothing to do at or beneath rel.
+func (c *comparer) compare(rel string, old, now *Entry) *Change {
+	chosen, onTheWay := c.wants(rel)
+	if old.Is(Special) && !now.Is(Special) || old.Is(LeftOut) && !now.Is(Dir) {
+		old = nil // it cannot come back, and what has its name was made since
+	}
+	change := &Change{Path: rel, Old: old, New: now}
+	switch {
+	case !chosen && !onTheWay, old == nil && now == nil, old.Is(Unreadable), old.Is(LeftOut):
+		return nil
+	case now.Is(LeftOut) || now.Is(Unreadable):
+		if old == nil {
+			return nil
+		}
+		if change.Problem = errLeftOut; now.Is(Unreadable) {
+			change.Problem = errUnreadable
+		}
+		return change
+	case old != nil && now != nil && old.Kind == now.Kind && old.Mode == now.Mode && old.Hash == now.Hash && old.Target == now.Target:
+		return nil
+	}
+
+	var olds, nows []Entry
+	if old.Is(Dir) {
+		if olds, change.Problem = c.listing(old.Hash); change.Problem != nil {
+			return change
+		}
+	}
+	if now.Is(Dir) {
+		nows = now.children
+	}
+	for o, n := range pairs(olds, nows) {
+		name := n
+		if n == nil {
+			name = o
+		}
+		child := c.compare(path.Join(rel, name.Name), o, n)
+		if child != nil {
+			change.children = append(change.children, child)
+		}
+		change.pinned = change.pinned || n != nil && (child == nil || child.pinned)
+	}
+	switch {
+	case !now.Is(Dir):
+	case old.Is(Dir):
+		change.passage = old.Mode == now.Mode || !chosen
+	case !chosen || old == nil && change.pinned:
+		change.passage, change.pinned = true, true
+	case change.pinned:
+		change.Problem, change.children = errHoldsOther, nil
+		return change
+	}
+	if (change.passage || !chosen) && len(change.children) == 0 {
+		return nil
+	}
+	return change
+}
+
+// pairs yields the entries of two listings side by side, with nil where one lacks a name.
+func pairs(a, b []Entry) iter.Seq2[*Entry, *Entry] {
+	return func(yield func(*Entry, *Entry) bool) {
+		for len(a)+len(b) > 0 {
+			var x, y *Entry
+			if len(b) == 0 || len(a) > 0 && a[0].Name <= b[0].Name {
+				x, a = &a[0], a[1:]
+			}
+			if len(b) > 0 && (x == nil || x.Name == b[0].Name) {
+				y, b = &b[0], b[1:]
+			}
+			if !yield(x, y) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,65 @@
+package checkpoint
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"sbx/profile"
+)
+
+// lostHistory reports whether a git directory outside the workspace now lacks
+// an object or a ref that it had, or has moved a ref.
+func (sc *scan) lostHistory(old *Entry) bool {
+	if len(sc.roots) < 2 || sc.roots[1].Name != old.Name {
+		return true
+	}
+	return !(&comparer{Store: sc.Store}).compare(".", old, &sc.roots[1]).all(func(c *Change) bool {
+		top, _, _ := strings.Cut(c.Path, "/")
+		matters := top == "objects" || top == "refs" || top == "reftable" || top == "packed-refs" || filepath.Base(c.Path) == "HEAD"
+		return c.Old == nil || !matters
+	})
+}
+
+// ExtractGit copies the git directory that was recorded from outside the
+// workspace to a new directory, and returns the checkpoint that it came from.
+func (s *Store) ExtractGit(id ID, to string) (Checkpoint, error) {
+	c, err := s.Get(id)
+	if err != nil {
+		return c, err
+	}
+	if len(c.roots) < 2 {
+		return c, &profile.Error{
+			Err:  fmt.Errorf("checkpoint %d holds no git directory from outside the workspace", c.ID),
+			Hint: "`sbx rewind -- .git` restores one that is inside",
+		}
+	}
+	if !filepath.IsAbs(to) {
+		to = filepath.Join(s.policy.Places.Dir, to)
+	}
+	to = filepath.Clean(to)
+	parent := filepath.Dir(to)
+	if profile.RealPath(parent) != parent && s.policy.Plantable(parent) {
+		return c, fmt.Errorf("%s is reached by a link that a sandboxed command could have made", parent)
+	}
+	to = filepath.Join(profile.RealPath(parent), filepath.Base(to))
+	if err := os.Mkdir(to, 0o700); err != nil {
+		return c, err
+	}
+	root := (&comparer{Store: s}).compare(".", &c.roots[1], &Entry{Kind: Dir, Mode: 0o700})
+	r := restorer{Store: s, temp: tempPrefix + rand.Text()}
+	if err := r.run(to, root); err != nil {
+		return c, explain("cannot write "+to, err)
+	}
+	root.all(func(c *Change) bool {
+		if c.Problem != nil {
+			s.warn("", "not extracted: %s: %v", c.Path, c.Problem)
+			err = errors.New("the copy is incomplete")
+		}
+		return true
+	})
+	return c, err
+}

@@ -1,0 +1,28 @@
+package nofollow
+
+import (
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+// chmodAt goes by descriptor, since fchmodat follows links before Linux 6.6.
+func chmodAt(dir int, name string, mode uint32) error {
+	fd, err := unix.Openat(dir, name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	return unix.Chmod("/proc/self/fd/"+strconv.Itoa(fd), mode)
+}
+
+// Mkfifo makes a FIFO with exactly that mode.
+func (d *Dir) Mkfifo(name string, mode uint32) error {
+	if err := unix.Mkfifoat(d.FD, name, 0o600); err != nil {
+		return err
+	}
+	return chmodAt(d.FD, name, mode)
+}
+
+// SyncAll writes out the file system that holds the directory.
+func (d *Dir) SyncAll() error { return unix.Syncfs(d.FD) }
