@@ -43,18 +43,7 @@ func (r *run) launch() error {
 	if err != nil {
 		return err
 	}
-	lease, points, err := reserve.Begin(policy, spec.Sweep)
-	if err != nil {
-		return explainNested(err)
-	}
-	r.tidy = lease.End
-	if points, err = lease.Hold(points, true); err != nil {
-		return err
-	}
-	environ.LinkConfig(policy, r.environ())
-	spec.Plan = bwrap.NewPlan(points, nil, policy.Isolation)
-
-	box, err := bwrap.Start(path, spec, r.streams.Files)
+	box, err := r.build(path, spec)
 	if cannot, ok := errors.AsType[*bwrap.ExecError](err); ok && cannot.NotFound {
 		return &StartError{err, ExitNotFound}
 	} else if ok {
@@ -62,7 +51,9 @@ func (r *run) launch() error {
 	} else if err != nil {
 		return err
 	}
-	r.sandbox, r.noRedirect = box, box.NoRedirect
+	r.sandbox, r.limits.NoRedirect, r.limits.NoSockets = box, box.NoRedirect, box.NoSockets
+	box.Refused = r.refusedFile
+	r.noteLimits(box)
 	if r.terminal != nil {
 		if err := r.relay(box.Terminal, box.TerminalProbe); err != nil {
 			return err
@@ -71,6 +62,65 @@ func (r *run) launch() error {
 	r.serve(box, published)
 	published = nil
 	return nil
+}
+
+// build starts the sandbox with the gate if it can, and with placeholders otherwise.
+func (r *run) build(path string, spec bwrap.Spec) (*bwrap.Sandbox, error) {
+	policy := r.policy
+	shown, err := r.disguise(bwrap.FilesDir)
+	if err != nil {
+		return nil, err
+	}
+	spec.Args, spec.Env, spec.EnvWithoutRedirect = shown.args(spec.Args), shown.env(spec.Env), shown.env(spec.EnvWithoutRedirect)
+
+	// The gate refuses the names that would otherwise have to be swept.
+	sweepAll := spec.Sweep
+	spec.Sweep.Paths = nil
+	lease, points, err := reserve.Begin(policy, spec.Sweep)
+	if err != nil {
+		return nil, explainNested(err)
+	}
+	r.tidy = lease.End
+	environ.LinkConfig(policy, r.environ())
+	for r.limits.NoGate = bwrap.GateObstacle(policy); ; {
+		if spec.Gate = r.limits.NoGate == ""; !spec.Gate {
+			if r.Trace {
+				return nil, fmt.Errorf("cannot trace file access here: %s", r.limits.NoGate)
+			}
+			spec.Sweep = sweepAll
+			if err := lease.Expect(sweepAll); err != nil {
+				return nil, err
+			}
+		}
+		held, err := lease.Hold(points, !spec.Gate)
+		if err != nil {
+			return nil, err
+		}
+		spec.Plan = bwrap.NewPlan(held, shown.copies, policy.Isolation)
+		spec.Plan.Files = shown.files
+		box, err := bwrap.Start(path, spec, r.streams.Files)
+		noGate, ok := errors.AsType[*bwrap.NoGateError](err)
+		if !ok {
+			return box, err
+		}
+		r.limits.NoGate = noGate.Why
+	}
+}
+
+// noteLimits tells the user of entries that open nothing on this host.
+func (r *run) noteLimits(box *bwrap.Sandbox) {
+	if box.NoSockets && len(r.policy.Files.Sockets) > 0 {
+		r.notify(profile.Notice{Text: "allowUnixSockets opens nothing here: this kernel cannot tell Unix sockets apart", Hint: "see `sbx doctor`"})
+	}
+	for _, grant := range r.policy.Files.AbsentGrants {
+		// A settings file lists paths for many machines, but a flag is meant for this one.
+		if grant.Scope == profile.ScopeFlag && (r.limits.NoGate != "" || !box.Capable) {
+			r.notify(profile.Notice{
+				Text: fmt.Sprintf("%v: %s does not exist", grant.Rule, grant.Base),
+				Hint: `create it first, or end the entry with "/" and sbx will make the directory`,
+			})
+		}
+	}
 }
 
 // explainNested replaces a failure to write sbx's own files with its cause, inside another sandbox.
@@ -85,6 +135,7 @@ func (r *run) spec() bwrap.Spec {
 	policy, network := r.policy, &r.policy.Network
 	spec := bwrap.Spec{
 		Args: r.Args, Dir: policy.Places.Dir, Sweep: sweep.For(policy),
+		Rules: bwrap.BareRules(policy), GitConfigs: policy.Files.GitConfigs, Trace: r.Trace,
 		Sockets: policy.Files.Sockets, AllSockets: policy.Isolation.AllUnixSockets, NestedUserNamespaces: policy.Isolation.NestedUserNamespaces,
 		Network: bwrap.Network{
 			Proxies:  []netip.AddrPort{loopback(bwrap.ProxyPort)},

@@ -36,10 +36,10 @@ type run struct {
 	sandbox  sandbox
 	signals  *signals
 	// tidy undoes what the back end did on the host.
-	tidy       func() []profile.Notice
-	noRedirect string
-	waited     bool
-	unwatch    func() bool
+	tidy    func() []profile.Notice
+	limits  Limits
+	waited  bool
+	unwatch func() bool
 
 	reporting sync.Mutex
 	printer   *report.Printer
@@ -69,7 +69,7 @@ func (r *run) start() (err error) {
 	if err != nil {
 		return err
 	}
-	if err = r.launch(); isUnavailable(err) && r.policy.Isolation.RunUnconfined {
+	if err = r.launch(); isUnavailable(err) && r.policy.Isolation.RunUnconfined && !r.Confined {
 		r.notify(profile.Notice{Text: "warning: running with NO sandbox, because failIfUnavailable is false: " + err.Error()})
 		r.terminal = nil
 		err = r.launchUnconfined()

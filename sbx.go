@@ -67,12 +67,16 @@ type Cmd struct {
 	Messages io.Writer
 	// Quiet leaves the refusals out of Messages.
 	Quiet bool
+	// Trace reports refused reads too, at some cost to every open.
+	Trace bool
 	// Observe, if set, is told of every decision, one at a time.
 	Observe func(Event)
 	// Ask, if set, decides about unlisted hosts. They are refused otherwise.
 	Ask AskFunc
 	// LiveNetwork says that [Cmd.SetNetwork] may be called.
 	LiveNetwork bool
+	// Confined refuses to run with no sandbox, even if the settings would.
+	Confined bool
 	// Foreground makes this process stand in for the command, as a shell sees
 	// it: signals are passed on, it stops when the command does, and if Ask is
 	// nil, questions are put on the terminal.
@@ -199,9 +203,18 @@ func (c *Cmd) SetNetwork(n *profile.Network) error {
 	return nil
 }
 
-// Limitation says why clients that ignore the proxy variables cannot reach
-// the network in a started command. It is "" if they can.
-func (c *Cmd) Limitation() string { return c.run.noRedirect }
+// Limits are what a host withheld from a run. The boundary holds regardless.
+type Limits struct {
+	// NoRedirect says why clients that ignore the proxy variables cannot reach the network, or is "".
+	NoRedirect string
+	// NoGate says why absent protected names are held by placeholders, or is "".
+	NoGate string
+	// NoSockets is set if the command cannot use any Unix socket that has a path.
+	NoSockets bool
+}
+
+// Limits returns those of a started command.
+func (c *Cmd) Limits() Limits { return c.run.limits }
 
 // An ExitError is the outcome of a command that ran and did not succeed.
 type ExitError struct {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -17,6 +18,8 @@ import (
 // A mounter builds a Plan with init's own capabilities, on top of baseOptions.
 // It follows no link, so another sandbox cannot redirect a mount while it works.
 type mounter struct {
+	// mu is for the changes made while the command runs.
+	mu   sync.Mutex
 	root int
 	// own is ownDir.
 	own int
@@ -26,13 +29,18 @@ type mounter struct {
 	made    int
 }
 
-func attach(plan Plan, replace []File) error {
+func attach(plan Plan, replace []File) (*mounter, error) {
+	m := &mounter{}
+	defer m.forget()
+	return m, m.build(plan, replace)
+}
+
+func (m *mounter) build(plan Plan, replace []File) error {
 	proc, err := cloneTree(unix.AT_FDCWD, "/proc")
 	if err != nil {
 		return initError{failNoCapabilities, fmt.Errorf("init cannot mount: %w", err)}
 	}
 	defer unix.Close(proc)
-	m := &mounter{}
 	if m.root, err = unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0); err != nil {
 		return err
 	}
@@ -224,6 +232,7 @@ func (m *mounter) changeRoot(root Mount, tree, proc int) error {
 		}
 	}
 	m.forget()
+	unix.Close(m.root) // nothing may lead back to what it shows
 	m.root = tree
 	if proc, err = unix.FcntlInt(uintptr(proc), unix.F_DUPFD_CLOEXEC, 0); err != nil {
 		return err

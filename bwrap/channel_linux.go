@@ -17,7 +17,7 @@ import (
 //	                                       <- msgTerminal (both ends), if asked for
 //	                                       <- msgRunning
 //	msgSignal, msgSignalGroup, msgDial     ->
-//	                                       <- msgStopped
+//	                                       <- msgStopped, msgRefused, msgLost
 //	                                       <- msgExited
 //
 // Init ends the sandbox when the socket closes, so nothing outlives the launcher.
@@ -28,11 +28,13 @@ const (
 	msgFailed                  // value: a failure; text: the cause
 	msgSocket                  // value: a socketRole
 	msgTerminal                //
-	msgRunning                 // text: why there is no redirect, if so
+	msgRunning                 // text: why there is no redirect, a NUL, and the filter.Sockets
 	msgSignal                  // value: the signal
 	msgSignalGroup             // value: the signal
 	msgDial                    // value: a port; the answer is a msgSocket on the descriptor sent with it
 	msgStopped                 // value: the signal
+	msgRefused                 // value: 1 for a read; text: a path, a NUL, and why
+	msgLost                    // text: which protection could not be kept
 	msgExited                  // value: the wait status
 )
 

@@ -3,6 +3,7 @@ package bwrap
 import (
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"runtime"
 	"unsafe"
@@ -45,16 +46,43 @@ func (in *initProcess) confine() error {
 			return fmt.Errorf("applying Landlock: %w", err)
 		}
 	}
-	variant := filter.Variant{Sockets: filter.SocketsRefused, UserNamespaces: in.NestedUserNamespaces}
-	if in.AllSockets {
-		variant.Sockets = filter.SocketsOpen
-	} else if abi >= UnixSocketABI {
-		variant.Sockets = filter.SocketsLandlock
+	variant := in.filterVariant(abi)
+	listener, err := in.loadFilter(variant)
+	switch {
+	case err != nil && variant.Gated():
+		return initError{failNoGate, err}
+	case err != nil && variant.Notifies():
+		variant.Sockets = filter.SocketsRefused
+		_, err = in.loadFilter(variant)
+	case variant.Notifies():
+		err = in.startGate(listener, variant)
 	}
-	if err := loadFilter(variant); err != nil {
+	if err != nil {
 		return fmt.Errorf("loading the seccomp filter: %w", err)
 	}
+	in.sockets = variant.Sockets
 	return nil
+}
+
+func (in *initProcess) filterVariant(abi int) filter.Variant {
+	v := filter.Variant{Sockets: filter.SocketsBrokered, Files: filter.FilesPlain}
+	switch {
+	case in.AllSockets:
+		v.Sockets = filter.SocketsOpen
+	case abi >= UnixSocketABI:
+		v.Sockets = filter.SocketsLandlock
+	case in.Plan.HostProc: // whose process numbers are not the sandbox's
+		v.Sockets = filter.SocketsRefused
+	}
+	switch {
+	case in.Gate && in.Trace:
+		v.Files = filter.FilesTraced
+	case in.Gate:
+		v.Files = filter.FilesGated
+	case in.NestedUserNamespaces:
+		v.Files = filter.FilesNested
+	}
+	return v
 }
 
 func dropCapabilities() error {
@@ -74,7 +102,12 @@ func dropCapabilities() error {
 	return unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0])
 }
 
-// landlock closes what a read-only mount leaves open: the host's sockets and FIFOs.
+// changeNames are the rights to make and remove names.
+const changeNames = ll.AccessFSMakeReg | ll.AccessFSMakeDir | ll.AccessFSMakeSym | ll.AccessFSMakeFifo | ll.AccessFSMakeSock |
+	ll.AccessFSMakeChar | ll.AccessFSMakeBlock | ll.AccessFSRemoveFile | ll.AccessFSRemoveDir
+
+// landlock closes what a read-only mount leaves open: the host's sockets and
+// FIFOs. With the gate it also closes the places that the gate writes to.
 func (in *initProcess) landlock(abi int) error {
 	var write, connect uint64 = ll.AccessFSWriteFile, 0
 	if abi >= abiTruncate {
@@ -84,6 +117,11 @@ func (in *initProcess) landlock(abi int) error {
 		connect = ll.AccessFSResolveUnix // sockets made inside stay usable
 	}
 	attr := ll.RulesetAttr{HandledAccessFS: write | connect | ll.AccessFSRefer}
+	writable, names := in.Plan.Writable(), uint64(0)
+	if in.Gate {
+		writable, names = in.openPlaces(), changeNames
+		attr.HandledAccessFS |= names
+	}
 	if abi >= abiScopes {
 		attr.Scoped = ll.ScopeSignal
 	}
@@ -95,8 +133,10 @@ func (in *initProcess) landlock(abi int) error {
 	rules := ruleset{fd: fd}
 
 	rules.allowPath("/", ll.AccessFSRefer)
-	for _, path := range append(in.Plan.Writable(), "/dev", "/proc") {
-		rules.allowPath(path, write)
+	rules.allowPath("/dev", write)
+	rules.allowPath("/proc", write)
+	for _, path := range writable {
+		rules.allowPath(path, write|names)
 	}
 	for _, stream := range in.streams.fds {
 		// For "> /dev/stdout", wherever that leads. Pipes take no rule and need none.
@@ -137,6 +177,10 @@ func (r *ruleset) allowPath(path string, access uint64) {
 		return
 	}
 	defer unix.Close(fd)
+	var st unix.Stat_t
+	if access&changeNames != 0 && unix.Fstat(fd, &st) == nil && st.Mode&unix.S_IFMT != unix.S_IFDIR {
+		access &^= changeNames
+	}
 	if err := r.allow(fd, access); err != nil {
 		r.err = fmt.Errorf("%s: %w", path, err)
 	}
@@ -146,15 +190,27 @@ func openNoLinks(dir int, path string, flags uint64) (int, error) {
 	return unix.Openat2(dir, path, &unix.OpenHow{Flags: flags | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
 }
 
-func loadFilter(variant filter.Variant) error {
+// loadFilter returns the descriptor of the filter's notifications, if it has any.
+func (in *initProcess) loadFilter(variant filter.Variant) (int, error) {
 	code, err := filterProgram(runtime.GOARCH, variant)
 	if err != nil {
-		return err
+		return 0, err
+	}
+	var flags uintptr
+	if variant.Notifies() {
+		if err := in.canInspect(); err != nil {
+			return 0, err
+		}
+		// Once init has taken a call, a signal must not make the command repeat it.
+		flags = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
 	}
 	program := unix.SockFprog{Len: uint16(len(code) / unix.SizeofSockFilter), Filter: (*unix.SockFilter)(unsafe.Pointer(&code[0]))}
-	_, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program)))
-	if errno != 0 {
-		return errno
+	switch fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&program))); errno {
+	case 0:
+		return int(fd), nil
+	case unix.EBUSY:
+		return 0, errors.New("another program holds the one seccomp listener that a process may have")
+	default:
+		return 0, os.NewSyscallError("seccomp", errno)
 	}
-	return nil
 }

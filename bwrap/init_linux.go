@@ -11,11 +11,14 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/google/nftables"
 	"golang.org/x/sys/unix"
 
+	"sbx/bwrap/internal/filter"
+	"sbx/bwrap/internal/gate"
 	"sbx/profile"
 )
 
@@ -40,6 +43,13 @@ type initProcess struct {
 	launcher channel
 	streams  streams
 	command  int
+	rules    *profile.RuleSet
+	// mounts is nil without capabilities, and gate without a seccomp listener.
+	mounts  *mounter
+	gate    *gate.Gate
+	sockets filter.Sockets
+	// lost is why the command must not go on.
+	lost atomic.Pointer[error]
 	// keep is safe from the garbage collector, which would close it.
 	keep *nftables.Conn
 }
@@ -52,9 +62,18 @@ func runInit() {
 		_ = in.launcher.send(message{kind: msgFailed, value: int(cause.failure), text: err.Error()}) // nobody else to tell
 		return
 	}
+	if in.lost.Load() != nil { // just before the command was there to be killed
+		in.killAll()
+	}
 	go in.obey()
 	status := in.reap()
 	in.streams.finish()
+	if in.gate != nil {
+		in.gate.Close()
+	}
+	if lost := in.lost.Load(); lost != nil && status.Signaled() {
+		_ = in.launcher.send(message{kind: msgLost, text: (*lost).Error()}) // the next fails too
+	}
 	if in.launcher.send(message{kind: msgExited, value: int(status)}) != nil {
 		in.Sweep.Run()
 	}
@@ -83,9 +102,13 @@ func (in *initProcess) start() error {
 	network := make(chan networkResult, 1)
 	go func() { network <- in.openNetwork() }()
 	if in.Capable {
-		if err := attach(in.Plan, in.Replace); err != nil {
+		if in.mounts, err = attach(in.Plan, in.Replace); err != nil {
 			return err
 		}
+	}
+	in.rules = profile.NewRuleSet(in.Rules...)
+	if err := in.watch(); err != nil {
+		return err
 	}
 	// After the mounts, or the directory would be the one beneath them.
 	if err := os.Chdir(in.Dir); err != nil {
@@ -120,7 +143,7 @@ func (in *initProcess) start() error {
 		return err
 	}
 	in.streams.started()
-	_ = in.launcher.send(message{kind: msgRunning, text: net.noRedirect}) // obey notices if it has gone
+	_ = in.launcher.send(message{kind: msgRunning, text: net.noRedirect + "\x00" + string(in.sockets)}) // obey notices if it has gone
 	return nil
 }
 
@@ -180,7 +203,7 @@ func (in *initProcess) obey() {
 	for {
 		m, err := in.launcher.receive()
 		if err != nil {
-			_ = unix.Kill(-1, unix.SIGKILL) // there may be none
+			in.killAll()
 			return
 		}
 		// A process that has just ended is no error.
@@ -199,6 +222,10 @@ func (in *initProcess) obey() {
 	}
 }
 
+func (in *initProcess) killAll() {
+	_ = unix.Kill(-1, unix.SIGKILL) // there may be none
+}
+
 // reap waits for the command, then ends whatever it left running.
 func (in *initProcess) reap() (result unix.WaitStatus) {
 	for ended := false; ; {
@@ -212,7 +239,7 @@ func (in *initProcess) reap() (result unix.WaitStatus) {
 			_ = in.launcher.send(message{kind: msgStopped, value: int(status.StopSignal())}) // obey notices if it has gone
 		default:
 			result, ended = status, true
-			_ = unix.Kill(-1, unix.SIGKILL) // there may be none
+			in.killAll()
 		}
 	}
 }

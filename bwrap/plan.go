@@ -182,3 +182,12 @@ func (m Mount) dirMode() uint32 {
 	}
 	return 0
 }
+
+// leftToGate drops the mounts that the gate can do without, and that only init
+// could make or lift: those on links, and on the files that git may edit.
+func (p Plan) leftToGate(gitConfigs []string) Plan {
+	p.Mounts = slices.DeleteFunc(slices.Clone(p.Mounts), func(m Mount) bool {
+		return m.Kind == profile.Link || m.Access == profile.ReadOnly && slices.Contains(gitConfigs, m.Path)
+	})
+	return p
+}

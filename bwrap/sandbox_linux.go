@@ -16,6 +16,9 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"sbx/bwrap/internal/filter"
+	"sbx/profile"
 )
 
 // A Sandbox is a running command, seen from outside.
@@ -28,6 +31,13 @@ type Sandbox struct {
 	Terminal, TerminalProbe *os.File
 	// NoRedirect says why only clients that use the proxy variables will get out, if so.
 	NoRedirect string
+	// NoSockets is set if the command cannot use any Unix socket that has a path.
+	NoSockets bool
+	// Capable is set if init can mount while the command runs.
+	Capable bool
+	// Refused, if set before Wait, is told of file accesses that failed. If why
+	// is "", the policy tells whether the sandbox was the cause.
+	Refused func(path string, read bool, why string)
 
 	stderr *os.File // bubblewrap's and init's
 	pid    int
@@ -50,6 +60,11 @@ type UnavailableError struct{ Err error }
 func (e *UnavailableError) Error() string { return e.Err.Error() }
 func (e *UnavailableError) Unwrap() error { return e.Err }
 
+// A NoGateError means that the run needs placeholders, since the gate cannot be had.
+type NoGateError struct{ Why string }
+
+func (e *NoGateError) Error() string { return e.Why }
+
 // launchAttempts covers a file being replaced just as bubblewrap mounts on it.
 const launchAttempts = 10
 
@@ -57,7 +72,7 @@ const launchAttempts = 10
 func Start(path string, spec Spec, streams [3]*os.File) (*Sandbox, error) {
 	spec.Capable = !restrictedByAppArmor()
 	for attempt := 1; ; attempt++ {
-		s := &Sandbox{}
+		s := &Sandbox{Capable: spec.Capable}
 		err := s.launch(path, spec, streams)
 		var early *earlyExit
 		var cause initError
@@ -66,6 +81,7 @@ func Start(path string, spec Spec, streams [3]*os.File) (*Sandbox, error) {
 			return s, nil
 		case spec.Capable && (isEarly || errors.As(err, &cause) && cause.failure == failNoCapabilities):
 			spec.Capable = false // the same boundary, built by bubblewrap alone
+		case errors.As(err, &cause) && cause.failure == failRaced && attempt < launchAttempts:
 		case !isEarly:
 			return nil, err
 		case !early.raced() || attempt == launchAttempts:
@@ -77,6 +93,9 @@ func Start(path string, spec Spec, streams [3]*os.File) (*Sandbox, error) {
 func (s *Sandbox) launch(path string, spec Spec, streams [3]*os.File) (err error) {
 	options, contents := spec.Plan.baseOptions(), []string(nil)
 	if !spec.Capable {
+		if spec.Gate {
+			spec.Plan = spec.Plan.leftToGate(spec.GitConfigs)
+		}
 		options, contents = spec.Plan.Options(firstFileFD)
 		if err := spec.Plan.check(options); err != nil {
 			return err
@@ -196,11 +215,15 @@ func (s *Sandbox) awaitStart() error {
 		case msgTerminal:
 			s.Terminal, s.TerminalProbe = os.NewFile(uintptr(m.fds[0]), "terminal"), os.NewFile(uintptr(m.fds[1]), "terminal")
 		case msgRunning:
-			s.NoRedirect = m.text
+			redirect, sockets, _ := strings.Cut(m.text, "\x00")
+			s.NoRedirect, s.NoSockets = redirect, sockets == string(filter.SocketsRefused)
 			return nil
 		case msgFailed:
 			if cause := failure(m.value); cause == failNotFound || cause == failNotExecutable {
 				return &ExecError{Text: m.text, NotFound: cause == failNotFound}
+			}
+			if failure(m.value) == failNoGate {
+				return &NoGateError{m.text}
 			}
 			return initError{failure(m.value), errors.New(m.text)}
 		}
@@ -273,6 +296,7 @@ func (s *Sandbox) Dial(port uint16) (net.Conn, error) {
 // Wait returns the command's status once it, and all that it started, has
 // ended. It calls stopped each time that a signal stops the command.
 func (s *Sandbox) Wait(stopped func(syscall.Signal)) (syscall.WaitStatus, error) {
+	var lost error
 	for {
 		m, err := s.channel.receive()
 		switch {
@@ -280,8 +304,13 @@ func (s *Sandbox) Wait(stopped func(syscall.Signal)) (syscall.WaitStatus, error)
 			return 0, fmt.Errorf("the sandbox ended before the command did: %s", cmp.Or(s.complaint(), "it was killed"))
 		case m.kind == msgStopped:
 			stopped(syscall.Signal(m.value))
+		case m.kind == msgRefused && s.Refused != nil:
+			path, why, _ := strings.Cut(m.text, "\x00")
+			s.Refused(path, m.value == 1, why)
+		case m.kind == msgLost:
+			lost = &profile.Error{Err: errors.New("stopped the command: " + m.text), Hint: "run it again"}
 		case m.kind == msgExited:
-			return syscall.WaitStatus(m.value), nil
+			return syscall.WaitStatus(m.value), lost
 		}
 	}
 }

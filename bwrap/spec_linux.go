@@ -28,6 +28,15 @@ type Spec struct {
 	AllSockets           bool
 	NestedUserNamespaces bool
 
+	// Rules are the policy's, by which init keeps the protections in place.
+	Rules []*profile.FileRule
+	// Gate guards absent names, which then need no placeholder. See [GateObstacle].
+	Gate bool
+	// Trace has the gate report refused reads too.
+	Trace bool
+	// GitConfigs take the command's inert edits, through the gate.
+	GitConfigs []string
+
 	// Sweep is done by init if the launcher is killed, and so cannot do it.
 	Sweep sweep.Job
 
@@ -72,6 +81,8 @@ type failure int
 const (
 	failSetup failure = iota
 	failNoCapabilities
+	failNoGate
+	failRaced // a file was replaced while the sandbox was being built
 	failNotFound
 	failNotExecutable
 )

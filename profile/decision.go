@@ -67,6 +67,9 @@ func (r Rule) String() string {
 	return s
 }
 
+// Unlisted is the Key of the default that refuses, or asks about, a host that no entry names.
+const Unlisted = "not in allowedDomains"
+
 // A Verdict is the answer to a request. Anything but Allow is closed unless a
 // person opens it.
 type Verdict string

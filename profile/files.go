@@ -54,6 +54,8 @@ type Files struct {
 	Points []Point
 	// Sockets are the real paths of UnixSockets.
 	Sockets []Pattern
+	// AbsentGrants are the AllowWrite entries that name nothing yet, in a read-only place.
+	AbsentGrants []PathRule
 	// NoRepo lists the working directories that have no ".git" yet.
 	NoRepo []string
 	// GitConfigs are the "config" files of the repositories in writable places.

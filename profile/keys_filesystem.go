@@ -43,6 +43,7 @@ func (c *collector) filesystemKeys(f *settings.Filesystem) {
 
 	c.adminSwitch("filesystem.allowManagedReadPathsOnly", f.AllowManagedReadPathsOnly, lockReadPaths)
 	c.toggle("filesystem.disabled", f.Disabled, true, trustedOnly|lockFileRules|scrubbable, &c.Files.Disabled).limits |= c.notFromRepo()
+	c.toggle("filesystem.placeholders", f.Placeholders, true, trustedOnly|lockFileRules, &c.Isolation.Placeholders).limits |= c.notFromRepo()
 	c.allowGitConfig(f.AllowGitConfig)
 	c.managedSection("filesystem", *f, lockFileRules)
 }

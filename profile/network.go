@@ -69,7 +69,7 @@ func (n *Network) unlessNobodyIsAsked(d Decision) Decision {
 
 // listed decides by the allow lists alone.
 func (n *Network) listed(t hostport.Target) Decision {
-	d := Decision{Ask, Builtin("not in allowedDomains", ""), "allow it with --allow-host " + text.Quote(entryFor(t))}
+	d := Decision{Ask, Builtin(Unlisted, ""), "allow it with --allow-host " + text.Quote(entryFor(t))}
 	if n.Strict != nil {
 		d.Verdict = Deny
 	}

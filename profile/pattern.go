@@ -97,16 +97,31 @@ func (p Pattern) depth(path string) int {
 	if len(p.Glob) == 0 {
 		return len(p.Base)
 	}
+	depth, _ := p.match(path)
+	return depth
+}
+
+// progress says, for each i, whether path fits Glob[:i]. It is nil if path is
+// not beneath Base, or there is no Glob.
+func (p Pattern) progress(path string) []bool {
+	if len(p.Glob) == 0 || !Within(path, p.Base) {
+		return nil
+	}
+	_, live := p.match(path)
+	return live
+}
+
+func (p Pattern) match(path string) (depth int, live []bool) {
 	depth, end := -1, len(strings.TrimSuffix(p.Base, "/"))
-	// live[i] says that the names so far fit Glob[:i].
-	live := make([]bool, len(p.Glob)+1)
+	both := make([]bool, 2*(len(p.Glob)+1))
+	live, next := both[:len(both)/2], both[len(both)/2:]
 	live[0] = true
 	for name := range strings.SplitSeq(path[end:], "/") {
 		if name == "" {
 			continue
 		}
 		end += 1 + len(name)
-		next := make([]bool, len(live))
+		clear(next)
 		for i, component := range p.Glob {
 			switch {
 			case !live[i]:
@@ -116,9 +131,9 @@ func (p Pattern) depth(path string) int {
 				next[i+1] = true
 			}
 		}
-		if live = next; live[len(p.Glob)] {
+		if live, next = next, live; live[len(p.Glob)] {
 			depth = end
 		}
 	}
-	return depth
+	return depth, live
 }

@@ -97,7 +97,7 @@ func Locate(env Environ, dir, workspace string) (Places, error) {
 	}
 	p.ClaudeConfig = filepath.Join(p.Home, ".claude")
 	if v := env.Get("CLAUDE_CONFIG_DIR"); v != "" {
-		p.ClaudeConfig = absolute(p.Dir, expandHome(v, p.Home))
+		p.ClaudeConfig = absolute(p.Workspace, expandHome(v, p.Home))
 	}
 	p.Config = filepath.Join(env.dir("XDG_CONFIG_HOME", filepath.Join(p.Home, ".config")), "sbx")
 	p.State = filepath.Join(env.dir("XDG_STATE_HOME", filepath.Join(p.Home, ".local", "state")), "sbx")

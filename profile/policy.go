@@ -41,6 +41,8 @@ type Isolation struct {
 	NestedUserNamespaces bool
 	// AllUnixSockets opens every Unix socket of the host, and AF_VSOCK.
 	AllUnixSockets bool
+	// Placeholders holds absent protected names by reservation, even where the gate would work.
+	Placeholders bool
 	// BwrapPath is the bubblewrap to use, or "" to search for it.
 	BwrapPath string
 	// SafeDirectories are passed to git as safe.directory.

@@ -169,10 +169,9 @@ func (b *builder) notePointlessGrants() {
 		}
 	}
 	for _, r := range b.rules.All() {
-		// Files of settings list paths for many machines; a flag is meant for this one.
-		if r.Effect == GrantWrite && r.Scope == ScopeFlag && len(r.Glob) == 0 && b.points[r.Base] != SetupCreate &&
+		if r.Effect == GrantWrite && len(r.Glob) == 0 && b.points[r.Base] == SetupNone && r.Scope != ScopeBuiltin &&
 			b.fs.kind(r.Base) == Absent && b.rules.granted(Parent(r.Base)) == nil {
-			b.notice(`create it first, or end the entry with "/" and sbx will make the directory`, "%v: %s does not exist", r.Rule, r.Base)
+			b.Files.AbsentGrants = append(b.Files.AbsentGrants, r.PathRule)
 		}
 	}
 	if d := b.rules.Read(b.Places.Dir); !d.Allowed() {

@@ -25,6 +25,7 @@ var commands = []command{
 	{"trust", "[flags]", "let this project's settings widen the sandbox", defineTrust},
 	{"config", "[flags]", "show the merged settings and where each is from", defineConfig},
 	{"why", "[flags] read|write|connect TARGET", "explain whether an access is allowed", defineWhy},
+	{"learn", "[flags] -- CMD [ARG...]", "run a command and print the settings that it lacked", defineLearn},
 	{"profile", "[flags]", "print what the sandbox is built from", defineProfile},
 	{"doctor", "[flags]", "check that the sandbox works on this machine", defineDoctor},
 }

@@ -36,12 +36,10 @@ func (r *Result) host(policy *profile.Policy) bool {
 	}
 	r.add("bubblewrap", OK, strings.TrimSpace(string(version))+" at "+path, "")
 
-	switch abi := bwrap.LandlockABI(); {
-	case abi >= bwrap.UnixSocketABI:
-		r.add("landlock", OK, fmt.Sprintf("ABI %d: Unix sockets are judged by path", abi), "")
-	default:
-		r.add("landlock", Limited, fmt.Sprintf("ABI %d: the command can use no Unix socket that has a path", abi),
-			fmt.Sprintf("use a kernel with Landlock ABI %d", bwrap.UnixSocketABI))
+	if abi := bwrap.LandlockABI(); abi >= 2 {
+		r.add("landlock", OK, fmt.Sprintf("ABI %d", abi), "")
+	} else {
+		r.add("landlock", Limited, "not available: the host's FIFOs stay writable", "use Linux 5.19 or later, with landlock in the lsm= boot option")
 	}
 	return true
 }

@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"runtime"
 	"time"
 
 	"sbx"
@@ -42,7 +43,7 @@ func init() {
 
 // probe tries the boundary in a scratch workspace, under default file and network rules.
 func (r *Result) probe(policy *profile.Policy) {
-	got, limitation, err := runProbes(policy)
+	got, limits, err := runProbes(policy)
 	if err != nil {
 		r.fail("sandbox", err)
 		return
@@ -60,33 +61,49 @@ func (r *Result) probe(policy *profile.Policy) {
 			r.add(p[0], OK, "refused: "+p[1], "")
 		}
 	}
-	if limitation == "" {
+	if limits.NoRedirect == "" {
 		r.add("transparent egress", OK, "every TCP client reaches the allowed hosts", "")
 	} else {
-		r.add("transparent egress", Limited, "only clients that use the proxy variables, and git over ssh, reach the allowed hosts: "+limitation, "")
+		r.add("transparent egress", Limited, "only clients that use the proxy variables, and git over ssh, reach the allowed hosts: "+limits.NoRedirect, "")
+	}
+	if runtime.GOOS == "linux" {
+		r.limits(limits)
 	}
 }
 
-func runProbes(policy *profile.Policy) (got outcomes, limitation string, err error) {
+func (r *Result) limits(limits sbx.Limits) {
+	if limits.NoGate == "" {
+		r.add("gate", OK, "absent protected names need no placeholders", "")
+	} else {
+		r.add("gate", Limited, "absent protected names are held by placeholders: "+limits.NoGate, "")
+	}
+	if limits.NoSockets {
+		r.add("unix sockets", Limited, "the command can use none that has a path, not even its own", "")
+	} else {
+		r.add("unix sockets", OK, "the command's own and the listed ones work", "")
+	}
+}
+
+func runProbes(policy *profile.Policy) (got outcomes, limits sbx.Limits, err error) {
 	self, err := os.Executable()
 	if err != nil {
-		return got, "", err
+		return got, limits, err
 	}
 	scratch, err := os.MkdirTemp("", "sbx")
 	if err != nil {
-		return got, "", err
+		return got, limits, err
 	}
 	defer os.RemoveAll(scratch)
 	workspace, hidden := filepath.Join(scratch, "work"), filepath.Join(scratch, "secret")
 	if err := os.Mkdir(workspace, 0o700); err != nil {
-		return got, "", err
+		return got, limits, err
 	}
 	if err := os.WriteFile(hidden, []byte("secret"), 0o600); err != nil {
-		return got, "", err
+		return got, limits, err
 	}
 	server, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
-		return got, "", err
+		return got, limits, err
 	}
 	defer server.Close()
 	inHome := filepath.Join(policy.Places.Home, "."+filepath.Base(scratch)+"-probe")
@@ -97,7 +114,8 @@ func runProbes(policy *profile.Policy) (got outcomes, limitation string, err err
 	cmd.LiveNetwork = true // builds all that a run with allowed hosts would
 	cmd.Settings = profile.Options{
 		SettingSources: []profile.Scope{}, DenyRead: []string{hidden}, AllowRead: []string{self},
-		Settings: fmt.Sprintf(`{"sandbox": {"failIfUnavailable": true, "enableWeakerNestedSandbox": %t}}`, policy.Isolation.WeakerNested),
+		Settings: fmt.Sprintf(`{"sandbox": {"failIfUnavailable": true, "enableWeakerNestedSandbox": %t, "filesystem": {"placeholders": %t}}}`,
+			policy.Isolation.WeakerNested, policy.Isolation.Placeholders),
 	}
 	if own, err := cmd.Policy(); err == nil {
 		defer os.RemoveAll(own.Places.Temp)
@@ -105,8 +123,8 @@ func runProbes(policy *profile.Policy) (got outcomes, limitation string, err err
 	}
 	out, err := cmd.Output()
 	if err != nil {
-		return got, "", err
+		return got, limits, err
 	}
 	err = json.Unmarshal(out, &got)
-	return got, cmd.Limitation(), err
+	return got, cmd.Limits(), err
 }

@@ -39,6 +39,9 @@ func (c Config) Inert(e Entry, safePath func(string) bool) bool {
 	if e.Section == "branch" && (e.Value == "." || c.Get("remote."+e.Value+".url") != "") {
 		return true
 	}
+	if e.Section == "branch" && !strings.Contains(e.Value, ":") {
+		return false // git takes a name that is no remote's for a path
+	}
 	before, after, hasColon := strings.Cut(e.Value, ":")
 	switch {
 	case e.Value == "" || e.Value[0] == '-':
@@ -53,6 +56,29 @@ func (c Config) Inert(e Entry, safePath func(string) bool) bool {
 	}
 	// "host:path" is ssh; "helper::address" names a program.
 	return !strings.HasPrefix(after, ":")
+}
+
+// RiskyChange returns a key that is not inert and that differs between two configurations, or "".
+func RiskyChange(before, after Config, safePath func(string) bool) string {
+	anyPath := func(string) bool { return true }
+	old := slices.DeleteFunc(slices.Clone(before), func(e Entry) bool { return before.Inert(e, anyPath) })
+	changed := slices.DeleteFunc(slices.Clone(after), func(e Entry) bool {
+		if slices.Contains(before, e) { // a remote that the user chose may stay
+			return !slices.Contains(old, e) && after.Inert(e, anyPath)
+		}
+		return after.Inert(e, safePath)
+	})
+	for i, e := range changed {
+		if !slices.Contains(old, e) {
+			return e.Key()
+		} else if i >= len(old) || old[i] != e {
+			return old[min(i, len(old)-1)].Key()
+		}
+	}
+	if len(old) > len(changed) {
+		return old[len(changed)].Key()
+	}
+	return ""
 }
 
 // Paths returns the values that make git read hooks or more configuration from elsewhere.

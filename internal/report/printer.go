@@ -41,10 +41,15 @@ func NewPrinter(w io.Writer, silences []profile.Silence, args []string) *Printer
 	return p
 }
 
+// IsNoise reports whether e is a write that tools try on every run, and do not mind failing.
+func IsNoise(e Event) bool {
+	return e.Op == Write && (strings.Contains(e.Target, "/__pycache__") || strings.Contains(e.Target, "/go/telemetry"))
+}
+
 // Print writes e if it is a refusal that the user has not heard of.
 func (p *Printer) Print(e Event) {
 	key := e.String()
-	if e.Allowed() || p.seen[key] || len(p.seen) > MaxLines {
+	if e.Allowed() || IsNoise(e) || p.seen[key] || len(p.seen) > MaxLines {
 		return
 	}
 	line := "blocked " + e.String()

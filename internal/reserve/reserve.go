@@ -60,6 +60,9 @@ func Begin(policy *profile.Policy, job sweep.Job) (*Lease, []profile.Point, erro
 	return l, points, nil
 }
 
+// Expect adds to what is swept when the run ends.
+func (l *Lease) Expect(job sweep.Job) error { return l.journal.add(jobRecords(job)...) }
+
 const ownDirsHint = "sbx keeps its own files under $XDG_STATE_HOME, $XDG_CACHE_HOME and $TMPDIR: point them at directories that you can write to"
 
 // makePrivate refuses a directory that someone else made first, as anyone can in /tmp.

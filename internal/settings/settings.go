@@ -82,6 +82,7 @@ type Filesystem struct {
 	Deny  []jsonfile.At[PathDeny]  `json:"deny" doc:"Paths that cannot be read or written; with access, only written."`
 
 	AllowManagedReadPathsOnly Bool `json:"allowManagedReadPathsOnly" doc:"Managed settings only: ignore every other file's allowRead."`
+	Placeholders              Bool `json:"placeholders" doc:"Linux: hold absent protected names with empty directories, in place of the gate. Not read from a repository."`
 	AllowGitConfig            Bool `json:"allowGitConfig" doc:"Let commands write the repository's .git/config. Not read from a repository."`
 	Disabled                  Bool `json:"disabled" doc:"Drop every file rule. Not read from a repository."`
 }

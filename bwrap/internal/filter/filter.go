@@ -9,30 +9,52 @@ const (
 	SocketsOpen Sockets = "open"
 	// SocketsLandlock allows Unix sockets, because Landlock judges each connection.
 	SocketsLandlock Sockets = "landlock"
+	// SocketsBrokered allows stream sockets, because init makes each connection.
+	SocketsBrokered Sockets = "brokered"
 	// SocketsRefused allows only connected pairs.
 	SocketsRefused Sockets = "refused"
 )
 
-// A Variant is one filter. Each is whole, since a stack of them would be slower to load.
+// Files says which calls on files a filter hands to init.
+type Files string
+
+const (
+	// FilesPlain hands over none.
+	FilesPlain Files = "plain"
+	// FilesNested hands over none, and allows user namespaces, in which init could not follow.
+	FilesNested Files = "userns"
+	// FilesGated hands over those that change files.
+	FilesGated Files = "gate"
+	// FilesTraced hands over every open too.
+	FilesTraced Files = "trace"
+)
+
+// A Variant is one filter. Each is whole, since a process can have only one that notifies.
 type Variant struct {
-	Sockets        Sockets
-	UserNamespaces bool
+	Sockets Sockets
+	Files   Files
 }
+
+// Gated reports whether init is handed the calls that change files.
+func (v Variant) Gated() bool { return v.Files == FilesGated || v.Files == FilesTraced }
+
+// Notifies reports whether init is handed any call.
+func (v Variant) Notifies() bool { return v.Gated() || v.Sockets == SocketsBrokered }
 
 // Variants returns every Variant.
 func Variants() []Variant {
 	var all []Variant
-	for _, sockets := range []Sockets{SocketsOpen, SocketsLandlock, SocketsRefused} {
-		all = append(all, Variant{sockets, false}, Variant{sockets, true})
+	for _, sockets := range []Sockets{SocketsOpen, SocketsLandlock, SocketsBrokered, SocketsRefused} {
+		for _, files := range []Files{FilesPlain, FilesNested, FilesGated, FilesTraced} {
+			if v := (Variant{sockets, files}); sockets != SocketsRefused || !v.Gated() {
+				all = append(all, v)
+			}
+		}
 	}
 	return all
 }
 
 // File returns the name of the variant's program for a GOARCH.
 func (v Variant) File(arch string) string {
-	name := arch + "-" + string(v.Sockets)
-	if v.UserNamespaces {
-		name += "-userns"
-	}
-	return name + ".bpf"
+	return arch + "-" + string(v.Sockets) + "-" + string(v.Files) + ".bpf"
 }

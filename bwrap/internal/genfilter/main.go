@@ -43,7 +43,7 @@ func rules(v filter.Variant) []rule {
 		// These type into a terminal.
 		refuse("ioctl", unix.EPERM, is(1, unix.TIOCSTI)), refuse("ioctl", unix.EPERM, is(1, unix.TIOCLINUX)),
 	}
-	if !v.UserNamespaces {
+	if v.Files != filter.FilesNested {
 		all = append(all,
 			refuse("unshare", unix.EPERM, masked(0, unix.CLONE_NEWUSER, unix.CLONE_NEWUSER)),
 			refuse("clone", unix.EPERM, masked(0, unix.CLONE_NEWUSER, unix.CLONE_NEWUSER)),
@@ -56,10 +56,45 @@ func rules(v filter.Variant) []rule {
 	}
 	if v.Sockets == filter.SocketsRefused {
 		all = append(all, refuse("socket", unix.EPERM, is(0, unix.AF_UNIX)))
-		// One end of a datagram pair can send to any path. SOCK_RAW means the same here.
+	}
+	if v.Sockets == filter.SocketsRefused || v.Sockets == filter.SocketsBrokered {
+		// A datagram socket can send to any path with no connect. SOCK_RAW means the same here.
 		for _, kind := range []uint64{unix.SOCK_DGRAM, unix.SOCK_RAW} {
 			all = append(all, refuse("socketpair", unix.EPERM, is(0, unix.AF_UNIX), masked(1, sockTypeMask, kind)))
+			if v.Sockets == filter.SocketsBrokered {
+				all = append(all, refuse("socket", unix.EPERM, is(0, unix.AF_UNIX), masked(1, sockTypeMask, kind)))
+			}
 		}
+	}
+	return append(all, notified(v)...)
+}
+
+func notify(call string, when ...seccomp.ScmpCondition) rule {
+	return rule{call, seccomp.ActNotify, when}
+}
+
+// notified lists the calls that package gate serves.
+func notified(v filter.Variant) (all []rule) {
+	if v.Notifies() {
+		all = append(all, notify("bind"), notify("prctl", is(0, unix.PR_SET_DUMPABLE), is(1, 0)))
+	}
+	if v.Sockets == filter.SocketsBrokered {
+		all = append(all, notify("connect"))
+	}
+	if !v.Gated() {
+		return all
+	}
+	for _, call := range []string{
+		"creat", "openat2", "mkdir", "mkdirat", "mknod", "mknodat", "symlink", "symlinkat", "link", "linkat",
+		"rename", "renameat", "renameat2", "unlink", "unlinkat", "rmdir", "truncate", "chmod", "fchmodat",
+	} {
+		all = append(all, notify(call))
+	}
+	if v.Files == filter.FilesTraced {
+		return append(all, notify("open"), notify("openat"))
+	}
+	for _, flag := range []uint64{unix.O_WRONLY, unix.O_RDWR, unix.O_CREAT, unix.O_TRUNC} {
+		all = append(all, notify("open", masked(1, flag, flag)), notify("openat", masked(2, flag, flag)))
 	}
 	return all
 }

@@ -1,0 +1,156 @@
+package bwrap
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"sbx/bwrap/internal/filter"
+	"sbx/bwrap/internal/gate"
+	"sbx/profile"
+)
+
+// caseFolding are the file systems that may take ".BASHRC" for ".bashrc", which the gate would not.
+var caseFolding = []int64{
+	unix.MSDOS_SUPER_MAGIC, unix.EXFAT_SUPER_MAGIC, unix.FUSE_SUPER_MAGIC, unix.V9FS_MAGIC,
+	unix.CIFS_SUPER_MAGIC, unix.SMB2_SUPER_MAGIC, ntfs3Magic, vboxMagic, fakeownerMagic,
+}
+
+const (
+	ntfs3Magic     = 0x7366746e
+	vboxMagic      = 0x786f4256
+	fakeownerMagic = 0x6a656a63 // Docker Desktop's shared folders
+	casefoldFlag   = 0x40000000 // FS_CASEFOLD_FL
+)
+
+// GateObstacle says why a run under policy cannot have the gate, as far as
+// that shows beforehand. Otherwise it returns "", and [Start] may yet return a [*NoGateError].
+func GateObstacle(policy *profile.Policy) string {
+	switch isolation := policy.Isolation; {
+	case isolation.Placeholders:
+		return "filesystem.placeholders is set"
+	case isolation.WeakerNested:
+		return "enableWeakerNestedSandbox is set"
+	case isolation.NestedUserNamespaces:
+		return "allowNestedUserNamespaces is set"
+	case LandlockABI() < abiRefer:
+		return "this kernel lacks Landlock ABI 2"
+	}
+	for _, p := range policy.Files.Points {
+		if p.Access != profile.Writable || p.Kind != profile.Dir || p.Setup == profile.SetupPrivate || !policy.Files.Rules.DeniesBeneath(p.Path) {
+			continue
+		}
+		if profile.Within(p.Path, "/dev") { // all of which Landlock leaves writable
+			return p.Path + " is in /dev"
+		}
+		if foldsCase(p.Path) {
+			return "the file system of " + p.Path + " may ignore letter case"
+		}
+	}
+	return ""
+}
+
+func foldsCase(dir string) bool {
+	fd, err := unix.Open(dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return false
+	}
+	defer unix.Close(fd)
+	var fs unix.Statfs_t
+	flags, _ := unix.IoctlGetUint32(fd, unix.FS_IOC_GETFLAGS) // 0 where there are none
+	return flags&casefoldFlag != 0 || unix.Fstatfs(fd, &fs) == nil && slices.Contains(caseFolding, fs.Type)
+}
+
+// BareRules returns the policy's file rules without the text that only explains them.
+func BareRules(policy *profile.Policy) []*profile.FileRule {
+	var rules []*profile.FileRule
+	for _, r := range policy.Files.Rules.All() {
+		bare := *r
+		bare.Rule = profile.Rule{Origin: profile.Origin{Scope: r.Scope}}
+		rules = append(rules, &bare)
+	}
+	return rules
+}
+
+// openPlaces are the writable mounts in which there is nothing to protect.
+func (in *initProcess) openPlaces() []string {
+	return slices.DeleteFunc(append(in.Plan.Writable(), "/dev/shm"), func(dir string) bool {
+		return dir != "/dev/shm" && in.rules.DeniesBeneath(dir)
+	})
+}
+
+// canInspect fails if init may not read the command's memory and descriptors.
+func (in *initProcess) canInspect() error {
+	if scope := sysctl("kernel/yama/ptrace_scope"); scope == "3" || scope == "2" && !in.Capable {
+		return errors.New("kernel.yama.ptrace_scope is " + scope)
+	}
+	// A container's seccomp profile may forbid these calls. With no arguments they do nothing.
+	for _, call := range []uintptr{unix.SYS_PROCESS_VM_READV, unix.SYS_PIDFD_GETFD} {
+		if _, _, errno := unix.Syscall6(call, ^uintptr(0), 0, 0, 0, 0, 0); errno == unix.EPERM || errno == unix.ENOSYS {
+			return fmt.Errorf("init may not inspect the command: %w", errno)
+		}
+	}
+	return nil
+}
+
+func (in *initProcess) startGate(listener int, variant filter.Variant) (err error) {
+	config := gate.Config{
+		Rules: in.rules, Broker: variant.Sockets == filter.SocketsBrokered, Sockets: in.Sockets, SafeRemote: in.Sweep.SafeRemote,
+		Report: func(r gate.Refusal) {
+			m := message{kind: msgRefused, text: r.Path + "\x00" + r.Why}
+			if r.Read {
+				m.value = 1
+			}
+			_ = in.launcher.send(m) // obey notices if it has gone
+		},
+	}
+	if in.Gate {
+		config.Open, config.GitConfigs = in.openPlaces(), in.GitConfigs
+	}
+	if in.mounts != nil {
+		config.Mounts = in.mounts
+	}
+	in.gate, err = gate.Start(listener, config)
+	return err
+}
+
+// Widen implements [gate.Mounts].
+func (m *mounter) Widen(dir int, name, path string, create func(dir int) error) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	defer m.forget()
+	writable := &unix.MountAttr{Attr_clr: unix.MOUNT_ATTR_RDONLY}
+	view := func(name string) (int, error) {
+		tree, err := cloneTree(dir, name)
+		if err == nil && unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH, writable) != nil {
+			unix.Close(tree)
+			return 0, unix.EROFS // it is read-only outside too
+		}
+		return tree, err
+	}
+	parent, err := view("")
+	if err != nil {
+		return err
+	}
+	defer unix.Close(parent)
+	if err := create(parent); err != nil {
+		return err
+	}
+	// If this fails the new name is read-only, which its next use will show.
+	if tree, err := view(name); err == nil {
+		_ = m.put(tree, nil, path)
+	}
+	return nil
+}
+
+// Lift implements [gate.Mounts].
+func (m *mounter) Lift(path string, change func() error) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	defer m.forget()
+	for unix.Unmount(path, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW) == nil {
+	}
+	return errors.Join(change(), m.bind(path, readOnly))
+}

@@ -1,0 +1,53 @@
+package gate
+
+import (
+	"golang.org/x/sys/unix"
+)
+
+func (r *request) int(i int) int { return int(int32(r.args[i])) }
+
+// at is the name in arguments i and i+1, and here the one in argument i.
+func (r *request) at(i int) name   { return name{r.int(i), r.args[i+1]} }
+func (r *request) here(i int) name { return name{unix.AT_FDCWD, r.args[i]} }
+
+// mode keeps what the kernel's umode_t would.
+func (r *request) mode(i int) uint32 { return uint32(uint16(r.args[i])) }
+
+// dispatch serves the calls that the filter generator lists.
+func (r *request) dispatch() answer {
+	switch r.call {
+	case unix.SYS_OPENAT:
+		return r.openFile(r.at(0), r.int(2), r.mode(3), 0)
+	case unix.SYS_OPENAT2:
+		return r.openFile2()
+	case unix.SYS_MKDIRAT:
+		return r.mkdir(r.at(0), r.mode(2))
+	case unix.SYS_MKNODAT:
+		return r.mknod(r.at(0), r.mode(2), r.int(3))
+	case unix.SYS_SYMLINKAT:
+		return r.symlink(r.args[0], r.at(1))
+	case unix.SYS_LINKAT:
+		return r.link(r.at(0), r.at(2), r.int(4))
+	case unix.SYS_RENAMEAT:
+		return r.rename(r.at(0), r.at(2), 0)
+	case unix.SYS_RENAMEAT2:
+		return r.rename(r.at(0), r.at(2), uint(uint32(r.args[4])))
+	case unix.SYS_UNLINKAT:
+		return r.unlink(r.at(0), r.int(2))
+	case unix.SYS_TRUNCATE:
+		return r.truncate(r.here(0), int64(r.args[1]))
+	case unix.SYS_FCHMODAT:
+		return r.chmod(r.at(0))
+	case unix.SYS_BIND:
+		return r.bind()
+	case unix.SYS_CONNECT:
+		return r.connect()
+	case unix.SYS_PRCTL:
+		// Without capabilities, init could not read an undumpable process's paths.
+		if r.Mounts == nil {
+			return result(nil)
+		}
+		return pass
+	}
+	return r.dispatchOld()
+}

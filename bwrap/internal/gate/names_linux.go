@@ -1,0 +1,179 @@
+package gate
+
+import (
+	"io/fs"
+	"os"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"sbx/profile"
+)
+
+// locate resolves a name that a call is about to make or remove.
+func (r *request) locate(n name) (entry, bool) {
+	rt, err := r.route(n, 0)
+	if err != nil {
+		return entry{}, false
+	}
+	e, err := r.entry(rt)
+	if err != nil {
+		r.lost(rt, err, false)
+	}
+	return e, err == nil
+}
+
+// allowed reports whether a name may come or go. A link may not stand where
+// it would give a protected path beneath it another meaning.
+func (g *Gate) allowed(path string, isLink bool) bool {
+	_, isLock := g.configOfLock(path)
+	return !isLock && g.Rules.Access(path) == profile.Writable && (!isLink || !g.Rules.LeadsThrough(path))
+}
+
+func (g *Gate) refuseName(path string) answer {
+	if g.Rules.Access(path) != profile.Writable {
+		return g.refuse(path)
+	}
+	g.report(Refusal{Path: path, Why: "it would lead to a protected path"})
+	return result(unix.EACCES)
+}
+
+// makeName runs create, which fails if the name is taken, where the rules allow.
+func (r *request) makeName(n name, isLink bool, create func(entry) error) answer {
+	e, ok := r.locate(n)
+	switch {
+	case !ok || r.isOpen(e.path):
+		return pass
+	case r.allowed(e.path, isLink):
+		return result(create(e))
+	case e.exists():
+		return pass
+	}
+	return r.refuseName(e.path)
+}
+
+func (r *request) mkdir(n name, mode uint32) answer {
+	return r.makeName(n, false, func(e entry) error {
+		return r.making(e, func(dir int) error { return unix.Mkdirat(dir, e.name, mode) })
+	})
+}
+
+func (r *request) mknod(n name, mode uint32, device int) answer {
+	return r.makeName(n, false, func(e entry) error {
+		return r.making(e, func(dir int) error { return unix.Mknodat(dir, e.name, mode, device) })
+	})
+}
+
+func (r *request) symlink(target uint64, n name) answer {
+	text, err := r.text(target)
+	if err != nil {
+		return pass
+	}
+	return r.makeName(n, true, func(e entry) error { return unix.Symlinkat(text, e.dir, e.name) })
+}
+
+func (r *request) link(from, to name, flags int) answer {
+	rt, err := r.route(from, 0)
+	if err != nil || flags&^(unix.AT_SYMLINK_FOLLOW|unix.AT_EMPTY_PATH) != 0 {
+		return pass
+	}
+	var f file
+	if rt.text == "" && flags&unix.AT_EMPTY_PATH != 0 {
+		f, err = r.describe(rt.from)
+	} else {
+		f, err = r.deepFile(rt, flags&unix.AT_SYMLINK_FOLLOW != 0)
+	}
+	if err != nil {
+		return r.lost(rt, err, false)
+	}
+	return r.makeName(to, f.is(unix.S_IFLNK), func(e entry) error {
+		// A second name for a protected file would be a way to write it. Tools copy on EXDEV.
+		if !r.allowed(f.path, false) && !e.exists() {
+			return unix.EXDEV
+		}
+		return unix.Linkat(r.ownFDs, f.reopen(), e.dir, e.name, unix.AT_SYMLINK_FOLLOW)
+	})
+}
+
+func (r *request) unlink(n name, flags int) answer {
+	e, ok := r.locate(n)
+	switch {
+	case !ok || r.isOpen(e.path):
+		return pass
+	case r.locks[e.path] != nil:
+		return result(r.unlockConfig(e.path))
+	case r.allowed(e.path, false):
+		return result(unix.Unlinkat(e.dir, e.name, flags))
+	}
+	if _, err := e.stat(); err != nil {
+		return result(err)
+	}
+	return r.refuseName(e.path)
+}
+
+func (r *request) rename(from, to name, flags uint) answer {
+	source, ok := r.locate(from)
+	if !ok {
+		return pass
+	}
+	dest, ok := r.locate(to)
+	if !ok || r.isOpen(source.path) && r.isOpen(dest.path) {
+		return pass
+	}
+	if lock := r.locks[source.path]; lock != nil && lock.config == dest.path && flags == 0 {
+		return result(r.commitConfig(source.path))
+	}
+	refused, err := r.arrival(source, dest)
+	if err == nil && refused == "" && flags&unix.RENAME_EXCHANGE != 0 {
+		refused, err = r.arrival(dest, source)
+	}
+	switch {
+	case err != nil:
+		return result(err)
+	case refused != "":
+		return r.refuseName(refused)
+	case r.isOpen(source.path) || r.isOpen(dest.path):
+		return result(unix.EXDEV) // as between any two mounts
+	}
+	return result(unix.Renameat2(source.dir, source.name, dest.dir, dest.name, flags))
+}
+
+// arrival returns the path, if any, that forbids moving source to dest.
+func (r *request) arrival(source, dest entry) (refused string, err error) {
+	st, err := source.stat()
+	switch kind := st.Mode & unix.S_IFMT; {
+	case err != nil:
+		return "", err
+	case !r.allowed(source.path, false):
+		return source.path, nil
+	case !r.allowed(dest.path, kind == unix.S_IFLNK):
+		return dest.path, nil
+	case kind != unix.S_IFDIR:
+		return "", nil
+	}
+	return r.carries("/proc/self/fd/"+strconv.Itoa(source.dir)+"/"+strings.TrimRight(source.name, "/"), source.path, dest.path), nil
+}
+
+// carries returns a protected path that something in dir would come to have, if it moved from one path to the other.
+func (g *Gate) carries(dir, from, to string) string {
+	if !g.Rules.StricterBeneath(to, from) {
+		return ""
+	}
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return to
+	}
+	for _, e := range entries {
+		name := "/" + e.Name()
+		if !g.allowed(to+name, e.Type() == fs.ModeSymlink) {
+			return to + name
+		}
+		if e.IsDir() {
+			if refused := g.carries(dir+name, from+name, to+name); refused != "" {
+				return refused
+			}
+		}
+	}
+	return ""
+}

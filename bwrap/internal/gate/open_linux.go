@@ -1,0 +1,230 @@
+package gate
+
+import (
+	"encoding/binary"
+	"errors"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"sbx/profile"
+)
+
+func (r *request) openFile2() answer {
+	var buf [unix.SizeofOpenHow]byte
+	if data, err := r.read(r.args[2], buf[:]); err != nil || len(data) < len(buf) || r.args[3] < unix.SizeofOpenHow {
+		return pass
+	}
+	word := func(i int) uint64 { return binary.NativeEndian.Uint64(buf[8*i:]) }
+	how := unix.OpenHow{Flags: word(0), Mode: word(1), Resolve: word(2)}
+	// This call is strict about its arguments, and judges them before the descriptor.
+	if _, err := unix.Openat2(-1, "x", &how); !errors.Is(err, unix.EBADF) {
+		return pass
+	}
+	return r.openFile(r.at(0), int(how.Flags), uint32(how.Mode), how.Resolve)
+}
+
+func (r *request) openFile(n name, flags int, mode uint32, how uint64) answer {
+	if flags&unix.O_PATH != 0 {
+		return pass
+	}
+	rt, err := r.route(n, how)
+	switch {
+	case err != nil || rt.text == "/dev/null" || strings.HasSuffix(rt.text, "/") && flags&unix.O_CREAT != 0:
+		return pass
+	case flags&(unix.O_ACCMODE|unix.O_CREAT|unix.O_TRUNC) == unix.O_RDONLY: // only seen when tracing
+		return r.lost(rt, unix.Faccessat(rt.from, rt.text, unix.R_OK, 0), true)
+	case flags&unix.O_CREAT == 0:
+		a, _ := r.openExisting(rt, flags, mode)
+		return a
+	}
+	for range maxLinks {
+		e, err := r.entry(rt)
+		if err != nil {
+			return r.lost(rt, err, false)
+		}
+		if a := r.create(e, flags, mode); a.errno != unix.EEXIST || flags&unix.O_EXCL != 0 {
+			return a
+		}
+		if a, found := r.openExisting(rt, flags, mode); found {
+			return a
+		}
+		// A dangling link has its target created. Anything else has just been removed.
+		if target, err := readLink(e.dir, e.name); err == nil {
+			if strings.HasSuffix(target, "/") || how != 0 {
+				return pass
+			}
+			rt = route{from: e.dir, text: target}
+		}
+	}
+	return result(unix.ELOOP)
+}
+
+// create makes a new file. It answers EEXIST if the name is taken, even by a link.
+func (r *request) create(e entry, flags int, mode uint32) answer {
+	if config, ok := r.configOfLock(e.path); ok {
+		return r.lockConfig(e, config, flags, mode)
+	}
+	if writable := r.Rules.Access(e.path) == profile.Writable; !writable || r.isOpen(e.path) {
+		st, err := e.stat()
+		switch {
+		case writable && (err != nil || st.Mode&unix.S_IFMT != unix.S_IFLNK):
+			return pass
+		case err == nil:
+			return result(unix.EEXIST)
+		case profile.Within(e.path, "/proc"):
+			return result(unix.EEXIST) // an undumpable process's descriptors cannot be listed
+		}
+		return r.refuse(e.path)
+	}
+	var fd int
+	err := r.making(e, func(dir int) (err error) {
+		fd, err = unix.Openat(dir, e.name, flags|unix.O_EXCL|unix.O_CLOEXEC, mode)
+		return err
+	})
+	return descriptor(fd, err, flags)
+}
+
+// making runs a call that creates e. If a rule grants e but did not exist to be
+// mounted at the start, its parent is read-only, and it gets a mount now.
+func (r *request) making(e entry, create func(dir int) error) error {
+	if err := r.takeUmask(); err != nil {
+		return err
+	}
+	err := create(e.dir)
+	if errors.Is(err, unix.EROFS) && r.Mounts != nil && r.Rules.Access(profile.Parent(e.path)) == profile.ReadOnly {
+		if e.exists() {
+			return unix.EEXIST
+		}
+		return r.Mounts.Widen(e.dir, strings.TrimRight(e.name, "/"), e.path, create)
+	}
+	return err
+}
+
+// A file is something that exists, held by an O_PATH descriptor.
+type file struct {
+	fd   int
+	path string
+	unix.Stat_t
+}
+
+func (f file) is(kind uint32) bool { return f.Mode&unix.S_IFMT == kind }
+
+// reopen is the name, in ownFDs, by which exactly this file is opened.
+func (f file) reopen() string { return strconv.Itoa(f.fd) }
+
+func (r *request) file(rt route, followLast bool) (f file, err error) {
+	if f.fd, err = r.open(rt, followLast); err != nil {
+		return f, err
+	}
+	return r.describe(f.fd)
+}
+
+func (r *request) describe(fd int) (f file, err error) {
+	f.fd = fd
+	if f.path, err = r.pathOf(fd); err == nil {
+		err = unix.Fstat(fd, &f.Stat_t)
+	}
+	return f, err
+}
+
+// deepFile is file, but also for one whose path is too long to be read back.
+func (r *request) deepFile(rt route, followLast bool) (file, error) {
+	f, err := r.file(rt, followLast)
+	if f.fd > 0 && errors.Is(err, unix.ENOTDIR) {
+		if e, entryErr := r.entry(rt); entryErr == nil {
+			if st, statErr := e.stat(); statErr == nil && unix.Fstat(f.fd, &f.Stat_t) == nil && idOf(st) == idOf(f.Stat_t) {
+				f.path, err = e.path, nil
+			}
+		}
+	}
+	return f, err
+}
+
+// mayChange reports whether init is to change f, and if not, what to answer.
+func (r *request) mayChange(f file) (answer, bool) {
+	if _, isLock := r.configOfLock(f.path); isLock {
+		return result(unix.EACCES), false
+	}
+	switch {
+	case r.Rules.Access(f.path) == profile.Writable:
+		return pass, !r.isOpen(f.path)
+	case f.Nlink == 0 || f.is(unix.S_IFCHR) || profile.Within(f.path, "/proc") || r.isStream(f):
+		return pass, false
+	}
+	return r.refuse(f.path), false
+}
+
+// isStream reports whether f is where the caller's output already goes, as in "> /dev/stdout".
+func (r *request) isStream(f file) bool {
+	for fd := 1; fd <= 2; fd++ {
+		var st unix.Stat_t
+		if stream, err := r.follow(fd); err == nil && unix.Fstat(stream, &st) == nil && idOf(st) == idOf(f.Stat_t) {
+			return true
+		}
+	}
+	return false
+}
+
+func (r *request) openExisting(rt route, flags int, mode uint32) (a answer, found bool) {
+	f, err := r.deepFile(rt, flags&unix.O_NOFOLLOW == 0)
+	if err != nil {
+		return r.lost(rt, err, false), !errors.Is(err, unix.ENOENT)
+	}
+	unnamed := flags&unix.O_TMPFILE == unix.O_TMPFILE
+	if f.is(unix.S_IFDIR) != unnamed || f.is(unix.S_IFLNK) || flags&(unix.O_ACCMODE|unix.O_TRUNC) == unix.O_RDONLY {
+		return pass, true // an error, or only reading
+	}
+	if a, ok := r.mayChange(f); !ok {
+		return a, true
+	}
+	again := flags&^(unix.O_CREAT|unix.O_NOFOLLOW) | unix.O_CLOEXEC
+	switch {
+	case unnamed:
+		if err := r.takeUmask(); err != nil {
+			return result(err), true
+		}
+	case f.is(unix.S_IFIFO) && flags&unix.O_NONBLOCK == 0:
+		return r.openSlowly(f, again, flags), true
+	case !f.is(unix.S_IFREG) && !f.is(unix.S_IFIFO):
+		return pass, true
+	}
+	// Not blocking, because the command could hold a lease on the file.
+	fd, err := unix.Openat(r.ownFDs, f.reopen(), again|unix.O_NONBLOCK, mode)
+	if flags&unix.O_NONBLOCK == 0 {
+		if errors.Is(err, unix.EWOULDBLOCK) {
+			return r.openSlowly(f, again, flags), true
+		} else if err == nil {
+			_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETFL, flags) // they were accepted a moment ago
+		}
+	}
+	return descriptor(fd, err, flags), true
+}
+
+func (r *request) truncate(n name, length int64) answer {
+	return r.changeFile(n, func(f file) answer { return result(unix.Truncate("/proc/self/fd/"+f.reopen(), length)) })
+}
+
+// chmod is no business of Landlock's, so there is only a refusal to explain.
+func (r *request) chmod(n name) answer {
+	return r.changeFile(n, nil)
+}
+
+func (r *request) changeFile(n name, change func(file) answer) answer {
+	rt, err := r.route(n, 0)
+	if err != nil {
+		return pass
+	}
+	f, err := r.deepFile(rt, true)
+	if err != nil {
+		return r.lost(rt, err, false)
+	}
+	if change == nil && r.locks[f.path] != nil {
+		return pass // git gives its lock the old file's mode
+	}
+	if a, ok := r.mayChange(f); !ok || change == nil {
+		return a
+	}
+	return change(f)
+}

@@ -1,0 +1,183 @@
+package gate
+
+import (
+	"bytes"
+	"encoding/binary"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"sbx/profile"
+)
+
+// An address is a copy of a call's sockaddr.
+type address []byte
+
+const (
+	maxAddress = 128 // sizeof(struct sockaddr_storage)
+	familySize = 2
+)
+
+func (r *request) address() (address, error) {
+	size := r.int(2)
+	if size < 0 || size > maxAddress {
+		return nil, unix.EINVAL
+	}
+	data, _ := r.read(r.args[1], make([]byte, size, maxAddress)) // a short read is the error
+	if len(data) < size {
+		return nil, unix.EFAULT
+	}
+	return data, nil
+}
+
+// path returns the path of a Unix socket, or "" for any other address.
+func (a address) path() string {
+	if len(a) <= familySize || binary.NativeEndian.Uint16(a) != unix.AF_UNIX {
+		return ""
+	}
+	path, _, _ := bytes.Cut(a[familySize:], []byte{0})
+	return string(path)
+}
+
+func unixAddress(path string) address {
+	return append(binary.NativeEndian.AppendUint16(nil, unix.AF_UNIX), path...)
+}
+
+func (a address) call(number uintptr, socket int) error {
+	_, _, errno := unix.Syscall(number, uintptr(socket), uintptr(unsafe.Pointer(unsafe.SliceData(a))), uintptr(len(a)))
+	if errno != 0 {
+		return errno
+	}
+	return nil
+}
+
+func (r *request) socketRoute(path string) (rt route, err error) {
+	rt = route{from: r.root, text: path}
+	if !filepath.IsAbs(path) {
+		rt.from, err = r.follow(unix.AT_FDCWD)
+	}
+	return rt, err
+}
+
+func (r *request) bind() answer {
+	addr, err := r.address()
+	if err != nil || addr.path() == "" || len(addr) > unix.SizeofSockaddrUnix {
+		return pass
+	}
+	rt, err := r.socketRoute(addr.path())
+	if err != nil {
+		return pass
+	}
+	e, err := r.entry(rt)
+	switch {
+	case err != nil:
+		return r.lost(rt, err, false)
+	case r.isOpen(e.path) && !r.Broker || e.exists():
+		return pass
+	case !r.isOpen(e.path) && !r.allowed(e.path, false):
+		return r.refuseName(e.path)
+	}
+	socket, err := r.borrow(r.int(0))
+	if err != nil {
+		return result(err)
+	}
+	// The socket remembers the path that it was given, so the caller's is used if it can
+	// be. That is resolved a second time, which only a name that no rule mentions may risk.
+	from, began := rt.from, time.Now()
+	if r.Rules.Mentions(filepath.Base(e.path)) || strings.HasPrefix(rt.text, "/proc/") || strings.HasPrefix(rt.text, "/dev/fd/") {
+		from, addr = e.dir, unixAddress(e.name)
+	}
+	if err = r.takeUmask(); err == nil {
+		err = unix.Fchdir(from)
+	}
+	if err == nil {
+		err = addr.call(unix.SYS_BIND, socket)
+	}
+	if err == nil && r.Broker {
+		r.bound.add(e, began)
+	}
+	return result(err)
+}
+
+// boundSockets are the socket files made inside. Each is held open, so that
+// its inode number cannot pass to a socket of the host's.
+type boundSockets map[fileID]int
+
+// clockTick is how far a file's times may lag behind the clock.
+const clockTick = 20 * time.Millisecond
+
+func (b boundSockets) add(e entry, began time.Time) {
+	var st unix.Stat_t
+	for id, fd := range b {
+		if unix.Fstat(fd, &st) == nil && st.Nlink == 0 {
+			unix.Close(fd)
+			delete(b, id)
+		}
+	}
+	fd, err := unix.Openat(e.dir, e.name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return
+	}
+	// An older file is one of the host's, renamed to here since the call.
+	var born unix.Statx_t
+	err = unix.Statx(fd, "", unix.AT_EMPTY_PATH, unix.STATX_BTIME, &born)
+	older := born.Mask&unix.STATX_BTIME != 0 && time.Unix(born.Btime.Sec, int64(born.Btime.Nsec)).Before(began.Add(-clockTick))
+	if err != nil || older || unix.Fstat(fd, &st) != nil || b[idOf(st)] != 0 {
+		unix.Close(fd)
+		return
+	}
+	b[idOf(st)] = fd
+}
+
+// connect is for kernels whose Landlock cannot judge Unix sockets. Nothing
+// would refuse a call that went back to the kernel, so init makes every one.
+func (r *request) connect() answer {
+	socket, err := r.borrow(r.int(0))
+	if err != nil {
+		return result(err)
+	}
+	addr, err := r.address()
+	if err != nil {
+		return result(err)
+	}
+	fds := []int{socket}
+	if path := addr.path(); path != "" {
+		f, err := r.socketFile(path)
+		if err != nil {
+			return result(err)
+		}
+		fds, addr = append(fds, f.fd), unixAddress("/proc/self/fd/"+f.reopen())
+	}
+	if flags, err := unix.FcntlInt(uintptr(socket), unix.F_GETFL, 0); err != nil || flags&unix.O_NONBLOCK != 0 {
+		return result(addr.call(unix.SYS_CONNECT, socket))
+	}
+	r.opened = slices.DeleteFunc(r.opened, func(fd int) bool { return slices.Contains(fds, fd) })
+	return r.block(fileID{}, func() answer {
+		err := addr.call(unix.SYS_CONNECT, socket)
+		for _, fd := range fds {
+			unix.Close(fd)
+		}
+		return result(err)
+	}, func() {})
+}
+
+func (r *request) socketFile(path string) (file, error) {
+	rt, err := r.socketRoute(path)
+	if err != nil {
+		return file{}, err
+	}
+	f, err := r.file(rt, true)
+	switch {
+	case err != nil:
+		return f, err
+	case !f.is(unix.S_IFSOCK):
+		return f, unix.ECONNREFUSED
+	case r.bound[idOf(f.Stat_t)] != 0 || slices.ContainsFunc(r.Sockets, func(p profile.Pattern) bool { return p.Covers(f.path) }):
+		return f, nil
+	}
+	return f, unix.EACCES
+}

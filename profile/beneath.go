@@ -1,0 +1,63 @@
+package profile
+
+import (
+	"path/filepath"
+	"slices"
+)
+
+// These tell whoever guards names as they are made which directories need care.
+
+// Granted reports whether some rule makes path writable, be it denied by another or not.
+func (s *RuleSet) Granted(path string) bool { return s.granted(path) != nil }
+
+func (s *RuleSet) anyDeny(holds func(*FileRule) bool) bool {
+	return slices.ContainsFunc(s.rules, func(r *FileRule) bool { return !r.Effect.Grants() && holds(r) })
+}
+
+// DeniesBeneath reports whether a deny could cover something in dir.
+func (s *RuleSet) DeniesBeneath(dir string) bool {
+	return s.anyDeny(func(r *FileRule) bool {
+		return Within(r.Base, dir) || slices.Contains(r.progress(dir), true)
+	})
+}
+
+// StricterBeneath reports whether a deny could cover a name beneath dir that it would not cover beneath other.
+func (s *RuleSet) StricterBeneath(dir, other string) bool {
+	return s.anyDeny(func(r *FileRule) bool {
+		if Within(r.Base, dir) {
+			return true
+		}
+		before := r.progress(other)
+		for i, live := range r.progress(dir) {
+			if live && (before == nil || !before[i]) {
+				return true
+			}
+		}
+		return false
+	})
+}
+
+// LeadsThrough reports whether a deny names path as a directory on the way to what it covers.
+func (s *RuleSet) LeadsThrough(path string) bool {
+	return s.anyDeny(func(r *FileRule) bool {
+		if Within(r.Base, path) {
+			return true
+		}
+		for i, live := range r.progress(path) {
+			if live && i > 0 && r.Glob[i-1] != "**" && matchName(r.Glob[i-1], filepath.Base(path)) {
+				return true
+			}
+		}
+		return false
+	})
+}
+
+// Mentions reports whether a deny ends in a component that matches name.
+func (s *RuleSet) Mentions(name string) bool {
+	return s.anyDeny(func(r *FileRule) bool {
+		if len(r.Glob) > 0 {
+			return matchName(r.Glob[len(r.Glob)-1], name)
+		}
+		return filepath.Base(r.Base) == name
+	})
+}

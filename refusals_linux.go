@@ -1,0 +1,34 @@
+package sbx
+
+import (
+	"errors"
+	"io/fs"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"sbx/internal/report"
+	"sbx/profile"
+)
+
+// refusedFile reports a file access that failed inside, if the sandbox was the cause.
+func (r *run) refusedFile(path string, read bool, why string) {
+	event := Event{Time: time.Now(), Op: report.Write, Target: path}
+	access := uint32(unix.W_OK)
+	switch {
+	case why != "":
+		event.Decision = profile.Decision{Verdict: profile.Deny, Rule: profile.Builtin(why, ""), Hint: "make that change outside the sandbox"}
+	case read:
+		event.Op, event.Decision, access = report.Read, r.policy.CheckRead(path), unix.R_OK
+	default:
+		event.Decision = r.policy.CheckWrite(path)
+	}
+	// What would fail outside too is no news, and no setting would help.
+	err := unix.Access(path, access)
+	if !read && errors.Is(err, fs.ErrNotExist) {
+		err = unix.Access(profile.Parent(path), access)
+	}
+	if !event.Allowed() && err == nil {
+		r.observe(event)
+	}
+}
