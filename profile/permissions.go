@@ -1,11 +1,13 @@
 package profile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"sbx/hostport"
 	"sbx/internal/permrule"
@@ -27,6 +29,15 @@ type Permissions struct {
 	// NoUnsandboxed refuses every request to run outside the sandbox.
 	NoUnsandboxed    bool
 	ExcludedCommands []Rule
+	// Reviewer is nil for the built-in one.
+	Reviewer *Reviewer
+}
+
+// A Reviewer is a program that judges calls in auto mode.
+type Reviewer struct {
+	Rule
+	Command []string
+	Timeout time.Duration
 }
 
 // A PermissionRule is Tool or Tool(Content).
@@ -47,6 +58,7 @@ func (c *collector) permissionKeys(file *settings.File) {
 	c.adminSwitch("allowManagedPermissionRulesOnly", file.AllowManagedPermissionRulesOnly, lockRules)
 
 	c.defaultMode(s.DefaultMode)
+	c.reviewer(s.Reviewer.Value, s.Reviewer.Line)
 	disable := func(setting string, v settings.String, by **Rule) {
 		if rule := c.rule(setting, v.Value, v.Line); v.IsSet() {
 			c.join(setting, rule, 0, func() { *by = &rule })
@@ -79,6 +91,18 @@ func (c *collector) defaultMode(v settings.String) {
 	c.set("permissions.defaultMode", mode, v.Line, limits, func() { c.Permissions.DefaultMode = mode }).quiet = true
 }
 
+func (c *collector) reviewer(v settings.Reviewer, line int) {
+	const defaultSeconds = 30
+	r := &Reviewer{Timeout: time.Duration(cmp.Or(v.TimeoutSeconds.Value, defaultSeconds)) * time.Second}
+	for _, word := range v.Command {
+		r.Command = append(r.Command, expandHome(word.Value, c.Places.Home))
+	}
+	e := c.set("permissions.reviewer", strings.Join(r.Command, " "), line, trustedOnly|lockRules, func() { c.Permissions.Reviewer = r })
+	if r.Rule = e.Rule; line != 0 && len(r.Command) == 0 {
+		c.fail(e.Rule, errors.New("it names no program"), `write {"command": ["/path/to/program"]}`)
+	}
+}
+
 func (c *collector) permissionRules(list permrule.List, values []settings.String, rules *[]PermissionRule) {
 	setting, limits := "permissions."+string(list), lockRules
 	if list == permrule.Allow {
@@ -89,6 +113,10 @@ func (c *collector) permissionRules(list permrule.List, values []settings.String
 		parsed, err := permrule.Parse(v.Value, list)
 		if err != nil {
 			c.malformed(setting, rule, list, err)
+			continue
+		}
+		if pattern, ok := strings.CutPrefix(parsed.Content, "command:"); ok && parsed.Tool == "Bash" && pattern != "*" {
+			c.join(setting, rule, 0, nil).Ignored = "the command is not a parameter; write Bash(" + pattern + ")"
 			continue
 		}
 		r := PermissionRule{rule, parsed.Tool, parsed.Content, c.anchor}

@@ -1,11 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
 	"os"
-	"os/exec"
 	"os/signal"
 	"syscall"
 	"time"
@@ -14,6 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx"
+	"sbx/internal/checkpoint"
+	"sbx/internal/hook"
 	"sbx/internal/report"
 )
 
@@ -24,17 +26,25 @@ func defineRun(flags *pflag.FlagSet) func([]string) error {
 	publish := flags.UintSlice("publish", nil, "offer the sandbox's `port` on the host's loopback")
 	quiet := flags.BoolP("quiet", "q", false, "do not print refusals")
 	reportTo := flags.String("report", "", "write every decision to `file`, as JSON lines")
+	mode := modeFlag(flags, "permission-mode", "try the permission rules in this `mode` first, and ask on the terminal")
+	record := flags.Bool("checkpoint", false, "record the workspace first, for sbx rewind")
 	controlFD := flags.Int("control-fd", 0, "read new network lists from descriptor `n`, one srt config a line")
+	cdLink := flags.String("cd-link", "", "for sbx hook: leave a link to the directory that the code ends in")
+	asShell := flags.Bool("as-shell", false, "for sbx-shell: the arguments are a shell's")
+	flags.Lookup("cd-link").Hidden, flags.Lookup("as-shell").Hidden = true, true
 
 	return func(args []string) error {
-		if flags.Changed("command") {
-			args = append([]string{shell(), "-c", *script}, args...)
+		job := program(args)
+		if *asShell {
+			job = shellCall(args)
+		} else if flags.Changed("command") {
+			job = shellCall(append([]string{"-c", "--", *script}, args...))
 		}
-		if len(args) == 0 {
+		if len(job.args) == 0 {
 			return hinted(errors.New("no command to run"), "sbx run -- CMD [ARG...], or sbx run -c 'shell code'")
 		}
 		cmd := &sbx.Cmd{
-			Args: args, Settings: *settings, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
+			Args: job.args, Settings: *settings, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
 			Messages: os.Stderr, Quiet: *quiet, Foreground: true,
 		}
 		for _, port := range *publish {
@@ -42,6 +52,9 @@ func defineRun(flags *pflag.FlagSet) func([]string) error {
 				return fmt.Errorf("--publish %d: a port is 1 to 65535", port)
 			}
 			cmd.Publish = append(cmd.Publish, uint16(port))
+		}
+		if *asShell {
+			cmd.Env = shellEnviron()
 		}
 		if *reportTo != "" {
 			log, err := openReport(cmd, *reportTo)
@@ -57,24 +70,40 @@ func defineRun(flags *pflag.FlagSet) func([]string) error {
 				return err
 			}
 		}
+		policy, err := cmd.Policy()
+		if err != nil {
+			return err
+		}
+		if err := job.admit(cmd, policy, *mode); err != nil {
+			return err
+		}
+		if *record || policy.Checkpoints.BeforeRun {
+			if _, err := checkpoint.Record(policy, job.line, os.Stderr); err != nil {
+				return err
+			}
+		}
+		if err := job.leaveIfExcluded(cmd, policy); err != nil {
+			return err
+		}
+		var dirReport *hook.DirReport
+		if flags.Changed("cd-link") {
+			if dirReport, err = hook.NewDirReport(policy, *cdLink); err != nil {
+				return err
+			}
+			cmd.Args = []string{bash(), "-c", dirReport.Script(job.line)}
+		}
 		if err := cmd.Start(); err != nil {
 			return err
 		}
 		if control != nil {
 			go followControl(control, cmd)
 		}
-		err := cmd.Wait()
+		if err = cmd.Wait(); dirReport != nil {
+			err = cmp.Or(err, dirReport.Publish())
+		}
 		passOnInterrupt(err)
 		return err
 	}
-}
-
-// shell prefers bash, which is what agents write for.
-func shell() string {
-	if _, err := exec.LookPath("bash"); err == nil {
-		return "bash"
-	}
-	return "/bin/sh"
 }
 
 func openReport(cmd *sbx.Cmd, path string) (*report.Log, error) {

@@ -120,6 +120,8 @@ type Permissions struct {
 	DenyInsteadOfPrompting               Bool   `json:"denyInsteadOfPrompting" doc:"Refuse whatever would need a prompt. Not read from a repository."`
 	WebFetchAllowRulesSkipAsk            Bool   `json:"webFetchAllowRulesSkipAsk" doc:"Managed settings only: managed domain allows beat a managed bare WebFetch ask."`
 
+	Reviewer jsonfile.At[Reviewer] `json:"reviewer" doc:"A program that judges calls in auto mode, in place of the built-in table. Not read from a repository."`
+
 	BlockReadsExemptPaths     Unused `json:"blockReadsExemptPaths" doc:"No effect: it is for programs that embed Claude Code."`
 	WorkingDirectoriesAsGiven Unused `json:"workingDirectoriesAsGiven" doc:"No effect: it is for programs that embed Claude Code."`
 	WorkingDirectoriesExclude Unused `json:"workingDirectoriesExclude" doc:"No effect: it is for programs that embed Claude Code."`

@@ -1,0 +1,113 @@
+package hook
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+
+	"sbx/internal/jsonfile"
+	"sbx/internal/review"
+	"sbx/profile"
+)
+
+const (
+	recordVersion = 1
+	maxRecords    = 1000
+	recordLife    = 30 * 24 * time.Hour
+)
+
+// A record is what the hook remembers of one conversation.
+type record struct {
+	Version int `json:"version"`
+	// Workspace is the first directory seen, for an agent that does not name its project.
+	Workspace string `json:"workspace,omitempty"`
+	review.Tally
+	// LastCall is the call that last changed the tally.
+	LastCall string `json:"lastCall,omitempty"`
+}
+
+// A conversation is the path of a record, or "" if the agent gave no id.
+type conversation string
+
+func conversationOf(places profile.Places, agent Agent, id string) conversation {
+	if id == "" {
+		return ""
+	}
+	return conversation(filepath.Join(places.State, "conversations", digest(string(agent), id)+".json"))
+}
+
+func (c conversation) read() (record, error) {
+	data, err := os.ReadFile(string(c))
+	if errors.Is(err, fs.ErrNotExist) {
+		return record{Version: recordVersion}, nil
+	}
+	var r record
+	if err == nil {
+		err = json.Unmarshal(data, &r)
+	}
+	if err == nil && r.Version != recordVersion {
+		err = fmt.Errorf("its format is version %d, and this sbx reads version %d", r.Version, recordVersion)
+	}
+	if err != nil {
+		return r, &profile.Error{Err: fmt.Errorf("reading %s: %w", c, err), Hint: "remove the file, or start a new conversation"}
+	}
+	return r, nil
+}
+
+// update may call change twice: most calls change nothing, and those take no lock.
+func (c conversation) update(change func(*record)) error {
+	changed := func() (record, bool, error) {
+		before, err := c.read()
+		after := before
+		change(&after)
+		return after, err == nil && after != before && c != "", err
+	}
+	if _, differs, err := changed(); !differs {
+		return err
+	}
+	dir := filepath.Dir(string(c))
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	lock, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
+		return &fs.PathError{Op: "lock", Path: dir, Err: err}
+	}
+	r, differs, err := changed()
+	if !differs {
+		return err
+	}
+	data, err := json.Marshal(r)
+	if err != nil {
+		return err
+	}
+	prune(dir, recordLife, maxRecords)
+	return jsonfile.WriteAtomic(string(c), data)
+}
+
+// prune leaves room for one more among the newest entries of dir. What it misses, the next call gets.
+func prune(dir string, life time.Duration, most int) {
+	entries, _ := os.ReadDir(dir)
+	var infos []fs.FileInfo
+	for _, e := range entries {
+		if info, err := e.Info(); err == nil {
+			infos = append(infos, info)
+		}
+	}
+	slices.SortFunc(infos, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
+	for i, info := range infos {
+		if i >= most-1 || time.Since(info.ModTime()) > life {
+			os.Remove(filepath.Join(dir, info.Name()))
+		}
+	}
+}

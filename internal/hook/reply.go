@@ -1,0 +1,59 @@
+package hook
+
+import (
+	"sbx/internal/permit"
+	"sbx/profile"
+)
+
+// An outcome is what the hook tells the agent.
+type outcome struct {
+	// verdict is "" to leave the decision to the agent.
+	verdict profile.Verdict
+	reason  string
+	// input, if set, replaces the call's.
+	input permit.Input
+}
+
+// A Reply is the hook's output. Each agent reads some of the fields.
+type Reply struct {
+	Specific *specific `json:"hookSpecificOutput,omitempty"`
+
+	// Gemini CLI.
+	Decision profile.Verdict `json:"decision,omitempty"`
+	Reason   string          `json:"reason,omitempty"`
+
+	// Cursor.
+	Permission   profile.Verdict `json:"permission,omitempty"`
+	UserMessage  string          `json:"user_message,omitempty"`
+	AgentMessage string          `json:"agent_message,omitempty"`
+	UpdatedInput permit.Input    `json:"updated_input,omitempty"`
+	Continue     bool            `json:"continue,omitempty"`
+}
+
+type specific struct {
+	Event        string          `json:"hookEventName"`
+	Decision     profile.Verdict `json:"permissionDecision,omitempty"`
+	Reason       string          `json:"permissionDecisionReason,omitempty"`
+	UpdatedInput permit.Input    `json:"updatedInput,omitempty"`
+	ToolInput    permit.Input    `json:"tool_input,omitempty"`
+}
+
+// reply returns nil if there is nothing to say.
+func (a Agent) reply(o outcome) *Reply {
+	event, _ := a.events()
+	switch {
+	case a == Cursor && o.verdict == profile.Deny:
+		return &Reply{Permission: o.verdict, UserMessage: o.reason, AgentMessage: o.reason}
+	case a == Cursor:
+		return &Reply{Permission: o.verdict, UpdatedInput: o.input} // it takes no output for a failure
+	case o.verdict == "" && o.input == nil:
+		return nil
+	case a == Gemini && o.verdict == profile.Deny:
+		return &Reply{Decision: o.verdict, Reason: o.reason}
+	case a == Gemini:
+		return &Reply{Specific: &specific{Event: event, ToolInput: o.input}}
+	case a == Codex && o.verdict == profile.Allow:
+		o.reason = ""
+	}
+	return &Reply{Specific: &specific{Event: event, Decision: o.verdict, Reason: o.reason, UpdatedInput: o.input}}
+}

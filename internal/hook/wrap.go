@@ -1,0 +1,107 @@
+package hook
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"sbx/internal/shell"
+	"sbx/internal/text"
+	"sbx/profile"
+)
+
+// wrap returns the line that runs command in the sandbox.
+func (h *Hook) wrap(command string, policy *profile.Policy, e *Event) (string, error) {
+	// Every sandbox protects the binary that started it, unless a setting lifts that.
+	if !policy.Files.Disabled && policy.CheckWrite(h.Self).Allowed() {
+		return "", fmt.Errorf("a sandboxed command could replace %s", h.Self)
+	}
+	if strings.Contains(command, "\x00") {
+		return "", errors.New("the command holds a NUL")
+	}
+	return h.wrapper(command, policy, DirLink(policy.Places, digest(e.Session, e.Conversation, e.Dir, command))), nil
+}
+
+// wrapper builds a line for the agent's own shell, which is outside the sandbox.
+// That runs sbx by its path and builtins, and expands nothing.
+func (h *Hook) wrapper(command string, policy *profile.Policy, link string) string {
+	line := shell.Parse(command)
+	run := text.Quote(h.Self) + " run --workspace " + text.Quote(policy.Places.Workspace)
+	var tail string
+	if h.Agent.keepsShellDir() && line.MayChangeDir() {
+		// The directory's name is the command's to choose, so it travels as a link and never as text.
+		run += " --cd-link " + filepath.Base(link)
+		tail = " && builtin cd -P " + text.Quote(link)
+	}
+	run += " -c " + text.Quote(command) + tail
+
+	// The agent tries its own deny rules on this line, and has some that sbx cannot read,
+	// such as those of --disallowedTools. So the commands are named again where they cannot run.
+	names := mentions(line, h.Agent == Codex)
+	switch {
+	case len(names) == 0:
+		return run
+	case h.Agent == Codex: // it looks only into plain lists
+		return "true || " + strings.Join(names, " || ") + "; " + run
+	}
+	return run + " && if false; then " + strings.Join(names, "; ") + "; fi"
+}
+
+// mentions returns a line's commands with every word inert. quoteName keeps an alias from expanding.
+func mentions(line *shell.Line, quoteName bool) (names []string) {
+	const maxWord = 200
+	for _, c := range line.Written() {
+		words := shell.Values(c.Words)
+		if long := slices.IndexFunc(words, func(w string) bool { return len(w) > maxWord || text.Escape(w) != w }); long >= 0 {
+			words = words[:long]
+		}
+		if len(words) == 0 || shell.OneOf(words[0], "cd pushd popd") {
+			continue
+		}
+		name := shell.Join(words)
+		if quoteName && name[0] != '\'' {
+			name = "'" + words[0] + "'" + name[len(words[0]):]
+		}
+		if !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// unwrap returns the command inside a line that this hook made, or inside a bare
+// "sbx run". It is judged and wrapped afresh, so nothing is taken on trust.
+// Any other line that calls sbx is a command like the rest, and runs in the sandbox.
+func (h *Hook) unwrap(command string, policy *profile.Policy) string {
+	if !strings.Contains(command, " run ") {
+		return command
+	}
+	line := shell.Parse(command)
+	for _, c := range line.Written() {
+		args := c.Args()
+		if len(args) < 3 || args[0] != "run" || c.Words[0].Value != h.Self && c.Words[0].Value != "sbx" {
+			continue
+		}
+		inner := args[len(args)-1]
+		alone := c.String() == strings.TrimSpace(command) && len(c.Assigns) == 0
+		switch {
+		case alone && args[1] == "--":
+			return shell.Source(c.Words[3:])
+		case alone && args[1] == "-c" && len(args) == 3 && c.Words[3].Literal():
+			return inner
+		case h.wrapper(inner, policy, DirLink(policy.Places, args[len(args)-3])) == command:
+			return inner
+		}
+		break
+	}
+	return command
+}
+
+func digest(parts ...string) string {
+	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
+	return hex.EncodeToString(sum[:8])
+}

@@ -1,0 +1,243 @@
+package permit
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"sbx/internal/permrule"
+	"sbx/internal/review"
+	"sbx/internal/shell"
+	"sbx/profile"
+)
+
+// A hearing is the judging of one command line.
+type hearing struct {
+	*Judge
+	call Call
+	line *shell.Line
+	// dirs are the directories that the line's commands may run in. lost says that there may be others.
+	dirs []string
+	lost bool
+}
+
+func (j *Judge) hear(c Call) *hearing {
+	h := &hearing{Judge: j, call: c, line: shell.Parse(c.Subject)}
+	h.followDirs()
+	return h
+}
+
+// Forbidden returns the refusal of a command line by a Bash deny rule, if there is one.
+func Forbidden(policy *profile.Policy, command string) (Decision, bool) {
+	j, c := &Judge{Policy: policy}, Call{Tool: "Bash", Subject: command}
+	if r := j.whole(permrule.Deny, c); r != nil {
+		return byRule(profile.Deny, r, ""), true
+	}
+	if !j.hasCommandRules(permrule.Deny) {
+		return Decision{}, false
+	}
+	h := &hearing{Judge: j, call: c, line: shell.Parse(command)}
+	if d, ok := h.commandRule(permrule.Deny); ok || h.line.Err == nil {
+		return d, ok
+	}
+	return builtin(profile.Deny, "it cannot be checked against the deny rules: "+h.line.Err.Error(), ""), true
+}
+
+func isCommandRule(r profile.PermissionRule) bool { return r.Tool == string(Bash) && r.Content != "" }
+
+func (j *Judge) hasCommandRules(list permrule.List) bool {
+	return slices.ContainsFunc(j.rules(list), isCommandRule)
+}
+
+func (j *Judge) decideLine(c Call) Decision {
+	h := j.hear(c)
+	if d, ok := h.objection(); ok {
+		return d
+	}
+	if j.Mode == Bypass {
+		return builtin(profile.Allow, "the bypassPermissions mode", "")
+	}
+	if h.line.Err != nil {
+		return h.review(unsettled("it cannot be parsed: "+h.line.Err.Error(), ""), h.line.Written())
+	}
+	if d, ok := h.protectedWrite(); ok {
+		return h.review(d, h.line.Written())
+	}
+	if r := j.whole(permrule.Allow, c); r != nil {
+		return byRule(profile.Allow, r, "")
+	}
+	d, open := h.approval()
+	switch {
+	case d.Allowed():
+		return d
+	case h.autoAllowed():
+		return builtin(profile.Allow, "autoAllowBashIfSandboxed", "")
+	}
+	return h.review(d, open)
+}
+
+// objection returns what comes before every allow rule and every mode.
+func (h *hearing) objection() (Decision, bool) {
+	if d, ok := h.restriction(permrule.Deny); ok {
+		return d, true
+	}
+	if h.call.Unsandboxed() && h.Policy.Permissions.NoUnsandboxed {
+		d := builtin(profile.Deny, "allowUnsandboxedCommands is false", "")
+		d.Hint = "run it without dangerouslyDisableSandbox"
+		return d, true
+	}
+	if h.call.Unsandboxed() {
+		return builtin(profile.Ask, "it would run OUTSIDE the sandbox", ""), true
+	}
+	if d, ok := h.restriction(permrule.Ask); ok {
+		return d, true
+	}
+	if d, ok := h.criticalRemoval(); ok {
+		return d, true
+	}
+	if h.line.Err != nil && (h.hasCommandRules(permrule.Deny) || h.hasCommandRules(permrule.Ask)) {
+		return builtin(profile.Ask, "it cannot be checked against the rules: "+h.line.Err.Error(), ""), true
+	}
+	return Decision{}, false
+}
+
+// restriction returns the deny or ask rule that the call meets.
+func (h *hearing) restriction(list permrule.List) (Decision, bool) {
+	r := find(h.rules(list), func(r profile.PermissionRule) bool {
+		return coversWhole(r, h.call, list) && (list != permrule.Ask || r.Content != "" || r.Tool != string(Bash) || !h.autoAllowed())
+	})
+	if r != nil {
+		return byRule(profile.Verdict(list), r, ""), true
+	}
+	if d, ok := h.commandRule(list); ok {
+		return d, true
+	}
+	return h.fileRule(list)
+}
+
+func (h *hearing) commandRule(list permrule.List) (Decision, bool) {
+	texts := []string{strings.TrimSpace(h.line.Text)}
+	for _, c := range h.line.Commands {
+		texts = append(texts, spellings(c)...)
+	}
+	for _, r := range h.rules(list) {
+		if !isCommandRule(r) {
+			continue
+		}
+		p := parseCommandPattern(r.Content)
+		// The last match is the narrowest.
+		for _, text := range slices.Backward(texts) {
+			if p.matches(text) {
+				return byRule(profile.Verdict(list), &r.Rule, text), true
+			}
+		}
+	}
+	return Decision{}, false
+}
+
+// approval tries the allow rules on each command, and returns those that nothing allows.
+func (h *hearing) approval() (d Decision, open []*shell.Command) {
+	written := h.line.Written()
+	if h.line.Opaque != "" {
+		return unsettled("no rule can vouch for a line with "+h.line.Opaque, ""), written
+	}
+	d = builtin(profile.Allow, "a read-only command", "")
+	for _, c := range written {
+		one := h.approve(c)
+		if !one.Allowed() {
+			open = append(open, c)
+		}
+		if d.Allowed() && (!one.Allowed() || d.Rule.Scope == profile.ScopeBuiltin && one.Rule.Key != "") {
+			d = one
+		}
+	}
+	// A rule may spell out a whole line, as a person's "don't ask again" does.
+	if r := h.allowRule([]string{strings.TrimSpace(h.line.Text)}, true); r != nil && !d.Allowed() {
+		return byRule(profile.Allow, r, ""), nil
+	}
+	return d, open
+}
+
+// approve judges one command. For a read-only one the Decision has no rule.
+func (h *hearing) approve(c *shell.Command) Decision {
+	if d, ok := h.unapprovedRedirect(c); ok {
+		return d
+	}
+	core, appended := c.Core()
+	plain := onlySafeAssigns(c)
+	texts := []string{c.String()}
+	if plain {
+		texts = append(texts, shell.Source(c.Words), shell.Source(core))
+	}
+	if r := h.allowRule(texts, needsExactRule(core)); r != nil {
+		return byRule(profile.Allow, r, "")
+	}
+	work := &shell.Command{Words: core}
+	switch {
+	case !plain:
+	case len(core) == 0, c.ReadOnly() && (work.Name() != "git" || len(h.dirs) == 1 && !h.lost):
+		return Decision{Decision: profile.Decision{Verdict: profile.Allow}}
+	case h.Mode == AcceptEdits && !appended && h.isFileWork(work):
+		return builtin(profile.Allow, "the acceptEdits mode allows file work in a working directory", "")
+	}
+	return unsettled(noRule, c.String())
+}
+
+func (h *hearing) allowRule(texts []string, exactOnly bool) *profile.Rule {
+	return find(h.rules(permrule.Allow), func(r profile.PermissionRule) bool {
+		if !isCommandRule(r) || h.suspended(r) {
+			return false
+		}
+		p := parseCommandPattern(r.Content)
+		return (p.exact() || !exactOnly) && slices.ContainsFunc(texts, p.matches)
+	})
+}
+
+// autoAllowed reports whether being sandboxed is approval enough.
+func (h *hearing) autoAllowed() bool {
+	if !h.Policy.Permissions.AutoAllowSandboxed || h.Mode == Plan || h.Mode == Auto || h.call.Tool != "Bash" ||
+		h.line.Err != nil || h.line.Opaque != "" || excludedBy(h.Policy, h.line) != nil {
+		return false
+	}
+	if _, ok := h.protectedWrite(); ok {
+		return false
+	}
+	return !slices.ContainsFunc(h.line.Commands, func(c *shell.Command) bool {
+		return !onlySafeAssigns(c) || c.Name() == "eval" || len(c.Words) > 0 && c.Words[0].Dynamic ||
+			c.Name() == "make" && slices.ContainsFunc(c.Args(), func(arg string) bool { return strings.Contains(arg, "=") && arg[0] != '-' })
+	})
+}
+
+// review has the reviewer judge the open commands in auto mode. In any other, d stands.
+func (h *hearing) review(d Decision, open []*shell.Command) Decision {
+	if h.Mode != Auto {
+		return d
+	}
+	if why := h.Tally.Spent(); why != "" {
+		return builtin(profile.Ask, why, "")
+	}
+	if h.Policy.Permissions.Reviewer != nil {
+		return h.consult(h.call)
+	}
+	for _, c := range h.line.Commands {
+		if slices.Contains(open, c.Root()) {
+			if stop, ok := review.Stops(c, h.line, h.Policy.Places.Dir); ok {
+				return Decision{Decision: stop, Part: c.String(), Reviewed: true}
+			}
+		}
+	}
+	if !d.Unsettled || h.line.Err != nil || h.line.Opaque != "" {
+		return d
+	}
+	for _, c := range open {
+		core, appended := c.Core()
+		_, redirected := h.unapprovedRedirect(c)
+		if redirected || appended || !onlySafeAssigns(c) || !h.isFileWork(&shell.Command{Words: core}) && (!review.Installs(core) || !h.staysInside()) {
+			d.Rule, d.Part = review.Builtin("it is in neither of its tables"), cmp.Or(c.String(), d.Part)
+			return d
+		}
+	}
+	passed := byRule(profile.Allow, new(review.Builtin("file work in a working directory, or installing declared dependencies")), "")
+	passed.Reviewed = true
+	return passed
+}

@@ -1,0 +1,73 @@
+package permit
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"sbx/internal/shell"
+	"sbx/profile"
+)
+
+// nearMounts are the paths at and just below the places where drives are mounted.
+const nearMounts = "/Volumes/* /Volumes/*/* /System/Volumes /System/Volumes/* /System/Volumes/*/* /media/* /media/*/* /media/*/*/* " +
+	"/run/media /run/media/* /run/media/*/* /run/media/*/*/* /mnt/* /mnt/?/*"
+
+// criticalRemoval is the breaker: no rule and no mode approves what it finds.
+func (h *hearing) criticalRemoval() (Decision, bool) {
+	for _, c := range h.line.Commands {
+		if c.Name() != "rm" && c.Name() != "rmdir" {
+			continue
+		}
+		recursive := shell.HasOption(c.Args(), "-r -R --recursive")
+		for _, w := range shell.Operands(c.Words[1:], "") {
+			if h.isCritical(w, recursive) {
+				return builtin(profile.Ask, "it may remove a critical path", c.String()), true
+			}
+		}
+	}
+	return Decision{}, false
+}
+
+func (h *hearing) isCritical(w shell.Word, recursive bool) bool {
+	// The danger is a variable that turns out empty.
+	path := w.Least
+	dir, last := filepath.Split(path)
+	switch {
+	case path == "":
+		return w.Output && recursive
+	case strings.Trim(path, `\`) == "", isOthersHome(w) && !strings.Contains(strings.TrimRight(path, "/*"), "/"):
+		return true
+	case w.Glob && recursive && strings.ContainsAny(dir, "*?[") && strings.Trim(last, "*") == "":
+		return true // it goes through links to directories
+	case w.Glob && recursive && last == "*" && !filepath.IsAbs(path) && (len(h.dirs) > 1 || h.lost):
+		return true
+	}
+	everything := w.Glob && strings.Contains(last, "*") && strings.Trim(last, ".*") == ""
+	if everything {
+		path = dir + "."
+	}
+	return slices.ContainsFunc(h.targets(shell.Word{Value: path, Home: w.Home, Glob: w.Glob && !everything}), func(t target) bool {
+		paths := []string{t.given(), filepath.Join(profile.RealPath(profile.Parent(t.given())), filepath.Base(t.given()))}
+		if everything || last == "" {
+			paths = append(paths, t.real())
+		}
+		return slices.ContainsFunc(paths, func(path string) bool { return h.isCriticalPath(path, recursive, everything) })
+	})
+}
+
+// isCriticalPath judges the removal of path, or with contents of all that it holds.
+func (h *hearing) isCriticalPath(path string, recursive, contents bool) bool {
+	places := h.Policy.Places
+	kept := []string{places.Home, places.Workspace, places.Dir}
+	if contents {
+		kept = append(h.workingDirs(), places.Home, profile.Parent(places.Dir))
+	}
+	if profile.Parent(path) == "/" && !strings.Contains(path, "\x00") || slices.ContainsFunc(kept, func(dir string) bool { return profile.Within(dir, path) }) {
+		return true
+	}
+	return (recursive || contents) && !profile.Within(path, places.Workspace) && slices.ContainsFunc(strings.Fields(nearMounts), func(pattern string) bool {
+		matched, _ := filepath.Match(pattern, path) // the patterns are valid
+		return matched
+	})
+}

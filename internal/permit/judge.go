@@ -1,0 +1,125 @@
+package permit
+
+import (
+	"fmt"
+
+	"sbx/internal/permrule"
+	"sbx/internal/review"
+	"sbx/profile"
+)
+
+// A Judge decides calls under one policy and mode.
+type Judge struct {
+	Policy *profile.Policy
+	Mode   Mode
+	// Env is the environment for a reviewer program.
+	Env profile.Environ
+	// Tally holds the reviewer's refusals so far.
+	Tally review.Tally
+	// AgentFiles are where the agent keeps its own plans and notes. The sandbox's rules do not bind its tools there.
+	AgentFiles []profile.Pattern
+}
+
+// A Decision is a verdict on a call.
+type Decision struct {
+	profile.Decision
+	// Part is the command or path that the verdict is about, if it is not the whole call.
+	Part string `json:"part,omitempty"`
+	// Unsettled says that nothing speaks for or against the call, so the verdict is only the mode's.
+	Unsettled bool `json:"-"`
+	// Reviewed says that the reviewer gave the verdict.
+	Reviewed bool `json:"-"`
+}
+
+// Why reads like `git push: permissions.deny "Bash(git push *)" in settings.json:3`.
+func (d Decision) Why() string {
+	if d.Part == "" {
+		return d.Rule.String()
+	}
+	return fmt.Sprintf("%.200s: %v", d.Part, d.Rule)
+}
+
+func byRule(verdict profile.Verdict, rule *profile.Rule, part string) Decision {
+	return Decision{Decision: profile.Decision{Verdict: verdict, Rule: *rule}, Part: part}
+}
+
+func builtin(verdict profile.Verdict, why, part string) Decision {
+	return byRule(verdict, new(profile.Builtin(why, "")), part)
+}
+
+func unsettled(why, part string) Decision {
+	d := builtin(profile.Ask, why, part)
+	d.Unsettled = true
+	return d
+}
+
+const noRule = "no rule allows it"
+
+// ChooseMode returns the mode that was asked for, or else that of the settings.
+func ChooseMode(policy *profile.Policy, asked Mode) (Mode, error) {
+	if by := asked.ForbiddenBy(&policy.Permissions); by != nil {
+		return "", fmt.Errorf("the %s mode is forbidden by %v", asked, by)
+	} else if asked != "" {
+		return asked, nil
+	}
+	if m := Mode(policy.Permissions.DefaultMode); m != "" && m.ForbiddenBy(&policy.Permissions) == nil {
+		return m, nil
+	}
+	return Default, nil
+}
+
+// Decide judges one call.
+func (j *Judge) Decide(c Call) Decision {
+	var d Decision
+	switch c.Kind() {
+	case Bash:
+		d = j.decideLine(c)
+	case Read, Edit:
+		d = j.decideFile(c)
+	case WebFetch:
+		d = j.decideFetch(c)
+	default:
+		d = j.decideOther(c)
+	}
+	if d.Verdict != profile.Ask {
+		return d
+	}
+	if by := j.Policy.Network.NoPrompts; by != nil {
+		d.Verdict, d.Unsettled, d.Hint = profile.Deny, false, "it needs a person's yes, and nobody is asked because of "+by.String()
+	} else if j.Mode == DontAsk {
+		d.Verdict, d.Hint = profile.Deny, "it needs a person's yes, and the dontAsk mode asks nobody"
+	}
+	return d
+}
+
+func (j *Judge) rules(list permrule.List) []profile.PermissionRule {
+	switch list {
+	case permrule.Deny:
+		return j.Policy.Permissions.Deny
+	case permrule.Ask:
+		return j.Policy.Permissions.Ask
+	}
+	return j.Policy.Permissions.Allow
+}
+
+// whole returns the rule of a list that covers the call whatever its subject.
+func (j *Judge) whole(list permrule.List, c Call) *profile.Rule {
+	return find(j.rules(list), func(r profile.PermissionRule) bool {
+		return coversWhole(r, c, list) && (list != permrule.Allow || !j.suspended(r))
+	})
+}
+
+// fallBack is what the mode makes of a call, other than a command, that nothing has settled.
+func (j *Judge) fallBack(c Call, d Decision) Decision {
+	switch {
+	case j.Mode == Bypass:
+		return builtin(profile.Allow, "the bypassPermissions mode", "")
+	case j.Mode == Auto && j.Policy.Permissions.Reviewer != nil && j.Tally.Spent() == "":
+		return j.consult(c)
+	}
+	return d
+}
+
+func (j *Judge) consult(c Call) Decision {
+	return Decision{Decision: review.Consult(j.Policy, j.Env, c.Tool, c.Input), Reviewed: true}
+}

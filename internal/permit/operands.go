@@ -1,0 +1,177 @@
+package permit
+
+import (
+	"cmp"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"sbx/internal/permrule"
+	"sbx/internal/shell"
+	"sbx/profile"
+)
+
+const (
+	maxDirs = 16
+	// maxMatches is how many of the files that a glob names are looked at.
+	maxMatches = 1000
+)
+
+// followDirs works out where the commands may run. Any cd may fail or be
+// skipped, so each adds to the directories and none takes one away.
+func (h *hearing) followDirs() {
+	h.dirs = []string{h.Policy.Places.Dir}
+	for _, c := range h.line.Commands {
+		if !shell.OneOf(c.Name(), "cd pushd popd") {
+			continue
+		}
+		to := shell.Word{Value: "~", Home: true}
+		if operands := shell.Operands(c.Words[1:], ""); len(operands) > 0 {
+			to = operands[0]
+		}
+		h.lost = h.lost || to.Dynamic || to.Glob || to.Value == "-" || isOthersHome(to) || h.line.Loops || c.Name() == "popd"
+		for _, t := range h.targets(to) {
+			// The shell shortens "link/.." first, unless told not to.
+			for _, dir := range []string{profile.RealPath(t.given()), t.real()} {
+				if len(h.dirs) == maxDirs {
+					h.lost = true
+				} else if !slices.Contains(h.dirs, dir) {
+					h.dirs = append(h.dirs, dir)
+				}
+			}
+			// After a link, ".." is no longer the parent of any directory in the list.
+			h.lost = h.lost || len(t) > 2
+		}
+	}
+}
+
+func isOthersHome(w shell.Word) bool {
+	return w.Home && w.Value != "~" && !strings.HasPrefix(w.Value, "~/")
+}
+
+func (h *hearing) staysInside() bool {
+	return !h.lost && !slices.ContainsFunc(h.dirs, func(dir string) bool { return !h.inWorkingDirs(target{dir}) })
+}
+
+// targets returns the paths that a word may stand for.
+func (h *hearing) targets(w shell.Word) (targets []target) {
+	path := w.Value
+	if !w.Home && strings.HasPrefix(path, "~") {
+		path = "./" + path
+	}
+	for _, dir := range h.dirs {
+		t := h.target(dir, path)
+		targets = append(targets, t)
+		// Wildcards at many levels would make this a walk of the whole disk.
+		if w.Glob && !strings.ContainsAny(filepath.Dir(filepath.Dir(t.given())), "*?[") {
+			matches, _ := filepath.Glob(t.given()) // a bad pattern is only a name
+			for _, match := range matches[:min(len(matches), maxMatches)] {
+				if !strings.HasPrefix(filepath.Base(match), ".") || strings.HasPrefix(filepath.Base(path), ".") {
+					targets = append(targets, h.target(dir, match))
+				}
+			}
+		}
+		if w.Home || filepath.IsAbs(path) {
+			break
+		}
+	}
+	return targets
+}
+
+// known reports whether targets lists all that w may stand for.
+func (h *hearing) known(w shell.Word) bool {
+	return w.Literal() && (!h.lost || filepath.IsAbs(w.Value))
+}
+
+func isStream(w shell.Word) bool {
+	return shell.OneOf(w.Value, "/dev/null /dev/stdin /dev/stdout /dev/stderr") && w.Literal()
+}
+
+// redirected returns the files that c reads and writes by redirection, or as tee.
+func redirected(c *shell.Command) (reads, writes []shell.Word) {
+	for _, r := range c.Redirects {
+		if r.Reads {
+			reads = append(reads, r.Target)
+		}
+		if r.Writes {
+			writes = append(writes, r.Target)
+		}
+	}
+	if core, _ := c.Core(); len(core) > 0 && filepath.Base(core[0].Value) == "tee" {
+		writes = append(writes, shell.Operands(core[1:], "")...)
+	}
+	return slices.DeleteFunc(reads, isStream), slices.DeleteFunc(writes, isStream)
+}
+
+func touched(c *shell.Command) (reads, writes []shell.Word) {
+	reads, writes = redirected(c)
+	moreReads, moreWrites := c.Files()
+	return append(reads, moreReads...), append(writes, moreWrites...)
+}
+
+// fileRule returns the Read or Edit rule, of the deny or ask list, that a file named in the line meets.
+func (h *hearing) fileRule(list permrule.List) (Decision, bool) {
+	if !slices.ContainsFunc(h.rules(list), func(r profile.PermissionRule) bool { return r.Tool == string(Read) || r.Tool == string(Edit) }) {
+		return Decision{}, false
+	}
+	noEdits := h.whole(list, Call{Tool: string(Edit)})
+	for _, c := range h.line.Commands {
+		reads, writes := touched(c)
+		for i, w := range slices.Concat(reads, writes) {
+			for _, t := range h.targets(w) {
+				r := h.pathRule(list, Read, t)
+				if i >= len(reads) && !isStream(w) {
+					r = cmp.Or(r, noEdits, h.pathRule(list, Edit, t))
+				}
+				if r != nil {
+					return byRule(profile.Verdict(list), r, w.Raw), true
+				}
+			}
+		}
+	}
+	return Decision{}, false
+}
+
+func (h *hearing) protectedWrite() (Decision, bool) {
+	for _, c := range h.line.Commands {
+		_, writes := touched(c)
+		for _, w := range writes {
+			if slices.ContainsFunc(h.targets(w), h.isProtected) {
+				return builtin(profile.Ask, "a protected path", w.Raw), true
+			}
+		}
+	}
+	return Decision{}, false
+}
+
+// unapprovedRedirect judges c's redirections as reads and edits.
+func (h *hearing) unapprovedRedirect(c *shell.Command) (Decision, bool) {
+	reads, writes := redirected(c)
+	for i, w := range slices.Concat(reads, writes) {
+		kind := Read
+		if i >= len(reads) {
+			kind = Edit
+		}
+		if !h.known(w) || kind == Read && len(h.dirs) > 1 && !filepath.IsAbs(w.Value) {
+			return unsettled("the file is not known beforehand", w.Raw), true
+		}
+		inside := kind == Read || h.Mode == AcceptEdits || h.Mode == Auto
+		if slices.ContainsFunc(h.targets(w), func(t target) bool {
+			ruled := h.whole(permrule.Allow, Call{Tool: string(kind)}) != nil || h.pathRule(permrule.Allow, kind, t) != nil
+			return kind == Edit && h.Mode == Plan || !ruled && (!inside || !h.inWorkingDirs(t))
+		}) {
+			return unsettled("no "+string(kind)+" rule allows it", w.Raw), true
+		}
+	}
+	return Decision{}, false
+}
+
+// isFileWork reports whether c only works on files in the working directories.
+func (h *hearing) isFileWork(c *shell.Command) bool {
+	reads, writes := c.Files()
+	return c.IsFileWork() && !slices.ContainsFunc(slices.Concat(reads, writes), func(w shell.Word) bool {
+		plain := w
+		plain.Glob = w.Glob && (strings.ContainsAny(filepath.Dir(w.Value), "*?[") || strings.HasPrefix(filepath.Base(w.Value), "."))
+		return !h.known(plain) || slices.ContainsFunc(h.targets(w), func(t target) bool { return !h.inWorkingDirs(t) })
+	}) && !slices.ContainsFunc(c.Words, func(w shell.Word) bool { return w.Dynamic })
+}

@@ -1,0 +1,197 @@
+package permit
+
+import (
+	"cmp"
+	"errors"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+
+	"sbx/hostport"
+	"sbx/internal/permrule"
+	"sbx/profile"
+)
+
+// decideFile judges a tool that reads or edits one path.
+func (j *Judge) decideFile(c Call) Decision {
+	kind, t := c.Kind(), j.target(j.Policy.Places.Dir, c.Subject)
+	by := func(list permrule.List) *profile.Rule { return cmp.Or(j.whole(list, c), j.pathRule(list, kind, t)) }
+	if r := by(permrule.Deny); r != nil {
+		return byRule(profile.Deny, r, "")
+	}
+	if r := j.pathRule(permrule.Deny, Read, t); r != nil {
+		return byRule(profile.Deny, r, "")
+	}
+	own := slices.ContainsFunc(j.AgentFiles, func(p profile.Pattern) bool { return p.Covers(t.real()) })
+	if d, refused := j.refuseFile(c, t); refused && !own {
+		return d
+	}
+	switch r := by(permrule.Ask); {
+	case kind == Edit && j.Mode == Plan && !own:
+		return builtin(profile.Deny, "the plan mode allows no edits", "")
+	case r != nil:
+		return byRule(profile.Ask, r, "")
+	case own:
+		return builtin(profile.Allow, "the agent's own file", "")
+	case profile.Within(t.given(), "/net"):
+		return builtin(profile.Ask, "a path under /net reaches the network", "")
+	case kind == Edit && j.isProtected(t):
+		return j.fallBack(c, builtin(profile.Ask, "a protected path", ""))
+	}
+	switch r := by(permrule.Allow); {
+	case r != nil:
+		return byRule(profile.Allow, r, "")
+	case !j.inWorkingDirs(t):
+		return j.fallBack(c, unsettled("it is outside the working directories", ""))
+	case kind == Read:
+		return builtin(profile.Allow, "a read in a working directory", "")
+	case j.Mode == AcceptEdits || j.Mode == Auto:
+		return builtin(profile.Allow, "the "+string(j.Mode)+" mode allows edits in a working directory", "")
+	}
+	return j.fallBack(c, unsettled(noRule, ""))
+}
+
+// refuseFile holds an agent's own tool, which runs outside the sandbox, to the sandbox's rules.
+func (j *Judge) refuseFile(c Call, t target) (Decision, bool) {
+	if strings.Contains(c.Subject, "\x00") {
+		return builtin(profile.Deny, "the path holds a NUL", ""), true
+	}
+	if _, err := os.Stat(t.given()); errors.Is(err, syscall.ELOOP) || errors.Is(err, syscall.ENAMETOOLONG) {
+		return builtin(profile.Deny, "the path cannot be resolved", ""), true
+	}
+	// The sandbox has a /proc of its own. Out here "self" is the agent, with its keys and its root.
+	if slices.ContainsFunc(t, func(path string) bool {
+		rest, inProc := strings.CutPrefix(path, "/proc/")
+		return inProc && (strings.IndexAny(rest, "0123456789") == 0 || strings.HasPrefix(rest, "self") || strings.HasPrefix(rest, "thread-self"))
+	}) || profile.Within(t.given(), "/dev/fd") {
+		return builtin(profile.Deny, "a process outside the sandbox", ""), true
+	}
+	check := j.withoutPathRules().CheckRead
+	if c.Kind() == Edit {
+		check = j.withoutPathRules().CheckWrite
+	}
+	// Agents differ in whether "link/.." is shortened before or after the link is followed.
+	for _, path := range []string{cmp.Or(c.Subject, "."), t.given()} {
+		if d := check(path); !d.Allowed() {
+			return Decision{Decision: d}, true
+		}
+	}
+	if c.Kind() == Read {
+		return j.refuseSearch(c, t)
+	}
+	if info, err := os.Lstat(t.given()); err == nil && info.Mode()&os.ModeSymlink != 0 {
+		return builtin(profile.Deny, "it is a link; edit "+t.real()+" itself", ""), true
+	}
+	if by := j.Policy.Permissions.NoWritesOutside; by != nil && !j.inWorkingDirs(t) {
+		return byRule(profile.Deny, by, ""), true
+	}
+	return Decision{}, false
+}
+
+// withoutPathRules returns the policy less what Read and Edit denies added to
+// it. The sandbox knows nothing of their "!", and they have been tried already.
+func (j *Judge) withoutPathRules() *profile.Policy {
+	policy := *j.Policy
+	policy.Files.Rules = profile.NewRuleSet(slices.DeleteFunc(slices.Clone(policy.Files.Rules.All()), func(r *profile.FileRule) bool {
+		return r.Key == "permissions.deny"
+	})...)
+	return &policy
+}
+
+// refuseSearch stops a search that would pass through a hidden path on its way down.
+func (j *Judge) refuseSearch(c Call, t target) (Decision, bool) {
+	if c.Tool != "Grep" && c.Tool != "Glob" {
+		return Decision{}, false
+	}
+	for _, p := range j.Policy.Files.Points {
+		if p.Access != profile.Hidden || !profile.Within(p.Path, t.real()) || p.Path == t.real() {
+			continue
+		}
+		// Glob gives only names, and an empty directory may be a running sandbox's placeholder.
+		names, err := os.ReadDir(p.Path)
+		if len(names) > 0 || c.Tool == "Grep" && errors.Is(err, syscall.ENOTDIR) {
+			d := Decision{Decision: j.Policy.CheckRead(p.Path), Part: "the search would reach " + p.Path}
+			d.Verdict, d.Hint = profile.Deny, "search a narrower path, or run grep or find in the shell, where the sandbox hides it"
+			return d, true
+		}
+	}
+	return Decision{}, false
+}
+
+// decideFetch judges a URL by the WebFetch rules and the sandbox's host lists.
+func (j *Judge) decideFetch(c Call) Decision {
+	to, err := destination(c.Subject)
+	if err != nil {
+		return builtin(profile.Deny, "the URL cannot be read: "+err.Error(), "")
+	}
+	byDomain := func(list permrule.List) *profile.Rule {
+		return find(j.rules(list), func(r profile.PermissionRule) bool {
+			domain, ok := permrule.Rule{Tool: r.Tool, Content: r.Content}.Domain()
+			if host, err := hostport.ParseHost(domain); err == nil {
+				domain = host.String()
+			}
+			return ok && matchesDomain(domain, to.Host.String())
+		})
+	}
+	if r := cmp.Or(j.whole(permrule.Deny, c), byDomain(permrule.Deny)); r != nil {
+		return byRule(profile.Deny, r, "")
+	}
+	host := j.Policy.Network.CheckConnect(to)
+	allow, askAll := byDomain(permrule.Allow), j.whole(permrule.Ask, c)
+	if j.Policy.Permissions.WebFetchAllowsSkipAsk && allow != nil && askAll != nil && allow.Scope == profile.ScopeManaged && askAll.Scope == profile.ScopeManaged {
+		askAll = nil
+	}
+	allow = cmp.Or(allow, j.whole(permrule.Allow, c))
+	switch ask := cmp.Or(askAll, byDomain(permrule.Ask)); {
+	case host.Verdict == profile.Deny:
+		return Decision{Decision: host}
+	case ask != nil:
+		return byRule(profile.Ask, ask, "")
+	case host.Verdict == profile.Ask && (allow == nil || host.Rule.Scope != profile.ScopeBuiltin):
+		host.Hint = "allow it with the rule WebFetch(domain:" + to.Host.String() + ")"
+		return Decision{Decision: host}
+	case allow != nil:
+		return byRule(profile.Allow, allow, "")
+	}
+	return j.fallBack(c, unsettled(noRule, ""))
+}
+
+func destination(address string) (hostport.Target, error) {
+	u, err := url.Parse(strings.TrimSpace(address))
+	switch {
+	case err != nil:
+		return hostport.Target{}, errors.Unwrap(err) // without the URL, which may hold a password
+	case u.Scheme == "https":
+		return hostport.Parse(u.Host, 443)
+	case u.Scheme == "http":
+		return hostport.Parse(u.Host, 80)
+	}
+	return hostport.Target{}, errors.New("it must start with http:// or https://")
+}
+
+// decideOther judges the tools that the sandbox knows nothing of, such as those of MCP servers.
+func (j *Judge) decideOther(c Call) Decision {
+	for _, list := range []permrule.List{permrule.Deny, permrule.Ask, permrule.Allow} {
+		r := cmp.Or(j.whole(list, c), find(j.rules(list), func(r profile.PermissionRule) bool {
+			return r.Tool == c.Tool && r.Content != "" && c.Subject != "" && j.namesSubject(r, c, list) && (list != permrule.Allow || !j.suspended(r))
+		}))
+		if r != nil {
+			return byRule(profile.Verdict(list), r, "")
+		}
+	}
+	if !strings.HasPrefix(c.Tool, "mcp__") && j.Mode == Auto {
+		return unsettled(noRule, "") // a to-do list is no business of a reviewer's
+	}
+	return j.fallBack(c, unsettled(noRule, ""))
+}
+
+func (j *Judge) namesSubject(r profile.PermissionRule, c Call, list permrule.List) bool {
+	if c.Tool != "Cd" {
+		return parseCommandPattern(r.Content).matches(c.Subject)
+	}
+	// Unlike a Read rule it covers nothing below what it matches, and "dir/**" includes dir.
+	p, path := j.pathPattern(r, list), j.target(j.Policy.Places.Dir, c.Subject).real()
+	return p.matches(path) || strings.HasSuffix(p.Glob, "**") && p.matches(path+"/x")
+}

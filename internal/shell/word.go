@@ -1,0 +1,206 @@
+package shell
+
+import (
+	"cmp"
+	"strconv"
+	"strings"
+
+	"mvdan.cc/sh/v3/expand"
+	"mvdan.cc/sh/v3/syntax"
+)
+
+// A Word is one word of a command.
+type Word struct {
+	// Raw is the word as written.
+	Raw string
+	// Value is the word without its quoting. An expansion gives the value that the
+	// line last assigned, or else stays as written.
+	Value string
+	// Least is Value if every unknown expansion that can be empty is.
+	Least string
+	// Dynamic says that Value is only a guess.
+	Dynamic bool
+	// Glob says that the word has an unquoted wildcard.
+	Glob bool
+	// Home says that Value starts with "~" for a home directory.
+	Home bool
+	// Output says that the word holds the output of a command.
+	Output bool
+}
+
+// Literal reports whether the command gets exactly Value.
+func (w Word) Literal() bool { return !w.Dynamic && !w.Glob && !w.Home }
+
+func literal(s string) Word { return Word{Raw: s, Value: s, Least: s} }
+
+// Values returns the words' values.
+func Values(words []Word) []string {
+	values := make([]string, len(words))
+	for i, w := range words {
+		values[i] = w.Value
+	}
+	return values
+}
+
+// Source returns the words as written, with one space between them.
+func Source(words []Word) string {
+	raw := make([]string, len(words))
+	for i, w := range words {
+		raw[i] = w.Raw
+	}
+	return strings.Join(raw, " ")
+}
+
+const (
+	// maxExpansion is how many words one word's braces are followed to.
+	maxExpansion = 256
+	// maxGuess keeps a=$a$a, repeated, from filling the memory.
+	maxGuess = 4096
+	// something stands in Least for an expansion that cannot be empty.
+	something = "\x00"
+)
+
+type wordBuilder struct {
+	Word
+	value, least strings.Builder
+}
+
+func (b *wordBuilder) add(value, least string) {
+	b.value.WriteString(value)
+	b.least.WriteString(least)
+}
+
+func (s *script) word(w *syntax.Word) Word {
+	if w == nil {
+		return Word{}
+	}
+	var b wordBuilder
+	if first, ok := w.Parts[0].(*syntax.Lit); ok {
+		b.Home = strings.HasPrefix(first.Value, "~")
+	}
+	s.parts(&b, w.Parts, false)
+	b.Raw, b.Value, b.Least = s.source(w), b.value.String(), b.least.String()
+	return b.Word
+}
+
+func (s *script) parts(b *wordBuilder, parts []syntax.WordPart, quoted bool) {
+	for _, part := range parts {
+		switch part := part.(type) {
+		case *syntax.Lit:
+			value, glob := unescape(part.Value, quoted)
+			b.Glob = b.Glob || glob
+			b.add(value, value)
+		case *syntax.SglQuoted:
+			value, _ := expand.Literal(&expand.Config{}, &syntax.Word{Parts: []syntax.WordPart{part}}) // fails only on expansions
+			b.add(value, value)
+		case *syntax.DblQuoted:
+			s.parts(b, part.Parts, true)
+		case *syntax.ParamExp:
+			s.param(b, part)
+		case *syntax.CmdSubst:
+			b.Dynamic = true
+			if source := s.source(part); strings.HasPrefix(strings.TrimLeft(source, "$(` "), "mktemp") {
+				b.add(source, something)
+			} else {
+				b.Output = true
+				b.add(source, "")
+			}
+		default:
+			b.Dynamic = true
+			b.add(s.source(part), something)
+		}
+	}
+}
+
+func (s *script) param(b *wordBuilder, p *syntax.ParamExp) {
+	b.Dynamic = true
+	var name string
+	if p.Param != nil && !p.Length && p.Repl == nil {
+		name = p.Param.Value
+	}
+	known, ok := s.vars[name]
+	guarded := p.Length || name == "$" || name == "RANDOM" || p.Exp != nil && p.Exp.Op == syntax.ErrorUnsetOrNull
+	switch {
+	case ok && len(known.Value) <= maxGuess:
+		b.Home = b.Home || known.Home && b.value.Len() == 0
+		b.Output, b.Glob = b.Output || known.Output, b.Glob || known.Glob
+		if guarded {
+			known.Least = cmp.Or(known.Least, something)
+		}
+		b.add(known.Value, known.Least)
+	case guarded:
+		b.add(s.source(p), something)
+	case p.Exp != nil && p.Exp.Word != nil && (p.Exp.Op == syntax.DefaultUnsetOrNull || p.Exp.Op == syntax.DefaultUnset):
+		fallback := s.word(p.Exp.Word)
+		b.Home = b.Home || fallback.Home && b.value.Len() == 0
+		b.add(fallback.Value, fallback.Least)
+	default:
+		b.add(s.source(p), "")
+	}
+}
+
+// unescape drops the backslashes that quote, and looks for wildcards.
+func unescape(s string, quoted bool) (value string, glob bool) {
+	var b strings.Builder
+	for i := 0; i < len(s); i++ {
+		switch c := s[i]; {
+		case c == '\\' && i+1 < len(s) && (!quoted || strings.IndexByte("$`\"\\", s[i+1]) >= 0):
+			i++
+		case quoted:
+		case c == '*' || c == '?' || c == '[' && len(s) > 1:
+			glob = true
+		}
+		b.WriteByte(s[i])
+	}
+	return b.String(), glob
+}
+
+// words returns a command's words as written and, if braces or known variables
+// make others of them, those too.
+func (s *script) words(args []*syntax.Word) (written, expanded []Word) {
+	differs := false
+	for _, arg := range args {
+		w := s.word(arg)
+		fields, split := s.fields(arg, w)
+		w.Dynamic = w.Dynamic || split
+		written, expanded, differs = append(written, w), append(expanded, fields...), differs || split
+	}
+	if !differs {
+		return written, nil
+	}
+	return written, expanded
+}
+
+func (s *script) fields(arg *syntax.Word, w Word) (fields []Word, split bool) {
+	if OneOf(w.Raw, `"$@" $@ $* "${@}"`) && len(s.args) > 0 {
+		return s.args[1:], true
+	}
+	if braced := (syntax.Word{Parts: arg.Parts}); strings.Contains(w.Raw, "{") && syntax.SplitBraces(&braced) {
+		for field, err := range expand.BracesSeq(nil, &braced) {
+			if err != nil || len(fields) == maxExpansion {
+				break
+			}
+			if len(field.Parts) > 0 {
+				one := s.word(field)
+				one.Raw = one.Value
+				fields = append(fields, one)
+			}
+		}
+		return fields, len(fields) != 1 || fields[0].Value != w.Value
+	}
+	if _, bare := arg.Parts[0].(*syntax.ParamExp); bare && !w.Output && strings.Contains(w.Least, " ") {
+		for field := range strings.FieldsSeq(w.Least) {
+			fields = append(fields, literal(field))
+		}
+		return fields, true
+	}
+	return []Word{w}, false
+}
+
+// bind gives a script its $0, $1 and so on.
+func (s *script) bind(args []Word) {
+	s.args = args
+	for i, arg := range args {
+		s.vars[strconv.Itoa(i)] = arg
+	}
+}
