@@ -127,7 +127,7 @@ func (p *Printer) unified(c *checkpoint.Change, patch patch) {
 	case c.New == nil:
 		to = "/dev/null"
 		p.line(bold, "deleted file mode %o", gitMode(c.Old))
-	case c.Old.Mode != c.New.Mode:
+	case c.Old.Mode != c.New.Mode || c.Old.Kind == checkpoint.Link: // or patch would not know it for one
 		p.line(bold, "old mode %o", gitMode(c.Old))
 		p.line(bold, "new mode %o", gitMode(c.New))
 	}

@@ -68,7 +68,7 @@ func Open(policy *profile.Policy, messages io.Writer) (*Store, error) {
 	if err == nil {
 		s.inUse, err = s.lock(s.dir, unix.LOCK_SH)
 	}
-	if errors.Is(err, fs.ErrPermission) {
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, unix.EROFS) {
 		return nil, &profile.Error{
 			Err:  fmt.Errorf("cannot open the checkpoints: %w", err),
 			Hint: "no sandbox can reach them, so run this outside; they are kept under $XDG_STATE_HOME",

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"sync"
 
 	"golang.org/x/sys/unix"
 )
@@ -117,18 +118,35 @@ func (d *Dir) Names() (names []string, err error) {
 	}
 }
 
+// lending keeps a lent mode from being seen through another name of the file.
+var lending sync.RWMutex
+
 // OpenFile opens a regular file for reading, and describes it.
 func (d *Dir) OpenFile(name string, st *unix.Stat_t) (*os.File, error) {
-	fd, err := d.open(name, unix.O_RDONLY, 0)
-	if errors.Is(err, unix.EACCES) {
-		if mode, lent, _ := d.lend(name, unix.S_IFREG, 0o400); lent { // else the first error stands
-			if fd, err = d.open(name, unix.O_RDONLY, 0); err != nil {
-				err = errors.Join(err, chmodAt(d.FD, name, mode))
-			} else if err = unix.Fchmod(fd, mode); err != nil {
-				unix.Close(fd)
-			}
-		}
+	lending.RLock()
+	f, err := d.openFile(name, st)
+	lending.RUnlock()
+	if !errors.Is(err, unix.EACCES) {
+		return f, err
 	}
+	lending.Lock()
+	defer lending.Unlock()
+	mode, lent, _ := d.lend(name, unix.S_IFREG, 0o400) // if it fails, the first error stands
+	if !lent {
+		return nil, err
+	}
+	if f, err = d.openFile(name, st); err != nil {
+		return nil, errors.Join(err, chmodAt(d.FD, name, mode))
+	}
+	if err := errors.Join(unix.Fchmod(int(f.Fd()), mode), unix.Fstat(int(f.Fd()), st)); err != nil {
+		f.Close()
+		return nil, err
+	}
+	return f, nil
+}
+
+func (d *Dir) openFile(name string, st *unix.Stat_t) (*os.File, error) {
+	fd, err := d.open(name, unix.O_RDONLY, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -160,5 +178,6 @@ func (d *Dir) Readlink(name string) (string, error) {
 
 // Gone reports whether err means that an entry was removed, or became something else, since it was listed.
 func Gone(err error) bool {
-	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) || errors.Is(err, ErrNotRegular)
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) ||
+		errors.Is(err, unix.ENXIO) || errors.Is(err, ErrNotRegular)
 }
