@@ -22,10 +22,6 @@ func isUnavailable(err error) bool {
 	return ok
 }
 
-func loopback(port uint16) netip.AddrPort {
-	return netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), port)
-}
-
 // launch starts the command under bubblewrap.
 func (r *run) launch() error {
 	policy := r.policy

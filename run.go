@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"sync"
 	"syscall"
@@ -69,6 +70,9 @@ func (r *run) start() (err error) {
 	if err != nil {
 		return err
 	}
+	if r.Offline {
+		r.gateway.GoOffline()
+	}
 	if err = r.launch(); isUnavailable(err) && r.policy.Isolation.RunUnconfined && !r.Confined {
 		r.notify(profile.Notice{Text: "warning: running with NO sandbox, because failIfUnavailable is false: " + err.Error()})
 		r.terminal = nil
@@ -107,6 +111,7 @@ func (r *run) wait() error {
 	case err != nil:
 		return err
 	case status != 0:
+		r.explainGit(status)
 		return &ExitError{Status: status, Interrupted: r.relaying && r.terminal.Interrupted()}
 	}
 	return finishErr
@@ -182,4 +187,8 @@ func (r *run) askOnTerminal(ctx context.Context, t hostport.Target, why profile.
 		return Unanswered
 	}
 	return answers[line]
+}
+
+func loopback(port uint16) netip.AddrPort {
+	return netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), port)
 }

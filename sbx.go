@@ -77,6 +77,8 @@ type Cmd struct {
 	LiveNetwork bool
 	// Confined refuses to run with no sandbox, even if the settings would.
 	Confined bool
+	// Offline makes the proxy decide as usual, but look nothing up and dial nothing.
+	Offline bool
 	// Foreground makes this process stand in for the command, as a shell sees
 	// it: signals are passed on, it stops when the command does, and if Ask is
 	// nil, questions are put on the terminal.

@@ -2,6 +2,7 @@ package profile
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -143,7 +144,8 @@ func (b *builder) mark(path string, setup Setup) {
 // plantable returns the first of the links that a sandboxed command could have made, or "".
 func (b *builder) plantable(links []string) string {
 	for _, link := range links {
-		if b.wanted.granted(Parent(link)) != nil || Within(link, Parent(b.Places.Temp)) ||
+		// Where globs are live, a command can make a link that one of them matches.
+		if b.wanted.granted(Parent(link)) != nil || runtime.GOOS == "darwin" && b.wanted.granted(link) != nil || Within(link, Parent(b.Places.Temp)) ||
 			Within(link, Parent(b.Places.Cache)) || b.Places.inPastWorkspace(link) {
 			return link
 		}

@@ -1,0 +1,54 @@
+package sbx
+
+import (
+	"fmt"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"sbx/internal/gitdir"
+	"sbx/profile"
+)
+
+// gitDied is the status with which git gives up.
+const gitDied = 128
+
+// explainGit says why git may have failed: it stops at a hidden file that it
+// would add, and its own message does not mention the sandbox.
+func (r *run) explainGit(status syscall.WaitStatus) {
+	words := strings.Fields(strings.Join(r.Args, " "))
+	adds := slices.Contains(words, "git") && (slices.Contains(words, "add") || slices.Contains(words, "stash"))
+	if r.Quiet || status.ExitStatus() != gitDied && !adds {
+		return
+	}
+	workspace := r.policy.Places.Workspace
+	var ignored []string
+	for _, list := range []string{".gitignore", ".git/info/exclude"} {
+		data, _ := gitdir.ReadFile(filepath.Join(workspace, list)) // either may be absent
+		ignored = append(ignored, strings.Fields(string(data))...)
+	}
+	for _, p := range r.policy.Files.Points {
+		if p.Access != profile.Hidden || p.Kind != profile.File || p.Masked || p.Outer != profile.Writable || !profile.Within(p.Path, workspace) {
+			continue
+		}
+		name := p.Path[len(workspace)+1:]
+		if !slices.ContainsFunc(ignored, func(pattern string) bool { return ignores(pattern, name) }) {
+			r.notify(profile.Notice{
+				Text: fmt.Sprintf("%s is hidden (%v), so git cannot add it", name, r.policy.CheckRead(p.Path).Rule),
+				Hint: "list it in .gitignore, or add the other files by name",
+			})
+			return
+		}
+	}
+}
+
+// ignores knows only the commonest patterns. A miss costs one needless line.
+func ignores(pattern, name string) bool {
+	pattern = strings.Trim(strings.TrimPrefix(pattern, "**/"), "/")
+	return slices.ContainsFunc(append(strings.Split(name, "/"), name), func(part string) bool {
+		ok, _ := path.Match(pattern, part)
+		return ok
+	})
+}
