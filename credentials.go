@@ -2,6 +2,7 @@ package sbx
 
 import (
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"sbx/internal/environ"
@@ -55,9 +56,12 @@ func (d disguise) args(args []string) []string {
 // env completes an environment from [environ.For], in which other variables may repeat a secret.
 func (d disguise) env(env profile.Environ) profile.Environ {
 	var shown profile.Environ
-	for _, pair := range append(env[:len(env):len(env)], d.masked...) {
+	for i, pair := range slices.Concat(env, d.masked) {
 		name, value, _ := strings.Cut(pair, "=")
-		shown = append(shown, name+"="+d.scrub.Replace(value))
+		// What sbx sets itself, such as HTTPS_PROXY, stays as it is.
+		if i < len(env) || env.Get(name) == "" {
+			shown = append(shown, name+"="+d.scrub.Replace(value))
+		}
 	}
 	if d.files == nil {
 		return shown

@@ -43,7 +43,8 @@ func (s *session) authorize(t hostport.Target, plain bool) (route, error) {
 	return r, err
 }
 
-func (p *Proxy) findRoute(t hostport.Target, plain bool) (route, error) {
+// chain returns a route with the parent that carries t, if one does.
+func (p *Proxy) chain(t hostport.Target, plain bool) (route, error) {
 	r := route{target: t, plain: plain, deadline: time.Now().Add(DialTimeout)}
 	if p.ParentSocket != nil {
 		r.socket = p.ParentSocket(t)
@@ -52,6 +53,11 @@ func (p *Proxy) findRoute(t hostport.Target, plain bool) (route, error) {
 	if r.socket == "" {
 		r.parent, err = p.Parent.choose(t, plain)
 	}
+	return r, err
+}
+
+func (p *Proxy) findRoute(t hostport.Target, plain bool) (route, error) {
+	r, err := p.chain(t, plain)
 	if err != nil || r.isChained() {
 		return r, err
 	}

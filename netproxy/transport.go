@@ -1,6 +1,7 @@
 package netproxy
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -38,17 +39,7 @@ func (p *Proxy) NewTransport(c Intercepted, roots *x509.CertPool) (*Transport, e
 	plain := c.Single && !c.Secure
 	t := &Transport{target: c.Target}
 	t.http = http.Transport{
-		DialContext: func(context.Context, string, string) (net.Conn, error) {
-			r, err := p.findRoute(c.Target, plain)
-			if err != nil {
-				return nil, reachError{err}
-			}
-			server, err := p.dial(r)
-			if err != nil {
-				return nil, reachError{err}
-			}
-			return server, nil
-		},
+		DialContext:     func(context.Context, string, string) (net.Conn, error) { return p.reach(c.Target, plain) },
 		TLSClientConfig: &tls.Config{ServerName: c.Target.Host.String(), RootCAs: roots}, TLSHandshakeTimeout: DialTimeout,
 		ForceAttemptHTTP2: true, DisableCompression: true, ExpectContinueTimeout: time.Second,
 		MaxIdleConnsPerHost: maxIdleConns, IdleConnTimeout: idleConnTimeout,
@@ -56,11 +47,27 @@ func (p *Proxy) NewTransport(c Intercepted, roots *x509.CertPool) (*Transport, e
 	if !plain {
 		return t, nil
 	}
-	r, err := p.findRoute(c.Target, plain)
+	r, err := p.chain(c.Target, plain)
 	if r.isChained() {
 		t.http.Proxy, t.hasPassword = http.ProxyURL(&url.URL{Scheme: "http", Host: "parent", User: r.user()}), r.user() != nil
 	}
 	return t, err
+}
+
+// reach dials for a Transport, which goes on dialling after its request has gone. Close waits for it.
+func (p *Proxy) reach(t hostport.Target, plain bool) (net.Conn, error) {
+	var server *upstream
+	err := p.serve(func() error { return nil }, func() error {
+		r, err := p.findRoute(t, plain)
+		if err == nil {
+			server, err = p.dial(r)
+		}
+		return err
+	})
+	if server == nil {
+		return nil, reachError{cmp.Or(err, net.ErrClosed)}
+	}
+	return server, nil
 }
 
 // RoundTrip sends req. Its errors never quote the request or the response.

@@ -77,6 +77,9 @@ func (p *Policy) Explain(action Action, target string) (Explanation, error) {
 	if x.Allowed() {
 		x.Hint = closeHint(x)
 	}
+	if t, err := parseDestination(target); action == ActionConnect && err == nil && x.Allowed() && p.Network.JudgesRequests(t) {
+		x.Hint = requestsHint
+	}
 	return x, nil
 }
 
@@ -95,6 +98,8 @@ func (p *Policy) explainRequest(action Action, target string) (Explanation, erro
 	}
 	return x, nil
 }
+
+const requestsHint = "each request is checked too; `sbx why read URL` and `sbx why write URL` show how"
 
 func closeHint(x Explanation) string {
 	flag := map[Action]string{ActionRead: "--deny-read", ActionWrite: "--deny-write", ActionConnect: "--deny-host"}[x.Action]

@@ -3,6 +3,7 @@ package doctor
 
 import (
 	"errors"
+	"os"
 
 	"sbx/profile"
 )
@@ -15,6 +16,8 @@ const (
 	OK Status = "ok"
 	// Limited means that the boundary holds, but something will not work inside.
 	Limited Status = "limited"
+	// Exposed means that the settings leave a secret in the command's sight.
+	Exposed Status = "exposed"
 	Failed  Status = "failed"
 )
 
@@ -45,7 +48,7 @@ func (r *Result) fail(name string, err error) {
 	r.add(name, Failed, err.Error(), fix)
 }
 
-// Examine checks the settings and the host, and then tries the boundary.
+// Examine checks the settings and the host, tries the boundary, and looks for secrets.
 func Examine(settings profile.Options) Result {
 	r := Result{OK: true}
 	policy, err := profile.Load(settings)
@@ -57,5 +60,9 @@ func Examine(settings profile.Options) Result {
 	if r.host(policy) {
 		r.probe(policy)
 	}
+	if settings.Env == nil {
+		settings.Env = os.Environ()
+	}
+	r.secrets(policy, settings.Env)
 	return r
 }

@@ -20,8 +20,11 @@ var copyBuffers sync.Pool // of *[copyBuffer]byte
 
 // askForScrubbable leaves a server no reason to answer in a form that cannot be searched.
 func (x *exchange) askForScrubbable(h http.Header) {
+	if x.req.Method == http.MethodGet {
+		x.wanted = widenRange(h, x.scrub.Longest())
+	}
 	encoding := "identity"
-	if x.wanted = widenRange(h, x.scrub.Longest()); x.wanted == nil && httpguts.HeaderValuesContainsToken(h["Accept-Encoding"], "gzip") {
+	if x.wanted == nil && httpguts.HeaderValuesContainsToken(h["Accept-Encoding"], "gzip") {
 		encoding = "gzip"
 	}
 	h.Set("Accept-Encoding", encoding)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 	"unicode"
@@ -45,6 +46,10 @@ func extract(pattern, text string) ([]span, error) {
 	}
 	if len(re.GetGroupNumbers()) < 2 {
 		return nil, errors.New("extract needs a group, in parentheses, around the secret")
+	}
+	// The engine counts named groups last, so its first might not be JavaScript's.
+	if names := re.GetGroupNames(); names[1] == "1" && names[len(names)-1] != strconv.Itoa(len(names)-1) {
+		return nil, errors.New("extract cannot have both named and unnamed groups")
 	}
 	re.MatchTimeout = matchTimeout
 	// The engine counts characters.

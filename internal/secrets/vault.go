@@ -57,7 +57,9 @@ func Open(policy *profile.Policy, env profile.Environ) (*Vault, error) {
 			whole[m.Text] = v.secrets[len(v.secrets)-1]
 		}
 	}
-	for _, m := range lastOfEach(policy.Credentials.MaskFiles, func(m profile.Mask) string { return profile.RealPath(m.File.Base) }) {
+	realPath := func(m profile.Mask) string { return profile.RealPath(m.File.Base) }
+	files := lastOfEach(policy.Credentials.MaskFiles, realPath)
+	for _, m := range files {
 		if err := v.maskFile(m); err != nil {
 			return nil, err
 		}
@@ -67,6 +69,12 @@ func Open(policy *profile.Policy, env profile.Environ) (*Vault, error) {
 	}
 	for _, s := range v.secrets {
 		v.scrubber = v.scrubber.with(reflections(s.real, s.fake)...)
+	}
+	// One mask's file may repeat another's secret.
+	for _, m := range files {
+		if shown, ok := v.Files[realPath(m)]; ok && !m.KeepDuplicates {
+			v.Files[realPath(m)] = v.scrubber.Replace(shown)
+		}
 	}
 	return v, nil
 }
