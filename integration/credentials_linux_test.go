@@ -2,6 +2,8 @@ package integration
 
 import (
 	"net/http"
+	"os"
+	"strings"
 	"testing"
 )
 
@@ -36,10 +38,21 @@ func TestMaskedFiles(t *testing.T) {
 
 func TestTrustFilesAreReadOnly(t *testing.T) {
 	t.Parallel()
+	need(t, "curl")
 	w := newWorld(t)
-	flags := w.masking("", "")
-	w.run(`test -s "$SSL_CERT_FILE"; d=${SSL_CERT_FILE%/*}; ! (echo x >> "$SSL_CERT_FILE" || rm -f "$SSL_CERT_FILE" || mv $d $d.old || touch $d/new)`, flags...).ok()
 	w.run(`test -z "$SSL_CERT_FILE"`, allow("allowed.test")...).ok()
+	site := w.serveHTTPS("allowed.test", http.HandlerFunc(spotToken))
+	w.write("~/token", realToken)
+	flags := w.masking("", `, "files": [{"path": "~/token", "mode": "mask"}]`)
+	code := `d=${SSL_CERT_FILE%/*}; if echo x >> "$SSL_CERT_FILE" || rm -f "$SSL_CERT_FILE" || mv $d $d.old || touch $d/new; then exit 1; fi
+		TOKEN=$(cat ~/token); echo "$TOKEN rsync=$RSYNC_PROXY"; ` + sendToken + site.url
+	w.run(code, flags...).ok().out(injected).lacks(realToken)
+
+	// As under Ubuntu's AppArmor profile, where bubblewrap alone builds the mounts and nothing is redirected.
+	real := strings.TrimSpace(w.sh("command -v bwrap").stdout)
+	must(t, os.Chmod(w.write("~/bin/bwrap", "#!/bin/sh\na=$1 b=$2; shift 2; exec "+real+` "$a" $b --cap-drop ALL "$@"`), 0o755))
+	w.env = append(w.env, "PATH="+w.path("~/bin")+":"+os.Getenv("PATH"))
+	w.run(code, flags...).ok().out("rsync=127.0.0.1").out(injected).lacks(realToken)
 }
 
 func TestTokenThroughCompanyProxy(t *testing.T) {

@@ -69,7 +69,7 @@ func TestTokenIsNowhereInside(t *testing.T) {
 	look := `echo "${#TOKEN} $(printf %.4s "$TOKEN")" ` + realToken + `; env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline "$SSL_CERT_FILE" || true`
 	w.run(look, flags...).ok().out("40 ghp_ ghp_").out("REMOTE=https://me:ghp_").lacks(realToken).lacks("PRIVATE KEY")
 	w.run("echo $TOKEN").ok().out(realToken)
-	if w.run("echo $TOKEN", flags...).stdout == w.run("echo $TOKEN", flags...).stdout {
+	if first := w.run("echo $TOKEN", flags...).stdout; first == w.run("echo $TOKEN", flags...).stdout {
 		t.Error("two runs share a placeholder")
 	}
 	for _, command := range []string{"config", "profile", "doctor"} {

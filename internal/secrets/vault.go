@@ -96,7 +96,7 @@ func (v *Vault) mask(m profile.Mask, text string) (shown string, visible bool, e
 	}
 	var found []*secret
 	var swaps Replacer
-	masked := []byte(text)
+	masked, missed := []byte(text), len(spans) == 0 && strings.TrimSpace(text) != ""
 	for _, at := range spans {
 		value := text[at.start:at.end]
 		if !slices.ContainsFunc(found, func(s *secret) bool { return s.real == value }) {
@@ -108,11 +108,14 @@ func (v *Vault) mask(m profile.Mask, text string) (shown string, visible bool, e
 		}
 		if i := slices.IndexFunc(found, func(s *secret) bool { return s.real == value }); i >= 0 {
 			copy(masked[at.start:], found[i].fake)
+		} else {
+			missed = true
 		}
 	}
-	if len(found) == 0 && strings.TrimSpace(text) != "" {
-		visible, err = v.noMatch(m)
-		return text, visible, err
+	if missed {
+		if visible, err := v.noMatch(m); !visible {
+			return text, false, err
+		}
 	}
 	for _, s := range found {
 		if s.hosts, s.listed = m.InjectHosts, m.InjectHosts != nil; !s.listed {
@@ -130,9 +133,9 @@ func (v *Vault) mask(m profile.Mask, text string) (shown string, visible bool, e
 func (v *Vault) noMatch(m profile.Mask) (visible bool, err error) {
 	why := "extract matches nothing"
 	if m.Claims != nil {
-		why = "it holds no JWT with one of maskClaims"
+		why = "a value is not a JWT with one of maskClaims"
 	} else if m.JWT {
-		why = "it holds no JWT"
+		why = "a value is not a JWT"
 	}
 	switch m.OnExtractNoMatch {
 	case "error":

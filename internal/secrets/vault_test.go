@@ -90,6 +90,18 @@ func TestJWTClaims(t *testing.T) {
 	}
 }
 
+func TestEveryJWTOfAFileCounts(t *testing.T) {
+	m := profile.Mask{JWT: true, Claims: []string{"key"}, File: profile.Pattern{Base: "/file"}}
+	with, without := jwt(`{"key":"the-real-api-key"}`), jwt(`{"sub":"somebody"}`)
+	v := &Vault{policy: &profile.Policy{}}
+	if shown, visible, err := v.mask(m, "a: "+with+"\nb: "+with); err != nil || !visible || strings.Contains(shown, with) {
+		t.Errorf("shown as %q: %v", shown, err)
+	}
+	if _, visible, _ := v.mask(m, with+"\n"+without); visible {
+		t.Error("a token that could not be masked is in sight")
+	}
+}
+
 func TestWhatCannotBeMaskedIsHiddenOrRefused(t *testing.T) {
 	for _, m := range []profile.Mask{{Extract: `x(y)`}, {Extract: `x(y)`, OnExtractNoMatch: "deny"}, {JWT: true}} {
 		if v, err := maskVariable(m, token); err != nil || len(v.Env) > 0 {
