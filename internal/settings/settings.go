@@ -48,7 +48,7 @@ type Sandbox struct {
 	EnableWeakerNestedSandbox        Bool                `json:"enableWeakerNestedSandbox" doc:"Linux: reuse the host's /proc, for containers that mask parts of it."`
 	EnableWeakerNetworkIsolation     Bool                `json:"enableWeakerNetworkIsolation" doc:"macOS: allow the system's certificate service."`
 	AllowNestedUserNamespaces        Bool                `json:"allowNestedUserNamespaces" doc:"Linux: let commands create user namespaces."`
-	AllowNewRepositories             Bool                `json:"allowNewRepositories" doc:"macOS: allow git init and git clone in the workspace."`
+	AllowNewRepositories             Bool                `json:"allowNewRepositories" doc:"Changes nothing: git init and git clone always work."`
 	AllowAppleEvents                 Bool                `json:"allowAppleEvents" doc:"macOS: allow open and osascript."`
 	BwrapPath                        String              `json:"bwrapPath" doc:"Managed settings and srt files only: the absolute path of bubblewrap."`
 	MandatoryDenySearchDepth         jsonfile.At[int]    `json:"mandatoryDenySearchDepth" max:"10" doc:"How many levels below the workspace are searched for nested repositories."`

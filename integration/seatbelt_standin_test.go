@@ -1,0 +1,33 @@
+//go:build standin
+
+package integration
+
+import "testing"
+
+// The names that start with "cue-" tell the stand-in how to behave.
+
+func TestSeatbeltFailureToStart(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	const lenient = `{"sandbox": {"failIfUnavailable": false}}`
+	w.run("touch ran", "--deny-read", "cue-nested").exit(125).says("already a Seatbelt sandbox")
+	w.run("touch ran", "--deny-read", "cue-unbound", "--settings", lenient).exit(125).says("unbound variable")
+	if w.exists("ran") {
+		t.Error("the command ran")
+	}
+	w.run("true", "--deny-read", "cue-nested", "--settings", lenient).ok().says("NO sandbox")
+	w.run("echo sandbox-exec: sandbox_apply >&2; exit 65").exit(65).lacks("sbx:")
+}
+
+func TestSeatbeltReportsDenials(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.run("until test -s log; do sleep 0.01; done", "--deny-read", "cue-logged", "--report", "log").ok().
+		says("blocked read " + w.path("cue-logged") + ` (--deny-read "cue-logged")`)
+}
+
+func TestSeatbeltTraceWaitsForTheLog(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.sbx("learn", "--deny-read", "cue-logged", "true").ok().says("blocked read " + w.path("cue-logged"))
+}

@@ -1,0 +1,85 @@
+//go:build linux
+
+// Standin plays sandbox-exec and log(1), so that sbx's macOS launch can be
+// tested on Linux. It checks what it is given, and confines nothing.
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"sbx/internal/sbpl"
+)
+
+func main() {
+	play, args := sandboxExec, os.Args[1:]
+	if len(args) > 0 && args[0] == "stream" {
+		play = logStream
+	}
+	fmt.Fprintln(os.Stderr, "sandbox-exec:", play(args))
+	os.Exit(65)
+}
+
+// logFile is where one role leaves the other the entries that carry a tag.
+func logFile(tag string) string { return filepath.Join(filepath.Dir(os.Args[0]), tag) }
+
+// sandboxExec takes its cues from the names of the profile's paths, since it has no environment.
+func sandboxExec(args []string) error {
+	if len(args) != 4 || args[0] != "-p" || len(os.Environ()) > 0 {
+		return fmt.Errorf("want -p PROFILE PROGRAM ARG and no environment, got %d arguments and %q", len(args), os.Environ())
+	}
+	text, command := args[1], args[2:]
+	profile, err := sbpl.Parse(text)
+	if err != nil {
+		return err
+	}
+	needs := []sbpl.Request{{Operation: "process-exec"}, {Operation: "file-read-data", Path: onMac(command[0])}}
+	if device, _ := os.Readlink("/proc/self/fd/0"); strings.HasPrefix(device, "/dev/pts/") {
+		needs = append(needs, sbpl.Request{Operation: "file-ioctl", Path: device})
+	}
+	for _, need := range needs {
+		if v, err := profile.Check(need); err != nil || !v.Allowed {
+			return errors.Join(fmt.Errorf("the profile refuses %+v", need), err)
+		}
+	}
+	switch {
+	case strings.Contains(text, "cue-nested"):
+		return errors.New("sandbox_apply: Operation not permitted")
+	case strings.Contains(text, "cue-unbound"):
+		return errors.New("unbound variable: x")
+	case strings.Contains(text, "cue-logged"):
+		path := regexp.MustCompile(`subpath "/private([^"]*cue-logged)"`).FindStringSubmatch(text)[1]
+		tag := regexp.MustCompile(`with message "([^"]*)"`).FindStringSubmatch(text)[1]
+		entry, err := json.Marshal(map[string]string{"eventMessage": "Sandbox: cat(1) deny(1) file-read-data " + path + "\n" + tag})
+		if err := errors.Join(err, os.WriteFile(logFile(tag), append(entry, '\n'), 0o644)); err != nil {
+			return err
+		}
+	}
+	return syscall.Exec(command[0], command, nil)
+}
+
+func onMac(path string) string {
+	return regexp.MustCompile(`^/tmp/`).ReplaceAllString(path, "/private$0")
+}
+
+func logStream(args []string) error {
+	tag, ok := strings.CutPrefix(args[len(args)-1], "eventMessage ENDSWITH ")
+	if !ok || !slices.Equal(args[:len(args)-1], []string{"stream", "--style", "ndjson", "--predicate"}) {
+		return fmt.Errorf("unexpected arguments %q", args)
+	}
+	fmt.Println("Filtering the log data using", tag)
+	// Like the real one, it runs until it is killed.
+	for path := logFile(strings.Trim(tag, `"`)); ; time.Sleep(10 * time.Millisecond) {
+		if entries, _ := os.ReadFile(path); len(entries) > 0 && os.Remove(path) == nil {
+			os.Stdout.Write(entries)
+		}
+	}
+}

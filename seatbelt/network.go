@@ -1,0 +1,108 @@
+package seatbelt
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+
+	"sbx/hostport"
+	"sbx/profile"
+)
+
+const resolverSocket = "/private/var/run/mDNSResponder"
+
+// address names a port, or with 0 every port. Seatbelt knows no host but "localhost" and "*".
+func address(kind, host string, port uint16) filter {
+	if port == 0 {
+		return named(kind, host+":*")
+	}
+	return named(kind, host+":"+strconv.Itoa(int(port)))
+}
+
+// Outbound rules filter on the remote end alone: an unbound socket's local end counts as localhost.
+func toLoopback(port uint16) filter { return address("remote tcp", "localhost", port) }
+
+func (w *writer) network() {
+	w.section("Network")
+	network := &w.policy.Network
+	w.allow("the C library asks the kernel about network interfaces", "system-socket",
+		combine("require-all", []filter{"(socket-domain AF_SYSTEM)", "(socket-protocol 2)"}))
+	if w.policy.Isolation.LocalBinding {
+		w.listen("allowLocalBinding", 0)
+	}
+	w.loopback()
+	for _, port := range w.run.Publish {
+		w.listen("--publish", port)
+		w.allow("--publish", "network-outbound", toLoopback(port))
+	}
+	for _, port := range []uint16{network.HTTPProxyPort, network.SOCKSProxyPort} {
+		if port != 0 {
+			w.allow("the user's own proxy", "network-outbound", toLoopback(port))
+		}
+	}
+	if w.run.ProxyPort != 0 {
+		w.allow("sbx's proxy, which applies the rules about hosts", "network-outbound", toLoopback(w.run.ProxyPort))
+	}
+	w.sockets()
+}
+
+func (w *writer) listen(reason string, port uint16) {
+	w.allow(reason, "network-bind", address("local ip", "*", port))
+	w.allow(reason, "network-inbound", address("local ip", "localhost", port))
+}
+
+// loopback opens the ports of this machine that the settings name. Clients
+// dial those directly, as NO_PROXY tells them to.
+func (w *writer) loopback() {
+	network := &w.policy.Network
+	localhost, _ := hostport.ParseHost("localhost") // it is valid
+	decide := func(port uint16) (open bool, reason string) {
+		d := network.CheckConnect(hostport.Target{Host: localhost, Port: port})
+		if w.policy.Isolation.LocalBinding && (d.Allowed() || d.Rule.Scope == profile.ScopeBuiltin) {
+			return true, "allowLocalBinding"
+		}
+		return d.Allowed() && !w.run.LiveNetwork, d.Rule.String()
+	}
+	// Port 0 is in no entry, so it stands for all that are not named.
+	rest, reason := decide(0)
+	if rest {
+		w.allow(reason, "network-outbound", address("remote ip", "localhost", 0))
+	}
+	ports := map[uint16]bool{}
+	for _, r := range slices.Concat(network.Allow, network.Ask, network.Deny) {
+		ports[r.Pattern.Port()] = true
+	}
+	for _, r := range slices.Concat(network.AskRequests, network.DenyRequests) {
+		ports[r.Pattern.Port()] = true
+	}
+	for _, port := range slices.Sorted(maps.Keys(ports)) {
+		switch open, reason := decide(port); {
+		case open && !rest:
+			w.allow(reason, "network-outbound", toLoopback(port))
+		case rest && !open:
+			w.deny(reason, "network-outbound", address("remote ip", "localhost", port))
+		}
+	}
+}
+
+func (w *writer) sockets() {
+	w.allow("making a Unix socket reaches nothing yet", "system-socket", "(socket-domain AF_UNIX)")
+	open := func(reason string, path filter) {
+		w.allow(reason, "network-bind network-inbound", "(local unix-socket "+path+")")
+		w.allow(reason, "network-outbound", "(remote unix-socket "+path+")")
+	}
+	if w.policy.Isolation.AllUnixSockets {
+		open("allowAllUnixSockets", named("path-regex", "^/"))
+		w.deny("a DNS query would carry data past the proxy", "network-outbound", "(remote unix-socket "+named("subpath", resolverSocket)+")")
+	}
+	if !w.policy.Files.Disabled {
+		open("the command's own sockets, in its $TMPDIR", w.bounded("subpath", w.run.Spell(w.policy.Places.Temp)))
+	}
+	for _, p := range w.policy.Files.Sockets {
+		if p.Base = w.run.Spell(p.Base); len(p.Glob) == 0 {
+			open("allowUnixSockets", w.bounded("subpath", p.Base))
+		} else {
+			open("allowUnixSockets", w.bounded("path-regex", regex(p, narrow, beneath)))
+		}
+	}
+}

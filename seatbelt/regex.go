@@ -1,0 +1,227 @@
+package seatbelt
+
+import (
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/text/unicode/norm"
+
+	"sbx/profile"
+)
+
+// A reach says which way a regular expression errs. Seatbelt compares bytes,
+// while a Mac's volumes mostly ignore letter case and Unicode normalisation.
+type reach bool
+
+const (
+	// narrow matches a name only as it is written, for what opens.
+	narrow reach = false
+	// wide matches every spelling that could be the same file, for what closes.
+	wide reach = true
+)
+
+// The pieces avoid ".", counted repeats and anything but ASCII in a class, on which dialects differ.
+const (
+	oneLevel = "/[^/]+"
+	beneath  = "(/|$)"
+	// otherBytes is at least one character that is not printable ASCII.
+	otherBytes = "[^ -~]+"
+)
+
+// regex returns the expression for the paths that p matches, followed by tail.
+func regex(p profile.Pattern, r reach, tail string) string {
+	rest := ""
+	for _, component := range p.Glob {
+		if component == "**" {
+			rest += "(" + oneLevel + ")*"
+		} else {
+			rest += "/" + globRegex(component, r)
+		}
+	}
+	// The top of a long path is matched as the kernel spells it, to save room.
+	base := strings.TrimSuffix(p.Base, "/")
+	for exact := 0; ; {
+		expr := "^" + escape(base[:exact]) + spellings(base[exact:], r) + rest + tail
+		if len(expr) <= maxString || exact == len(base) {
+			return expr
+		}
+		next := strings.IndexByte(base[exact+1:], '/')
+		if next < 0 && len(p.Glob) == 0 {
+			return expr // the last name may not exist yet, so it must stay wide
+		} else if next < 0 {
+			exact = len(base)
+		} else {
+			exact += 1 + next
+		}
+	}
+}
+
+func escape(s string) string {
+	var b strings.Builder
+	for i := range len(s) {
+		if strings.IndexByte(`\.+*?()|[]{}^$`, s[i]) >= 0 {
+			b.WriteByte('\\')
+		}
+		b.WriteByte(s[i])
+	}
+	return b.String()
+}
+
+func either(choices []string) string {
+	if len(choices) == 1 {
+		return choices[0]
+	}
+	return "(" + strings.Join(choices, "|") + ")"
+}
+
+// ligatures are the characters that fold to several ASCII letters: "conﬁg" opens "config".
+var ligatures = [...][2]string{{"ss", "ß|ẞ"}, {"st", "ﬅ|ﬆ"}, {"ff", "ﬀ"}, {"fi", "ﬁ"}, {"fl", "ﬂ"}, {"ffi", "ﬃ"}, {"ffl", "ﬄ"}}
+
+// maxLigatureRun bounds the choices for a name such as "ffffffffffff".
+const maxLigatureRun = 6
+
+// spellings returns the expression for literal text.
+func spellings(s string, r reach) string {
+	if r == narrow || !utf8.ValidString(s) {
+		return escape(s)
+	}
+	var b strings.Builder
+	runes := []rune(s)
+	if composed := norm.NFC.String(s); norm.NFD.String(composed) == s {
+		runes = []rune(composed) // each of whose characters also matches its parts
+	}
+	for start, end := 0, 1; start < len(runes); end++ {
+		joined := end < len(runes) && end-start < maxLigatureRun && ligature(runes[end-1:end+1]) != ""
+		if !joined {
+			b.WriteString(runSpellings(runes[start:end]))
+			start = end
+		}
+	}
+	return b.String()
+}
+
+func ligature(letters []rune) string {
+	for _, l := range ligatures {
+		if strings.EqualFold(l[0], string(letters)) {
+			return l[1]
+		}
+	}
+	return ""
+}
+
+func runSpellings(run []rune) string {
+	if len(run) == 0 {
+		return ""
+	}
+	choices := []string{runeSpellings(run[0]) + runSpellings(run[1:])}
+	for n := 2; n <= len(run); n++ {
+		if l := ligature(run[:n]); l != "" {
+			choices = append(choices, either(strings.Split(l, "|"))+runSpellings(run[n:]))
+		}
+	}
+	return either(choices)
+}
+
+func runeSpellings(c rune) string {
+	var ascii string
+	var choices []string
+	for folded := unicode.SimpleFold(c); ; folded = unicode.SimpleFold(folded) {
+		for _, form := range []string{string(folded), norm.NFD.String(string(folded))} {
+			if len(form) == 1 && unicode.IsLetter(rune(form[0])) {
+				ascii = strings.ToLower(form) + strings.ToUpper(form)
+			} else if !slices.Contains(choices, escape(form)) {
+				choices = append(choices, escape(form))
+			}
+		}
+		if folded == c {
+			break
+		}
+	}
+	if ascii != "" {
+		choices = slices.Insert(choices, 0, "["+ascii+"]")
+	}
+	return either(choices)
+}
+
+// globRegex returns the expression for one component of a glob.
+func globRegex(component string, r reach) string {
+	if !profile.IsGlob(component) {
+		return spellings(component, r)
+	} else if strings.Trim(component, "*") == "" {
+		return oneLevel[1:]
+	}
+	var b strings.Builder
+	for rest := component; rest != ""; {
+		n := 1
+		switch rest[0] {
+		case '*':
+			b.WriteString("[^/]*")
+		case '?':
+			b.WriteString(either(withOthers([]string{"[ -.0-~]"}, r)))
+		case '[':
+			n = strings.IndexByte(rest, ']') + 1
+			b.WriteString(classRegex(rest[:n], r))
+		default:
+			n = strings.IndexAny(rest+"*", "*?[")
+			b.WriteString(spellings(rest[:n], r))
+		}
+		rest = rest[n:]
+	}
+	if strings.Contains(component, "[") {
+		return either([]string{b.String(), spellings(component, r)}) // "[id]" is also a name
+	}
+	return b.String()
+}
+
+func withOthers(choices []string, r reach) []string {
+	if r == wide {
+		return append(choices, otherBytes)
+	}
+	return choices
+}
+
+// classRegex asks the Policy's own matcher which characters a class holds.
+func classRegex(class string, r reach) string {
+	negated := class[1] == '!' || class[1] == '^'
+	pattern := profile.Pattern{Base: "/", Glob: []string{class}}
+	holds := func(c rune) bool {
+		return pattern.Covers("/"+string(c)) || r == wide && !negated &&
+			(pattern.Covers("/"+string(unicode.ToLower(c))) || pattern.Covers("/"+string(unicode.ToUpper(c))))
+	}
+	plain := func(c rune) bool { return c <= '~' && !strings.ContainsRune(`-[\]^`, c) && holds(c) }
+	var ranges string
+	var choices []string
+	for c := ' '; c <= '~'; c++ {
+		switch first := c; {
+		case plain(c):
+			for plain(c + 1) {
+				c++
+			}
+			if ranges += string(first); c > first {
+				ranges += "-" + string(c)
+			}
+		case holds(c):
+			choices = append(choices, escape(string(c)))
+		}
+	}
+	if ranges != "" {
+		choices = append(choices, "["+ranges+"]")
+	}
+	others := negated
+	for _, c := range class {
+		if c < ' ' || c > '~' {
+			if others = true; holds(c) {
+				choices = append(choices, spellings(string(c), r))
+			}
+		}
+	}
+	if others {
+		choices = withOthers(choices, r)
+	}
+	if len(choices) == 0 {
+		return "//" // which no real path holds
+	}
+	return either(choices)
+}

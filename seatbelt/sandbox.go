@@ -1,0 +1,225 @@
+package seatbelt
+
+import (
+	"cmp"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"sbx/internal/sweep"
+	"sbx/profile"
+)
+
+// The system's programs. Only tests replace them, when they link sbx.
+var (
+	sandboxExec = "/usr/bin/sandbox-exec"
+	logTool     = "/usr/bin/log"
+)
+
+// Three processes start a command, of which the first stays:
+//
+//	sbx --control-- supervisor -> sandbox-exec, which becomes the starter, which becomes the command
+//
+// The supervisor is outside the sandbox, where the command cannot signal it. It
+// leads the command's session, and ends it when the control socket closes. The
+// starter is inside. It takes the arguments and the environment from a pipe, so
+// that neither acts on a process that is not confined yet, and it tells a
+// failure to start from the command's own status.
+const (
+	// The supervisor hands these to sandbox-exec, with standard input and output.
+	statusFD = 2 + iota // sandbox-exec's complaints, then the starter's report
+	commandFD
+	stderrFD
+	// These it keeps.
+	controlFD
+	terminalFD
+	logFD
+)
+
+// A Command is what the starter runs.
+type Command struct {
+	Args, Env []string
+	Dir       string
+}
+
+// A Job is what the supervisor does.
+type Job struct {
+	Profile string
+	// Tag, if set, has the refusals that carry it read from the system log.
+	Tag string
+	// Trace waits for the log at the start and at the end, so that no refusal is missed.
+	Trace bool
+	// Scratch is a directory to remove at the end.
+	Scratch string
+	// Sweep is run if sbx has been killed.
+	Sweep sweep.Job
+}
+
+type order struct {
+	Signal syscall.Signal
+	Group  bool
+}
+
+// news is that the command has stopped or ended.
+type news struct{ Status syscall.WaitStatus }
+
+// An ExecError means that the sandbox was built but the command could not be run in it.
+type ExecError struct {
+	Text     string
+	NotFound bool
+}
+
+func (e *ExecError) Error() string { return e.Text }
+
+// ErrUnavailable is the cause of an error if this host cannot build a sandbox at all.
+var ErrUnavailable = errors.New("the sandbox could not start")
+
+// A Sandbox is a running command, seen from outside.
+type Sandbox struct {
+	supervisor *exec.Cmd
+	control    *os.File
+	news       *gob.Decoder
+	terminal   *Terminal
+	log        *denialLog
+
+	mu     sync.Mutex
+	orders *gob.Encoder
+}
+
+// Start runs command with the given standard streams. terminal may be nil, and
+// is closed with the Sandbox.
+func Start(job Job, command Command, streams [3]*os.File, terminal *Terminal) (_ *Sandbox, err error) {
+	s := &Sandbox{terminal: terminal}
+	var theirs []*os.File
+	closeTheirs := func() {
+		for _, f := range theirs {
+			f.Close()
+		}
+	}
+	defer func() {
+		if closeTheirs(); err != nil {
+			s.Close()
+		}
+	}()
+	// In the order of statusFD, commandFD, controlFD and logFD.
+	var ours [4]*os.File
+	for i := range ours {
+		var other *os.File
+		if ours[i], other, err = socketPair(); err != nil {
+			return nil, err
+		}
+		theirs = append(theirs, other)
+	}
+	status, commands := ours[0], ours[1]
+	defer status.Close()
+	defer commands.Close()
+	s.control, s.log = ours[2], &denialLog{stream: ours[3], tag: job.Tag, trace: job.Trace}
+	s.orders, s.news = gob.NewEncoder(s.control), gob.NewDecoder(s.control)
+
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	streams, device := terminal.replace(streams)
+	s.supervisor = &exec.Cmd{
+		Path: self, Args: []string{self, superviseArg}, Dir: "/", Env: []string{},
+		Stdin: streams[0], Stdout: streams[1], Stderr: theirs[0],
+		ExtraFiles:  []*os.File{theirs[1], streams[2], theirs[2], device, theirs[3]},
+		SysProcAttr: &syscall.SysProcAttr{Setsid: true, Setctty: device != nil, Ctty: terminalFD},
+	}
+	if err := s.supervisor.Start(); err != nil {
+		return nil, err
+	}
+	closeTheirs()
+	// If either has already failed, the status says why.
+	_ = s.orders.Encode(job)
+	if err := s.log.awaitStart(); err != nil {
+		return nil, err
+	}
+	_ = gob.NewEncoder(commands).Encode(command)
+	said, _ := io.ReadAll(status)
+	if err := outcome(string(said)); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func socketPair() (ours, theirs *os.File, err error) {
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
+	if err != nil {
+		return nil, nil, os.NewSyscallError("socketpair", err)
+	}
+	unix.CloseOnExec(fds[0])
+	unix.CloseOnExec(fds[1])
+	_ = unix.SetNonblock(fds[0], true) // cannot fail on an open descriptor; it lets Close end a Read
+	return os.NewFile(uintptr(fds[0]), "socket"), os.NewFile(uintptr(fds[1]), "socket"), nil
+}
+
+// outcome reads what was written to statusFD.
+func outcome(said string) error {
+	complaint, report, confined := strings.Cut(said, markConfined)
+	complaint = cmp.Or(strings.TrimSpace(complaint), "sandbox-exec ended with no message")
+	switch {
+	case confined && report == "":
+		return nil
+	case confined:
+		text, notFound := strings.CutPrefix(report, markNotFound)
+		return &ExecError{Text: text, NotFound: notFound}
+	case strings.HasPrefix(complaint, "sandbox-exec: sandbox_apply: Operation not permitted"):
+		return &profile.Error{
+			Err:  fmt.Errorf("%w: %s", ErrUnavailable, complaint),
+			Hint: "this is already a Seatbelt sandbox, and one cannot start inside another: turn the outer one off, or run the command directly",
+		}
+	case unix.Access(sandboxExec, unix.X_OK) != nil:
+		return fmt.Errorf("%w: this system has no %s", ErrUnavailable, sandboxExec)
+	}
+	// Not ErrUnavailable: a command could cause this, and must not win an unconfined run by it.
+	return &profile.Error{Err: errors.New("the sandbox could not start: " + complaint), Hint: "`sbx profile` prints what sandbox-exec was given"}
+}
+
+// Signal sends sig to the command, or to its foreground process group.
+func (s *Sandbox) Signal(sig syscall.Signal, group bool) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.orders.Encode(order{sig, group})
+}
+
+// Wait returns the command's status once it, and the rest of its session, has
+// ended. It calls stopped each time that a signal stops the command.
+func (s *Sandbox) Wait(stopped func(syscall.Signal)) (syscall.WaitStatus, error) {
+	for {
+		var n news
+		if err := s.news.Decode(&n); err != nil {
+			return 0, errors.New("the sandbox's supervisor ended before the command did")
+		}
+		if n.Status.Exited() || n.Status.Signaled() {
+			s.log.finish(n.Status != 0)
+			return n.Status, nil
+		}
+		stopped(syscall.Signal(n.Status >> 8)) // macOS's StopSignal takes SIGSTOP for "continued"
+	}
+}
+
+// Close ends the sandbox and waits until it has gone. It must not be called during Wait.
+func (s *Sandbox) Close() {
+	if s.control != nil {
+		_ = s.Signal(0, false) // tells the supervisor that sbx is alive to do the sweep
+		s.control.Close()
+		s.log.finish(false)
+	}
+	// First: macOS holds a session's leader back until its terminal has drained.
+	s.terminal.Close()
+	if s.supervisor != nil && s.supervisor.Process != nil {
+		_ = s.supervisor.Wait() // its news has told how it went
+	}
+}

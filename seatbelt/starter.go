@@ -1,0 +1,75 @@
+package seatbelt
+
+import (
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"sbx/profile"
+)
+
+// The starter writes markConfined to statusFD. Anything after it is why the command did not run.
+const (
+	markConfined = "\x00"
+	markNotFound = "\x01"
+)
+
+// start becomes the command. It runs inside the sandbox.
+func start() error {
+	var command Command
+	commands := os.NewFile(commandFD, "command")
+	if err := gob.NewDecoder(commands).Decode(&command); err != nil {
+		return err
+	}
+	if err := os.Chdir(command.Dir); err != nil {
+		return err
+	}
+	// The status moves to a descriptor that the exec will close, which is how sbx learns of success.
+	fd, err := unix.FcntlInt(statusFD, unix.F_DUPFD_CLOEXEC, stderrFD+1)
+	if err != nil {
+		return err
+	}
+	status := os.NewFile(uintptr(fd), "status")
+	if err := errors.Join(unix.Dup2(stderrFD, 2), unix.Close(stderrFD), commands.Close()); err != nil {
+		return err
+	}
+	fmt.Fprint(status, markConfined)
+
+	name := command.Args[0]
+	path, err := lookPath(name, command.Env)
+	if err != nil {
+		fmt.Fprint(status, markNotFound+name+": command not found")
+		return nil
+	}
+	if err = syscall.Exec(path, command.Args, command.Env); errors.Is(err, fs.ErrNotExist) {
+		fmt.Fprint(status, markNotFound)
+	}
+	fmt.Fprintf(status, "%s: %v", name, err)
+	return nil
+}
+
+// lookPath searches the command's PATH as the sandbox sees it.
+func lookPath(name string, env profile.Environ) (string, error) {
+	if strings.Contains(name, "/") {
+		return name, nil
+	}
+	path, ok := env.Lookup("PATH")
+	if !ok {
+		path = "/usr/local/bin:/usr/bin:/bin"
+	}
+	if err := os.Setenv("PATH", path); err != nil {
+		return "", err
+	}
+	found, err := exec.LookPath(name)
+	if errors.Is(err, exec.ErrDot) {
+		err = nil
+	}
+	return found, err
+}

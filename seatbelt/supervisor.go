@@ -1,0 +1,198 @@
+package seatbelt
+
+import (
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strconv"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// These make any program that imports this package act as the supervisor or the starter.
+const (
+	superviseArg = "--sbx-supervise"
+	startArg     = "--sbx-start"
+)
+
+// Serve does the work of the supervisor or the starter, and does not return,
+// if the process was started as one. A program that calls [Start] must call it first of all.
+func Serve() {
+	if len(os.Args) != 2 {
+		return
+	}
+	var err error
+	switch os.Args[1] {
+	case superviseArg:
+		err = supervise()
+	case startArg:
+		err = start()
+	default:
+		return
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+type supervisor struct {
+	command, log int
+	onTerminal   bool
+}
+
+func supervise() error {
+	if session, _ := unix.Getsid(0); session != os.Getpid() {
+		return errors.New(superviseArg + " is for sbx's own use") // or it would end someone else's session
+	}
+	if err := closeOnExec(); err != nil {
+		return err
+	}
+	control := os.NewFile(controlFD, "control")
+	orders, tell := gob.NewDecoder(control), gob.NewEncoder(control)
+	var job Job
+	if err := orders.Decode(&job); err != nil {
+		return err
+	}
+	defer os.RemoveAll(job.Scratch)
+	s := &supervisor{}
+	defer func() { s.endSession(0) }()
+	if err := s.start(job); err != nil {
+		return err
+	}
+	// Not before the forks, or the command would inherit this.
+	signal.Ignore(unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGTSTP, unix.SIGTTOU)
+
+	orphaned := make(chan bool)
+	go func() { orphaned <- s.obey(orders) }()
+	for ended := false; !ended; {
+		var status syscall.WaitStatus
+		if _, err := syscall.Wait4(s.command, &status, syscall.WUNTRACED, nil); errors.Is(err, syscall.EINTR) {
+			continue
+		} else if err != nil {
+			return err
+		}
+		if ended = status.Exited() || status.Signaled(); ended {
+			s.endSession(s.log)
+		}
+		_ = tell.Encode(news{status}) // obey notices if sbx has gone
+	}
+	if <-orphaned {
+		job.Sweep.Run()
+	}
+	return nil
+}
+
+// closeOnExec keeps from the command whatever sbx's own parent left open.
+func closeOnExec() error {
+	dir, err := os.Open("/dev/fd")
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	names, err := dir.Readdirnames(-1)
+	for _, name := range names {
+		if fd, _ := strconv.Atoi(name); fd > statusFD {
+			unix.CloseOnExec(fd)
+		}
+	}
+	return err
+}
+
+func (s *supervisor) start(job Job) error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	if err != nil {
+		return err
+	}
+	defer null.Close()
+	if job.Tag != "" {
+		// With no log the refusals go unreported, and are refused all the same.
+		s.log, _ = syscall.ForkExec(logTool, logArgs(job.Tag), &syscall.ProcAttr{
+			Files: []uintptr{null.Fd(), logFD, null.Fd()}, Sys: &syscall.SysProcAttr{Setpgid: true},
+		})
+	}
+	_, err = unix.IoctlGetInt(terminalFD, unix.TIOCGPGRP)
+	s.onTerminal = err == nil
+	// A group of its own keeps kill(0) inside and lets Ctrl-Z stop it.
+	s.command, err = syscall.ForkExec(sandboxExec, []string{sandboxExec, "-p", job.Profile, self, startArg}, &syscall.ProcAttr{
+		Files: []uintptr{0, 1, statusFD, commandFD, stderrFD},
+		Sys:   &syscall.SysProcAttr{Setpgid: true, Foreground: s.onTerminal, Ctty: terminalFD},
+	})
+	if errors.Is(err, syscall.E2BIG) {
+		return fmt.Errorf("the profile has %d bytes, more than sandbox-exec takes; name directories in place of many files", len(job.Profile))
+	} else if err != nil {
+		return fmt.Errorf("%s: %w", sandboxExec, err)
+	}
+	// A copy here would keep a pipe open after the command closed it.
+	for _, fd := range []int{0, 1, statusFD, commandFD, stderrFD, logFD} {
+		_ = unix.Dup2(int(null.Fd()), fd) // both are open
+	}
+	return nil
+}
+
+// obey serves sbx until it hangs up, then ends the command. It reports whether sbx was killed.
+func (s *supervisor) obey(orders *gob.Decoder) (orphaned bool) {
+	defer s.endSession(0)
+	for {
+		var o order
+		if err := orders.Decode(&o); err != nil || o.Signal == 0 {
+			return err != nil
+		}
+		// A process that has just ended is no error.
+		if !o.Group {
+			_ = unix.Kill(s.command, o.Signal)
+			continue
+		}
+		group := s.command
+		if foreground, err := unix.IoctlGetInt(terminalFD, unix.TIOCGPGRP); s.onTerminal && err == nil && s.inSession(int(int32(foreground))) {
+			group = int(int32(foreground))
+		}
+		_ = unix.Kill(-group, o.Signal)
+		if o.Signal == unix.SIGCONT && group != s.command {
+			_ = unix.Kill(-s.command, o.Signal)
+		}
+	}
+}
+
+func (s *supervisor) inSession(pid int) bool {
+	session, err := unix.Getsid(pid)
+	return pid > 1 && err == nil && session == os.Getpid() && pid != session
+}
+
+// endSession kills every process of the session but spared, and their
+// descendants. macOS keeps no record of one that has left both session and parent.
+func (s *supervisor) endSession(spared int) {
+	const rounds = 200 // a process that is stuck in the kernel must not hold sbx for ever
+	for round := range rounds {
+		all, doomed := parents(), map[int]bool{}
+		for pid := range all {
+			if pid != spared && s.inSession(pid) {
+				doomed[pid] = true
+			}
+		}
+		if len(doomed) == 0 {
+			return
+		}
+		for known := 0; known < len(doomed); {
+			known = len(doomed)
+			for pid, parent := range all {
+				if doomed[parent] {
+					doomed[pid] = true
+				}
+			}
+		}
+		for pid := range doomed {
+			_ = unix.Kill(pid, unix.SIGKILL) // it may have ended
+		}
+		time.Sleep(time.Duration(round) * 100 * time.Microsecond)
+	}
+}
