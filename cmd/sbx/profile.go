@@ -1,17 +1,21 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/spf13/pflag"
 
 	"sbx/bwrap"
+	"sbx/internal/expect"
 	"sbx/internal/text"
 	"sbx/profile"
+	"sbx/seatbelt"
 )
 
 func defineProfile(flags *pflag.FlagSet) func([]string) error {
+	target := platformFlag(flags, "print it for `system`, linux or macos (default: this one)")
 	settings := settingsFlags(flags)
 	return func(args []string) error {
 		if err := noArguments(args); err != nil {
@@ -22,6 +26,13 @@ func defineProfile(flags *pflag.FlagSet) func([]string) error {
 			return err
 		}
 		printNotices(policy.Notices)
+		if *target == expect.MacOS {
+			sbpl, err := seatbelt.Describe(policy)
+			if err == nil {
+				fmt.Print(sbpl)
+			}
+			return err
+		}
 		for _, option := range bwrap.Describe(policy) {
 			for i, word := range option {
 				option[i] = text.Escape(text.Quote(word))
@@ -30,4 +41,15 @@ func defineProfile(flags *pflag.FlagSet) func([]string) error {
 		}
 		return nil
 	}
+}
+
+func platformFlag(flags *pflag.FlagSet, usage string) *expect.Platform {
+	target := expect.Host()
+	flags.Func("platform", usage, func(name string) error {
+		if target = expect.Platform(strings.ToLower(name)); target != expect.Linux && target != expect.MacOS {
+			return errors.New("it is linux or macos")
+		}
+		return nil
+	})
+	return &target
 }
