@@ -34,16 +34,19 @@ func defineHook(flags *pflag.FlagSet) func([]string) error {
 		if len(args) == 2 && (args[0] == "install" || args[0] == "uninstall") {
 			return editHooks(args[0] == "install", args[1], hook.Installation{Scope: profile.Scope(*scope), Checkpoints: !*noCheckpoints}, *dryRun)
 		}
-		err := hinted(errors.New("hook takes an agent's name"), "sbx hook install claude, or codex, gemini or cursor")
-		if len(args) == 1 && !strings.HasSuffix(args[0], "install") {
-			err = answerHook(args[0], !*noCheckpoints)
+		if len(args) != 1 || strings.HasSuffix(args[0], "install") {
+			return block(hinted(errors.New("hook takes an agent's name"), "sbx hook install claude, or codex, gemini or cursor"))
 		}
-		if err != nil {
-			exitCode(err)
-			return exitStatus(exitBlock)
-		}
+		return block(answerHook(args[0], !*noCheckpoints))
+	}
+}
+
+// block prints a failure, and gives it the status that blocks the call.
+func block(err error) error {
+	if exitCode(err) == 0 {
 		return nil
 	}
+	return exitStatus(exitBlock)
 }
 
 func answerHook(name string, checkpoints bool) error {

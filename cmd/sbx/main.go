@@ -31,7 +31,7 @@ var commands = []command{
 }
 
 func main() {
-	os.Exit(exitCode(dispatch(os.Args[1:])))
+	os.Exit(exitCode(dispatch(arguments(os.Args))))
 }
 
 func dispatch(args []string) error {
@@ -65,7 +65,10 @@ func (c command) run(args []string) error {
 		fmt.Printf("Usage: sbx %s %s\n\nTo %s.\n\nFlags:\n%s", c.name, c.args, c.summary, flags.FlagUsages())
 		return nil
 	} else if err != nil {
-		return hinted(err, "`sbx help "+c.name+"` lists the flags")
+		if err = hinted(err, "`sbx help "+c.name+"` lists the flags"); c.name == "hook" {
+			return block(err)
+		}
+		return err
 	}
 	return do(flags.Args())
 }

@@ -25,6 +25,7 @@ func defineRun(flags *pflag.FlagSet) func([]string) error {
 	settings := settingsFlags(flags)
 	publish := flags.UintSlice("publish", nil, "offer the sandbox's `port` on the host's loopback")
 	quiet := flags.BoolP("quiet", "q", false, "do not print refusals")
+	trace := flags.Bool("trace", false, "report refused reads too")
 	reportTo := flags.String("report", "", "write every decision to `file`, as JSON lines")
 	mode := modeFlag(flags, "permission-mode", "try the permission rules in this `mode` first, and ask on the terminal")
 	record := flags.Bool("checkpoint", false, "record the workspace first, for sbx rewind")
@@ -45,7 +46,7 @@ func defineRun(flags *pflag.FlagSet) func([]string) error {
 		}
 		cmd := &sbx.Cmd{
 			Args: job.args, Settings: *settings, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
-			Messages: os.Stderr, Quiet: *quiet, Foreground: true,
+			Messages: os.Stderr, Quiet: *quiet, Trace: *trace, Foreground: true,
 		}
 		for _, port := range *publish {
 			if port == 0 || port > math.MaxUint16 {

@@ -2,10 +2,12 @@
 package hook
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
 
 	"sbx/internal/jsonfile"
@@ -116,11 +118,11 @@ func (a Agent) project(e *Event, env profile.Environ) string {
 		}
 		return env.Get("CURSOR_PROJECT_DIR")
 	case Gemini:
-		if dir := env.Get("GEMINI_PROJECT_DIR"); dir != "" {
-			return dir
-		}
+		return cmp.Or(env.Get("GEMINI_PROJECT_DIR"), e.Dir) // no command moves either
 	}
-	return e.Dir // no command moves it
+	// Codex's "cwd" is the model's to choose for each call, but it starts its hooks in the project.
+	dir, _ := os.Getwd() // then the conversation's first directory counts
+	return dir
 }
 
 // ownFiles returns where the agent keeps its plans and notes, which nothing runs.

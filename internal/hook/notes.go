@@ -17,6 +17,12 @@ func (in Installation) Notes(policy *profile.Policy) (notes []profile.Notice) {
 	clash := func(what, fix string) {
 		notes = append(notes, profile.Notice{Text: what + ", and sbx cannot start inside another sandbox: commands will fail until it is off", Hint: fix})
 	}
+	if policy.Plantable(in.Program) {
+		notes = append(notes, profile.Notice{
+			Text: in.Program + " lies where sandboxed commands write, and only the sandboxes that it starts itself protect it",
+			Hint: "move it out of the project, and install the hooks again",
+		})
+	}
 	switch in.Agent {
 	case Claude:
 		for _, e := range policy.Entries {

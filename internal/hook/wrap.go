@@ -51,8 +51,9 @@ func (h *Hook) wrapper(command string, policy *profile.Policy, link string) stri
 	return run + " && if false; then " + strings.Join(names, "; ") + "; fi"
 }
 
-// mentions returns a line's commands with every word inert. quoteName keeps an alias from expanding.
-func mentions(line *shell.Line, quoteName bool) (names []string) {
+// mentions returns a line's commands with every word inert. asPaths makes each
+// name one that no alias has and nothing can run, and that Codex still knows by its last part.
+func mentions(line *shell.Line, asPaths bool) (names []string) {
 	const maxWord = 200
 	for _, c := range line.Written() {
 		words := shell.Values(c.Words)
@@ -62,11 +63,10 @@ func mentions(line *shell.Line, quoteName bool) (names []string) {
 		if len(words) == 0 || shell.OneOf(words[0], "cd pushd popd") {
 			continue
 		}
-		name := shell.Join(words)
-		if quoteName && name[0] != '\'' {
-			name = "'" + words[0] + "'" + name[len(words[0]):]
+		if asPaths {
+			words[0] = "/dev/null/" + c.Name()
 		}
-		if !slices.Contains(names, name) {
+		if name := shell.Join(words); !slices.Contains(names, name) {
 			names = append(names, name)
 		}
 	}

@@ -102,7 +102,7 @@ func deleteItems[T any](items *[]T, closing *hujson.Extra, drop func(*hujson.Val
 		if len(bytes.TrimSpace(comments)) > 0 && !bytes.HasPrefix(bytes.TrimLeft(*next, " \t\r"), []byte("\n")) {
 			comments = append(slices.Clip(comments), '\n')
 		}
-		*next = slices.Concat(comments, []byte(*next))
+		*next = slices.Concat(comments, []byte(value.AfterExtra), []byte(*next))
 		*items = slices.Delete(*items, i, i+1)
 	}
 	if had == 0 || len(*items) > 0 || len(bytes.TrimSpace(*closing)) > 0 {

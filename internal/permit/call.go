@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"strings"
 
-	"sbx/internal/jsonfile"
 	"sbx/internal/shell"
 	"sbx/profile"
 )
@@ -149,9 +148,7 @@ func ParseMode(name string) (Mode, error) {
 	case Default, AcceptEdits, Plan, Auto, DontAsk, Bypass:
 		return m, nil
 	}
-	return "", &profile.Error{
-		Err: fmt.Errorf("unknown permission mode %q: the modes are %s", name, Modes), Hint: jsonfile.DidYouMean(name, strings.Split(Modes, ", ")),
-	}
+	return "", fmt.Errorf("unknown permission mode %.80q: the modes are %s", name, Modes)
 }
 
 // ForbiddenBy returns the rule that forbids the mode, or nil.

@@ -56,7 +56,7 @@ func TestDenyRulesSeeThrough(t *testing.T) {
 		`sh -c '"$@"' _ git push`, `sh -c '$0 push' git`, "g=git; $g push", "c='git push'; $c", "git --git-dir .git --no-pager push", "git -c alias.p=push p",
 		"/usr/lib/git-core/git-push", "ls | git push", "ls & git push", "f() { git push; }", "for x in 1; do git push; done", "case x in x) git push;; esac",
 		"cat <(git push)", "ls > $(git push)", "x=`git push`", "cat <<EOF\n$(git push)\nEOF", "echo ${x:-$(git push)}", "export x=$(git push)", "[[ $(git push) ]]",
-		"git push\n(", "ls \r#; git push", "sbx run -- git push", "sbx run -c 'git push'",
+		"git push\n(", "cat <<E\n\\\nE\ngit push\nE", "ls \r#; git push", "sbx run -- git push", "sbx run -c 'git push'",
 	}
 	s.want(j, deny, "Bash", hidden...)
 	innocent := list{"echo git push", "git commit -m 'git push'", "git pushy", "ls # git push", "cat <<'EOF'\n$(git push)\nEOF", "command -v git push", "git -C push status"}
@@ -77,10 +77,10 @@ func TestWhatNoRuleAllows(t *testing.T) {
 		"./ls", "/bin/npm test", "env npm test", "sh -c 'npm test'", "$x", "find . $x", "xargs sort", "sort -o x y", "sort --out=x", "sort *", "uniq a b",
 		"sed -i s/a/b/ x", "sed 's/a/b/e' x", "sed -n 'w out' x", "sed 's/a/b/;e id' x", "sed -f script x", "sed -e p -e 'e id' x", "sed 's/[/]/p;/e' x", "file -m x y", "rg --pre x y",
 		"git -c core.pager=x log", "git log --output=x", "git branch new", "git config a b", "git diff *", "docker ps -H x", "cd x && cat < y",
-		"echo "+strings.Repeat("a", 10_001), "ls \r#; make", "time -o x ls",
+		"echo "+strings.Repeat("a", 10_001), "ls \r#; make", "time -o x ls", "cat <<E\n\\\nE\nmake\nE",
 	)
 	s.want(j, allow, "Bash",
-		"", "# nothing", "npm test 2>&1 | tail -5", "npm test >/dev/null </dev/null", "npm test < in", "npm test <<EOF\nx\nEOF", "echo $(pwd) $((1+2))", "n=1; echo $n",
+		"", "# nothing", "npm test \\\n  --ci", "npm test 2>&1 | tail -5", "npm test >/dev/null </dev/null", "npm test < in", "npm test <<EOF\nx\nEOF", "echo $(pwd) $((1+2))", "n=1; echo $n",
 		"for f in *.go; do wc -l \"$f\"; done", "sed -n '1,5p;/a/p' x", "sed -E 's/[ab]+/c/g' x", "sort -u x | uniq -c", "git --no-pager log -5", "git branch -a", "docker ps", "command -v go",
 	)
 	bare := s.judge(Default, "allow Bash", autoAllow)
