@@ -77,7 +77,7 @@ func parseFolder(text string) (folderPattern, error) {
 
 // checkpointKeys lets a repository record more, and less only once it is trusted.
 func (c *collector) checkpointKeys(s *settings.Checkpoints) {
-	to := &c.Policy.Checkpoints
+	to := &c.Checkpoints
 	before := c.toggle("checkpoints.beforeRun", s.BeforeRun, true, 0, &to.BeforeRun)
 	if !s.BeforeRun.Value {
 		before.limits = c.notFromRepo()

@@ -66,7 +66,7 @@ func (p *Printer) items(hide bool) iter.Seq[item] {
 	}
 }
 
-// hiddenTop returns the outermost of the hidden folders that rel is directly in, rel if it alone is hidden, or "".
+// hiddenTop returns the outermost path that hides rel with nothing open between them, or "".
 func (p *Printer) hiddenTop(rel string) (top string) {
 	for ; !p.Policy.Files.Rules.Read(path.Join(p.Policy.Places.Workspace, rel)).Allowed(); rel = path.Dir(rel) {
 		if top = rel; rel == "." {
