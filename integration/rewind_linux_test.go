@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -121,14 +122,23 @@ func TestCheckpointShowsProgressOnATerminal(t *testing.T) {
 }
 
 func TestRewindBesideARunningSandbox(t *testing.T) {
+	t.Run("by default", func(t *testing.T) { rewindBesideASandbox(t, false) })
+	t.Run("with placeholders", func(t *testing.T) { rewindBesideASandbox(t, true) })
+}
+
+func rewindBesideASandbox(t *testing.T, placeholders bool) {
 	t.Parallel()
 	w := newWorld(t)
+	w.write("~/.config/sbx/settings.json", fmt.Sprintf(`{"sandbox": {"filesystem": {"placeholders": %t}}}`, placeholders))
 	w.sh("echo old | tee f .env").ok()
 	before := w.picture()
 	w.sbx("checkpoint").ok()
 	w.sh("echo new | tee f .env").ok()
 	j := w.start(`echo evil > .git/commondir || true; echo ready; read go
 		cat f; cat .env || echo hidden; { rmdir .mcp.json; echo evil > .mcp.json; } || echo protected`, "--deny-read", ".env")
+	if placeholders && (!w.exists(".mcp.json") || !w.exists(".git/commondir")) {
+		t.Fatal("the run has left nothing to disregard")
+	}
 	w.sbx("checkpoint").ok()
 	w.sbx("diff", "1").ok().lacks(".mcp.json")
 	w.sbx("rewind", "--yes", "1", "--deny-read", ".env").exit(125).says("left .env as it is").lacks(".mcp.json")
@@ -174,9 +184,10 @@ func TestRewindAndOtherOwners(t *testing.T) {
 	}
 	// Only root can make a file that the user cannot read, but too deep a folder is treated alike.
 	w.sh("mkdir -p " + strings.Repeat("d/", 520) + "; echo old > f").ok()
-	w.sbx("checkpoint").ok().says("not recorded")
+	w.sbx("checkpoint").ok().says("passed over")
 	w.write(strings.Repeat("d/", 520)+"f", "unrecorded")
 	w.write("f", "new")
+	w.sbx("diff").ok().says("passed over")
 	w.sbx("rewind", "--yes").ok()
 	w.mustHold("f", "old\n")
 	w.mustHold(strings.Repeat("d/", 520)+"f", "unrecorded")

@@ -65,7 +65,7 @@ func rewind(s *checkpoint.Store, policy *profile.Policy, plan *checkpoint.Plan, 
 		return hinted(fmt.Errorf("%s could not be restored", changes.Count(failed, "path")), hint)
 	}
 	if undo == 0 {
-		fmt.Printf("Nothing to restore from checkpoint %d.\n", plan.From.ID)
+		fmt.Printf("Nothing to restore from checkpoint %d. `sbx checkpoint list` shows the others.\n", plan.From.ID)
 	} else {
 		fmt.Printf("Rewound to checkpoint %d. To undo that: sbx rewind %d\n", plan.From.ID, undo)
 	}

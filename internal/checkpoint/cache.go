@@ -2,6 +2,7 @@ package checkpoint
 
 import (
 	"encoding/binary"
+	"fmt"
 	"hash/crc32"
 	"os"
 	"time"
@@ -48,12 +49,26 @@ func (s *Store) loadCache() cache {
 	if _, err := s.read(ID(d.number())); err != nil {
 		return nil // its objects may have been pruned with it
 	}
+	if u, _ := loadJSON[usage](s, usageFile); u.Shape != s.shape() { // a missing one differs
+		return nil // something else has deleted objects
+	}
 	c := cache{}
 	for len(d.rest) > 0 {
 		path := string(d.text())
 		c[path] = cachedDir{hash: d.hash(), files: d.text()}
 	}
 	return c
+}
+
+// shape changes whenever an object is added or deleted.
+func (s *Store) shape() uint32 {
+	var stamps []byte
+	for i := range 256 {
+		var st unix.Stat_t
+		_ = unix.Lstat(fmt.Sprintf("%s/%02x", s.path(objectsDir), i), &st) // one that is missing counts as zeros
+		stamps = appendNumbers(stamps, st.Ino, uint64(st.Ctim.Nano()))
+	}
+	return crc32.ChecksumIEEE(stamps)
 }
 
 // recall gives the files that have not changed their hashes, and marks the others.

@@ -47,6 +47,7 @@ func (s *Store) Diff(id ID, paths []string) (*Diff, error) {
 	if err != nil {
 		return nil, err
 	}
+	d.scan.warnOfGaps()
 	return d, d.checkPaths(paths)
 }
 

@@ -28,14 +28,17 @@ type usage struct {
 	Bytes  int64     `json:"bytes"`
 	Kept   int64     `json:"kept"`
 	Pruned time.Time `json:"pruned"`
-	// Expires is when the newest checkpoint does, by this workspace's settings.
+	// Expires is when the Newest checkpoint does, by this workspace's settings.
+	Newest  ID        `json:"newest"`
 	Expires time.Time `json:"expires"`
+	// Shape is that of the objects as sbx left them.
+	Shape uint32 `json:"shape"`
 }
 
 func (s *Store) account(newest Checkpoint, added int64) error {
 	u, _ := loadJSON[usage](s, usageFile) // without it, a prune is due
-	u.Bytes += added
-	u.Expires = newest.Time.Add(s.policy.Checkpoints.MaxAge())
+	u.Bytes, u.Shape = u.Bytes+added, s.shape()
+	u.Newest, u.Expires = newest.ID, newest.Time.Add(s.policy.Checkpoints.MaxAge())
 	return saveJSON(s, usageFile, u, false)
 }
 
@@ -115,7 +118,7 @@ func (s *Store) prune(keep int) (p Pruned, err error) {
 	}
 	s.expireOthers()
 	u, _ := loadJSON[usage](s, usageFile) // it is being written anew
-	u.Bytes, u.Kept, u.Pruned = p.Bytes, p.Bytes, time.Now()
+	u.Bytes, u.Kept, u.Pruned, u.Shape = p.Bytes, p.Bytes, time.Now(), s.shape()
 	_ = saveJSON(s, usageFile, u, false) // the next checkpoint would prune again
 	return p, nil
 }
@@ -194,38 +197,4 @@ func (s *Store) collect(live map[Hash]bool, meter *progress.Meter) (freed int64,
 		s.distrustCache()
 	}
 	return freed, err
-}
-
-// expireOthers empties the stores of workspaces that have not been recorded
-// within their age limit, as nothing else would. What fails is tried again a day later.
-func (s *Store) expireOthers() {
-	entries, _ := os.ReadDir(filepath.Dir(s.dir))
-	for _, e := range entries {
-		if other := s.sibling(e.Name()); e.IsDir() && other.dir != s.dir {
-			other.expire()
-		}
-	}
-}
-
-func (s *Store) expire() {
-	lock, err := s.lock(s.dir, unix.LOCK_EX|unix.LOCK_NB)
-	if err != nil {
-		return
-	}
-	defer lock.Close()
-	u, err := loadJSON[usage](s, usageFile)
-	if err != nil || u.Expires.IsZero() || time.Now().Before(u.Expires) {
-		return
-	}
-	list, err := s.List()
-	// A kill can come between a checkpoint and the note of its expiry.
-	info, statErr := os.Stat(s.path(usageFile))
-	if err != nil || statErr != nil || len(list) > 0 && list[len(list)-1].Time.After(info.ModTime().Add(time.Second)) {
-		return
-	}
-	os.Remove(s.path(intentFile))
-	if ids, err := s.ids(); err == nil && s.remove(ids, true) == nil && os.RemoveAll(s.path(objectsDir)) == nil {
-		s.clearTemp()
-		os.Remove(s.path(usageFile))
-	}
 }

@@ -109,9 +109,9 @@ func (sc *scan) warnOfGaps() {
 		return fmt.Sprintf("%s and %d more", slices.Min(paths), len(paths)-1)
 	}
 	if len(sc.unreadable) > 0 {
-		sc.warn("", "warning: not recorded, because you cannot read it or it lies over %d folders deep: %s", maxDepth, some(sc.unreadable))
+		sc.warn("", "warning: passed over, because you cannot read it or it lies over %d folders deep: %s", maxDepth, some(sc.unreadable))
 	}
 	if len(sc.restless) > 0 {
-		sc.warn("", "warning: recorded while it was being written: %s", some(sc.restless))
+		sc.warn("", "warning: read while it was being written: %s", some(sc.restless))
 	}
 }

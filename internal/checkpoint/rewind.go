@@ -92,6 +92,7 @@ func (p *Plan) IsEmpty() bool {
 // agreed to the plan as it stands, and no other path may be touched.
 func (s *Store) Rewind(p *Plan, agreed bool) (undo ID, err error) {
 	if p.IsEmpty() && p.Resumes == 0 {
+		p.scan.warnOfGaps()
 		return 0, nil
 	}
 	done, err := s.work()
@@ -161,6 +162,9 @@ func (s *Store) recordPresent(p *Plan, agreed bool, next intent) (ID, error) {
 		return 0, err
 	}
 	c, err := s.add(first)
+	if err == nil {
+		_ = s.account(c, 0) // as in commit
+	}
 	return c.ID, err
 }
 
