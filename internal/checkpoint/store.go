@@ -65,8 +65,8 @@ func Open(policy *profile.Policy, messages io.Writer) (*Store, error) {
 	}
 	s := &Store{policy: policy, messages: messages, dir: filepath.Join(top, places.WorkspaceID())}
 	err := s.prepare(top)
-	if err == nil {
-		s.inUse, err = s.lock(s.dir, unix.LOCK_SH)
+	if err != nil {
+		s.Close()
 	}
 	if errors.Is(err, fs.ErrPermission) || errors.Is(err, unix.EROFS) {
 		return nil, &profile.Error{
@@ -82,6 +82,7 @@ func Open(policy *profile.Policy, messages io.Writer) (*Store, error) {
 // Close releases the store.
 func (s *Store) Close() { s.inUse.Close() }
 
+// prepare makes what is missing, and takes the shared lock.
 func (s *Store) prepare(top string) error {
 	if err := os.MkdirAll(top, 0o700); err != nil {
 		return err
@@ -109,6 +110,9 @@ func (s *Store) prepare(top string) error {
 		if err == nil {
 			err = os.MkdirAll(s.path(name), 0o700)
 		}
+	}
+	if err == nil {
+		s.inUse, err = s.lock(s.dir, unix.LOCK_SH)
 	}
 	if err != nil || !isNew {
 		return err
