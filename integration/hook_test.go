@@ -250,7 +250,8 @@ func TestHookGuardsTheAgentsOwnTools(t *testing.T) {
 	retry["tool_input"] = fields{"command": "ls", "dangerouslyDisableSandbox": true}
 	r := w.hook("claude", retry).is("ask", "OUTSIDE")
 	r.want(r.input == nil, "the command as it was")
-	w.write(".sbx.json", `{"sandbox": {"allowUnsandboxedCommands": false}}`)
+	w.write(".sbx.json", `{"sandbox": {"allowUnsandboxedCommands": false}, "permissions": {"allow": ["Bash(make)"]}}`)
+	w.hook("claude", bashEvent("default", "make")).is("ask", "sbx trust")
 	w.hook("claude", retry).is("deny", "allowUnsandboxedCommands")
 }
 

@@ -49,7 +49,7 @@ func defineCheck(flags *pflag.FlagSet) func([]string) error {
 		// A run keeps quiet about these, as they do not change the sandbox.
 		for _, e := range policy.Entries {
 			if e.Setting == "permissions.allow" && e.Ignored != "" && !d.Allowed() && strings.HasPrefix(e.Text, string(call.Kind())) {
-				printNotices([]profile.Notice{{Text: e.Rule.String() + " is ignored: " + e.Ignored}})
+				printNotices([]profile.Notice{{Text: e.String() + " is ignored: " + e.Ignored}})
 			}
 		}
 		switch {

@@ -32,6 +32,9 @@ func defineLearn(flags *pflag.FlagSet) func([]string) error {
 		if err != nil {
 			return err
 		}
+		if err := program(args).admit(cmd, policy, ""); err != nil {
+			return err
+		}
 		lesson := learn.New(policy)
 		cmd.Observe = lesson.Add
 		if err := cmd.Start(); err != nil {

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"sbx/internal/permit"
-	"sbx/internal/text"
 	"sbx/profile"
 )
 
@@ -144,6 +143,9 @@ func (h *Hook) decide(e *Event, policy *profile.Policy, talk conversation) (outc
 	// The agent's own flow is left to settle what sbx has nothing against. A
 	// command is the exception: once it is wrapped, the agent cannot judge it.
 	leave := d.Unsettled && (d.Verdict == profile.Ask || agentsMode) && (!isShell || h.Agent == Gemini)
+	if d.Unsettled {
+		d.Hint = cmp.Or(trustHint(policy), d.Hint)
+	}
 	var o outcome
 	if !leave && (isShell || !d.Allowed()) {
 		o = h.spell(d)
@@ -198,23 +200,4 @@ func strictest(judge *permit.Judge, calls []permit.Call, talk conversation, call
 			}
 		}
 	})
-}
-
-// spell words a decision. Only Claude Code is known to honour "ask".
-func (h *Hook) spell(d permit.Decision) outcome {
-	o := outcome{verdict: d.Verdict, reason: "sbx: " + d.Why()}
-	if d.Verdict == profile.Deny {
-		o.reason = "sbx refused this call: " + d.Why()
-	}
-	if d.Verdict == profile.Ask && h.Agent != Claude {
-		o.verdict, o.reason = profile.Deny, fmt.Sprintf("sbx refused this call: %s. It needs a person's yes, which a hook cannot ask for in %s", d.Why(), h.Agent)
-		if d.Unsettled {
-			d.Hint = `add an allow rule, or set "autoAllowBashIfSandboxed": true`
-		}
-	}
-	if d.Hint != "" {
-		o.reason += ". Hint for the user: " + d.Hint
-	}
-	o.reason = text.Escape(o.reason)
-	return o
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"sbx/internal/jsonfile"
 	"sbx/profile"
@@ -16,6 +18,9 @@ func (in Installation) Notes(policy *profile.Policy) (notes []profile.Notice) {
 	own, _ := in.File() // Install has checked the scope
 	clash := func(what, fix string) {
 		notes = append(notes, profile.Notice{Text: what + ", and sbx cannot start inside another sandbox: commands will fail until it is off", Hint: fix})
+	}
+	if hint := trustHint(policy); hint != "" {
+		notes = append(notes, profile.Notice{Text: hint})
 	}
 	if policy.Plantable(in.Program) {
 		notes = append(notes, profile.Notice{
@@ -58,4 +63,13 @@ func (in Installation) Notes(policy *profile.Policy) (notes []profile.Notice) {
 func isOn(file string, keys ...string) bool {
 	doc, err := jsonfile.Read(file)
 	return err == nil && doc.Find(keys...) != nil && jsonfile.Literal(doc.Find(keys...)) != "false"
+}
+
+// trustHint explains the prompts that a project's own settings would have spared.
+func trustHint(policy *profile.Policy) string {
+	command := policy.Places.TrustCommand()
+	if !slices.ContainsFunc(policy.Entries, func(e *profile.Entry) bool { return strings.Contains(e.Ignored, command) }) {
+		return ""
+	}
+	return "what this project's settings allow counts once you run `" + command + "`"
 }

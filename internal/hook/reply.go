@@ -1,7 +1,11 @@
 package hook
 
 import (
+	"cmp"
+	"fmt"
+
 	"sbx/internal/permit"
+	"sbx/internal/text"
 	"sbx/profile"
 )
 
@@ -56,4 +60,23 @@ func (a Agent) reply(o outcome) *Reply {
 		o.reason = ""
 	}
 	return &Reply{Specific: &specific{Event: event, Decision: o.verdict, Reason: o.reason, UpdatedInput: o.input}}
+}
+
+// spell words a decision. Only Claude Code is known to honour "ask".
+func (h *Hook) spell(d permit.Decision) outcome {
+	o := outcome{verdict: d.Verdict, reason: "sbx: " + d.Why()}
+	if d.Verdict == profile.Deny {
+		o.reason = "sbx refused this call: " + d.Why()
+	}
+	if d.Verdict == profile.Ask && h.Agent != Claude {
+		o.verdict, o.reason = profile.Deny, fmt.Sprintf("sbx refused this call: %s. It needs a person's yes, which a hook cannot ask for in %s", d.Why(), h.Agent)
+		if d.Unsettled {
+			d.Hint = cmp.Or(d.Hint, `add an allow rule, or set "autoAllowBashIfSandboxed": true`)
+		}
+	}
+	if d.Hint != "" {
+		o.reason += ". Hint for the user: " + d.Hint
+	}
+	o.reason = text.Escape(o.reason)
+	return o
 }

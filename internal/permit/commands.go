@@ -1,6 +1,8 @@
 package permit
 
 import (
+	"fmt"
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -73,8 +75,25 @@ func Excluded(policy *profile.Policy, env profile.Environ, command string) ([]pr
 		if _, err := policy.FindProgram(env, name); err != nil {
 			return nil, err
 		}
+		if c.Name() == "git" {
+			if dir := plantedRepo(policy); dir != "" {
+				return nil, fmt.Errorf("git would obey the repository in %s, which a sandboxed command could have made", dir)
+			}
+		}
 	}
 	return rules, nil
+}
+
+// plantedRepo returns a repository, other than the workspace's, that git would find from a directory that a cd led to.
+func plantedRepo(policy *profile.Policy) string {
+	for dir := policy.Places.Dir; dir != policy.Places.Workspace && dir != "/"; dir = profile.Parent(dir) {
+		for _, name := range []string{"/.git", "/HEAD"} {
+			if _, err := os.Lstat(dir + name); err == nil && policy.Tamperable(dir) {
+				return dir
+			}
+		}
+	}
+	return ""
 }
 
 func excludedBy(policy *profile.Policy, line *shell.Line) (rules []profile.Rule) {

@@ -113,4 +113,3 @@ func (s *script) read(text string, lang syntax.LangVariant) {
 func isKeyword(word string) bool {
 	return syntax.IsKeyword(word) || OneOf(word, "elif end foreach nocorrect repeat")
 }
-
