@@ -208,7 +208,7 @@ func TestRealClaudeCode(t *testing.T) {
 
 func TestRealClaudeCodeBypassing(t *testing.T) {
 	if os.Getuid() == 0 {
-		return // Claude Code refuses this mode to root
+		t.Skip("Claude Code refuses this mode to root")
 	}
 	w := newWorld(t)
 	w.write("~/keep", "")

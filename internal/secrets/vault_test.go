@@ -46,6 +46,7 @@ func TestPlaceholders(t *testing.T) {
 		{profile.Mask{}, token, `ghp_` + random + `{36}`},
 		{profile.Mask{}, "\ufeffp@ss w/rd!\r\n", "\ufeff" + random + `{10}\r\n`},
 		{profile.Mask{}, "", ""},
+		{profile.Mask{Extract: `://[^:]+:([^@]+)@`}, "pg://é:password1@db", `pg://é:` + random + `{9}@db`},
 		{profile.Mask{Extract: `(?<=:)([^:@]+)(?=@)`}, "pg://é:password1@db", `pg://é:` + random + `{9}@db`},
 		{profile.Mask{Extract: `k=(.*)`}, "k=password1\r\nk=password2\r\n", `(k=` + random + `{9}\r\n){2}`},
 		{profile.Mask{Extract: `(?<secret>\w{9})(?<end>;)`}, "password1;", random + `{9};`},
