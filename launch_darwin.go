@@ -67,7 +67,7 @@ func (r *run) launch() (err error) {
 		if tty, err = seatbelt.OpenTerminal(r.terminal); err != nil {
 			return err
 		}
-		facts.Terminal = tty.Device
+		facts.Terminal, job.Terminal = tty.Device, tty.Device
 	}
 	if job.Profile, err = seatbelt.Profile(r.policy, facts); err != nil {
 		tty.Close()

@@ -6,11 +6,9 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"os/signal"
 	"runtime"
 	"strconv"
-	"strings"
 	"sync/atomic"
 	"syscall"
 
@@ -19,6 +17,7 @@ import (
 
 	"sbx/bwrap/internal/filter"
 	"sbx/bwrap/internal/gate"
+	"sbx/internal/environ"
 	"sbx/profile"
 )
 
@@ -120,9 +119,9 @@ func (in *initProcess) start() error {
 	if err := in.openStreams(m.fds[1:]); err != nil {
 		return err
 	}
-	path, err := lookPath(in.Args[0], in.Env)
+	path, err := environ.LookPath(in.Args[0], in.Env)
 	if err != nil {
-		return err
+		return initError{failNotFound, fmt.Errorf("%s: command not found", in.Args[0])}
 	}
 
 	// Confinement applies to one thread, which forks the command and then ends.
@@ -159,25 +158,6 @@ func closeInherited() error {
 		}
 	}
 	return err
-}
-
-// lookPath searches the command's PATH as the sandbox sees it.
-func lookPath(name string, env profile.Environ) (string, error) {
-	if strings.Contains(name, "/") {
-		return name, nil
-	}
-	path, ok := env.Lookup("PATH")
-	if !ok {
-		path = "/usr/local/bin:/usr/bin:/bin"
-	}
-	if err := os.Setenv("PATH", path); err != nil {
-		return "", err
-	}
-	found, err := exec.LookPath(name)
-	if err != nil && !errors.Is(err, exec.ErrDot) {
-		return "", initError{failNotFound, fmt.Errorf("%s: command not found", name)}
-	}
-	return found, nil
 }
 
 func (in *initProcess) fork(path string) (err error) {

@@ -5,10 +5,18 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	_ "unsafe" // for go:linkname
 
 	"sbx/internal/sbpl"
 	"sbx/profile"
 )
+
+// No option moves the managed settings, and a test must not read the machine's.
+//
+//go:linkname managedDir sbx/profile.managedDir
+var managedDir string
+
+func init() { managedDir = "$HOME/managed" }
 
 // fataler is what testing.T and rapid.T share.
 type fataler interface {

@@ -53,6 +53,8 @@ type Command struct {
 // A Job is what the supervisor does.
 type Job struct {
 	Profile string
+	// Terminal is the Device of the command's terminal, or "".
+	Terminal string
 	// Tag, if set, has the refusals that carry it read from the system log.
 	Tag string
 	// Trace waits for the log at the start and at the end, so that no refusal is missed.

@@ -6,13 +6,11 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
-	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
-	"sbx/profile"
+	"sbx/internal/environ"
 )
 
 // The starter writes markConfined to statusFD. Anything after it is why the command did not run.
@@ -43,7 +41,7 @@ func start() error {
 	fmt.Fprint(status, markConfined)
 
 	name := command.Args[0]
-	path, err := lookPath(name, command.Env)
+	path, err := environ.LookPath(name, command.Env)
 	if err != nil {
 		fmt.Fprint(status, markNotFound+name+": command not found")
 		return nil
@@ -53,23 +51,4 @@ func start() error {
 	}
 	fmt.Fprintf(status, "%s: %v", name, err)
 	return nil
-}
-
-// lookPath searches the command's PATH as the sandbox sees it.
-func lookPath(name string, env profile.Environ) (string, error) {
-	if strings.Contains(name, "/") {
-		return name, nil
-	}
-	path, ok := env.Lookup("PATH")
-	if !ok {
-		path = "/usr/local/bin:/usr/bin:/bin"
-	}
-	if err := os.Setenv("PATH", path); err != nil {
-		return "", err
-	}
-	found, err := exec.LookPath(name)
-	if errors.Is(err, exec.ErrDot) {
-		err = nil
-	}
-	return found, err
 }

@@ -60,7 +60,7 @@ func supervise() error {
 		return err
 	}
 	defer os.RemoveAll(job.Scratch)
-	s := &supervisor{}
+	s := &supervisor{onTerminal: job.Terminal != ""}
 	defer func() { s.endSession(0) }()
 	if err := s.start(job); err != nil {
 		return err
@@ -120,8 +120,6 @@ func (s *supervisor) start(job Job) error {
 			Files: []uintptr{null.Fd(), logFD, null.Fd()}, Sys: &syscall.SysProcAttr{Setpgid: true},
 		})
 	}
-	_, err = unix.IoctlGetInt(terminalFD, unix.TIOCGPGRP)
-	s.onTerminal = err == nil
 	// A group of its own keeps kill(0) inside and lets Ctrl-Z stop it.
 	s.command, err = syscall.ForkExec(sandboxExec, []string{sandboxExec, "-p", job.Profile, self, startArg}, &syscall.ProcAttr{
 		Files: []uintptr{0, 1, statusFD, commandFD, stderrFD},
