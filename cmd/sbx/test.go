@@ -56,16 +56,14 @@ func defineTest(flags *pflag.FlagSet) func([]string) error {
 	}
 }
 
-func printReport(report expect.Report, format string) (err error) {
+func printReport(report expect.Report, format string) error {
 	out := report.Text()
 	switch format {
 	case "json":
 		return printJSON(report)
 	case "junit":
-		if out, err = report.JUnit(); err != nil {
-			return err
-		}
+		out = report.JUnit()
 	}
-	_, err = fmt.Print(out)
+	_, err := fmt.Print(out)
 	return err
 }

@@ -1,8 +1,8 @@
 package expect
 
 import (
-	"encoding/xml"
 	"fmt"
+	"html"
 	"strings"
 
 	"sbx/internal/text"
@@ -64,51 +64,27 @@ func (r Report) Text() string {
 	return b.String() + "\n"
 }
 
-type junitNote struct {
-	Message string `xml:"message,attr"`
-	Body    string `xml:",chardata"`
-}
-
-type junitCase struct {
-	Name    string     `xml:"name,attr"`
-	Class   string     `xml:"classname,attr"`
-	File    string     `xml:"file,attr"`
-	Line    int        `xml:"line,attr"`
-	Failure *junitNote `xml:"failure"`
-	Skipped *junitNote `xml:"skipped"`
-}
-
-type junitSuite struct {
-	Name     string      `xml:"name,attr"`
-	Tests    int         `xml:"tests,attr"`
-	Failures int         `xml:"failures,attr"`
-	Skipped  int         `xml:"skipped,attr"`
-	Cases    []junitCase `xml:"testcase"`
-}
-
-// JUnit returns the report in the XML that CI systems show.
-func (r Report) JUnit() (string, error) {
-	suite := junitSuite{Name: "sbx test on " + string(r.Platform), Tests: len(r.Results), Failures: count(r.Results, Failed), Skipped: count(r.Results, Skipped)}
+// JUnit returns the report in the XML that CI systems show. It does without
+// encoding/xml, whose tables every command would pay for at start-up.
+func (r Report) JUnit() string {
+	escape := func(s string) string { return html.EscapeString(text.Escape(s)) }
+	name := "sbx test on " + string(r.Platform)
 	if r.Simulated {
-		suite.Name += " (" + simulationNote + ")"
+		name += " (" + simulationNote + ")"
 	}
+	var b strings.Builder
+	fmt.Fprintf(&b, `<?xml version="1.0" encoding="UTF-8"?>`+"\n<testsuites>\n"+`  <testsuite name="%s" tests="%d" failures="%d" skipped="%d">`+"\n",
+		escape(name), len(r.Results), count(r.Results, Failed), count(r.Results, Skipped))
 	for _, result := range r.Results {
-		c := junitCase{
-			Name:  text.Escape(fmt.Sprintf("line %d: %v", result.Line, result.Expectation)),
-			Class: string(r.Platform) + "." + result.File, File: result.File, Line: result.Line,
-		}
-		lines := result.explanation()
-		switch note := (&junitNote{lines[0], strings.Join(lines, "\n")}); result.Status {
+		fmt.Fprintf(&b, `    <testcase name="line %d: %s" classname="%s.%s" file="%[4]s" line="%[1]d">`,
+			result.Line, escape(result.String()), r.Platform, escape(result.File))
+		switch result.Status {
 		case Failed:
-			c.Failure = note
+			fmt.Fprintf(&b, `<failure message="%s">%s</failure>`, escape(result.Detail), html.EscapeString(strings.Join(result.explanation(), "\n")))
 		case Skipped:
-			c.Skipped = note
+			fmt.Fprintf(&b, `<skipped message="%s"/>`, escape(result.Detail))
 		}
-		suite.Cases = append(suite.Cases, c)
+		b.WriteString("</testcase>\n")
 	}
-	data, err := xml.MarshalIndent(struct {
-		XMLName xml.Name   `xml:"testsuites"`
-		Suite   junitSuite `xml:"testsuite"`
-	}{Suite: suite}, "", "  ")
-	return xml.Header + string(data) + "\n", err
+	return b.String() + "  </testsuite>\n</testsuites>\n"
 }
