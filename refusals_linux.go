@@ -25,8 +25,9 @@ func (r *run) refusedFile(path string, read bool, why string) {
 	}
 	// What would fail outside too is no news, and no setting would help.
 	err := unix.Access(path, access)
-	if !read && errors.Is(err, fs.ErrNotExist) {
-		err = unix.Access(profile.Parent(path), access)
+	for !read && errors.Is(err, fs.ErrNotExist) && path != "/" {
+		path = profile.Parent(path)
+		err = unix.Access(path, access)
 	}
 	if !event.Allowed() && err == nil {
 		r.observe(event)

@@ -33,7 +33,7 @@ const (
 	msgSignalGroup             // value: the signal
 	msgDial                    // value: a port; the answer is a msgSocket on the descriptor sent with it
 	msgStopped                 // value: the signal
-	msgRefused                 // value: 1 for a read; text: a path, a NUL, and why
+	msgRefused                 // value: 1 for a read; text: a path, a NUL, and why; init waits until the descriptor is closed
 	msgLost                    // text: which protection could not be kept
 	msgExited                  // value: the wait status
 )
@@ -43,6 +43,12 @@ type message struct {
 	value int
 	text  string
 	fds   []int
+}
+
+func (m message) closeFDs() {
+	for _, fd := range m.fds {
+		unix.Close(fd)
+	}
 }
 
 const (

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strconv"
 	"unsafe"
 
 	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
@@ -29,8 +30,14 @@ func LandlockABI() int {
 	if err != nil {
 		return 0
 	}
+	if limit, err := strconv.Atoi(newestABI); err == nil {
+		return min(abi, limit)
+	}
 	return abi
 }
+
+// newestABI is set when linking, by tests that play an older kernel.
+var newestABI string
 
 // confine takes from the calling thread all that the command must not have.
 func (in *initProcess) confine() error {
@@ -55,7 +62,9 @@ func (in *initProcess) confine() error {
 		variant.Sockets = filter.SocketsRefused
 		_, err = in.loadFilter(variant)
 	case variant.Notifies():
-		err = in.startGate(listener, variant)
+		started := make(chan error) // on another thread: this one's calls now wait for the gate
+		go func() { started <- in.startGate(listener, variant) }()
+		err = <-started
 	}
 	if err != nil {
 		return fmt.Errorf("loading the seccomp filter: %w", err)

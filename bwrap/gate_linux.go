@@ -98,13 +98,7 @@ func (in *initProcess) canInspect() error {
 func (in *initProcess) startGate(listener int, variant filter.Variant) (err error) {
 	config := gate.Config{
 		Rules: in.rules, Broker: variant.Sockets == filter.SocketsBrokered, Sockets: in.Sockets, SafeRemote: in.Sweep.SafeRemote,
-		Report: func(r gate.Refusal) {
-			m := message{kind: msgRefused, text: r.Path + "\x00" + r.Why}
-			if r.Read {
-				m.value = 1
-			}
-			_ = in.launcher.send(m) // obey notices if it has gone
-		},
+		Report: in.report,
 	}
 	if in.Gate {
 		config.Open, config.GitConfigs = in.openPlaces(), in.GitConfigs
@@ -114,6 +108,23 @@ func (in *initProcess) startGate(listener int, variant filter.Variant) (err erro
 	}
 	in.gate, err = gate.Start(listener, config)
 	return err
+}
+
+// report waits until the launcher has told the user, so that sbx's line does
+// not land in the middle of the command's own complaint.
+func (in *initProcess) report(r gate.Refusal) {
+	told, theirs, err := newChannelPair()
+	if err != nil {
+		return
+	}
+	defer told.close()
+	m := message{kind: msgRefused, text: r.Path + "\x00" + r.Why, fds: []int{rawFD(theirs)}}
+	if r.Read {
+		m.value = 1
+	}
+	_ = in.launcher.send(m) // obey notices if it has gone
+	theirs.Close()
+	_, _ = told.receive() // it only ever closes
 }
 
 // Widen implements [gate.Mounts].

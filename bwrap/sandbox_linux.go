@@ -40,7 +40,9 @@ type Sandbox struct {
 	Refused func(path string, read bool, why string)
 
 	stderr *os.File // bubblewrap's and init's
-	pid    int
+	// early holds the refusals that overtook msgRunning.
+	early []message
+	pid   int
 
 	mu      sync.RWMutex
 	channel channel // -1 once closed
@@ -214,6 +216,8 @@ func (s *Sandbox) awaitStart() error {
 			}
 		case msgTerminal:
 			s.Terminal, s.TerminalProbe = os.NewFile(uintptr(m.fds[0]), "terminal"), os.NewFile(uintptr(m.fds[1]), "terminal")
+		case msgRefused:
+			s.early = append(s.early, m)
 		case msgRunning:
 			redirect, sockets, _ := strings.Cut(m.text, "\x00")
 			s.NoRedirect, s.NoSockets = redirect, sockets == string(filter.SocketsRefused)
@@ -296,6 +300,10 @@ func (s *Sandbox) Dial(port uint16) (net.Conn, error) {
 // Wait returns the command's status once it, and all that it started, has
 // ended. It calls stopped each time that a signal stops the command.
 func (s *Sandbox) Wait(stopped func(syscall.Signal)) (syscall.WaitStatus, error) {
+	for _, m := range s.early {
+		s.refused(m)
+	}
+	s.early = nil
 	var lost error
 	for {
 		m, err := s.channel.receive()
@@ -304,14 +312,20 @@ func (s *Sandbox) Wait(stopped func(syscall.Signal)) (syscall.WaitStatus, error)
 			return 0, fmt.Errorf("the sandbox ended before the command did: %s", cmp.Or(s.complaint(), "it was killed"))
 		case m.kind == msgStopped:
 			stopped(syscall.Signal(m.value))
-		case m.kind == msgRefused && s.Refused != nil:
-			path, why, _ := strings.Cut(m.text, "\x00")
-			s.Refused(path, m.value == 1, why)
+		case m.kind == msgRefused:
+			s.refused(m)
 		case m.kind == msgLost:
 			lost = &profile.Error{Err: errors.New("stopped the command: " + m.text), Hint: "run it again"}
 		case m.kind == msgExited:
 			return syscall.WaitStatus(m.value), lost
 		}
+	}
+}
+
+func (s *Sandbox) refused(m message) {
+	defer m.closeFDs()
+	if path, why, _ := strings.Cut(m.text, "\x00"); s.Refused != nil {
+		s.Refused(path, m.value == 1, why)
 	}
 }
 
@@ -322,6 +336,9 @@ func (s *Sandbox) Close() {
 	s.channel.close()
 	s.channel = -1
 	s.mu.Unlock()
+	for _, m := range s.early {
+		m.closeFDs()
+	}
 	for _, list := range [][]net.Listener{s.Proxies, s.Forwards, s.Redirects, s.DNSStreams} {
 		for _, l := range list {
 			l.Close()

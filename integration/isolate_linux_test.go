@@ -62,7 +62,7 @@ const cannotIsolate = 77
 // enter sets up the new namespaces, gives up its privileges and starts the tests.
 func enter() error {
 	runtime.LockOSThread()
-	if err := errors.Join(coverFiles(), makeNetwork()); err != nil {
+	if err := errors.Join(coverFiles(), makeNetwork(), becomeHost()); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(cannotIsolate)
 	}

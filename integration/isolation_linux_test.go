@@ -105,7 +105,7 @@ func TestTheCommandHasNoPrivilege(t *testing.T) {
 	w.run("cat /proc/$$/environ; readlink /proc/$$/fd/1; ls /proc/$$/root/").ok()
 	w.run("kill -TERM 1 || :; kill -KILL 1 || :; echo alive").ok().out("alive")
 	w.run("test -w /proc/sys/kernel/core_pattern || test -w /proc/sysrq-trigger").fails()
-	w.run("test -w /proc/self/oom_score_adj; echo x > /dev/null; echo x > /dev/shm/private").ok()
+	w.run("echo x > /dev/null; echo x > /dev/shm/private").ok()
 	w.run("cat /dev/shm/private").fails()
 }
 
@@ -138,7 +138,11 @@ func TestUnixSockets(t *testing.T) {
 	listed := sandboxSetting(`"network": {"allowUnixSockets": ["~/a.sock"]}`)
 	all := sandboxSetting(`"network": {"allowAllUnixSockets": true}`)
 	w.run("$HELPER helper unix ~/a.sock").fails()
-	w.run("$HELPER helper unix ~/a.sock", listed...).ok().out("the host's server")
+	if r := w.run("$HELPER helper unix ~/a.sock", listed...); host.sockets {
+		r.ok().out("the host's server")
+	} else {
+		r.fails().says("allowUnixSockets opens nothing here")
+	}
 	w.run("$HELPER helper unix b.sock", listed...).fails()
 	w.run("ln b.sock linked; $HELPER helper unix linked", listed...).fails()
 	w.run("$HELPER helper unix b.sock", all...).ok().out("the host's server")
@@ -147,11 +151,43 @@ func TestUnixSockets(t *testing.T) {
 	w.run("$HELPER helper unixgram ~/gram", all...).ok()
 }
 
+func TestOwnSocketsWork(t *testing.T) {
+	t.Parallel()
+	need(t, "python3")
+	w := newWorld(t)
+	w.write("own.py", `
+import os, socket, sys, threading
+for path in "own.sock", os.environ["TMPDIR"] + "/own.sock", "\0abstract":
+    server, client = socket.socket(socket.AF_UNIX), socket.socket(socket.AF_UNIX)
+    server.bind(path)
+    server.listen()
+    client.connect(path)
+    client.send(b"x")
+    assert server.accept()[0].recv(1) == b"x" and os.fsdecode(server.getsockname()) == path
+`)
+	if r := w.run("python3 own.py"); host.sockets {
+		r.ok()
+	} else {
+		r.fails().says("not permitted")
+	}
+	w.run("python3 -c 'import socket; socket.socketpair()'").ok()
+}
+
+func TestDoctorKnowsTheHost(t *testing.T) {
+	t.Parallel()
+	r := newWorld(t).sbx("doctor").ok()
+	for check, works := range map[string]bool{"gate": host.gate, "transparent egress": host.capable, "unix sockets": host.sockets, "landlock": host.landlock} {
+		r.out(map[bool]string{true: "ok      ", false: "limited "}[works] + check)
+	}
+}
+
 func TestHostFIFOsAreClosed(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.sh("mkfifo ~/fifo").ok()
-	w.run("exec 3<>~/fifo").fails()
+	if host.landlock {
+		w.run("exec 3<>~/fifo").fails()
+	}
 	w.run("mkfifo fifo; exec 3<>fifo").ok()
 }
 

@@ -5,10 +5,12 @@
 package integration
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -26,7 +28,7 @@ const (
 var (
 	// scratch holds the binaries, a copy of testdata and every test's files.
 	scratch = os.Getenv(scratchVar)
-	sbxPath = filepath.Join(scratch, "bin", "sbx")
+	sbxPath = func() string { path, _ := exec.LookPath("sbx"); return path }()
 	// isolated is set if the tests have a network of their own.
 	isolated = os.Getenv(stageVar) == "isolated"
 )
@@ -51,7 +53,7 @@ func TestMain(m *testing.M) {
 
 func supervise() (err error) {
 	// Short, since a socket's path must fit in about 100 bytes.
-	if scratch, err = os.MkdirTemp("/tmp", "st"); err != nil {
+	if scratch, err = os.MkdirTemp("/tmp", ""); err != nil {
 		return err
 	}
 	if scratch, err = filepath.EvalSymlinks(scratch); err != nil {
@@ -64,38 +66,89 @@ func supervise() (err error) {
 	args := slices.DeleteFunc(slices.Clone(os.Args[1:]), func(arg string) bool {
 		return strings.HasPrefix(arg, "-test.testlogfile") || strings.HasPrefix(arg, "-test.gocoverdir")
 	})
-	users := map[string]int{"user": os.Getuid()}
-	if os.Getuid() == 0 {
-		users = map[string]int{"user": ordinaryUID, "root": 0}
-	}
 	var failed []string
-	for _, name := range []string{"user", "root"} {
-		uid, ok := users[name]
-		if only := os.Getenv(userVar); !ok || only != "" && only != name {
-			continue
-		}
-		fmt.Printf("=== as %s\n", name)
-		dir := filepath.Join(scratch, name[:1])
-		if err := os.Mkdir(dir, 0o755); err != nil {
-			return err
-		}
-		if err := os.Chown(dir, uid, -1); err != nil {
-			return err
-		}
-		cmd := exec.Command(filepath.Join(scratch, "bin", "tests"), args...)
-		cmd.Dir, cmd.Stdout, cmd.Stderr = scratch, os.Stdout, os.Stderr
-		cmd.Env = []string{scratchVar + "=" + scratch, "PATH=" + testPath(), "HOME=" + dir, "TMPDIR=" + dir, "CI=" + os.Getenv("CI")}
-		for _, pair := range os.Environ() {
-			if strings.HasPrefix(pair, "SBX_TEST_") {
-				cmd.Env = append(cmd.Env, pair)
-			}
-		}
-		if err := runIsolated(cmd, uid); err != nil {
-			failed = append(failed, fmt.Sprintf("as %s: %v", name, err))
+	for _, p := range passes(args) {
+		fmt.Printf("=== as %s, on host %s\n", p.user, p.host)
+		err := p.run()
+		if errors.Is(err, errNoSuchHost) && os.Getenv("CI") == "" {
+			fmt.Println(err)
+		} else if err != nil {
+			failed = append(failed, fmt.Sprintf("as %s on %s: %v", p.user, p.host, err))
 		}
 	}
 	if len(failed) > 0 {
 		return fmt.Errorf("FAIL %s", strings.Join(failed, "; "))
+	}
+	return nil
+}
+
+var errNoSuchHost = errors.New("this host cannot be made here")
+
+// A pass is one run of the tests.
+type pass struct {
+	user, host string
+	uid        int
+	args       []string
+}
+
+func passes(args []string) []pass {
+	users := []pass{{user: "user", uid: os.Getuid()}}
+	if os.Getuid() == 0 {
+		users = []pass{{user: "user", uid: ordinaryUID}, {user: "root"}}
+	}
+	if only := os.Getenv(userVar); only != "" {
+		users = slices.DeleteFunc(users, func(p pass) bool { return p.user != only })
+	}
+	chosen := os.Getenv(hostsVar)
+	picked := slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "-test.run") })
+	var all []pass
+	for _, h := range hosts {
+		for i, p := range users {
+			p.host, p.args = h.name, args
+			switch {
+			case chosen == h.name || chosen == "all" || chosen == "" && h.name == "this":
+			case chosen == "" && i == 0 && !picked && runtime.GOOS == "linux":
+				p.args = append(slices.Clone(args), "-test.run="+coreTests)
+			default:
+				continue
+			}
+			all = append(all, p)
+		}
+	}
+	return all
+}
+
+func (p pass) run() error {
+	dir, err := os.MkdirTemp(scratch, "")
+	if err != nil {
+		return err
+	}
+	defer removeAll(dir)
+	tools := dir + "-bin"
+	if err := errors.Join(os.Chmod(dir, 0o755), os.Chown(dir, p.uid, -1), os.Mkdir(tools, 0o755)); err != nil {
+		return err
+	}
+	if err := prepareHost(p.host, tools); err != nil {
+		return err
+	}
+	cmd := exec.Command(filepath.Join(scratch, "bin", "tests"), p.args...)
+	cmd.Dir, cmd.Stdout, cmd.Stderr = scratch, os.Stdout, os.Stderr
+	cmd.Env = []string{"PATH=" + tools + ":" + testPath(), "HOME=" + dir, "TMPDIR=" + dir, "CI=" + os.Getenv("CI")}
+	for _, pair := range os.Environ() {
+		if strings.HasPrefix(pair, "SBX_TEST_") {
+			cmd.Env = append(cmd.Env, pair)
+		}
+	}
+	cmd.Env = append(cmd.Env, scratchVar+"="+scratch, hostVar+"="+p.host)
+	return runIsolated(cmd, p.uid)
+}
+
+func build(path, ldflags string) error {
+	// No flag or variable moves the managed settings, so the tests' binary is linked to look elsewhere.
+	cmd := exec.Command("go", "build", "-ldflags=-w -X 'sbx/profile.managedDir=$HOME/managed' "+ldflags, "-o", path, "../cmd/sbx")
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("building sbx: %w\n%s", err, out)
 	}
 	return nil
 }
@@ -105,11 +158,8 @@ func prepare() error {
 	if err := os.Chmod(scratch, 0o755); err != nil {
 		return err
 	}
-	// No flag or variable moves the managed settings, so the tests' binary is linked to look elsewhere.
-	build := exec.Command("go", "build", "-ldflags=-X 'sbx/profile.managedDir=$HOME/managed'", "-o", filepath.Join(scratch, "bin", "sbx"), "../cmd/sbx")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if out, err := build.CombinedOutput(); err != nil {
-		return fmt.Errorf("building sbx: %w\n%s", err, out)
+	if err := build(filepath.Join(scratch, "bin", "sbx"), ""); err != nil {
+		return err
 	}
 	self, err := os.Executable()
 	if err != nil {

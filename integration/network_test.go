@@ -37,12 +37,13 @@ func init() {
 }
 
 // ways are curl's options for each way through the proxy.
-var ways = map[string]string{
-	"http":        "",
-	"connect":     "--proxytunnel",
-	"socks5":      `--proxy "$FTP_PROXY"`,
-	"transparent": "--noproxy '*'",
-}
+var ways = func() map[string]string {
+	all := map[string]string{"http": "", "connect": "--proxytunnel", "socks5": `--proxy "$FTP_PROXY"`}
+	if host.capable {
+		all["transparent"] = "--noproxy '*'"
+	}
+	return all
+}()
 
 func allow(hosts ...string) (flags []string) {
 	for _, host := range hosts {
@@ -83,8 +84,12 @@ func TestEveryWayMeetsTheSameCheck(t *testing.T) {
 		}
 	}
 	w.run("curl -si "+other.url, "--deny-host", "*.test").ok().out("403 Forbidden").out(`--deny-host "*.test"`)
-	w.run("curl -sS --noproxy '*' https://example.com", allow("allowed.test")...).exit(6).
-		says("Could not resolve host").says("blocked resolve example.com")
+	r := w.run("curl -sS --noproxy '*' https://example.com", allow("allowed.test")...).exit(6).says("Could not resolve host")
+	if host.capable {
+		r.says("blocked resolve example.com")
+	} else {
+		w.run("curl -sS --noproxy '*' http://192.0.2.10:"+site.port, allow("192.0.2.10")...).exit(7)
+	}
 }
 
 func TestResolvedAddresses(t *testing.T) {
@@ -132,7 +137,9 @@ func TestHalfCloseAndServersThatSpeakFirst(t *testing.T) {
 		fmt.Fprintln(conn, n, "bytes")
 	})
 	const data = "head -c 1000000 /dev/zero"
-	w.run(data+" | $HELPER helper pipe allowed.test:"+port, allow("allowed.test")...).ok().out("greeting\n1000000 bytes")
+	if host.capable {
+		w.run(data+" | $HELPER helper pipe allowed.test:"+port, allow("allowed.test")...).ok().out("greeting\n1000000 bytes")
+	}
 	w.run(`(printf 'CONNECT allowed.test:`+port+` HTTP/1.1\r\n\r\n'; `+data+") | $HELPER helper pipe $HTTP_PROXY", allow("allowed.test")...).ok().out("greeting\n1000000 bytes")
 }
 

@@ -16,7 +16,8 @@ import (
 // repository, with $WORK/home as the home directory.
 func TestScript(t *testing.T) {
 	testscript.Run(t, testscript.Params{
-		Dir: "testdata/script",
+		Dir:       "testdata/script",
+		Condition: hostCondition,
 		Setup: func(env *testscript.Env) error {
 			home, project := filepath.Join(env.WorkDir, "home"), filepath.Join(env.WorkDir, "project")
 			if err := errors.Join(os.MkdirAll(home, 0o755), os.MkdirAll(project, 0o755)); err != nil {

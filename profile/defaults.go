@@ -99,11 +99,7 @@ func (b *builder) hideStores() {
 		return
 	}
 	hide := func(path string, except ...string) {
-		name := path
-		if Within(path, b.Places.Home) {
-			name = "~" + path[len(b.Places.Home):]
-		}
-		b.add(HideStore, literal(Builtin("credential store", name), path), except...)
+		b.add(HideStore, literal(Builtin("credential store", b.Places.Tilde(path)), path), except...)
 	}
 	hide(b.home(".ssh"), publicSSHFiles(RealPath(b.home(".ssh")))...)
 	hide(filepath.Join(b.Places.ClaudeConfig, ".credentials.json"))

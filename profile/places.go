@@ -117,6 +117,14 @@ func (p Places) WorkspaceID() string {
 	return hex.EncodeToString(sum[:8])
 }
 
+// Tilde spells a path under the home directory with "~".
+func (p Places) Tilde(path string) string {
+	if p.Home != "/" && Within(path, p.Home) {
+		return "~" + path[len(p.Home):]
+	}
+	return path
+}
+
 // tooBroad reports whether dir is the home directory or a parent of it.
 func (p Places) tooBroad(dir string) bool { return Within(p.Home, dir) }
 

@@ -112,7 +112,7 @@ func (b *builder) protect(path string, except ...string) string {
 	if len(links) == 0 && slices.ContainsFunc(b.rules.byBase[target], func(r *FileRule) bool { return r.Effect == Protect }) {
 		return target
 	}
-	name := path
+	name := b.Places.Tilde(path)
 	if rel, err := filepath.Rel(b.Places.Workspace, path); err == nil && filepath.IsLocal(rel) {
 		name = rel
 	}

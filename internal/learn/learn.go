@@ -130,10 +130,7 @@ func (l *Lesson) entries(paths map[string]bool) (entries []string) {
 			continue
 		}
 		outer = path
-		if home := l.policy.Places.Home; profile.Within(path, home) {
-			path = "~" + path[len(home):]
-		}
-		entries = append(entries, literal.Replace(path))
+		entries = append(entries, literal.Replace(l.policy.Places.Tilde(path)))
 	}
 	return entries
 }

@@ -1,0 +1,59 @@
+PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
+# Docker ships an unrelated sbx: "make install NAME=sandbox" avoids the clash.
+NAME ?= sbx
+GOLANGCI_LINT = go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+
+export CGO_ENABLED = 0
+
+.PHONY: build bubblewrap demo install test test-hosts test-suites race lint lint-tool generate bench soak dist
+
+build:
+	go build -trimpath -buildvcs=auto -ldflags='-s -w' -o bin/sbx ./cmd/sbx
+
+bubblewrap:
+	@scripts/install-bubblewrap
+
+demo: bubblewrap build
+	@scripts/demo bin/sbx
+
+install: bubblewrap build
+	install -d "$(DESTDIR)$(PREFIX)/bin"
+	install -m 755 bin/sbx "$(DESTDIR)$(PREFIX)/bin/$(NAME)"
+	ln -sf "$(NAME)" "$(DESTDIR)$(PREFIX)/bin/sbx-shell"
+	@case ":$$PATH:" in *":$(PREFIX)/bin:"*) ;; *) echo "Add $(PREFIX)/bin to your PATH." ;; esac
+
+test: bubblewrap
+	go test -count=1 ./...
+
+# The whole integration suite on every kind of host that the tests can make.
+test-hosts: bubblewrap
+	SBX_TEST_HOSTS=all go test -count=1 -timeout 60m ./integration
+
+# Go's and CPython's own file tests, with the gate and with placeholders.
+test-suites: bubblewrap
+	SBX_TEST_SUITES=1 go test -count=1 -timeout 60m -v -run TestOtherPeoplesSuites ./integration
+
+race: bubblewrap
+	CGO_ENABLED=1 SBX_TEST_RACE=1 SBX_TEST_HOSTS=this go test -race -count=1 -timeout 60m ./...
+
+lint-tool:
+	$(GOLANGCI_LINT) version
+
+lint:
+	$(GOLANGCI_LINT) run
+	CGO_ENABLED=1 $(GOLANGCI_LINT) run --build-tags generator ./bwrap/internal/genfilter
+	for os in linux darwin; do for arch in amd64 arm64; do GOOS=$$os GOARCH=$$arch go vet ./... || exit; done; done
+
+# The seccomp filters need libseccomp's headers.
+generate:
+	CGO_ENABLED=1 go generate ./...
+
+BENCH ?= .
+bench: bubblewrap
+	SBX_TEST_USER=user go test -timeout 60m -run '^$$' -bench '$(BENCH)' -benchtime 1x ./integration
+
+soak: bubblewrap
+	SBX_TEST_USER=user SBX_TEST_SOAK=full go test -count=1 -timeout 60m -v -run TestSoak ./integration
+
+dist:
+	scripts/dist

@@ -1,0 +1,3 @@
+package integration
+
+func prepareHost(string, string) error { return nil }

@@ -1,0 +1,63 @@
+package integration
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// prepareHost puts in dir the programs that differ on the named host. dir comes first on PATH.
+func prepareHost(name, dir string) error {
+	switch name {
+	case "old-landlock", "listener-taken":
+		// Nothing can make the kernel name an older version, so sbx is linked to use no more than it.
+		return build(filepath.Join(dir, "sbx"), "-X sbx/bwrap.newestABI=3")
+	case "no-capabilities":
+		// Ubuntu's AppArmor profile lets bubblewrap work, and strips what it starts.
+		real, err := exec.LookPath("bwrap")
+		script := fmt.Sprintf("#!/bin/sh\ntest \"$1\" = --args && exec %s \"$1\" \"$2\" --cap-drop ALL \"$3\" \"$4\"\nexec %[1]s \"$@\"\n", real)
+		return errors.Join(err, os.WriteFile(filepath.Join(dir, "bwrap"), []byte(script), 0o755))
+	case "old-bwrap":
+		program, err := os.ReadFile(os.Getenv(oldBwrapVar))
+		if err != nil {
+			return fmt.Errorf("%w: $%s names no bubblewrap", errNoSuchHost, oldBwrapVar)
+		}
+		return os.WriteFile(filepath.Join(dir, "bwrap"), program, 0o755)
+	}
+	return nil
+}
+
+// becomeHost changes what the kernel offers to this thread and all that it starts.
+func becomeHost() error {
+	var call, action uint32
+	var flags uintptr
+	switch os.Getenv(hostVar) {
+	case "no-landlock":
+		call, action = unix.SYS_LANDLOCK_CREATE_RULESET, unix.SECCOMP_RET_ERRNO|uint32(unix.ENOSYS)
+	case "listener-taken": // as on WSL2, for a call that nobody makes
+		call, action, flags = unix.SYS_ACCT, unix.SECCOMP_RET_USER_NOTIF, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER
+	default:
+		return nil
+	}
+	code := []unix.SockFilter{
+		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS},
+		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: call, Jf: 1},
+		{Code: unix.BPF_RET | unix.BPF_K, K: action},
+		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW},
+	}
+	program := unix.SockFprog{Len: uint16(len(code)), Filter: &code[0]}
+	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&program)))
+	if errno != 0 {
+		return errno
+	}
+	if flags != 0 {
+		_, err := unix.FcntlInt(fd, unix.F_SETFD, 0) // the listener lasts as long as some process holds it
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,57 @@
+package integration
+
+import (
+	"os"
+	"runtime"
+)
+
+// hostsVar chooses the hosts that the whole suite runs on: one of hosts by
+// name, or "all". Unset, this machine gets the whole suite and the others coreTests.
+const hostsVar = "SBX_TEST_HOSTS"
+
+// hostVar tells the tests which host they are on.
+const hostVar = "SBX_TEST_ON"
+
+// oldBwrapVar is the path of a bubblewrap 0.8, for the host that has one.
+const oldBwrapVar = "SBX_TEST_OLD_BWRAP"
+
+const coreTests = "^Test(Script|UnixSockets|OwnSockets|EveryWay|GitOverSSH|Gate|Outside|NothingOutlives|ProtectionSurvives|TheCommandHas|Doctor)/^(files|stores|protected|git)$"
+
+// A hostKind is a kind of machine that the tests make of this one, and what should work there.
+type hostKind struct {
+	name string
+	// gate: absent names need no placeholders. capable: init can mount and redirect.
+	gate, capable bool
+	// sockets: the command's own and the listed ones work. landlock: there is some.
+	sockets, landlock bool
+}
+
+var hosts = []hostKind{
+	{name: "this", gate: true, capable: true, sockets: true, landlock: true},
+	{name: "no-landlock", capable: true, sockets: true},
+	{name: "old-landlock", gate: true, capable: true, sockets: true, landlock: true},
+	{name: "listener-taken", capable: true, landlock: true},
+	{name: "no-capabilities", gate: true, sockets: true, landlock: true},
+	{name: "old-bwrap", gate: true, capable: true, sockets: true, landlock: true},
+}
+
+// host is the one that the tests are running on.
+var host = func() hostKind {
+	for _, h := range hosts {
+		if h.name == os.Getenv(hostVar) && runtime.GOOS == "linux" {
+			h.capable = h.capable && !restrictedByAppArmor()
+			return h
+		}
+	}
+	return hostKind{name: "this", sockets: true}
+}()
+
+func restrictedByAppArmor() bool {
+	value, _ := os.ReadFile("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+	return string(value) == "1\n" && os.Getuid() != 0
+}
+
+// hostCondition serves scripts: [gate], [capable] and [sockets].
+func hostCondition(name string) (bool, error) {
+	return map[string]bool{"gate": host.gate, "capable": host.capable, "sockets": host.sockets}[name], nil
+}

@@ -1,0 +1,58 @@
+package integration
+
+import (
+	"io"
+	"testing"
+)
+
+// The command waits for a line, and then until its access fails, which shows that the protection is back.
+func TestOutsideChangesToHiddenFiles(t *testing.T) {
+	t.Parallel()
+	for name, change := range map[string]string{
+		"saved by rename":  "echo new > tmp; mv tmp .env",
+		"backed up first":  "mv .env .env~; echo new > .env",
+		"removed and made": "rm .env; echo new > .env",
+	} {
+		w := newWorld(t)
+		w.write(".env", "old")
+		j := w.start("echo ready; read x; while test -r .env; do sleep 0.01; done; cat .env", "--deny-read", ".env")
+		w.sh(change).ok()
+		_, _ = io.WriteString(j.stdin, "\n")
+		if r := j.finish(); host.capable {
+			r.fails().says(".env: Permission denied")
+		} else {
+			r.exit(125).says("stopped the command").says(".env was changed from outside")
+		}
+		if w.read(".env") != "new\n" {
+			t.Errorf("%s: the user's change was lost", name)
+		}
+	}
+}
+
+func TestOutsideSignInDuringARun(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	j := w.start("echo ready; read x; cat ~/.config/other; while test -r ~/.config/gh/hosts.yml; do sleep 0.01; done; cat ~/.config/gh/hosts.yml")
+	w.write("~/.config/other", "public")
+	w.write("~/.config/gh/hosts.yml", "secret")
+	_, _ = io.WriteString(j.stdin, "\n")
+	if r := j.finish().lacks("secret"); host.capable {
+		r.fails().out("public").says("Permission denied")
+	} else {
+		r.exit(125).says("stopped the command")
+	}
+}
+
+func TestOutsideGitRewritesItsConfig(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	// With the gate there is no moment at which the write could work. Without, there is a short one.
+	attack := "read x; while test -w .git/config; do sleep 0.01; done; echo evil >> .git/config"
+	if host.gate {
+		attack = "until test -e done; do (echo evil >> .git/config || echo evil >> .git/config.lock) 2>/dev/null; done; false"
+	}
+	j := w.start("echo ready; "+attack, "--quiet")
+	w.sh("for i in $(seq 50); do git config test.count $i; done; touch done").ok()
+	j.finish().fails()
+	w.sh("cat .git/config").out("count = 50").lacks("evil")
+}
