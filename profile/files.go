@@ -58,6 +58,8 @@ type Files struct {
 	AbsentGrants []PathRule
 	// NoRepo lists the working directories that have no ".git" yet.
 	NoRepo []string
+	// Checkouts are the roots of the repositories that the working directories are in.
+	Checkouts []string
 	// GitConfigs are the "config" files of the repositories in writable places.
 	GitConfigs []string
 }

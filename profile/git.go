@@ -3,6 +3,7 @@ package profile
 import (
 	"os"
 	"path/filepath"
+	"slices"
 
 	"sbx/internal/gitdir"
 )
@@ -30,8 +31,9 @@ func (b *builder) protectTop(dir string) {
 	}
 	if dotGit := child(dir, ".git"); b.fs.kind(dotGit) == Absent {
 		b.Files.NoRepo = append(b.Files.NoRepo, dir)
-	} else {
+	} else if !slices.Contains(b.Files.Checkouts, dir) {
 		b.protectCheckout(dir, "")
+		b.Files.Checkouts = append(b.Files.Checkouts, dir)
 	}
 }
 

@@ -64,6 +64,7 @@ func (b *builder) protectAll(repo gitdir.Repo) {
 
 	if repo.Root != "" {
 		b.protectCheckout(repo.Root, repo.GitDir)
+		b.Files.Checkouts = []string{repo.Root}
 	}
 	for _, dir := range working {
 		b.protectTop(dir)

@@ -25,6 +25,9 @@ const (
 	recordSweep   = 's'
 	recordNewRepo = 'g'
 	recordScratch = 'w'
+	recordRepo    = 'r'
+	recordKnown   = 'k'
+	recordMemory  = 'm'
 )
 
 type record struct {
@@ -94,10 +97,19 @@ func (j *journal) add(records ...record) error {
 	return err
 }
 
+func lists(job *sweep.Job) map[byte]*[]string {
+	return map[byte]*[]string{
+		recordSweep: &job.Paths, recordNewRepo: &job.NewRepos, recordScratch: &job.Scratch, recordRepo: &job.Repos, recordKnown: &job.Known,
+	}
+}
+
 func jobRecords(job sweep.Job) []record {
 	var records []record
-	for kind, paths := range map[byte][]string{recordSweep: job.Paths, recordNewRepo: job.NewRepos, recordScratch: job.Scratch} {
-		for _, path := range paths {
+	if job.Memory != "" {
+		records = append(records, record{recordMemory, job.Memory})
+	}
+	for kind, paths := range lists(&job) {
+		for _, path := range *paths {
 			records = append(records, record{kind, path})
 		}
 	}
@@ -111,18 +123,16 @@ func readJournal(f *os.File) (placeholders []record, job sweep.Job, ok bool) {
 	if err != nil || !known && len(data) > 0 {
 		return nil, job, false
 	}
-	for {
+	for listed := lists(&job); ; {
 		field, rest, whole := bytes.Cut(data, []byte{0})
 		if !whole || len(field) < 2 || !filepath.IsAbs(string(field[1:])) {
 			return placeholders, job, true
 		}
-		switch r := (record{field[0], string(field[1:])}); r.kind {
-		case recordSweep:
-			job.Paths = append(job.Paths, r.path)
-		case recordNewRepo:
-			job.NewRepos = append(job.NewRepos, r.path)
-		case recordScratch:
-			job.Scratch = append(job.Scratch, r.path)
+		switch r := (record{field[0], string(field[1:])}); {
+		case listed[r.kind] != nil:
+			*listed[r.kind] = append(*listed[r.kind], r.path)
+		case r.kind == recordMemory:
+			job.Memory = r.path
 		default:
 			placeholders = append(placeholders, r)
 		}

@@ -25,13 +25,22 @@ type Job struct {
 	Paths []string
 	// NewRepos are the directories that had no ".git".
 	NewRepos []string
+	// Repos are checkouts whose index the command can change, and Known the
+	// repositories that they listed at the start and that it cannot.
+	Repos, Known []string
+	// Memory is a private directory for what was read from an index, or "".
+	Memory string
 	// Scratch is writable by default, so a remote there may have the command's hooks.
 	Scratch []string
 }
 
 // For returns the job for a run under policy.
 func For(policy *profile.Policy) Job {
-	job := Job{NewRepos: policy.Files.NoRepo}
+	job := Job{NewRepos: policy.Files.NoRepo, Memory: filepath.Join(policy.Places.State, "gitlinks")}
+	if !policy.Files.Disabled {
+		job.Repos = append(slices.Clone(policy.Files.Checkouts), job.NewRepos...)
+		job.know(policy)
+	}
 	for _, p := range policy.Files.Points {
 		if p.Kind == profile.Absent && p.Setup == profile.SetupSweep {
 			job.Paths = append(job.Paths, p.Path)
@@ -53,9 +62,11 @@ func (j Job) SafeRemote(checkout, path string) bool {
 	if !filepath.IsAbs(path) {
 		path = checkout + "/" + path
 	}
-	return !slices.ContainsFunc(profile.Route(path), func(step string) bool {
-		return slices.ContainsFunc(j.Scratch, func(dir string) bool { return profile.Within(step, dir) })
-	})
+	return !slices.ContainsFunc(profile.Route(path), j.inScratch)
+}
+
+func (j Job) inScratch(path string) bool {
+	return slices.ContainsFunc(j.Scratch, func(dir string) bool { return profile.Within(path, dir) })
 }
 
 // Run does the job, and returns what the user should be told.
@@ -66,6 +77,9 @@ func (j Job) Run() []profile.Notice {
 	}
 	for _, checkout := range j.NewRepos {
 		s.checkout(checkout)
+	}
+	for _, root := range j.Repos {
+		s.sweepLinked(root)
 	}
 	return s.notices
 }
@@ -147,9 +161,14 @@ func (s *sweeper) moveAside(path, why string) bool {
 
 func (s *sweeper) checkout(dir string) {
 	dotGit := filepath.Join(dir, ".git")
-	if mode, ok := kind(dotGit); ok && mode.IsDir() {
+	mode, ok := kind(dotGit)
+	switch target := gitdir.Target(dotGit); {
+	case !ok:
+	case mode.IsDir():
 		s.gitDir(dotGit, dir, false)
-	} else {
+	case mode.IsRegular() && s.inScratch(target) && gitdir.Checkout(target) == dir && !slices.Contains(s.NewRepos, dir):
+		s.gitDir(target, dir, true) // a submodule
+	default:
 		s.moveAside(dotGit, "it leads git to a directory that was not checked")
 	}
 }

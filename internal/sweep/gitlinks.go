@@ -1,0 +1,95 @@
+package sweep
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"sbx/internal/gitdir"
+	"sbx/profile"
+)
+
+// A repository that the command makes in a subdirectory is its own affair,
+// until an index lists it: then a mere "git status" above runs its configuration.
+
+// linked calls visit for each repository that git would enter from checkout, however deep.
+func (j Job) linked(checkout string, seen map[string]bool, visit func(checkout string), fail func(error)) {
+	gitDir := gitdir.Target(filepath.Join(checkout, ".git"))
+	if gitDir == "" || seen[gitDir] {
+		return
+	}
+	seen[gitDir] = true
+	paths, err := j.gitlinks(gitDir)
+	if err != nil {
+		fail(err)
+	}
+	for _, path := range paths {
+		sub := profile.RealPath(checkout + "/" + path)
+		if _, ok := kind(filepath.Join(sub, ".git")); ok && sub != checkout {
+			visit(sub)
+			j.linked(sub, seen, visit, fail)
+		}
+	}
+}
+
+// settled is how old an index must be for its time to show any later change.
+const settled = 50 * time.Millisecond
+
+// gitlinks remembers its answers, since an index grows with the tree.
+func (j Job) gitlinks(gitDir string) ([]string, error) {
+	var st unix.Stat_t
+	hashSize := gitdir.HashSize(gitDir)
+	const small = 32 << 10 // quicker to read than to remember
+	if unix.Stat(filepath.Join(gitDir, "index"), &st) != nil || st.Size < small || j.Memory == "" {
+		paths, _, err := gitdir.Gitlinks(gitDir, hashSize)
+		return paths, err
+	}
+	sum := sha256.Sum256([]byte(gitDir))
+	memory := filepath.Join(j.Memory, hex.EncodeToString(sum[:16]))
+	stamp := fmt.Sprint("sbx gitlinks 1 ", st.Ino, st.Size, st.Ctim.Nano(), hashSize)
+	data, _ := os.ReadFile(memory) // it is only a cache
+	if fields := strings.Split(string(data), "\x00"); fields[len(fields)-1] == stamp {
+		return fields[:len(fields)-1], nil
+	}
+	old := time.Since(time.Unix(st.Ctim.Unix())) > settled
+	paths, split, err := gitdir.Gitlinks(gitDir, hashSize)
+	if err == nil && !split && old && os.MkdirAll(j.Memory, 0o700) == nil {
+		// The stamp comes last, so a file that is cut short is not believed.
+		_ = os.WriteFile(memory, []byte(strings.Join(append(slices.Clip(paths), stamp), "\x00")), 0o600)
+	}
+	return paths, err
+}
+
+// know records the linked repositories that the command will not be able to change.
+func (j *Job) know(policy *profile.Policy) {
+	for _, root := range j.Repos {
+		j.linked(root, map[string]bool{}, func(checkout string) {
+			dotGit := filepath.Join(checkout, ".git")
+			config := filepath.Join(gitdir.Target(dotGit), "config")
+			lifted := slices.ContainsFunc(policy.Files.Unprotect, func(r profile.PathRule) bool { return r.Covers(config) })
+			if lifted || !policy.CheckWrite(config).Allowed() {
+				j.Known = append(j.Known, checkout)
+			}
+		}, func(error) {}) // Run reports it
+	}
+}
+
+func (s *sweeper) sweepLinked(root string) {
+	s.linked(root, map[string]bool{}, func(checkout string) {
+		if !slices.Contains(s.Known, checkout) && s.inScratch(checkout) {
+			s.checkout(checkout)
+		}
+	}, func(err error) {
+		s.notices = append(s.notices, profile.Notice{
+			Text: "could not check which repositories git would enter: " + err.Error(),
+			Hint: "if the command wrote that file, remove it and run `git reset`",
+		})
+	})
+}
