@@ -1,4 +1,6 @@
 version: "2"
+run:
+  build-tags: [suites]
 linters:
   default: standard
   enable:

@@ -31,7 +31,7 @@ test-hosts: bubblewrap
 
 # Go's and CPython's own file tests, with the gate and with placeholders.
 test-suites: bubblewrap
-	SBX_TEST_SUITES=1 go test -count=1 -timeout 60m -v -run TestOtherPeoplesSuites ./integration
+	go test -tags suites -count=1 -timeout 60m -v -run TestOtherPeoplesSuites ./integration
 
 race: bubblewrap
 	CGO_ENABLED=1 SBX_TEST_RACE=1 SBX_TEST_HOSTS=this go test -race -count=1 -timeout 60m ./...
@@ -55,5 +55,5 @@ bench: bubblewrap
 soak: bubblewrap
 	SBX_TEST_USER=user SBX_TEST_SOAK=full go test -count=1 -timeout 60m -v -run TestSoak ./integration
 
-dist:
+dist: build
 	scripts/dist

@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"sbx/bwrap"
+	"sbx/internal/cgroup"
 	"sbx/internal/environ"
 	"sbx/internal/reserve"
 	"sbx/internal/sweep"
@@ -77,6 +78,19 @@ func (r *run) build(path string, spec bwrap.Spec) (*bwrap.Sandbox, error) {
 		return nil, explainNested(err)
 	}
 	r.tidy = lease.End
+	devices, err := bwrap.CheckDevices(r.Devices)
+	if err != nil {
+		return nil, err
+	}
+	var groups []*os.File
+	if r.bounded() {
+		limits, err := cgroup.Limit(r.MaxMemory, r.MaxProcs)
+		if err != nil {
+			return nil, err
+		}
+		r.tidy = func() []profile.Notice { return append(limits.Close(), lease.End()...) }
+		groups, spec.MaxProcs = limits.Entrances, limits.ProcsByRlimit
+	}
 	environ.LinkConfig(policy, r.environ())
 	for r.limits.NoGate = bwrap.GateObstacle(policy); ; {
 		if spec.Gate = r.limits.NoGate == ""; !spec.Gate {
@@ -93,8 +107,8 @@ func (r *run) build(path string, spec bwrap.Spec) (*bwrap.Sandbox, error) {
 			return nil, err
 		}
 		spec.Plan = bwrap.NewPlan(held, shown.copies, policy.Isolation)
-		spec.Plan.Files = shown.files
-		box, err := bwrap.Start(path, spec, r.streams.Files)
+		spec.Plan.Files, spec.Plan.Devices = shown.files, devices
+		box, err := bwrap.Start(path, spec, append(r.streams.Files[:], groups...))
 		noGate, ok := errors.AsType[*bwrap.NoGateError](err)
 		if !ok {
 			return box, err

@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"runtime"
 	"sync"
 	"syscall"
+	"time"
 
 	"sbx/hostport"
 	"sbx/internal/egress"
@@ -37,16 +39,22 @@ type run struct {
 	sandbox  sandbox
 	signals  *signals
 	// tidy undoes what the back end did on the host.
-	tidy    func() []profile.Notice
-	limits  Limits
-	waited  bool
-	unwatch func() bool
+	tidy      func() []profile.Notice
+	limits    Limits
+	waited    bool
+	stopTimer func() (timedOut bool)
+	unwatch   func() bool
 
 	reporting sync.Mutex
 	printer   *report.Printer
 }
 
+func (r *run) bounded() bool { return r.MaxMemory > 0 || r.MaxProcs > 0 }
+
 func (r *run) start() (err error) {
+	if runtime.GOOS != "linux" && (r.bounded() || len(r.Devices) > 0) {
+		return errors.New("limits on memory and processes, and devices, need Linux")
+	}
 	if r.Foreground {
 		r.signals = catchSignals() // first, so that none ends sbx with placeholders made
 	}
@@ -73,7 +81,7 @@ func (r *run) start() (err error) {
 	if r.Offline {
 		r.gateway.GoOffline()
 	}
-	if err = r.launch(); isUnavailable(err) && r.policy.Isolation.RunUnconfined && !r.Confined {
+	if err = r.launch(); isUnavailable(err) && r.policy.Isolation.RunUnconfined && !r.Confined && !r.bounded() {
 		r.notify(profile.Notice{Text: "warning: running with NO sandbox, because failIfUnavailable is false: " + err.Error()})
 		r.terminal = nil
 		err = r.launchUnconfined()
@@ -84,6 +92,9 @@ func (r *run) start() (err error) {
 	r.streams.Started()
 	if r.signals != nil {
 		go r.signals.forward(r.sandbox, r.terminal)
+	}
+	if r.Timeout > 0 {
+		r.startTimer()
 	}
 	if r.ctx != nil {
 		r.unwatch = context.AfterFunc(r.ctx, func() { _ = r.sandbox.Signal(syscall.SIGKILL, false) }) // it may have ended
@@ -100,16 +111,37 @@ func (r *run) relay(master, probe *os.File) error {
 	return nil
 }
 
+// grace is how long a command that has timed out gets to tidy up.
+const grace = 2 * time.Second
+
+func (r *run) startTimer() {
+	ctx, cancel := context.WithTimeout(context.Background(), r.Timeout)
+	r.stopTimer = func() (timedOut bool) {
+		cancel()
+		return errors.Is(ctx.Err(), context.DeadlineExceeded)
+	}
+	// Signalling a command that has ended does nothing.
+	context.AfterFunc(ctx, func() {
+		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			_ = r.sandbox.Signal(syscall.SIGTERM, true)
+			time.AfterFunc(grace, func() { _ = r.sandbox.Signal(syscall.SIGKILL, false) })
+		}
+	})
+}
+
 func (r *run) wait() error {
 	status, err := r.sandbox.Wait(func(sig syscall.Signal) {
 		if r.signals != nil {
 			r.signals.stopped(sig, r.sandbox, r.terminal)
 		}
 	})
+	timedOut := r.stopTimer != nil && r.stopTimer()
 	finishErr := r.finish()
 	switch {
 	case err != nil:
 		return err
+	case timedOut:
+		return fmt.Errorf("%w after %v", ErrTimedOut, r.Timeout)
 	case status != 0:
 		r.explainGit(status)
 		return &ExitError{Status: status, Interrupted: r.relaying && r.terminal.Interrupted()}

@@ -13,6 +13,7 @@ import (
 	"io"
 	"os"
 	"syscall"
+	"time"
 
 	"sbx/internal/egress"
 	"sbx/internal/environ"
@@ -22,6 +23,7 @@ import (
 
 // The exit statuses that sbx adds to the command's own.
 const (
+	ExitTimedOut = 124
 	ExitFailed   = 125 // sbx failed
 	ExitRefused  = 126 // the command was refused, or is not executable
 	ExitNotFound = 127
@@ -62,6 +64,15 @@ type Cmd struct {
 	Settings profile.Options
 	// Publish lists ports of the sandbox's loopback to offer on the host's.
 	Publish []uint16
+
+	// Devices are entries of /dev to pass in, such as a GPU's.
+	Devices []string
+	// Timeout, if not 0, is when the command gets SIGTERM. Two seconds later it is killed.
+	Timeout time.Duration
+	// MaxMemory, in bytes, and MaxProcs, which counts threads too, bound the
+	// command and all that it starts. If the host cannot enforce one, Start fails.
+	MaxMemory int64
+	MaxProcs  int
 
 	// Messages, if set, gets sbx's notices and a line for each refusal.
 	Messages io.Writer
@@ -232,6 +243,9 @@ func (e *ExitError) Error() string {
 	return fmt.Sprintf("exit status %d", e.Status.ExitStatus())
 }
 
+// ErrTimedOut is the outcome of a command that ran past its Timeout.
+var ErrTimedOut = errors.New("the command timed out")
+
 // A StartError is a command that could not be run in a sound sandbox.
 type StartError struct {
 	Err error
@@ -253,7 +267,9 @@ func ExitCode(err error) int {
 	if start, ok := errors.AsType[*StartError](err); ok {
 		return start.Code
 	}
-	if err != nil {
+	if errors.Is(err, ErrTimedOut) {
+		return ExitTimedOut
+	} else if err != nil {
 		return ExitFailed
 	}
 	return 0

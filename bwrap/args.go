@@ -1,6 +1,7 @@
 package bwrap
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -77,6 +78,9 @@ func (p Plan) Options(firstFD int) (options Options, files []string) {
 	mount(p.Root)
 	o.add(p.proc()...)
 	o.add("--dev", "/dev")
+	for _, device := range p.Devices {
+		o.add("--dev-bind", cmp.Or(device.Target, device.Path), device.Path)
+	}
 	o.add("--perms", "1777", "--tmpfs", "/dev/shm")
 	o.add("--perms", "0000", "--dir", profile.Parent(deniedPath))
 	for _, name := range slices.Sorted(maps.Keys(p.Files)) {

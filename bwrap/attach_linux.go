@@ -59,7 +59,7 @@ func (m *mounter) build(plan Plan, replace []File) error {
 			return fmt.Errorf("pinning %s: %w", pin.Path, err)
 		}
 	}
-	if err := m.makeDev(); err != nil {
+	if err := m.makeDev(plan.Devices); err != nil {
 		return initError{failNoCapabilities, fmt.Errorf("making /dev: %w", err)}
 	}
 	for name, content := range plan.Files {

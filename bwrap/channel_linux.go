@@ -11,7 +11,7 @@ import (
 // The launcher and init talk over one socket pair:
 //
 //	launcher                                init
-//	msgStart (spec, stdin, stdout, stderr) ->
+//	msgStart (spec, streams, cgroups)      ->
 //	                                       <- msgFailed, and that is all; or
 //	                                       <- msgSocket (a listener), for each
 //	                                       <- msgTerminal (both ends), if asked for
@@ -54,7 +54,7 @@ func (m message) closeFDs() {
 const (
 	headerSize = 5
 	maxText    = 16 << 10
-	maxFDs     = 4
+	maxFDs     = 6
 )
 
 // A channel is one end of a SOCK_SEQPACKET pair. It may be written to

@@ -1,21 +1,53 @@
 package bwrap
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 
 	"golang.org/x/sys/unix"
 
 	"sbx/profile"
 )
 
+// CheckDevices returns the Plan.Devices for paths: devices, or directories of them, in /dev.
+func CheckDevices(paths []string) ([]Node, error) {
+	var nodes []Node
+	for _, path := range paths {
+		node := Node{Path: filepath.Clean(path), Kind: profile.File, Target: profile.RealPath(path)}
+		info, err := os.Stat(path)
+		if err != nil {
+			return nil, fmt.Errorf("cannot pass in a device: %w", err)
+		}
+		for _, p := range []string{node.Path, node.Target} {
+			// The sandbox has terminals and shared memory of its own.
+			if p == "/dev" || !profile.Within(p, "/dev") || profile.Within(p, "/dev/shm") || profile.Within(p, "/dev/pts") ||
+				!info.IsDir() && info.Mode()&fs.ModeDevice == 0 {
+				return nil, fmt.Errorf("cannot pass in %s: want a device, or a directory of devices, in /dev", path)
+			}
+		}
+		if info.IsDir() {
+			node.Kind = profile.Dir
+		}
+		nodes = append(nodes, node)
+	}
+	return nodes, nil
+}
+
 // makeDev builds what bubblewrap's --dev would, and ownDir in it.
-func (m *mounter) makeDev() error {
-	devices := make([]int, len(profile.Devices))
-	for i, name := range profile.Devices {
+func (m *mounter) makeDev(extra []Node) error {
+	var nodes []Node
+	for _, name := range profile.Devices {
+		nodes = append(nodes, Node{Path: "/dev/" + name})
+	}
+	nodes = append(nodes, extra...)
+	devices := make([]int, len(nodes))
+	for i, node := range nodes {
 		var err error
-		if devices[i], err = m.clone("/dev/" + name); err != nil {
+		if devices[i], err = m.clone(cmp.Or(node.Target, node.Path)); err != nil {
 			return err
 		}
 	}
@@ -27,9 +59,13 @@ func (m *mounter) makeDev() error {
 	try := func(err error) { errs = append(errs, err) }
 	// Read-only keeps even root from changing a node's mode; the device still takes writes.
 	usable := &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY, Attr_clr: unix.MOUNT_ATTR_NODEV}
-	for i, name := range profile.Devices {
-		try(unix.Mknod("/dev/"+name, unix.S_IFREG, 0))
-		try(m.put(devices[i], usable, "/dev/"+name))
+	for i, node := range nodes {
+		if node.Kind == profile.Dir {
+			try(os.MkdirAll(node.Path, 0o755))
+		} else if try(os.MkdirAll(profile.Parent(node.Path), 0o755)); !exists(node.Path) {
+			try(unix.Mknod(node.Path, unix.S_IFREG, 0))
+		}
+		try(m.put(devices[i], usable, node.Path))
 	}
 	for _, link := range [][2]string{
 		{"fd", "/proc/self/fd"}, {"stdin", "/proc/self/fd/0"}, {"stdout", "/proc/self/fd/1"}, {"stderr", "/proc/self/fd/2"}, {"ptmx", "pts/ptmx"},

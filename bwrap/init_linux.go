@@ -116,7 +116,7 @@ func (in *initProcess) start() error {
 	if _, err := unix.Setsid(); err != nil {
 		return os.NewSyscallError("setsid", err)
 	}
-	if err := in.openStreams(m.fds[1:]); err != nil {
+	if err := in.openStreams(m.fds[1:4]); err != nil {
 		return err
 	}
 	path, err := environ.LookPath(in.Args[0], in.Env)
@@ -134,7 +134,7 @@ func (in *initProcess) start() error {
 			if net.noRedirect != "" {
 				in.Env = in.EnvWithoutRedirect
 			}
-			err = in.fork(path)
+			err = in.fork(path, m.fds[4:])
 		}
 		done <- errors.Join(err, net.err)
 	}()
@@ -160,9 +160,10 @@ func closeInherited() error {
 	return err
 }
 
-func (in *initProcess) fork(path string) (err error) {
+func (in *initProcess) fork(path string, cgroups []int) (err error) {
 	// A group of its own keeps kill(0) inside and lets Ctrl-Z stop it.
-	attr := &syscall.SysProcAttr{Setpgid: true}
+	// Tracing holds it at its first instruction, until the limits are on it.
+	attr := &syscall.SysProcAttr{Setpgid: true, Ptrace: len(cgroups) > 0 || in.MaxProcs > 0}
 	if in.Terminal != nil {
 		attr.Foreground, attr.Ctty = true, in.streams.terminal
 	}
@@ -172,8 +173,29 @@ func (in *initProcess) fork(path string) (err error) {
 		return initError{failNotFound, fmt.Errorf("%s: %w", in.Args[0], err)}
 	case err != nil:
 		return initError{failNotExecutable, fmt.Errorf("%s: %w", in.Args[0], err)}
+	case attr.Ptrace:
+		return in.limit(cgroups)
 	}
 	return nil
+}
+
+// limit bounds the command but not init, which must neither starve nor be killed for it.
+func (in *initProcess) limit(cgroups []int) error {
+	errs := []error{restarting(func() error { _, err := unix.Wait4(in.command, nil, unix.WALL, nil); return err })}
+	for _, fd := range cgroups {
+		_, err := unix.Write(fd, []byte(strconv.Itoa(in.command)))
+		errs = append(errs, err, unix.Close(fd))
+	}
+	if in.MaxProcs > 0 {
+		// The kernel counts every thread of the user namespace, init's too.
+		threads, err := os.ReadDir("/proc/self/task")
+		limit := uint64(in.MaxProcs + len(threads))
+		errs = append(errs, err, unix.Prlimit(in.command, unix.RLIMIT_NPROC, &unix.Rlimit{Cur: limit, Max: limit}, nil))
+	}
+	if err := errors.Join(errs...); err != nil {
+		return fmt.Errorf("applying the limits: %w", err)
+	}
+	return unix.PtraceDetach(in.command)
 }
 
 // obey serves the launcher until it has gone, and then ends the sandbox.

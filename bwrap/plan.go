@@ -47,6 +47,8 @@ type Plan struct {
 	Pins []Node
 	// Files are put, read-only, in FilesDir, by name.
 	Files map[string]string
+	// Devices are further entries of the host's /dev.
+	Devices []Node
 	// HostProc reuses the host's /proc.
 	HostProc bool
 	// SealProc makes the machine-wide part of /proc read-only. Root owns those

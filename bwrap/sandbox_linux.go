@@ -70,12 +70,13 @@ func (e *NoGateError) Error() string { return e.Why }
 // launchAttempts covers a file being replaced just as bubblewrap mounts on it.
 const launchAttempts = 10
 
-// Start runs spec's command under the bubblewrap at path, with the given standard streams.
-func Start(path string, spec Spec, streams [3]*os.File) (*Sandbox, error) {
+// Start runs spec's command under the bubblewrap at path. files are its
+// three standard streams, and then the "cgroup.procs" of each group that it is to join.
+func Start(path string, spec Spec, files []*os.File) (*Sandbox, error) {
 	spec.Capable = !restrictedByAppArmor()
 	for attempt := 1; ; attempt++ {
 		s := &Sandbox{Capable: spec.Capable}
-		err := s.launch(path, spec, streams)
+		err := s.launch(path, spec, files)
 		var early *earlyExit
 		var cause initError
 		switch isEarly := errors.As(err, &early); {
@@ -92,7 +93,7 @@ func Start(path string, spec Spec, streams [3]*os.File) (*Sandbox, error) {
 	}
 }
 
-func (s *Sandbox) launch(path string, spec Spec, streams [3]*os.File) (err error) {
+func (s *Sandbox) launch(path string, spec Spec, files []*os.File) (err error) {
 	options, contents := spec.Plan.baseOptions(), []string(nil)
 	if !spec.Capable {
 		if spec.Gate {
@@ -120,8 +121,12 @@ func (s *Sandbox) launch(path string, spec Spec, streams [3]*os.File) (err error
 		return err
 	}
 	defer file.Close()
+	start := message{kind: msgStart, fds: []int{rawFD(file)}}
+	for _, f := range files {
+		start.fds = append(start.fds, rawFD(f))
+	}
 	// If bubblewrap has already failed, awaitStart finds out why.
-	_ = s.send(message{kind: msgStart, fds: []int{int(file.Fd()), rawFD(streams[0]), rawFD(streams[1]), rawFD(streams[2])}})
+	_ = s.send(start)
 	return s.awaitStart()
 }
 

@@ -37,6 +37,9 @@ type Spec struct {
 	// GitConfigs take the command's inert edits, through the gate.
 	GitConfigs []string
 
+	// MaxProcs, if not 0, is enforced by a resource limit.
+	MaxProcs int
+
 	// Sweep is done by init if the launcher is killed, and so cannot do it.
 	Sweep sweep.Job
 

@@ -17,6 +17,8 @@ type streams struct {
 	terminal int
 	// input and reopened are a file given as standard input, and the same file as the sandbox sees it.
 	input, reopened int
+	// feeds copy hidden files into pipes. They wait for the command, as a failed start is tried again.
+	feeds []func()
 }
 
 func (in *initProcess) openStreams(given []int) error {
@@ -79,11 +81,11 @@ func (s *streams) admit(fd int, isInput bool) (int, error) {
 	if err := unix.Pipe2(pipe[:], unix.O_CLOEXEC); err != nil {
 		return 0, err
 	}
-	go func() {
+	s.feeds = append(s.feeds, func() {
 		w := os.NewFile(uintptr(pipe[1]), "pipe")
 		defer w.Close()
 		_, _ = io.Copy(w, os.NewFile(uintptr(fd), "input")) // the command need not read it all
-	}()
+	})
 	return pipe[0], nil
 }
 
@@ -129,6 +131,9 @@ func (s *streams) files() []uintptr {
 
 // started drops init's copies, which would keep a pipe open after the command closed it.
 func (s *streams) started() {
+	for _, feed := range s.feeds {
+		go feed()
+	}
 	for _, fd := range s.fds {
 		unix.Close(fd)
 	}

@@ -147,6 +147,9 @@ func build(path, ldflags string) error {
 	// No flag or variable moves the managed settings, so the tests' binary is linked to look elsewhere.
 	cmd := exec.Command("go", "build", "-ldflags=-w -X 'sbx/profile.managedDir=$HOME/managed' "+ldflags, "-o", path, "../cmd/sbx")
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if os.Getenv("SBX_TEST_RACE") != "" {
+		cmd.Args, cmd.Env = slices.Insert(cmd.Args, 2, "-race"), append(cmd.Env, "CGO_ENABLED=1")
+	}
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("building sbx: %w\n%s", err, out)
 	}

@@ -100,6 +100,9 @@ func (j job) leaveIfExcluded(cmd *sbx.Cmd, policy *profile.Policy) error {
 	if rules != nil && err == nil && path == "" {
 		err = fmt.Errorf("%s was not found where no sandboxed command can write", args[0])
 	}
+	if rules != nil && (cmd.Timeout > 0 || cmd.MaxMemory > 0 || cmd.MaxProcs > 0) {
+		err = errors.New("its limits would not hold outside")
+	}
 	if err != nil {
 		report.Line(os.Stderr, "staying in the sandbox despite excludedCommands: "+err.Error(), "")
 	}

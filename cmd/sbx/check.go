@@ -15,10 +15,6 @@ import (
 	"sbx/profile"
 )
 
-func init() {
-	commands = append(commands, command{"check", "[flags] TOOL INPUT", "say whether the permission rules allow a tool call", defineCheck})
-}
-
 func defineCheck(flags *pflag.FlagSet) func([]string) error {
 	asked := modeFlag(flags, "mode", "judge in this `mode`, not the settings' defaultMode")
 	asJSON := flags.Bool("json", false, "print JSON")

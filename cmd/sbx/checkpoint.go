@@ -18,12 +18,6 @@ import (
 	"sbx/profile"
 )
 
-func init() {
-	commands = append(commands, command{
-		"checkpoint", "[flags] [list | prune | verify | extract-git [ID] DIR]", "record the workspace, or manage its checkpoints", defineCheckpoint,
-	})
-}
-
 func defineCheckpoint(flags *pflag.FlagSet) func([]string) error {
 	label := flags.StringP("message", "m", "", "label the checkpoint with `text`")
 	asJSON := flags.Bool("json", false, "list: print JSON")

@@ -15,10 +15,6 @@ import (
 	"sbx/profile"
 )
 
-func init() {
-	commands = append(commands, command{"diff", "[flags] [ID] [-- PATH...]", "show what has changed since a checkpoint", defineDiff})
-}
-
 func defineDiff(flags *pflag.FlagSet) func([]string) error {
 	stat := flags.Bool("stat", false, "only list the paths, with their counts of lines")
 	settings := storeFlags(flags)

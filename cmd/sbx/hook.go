@@ -19,10 +19,6 @@ import (
 	"sbx/profile"
 )
 
-func init() {
-	commands = append(commands, command{"hook", "[flags] [install|uninstall] claude|codex|gemini|cursor", "sandbox an agent's tool calls, through its hooks", defineHook})
-}
-
 // exitBlock is the one status on which every agent blocks the call. A Go program that panics exits with it too.
 const exitBlock = 2
 

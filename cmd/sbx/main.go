@@ -19,15 +19,26 @@ type command struct {
 	define              func(flags *pflag.FlagSet) func(args []string) error
 }
 
-var commands = []command{
-	{"run", "[flags] -- CMD [ARG...]", "run a command in the sandbox", defineRun},
-	{"init", "[flags]", "write a .sbx.json for this project", defineInit},
-	{"trust", "[flags]", "let this project's settings widen the sandbox", defineTrust},
-	{"config", "[flags]", "show the merged settings and where each is from", defineConfig},
-	{"why", "[flags] read|write|connect TARGET", "explain whether an access is allowed", defineWhy},
-	{"learn", "[flags] -- CMD [ARG...]", "run a command and print the settings that it lacked", defineLearn},
-	{"profile", "[flags]", "print what the sandbox is built from", defineProfile},
-	{"doctor", "[flags]", "check that the sandbox works on this machine", defineDoctor},
+func commands() []command {
+	return []command{
+		{"run", "[flags] -- CMD [ARG...]", "run a command in the sandbox", defineRun},
+		{"doctor", "[flags]", "check that the sandbox works on this machine", defineDoctor},
+		{"init", "[flags]", "write a .sbx.json for this project", defineInit},
+		{"trust", "[flags]", "let this project's settings widen the sandbox", defineTrust},
+		{"config", "[flags]", "show the merged settings and where each is from", defineConfig},
+		{"why", "[flags] read|write|connect TARGET", "explain whether an access is allowed", defineWhy},
+		{"learn", "[flags] -- CMD [ARG...]", "run a command and print the settings that it lacked", defineLearn},
+		{"profile", "[flags]", "print what the sandbox is built from", defineProfile},
+		{"test", "[flags] FILE...", "check that the sandbox allows and denies what the files expect", defineTest},
+		{"hook", "[flags] [install|uninstall] claude|codex|gemini|cursor", "sandbox an agent's tool calls, through its hooks", defineHook},
+		{"check", "[flags] TOOL INPUT", "say whether the permission rules allow a tool call", defineCheck},
+		{"checkpoint", "[flags] [list | prune | verify | extract-git [ID] DIR]", "record the workspace, or manage its checkpoints", defineCheckpoint},
+		{"diff", "[flags] [ID] [-- PATH...]", "show what has changed since a checkpoint", defineDiff},
+		{"rewind", "[flags] [ID] [-- PATH...]", "put the workspace back as it was at a checkpoint", defineRewind},
+		{"completion", "bash|zsh|fish", "print a shell's completion script", defineCompletion},
+		{"man", "", "print the manual page", defineMan},
+		{"version", "", "print the version", defineVersion},
+	}
 }
 
 func main() {
@@ -47,7 +58,10 @@ func dispatch(args []string) error {
 		}
 		name, args = args[0], []string{"--help"}
 	}
-	for _, c := range commands {
+	if name == "--version" {
+		name = "version"
+	}
+	for _, c := range commands() {
 		if c.name == name {
 			return c.run(args)
 		}
@@ -75,7 +89,7 @@ func (c command) run(args []string) error {
 
 func usage(w io.Writer) {
 	fmt.Fprint(w, "sbx runs commands in an OS sandbox.\n\nUsage: sbx COMMAND [flags]\n\n")
-	for _, c := range commands {
+	for _, c := range commands() {
 		fmt.Fprintf(w, "  %-11s %s\n", c.name, c.summary)
 	}
 	fmt.Fprint(w, "\n`sbx help COMMAND` lists a command's flags.\n")

@@ -18,10 +18,6 @@ import (
 	"sbx/profile"
 )
 
-func init() {
-	commands = append(commands, command{"rewind", "[flags] [ID] [-- PATH...]", "put the workspace back as it was at a checkpoint", defineRewind})
-}
-
 func defineRewind(flags *pflag.FlagSet) func([]string) error {
 	yes := flags.BoolP("yes", "y", false, "do not ask")
 	settings := storeFlags(flags)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"os/signal"
 	"syscall"
@@ -23,9 +22,10 @@ func defineRun(flags *pflag.FlagSet) func([]string) error {
 	flags.SetInterspersed(false) // what follows the command's name is the command's
 	script := flags.StringP("command", "c", "", "run shell `code`; any arguments become $0, $1 and so on")
 	settings := settingsFlags(flags)
-	publish := flags.UintSlice("publish", nil, "offer the sandbox's `port` on the host's loopback")
-	quiet := flags.BoolP("quiet", "q", false, "do not print refusals")
-	trace := flags.Bool("trace", false, "report refused reads too")
+	cmd := &sbx.Cmd{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Messages: os.Stderr, Foreground: true}
+	limitFlags(flags, cmd)
+	flags.BoolVarP(&cmd.Quiet, "quiet", "q", false, "do not print refusals")
+	flags.BoolVar(&cmd.Trace, "trace", false, "report refused reads too")
 	reportTo := flags.String("report", "", "write every decision to `file`, as JSON lines")
 	mode := modeFlag(flags, "permission-mode", "try the permission rules in this `mode` first, and ask on the terminal")
 	record := flags.Bool("checkpoint", false, "record the workspace first, for sbx rewind")
@@ -44,16 +44,7 @@ func defineRun(flags *pflag.FlagSet) func([]string) error {
 		if len(job.args) == 0 {
 			return hinted(errors.New("no command to run"), "sbx run -- CMD [ARG...], or sbx run -c 'shell code'")
 		}
-		cmd := &sbx.Cmd{
-			Args: job.args, Settings: *settings, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
-			Messages: os.Stderr, Quiet: *quiet, Trace: *trace, Foreground: true,
-		}
-		for _, port := range *publish {
-			if port == 0 || port > math.MaxUint16 {
-				return fmt.Errorf("--publish %d: a port is 1 to 65535", port)
-			}
-			cmd.Publish = append(cmd.Publish, uint16(port))
-		}
+		cmd.Args, cmd.Settings = job.args, *settings
 		if *asShell {
 			cmd.Env = shellEnviron()
 		}

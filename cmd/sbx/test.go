@@ -13,10 +13,6 @@ import (
 	"sbx/profile"
 )
 
-func init() {
-	commands = append(commands, command{"test", "[flags] FILE...", "check that the sandbox allows and denies what the files expect", defineTest})
-}
-
 func defineTest(flags *pflag.FlagSet) func([]string) error {
 	target := platformFlag(flags, "test for `system`; on Linux, macos is simulated (default: this one)")
 	format := flags.String("format", "text", "print text, json or junit")

@@ -150,7 +150,7 @@ func (r *request) mayChange(f file) (answer, bool) {
 	switch {
 	case r.Rules.Access(f.path) == profile.Writable:
 		return pass, !r.isOpen(f.path)
-	case f.Nlink == 0 || f.is(unix.S_IFCHR) || profile.Within(f.path, "/proc") || r.isStream(f):
+	case f.Nlink == 0 || f.is(unix.S_IFCHR) || f.is(unix.S_IFBLK) || profile.Within(f.path, "/proc") || r.isStream(f):
 		return pass, false
 	}
 	return r.refuse(f.path), false
