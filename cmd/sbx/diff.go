@@ -40,8 +40,8 @@ func defineDiff(flags *pflag.FlagSet) func([]string) error {
 }
 
 func newPrinter(d *checkpoint.Diff, policy *profile.Policy, out *os.File) *changes.Printer {
-	terminal := progress.IsTerminal(out)
-	return &changes.Printer{Diff: d, Policy: policy, Terminal: terminal, Colour: terminal && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}
+	shown := progress.IsTerminal(out)
+	return &changes.Printer{Diff: d, Policy: policy, Terminal: shown, Colour: shown && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}
 }
 
 func noteLostHistory(d *checkpoint.Diff) {

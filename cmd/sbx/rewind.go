@@ -1,11 +1,9 @@
 package main
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -14,6 +12,7 @@ import (
 	"sbx/internal/checkpoint"
 	"sbx/internal/progress"
 	"sbx/internal/report"
+	"sbx/internal/terminal"
 	"sbx/internal/text"
 	"sbx/profile"
 )
@@ -84,22 +83,25 @@ func showPlan(out *os.File, plan *checkpoint.Plan, policy *profile.Policy) error
 // confirm asks on the terminal, never through a pipe: `yes |` is not a person.
 // An agent's commands often have its terminal, but not as their input.
 func confirm(plan *checkpoint.Plan, policy *profile.Policy) error {
-	tty, err := os.OpenFile("/dev/tty", os.O_RDWR, 0)
-	if err == nil {
-		defer tty.Close()
-	}
-	if err != nil || !progress.IsTerminal(os.Stdin) {
-		return hinted(errors.New("nothing was restored, because there is no terminal to ask on"), "pass --yes to go ahead")
+	nobody := hinted(errors.New("nothing was restored, because there is no terminal to ask on"), "pass --yes to go ahead")
+	if !progress.IsTerminal(os.Stdin) {
+		return nobody
 	}
 	if !progress.IsTerminal(os.Stdout) {
+		tty, err := os.OpenFile("/dev/tty", os.O_WRONLY, 0)
+		if err != nil {
+			return nobody
+		}
+		defer tty.Close()
 		if err := showPlan(tty, plan, policy); err != nil {
 			return err
 		}
 	}
-	fmt.Fprint(tty, "The present state is recorded first. Go ahead? [y/N] ")
-	line, err := bufio.NewReader(tty).ReadString('\n')
-	if answer := strings.ToLower(strings.TrimSpace(line)); err != nil || answer != "y" && answer != "yes" {
-		fmt.Fprintln(tty, "Nothing was restored.")
+	switch yes, err := terminal.Confirm("The present state is recorded first. Go ahead? [y/N] "); {
+	case err != nil:
+		return nobody
+	case !yes:
+		report.Line(os.Stderr, "nothing was restored", "")
 		return exitStatus(1)
 	}
 	return nil
