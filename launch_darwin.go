@@ -174,3 +174,12 @@ func (r *run) environment(port uint16) profile.Environ {
 	// git would first try without the token.
 	return environ.WithGitConfig(env, "http.proxyAuthMethod", "basic").With(proxies.HTTP.User.String()+"@"+proxies.HTTP.Host, "RSYNC_PROXY")
 }
+
+// There is nothing to start before the profile is known.
+type headStart = *noHeadStart
+
+type noHeadStart struct{}
+
+func (*noHeadStart) Close() {}
+
+func prepare(profile.Environ) headStart { return nil }

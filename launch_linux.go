@@ -23,6 +23,10 @@ func isUnavailable(err error) bool {
 	return ok
 }
 
+type headStart = *bwrap.HeadStart
+
+func prepare(env profile.Environ) headStart { return bwrap.Prepare(env) }
+
 // launch starts the command under bubblewrap.
 func (r *run) launch() error {
 	policy := r.policy
@@ -108,7 +112,7 @@ func (r *run) build(path string, spec bwrap.Spec) (*bwrap.Sandbox, error) {
 		}
 		spec.Plan = bwrap.NewPlan(held, shown.copies, policy.Isolation)
 		spec.Plan.Files, spec.Plan.Devices = shown.files, devices
-		box, err := bwrap.Start(path, spec, append(r.streams.Files[:], groups...))
+		box, err := bwrap.Start(path, spec, append(r.streams.Files[:], groups...), r.head)
 		noGate, ok := errors.AsType[*bwrap.NoGateError](err)
 		if !ok {
 			return box, err

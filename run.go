@@ -39,8 +39,10 @@ type run struct {
 	sandbox  sandbox
 	signals  *signals
 	// tidy undoes what the back end did on the host.
-	tidy      func() []profile.Notice
-	limits    Limits
+	tidy   func() []profile.Notice
+	limits Limits
+	// ended is set once the sandbox has said that nothing runs in it.
+	ended     bool
 	waited    bool
 	stopTimer func() (timedOut bool)
 	unwatch   func() bool
@@ -135,6 +137,7 @@ func (r *run) wait() error {
 			r.signals.stopped(sig, r.sandbox, r.terminal)
 		}
 	})
+	r.ended = err == nil
 	timedOut := r.stopTimer != nil && r.stopTimer()
 	finishErr := r.finish()
 	switch {
@@ -160,7 +163,10 @@ func (r *run) finish() (err error) {
 	if r.relaying {
 		r.terminal.Close()
 	}
-	if r.sandbox != nil {
+	if r.ended {
+		// Everything in it has ended, so the kernel can take it down while the rest is tidied.
+		defer r.sandbox.Close()
+	} else if r.sandbox != nil {
 		r.sandbox.Close()
 	}
 	if r.streams != nil {

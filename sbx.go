@@ -97,6 +97,7 @@ type Cmd struct {
 
 	ctx    context.Context
 	policy *profile.Policy
+	head   headStart
 	run    *run
 }
 
@@ -137,6 +138,15 @@ func (c *Cmd) environ() profile.Environ {
 	return c.Env
 }
 
+// Prepare lets the sandbox be built while the caller does other things, such as
+// look at the Policy. Call cancel unless Start is called. Start prepares by itself.
+func (c *Cmd) Prepare() (cancel func()) {
+	if c.head == nil {
+		c.head = prepare(c.environ())
+	}
+	return c.head.Close
+}
+
 // Start builds the sandbox and starts the command in it. If it fails, the command has not run.
 func (c *Cmd) Start() error {
 	switch {
@@ -147,6 +157,7 @@ func (c *Cmd) Start() error {
 	case c.ctx != nil && c.ctx.Err() != nil:
 		return c.ctx.Err()
 	}
+	defer c.Prepare()()
 	policy, err := c.Policy()
 	if err != nil {
 		return err

@@ -33,8 +33,8 @@ func namespaces() Options {
 	}
 }
 
-func (p Plan) proc() []string {
-	if p.HostProc {
+func procOption(hostProc bool) []string {
+	if hostProc {
 		return []string{"--ro-bind", "/proc", "/proc"}
 	}
 	return []string{"--proc", "/proc"}
@@ -76,7 +76,7 @@ func (p Plan) Options(firstFD int) (options Options, files []string) {
 	}
 
 	mount(p.Root)
-	o.add(p.proc()...)
+	o.add(procOption(p.HostProc)...)
 	o.add("--dev", "/dev")
 	for _, device := range p.Devices {
 		o.add("--dev-bind", cmp.Or(device.Target, device.Path), device.Path)
@@ -163,21 +163,16 @@ var initCapabilities = []string{
 	"CAP_SETPCAP",          // emptying the command's bounding set
 }
 
-// baseOptions leave all but the boundary to init. Bubblewrap rereads the mount
-// table for every bind, so init is much quicker at the rest. They avoid --dev,
-// with which the namespaces would belong to an outer user namespace, where
-// init's capabilities count for nothing.
-func (p Plan) baseOptions() Options {
+// baseOptions make the namespaces and leave the mounts to init, which is much
+// quicker at them: bubblewrap rereads the mount table for every bind. They
+// depend on no rule, so bubblewrap can start while the rules are being read.
+//
+// They avoid --dev, with which the namespaces would belong to an outer user
+// namespace, where init's capabilities count for nothing.
+func baseOptions(hostProc bool) Options {
 	o := namespaces()
 	for _, name := range initCapabilities {
 		o.add("--cap-add", name)
 	}
-	if p.Root.Access != profile.Writable {
-		o.add("--ro-bind", "/", "/")
-	}
-	for _, path := range p.Writable() {
-		o.add("--bind", path, path)
-	}
-	o.add(p.proc()...)
-	return o
+	return append(o, []string{"--bind", "/", "/"}, procOption(hostProc))
 }

@@ -35,16 +35,15 @@ func attach(plan Plan, replace []File) (*mounter, error) {
 	return m, m.build(plan, replace)
 }
 
-func (m *mounter) build(plan Plan, replace []File) error {
-	proc, err := cloneTree(unix.AT_FDCWD, "/proc")
-	if err != nil {
-		return initError{failNoCapabilities, fmt.Errorf("init cannot mount: %w", err)}
-	}
-	defer unix.Close(proc)
+func (m *mounter) build(plan Plan, replace []File) (err error) {
 	if m.root, err = unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0); err != nil {
 		return err
 	}
-	// Take hold of whatever is about to be covered.
+	// A call that changes nothing, to see whether init may mount at all.
+	if err := unix.MountSetattr(m.root, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_NOSUID}); err != nil {
+		return initError{failNoCapabilities, fmt.Errorf("init cannot mount: %w", err)}
+	}
+	// Take hold of whatever is about to be covered, while it is still writable.
 	all := append([]Mount{plan.Root}, plan.Mounts...)
 	held := make([]int, len(all))
 	for i, mount := range all {
@@ -52,6 +51,14 @@ func (m *mounter) build(plan Plan, replace []File) error {
 			if held[i], err = m.clone(mount.Path); err != nil {
 				return fmt.Errorf("opening %s: %w", mount.Path, err)
 			}
+		}
+	}
+	if err := unix.MountSetattr(m.root, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, readOnly); err != nil {
+		return fmt.Errorf("making the file system read-only: %w", err)
+	}
+	if !plan.HostProc {
+		if err := unix.MountSetattr(m.root, "proc", 0, writable); err != nil {
+			return fmt.Errorf("opening /proc: %w", err)
 		}
 	}
 	for _, pin := range slices.Backward(plan.Pins) { // children first, or each would be cloned again
@@ -68,7 +75,7 @@ func (m *mounter) build(plan Plan, replace []File) error {
 		}
 	}
 	if plan.Root.Access != profile.ReadOnly {
-		if err := m.changeRoot(plan.Root, held[0], proc); err != nil {
+		if err := m.changeRoot(plan.Root, held[0]); err != nil {
 			return fmt.Errorf("mounting the root: %w", err)
 		}
 	}
@@ -90,7 +97,10 @@ func (m *mounter) build(plan Plan, replace []File) error {
 	return unix.MountSetattr(unix.AT_FDCWD, "/dev", 0, readOnly)
 }
 
-var readOnly = &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}
+var (
+	readOnly = &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}
+	writable = &unix.MountAttr{Attr_clr: unix.MOUNT_ATTR_RDONLY}
+)
 
 func cloneTree(dir int, name string) (int, error) {
 	return unix.OpenTree(dir, name, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE|unix.AT_SYMLINK_NOFOLLOW|unix.AT_EMPTY_PATH)
@@ -214,9 +224,10 @@ func (m *mounter) mask(mount Mount) (string, error) {
 }
 
 // changeRoot covers the host's root, which is read-only and holds the pins.
-func (m *mounter) changeRoot(root Mount, tree, proc int) error {
-	dev, err := m.clone("/dev")
-	if err != nil {
+func (m *mounter) changeRoot(root Mount, tree int) error {
+	dev, err1 := m.clone("/dev")
+	proc, err2 := m.clone("/proc")
+	if err := errors.Join(err1, err2); err != nil {
 		return err
 	}
 	if root.Access == profile.Hidden {
@@ -234,9 +245,6 @@ func (m *mounter) changeRoot(root Mount, tree, proc int) error {
 	m.forget()
 	unix.Close(m.root) // nothing may lead back to what it shows
 	m.root = tree
-	if proc, err = unix.FcntlInt(uintptr(proc), unix.F_DUPFD_CLOEXEC, 0); err != nil {
-		return err
-	}
 	return errors.Join(
 		unix.MoveMount(tree, "", unix.AT_FDCWD, "/", unix.MOVE_MOUNT_F_EMPTY_PATH),
 		m.put(dev, nil, "/dev"), m.put(proc, nil, "/proc"),

@@ -110,3 +110,12 @@ func restarting(call func() error) error {
 		}
 	}
 }
+
+// closeInBackground spares init the last close of fd, which for netfilter and
+// inotify waits some milliseconds for the kernel's other CPUs. It puts a copy
+// in a socket that holds itself, for the kernel to collect once init has ended.
+func closeInBackground(fd int) {
+	if pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0); err == nil {
+		_ = channel(pair[0]).send(message{fds: []int{fd, pair[1]}}) // failing only costs the time
+	}
+}

@@ -126,9 +126,9 @@ func (in *initProcess) landlock(abi int) error {
 		connect = ll.AccessFSResolveUnix // sockets made inside stay usable
 	}
 	attr := ll.RulesetAttr{HandledAccessFS: write | connect | ll.AccessFSRefer}
-	writable, names := in.Plan.Writable(), uint64(0)
+	places, names := in.Plan.Writable(), uint64(0)
 	if in.Gate {
-		writable, names = in.openPlaces(), changeNames
+		places, names = in.openPlaces(), changeNames
 		attr.HandledAccessFS |= names
 	}
 	if abi >= abiScopes {
@@ -144,7 +144,7 @@ func (in *initProcess) landlock(abi int) error {
 	rules.allowPath("/", ll.AccessFSRefer)
 	rules.allowPath("/dev", write)
 	rules.allowPath("/proc", write)
-	for _, path := range writable {
+	for _, path := range places {
 		rules.allowPath(path, write|names)
 	}
 	for _, stream := range in.streams.fds {

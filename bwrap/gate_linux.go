@@ -132,7 +132,6 @@ func (m *mounter) Widen(dir int, name, path string, create func(dir int) error) 
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	defer m.forget()
-	writable := &unix.MountAttr{Attr_clr: unix.MOUNT_ATTR_RDONLY}
 	view := func(name string) (int, error) {
 		tree, err := cloneTree(dir, name)
 		if err == nil && unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH, writable) != nil {

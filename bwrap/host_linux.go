@@ -24,30 +24,35 @@ var systemDirs = []string{"/usr/bin", "/bin", "/usr/local/bin"}
 // Find returns the bubblewrap to use. It runs outside the sandbox, so it is
 // never taken from a place where a sandboxed command could have put it.
 func Find(policy *profile.Policy, env profile.Environ) (string, error) {
-	var candidates, planted []string
+	found := onPath(env)
 	if path := policy.Isolation.BwrapPath; path != "" {
-		candidates = []string{path}
-	} else {
-		for _, dir := range filepath.SplitList(cmp.Or(env.Get("PATH"), "/usr/bin:/bin")) {
-			candidates = append(candidates, filepath.Join(dir, "bwrap"))
-		}
+		found = slices.DeleteFunc([]string{path}, isNoProgram)
 	}
-	for _, path := range candidates {
-		if !filepath.IsAbs(path) || unix.Access(path, unix.X_OK) != nil {
-			continue
-		}
-		if slices.Contains(systemDirs, filepath.Dir(path)) || !policy.Plantable(path) {
+	for _, path := range found {
+		if isSystem(path) || !policy.Plantable(path) {
 			return path, nil
 		}
-		planted = append(planted, path)
 	}
 	err := errors.New("bubblewrap (bwrap) is not installed, or not on PATH")
-	if len(planted) > 0 {
-		err = fmt.Errorf("not using %s: a sandboxed command could have put it there", planted[0])
+	if len(found) > 0 {
+		err = fmt.Errorf("not using %s: a sandboxed command could have put it there", found[0])
 	} else if path := policy.Isolation.BwrapPath; path != "" {
 		err = fmt.Errorf("bwrapPath %s is not an executable file", path)
 	}
 	return "", &UnavailableError{&profile.Error{Err: err, Hint: installHint()}}
+}
+
+func isSystem(path string) bool { return slices.Contains(systemDirs, filepath.Dir(path)) }
+
+func isNoProgram(path string) bool {
+	return !filepath.IsAbs(path) || unix.Access(path, unix.X_OK) != nil
+}
+
+func onPath(env profile.Environ) (found []string) {
+	for _, dir := range filepath.SplitList(cmp.Or(env.Get("PATH"), "/usr/bin:/bin")) {
+		found = append(found, filepath.Join(dir, "bwrap"))
+	}
+	return slices.DeleteFunc(found, isNoProgram)
 }
 
 func installHint() string {

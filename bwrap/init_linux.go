@@ -11,8 +11,8 @@ import (
 	"strconv"
 	"sync/atomic"
 	"syscall"
+	"unsafe"
 
-	"github.com/google/nftables"
 	"golang.org/x/sys/unix"
 
 	"sbx/bwrap/internal/filter"
@@ -49,8 +49,6 @@ type initProcess struct {
 	sockets filter.Sockets
 	// lost is why the command must not go on.
 	lost atomic.Pointer[error]
-	// keep is safe from the garbage collector, which would close it.
-	keep *nftables.Conn
 }
 
 func runInit() {
@@ -80,6 +78,7 @@ func runInit() {
 
 // start builds the sandbox and starts the command. The order matters throughout.
 func (in *initProcess) start() error {
+	_, _, _ = unix.Syscall(unix.SYS_PRCTL, unix.PR_SET_NAME, uintptr(unsafe.Pointer(unsafe.StringData("sbx-init\x00"))), 0) // only for ps
 	// First, so that nothing can ever open init's memory or descriptors.
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return fmt.Errorf("making init undumpable: %w", err)
@@ -106,9 +105,6 @@ func (in *initProcess) start() error {
 		}
 	}
 	in.rules = profile.NewRuleSet(in.Rules...)
-	if err := in.watch(); err != nil {
-		return err
-	}
 	// After the mounts, or the directory would be the one beneath them.
 	if err := os.Chdir(in.Dir); err != nil {
 		return err
@@ -125,20 +121,21 @@ func (in *initProcess) start() error {
 	}
 
 	// Confinement applies to one thread, which forks the command and then ends.
-	done := make(chan error)
-	var net networkResult
+	confined, proceed, forked := make(chan error), make(chan bool), make(chan error)
 	go func() {
 		runtime.LockOSThread()
-		err := in.confine()
-		if net = <-network; err == nil && net.err == nil {
-			if net.noRedirect != "" {
-				in.Env = in.EnvWithoutRedirect
-			}
-			err = in.fork(path, m.fds[4:])
+		if confined <- in.confine(); <-proceed {
+			forked <- in.fork(path, m.fds[4:])
 		}
-		done <- errors.Join(err, net.err)
 	}()
-	if err := <-done; err != nil {
+	watchErr, net := in.watch(), <-network
+	if err = errors.Join(<-confined, watchErr, net.err); net.noRedirect != "" {
+		in.Env = in.EnvWithoutRedirect
+	}
+	if proceed <- err == nil; err == nil {
+		err = <-forked
+	}
+	if err != nil {
 		return err
 	}
 	in.streams.started()

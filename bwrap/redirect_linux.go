@@ -9,6 +9,7 @@ import (
 	"github.com/google/nftables"
 	"github.com/google/nftables/binaryutil"
 	"github.com/google/nftables/expr"
+	rawnetlink "github.com/mdlayher/netlink"
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 )
@@ -42,12 +43,17 @@ func (in *initProcess) redirect() error {
 		families = families[:1] // no IPv6 here
 	}
 
-	// Left open: closing it waits for the kernel to finish tidying up.
-	nft, err := nftables.New(nftables.AsLasting())
+	nft, err := nftables.New(nftables.AsLasting(), nftables.WithSockOptions(func(conn *rawnetlink.Conn) error {
+		raw, err := conn.SyscallConn()
+		if err != nil {
+			return err
+		}
+		return raw.Control(func(fd uintptr) { closeInBackground(int(fd)) })
+	}))
 	if err != nil {
 		return fmt.Errorf("nftables: %w", err)
 	}
-	in.keep = nft
+	defer nft.CloseLasting() //nolint:errcheck // the rules are in place by then
 	table := nft.AddTable(&nftables.Table{Family: nftables.TableFamilyINet, Name: "sbx"})
 	chain := nft.AddChain(&nftables.Chain{
 		Name: "egress", Table: table, Type: nftables.ChainTypeFilter,

@@ -49,6 +49,8 @@ func (in *initProcess) watch() error {
 	var err error
 	if w.inotify, err = unix.InotifyInit1(unix.IN_CLOEXEC); err != nil {
 		w.inotify = -1
+	} else {
+		closeInBackground(w.inotify)
 	}
 	// Also for what has changed since the launcher looked.
 	if err := w.checkBeneath("/"); err != nil {

@@ -114,5 +114,6 @@ func (j job) leaveIfExcluded(cmd *sbx.Cmd, policy *profile.Policy) error {
 		report.Line(os.Stderr, "running outside the sandbox: "+rule.String(), "")
 		j.observe(cmd, "run-unsandboxed", profile.Decision{Verdict: profile.Allow, Rule: rule})
 	}
+	cmd.Prepare()() // it must not be left as a child of the program
 	return &sbx.StartError{Err: fmt.Errorf("%s: %w", path, syscall.Exec(path, args, env)), Code: sbx.ExitRefused}
 }

@@ -48,6 +48,7 @@ func defineRun(flags *pflag.FlagSet) func([]string) error {
 		if *asShell {
 			cmd.Env = shellEnviron()
 		}
+		defer cmd.Prepare()()
 		if *reportTo != "" {
 			log, err := openReport(cmd, *reportTo)
 			if err != nil {
