@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -87,6 +88,14 @@ func (h Host) IsLocalhost() bool {
 	return h.name == "localhost" || strings.HasSuffix(h.name, ".localhost")
 }
 
+// Self returns the three spellings of "this machine". 127.0.0.2 is none: another service may listen there.
+func Self() []Host {
+	return []Host{{name: "localhost"}, {addr: netip.AddrFrom4([4]byte{127, 0, 0, 1})}, {addr: netip.IPv6Loopback()}}
+}
+
+// IsSelf reports whether h is one of [Self].
+func (h Host) IsSelf() bool { return slices.Contains(Self(), h) }
+
 // String returns the name, or the address without brackets.
 func (h Host) String() string {
 	if h.addr.IsValid() {
@@ -122,6 +131,11 @@ func Parse(s string, defaultPort uint16) (Target, error) {
 
 func (t Target) String() string {
 	return net.JoinHostPort(t.Host.String(), strconv.Itoa(int(t.Port)))
+}
+
+// Same reports whether t and other are one port of one host, however this machine is spelt.
+func (t Target) Same(other Target) bool {
+	return t == other || t.Port == other.Port && t.Host.IsSelf() && other.Host.IsSelf()
 }
 
 // split cuts off an optional port, which is 0 if there is none.

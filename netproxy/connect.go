@@ -11,6 +11,7 @@ import (
 	"net/url"
 
 	"sbx/hostport"
+	"sbx/internal/text"
 )
 
 // A Conn is a connection that can be half-closed.
@@ -62,7 +63,7 @@ func requestTunnel(w *wire, t hostport.Target, user *url.Userinfo) error {
 		}
 		w.discard(resp.size)
 		if resp.status >= http.StatusMultipleChoices {
-			return &ConnectError{resp.status, escape(resp.get(errorHeader))}
+			return &ConnectError{resp.status, text.Escape(resp.get(errorHeader))}
 		} else if resp.status >= http.StatusOK {
 			return nil
 		}

@@ -6,9 +6,9 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"sbx/hostport"
+	"sbx/internal/text"
 )
 
 // A Verdict is the policy's answer. The zero Verdict refuses.
@@ -105,31 +105,18 @@ func invalidHost(raw string) *refusal {
 	return r
 }
 
-// escape keeps s on one line and inert, in a header or on a terminal.
-func escape(s string) string {
-	var b strings.Builder
-	for _, r := range s {
-		if unicode.IsPrint(r) {
-			b.WriteRune(r)
-		} else {
-			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		}
-	}
-	return b.String()
-}
-
 // errorHeader carries a refusal to clients that drop the body of a failed CONNECT.
 const errorHeader = "X-Proxy-Error"
 
 // explain words err for an HTTP client: in one line, and as a body.
 func explain(err error) (status int, summary, body string) {
-	status, summary = http.StatusBadGateway, escape(err.Error())
+	status, summary = http.StatusBadGateway, text.Escape(err.Error())
 	body = summary + "\n"
 	if r := asRefusal(err); r != nil {
 		status = r.status
 		if r.Hint != "" {
-			body += "hint: " + escape(r.Hint) + "\n"
-			summary += "; hint: " + escape(r.Hint)
+			body += "hint: " + text.Escape(r.Hint) + "\n"
+			summary += "; hint: " + text.Escape(r.Hint)
 		}
 	}
 	return status, summary, body

@@ -36,11 +36,16 @@ func (f *forwarder) forward(req *request, to location) (again bool, err error) {
 	if err != nil {
 		return false, err
 	}
+	return f.carry(req, to, r)
+}
+
+// carry is forward, once the target is allowed.
+func (f *forwarder) carry(req *request, to location, r route) (again bool, err error) {
 	g := f.newGuard(to.target, nil)
 	if err := g.checkHost(req.get("Host")); err != nil {
 		return false, err
 	}
-	if r.plain && r.user() != nil && strings.EqualFold(req.method, http.MethodTrace) {
+	if r.asRequests() && r.user() != nil && strings.EqualFold(req.method, http.MethodTrace) {
 		return false, forbidden(to.target, Verdict{Reason: "TRACE would echo the parent proxy's password"})
 	}
 	if f.inspection(to.target) != InspectNothing {
@@ -153,7 +158,7 @@ func (f *forwarder) awaitResponse(req *request) (*response, bodyLength, error) {
 		if err != nil {
 			return nil, 0, err
 		}
-		if f.route.plain && f.route.user() != nil && isParentError(resp.status, resp.get(squidErrorHeader)) {
+		if f.route.asRequests() && f.route.user() != nil && isParentError(resp.status, resp.get(squidErrorHeader)) {
 			return nil, 0, parentRefused(resp.status)
 		}
 		switch {

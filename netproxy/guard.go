@@ -3,7 +3,6 @@ package netproxy
 import (
 	"errors"
 	"io"
-	"net/netip"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -164,7 +163,7 @@ func isASCII(s string) bool {
 // check rules on a target that the traffic names.
 func (g *guard) check(t hostport.Target) error {
 	t = g.names.restore(t)
-	if t == g.target || t.Port == g.target.Port && isSelf(t.Host) && isSelf(g.target.Host) || slices.Contains(g.allowed, t) {
+	if t.Same(g.target) || slices.Contains(g.allowed, t) {
 		return nil
 	}
 	e := Event{Protocol: g.protocol, Target: t, Via: g.target, Verdict: g.decide(t)}
@@ -181,9 +180,4 @@ func (g *guard) check(t hostport.Target) error {
 		g.allowed = append(g.allowed, t)
 	}
 	return nil
-}
-
-// isSelf reports whether h is one of the three spellings of "this machine".
-func isSelf(h hostport.Host) bool {
-	return h.Name() == "localhost" || h.Addr() == loopback4() || h.Addr() == netip.IPv6Loopback()
 }

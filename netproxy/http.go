@@ -113,7 +113,7 @@ func (l location) authority() string {
 // outgoingHead rewrites req for the next hop on r.
 func outgoingHead(req *request, l location, r route) []byte {
 	target, credentials := l.path, ""
-	if r.plain && r.isChained() {
+	if r.asRequests() {
 		target, credentials = "http://"+l.authority()+l.path, authorization(r.user())
 	}
 	b := bytes.NewBufferString(req.method + " " + target + " " + req.version + "\r\nHost: " + hostHeader(req, l) + "\r\n" + credentials)

@@ -133,7 +133,7 @@ func (p *Proxy) Named(c Intercepted, host string) (hostport.Target, bool) {
 	}
 	t, err := hostport.Parse(host, c.Target.Port)
 	t = p.names.restore(t)
-	return t, err == nil && isASCII(host) && (t == c.Target || t.Port == c.Target.Port && isSelf(t.Host) && isSelf(c.Target.Host))
+	return t, err == nil && isASCII(host) && t.Same(c.Target)
 }
 
 // Refusal returns the error for [WriteError] that tells a client of v.

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"golang.org/x/net/http/httpproxy"
+	"golang.org/x/net/proxy"
 
 	"sbx/hostport"
 )
@@ -21,7 +22,7 @@ type Parent struct {
 
 // NewParent takes the values of HTTP_PROXY, HTTPS_PROXY and NO_PROXY. The first
 // carries requests for http:// URLs and the second everything else. Each is an
-// http or https URL, with an optional user and password, or is empty. Loopback
+// http, https or socks5 URL, with an optional user and password, or is empty. Loopback
 // is always reached directly. No error quotes a URL.
 func NewParent(httpProxy, httpsProxy, noProxy string) (*Parent, error) {
 	config := httpproxy.Config{HTTPProxy: httpProxy, HTTPSProxy: httpsProxy, NoProxy: noProxy}
@@ -39,7 +40,7 @@ func NewParent(httpProxy, httpsProxy, noProxy string) (*Parent, error) {
 		}
 		// An unescaped "/" in a password would make its start pass for a port.
 		if err != nil || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") {
-			return nil, errors.New("invalid parent proxy: want http[s]://[user:password@]host[:port]")
+			return nil, errors.New("invalid parent proxy: want http://[user:password@]host[:port], or https:// or socks5://")
 		}
 	}
 	return &Parent{config.ProxyFunc()}, nil
@@ -47,11 +48,18 @@ func NewParent(httpProxy, httpsProxy, noProxy string) (*Parent, error) {
 
 func parentTarget(u *url.URL) (hostport.Target, error) {
 	port := defaultPort(u.Scheme)
-	if port == 0 {
+	if isSOCKS(u) {
+		port = socksPort
+	} else if port == 0 {
 		return hostport.Target{}, errors.New("unsupported scheme")
 	}
 	return hostport.Parse(u.Host, port)
 }
+
+const socksPort = 1080
+
+// isSOCKS takes both schemes alike: the parent resolves the name.
+func isSOCKS(u *url.URL) bool { return u != nil && (u.Scheme == "socks5" || u.Scheme == "socks5h") }
 
 // choose returns the proxy that carries t, or nil.
 func (p *Parent) choose(t hostport.Target, plain bool) (*url.URL, error) {
@@ -65,6 +73,9 @@ func (p *Parent) choose(t hostport.Target, plain bool) (*url.URL, error) {
 	return p.proxyFor(&u)
 }
 
+// asRequests reports whether a parent takes the route's requests as they are, with no tunnel.
+func (r route) asRequests() bool { return r.plain && r.isChained() && !isSOCKS(r.parent) }
+
 // user returns the parent's credentials, or nil.
 func (r route) user() *url.Userinfo {
 	if r.parent == nil {
@@ -73,15 +84,25 @@ func (r route) user() *url.Userinfo {
 	return r.parent.User
 }
 
-func (p *Proxy) dialParent(ctx context.Context, r route) (net.Conn, error) {
+func (p *Proxy) dialParent(ctx context.Context, r route) (_ net.Conn, err error) {
+	defer func() {
+		if err != nil && p.ParentFailed != nil && p.ctx.Err() == nil {
+			p.ParentFailed(r.target, err)
+		}
+	}()
 	conn, err := p.reachParent(ctx, r)
 	if err != nil {
 		return nil, fmt.Errorf("parent proxy: %w", err)
 	}
-	if r.plain {
+	if r.asRequests() {
 		return conn, nil
 	}
-	tunnel, err := Connect(ctx, conn, r.target, r.user())
+	var tunnel net.Conn
+	if isSOCKS(r.parent) {
+		tunnel, err = conn, connectSOCKS(ctx, conn, r)
+	} else {
+		tunnel, err = Connect(ctx, conn, r.target, r.user())
+	}
 	if err == nil {
 		return tunnel, nil
 	}
@@ -90,6 +111,28 @@ func (p *Proxy) dialParent(ctx context.Context, r route) (net.Conn, error) {
 		return nil, parentRefused(refused.Status)
 	}
 	return nil, fmt.Errorf("parent proxy: %w", err)
+}
+
+// dialled is a dialler whose connection is already made.
+type dialled struct{ conn net.Conn }
+
+func (d dialled) Dial(string, string) (net.Conn, error) { return d.conn, nil }
+
+// connectSOCKS turns conn, which leads to the parent, into a tunnel.
+func connectSOCKS(ctx context.Context, conn net.Conn, r route) error {
+	var auth *proxy.Auth
+	if user := r.user(); user != nil {
+		auth = &proxy.Auth{User: user.Username()}
+		auth.Password, _ = user.Password()
+	}
+	dialer, err := proxy.SOCKS5("tcp", r.parent.Host, auth, dialled{conn})
+	if err == nil {
+		_, err = dialer.(proxy.ContextDialer).DialContext(ctx, "tcp", r.target.String())
+	}
+	if failed, ok := errors.AsType[*net.OpError](err); ok {
+		return failed.Err
+	}
+	return err
 }
 
 const squidErrorHeader = "X-Squid-Error"

@@ -47,6 +47,54 @@ func TestParentCarriesRequests(t *testing.T) {
 	r.dial().send("TRACE http://ok.test/ HTTP/1.1\r\n\r\n").response(http.StatusForbidden)
 }
 
+func TestParentGetsPort80AsRequests(t *testing.T) {
+	const done = "HTTP/1.1 204 No Content\r\n\r\n"
+	absolute := func(path string) string {
+		return "GET http://ok.test" + path + " HTTP/1.1\r\nHost: ok.test\r\n" + parentCredentials + "\r\n"
+	}
+	r := newRig(t, script(absolute("/1"), done, absolute("/2"), done), withParent("http://", ""))
+	for _, c := range []*client{r.forward("ok.test:80"), r.connect("ok.test:80")} {
+		c.send(get("/1", "ok.test")).response(http.StatusNoContent)
+		c.send(get("/2", "ok.test")).response(http.StatusNoContent)
+	}
+	if events := recorded(r, &r.events); len(events) != 2 {
+		t.Errorf("events = %+v, want one for each connection", events)
+	}
+}
+
+func TestParentGetsTheRestOfPort80AsATunnel(t *testing.T) {
+	r := newRig(t, func(c net.Conn) {
+		script("CONNECT ok.test:80 HTTP/1.1\r\nHost: ok.test:80\r\n"+parentCredentials+"\r\n", "HTTP/1.1 200 OK\r\n\r\n")(c)
+		echo(c)
+	}, withParent("http://", ""))
+	for _, sent := range []string{"SSH-2.0\r\n", get("/", "other.ok.test"), "GET / HTTP/1.1\r\nHost: ok.test\r\nUpgrade: websocket\r\n\r\n"} {
+		r.forward("ok.test:80").send(sent).expect(sent)
+	}
+	r.forward("ok.test:80").send(get("/", "no.test")).response(http.StatusForbidden)
+}
+
+func TestSOCKSParent(t *testing.T) {
+	// Another Proxy plays the parent.
+	parent := newRig(t, mirror, func(r *rig) { r.Token = "s3@cret" })
+	for password, status := range map[string]int{"s3%40cret": http.StatusOK, "wrong-cret": http.StatusBadGateway} {
+		var failures []error
+		r := newRig(t, echo, func(r *rig) {
+			var err error
+			url := "socks5://me:" + password + "@parent.ok.test"
+			r.Parent, err = NewParent(url, url, "")
+			check(t, err)
+			r.server, r.ParentFailed = parent.addr, func(_ hostport.Target, err error) { record(r, &failures, err) }
+		})
+		_, body := r.dial().send(get("http://ok.test/x", "ok.test")).response(status)
+		if failed := recorded(r, &failures); status == http.StatusOK && body != get("/x", "ok.test") || strings.Contains(body, "cret") || (status == http.StatusOK) != (failed == nil) {
+			t.Errorf("%s: body %q, failures %v", password, body, failed)
+		}
+		if status == http.StatusOK {
+			r.connect("ok.test:80").send(get("/y", "ok.test")).response(status)
+		}
+	}
+}
+
 func TestParentIsBypassed(t *testing.T) {
 	r := newRig(t, mirror, func(r *rig) {
 		checkAddr := r.CheckAddr
@@ -73,7 +121,7 @@ func TestParentPasswordStaysOutside(t *testing.T) {
 			}
 		}
 	}
-	for _, bad := range []string{"socks5://me:secret@p.test", "http://me:secret@", "http://me:%secret@p.test", "http://me:1/secret@p.test"} {
+	for _, bad := range []string{"socks4://me:secret@p.test", "http://me:secret@", "http://me:%secret@p.test", "http://me:1/secret@p.test"} {
 		if _, err := NewParent("", bad, ""); err == nil || strings.Contains(err.Error(), "secret") {
 			t.Errorf("NewParent(%q): %v", bad, err)
 		}

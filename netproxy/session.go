@@ -147,6 +147,18 @@ func (s *session) tunnel(t hostport.Target, greeting []byte) error {
 		s.intercept(r, level)
 		return nil
 	}
+	if s.parentTakesRequests(r.target) {
+		_, _ = s.client.Write(greeting) // the first read finds out if the client is gone
+		if err := s.serveWeb(r.target); err != nil {
+			s.failUnaware(err)
+		}
+		return nil
+	}
+	return s.open(r, greeting)
+}
+
+// open dials, greets the client and relays.
+func (s *session) open(r route, greeting []byte) error {
 	server, err := s.dial(r)
 	if err != nil {
 		return err

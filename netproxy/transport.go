@@ -36,7 +36,7 @@ func (e reachError) Unwrap() error { return e.error }
 
 // NewTransport returns the Transport for connections like c. roots verify the server.
 func (p *Proxy) NewTransport(c Intercepted, roots *x509.CertPool) (*Transport, error) {
-	plain := c.Single && !c.Secure
+	plain := !c.Secure && (c.Single || p.parentTakesRequests(c.Target))
 	t := &Transport{target: c.Target}
 	t.http = http.Transport{
 		DialContext:     func(context.Context, string, string) (net.Conn, error) { return p.reach(c.Target, plain) },
@@ -48,7 +48,7 @@ func (p *Proxy) NewTransport(c Intercepted, roots *x509.CertPool) (*Transport, e
 		return t, nil
 	}
 	r, err := p.chain(c.Target, plain)
-	if r.isChained() {
+	if r.asRequests() {
 		t.http.Proxy, t.hasPassword = http.ProxyURL(&url.URL{Scheme: "http", Host: "parent", User: r.user()}), r.user() != nil
 	}
 	return t, err

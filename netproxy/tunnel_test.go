@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"sbx/hostport"
+	"sbx/internal/text"
 )
 
 func TestServerSpeaksFirstAndHalfCloses(t *testing.T) {
@@ -110,7 +111,7 @@ func TestInvalidNamesAreRefusedBeforeAnyLookUp(t *testing.T) {
 		r.socks(name, replyNotAllowed)
 	}
 	for _, e := range r.refusals() {
-		if e.Raw == "" || e.Raw != escape(e.Raw) || strings.Contains(e.Raw, "secret") {
+		if e.Raw == "" || e.Raw != text.Escape(e.Raw) || strings.Contains(e.Raw, "secret") {
 			t.Errorf("Raw = %q", e.Raw)
 		}
 	}
