@@ -211,6 +211,7 @@ func (r *run) listen(forwards []netip.AddrPort) (listeners []net.Listener, err e
 
 func (r *run) serve(box *bwrap.Sandbox, published []net.Listener) {
 	g := r.gateway
+	g.Publish(published, box.Dial)
 	g.Go(func() error { return g.Serve(box.Proxies[0]) })
 	for _, l := range box.Proxies[1:] {
 		g.Bridge(l, func() (net.Conn, error) { return net.Dial("tcp", l.Addr().String()) })
@@ -226,8 +227,5 @@ func (r *run) serve(box *bwrap.Sandbox, published []net.Listener) {
 	}
 	for _, l := range box.DNSStreams {
 		g.Go(func() error { return g.ServeDNSStream(l) })
-	}
-	for _, l := range published {
-		g.Bridge(l, func() (net.Conn, error) { return box.Dial(l.Addr().(*net.TCPAddr).AddrPort().Port()) })
 	}
 }

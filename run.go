@@ -11,7 +11,6 @@ import (
 	"syscall"
 	"time"
 
-	"sbx/hostport"
 	"sbx/internal/egress"
 	"sbx/internal/report"
 	"sbx/internal/stdio"
@@ -214,12 +213,22 @@ func (r *run) observe(e Event) {
 	}
 }
 
-func (r *run) askOnTerminal(ctx context.Context, t hostport.Target, why profile.Decision) Answer {
-	question := fmt.Sprintf("sbx: the command wants to connect to %v (%s)\n", t, text.Escape(why.Rule.String())) +
-		"sbx: allow it [o]nce, for this [r]un, [a]lways in this workspace, or [n]o? "
-	answers := map[string]Answer{
-		"o": Once, "once": Once, "y": Once, "yes": Once, "r": ForRun, "run": ForRun, "a": Always, "always": Always, "n": No, "no": No,
+func (r *run) askOnTerminal(ctx context.Context, q Question) Answer {
+	action, choices := "connect to", "[o]nce"
+	if q.Request != "" {
+		action = "send " + q.Request + " to"
 	}
+	answers := map[string]Answer{"o": Once, "once": Once, "y": Once, "yes": Once, "n": No, "no": No}
+	if q.Longest >= ForRun {
+		choices, answers["r"], answers["run"] = choices+", for this [r]un", ForRun, ForRun
+		if q.Request != "" {
+			choices += " with all else that the entry asks about there"
+		}
+	}
+	if q.Longest == Always {
+		choices, answers["a"], answers["always"] = choices+", [a]lways in this workspace", Always, Always
+	}
+	question := text.Escape(fmt.Sprintf("sbx: the command wants to %s %v (%v)", action, q.Target, q.Why.Rule)) + "\nsbx: allow it " + choices + ", or [n]o? "
 	line, err := r.terminal.Ask(ctx, question, func(line string) bool { _, ok := answers[line]; return ok })
 	if errors.Is(err, terminal.ErrNobody) {
 		return Unanswered

@@ -32,8 +32,10 @@ const (
 // An Event is one decision about the running command.
 type Event = report.Event
 
-// An AskFunc asks a person whether to connect to a destination that the policy
-// leaves open. It gets one question at a time, and must return when its context is done.
+// A Question is about a connection, or a request, that the policy leaves to a person.
+type Question = egress.Question
+
+// An AskFunc asks a person. It gets one question at a time, and must return when its context is done.
 type AskFunc = egress.AskFunc
 
 // An Answer is what an [AskFunc] returns.

@@ -16,7 +16,6 @@ import (
 	_ "unsafe" // for linkname
 
 	"sbx"
-	"sbx/hostport"
 	"sbx/profile"
 )
 
@@ -72,8 +71,8 @@ func TestAskAndObserve(t *testing.T) {
 		cmd := command(t.Context(), t, get+"; "+get)
 		var asked []string
 		var verdicts []profile.Verdict
-		cmd.Ask = func(_ context.Context, target hostport.Target, _ profile.Decision) sbx.Answer {
-			asked = append(asked, target.String())
+		cmd.Ask = func(_ context.Context, q sbx.Question) sbx.Answer {
+			asked = append(asked, q.Target.String())
 			return answer
 		}
 		cmd.Observe = func(e sbx.Event) { verdicts = append(verdicts, e.Verdict) }

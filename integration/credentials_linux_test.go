@@ -79,6 +79,8 @@ func TestTokenToHostLoopback(t *testing.T) {
 	site := w.serveHTTPS("127.0.0.1", http.HandlerFunc(spotToken))
 	flags := append(allow("localhost:"+site.port), "--settings", `{"sandbox": {"credentials": {"envVars": [{"name": "TOKEN", "mode": "mask"}]}}}`)
 	w.run(sendToken+"https://localhost:"+site.port, flags...).ok().out(injected)
+	flags[1] = "127.0.0.1:" + site.port
+	w.run(sendToken+site.url, flags...).ok().out(injected)
 }
 
 func TestAskingAboutRequests(t *testing.T) {
@@ -89,9 +91,42 @@ func TestAskingAboutRequests(t *testing.T) {
 	w.write("~/ask.json", `{"sandbox": {"network": {"allow": ["allowed.test"], "ask": [{"domain": "allowed.test", "access": "write"}]}}}`)
 	w.write("calls", `for p in a b c d; do curl -so /dev/null -w "$p=%{http_code}\n" -d x `+site.url+`/$p; done`)
 	c := w.console().enter("sbx run --settings ~/ask.json -- sh calls")
-	for _, step := range [][3]string{{"POST /a", "n", "a=403"}, {"POST /b", "o", "b=200"}, {"POST /c", "r", "d=200"}} {
+	for _, step := range [][3]string{{"send POST /a to allowed.test", "n", "a=403"}, {"POST /b", "o", "b=200"}, {"POST /c", "r", "d=200"}} {
 		c.expect(step[0])
-		c.expect("[n]o? ")
+		if choices := c.expect("[n]o? "); strings.Contains(choices, "[a]lways") {
+			t.Errorf("an answer that cannot be saved was offered: %q", choices)
+		}
 		c.enter(step[1]).expect(step[2])
 	}
+	c.expect(prompt)
+
+	// A saved host would not overrule an ask entry.
+	for entry, choices := range map[string]string{
+		`"allowed.test"`: "allow it [o]nce, for this [r]un, or [n]o? ",
+		`{"domain": "allowed.test", "yesLasts": "request"}`: "allow it [o]nce, or [n]o? ",
+	} {
+		w.write("~/ask.json", `{"sandbox": {"network": {"ask": [`+entry+`]}}}`)
+		c.enter("sbx run --settings ~/ask.json -- curl -s " + site.url).expect(choices)
+		c.enter("a").expect(choices)
+		c.enter("o").expect("hello from")
+		c.expect(prompt)
+	}
+}
+
+// Whatever sets a mask aside must not bring the real value into sight.
+func TestMasksThatAreSetAside(t *testing.T) {
+	t.Parallel()
+	need(t, "curl")
+	w := newWorld(t)
+	site := w.serveHTTPS("allowed.test", http.HandlerFunc(spotToken))
+	w.env = append(w.env, "TOKEN="+realToken, "REPEAT=again "+realToken)
+	w.write("~/token", realToken)
+	w.write("~/.claude/settings.json", `{"sandbox": {"credentials": {"envVars": [{"name": "TOKEN", "mode": "mask"}], "files": [{"path": "~/token", "mode": "mask"}]}}}`)
+	look := `echo "[$TOKEN] $REPEAT"; cat ~/token || :; TOKEN=${REPEAT#* }; ` + sendToken + site.url
+	w.run(look, allow("allowed.test")...).ok().out("[ghp_").out(injected).lacks(realToken)
+	w.run(look, append(allow("allowed.test"), "--setting-sources", "project")...).ok().out("[] again ghp_").out(uninjected).lacks(realToken)
+
+	w.write("~/token", "another secret")
+	w.write(".sbx.json", `{"sandbox": {"credentials": {"envVars": [{"name": "TOKEN", "mode": "deny"}]}, "filesystem": {"denyRead": ["~/token"], "allowRead": ["~/token"]}}}`)
+	w.run(look, allow("allowed.test")...).ok().out("[] again ghp_").out(uninjected).lacks(realToken).lacks("another secret")
 }

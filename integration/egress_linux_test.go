@@ -99,6 +99,17 @@ func TestPublish(t *testing.T) {
 	w.sh("curl -fsS localhost:" + published + "/page").exit(7)
 }
 
+func TestPublishedPortWithNoServerYet(t *testing.T) {
+	t.Parallel()
+	need(t, "curl")
+	w := newWorld(t)
+	port := freePort(t, "127.0.0.1")
+	w.run("curl -sS -m 2 127.0.0.1:"+port, "--publish", port, "--allow-host", "localhost", "--report", "log").fails()
+	if n := strings.Count(w.read("log"), `"connect"`); n > 1 {
+		t.Errorf("one connection went round %d times", n)
+	}
+}
+
 func TestWholeLoopbackEntry(t *testing.T) {
 	t.Parallel()
 	need(t, "curl", "python3")
@@ -118,6 +129,10 @@ func companyProxy(t *testing.T, host, password string) (*site, *atomic.Int64) {
 	return serveHTTP(t, host, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if password != "" && r.Header.Get("Proxy-Authorization") != "Basic "+base64.StdEncoding.EncodeToString([]byte("me:"+password)) {
 			w.WriteHeader(http.StatusProxyAuthRequired)
+			return
+		}
+		if r.Method == http.MethodConnect && strings.HasSuffix(r.Host, ":80") { // as Squid does
+			w.WriteHeader(http.StatusForbidden)
 			return
 		}
 		carried.Add(1)
@@ -161,6 +176,31 @@ func TestCompanyProxy(t *testing.T) {
 	if carried.Load() != before {
 		t.Error("NO_PROXY was not honoured")
 	}
+}
+
+func TestCompanyProxyAndPort80(t *testing.T) {
+	t.Parallel()
+	need(t, "curl")
+	needNetwork(t)
+	w := newWorld(t)
+	l, err := net.Listen("tcp", "192.0.2.80:80")
+	must(t, err)
+	defer l.Close()
+	go http.Serve(l, http.HandlerFunc(spotToken)) //nolint:errcheck // it ends with the test
+	proxy, carried := companyProxy(t, "private.test", "hunter2")
+	w.env = append(w.env, "HTTP_PROXY=http://me:hunter2@private.test:"+proxy.port)
+	for _, way := range ways {
+		for _, keys := range []string{"", `, "tlsTerminate": {}`} {
+			w.run("curl -fsS "+way+" http://192.0.2.80/[1-2]", networkSetting(`"allowedDomains": ["192.0.2.80"]`+keys)...).ok().out(uninjected + "\n" + uninjected)
+		}
+	}
+	if n := carried.Load(); n != int64(4*len(ways)) {
+		t.Errorf("the company's proxy carried %d requests", n)
+	}
+
+	// A client sees at most a status, so sbx gives the cause.
+	w.env = append(w.env, "HTTP_PROXY=http://me:wrong-word@private.test:"+proxy.port)
+	w.run("curl -sS https://allowed.test", allow("allowed.test")...).fails().says("sbx: cannot connect to allowed.test:443: the parent proxy answered 407").lacks("wrong-word")
 }
 
 func TestOwnProxyPorts(t *testing.T) {

@@ -30,6 +30,9 @@ const (
 ` + ownAddress + " self.test\n"
 )
 
+// dnsAddress is the resolver of the tests' network. A query that arrives there has left the sandbox.
+const dnsAddress = "192.0.2.53"
+
 const uidVar = "SBX_TEST_UID"
 
 func runIsolated(cmd *exec.Cmd, uid int) error {

@@ -20,9 +20,6 @@ import (
 	"time"
 )
 
-// dnsAddress is the resolver of the tests' network. A query that arrives there has left the sandbox.
-const dnsAddress = "192.0.2.53"
-
 func needNetwork(t testing.TB) {
 	t.Helper()
 	if !isolated {

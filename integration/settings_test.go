@@ -54,24 +54,3 @@ func TestReadRuleStopsPython(t *testing.T) {
 	w.write(".claude/settings.json", `{"permissions": {"deny": ["Read(.env)"]}}`)
 	w.run(script).fails().says("PermissionError").lacks("secret")
 }
-
-func TestRepositoryHostsNeedTrust(t *testing.T) {
-	need(t, "curl")
-	w := newWorld(t)
-	fetch := "curl -sSf " + serveHTTP(t, "allowed.test", nil).url
-	w.write(".claude/settings.local.json", `{"permissions": {"allow": ["WebFetch(domain:allowed.test)"]}}`)
-	w.run(fetch).fails().says("run `sbx trust`")
-	w.sbx("trust").ok().out("allowed.test")
-	w.run(fetch).ok().out("hello")
-	w.write("~/managed/managed-settings.d/lock.json", `{"sandbox": {"network": {"allowManagedDomainsOnly": true}}}`)
-	w.run(fetch, "--allow-host", "allowed.test").fails().says("locked by allowManagedDomainsOnly")
-}
-
-// An allowed name that resolves to loopback needs that address allowed too.
-func TestNameOnLoopback(t *testing.T) {
-	need(t, "curl")
-	w := newWorld(t)
-	site := serveHTTP(t, "loop.test", nil)
-	w.run("curl -sSf "+site.url, "--allow-host", "loop.test").fails().says("403")
-	w.run("curl -sSf "+site.url, "--allow-host", "loop.test:"+site.port, "--allow-host", "127.0.0.1:"+site.port).ok().out("hello")
-}

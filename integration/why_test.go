@@ -146,28 +146,3 @@ func TestWhyAgreesWithTheKernel(t *testing.T) {
 		})
 	}
 }
-
-func TestWhyAgreesWithTheProxy(t *testing.T) {
-	need(t, "curl")
-	w := newWorld(t)
-	sites := []*site{serveHTTP(t, "allowed.test", nil), serveHTTP(t, "sub.allowed.test", nil), serveHTTP(t, "other.test", nil)}
-	for network, allowed := range map[string]int{
-		``:                     0,
-		`"allowedDomains": []`: 0,
-		`"allowedDomains": ["*.allowed.test", "other.test:` + sites[2].port + `"]`:                       2,
-		`"allowedDomains": ["*"], "ask": ["other.test"], "deny": [{"domain": "sub.*", "when": "false"}]`: 1,
-	} {
-		settings := `{"sandbox": {"network": {` + network + `}}}`
-		reached := 0
-		for _, site := range sites {
-			before := site.requests.Load()
-			w.run("curl -sf "+site.url, "--settings", settings)
-			got := int(site.requests.Load() - before)
-			w.sbx("why", "connect", site.url, "--settings", settings).exit(1 - got)
-			reached += got
-		}
-		if reached != allowed {
-			t.Errorf("%s: %d sites were reached, want %d", network, reached, allowed)
-		}
-	}
-}

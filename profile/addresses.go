@@ -81,22 +81,14 @@ func inner(addr netip.Addr) netip.Addr {
 	return addr.Unmap()
 }
 
-func loopbackHosts() []hostport.Host {
-	localhost, _ := hostport.ParseHost("localhost") // it is valid
-	return []hostport.Host{localhost, hostport.FromAddr(netip.AddrFrom4([4]byte{127, 0, 0, 1})), hostport.FromAddr(netip.IPv6Loopback())}
-}
-
-// isLoopback reports whether h is a spelling of localhost. 127.0.0.2 is not:
-// another service may listen there.
-func isLoopback(h hostport.Host) bool {
-	return h.IsLocalhost() || h.Addr() == netip.IPv6Loopback() || h.Addr() == netip.AddrFrom4([4]byte{127, 0, 0, 1})
-}
+// isLoopback reports whether h is this machine, or a name under localhost.
+func isLoopback(h hostport.Host) bool { return h.IsLocalhost() || h.IsSelf() }
 
 // aliases returns the other hosts by which a deny may name h.
 func aliases(h hostport.Host) []hostport.Host {
 	switch addr := inner(h.Addr()); {
 	case isLoopback(h), addr.IsUnspecified():
-		return loopbackHosts()
+		return hostport.Self()
 	case addr != h.Addr():
 		return []hostport.Host{hostport.FromAddr(addr)}
 	}

@@ -13,7 +13,7 @@ import (
 type Credentials struct {
 	// DenyEnv names, in each Rule's Text, the variables to unset.
 	DenyEnv []Rule
-	// MaskFiles and MaskEnv show placeholders. Neither holds what is also denied.
+	// MaskFiles and MaskEnv show placeholders.
 	MaskFiles, MaskEnv []Mask
 	// PlaintextInject puts real values into plain HTTP requests too.
 	PlaintextInject bool
@@ -37,6 +37,8 @@ type Mask struct {
 	KeepDuplicates bool
 	// InjectHosts is nil if the file has none.
 	InjectHosts []hostport.Pattern
+	// Withheld hides the secret and sends it nowhere. Its repeats elsewhere are still masked.
+	Withheld bool
 }
 
 // An AWSPair names the masked variables that sign AWS requests together.
@@ -63,7 +65,7 @@ func (c *collector) credentialKeys(s *settings.Credentials) {
 	}
 	for _, v := range s.AWSPairs {
 		pair := AWSPair{c.rule("credentials.awsPairs", v.Value.AccessKeyIDVar, v.Line), v.Value.AccessKeyIDVar, v.Value.SecretAccessKeyVar, v.Value.SessionTokenVar}
-		c.join("credentials.awsPairs", pair.Rule, trustedOnly, func() { secrets.AWSPairs = append(secrets.AWSPairs, pair) })
+		c.join("credentials.awsPairs", pair.Rule, c.notFromRepo(), func() { secrets.AWSPairs = append(secrets.AWSPairs, pair) })
 	}
 	c.toggle("credentials.allowPlaintextInject", s.AllowPlaintextInject, true, trustedOnly, &secrets.PlaintextInject).limits |= c.notFromRepo()
 	passthrough := func(key string, v settings.String, pass *bool) {
@@ -116,7 +118,7 @@ func (c *collector) mask(rule Rule, v settings.Mask) Mask {
 	case v.InjectHosts != nil && len(v.InjectHosts) == 0:
 		c.fail(rule, errors.New("injectHosts is empty"), `to send the secret nowhere, use "mode": "deny"`)
 	}
-	mask := Mask{Rule: rule, Extract: v.Extract, OnExtractNoMatch: v.OnExtractNoMatch, JWT: v.Decode == "jwt", Claims: v.MaskClaims}
+	mask := Mask{Rule: rule, Extract: v.Extract, OnExtractNoMatch: v.OnExtractNoMatch, JWT: v.Decode == "jwt", Claims: v.MaskClaims, Withheld: c.omitted}
 	for _, host := range v.InjectHosts {
 		named := Rule{Key: "injectHosts", Text: host, Origin: rule.Origin}
 		mask.InjectHosts = append(mask.InjectHosts, c.hostPatterns(named, host, hostport.ParsePattern)[0])
@@ -124,17 +126,21 @@ func (c *collector) mask(rule Rule, v settings.Mask) Mask {
 	return mask
 }
 
-// joinMask keeps the mask of a trusted scope even beside an srt file: without
-// it the secret would be in plain sight.
+// joinMask keeps the mask of a trusted scope even beside an srt file, or from an
+// omitted one: without it the secret would be in plain sight.
 func (c *collector) joinMask(setting string, mask Mask, masks *[]Mask) *Entry {
-	return c.join(setting, mask.Rule, c.notFromRepo(), func() { *masks = append(*masks, mask) })
+	return c.join(setting, mask.Rule, c.notFromRepo()|credential, func() { *masks = append(*masks, mask) })
 }
 
-// dropDeniedMasks lets a deny win over a mask of the same secret.
+// dropDeniedMasks lets a deny win over a mask of the same secret. A repository's
+// leaves the mask in place, or it would uncover the secret's repeats.
 func (s *Credentials) dropDeniedMasks(files *Files) {
-	s.MaskEnv = slices.DeleteFunc(s.MaskEnv, func(m Mask) bool {
-		return slices.ContainsFunc(s.DenyEnv, func(deny Rule) bool { return deny.Text == m.Text })
-	})
+	for _, deny := range s.DenyEnv {
+		s.MaskEnv = slices.DeleteFunc(s.MaskEnv, func(m Mask) bool { return m.Text == deny.Text && !deny.Scope.IsRepo() })
+		for i, m := range s.MaskEnv {
+			s.MaskEnv[i].Withheld = m.Withheld || m.Text == deny.Text
+		}
+	}
 	// A repository could open its own deny again, and so undo the mask.
 	s.MaskFiles = slices.DeleteFunc(s.MaskFiles, func(m Mask) bool {
 		return !files.Disabled && slices.ContainsFunc(files.DenyRead, func(deny PathRule) bool {

@@ -44,6 +44,8 @@ type Rule struct {
 	Text string `json:"text,omitempty"`
 	// Reason is the author's explanation, if there is one.
 	Reason string `json:"reason,omitempty"`
+	// EachTime is set for an ask entry to which a yes never lasts.
+	EachTime bool `json:"-"`
 	Origin
 }
 

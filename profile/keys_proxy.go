@@ -1,7 +1,9 @@
 package profile
 
 import (
+	"cmp"
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -36,23 +38,18 @@ type RequestRule struct {
 	// Access is "read", "write" or "" for both.
 	Access string
 	// Paths are globs for decoded paths in lower case.
-	Paths     []string
-	When      string
-	Unless    []RequestException
-	YesLasts  string
-	YesCovers []string
+	Paths  []string
+	When   string
+	Unless []RequestException
 }
 
 // A RequestException picks out requests that a RequestRule leaves alone.
 type RequestException struct {
-	Hosts     []hostport.Pattern
-	Paths     []string
-	When      string
+	Hosts []hostport.Pattern
+	Paths []string
+	When  string
+	// Mutations is nil if the file has none. An empty list is a condition too.
 	Mutations []string
-}
-
-func (r RequestRule) isPartial() bool {
-	return r.Access != "" || len(r.Paths) > 0 || r.When != "" || len(r.Unless) > 0
 }
 
 // requestKeys collects "network.allow", "network.ask" and "network.deny".
@@ -74,7 +71,7 @@ func (c *collector) requestKeys(n *settings.Network) {
 func (c *collector) guards(setting string, guards []jsonfile.At[settings.RequestGuard], whole *[]HostRule, partial *[]RequestRule) {
 	for _, v := range guards {
 		g := v.Value
-		r := RequestRule{Access: g.Access, Paths: c.urlPaths(setting, g.Path, v.Line), When: g.When, YesLasts: g.YesLasts, YesCovers: g.YesCovers}
+		r := RequestRule{Access: g.Access, Paths: c.urlPaths(setting, g.Path, v.Line), When: g.When}
 		for _, u := range g.Unless {
 			if len(u.Domain)+len(u.Path)+len(u.When)+len(u.Mutations) == 0 {
 				c.fail(c.rule(setting, "unless", v.Line), errors.New("an empty exception would undo the entry"), "give it a path or a domain")
@@ -83,7 +80,7 @@ func (c *collector) guards(setting string, guards []jsonfile.At[settings.Request
 		}
 		for _, domain := range g.Domain {
 			r.Rule = c.rule(setting, domain, v.Line)
-			r.Reason = g.Reason
+			r.Reason, r.EachTime = g.Reason, g.YesLasts == "request"
 			for _, r.Pattern = range c.hostPatterns(r.Rule, domain, hostport.ParseGlob) {
 				c.joinRequests(setting, r, 0, whole, partial)
 			}
@@ -94,11 +91,36 @@ func (c *collector) guards(setting string, guards []jsonfile.At[settings.Request
 func (c *collector) joinRequests(setting string, r RequestRule, limits limit, whole *[]HostRule, partial *[]RequestRule) {
 	e := c.joinHosts(setting, r.HostRule, limits, whole)
 	e.engages = c.ifAdmin(lockProxy)
-	if r.isPartial() {
-		e.Text += " (some requests)"
-		e.apply = func() { *partial = append(*partial, r) }
+	// A deny that has only a condition refuses every request, and so the connection.
+	some := r.Access != "" || len(r.Paths) > 0 || len(r.Unless) > 0 || r.When != "" && setting != "network.deny"
+	if some {
+		e.Text += " (" + r.scope() + ")"
+	}
+	e.apply = func() {
+		if some {
+			*partial = append(*partial, r)
+		} else {
+			*whole = append(*whole, r.HostRule)
+		}
+		if r.When != "" || slices.ContainsFunc(r.Unless, RequestException.isConditional) {
+			c.warn(r.Rule, `sbx cannot evaluate "when" or "mutations", and takes the stricter reading`, `pick the requests out with "access" and "path"`)
+		}
 	}
 }
+
+// scope says which requests the rule covers.
+func (r RequestRule) scope() string {
+	words := append([]string{cmp.Or(r.Access, "request") + "s"}, r.Paths...)
+	if r.When != "" {
+		words = append(words, "when", r.When)
+	}
+	if len(r.Unless) > 0 {
+		words = append(words, "with exceptions")
+	}
+	return strings.Join(words, " ")
+}
+
+func (u RequestException) isConditional() bool { return u.When != "" || u.Mutations != nil }
 
 func (c *collector) hostList(setting string, texts []string, line int) []hostport.Pattern {
 	var patterns []hostport.Pattern
@@ -134,12 +156,13 @@ func (c *collector) tlsTerminate(v settings.TLSTerminate, line int) {
 	for _, path := range v.ExtraCACertPaths {
 		t.ExtraCACerts = append(t.ExtraCACerts, c.anchored(path))
 	}
-	t.Rule = c.set(setting, v.CACertPath, line, trustedOnly, func() { c.Network.TLSTerminate = t }).Rule
+	// The user's counts beside an srt file too: it hides the CA's key, and keeps secrets from some hosts.
+	t.Rule = c.set(setting, v.CACertPath, line, c.notFromRepo(), func() { c.Network.TLSTerminate = t }).Rule
 	if (v.CACertPath == "") != (v.CAKeyPath == "") {
 		c.fail(t.Rule, errors.New("caCertPath and caKeyPath go together"), "leave both out for a throwaway CA")
 	}
 	if v.OnlyWhereNeeded {
-		c.add(setting+".onlyWhereNeeded", "true", line, trustedOnly|lockInspection, func() { t.OnlyWhereNeeded = true })
+		c.add(setting+".onlyWhereNeeded", "true", line, c.notFromRepo()|lockInspection, func() { t.OnlyWhereNeeded = true })
 	}
 }
 

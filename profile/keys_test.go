@@ -45,7 +45,7 @@ func TestEveryKeyReachesThePolicy(t *testing.T) {
 	set, _ := filled(p)
 	s.contains(strings.Join(set, " "), "Files.AllowWrite", "Files.DenyWrite", "Files.AllowRead", "Files.DenyRead", "Files.WorkingDirs", "Files.Unprotect",
 		"Files.UnixSockets", "Files.Disabled", "Files.ShowCredentialStores", "Files.WorkspaceOnlyReads", "Files.SearchDepth")
-	if len(p.Notices) != 0 || len(p.IgnoreViolations) != 1 || p.Permissions.DefaultMode != "default" {
+	if len(p.Notices) != 1 || !strings.Contains(p.Notices[0].Text, "cannot evaluate") || len(p.IgnoreViolations) != 1 || p.Permissions.DefaultMode != "default" {
 		t.Errorf("notices %v, silences %v, mode %q", p.Notices, p.IgnoreViolations, p.Permissions.DefaultMode)
 	}
 	if got := p.Network.TLSTerminate.CAKey; got != s.path("home/ca.key") {
@@ -81,7 +81,12 @@ func TestDenyBeatsMask(t *testing.T) {
 	}
 
 	s.write(sbxJSON, inCredentials(`"envVars": [`+entry("deny")+`]`))
-	if got := s.load().Credentials; len(got.DenyEnv) != 1 || len(got.MaskEnv) != 0 {
+	if got := s.load().Credentials; len(got.DenyEnv) != 1 || len(got.MaskEnv) != 1 || !got.MaskEnv[0].Withheld {
+		t.Errorf("a repository's deny did not withhold the secret: %+v", got)
+	}
+
+	s.write(userSbxJSON, inCredentials(`"envVars": [`+entry("deny")+`]`))
+	if got := s.load().Credentials; len(got.MaskEnv) != 0 {
 		t.Errorf("a deny did not win: %+v", got)
 	}
 }

@@ -83,7 +83,9 @@ func (c *collector) collect(s *source) {
 }
 
 func (c *collector) warn(rule Rule, text, hint string) {
-	c.Notices = append(c.Notices, Notice{locate(rule) + ": " + text, hint})
+	if n := (Notice{locate(rule) + ": " + text, hint}); !slices.Contains(c.Notices, n) {
+		c.Notices = append(c.Notices, n)
+	}
 }
 
 func (c *collector) fail(rule Rule, err error, hint string) {

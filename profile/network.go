@@ -53,11 +53,21 @@ func (n *Network) CheckConnect(t hostport.Target) Decision {
 	if i := slices.IndexFunc(n.AllowRequests, func(r RequestRule) bool { return r.opens(t) }); i >= 0 && !excluded && !d.Allowed() {
 		d = Decision{Verdict: Allow, Rule: n.AllowRequests[i].Rule}
 	}
-	// Asking never stands in for a refusal, or a repository could widen by it.
-	if r := firstCovering(n.Ask, t); r != nil && d.Verdict != Deny {
-		d = Decision{Ask, r.Rule, removeHint(r.Rule)}
+	for _, r := range slices.Backward(n.Ask) {
+		if r.covers(t) {
+			d = askedUnder(r.Rule, d)
+		}
 	}
 	return n.unlessNobodyIsAsked(d)
+}
+
+// askedUnder applies an ask entry to d. It never stands in for a refusal, nor a
+// repository's for another question, which a lasting yes to it would then answer too.
+func askedUnder(r Rule, d Decision) Decision {
+	if d.Allowed() || d.Verdict == Ask && !d.Rule.EachTime && (r.EachTime || !r.Scope.IsRepo() || d.Rule.Key == Unlisted) {
+		return Decision{Ask, r, removeHint(r)}
+	}
+	return d
 }
 
 func (n *Network) unlessNobodyIsAsked(d Decision) Decision {

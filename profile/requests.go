@@ -66,8 +66,10 @@ func (n *Network) CheckRequest(req Request) Decision {
 			d = Decision{Verdict: Allow, Rule: n.AllowRequests[i].Rule}
 		}
 	}
-	if i := slices.IndexFunc(n.AskRequests, guards); i >= 0 && d.Verdict != Deny {
-		d = Decision{Ask, n.AskRequests[i].Rule, removeHint(n.AskRequests[i].Rule)}
+	for _, r := range slices.Backward(n.AskRequests) {
+		if guards(r) {
+			d = askedUnder(r.Rule, d)
+		}
 	}
 	return n.unlessNobodyIsAsked(d)
 }
@@ -86,7 +88,7 @@ func (r RequestRule) guards(req Request, path string) bool {
 	return r.covers(req.Target) && (r.Access == "" || req.Write) && matchesPath(r.Paths, path, true) &&
 		!slices.ContainsFunc(r.Unless, func(u RequestException) bool {
 			onHost := len(u.Hosts) == 0 || slices.ContainsFunc(u.Hosts, func(p hostport.Pattern) bool { return p.Match(req.Target) })
-			return onHost && u.When == "" && len(u.Mutations) == 0 && matchesPath(u.Paths, path, false)
+			return onHost && !u.isConditional() && matchesPath(u.Paths, path, false)
 		})
 }
 

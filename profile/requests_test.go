@@ -21,8 +21,8 @@ func TestCheckRequest(t *testing.T) {
 			"GET /x ask", "GET / ask", "GET /aa/b deny", "GET /aa/b/c deny", "GET /aa/bc ask",
 		},
 		`"allow": [{"domain": "a.test", "when": "true"}]`: {"GET / ask"},
-		`"allow": ["a.test"], "deny": [{"domain": "a.test", "when": "false", "unless": [{"path": "/q", "mutations": ["m"]}, {"when": "true"}, {"domain": "b.test"}, "/ok"]}]`: {
-			"GET / deny", "POST /q deny", "POST /ok allow",
+		`"allow": ["a.test"], "deny": [{"domain": "a.test", "when": "false", "unless": [{"path": "/q", "mutations": ["m"]}, {"path": "/none", "mutations": []}, {"when": "true"}, {"domain": "b.test"}, "/ok"]}]`: {
+			"GET / deny", "POST /q deny", "POST /none deny", "POST /ok allow",
 		},
 	} {
 		s := newSite(t, layout{userJSON: inNetwork(keys)})
@@ -43,5 +43,32 @@ func TestBadRequestRulesAreRefused(t *testing.T) {
 	} {
 		s := newSite(t, layout{userJSON: inNetwork(`"deny": [{"domain": "a.test", ` + keys + `}]`)})
 		s.contains(s.refusal(), want)
+	}
+}
+
+func TestConditionsAreNoted(t *testing.T) {
+	s := newSite(t, layout{userJSON: inNetwork(`"allow": [{"domain": "a.test", "when": "true"}, {"domain": "b.test", "access": "read", "path": "/x"}]`)})
+	if got := s.notices(); !strings.Contains(got, `"a.test": sbx cannot evaluate`) || strings.Contains(got, "b.test") {
+		t.Errorf("notices: %s", got)
+	}
+	s.contains(s.merged().Entries[1].Text, "b.test (reads /x)")
+}
+
+// A yes lasts for the entry that was asked under, so a repository's must not stand in for others.
+func TestWhichEntryIsAskedUnder(t *testing.T) {
+	s := newSite(t, layout{
+		userJSON:    inNetwork(`"allow": [{"domain": "a.test", "access": "read"}], "ask": [{"domain": "a.test", "path": "/admin"}, "b.test"]`),
+		sbxJSON:     inNetwork(`"ask": [{"domain": "a.test", "path": "/"}]`),
+		managedJSON: inNetwork(`"ask": [{"domain": "a.test", "path": "/keys"}, {"domain": "a.test", "path": "/admin/x", "yesLasts": "request"}, {"domain": "b.test", "yesLasts": "request"}]`),
+	})
+	network := s.merged().Network
+	for line, want := range map[string]Scope{"GET /x": ScopeProject, "POST /x": ScopeUser, "GET /keys": ScopeManaged, "GET /admin": ScopeUser, "GET /admin/x": ScopeManaged} {
+		method, path, _ := strings.Cut(line, " ")
+		if d := network.CheckRequest(Request{Target: s.target("a.test"), Method: method, Path: path, Write: method != "GET"}); d.Verdict != Ask || d.Rule.Scope != want {
+			t.Errorf("%s: %s by %v, want a question from %s settings", line, d.Verdict, d.Rule, want)
+		}
+	}
+	if d := network.CheckConnect(s.target("b.test")); d.Verdict != Ask || !d.Rule.EachTime {
+		t.Errorf("b.test: %+v", d)
 	}
 }

@@ -175,3 +175,15 @@ func TestReplaceNetwork(t *testing.T) {
 		t.Errorf("the lock did not hold: %v", notices)
 	}
 }
+
+func TestGuardsOnSecretsHoldBesideAnSRTFile(t *testing.T) {
+	s := newSite(t, layout{
+		userJSON: inSandbox(`"network": {"tlsTerminate": {"caCertPath": "~/ca.pem", "caKeyPath": "~/ca.key"}},
+			"credentials": {"awsPairs": [{"accessKeyIdVar": "ID", "secretAccessKeyVar": "KEY"}]}`),
+		flagJSON: `{"network": {"allowedDomains": [], "deniedDomains": []}, "filesystem": {"denyRead": [], "allowWrite": [], "denyWrite": []}}`,
+	})
+	s.expect("read home/ca.key deny", "read home/ca.pem allow")
+	if len(s.merged().Credentials.AWSPairs) != 1 {
+		t.Error("the signing key would travel like any other secret")
+	}
+}

@@ -8,10 +8,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"sbx"
-	"sbx/hostport"
 	"sbx/internal/learn"
 	"sbx/internal/report"
-	"sbx/profile"
 )
 
 func defineLearn(flags *pflag.FlagSet) func([]string) error {
@@ -26,7 +24,7 @@ func defineLearn(flags *pflag.FlagSet) func([]string) error {
 			Args: args, Settings: *settings, Stdin: os.Stdin, Stdout: os.Stderr, Stderr: os.Stderr,
 			Messages: os.Stderr, Trace: true, Foreground: true, Confined: true,
 			// With someone to ask, names resolve, and so the ports become known.
-			Ask: func(context.Context, hostport.Target, profile.Decision) sbx.Answer { return sbx.Unanswered },
+			Ask: func(context.Context, sbx.Question) sbx.Answer { return sbx.Unanswered },
 		}
 		policy, err := cmd.Policy()
 		if err != nil {

@@ -15,7 +15,7 @@ func defineWhy(flags *pflag.FlagSet) func([]string) error {
 	asJSON := flags.Bool("json", false, "print JSON")
 	return func(args []string) error {
 		if len(args) != 2 {
-			return hinted(errors.New("why takes an action and a target"), "sbx why read PATH, sbx why write PATH or sbx why connect HOST[:PORT]")
+			return hinted(errors.New("why takes an action and a target"), "sbx why read PATH|URL, sbx why write PATH|URL or sbx why connect HOST[:PORT]")
 		}
 		policy, err := profile.Load(*settings)
 		if err != nil {

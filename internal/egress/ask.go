@@ -25,9 +25,43 @@ const (
 	Unanswered
 )
 
-// An AskFunc asks whether to connect to t, which why does not settle. It is
-// called for one question at a time, and must return when ctx is done.
-type AskFunc func(ctx context.Context, t hostport.Target, why profile.Decision) Answer
+// A Question is about a connection, or a request, that the policy leaves to a person.
+type Question struct {
+	Target hostport.Target
+	// Request is an HTTP request's method and path, or "" for a connection.
+	Request string
+	Why     profile.Decision
+	// Longest is the longest yes on offer: Once, ForRun or Always. A longer one counts as this.
+	Longest Answer
+}
+
+// An AskFunc is called for one question at a time, and must return when ctx is done.
+type AskFunc func(ctx context.Context, q Question) Answer
+
+func (ask AskFunc) put(ctx context.Context, t hostport.Target, request string, why profile.Decision) Answer {
+	q := Question{t, request, why, ForRun}
+	if why.Rule.EachTime {
+		q.Longest = Once
+	} else if why.Rule.Key == profile.Unlisted { // a saved entry would not overrule any other
+		q.Longest = Always
+	}
+	answer := ask(ctx, q)
+	if answer == Unanswered {
+		return answer
+	}
+	return min(answer, q.Longest)
+}
+
+// settle returns what becomes of why, given the answer.
+func (a Answer) settle(why profile.Decision) profile.Decision {
+	switch a {
+	case Once, ForRun, Always:
+		return profile.Decision{Verdict: profile.Allow, Rule: profile.Builtin("allowed when asked", "")}
+	case No:
+		return profile.Decision{Verdict: profile.Deny, Rule: profile.Builtin("refused when asked", ""), Hint: why.Hint}
+	}
+	return why
+}
 
 type question struct {
 	answered chan struct{}
@@ -83,14 +117,8 @@ func (a *asker) decide(ctx context.Context, t hostport.Target, why profile.Decis
 	case <-ctx.Done():
 		return why
 	case <-q.answered:
+		return q.answer.settle(why)
 	}
-	switch q.answer {
-	case Once, ForRun, Always:
-		return profile.Decision{Verdict: profile.Allow, Rule: profile.Builtin("allowed when asked", "")}
-	case No:
-		return profile.Decision{Verdict: profile.Deny, Rule: profile.Builtin("refused when asked", ""), Hint: why.Hint}
-	}
-	return why
 }
 
 func (a *asker) ask(q *question, t hostport.Target, why profile.Decision) {
@@ -101,7 +129,7 @@ func (a *asker) ask(q *question, t hostport.Target, why profile.Decision) {
 	wanted := q.waiting > 0 && a.ctx.Err() == nil
 	a.mu.Unlock()
 	if q.answer = Unanswered; wanted {
-		q.answer = a.options.Ask(a.ctx, t, why)
+		q.answer = a.options.Ask.put(a.ctx, t, "", why)
 	}
 	switch q.answer {
 	case Always:

@@ -49,6 +49,12 @@ func New(options Options) (*Gateway, error) {
 	g.network.Store(&options.Policy.Network)
 	g.asker.init(options)
 	g.Decide, g.DecideName, g.CheckAddr, g.Observe = g.decide, g.decideName, g.checkAddr, g.observe
+	var told sync.Once
+	g.ParentFailed = func(t hostport.Target, err error) {
+		told.Do(func() {
+			options.Notify(profile.Notice{Text: fmt.Sprintf("cannot connect to %v: %v", t, err), Hint: parentHint})
+		})
+	}
 	if mitm := options.Policy.Network.MITMProxy; mitm != nil {
 		g.ParentSocket = func(t hostport.Target) string {
 			if slices.ContainsFunc(mitm.Hosts, func(p hostport.Pattern) bool { return p.Match(t) }) {
@@ -65,6 +71,8 @@ func New(options Options) (*Gateway, error) {
 	return g, err
 }
 
+const parentHint = "the parent proxy comes from network.parentProxy or mitmProxy, $HTTPS_PROXY and $HTTP_PROXY"
+
 func parent(set *profile.ParentProxy, env profile.Environ) (*netproxy.Parent, error) {
 	if set == nil {
 		set = &profile.ParentProxy{}
@@ -76,7 +84,7 @@ func parent(set *profile.ParentProxy, env profile.Environ) (*netproxy.Parent, er
 	}
 	p, err := netproxy.NewParent(http, https, cmp.Or(set.NoProxy, env.Get("NO_PROXY"), env.Get("no_proxy")))
 	if err != nil {
-		return nil, &profile.Error{Err: err, Hint: "check network.parentProxy, $HTTPS_PROXY and $HTTP_PROXY"}
+		return nil, &profile.Error{Err: err, Hint: parentHint}
 	}
 	return p, nil
 }
@@ -164,8 +172,4 @@ func (g *Gateway) observe(e netproxy.Event) {
 		event.Rule.Reason = cmp.Or(event.Rule.Reason, "named inside a connection to "+e.Via.String())
 	}
 	g.options.Observe(event)
-}
-
-func noticeOf(what string, err error) profile.Notice {
-	return profile.Notice{Text: what + ": " + err.Error()}
 }

@@ -9,10 +9,12 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"sbx/hostport"
 	"sbx/netproxy"
+	"sbx/profile"
 )
 
 var (
@@ -56,7 +58,7 @@ func (g *Gateway) OpensLoopback() bool {
 // ServeForwarded serves a listener at one of Forwards, in the background.
 func (g *Gateway) ServeForwarded(l net.Listener) {
 	t := targetOf(l.Addr().(*net.TCPAddr).AddrPort())
-	if addr := t.Host.Addr(); addr == loopback4 || addr == loopback6 {
+	if t.Host.IsSelf() {
 		t.Host, _ = hostport.ParseHost("localhost") // the server may listen on either
 	}
 	g.Go(func() error { return g.ServeForward(l, t) })
@@ -110,13 +112,33 @@ func (b *bridges) close() {
 func (g *Gateway) Go(serve func() error) {
 	g.bridges.running.Go(func() {
 		if err := serve(); err != nil && !errors.Is(err, net.ErrClosed) {
-			g.options.Notify(noticeOf("the proxy stopped listening", err))
+			g.options.Notify(profile.Notice{Text: "the proxy stopped listening: " + err.Error()})
 		}
 	})
 }
 
-// Bridge relays each connection on l to one from dial, in the background. It
-// serves published ports, and the user's own proxies.
+// Publish relays each connection on the listeners, which are the host's, to the
+// same port inside. It comes before anything is served.
+func (g *Gateway) Publish(listeners []net.Listener, dialInside func(port uint16) (net.Conn, error)) {
+	var published []hostport.Target
+	for _, l := range listeners {
+		t := targetOf(l.Addr().(*net.TCPAddr).AddrPort())
+		published = append(published, t)
+		g.Bridge(l, func() (net.Conn, error) { return dialInside(t.Port) })
+	}
+	if published == nil || g.Dial != nil {
+		return
+	}
+	// With all of localhost allowed and no server inside yet, a connection would go round without end.
+	g.Dial = func(ctx context.Context, addr netip.AddrPort) (net.Conn, error) {
+		if slices.Contains(published, targetOf(addr)) {
+			return nil, syscall.ECONNREFUSED
+		}
+		return new(net.Dialer).DialContext(ctx, "tcp", addr.String())
+	}
+}
+
+// Bridge relays each connection on l to one from dial, in the background.
 func (g *Gateway) Bridge(l net.Listener, dial func() (net.Conn, error)) {
 	ctx := g.bridges.context()
 	context.AfterFunc(ctx, func() { l.Close() })

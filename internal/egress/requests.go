@@ -2,8 +2,6 @@ package egress
 
 import (
 	"context"
-	"slices"
-	"strings"
 	"time"
 
 	"sbx/hostport"
@@ -43,7 +41,7 @@ func (g *Gateway) judge(ctx context.Context, protocol netproxy.Protocol, req pro
 	}
 	d := network.CheckRequest(req)
 	if d.Verdict == profile.Ask && g.options.Ask != nil {
-		d = g.askAbout(ctx, network, req, d)
+		d = g.askAbout(ctx, req, d)
 	}
 	v := verdict(d)
 	g.options.Observe(report.Event{Time: time.Now(), Op: report.Request, Target: req.String(), Protocol: string(protocol), Decision: v.Source.(source).Decision})
@@ -56,7 +54,7 @@ type requestQuestion struct {
 	request profile.Request
 }
 
-func (g *Gateway) askAbout(ctx context.Context, network *profile.Network, req profile.Request, why profile.Decision) profile.Decision {
+func (g *Gateway) askAbout(ctx context.Context, req profile.Request, why profile.Decision) profile.Decision {
 	g.asker.turn.Lock()
 	defer g.asker.turn.Unlock()
 	entry, exact := requestQuestion{why.Rule, profile.Request{Target: req.Target}}, requestQuestion{why.Rule, req}
@@ -67,25 +65,13 @@ func (g *Gateway) askAbout(ctx context.Context, network *profile.Network, req pr
 	if !known && ctx.Err() != nil {
 		return why
 	} else if !known {
-		question := why
-		question.Rule.Reason = strings.TrimSuffix(req.Method+" "+req.Path+"; "+why.Rule.Reason, "; ")
-		answer = g.options.Ask(ctx, req.Target, question)
-	}
-	lasts := ""
-	if i := slices.IndexFunc(network.AskRequests, func(r profile.RequestRule) bool { return r.Rule == why.Rule }); i >= 0 {
-		lasts = network.AskRequests[i].YesLasts
+		answer = g.options.Ask.put(ctx, req.Target, req.Method+" "+req.Path, why)
 	}
 	switch answer {
-	case Unanswered:
-		return why
 	case No:
 		g.answers[exact] = No
-		return profile.Decision{Verdict: profile.Deny, Rule: profile.Builtin("refused when asked", ""), Hint: why.Hint}
-	case Always:
-		g.options.Notify(profile.Notice{Text: "an answer about a request is not saved", Hint: why.Hint})
-	}
-	if lasts == "session" || lasts == "" && answer != Once {
+	case ForRun:
 		g.answers[entry] = ForRun
 	}
-	return profile.Decision{Verdict: profile.Allow, Rule: profile.Builtin("allowed when asked", "")}
+	return answer.settle(why)
 }

@@ -87,8 +87,8 @@ func (in *Inspector) Wants(t hostport.Target) bool {
 	if settings.Excludes(t) {
 		return false
 	}
-	localhost, _ := hostport.ParseHost("localhost")
-	return settings != nil && !settings.OnlyWhereNeeded || in.Vault.Serves(t.Host) || t.Host.Addr().IsLoopback() && in.Vault.Serves(localhost)
+	// A forwarded port does not show by which name the client reached it.
+	return settings != nil && !settings.OnlyWhereNeeded || in.Vault.Serves(t.Host) || t.Host.IsSelf() && slices.ContainsFunc(hostport.Self(), in.Vault.Serves)
 }
 
 // Serve serves c until it ends or ctx is done.

@@ -28,7 +28,7 @@ func (v *Vault) maskFile(m profile.Mask) error {
 	case errors.Is(unreadable, fs.ErrNotExist), errors.Is(unreadable, errNoCopies):
 	case unreadable != nil:
 		v.noteHidden(m, unreadable)
-	case visible:
+	case visible && !m.Withheld:
 		v.Files[path] = shown
 	}
 	return nil

@@ -50,6 +50,9 @@ func Open(policy *profile.Policy, env profile.Environ) (*Vault, error) {
 		if err != nil {
 			return nil, err
 		}
+		if m.Withheld {
+			continue
+		}
 		if set && visible {
 			v.Env = append(v.Env, m.Text+"="+shown)
 		}
@@ -118,7 +121,9 @@ func (v *Vault) mask(m profile.Mask, text string) (shown string, visible bool, e
 		}
 	}
 	for _, s := range found {
-		if s.hosts, s.listed = m.InjectHosts, m.InjectHosts != nil; !s.listed {
+		if s.hosts, s.listed = m.InjectHosts, m.InjectHosts != nil; m.Withheld {
+			s.hosts = nil
+		} else if !s.listed {
 			s.hosts = allowedHosts(&v.policy.Network)
 		}
 		swaps = swaps.with(swap{s.real, s.fake})

@@ -52,7 +52,7 @@ type RequestGuard struct {
 	Unless    []Exception        `json:"unless" doc:"Requests that the entry leaves alone."`
 	Reason    string             `json:"reason" doc:"Shown with the refusal or the prompt."`
 	YesLasts  string             `json:"yesLasts" enum:"request,session" doc:"How long a yes holds."`
-	YesCovers jsonfile.OneOrMore `json:"yesCovers" doc:"What else a yes approves."`
+	YesCovers jsonfile.OneOrMore `json:"yesCovers" doc:"No effect: a lasting yes covers its own entry on one host."`
 }
 
 // An Exception is an entry of "unless".
