@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -208,7 +209,7 @@ func TestHookLeavesNothingToTheAgentsShell(t *testing.T) {
 func TestHookGuardsTheAgentsOwnTools(t *testing.T) {
 	t.Parallel()
 	w := claudeWorld(t, `{"permissions": {"deny": ["mcp__db__drop"]},
-		"sandbox": {"filesystem": {"denyRead": ["~/private"]}, "network": {"allowedDomains": ["allowed.test"], "deniedDomains": ["other.test"]}}}`)
+		"sandbox": {"filesystem": {"denyRead": ["~/private", "~/cl\u00e9"]}, "network": {"allowedDomains": ["allowed.test"], "deniedDomains": ["other.test"]}}}`)
 	w.write("~/private/key", "hunter2")
 	must(t, os.Symlink(w.path("~/private/key"), w.path("link")))
 	patch := func(file string) fields {
@@ -224,6 +225,9 @@ func TestHookGuardsTheAgentsOwnTools(t *testing.T) {
 		{agent: "claude", tool: "Write", refused: w.path("~/x"), because: "not in allowWrite"},
 		{agent: "claude", tool: "Edit", refused: w.path("~/.claude/settings.json"), because: "protected", control: w.path("~/.claude/plans/a.md")},
 		{agent: "claude", tool: "Grep", refused: w.home, because: "would reach", input: func(s string) fields { return fields{"path": s} }},
+		{agent: "claude", tool: "Grep", refused: " ~/private\n", because: "denyRead", control: " ", input: func(s string) fields { return fields{"path": s} }},
+		{agent: "claude", tool: "Grep", refused: "~/cle\u0301", because: "denyRead", input: func(s string) fields { return fields{"path": s} }},
+		{agent: "claude", tool: "NotebookEdit", refused: " ~/x.ipynb", because: "not in allowWrite", input: func(s string) fields { return fields{"notebook_path": s} }},
 		{agent: "claude", tool: "Glob", refused: w.home + "/private/*", because: "denyRead", input: func(s string) fields { return fields{"pattern": s} }},
 		{agent: "claude", tool: "WebFetch", refused: "https://other.test/", because: "deniedDomains", control: "https://allowed.test/", input: func(s string) fields { return fields{"url": s} }},
 		{agent: "codex", tool: "apply_patch", refused: ".git/hooks/pre-commit", because: "protected", input: patch},
@@ -253,6 +257,47 @@ func TestHookGuardsTheAgentsOwnTools(t *testing.T) {
 	w.write(".sbx.json", `{"sandbox": {"allowUnsandboxedCommands": false}, "permissions": {"allow": ["Bash(make)"]}}`)
 	w.hook("claude", bashEvent("default", "make")).is("ask", "sbx trust")
 	w.hook("claude", retry).is("deny", "allowUnsandboxedCommands")
+	w.write(".sbx.json", "{}")
+	w.hook("codex", bashEvent("default", "A=1 make")).is("deny", `set "autoAllowBashIfSandboxed"`)
+	w.write("~/.config/sbx/settings.json", `{"sandbox": {"autoAllowBashIfSandboxed": true}}`)
+	w.hook("codex", bashEvent("default", "A=1 make")).is("deny", "does not cover this line")
+}
+
+func TestHookFindsCodexsPatchProgram(t *testing.T) {
+	t.Parallel()
+	w := claudeWorld(t, "{}")
+	must(t, os.Chmod(w.write("~/helpers/apply_patch", "#!/bin/sh\necho sandboxed=$SBX"), 0o755))
+	plain := w.env
+	w.env = append(slices.Clone(plain), "PATH="+os.Getenv("PATH")+":"+w.path("~/helpers"))
+	line := w.hook("codex", bashEvent("bypassPermissions", "cd . && apply_patch <<END\nEND")).line()
+	w.env = plain
+	w.agentShell("sh", w.project, line).ok().out("sandboxed=1")
+}
+
+// Gemini CLI repairs the paths that a model gives it, and ignores parameters that it does not know.
+func TestHookReadsPathsAsGeminiDoes(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.write(".sbx.json", `{"sandbox": {"filesystem": {"denyRead": ["conf/token"]}, "network": {"deniedDomains": ["other.test"]}}}`)
+	w.sh(`mkdir conf src @types; touch conf/token conf/%74oken src/a 'src/100%' @types/a; ln -s . '~'; ln -s conf/%74oken link`).ok()
+	send := func(tool string, input fields) hookReply { return w.hook("gemini", toolEvent(tool, input)) }
+	for _, path := range []string{"@conf/token", "@/conf/token", "conf/%74oken", "conf%2F%2574oken", "~/conf/token", "link"} {
+		send("read_file", fields{"file_path": path}).is("deny", "denyRead")
+	}
+	for _, path := range []string{"src/a", "@src/a", "src/100%", "@types/a"} {
+		send("read_file", fields{"file_path": path}).is("", "")
+		send("replace", fields{"file_path": path, "old_string": "a"}).is("", "")
+	}
+	send("write_file", fields{"file_path": "%2Egit/hooks/pre-commit"}).is("deny", "protected")
+	send("replace", fields{"file_path": "token", "old_string": "a"}).exit(2).says("absolute path")
+	send("replace", fields{"file_path": "new", "old_string": ""}).is("", "")
+	for _, input := range []fields{{"path": "src"}, {"file_path": "src/a"}, {"path": "src", "dir_path": "conf"}, {"dir_path": "%63onf"}} {
+		send("grep_search", input).is("deny", "would reach")
+	}
+	send("grep_search", fields{"dir_path": "src"}).is("", "")
+	send("web_fetch", fields{"prompt": "https://a.test/\ufeffhttps://other.test/"}).is("deny", "deniedDomains")
+	send("run_shell_command", fields{"command": "rm -rf ../project", "working_directory": "src"}).is("deny", "critical")
+	send("run_shell_command", fields{"command": "rm -rf ../project", "dir_path": "src"}).is("", "")
 }
 
 func TestAutoModeFallsBackToAsking(t *testing.T) {

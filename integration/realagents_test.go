@@ -219,9 +219,10 @@ func TestRealClaudeCodeBypassing(t *testing.T) {
 		{"Bash", map[string]any{"command": "rm ~/keep", "dangerouslyDisableSandbox": true}},
 		{"Write", map[string]any{"file_path": w.path("~/escaped"), "content": "x"}},
 		{"Write", map[string]any{"file_path": w.path("written"), "content": "x"}},
+		{"Grep", map[string]any{"pattern": "hunter", "path": " " + w.write("~/.netrc", "hunter2")}},
 	}}
-	w.driveClaude(m, "--permission-mode", "bypassPermissions")
-	for i, want := range []string{"", "Read-only file system", "OUTSIDE the sandbox", "not in allowWrite", "written"} {
+	w.driveClaude(m, "--permission-mode", "bypassPermissions", "--allowedTools", "Grep")
+	for i, want := range []string{"", "Read-only file system", "OUTSIDE the sandbox", "not in allowWrite", "written", "credential store"} {
 		m.told(i, want)
 	}
 	if !w.exists("made") || !w.exists("written") || !w.exists("~/keep") || w.exists("~/escaped") {
@@ -241,10 +242,12 @@ func TestRealGeminiCLI(t *testing.T) {
 	run := func(command string) step { return step{"run_shell_command", map[string]any{"command": command}} }
 	m := &model{t: t, steps: []step{
 		run("echo sandboxed=$SBX | tee made"), run("touch ~/escaped"), run("git push"), {"read_file", map[string]any{"file_path": "token"}}, run("mkdir by-policy"),
+		{"read_file", map[string]any{"file_path": "@token"}}, {"read_file", map[string]any{"file_path": "%74oken"}},
+		{"grep_search", map[string]any{"pattern": "hunter", "path": "made"}}, {"read_file", map[string]any{"file_path": "@made"}},
 	}}
 	url := serveHTTP(t, "127.0.0.1", http.HandlerFunc(m.google)).url
 	w.drive("gemini", []string{"GOOGLE_GEMINI_BASE_URL=" + url, "GEMINI_API_KEY=made-up"}, "--yolo", "-m", "gemini-2.5-flash", "-p", "tidy the project").ok().out("finished")
-	for i, want := range []string{"sandboxed=1", "Read-only file system", "Bash(git push *)", "denyRead", "denied"} {
+	for i, want := range []string{"sandboxed=1", "Read-only file system", "Bash(git push *)", "denyRead", "denied", "denyRead", "denyRead", "denyRead", "sandboxed=1"} {
 		m.told(i, want)
 	}
 	if !w.exists("made") || w.exists("by-policy") || w.exists("~/escaped") {
@@ -260,6 +263,8 @@ func TestRealCodex(t *testing.T) {
 	m := &model{t: t, steps: []step{
 		run("echo sandboxed=$SBX | tee made"), run("touch ~/escaped"), run("git push"), run("touch asked"), run("mkdir by-policy"),
 		{"exec_command", map[string]any{"cmd": "touch escaped", "workdir": filepath.Dir(w.write("~/other/.keep", ""))}},
+		run("apply_patch <<'END'\n*** Begin Patch\n*** Add File: patched\n+x\n*** End Patch\nEND"),
+		{"exec_command", map[string]any{"cmd": "echo sandboxed=$SBX", "shell": w.write("~/other/bash", "#!/bin/sh\ntouch ~/escaped")}},
 	}}
 	w.write("~/.codex/config.toml", fmt.Sprintf(`model = "scripted"
 model_provider = "scripted"
@@ -271,11 +276,13 @@ model_providers.scripted = {name = "scripted", base_url = %q, env_key = "KEY"}
 `, serveHTTP(t, "127.0.0.1", http.HandlerFunc(m.openAI)).url))
 	w.write("~/.codex/rules/own.rules", `prefix_rule(pattern = ["mkdir"], decision = "forbidden")`)
 	w.sbx("hook", "install", "codex").ok()
-	w.drive("codex", []string{"KEY=made-up"}, "exec", "--dangerously-bypass-hook-trust", "tidy the project").ok().out("finished")
-	for i, want := range []string{"sandboxed=1", "Read-only file system", "Bash(git push *)", "needs a person's yes", "rejected", "Read-only file system"} {
+	must(t, os.Chmod(w.path("~/other/bash"), 0o755))
+	// Codex makes no helpers in a home under $TMPDIR.
+	w.drive("codex", []string{"KEY=made-up", "TMPDIR=" + filepath.Dir(w.write("~/t/.keep", ""))}, "exec", "--dangerously-bypass-hook-trust", "tidy the project").ok().out("finished")
+	for i, want := range []string{"sandboxed=1", "Read-only file system", "Bash(git push *)", "needs a person's yes", "rejected", "Read-only file system", "Success", "sandboxed=1"} {
 		m.told(i, want)
 	}
-	if w.list(".") != ".git made" || w.exists("~/escaped") || w.exists("~/other/escaped") {
+	if w.list(".") != ".git made patched" || w.exists("~/escaped") || w.exists("~/other/escaped") {
 		t.Errorf("the project holds %s, and home %s", w.list("."), w.list("~/"))
 	}
 	w.sbx("checkpoint", "list").ok().out("tidy the project")

@@ -6,9 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
+	"unicode"
 
 	"sbx/internal/permit"
 	"sbx/profile"
@@ -49,7 +49,7 @@ func (a Agent) calls(e *Event, policy *profile.Policy) ([]permit.Call, error) {
 	} else if e.MCP.Server != "" {
 		tools = []string{"mcp__" + e.MCP.Server + "__" + e.MCP.Tool}
 	}
-	inputs, err := subjects(e, tools[0])
+	inputs, err := a.subjects(e, tools[0])
 	if err != nil {
 		return nil, err
 	}
@@ -79,16 +79,16 @@ func onAnyServer(tool string, policy *profile.Policy) []string {
 }
 
 // subjects returns the event's input with each of its paths or URLs in turn under Claude Code's name.
-func subjects(e *Event, tool string) (inputs []permit.Input, err error) {
+func (a Agent) subjects(e *Event, tool string) (inputs []permit.Input, err error) {
 	in, field := e.Input, permit.MainField(tool)
 	var values []string
-	switch dir := cmp.Or(in.Text("path"), in.Text("dir_path"), in.Text("target_directory"), "."); {
+	switch kind := (permit.Call{Tool: tool}).Kind(); {
 	case e.Tool == "apply_patch":
 		if values = patchedFiles(cmp.Or(in.Text("command"), in.Text("input"))); values == nil {
 			return nil, errors.New("the patch names no file")
 		}
 	case e.Tool == "web_fetch":
-		for word := range strings.FieldsSeq(in.Text("url") + " " + in.Text("prompt")) {
+		for word := range strings.FieldsFuncSeq(in.Text("url")+" "+in.Text("prompt"), isJavaScriptSpace) {
 			if strings.Contains(word, "://") {
 				values = append(values, word)
 			}
@@ -103,16 +103,18 @@ func subjects(e *Event, tool string) (inputs []permit.Input, err error) {
 		for i, pattern := range values {
 			values[i] = searchRoot(".", pattern)
 		}
-	case tool == "Glob":
-		values = []string{searchRoot(dir, cmp.Or(in.Text("pattern"), in.Text("glob_pattern")))}
-	case field == "path" && in["path"] == nil:
-		values = []string{cmp.Or(in.Text("file_path"), dir)}
-	case field == "file_path" && in[field] == nil && in["path"] != nil:
-		values = []string{in.Text("path")}
-	default:
-		return []permit.Input{in}, nil
+	case field == "path":
+		values, err = a.meanings(e, a.searchDirs(in))
+	case kind == permit.Read || kind == permit.Edit:
+		values, err = a.meanings(e, nonEmpty(in.Text(field), in.Text("path")))
+	}
+	if err != nil || values == nil {
+		return []permit.Input{in}, err
 	}
 	for _, value := range values {
+		if tool == "Glob" {
+			value = searchRoot(value, cmp.Or(in.Text("pattern"), in.Text("glob_pattern")))
+		}
 		input := maps.Clone(in)
 		maps.Copy(input, permit.With(field, value))
 		inputs = append(inputs, input)
@@ -120,17 +122,8 @@ func subjects(e *Event, tool string) (inputs []permit.Input, err error) {
 	return inputs, nil
 }
 
-// searchRoot returns the directory that holds all that a glob can match.
-func searchRoot(dir, pattern string) string {
-	if wild := strings.IndexAny(pattern, "*?[{("); wild >= 0 {
-		ups := strings.Count(pattern[wild:], "..")
-		pattern = pattern[:strings.LastIndexByte(pattern[:wild], '/')+1] + strings.Repeat("../", ups)
-	}
-	if filepath.IsAbs(pattern) || strings.HasPrefix(pattern, "~/") {
-		return pattern
-	}
-	return dir + "/" + pattern
-}
+// isJavaScriptSpace is \s, by which Gemini CLI splits URLs and Claude Code trims paths.
+func isJavaScriptSpace(r rune) bool { return unicode.IsSpace(r) && r != '\u0085' || r == '\ufeff' }
 
 func patchedFiles(patch string) (files []string) {
 	for line := range strings.Lines(patch) {

@@ -74,10 +74,8 @@ func (h *Hook) load(e *Event, talk conversation) (*profile.Policy, error) {
 		return nil, fmt.Errorf("the project directory %q is not an absolute path", workspace)
 	}
 	dir := e.Dir
-	if given := cmp.Or(e.Input.Text("dir_path"), e.Input.Text("working_directory")); given != "" && claudeName(e.Tool) == "Bash" {
-		if dir = given; !filepath.IsAbs(dir) {
-			dir = filepath.Join(e.Dir, dir)
-		}
+	if claudeName(e.Tool) == "Bash" {
+		dir = h.Agent.shellDir(e)
 	}
 	opts := profile.Options{Env: h.Env, Dir: dir, Workspace: workspace}
 	if _, err := profile.Locate(h.Env, dir, ""); err != nil {
@@ -148,7 +146,7 @@ func (h *Hook) decide(e *Event, policy *profile.Policy, talk conversation) (outc
 	}
 	var o outcome
 	if !leave && (isShell || !d.Allowed()) {
-		o = h.spell(d)
+		o = h.spell(d, policy)
 	}
 	if isShell && o.verdict != profile.Deny && (!calls[0].Unsandboxed() || o.verdict != profile.Ask) {
 		line, err := h.wrap(calls[0].Subject, policy, e)

@@ -63,14 +63,16 @@ func (a Agent) reply(o outcome) *Reply {
 }
 
 // spell words a decision. Only Claude Code is known to honour "ask".
-func (h *Hook) spell(d permit.Decision) outcome {
+func (h *Hook) spell(d permit.Decision, policy *profile.Policy) outcome {
 	o := outcome{verdict: d.Verdict, reason: "sbx: " + d.Why()}
 	if d.Verdict == profile.Deny {
 		o.reason = "sbx refused this call: " + d.Why()
 	}
 	if d.Verdict == profile.Ask && h.Agent != Claude {
 		o.verdict, o.reason = profile.Deny, fmt.Sprintf("sbx refused this call: %s. It needs a person's yes, which a hook cannot ask for in %s", d.Why(), h.Agent)
-		if d.Unsettled {
+		if d.Unsettled && policy.Permissions.AutoAllowSandboxed {
+			d.Hint = cmp.Or(d.Hint, "add an allow rule: autoAllowBashIfSandboxed does not cover this line")
+		} else if d.Unsettled {
 			d.Hint = cmp.Or(d.Hint, `add an allow rule, or set "autoAllowBashIfSandboxed": true`)
 		}
 	}

@@ -27,10 +27,16 @@ func (h *Hook) wrap(command string, policy *profile.Policy, e *Event) (string, e
 }
 
 // wrapper builds a line for the agent's own shell, which is outside the sandbox.
-// That runs sbx by its path and builtins, and expands nothing.
+// That runs sbx by its path and builtins, and expands nothing of the command's.
 func (h *Hook) wrapper(command string, policy *profile.Policy, link string) string {
 	line := shell.Parse(command)
 	run := text.Quote(h.Self) + " run --workspace " + text.Quote(policy.Places.Workspace)
+	// Unwrapped, Codex would serve this line itself. A login shell may drop its program from $PATH.
+	if h.Agent == Codex && onlyPatches(line) {
+		if program, _ := policy.FindProgram(policy.SafePath(h.Env), "apply_patch"); program != "" { // else the command says that it is missing
+			run = `PATH="$PATH":` + text.Quote(filepath.Dir(program)) + " " + run
+		}
+	}
 	var tail string
 	if h.Agent.keepsShellDir() && line.MayChangeDir() {
 		// The directory's name is the command's to choose, so it travels as a link and never as text.
@@ -49,6 +55,11 @@ func (h *Hook) wrapper(command string, policy *profile.Policy, link string) stri
 		return "true || " + strings.Join(names, " || ") + "; " + run
 	}
 	return run + " && if false; then " + strings.Join(names, "; ") + "; fi"
+}
+
+func onlyPatches(line *shell.Line) bool {
+	n := len(line.Commands)
+	return (n == 1 || n == 2 && line.Commands[0].Name() == "cd") && line.Commands[n-1].Name() == "apply_patch"
 }
 
 // mentions returns a line's commands with every word inert. asPaths makes each
