@@ -19,10 +19,13 @@ type hearing struct {
 	// dirs are the directories that the line's commands may run in. lost says that there may be others.
 	dirs []string
 	lost bool
+	// leaves says that excludedCommands covers the line.
+	leaves bool
 }
 
 func (j *Judge) hear(c Call) *hearing {
 	h := &hearing{Judge: j, call: c, line: shell.Parse(c.Subject)}
+	h.leaves = excludedBy(j.Policy, h.line) != nil
 	h.followDirs()
 	return h
 }
@@ -116,15 +119,19 @@ func (h *hearing) restriction(list permrule.List) (Decision, bool) {
 }
 
 func (h *hearing) commandRule(list permrule.List) (Decision, bool) {
-	texts := []string{strings.TrimSpace(h.line.Text)}
+	wide := slices.Concat([]string{strings.TrimSpace(h.line.Text)}, h.line.Lists, h.line.Statements)
 	for _, c := range h.line.Commands {
-		texts = append(texts, spellings(c)...)
+		wide = append(wide, spellings(c)...)
 	}
 	for _, r := range h.rules(list) {
 		if !isCommandRule(r) {
 			continue
 		}
-		p := parseCommandPattern(r.Content)
+		p, texts := parseCommandPattern(r.Content), wide
+		// Unless the rule is about several commands, its wildcard must not run from one into the next.
+		if h.line.Err == nil && p[0] != "" && !strings.ContainsAny(r.Content, "|&;\n") {
+			texts = wide[1+len(h.line.Lists):]
+		}
 		// The last match is the narrowest.
 		for _, text := range slices.Backward(texts) {
 			if p.matches(text) {
@@ -152,7 +159,7 @@ func (h *hearing) approval() (d Decision, open []*shell.Command) {
 		}
 	}
 	// A rule may spell out a whole line, as a person's "don't ask again" does.
-	if r := h.allowRule([]string{strings.TrimSpace(h.line.Text)}, true); r != nil && !d.Allowed() {
+	if r := h.allowRule(strings.TrimSpace(h.line.Text), commandPattern.exact); r != nil && !d.Allowed() {
 		return byRule(profile.Allow, r, ""), nil
 	}
 	return d, open
@@ -165,16 +172,23 @@ func (h *hearing) approve(c *shell.Command) Decision {
 	}
 	core, appended := c.Core()
 	plain := onlySafeAssigns(c)
-	texts := []string{c.String()}
-	if plain {
-		texts = append(texts, shell.Source(c.Words), shell.Source(core))
+	usable := func(p commandPattern) bool { return p.exact() || !needsExactRule(core, appended) }
+	// Bash(ls*) is about a program, and not about "lsx=1 make".
+	r := h.allowRule(c.String(), func(p commandPattern) bool {
+		return usable(p) && (len(c.Assigns) == 0 || p[0] == "" || strings.Contains(p[0], "="))
+	})
+	if r == nil && plain {
+		r = cmp.Or(h.allowRule(shell.Source(c.Words), usable),
+			h.allowRule(shell.Source(core), func(p commandPattern) bool { return usable(p) && (!appended || p.openEnded()) }))
 	}
-	if r := h.allowRule(texts, needsExactRule(core)); r != nil {
+	if r != nil {
 		return byRule(profile.Allow, r, "")
 	}
 	work := &shell.Command{Words: core}
 	switch {
 	case !plain:
+	case h.leaves && h.looksPastSandbox(core):
+		return unsettled("it would run outside the sandbox, where nothing is hidden from it", c.String())
 	case len(core) == 0, c.ReadOnly() && (work.Name() != "git" || len(h.dirs) == 1 && !h.lost):
 		return Decision{Decision: profile.Decision{Verdict: profile.Allow}}
 	case h.Mode == AcceptEdits && !appended && h.isFileWork(work):
@@ -183,20 +197,20 @@ func (h *hearing) approve(c *shell.Command) Decision {
 	return unsettled(noRule, c.String())
 }
 
-func (h *hearing) allowRule(texts []string, exactOnly bool) *profile.Rule {
+func (h *hearing) allowRule(text string, usable func(commandPattern) bool) *profile.Rule {
 	return find(h.rules(permrule.Allow), func(r profile.PermissionRule) bool {
 		if !isCommandRule(r) || h.suspended(r) {
 			return false
 		}
 		p := parseCommandPattern(r.Content)
-		return (p.exact() || !exactOnly) && slices.ContainsFunc(texts, p.matches)
+		return p.matches(text) && usable(p)
 	})
 }
 
 // autoAllowed reports whether being sandboxed is approval enough.
 func (h *hearing) autoAllowed() bool {
 	if !h.Policy.Permissions.AutoAllowSandboxed || h.Mode == Plan || h.Mode == Auto || h.call.Tool != "Bash" ||
-		h.line.Err != nil || h.line.Opaque != "" || excludedBy(h.Policy, h.line) != nil {
+		h.line.Err != nil || h.line.Opaque != "" || h.leaves {
 		return false
 	}
 	if _, ok := h.protectedWrite(); ok {

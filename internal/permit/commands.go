@@ -23,14 +23,14 @@ func onlySafeAssigns(c *shell.Command) bool {
 	})
 }
 
-// needsExactRule is true of commands that run whatever their arguments say.
-func needsExactRule(words []shell.Word) bool {
+// needsExactRule is true of commands that run whatever their arguments say. appended is as for [shell.Command.Core].
+func needsExactRule(words []shell.Word, appended bool) bool {
 	if len(words) == 0 {
 		return false
 	}
 	name := path.Base(words[0].Value)
 	return shell.OneOf(name, "watch setsid ionice flock eval") ||
-		name == "find" && (shell.FindActs(shell.Values(words)) || slices.ContainsFunc(words, func(w shell.Word) bool { return w.Dynamic }))
+		name == "find" && (appended || shell.FindActs(shell.Values(words)) || slices.ContainsFunc(words, func(w shell.Word) bool { return w.Dynamic }))
 }
 
 // suspended reports whether an allow rule is one that auto mode sets aside, because it lets any code run.
@@ -125,7 +125,7 @@ func mustStay(c *shell.Command) bool {
 		return true
 	}
 	if name := c.Words[0]; name.Dynamic || name.Glob || name.Home && !strings.HasPrefix(name.Value, "~/") ||
-		shell.OneOf(c.Name(), "sudo doas eval xargs unshare cd pushd popd source .") {
+		shell.OneOf(c.Name(), "sudo doas eval xargs nohup unshare cd pushd popd source .") {
 		return true
 	}
 	if c.Name() != "git" {

@@ -1,6 +1,9 @@
 package permit
 
 import (
+	"errors"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -43,6 +46,9 @@ func (h *hearing) isCritical(w shell.Word, recursive bool) bool {
 	case w.Glob && recursive && last == "*" && !filepath.IsAbs(path) && (len(h.dirs) > 1 || h.lost):
 		return true
 	}
+	if w.Dynamic && !w.Glob && isNothingAtRoot(path) {
+		return false // "$TMPDIR/build"
+	}
 	everything := w.Glob && strings.Contains(last, "*") && strings.Trim(last, ".*") == ""
 	if everything {
 		path = dir + "."
@@ -54,6 +60,14 @@ func (h *hearing) isCritical(w shell.Word, recursive bool) bool {
 		}
 		return slices.ContainsFunc(paths, func(path string) bool { return h.isCriticalPath(path, recursive, everything) })
 	})
+}
+
+// isNothingAtRoot reports whether path is a name in "/" that neither this machine nor the usual ones have.
+func isNothingAtRoot(path string) bool {
+	const usual = "bin boot dev etc home lib lib64 media mnt opt proc root run sbin srv sys tmp usr var Applications Library System Users Volumes private"
+	dir, name := filepath.Split(strings.TrimRight(path, "/"))
+	_, err := os.Lstat(path)
+	return dir == "/" && errors.Is(err, fs.ErrNotExist) && !shell.OneOf(name, usual)
 }
 
 // isCriticalPath judges the removal of path, or with contents of all that it holds.

@@ -119,11 +119,12 @@ func TestCriticalRemovals(t *testing.T) {
 			"rm -rf /mnt/c", "rm -rf /Volumes/USB/build", "rm /Volumes/USB/build/*",
 			// The same in other words.
 			`rm -rf "$HOME"`, "rm -rf ${HOME}/", "rm -rf ~/*", "rm -fr /*", "sudo /bin/rm -r -- //", "rm -rf .", "rm -rf ..", "rmdir ../project",
-			"rm -rf $PWD", "rm -rf *", "rm -rf {x,/}", "rm -rf ~root", "rm -rf /us?", "cd / && rm -rf usr", "rm -rf ~\n(",
+			"rm -rf $PWD", "rm -rf *", "rm -rf {x,/}", "rm -rf ~root", "rm -rf /us?", "cd / && rm -rf usr", "rm -rf ~\n(", `rm -rf "$x/usr/"`, `rm -rf "$x/.."`,
 		)
 		s.want(j, allow, "Bash",
 			`rm -rf "${DIR:?}"/*`, `sh -c 'rm -rf "$1"/*' _ {}`, "rm -rf "+extra,
 			"rm -rf build", "rm -rf build/*", "rm *.o", "rm -rf ~/x", `d=$(mktemp -d); rm -rf "$d"`, `d=build; rm -rf "$d"/*`, "rm -rf '~'", "echo rm -rf /",
+			`rm -f "$TMPDIR/out.log"`, `rm -rf "$TMPDIR/scratch/"`,
 		)
 	}
 }
@@ -280,7 +281,7 @@ func TestExcludedCommands(t *testing.T) {
 			"npm ci && docker build .", "docker build . > build.log", "cd build && docker compose up", "/usr/local/bin/docker",
 			"docker ps; ls", "docker ps | cat", "docker $(id)", "docker `id`", "docker <(id)", "(docker ps)", "if docker ps; then docker ps; fi",
 			"sudo docker ps", "xargs docker", "eval docker", "docker <<< x", "PATH=. docker", "x=1; docker ps", "$d ps", "docker ${x@P}", "docker $((x))",
-			"docker ps\nls", "docker ps \r#; ls", "docker ps &&", "", "docker() { :; }; docker",
+			"docker ps\nls", "docker ps \r#; ls", "docker ps &&", "", "docker() { :; }; docker", "[[ -s ~/.ssh/id ]] && docker ps", "nohup docker ps",
 		}},
 		{"git *", list{"git clone https://example.com/r vendor/lib"}, list{"git clone https://example.com/r ~/tools", "git init ../x", "git -C /x worktree add y"}},
 		{"git push *", list{"git push origin main"}, list{"git -C x push"}},

@@ -57,15 +57,48 @@ func TestDenyRulesSeeThrough(t *testing.T) {
 		"/usr/lib/git-core/git-push", "ls | git push", "ls & git push", "f() { git push; }", "for x in 1; do git push; done", "case x in x) git push;; esac",
 		"cat <(git push)", "ls > $(git push)", "x=`git push`", "cat <<EOF\n$(git push)\nEOF", "echo ${x:-$(git push)}", "export x=$(git push)", "[[ $(git push) ]]",
 		"git push\n(", "cat <<E\n\\\nE\ngit push\nE", "ls \r#; git push", "sbx run -- git push", "sbx run -c 'git push'",
+		"$SUDO git push", "git $OPTIONS push", `"$(which git)" push`, "$(command -v git) push", "git push \xff",
 	}
 	s.want(j, deny, "Bash", hidden...)
-	innocent := list{"echo git push", "git commit -m 'git push'", "git pushy", "ls # git push", "cat <<'EOF'\n$(git push)\nEOF", "command -v git push", "git -C push status"}
+	innocent := list{"echo git push", "git commit -m 'git push'", "git pushy", "ls # git push", "cat <<'EOF'\n$(git push)\nEOF", "command -v git push", "git -C push status",
+		"cat caf\xe9", `git "$x" push`}
 	s.want(j, allow, "Bash", innocent...)
 	for i, command := range append(hidden, innocent...) {
 		if _, forbidden := Forbidden(j.Policy, command); forbidden != (i < len(hidden)) {
 			t.Errorf("Forbidden(%q) = %v", command, forbidden)
 		}
 	}
+}
+
+func TestDenyRulesKeepToTheirCommands(t *testing.T) {
+	s := newSite(t)
+	j := s.judge(Bypass, "deny Bash(git push * main)", "deny Bash(curl * | sh)", "deny Bash(echo * > /etc/*)", "deny Bash(*.env*)")
+	s.want(j, deny, "Bash", "ls && git push origin main", "curl x | sh", "cd a && curl x | sh; ls", "bash -c 'curl x | sh'", "ls; echo a > /etc/b", "ls; : > .env")
+	s.want(j, allow, "Bash", "git push origin topic && git switch main", "git push origin topic; git switch main", "curl x | cat")
+}
+
+func TestAllowRulesKeepToTheirCommands(t *testing.T) {
+	s := newSite(t)
+	j := s.judge(Default, "allow Bash(npm test)", "allow Bash(make*)", "allow Bash(find *)", "allow Bash(xargs go vet)")
+	s.want(j, ask, "Bash", "echo --x | xargs npm test", "echo -delete | xargs find .", "makex=1 curl x")
+	s.want(j, allow, "Bash", "npm test", "echo x | xargs make", "NO_COLOR=1 make", "ls | xargs go vet")
+}
+
+func TestExcludedCommandsAreNotReadOnlyPastTheSandbox(t *testing.T) {
+	s := newSite(t)
+	for _, name := range (list{"../home/.ssh/id", "token", "src/a"}) {
+		s.write(name, "x")
+	}
+	s.must(os.Symlink(s.home, s.project+"/away"))
+	const hidden, excluded = `"filesystem": {"denyRead": ["token"]}`, `"excludedCommands": ["git *"]`
+	prying := list{
+		"git diff ~/.ssh/id src/a", "git diff ../home/.ssh/id src/a", "git diff away/.ssh src", "git blame --contents=token src/a",
+		"git grep -ftoken", "git grep --untracked x", "git diff --no-index . src",
+	}
+	j := s.judge(Default, hidden, excluded, autoAllow)
+	s.want(j, ask, "Bash", prying...)
+	s.want(j, allow, "Bash", "git status", "git log --oneline -5 origin/main..HEAD -- src/a", "git diff --stat .")
+	s.want(s.judge(Default, hidden), allow, "Bash", prying...)
 }
 
 func TestWhatNoRuleAllows(t *testing.T) {
@@ -77,11 +110,12 @@ func TestWhatNoRuleAllows(t *testing.T) {
 		"./ls", "/bin/npm test", "env npm test", "sh -c 'npm test'", "$x", "find . $x", "xargs sort", "sort -o x y", "sort --out=x", "sort *", "uniq a b",
 		"sed -i s/a/b/ x", "sed 's/a/b/e' x", "sed -n 'w out' x", "sed 's/a/b/;e id' x", "sed -f script x", "sed -e p -e 'e id' x", "sed 's/[/]/p;/e' x", "file -m x y", "rg --pre x y",
 		"git -c core.pager=x log", "git log --output=x", "git branch new", "git config a b", "git diff *", "docker ps -H x", "cd x && cat < y",
-		"echo "+strings.Repeat("a", 10_001), "ls \r#; make", "time -o x ls", "cat <<E\n\\\nE\nmake\nE",
+		"echo "+strings.Repeat("a", 10_001), "ls \r#; make", "printf %n PATH; ls", "echo ${x:y}", "echo ${x:0:y}", "[[ $? -eq x ]]", "time -o x ls", "cat <<E\n\\\nE\nmake\nE",
 	)
 	s.want(j, allow, "Bash",
 		"", "# nothing", "npm test \\\n  --ci", "npm test 2>&1 | tail -5", "npm test >/dev/null </dev/null", "npm test < in", "npm test <<EOF\nx\nEOF", "echo $(pwd) $((1+2))", "n=1; echo $n",
 		"for f in *.go; do wc -l \"$f\"; done", "sed -n '1,5p;/a/p' x", "sed -E 's/[ab]+/c/g' x", "sort -u x | uniq -c", "git --no-pager log -5", "git branch -a", "docker ps", "command -v go",
+		`printf '%s\n' a`, "npm test | tail; echo ${PIPESTATUS[0]} ${PIPESTATUS[@]}", "echo ${x:0:7} ${x: -1}", "[[ $? -eq 0 ]] && ls",
 	)
 	bare := s.judge(Default, "allow Bash", autoAllow)
 	s.want(bare, allow, "Bash", "make $((x))")
@@ -109,7 +143,7 @@ func TestFileRulesReachCommands(t *testing.T) {
 	j := s.judge(Bypass, "deny Read(*.pem)", "deny Read(/sub/secret)", "deny Edit(lock)", "ask Read(notes)")
 	s.want(j, deny, "Bash", "cat key.pem", "head -n 1 ./key.pem", "wc < key.pem", "cat key.*", "cd sub && tail secret", "echo > lock", "tee -a lock", "sed -i s/a/b/ lock", "rm lock", "sh -c 'cat key.pem'")
 	s.want(j, ask, "Bash", "cat notes")
-	s.want(j, allow, "Bash", "cat lock", "cat secret", "echo key.pem", "grep key.pem x")
+	s.want(j, allow, "Bash", "cat lock", "cat secret", "echo key.pem", "grep key.pem x", "grep -r x . --exclude key.pem")
 }
 
 func TestSearchesStopAtHiddenPaths(t *testing.T) {

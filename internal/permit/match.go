@@ -42,6 +42,9 @@ func parseCommandPattern(content string) commandPattern {
 
 func (p commandPattern) exact() bool { return len(p) == 1 }
 
+// openEnded reports whether p matches whatever further arguments a command is given.
+func (p commandPattern) openEnded() bool { return len(p) > 1 && p[len(p)-1] == "" }
+
 func (p commandPattern) matches(command string) bool {
 	return fits(p, command) || len(p) == 2 && p[1] == "" && p[0] == command+" "
 }

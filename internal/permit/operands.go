@@ -2,6 +2,7 @@ package permit
 
 import (
 	"cmp"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -164,6 +165,25 @@ func (h *hearing) unapprovedRedirect(c *shell.Command) (Decision, bool) {
 		}
 	}
 	return Decision{}, false
+}
+
+// looksPastSandbox reports whether a command may read what only the sandbox keeps from
+// it, as "git diff ~/.ssh/id x" does. Any word may be a path, or end in one.
+func (h *hearing) looksPastSandbox(words []shell.Word) bool {
+	return len(words) > 0 && slices.ContainsFunc(words[1:], func(w shell.Word) bool {
+		if !w.Literal() || shell.HasOption([]string{w.Value}, "--no-index --untracked") {
+			return true
+		}
+		path := w.Value
+		if strings.HasPrefix(path, "--") {
+			_, path, _ = strings.Cut(path, "=")
+		} else if strings.HasPrefix(path, "-") {
+			path = path[min(2, len(path)):]
+		}
+		t := h.target(h.Policy.Places.Dir, path)
+		_, err := os.Lstat(t.real())
+		return err == nil && (!h.inWorkingDirs(t) || !h.Policy.CheckRead(t.real()).Allowed())
+	})
 }
 
 // isFileWork reports whether c only works on files in the working directories.

@@ -18,7 +18,7 @@ func (c *Command) Files() (reads, writes []Word) {
 	case OneOf(name, "cat tac nl wc diff cmp sort less more base64 xxd od strings source ."):
 		return Operands(args, ""), nil
 	case OneOf(name, "grep egrep fgrep rg"):
-		files := Operands(args, "-e -m -A -B -C -g -t")
+		files := Operands(args, "-e -m -A -B -C -g -t --glob --include --exclude --exclude-dir")
 		if len(files) > 0 && !HasOption(Values(args), "-e -f") {
 			files = files[1:]
 		}

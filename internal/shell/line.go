@@ -22,11 +22,13 @@ type Line struct {
 	Text string
 	// Commands holds every simple command, wherever it stands.
 	Commands []*Command
+	// Statements holds the text of each command with its redirections, and Lists that of each pipeline or && list.
+	Statements, Lists []string
 	// Err is why the line, or a script in it, could not be parsed. Commands then holds guesses.
 	Err error
 	// Opaque names a construct whose effect does not show in Commands, or is "".
 	Opaque string
-	// Nested says that there is a substitution, a subshell, a group or control flow.
+	// Nested says that there is a substitution, a subshell, a group, a [[ test or control flow.
 	Nested bool
 	// Loops says that some commands may run more than once.
 	Loops bool

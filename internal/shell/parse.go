@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"unicode/utf8"
 
 	"mvdan.cc/sh/v3/syntax"
 )
@@ -21,6 +22,8 @@ func Parse(text string) *Line {
 	case strings.Contains(text, "\r"):
 		// The parser takes it for white space, and bash for part of a word.
 		l.Opaque = "a carriage return"
+	case !utf8.ValidString(text):
+		l.Opaque = "bytes that are not UTF-8"
 	case len(text) > maxPlain:
 		l.Opaque = fmt.Sprintf("more than %d characters", maxPlain)
 	}
@@ -88,8 +91,8 @@ func (s *script) read(text string, lang syntax.LangVariant) {
 		s.fail(errors.New("it nests too many scripts"))
 		return
 	}
-	// With an ordinary character in its place, a line ends where bash ends it.
-	s.text = strings.ReplaceAll(text, "\r", "\x01")
+	// To bash a carriage return, or a byte that is not UTF-8, is an ordinary character.
+	s.text = strings.ToValidUTF8(strings.ReplaceAll(text, "\r", "\x01"), "\x01")
 	file, err := syntax.NewParser(syntax.Variant(lang)).Parse(strings.NewReader(s.text), "")
 	if err == nil {
 		s.walk(file)

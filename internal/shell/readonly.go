@@ -26,8 +26,10 @@ func (c *Command) ReadOnly() bool {
 	switch name {
 	case "command":
 		return len(args) > 0 && OneOf(args[0], "-v -V")
-	case "test", "[", "printf":
-		return !HasOption(args, "-v -R") || name == "printf" && !strings.HasPrefix(args[0], "-")
+	case "test", "[":
+		return !HasOption(args, "-v -R")
+	case "printf":
+		return len(args) > 0 && !strings.HasPrefix(args[0], "-") && !formatAssigns(args[0])
 	case "find":
 		return !FindActs(args) && !slices.ContainsFunc(args, func(arg string) bool { return OneOf(arg, "-fprint -fprint0 -fprintf -fls") })
 	case "sort":
@@ -47,6 +49,13 @@ func (c *Command) ReadOnly() bool {
 		return gitReads(words[1:])
 	}
 	return false
+}
+
+// formatAssigns reports whether printf's format has a %n, which sets a variable.
+func formatAssigns(format string) bool {
+	return slices.ContainsFunc(strings.Split(format, "%")[1:], func(rest string) bool {
+		return strings.HasPrefix(strings.TrimLeft(rest, "#'-+ .*0123456789hjlLtz"), "n")
+	})
 }
 
 // FindActs reports whether find's arguments delete or run something.

@@ -14,7 +14,7 @@ func (s *script) walk(root syntax.Node) {
 		case *syntax.Stmt:
 			s.statement(n)
 			return false
-		case *syntax.CmdSubst, *syntax.ProcSubst, *syntax.Subshell, *syntax.Block, *syntax.IfClause, *syntax.CaseClause:
+		case *syntax.CmdSubst, *syntax.ProcSubst, *syntax.Subshell, *syntax.Block, *syntax.IfClause, *syntax.CaseClause, *syntax.TestClause:
 			s.line.Nested = true
 		case *syntax.WhileClause, *syntax.ForClause:
 			s.line.Nested, s.line.Loops = true, true
@@ -53,7 +53,7 @@ func (s *script) evaluates(node syntax.Node) string {
 	case *syntax.ArithmCmd, *syntax.LetClause, *syntax.CStyleLoop:
 		return arithmetic
 	case *syntax.BinaryTest:
-		if OneOf(n.Op.String(), "-eq -ne -lt -le -gt -ge") {
+		if OneOf(n.Op.String(), "-eq -ne -lt -le -gt -ge") && (!s.isNumber(n.X) || !s.isNumber(n.Y)) {
 			return arithmetic
 		}
 	case *syntax.UnaryTest:
@@ -67,16 +67,23 @@ func (s *script) evaluates(node syntax.Node) string {
 	case *syntax.ExtGlob:
 		return "an extended glob"
 	case *syntax.ParamExp:
-		if n.Excl || n.Index != nil || n.Slice != nil || n.Exp != nil && OneOf(n.Exp.Op.String(), "@ = :=") {
+		computed := !s.isNumber(n.Index) || n.Slice != nil && (!s.isNumber(n.Slice.Offset) || !s.isNumber(n.Slice.Length))
+		if n.Excl || computed || n.Exp != nil && OneOf(n.Exp.Op.String(), "@ = :=") {
 			return "an expansion that evaluates or assigns"
 		}
 	}
 	return ""
 }
 
+// isNumber reports whether n, which may be nil, gives arithmetic no variable to evaluate.
+func (s *script) isNumber(n syntax.Node) bool {
+	return n == nil || OneOf(s.source(n), "@ * $? $#") || strings.Trim(s.source(n), "0123456789- ") == ""
+}
+
 func (s *script) statement(stmt *syntax.Stmt) {
 	c := &Command{Via: s.via}
 	first := len(s.line.Commands)
+	s.keepText(stmt)
 	for _, r := range stmt.Redirs {
 		s.walk(r)
 		s.redirect(c, r)
@@ -113,6 +120,15 @@ func (s *script) statement(stmt *syntax.Stmt) {
 	s.add(c, s.depth)
 	if expanded != nil {
 		s.add(c.inner(expanded), s.depth+1)
+	}
+}
+
+func (s *script) keepText(stmt *syntax.Stmt) {
+	text := strings.TrimRight(s.source(stmt), "; ")
+	if _, isList := stmt.Cmd.(*syntax.BinaryCmd); !isList {
+		s.line.Statements = append(s.line.Statements, text)
+	} else if len(text) <= maxPlain { // each holds the one before, so long ones would take quadratic time
+		s.line.Lists = append(s.line.Lists, text)
 	}
 }
 

@@ -162,6 +162,9 @@ func (s *script) words(args []*syntax.Word) (written, expanded []Word) {
 	for _, arg := range args {
 		w := s.word(arg)
 		fields, split := s.fields(arg, w)
+		if len(expanded) < 2 && len(written)+1 < len(args) && !split {
+			fields, split = leading(arg, w)
+		}
 		w.Dynamic = w.Dynamic || split
 		written, expanded, differs = append(written, w), append(expanded, fields...), differs || split
 	}
@@ -169,6 +172,20 @@ func (s *script) words(args []*syntax.Word) (written, expanded []Word) {
 		return written, nil
 	}
 	return written, expanded
+}
+
+// leading guesses at a word that stands where a program or its subcommand does:
+// $(which git) is git, and an unknown $SUDO or $OPTIONS may be nothing.
+func leading(arg *syntax.Word, w Word) (fields []Word, split bool) {
+	if w.Output {
+		asked := strings.Fields(strings.Trim(w.Value, "$()`"))
+		if n := len(asked) - 1; n > 0 && OneOf(strings.Join(asked[:n], "_"), "which command_-v type_-p") {
+			return []Word{literal(asked[n])}, true
+		}
+	} else if _, bare := arg.Parts[0].(*syntax.ParamExp); bare && w.Least == "" {
+		return nil, true
+	}
+	return []Word{w}, false
 }
 
 func (s *script) fields(arg *syntax.Word, w Word) (fields []Word, split bool) {
