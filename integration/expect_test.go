@@ -46,7 +46,7 @@ func TestExpectationsHoldAndChangeNothing(t *testing.T) {
 		"credentials": {"files": [{"path": "~/token", "mode": "mask"}],
 		"envVars": [{"name": "SECRET", "mode": "deny"}, {"name": "UNSET_SECRET", "mode": "deny"}, {"name": "MASKED", "mode": "mask"}]}}}`
 	lines := []string{
-		"allow read src/main.go", "allow read src", `allow read "a b#c" # a comment`, `allow write a\ b#c`, "allow read missing",
+		"allow read src/main.go", "allow read src", `allow read "a b#c" # a comment`, `allow write a\ b#c`, "allow read missing", `allow read '*'\?`,
 		"deny read ~/.ssh/id_ed25519", "deny read '~/.ssh/missing'", "deny read ~/.aws/credentials", "deny read link", "deny read ~/token",
 		"allow write src/main.go", "allow write src", "allow write build/out", "allow write later/else", "allow write /dev/null",
 		"deny write .git/hooks/pre-commit", "deny write .git/hooks/pre-push", "deny write .git/hooks", "deny write .sbx.json", "deny write .vscode/tasks.json",
@@ -94,6 +94,21 @@ func TestOnlyTheSandboxMakesADenyHold(t *testing.T) {
 	w.sbx("test", "--deny-read", "missing", "--deny-read", "closed", "--deny-read", filepath.Dir(sbxPath), "file").ok()
 }
 
+func TestRunLinesMeetTheCommandRules(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	const settings = `{"permissions": {"deny": ["Bash(touch denied)"]}, "sandbox": {"excludedCommands": ["mkdir *"]}}`
+	w.write("good", "deny run touch denied\nallow run mkdir ~/outside\n")
+	w.write("bad", "allow run touch denied\ndeny run mkdir ~/outside\n")
+	for _, platform := range testedPlatforms() {
+		w.sbx("test", "--platform", platform, "--settings", settings, "good").ok().out("2 passed").out("not tried")
+		w.sbx("test", "--platform", platform, "--settings", settings, "bad").exit(1).out("0 passed, 2 failed").out("Bash(touch denied)").out("excludedCommands")
+	}
+	if w.exists("denied") || w.exists("~/outside") {
+		t.Error("a line ran")
+	}
+}
+
 func TestExpectationFormats(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
@@ -132,7 +147,7 @@ func TestMalformedExpectations(t *testing.T) {
 	w := newWorld(t)
 	for line, want := range map[string]string{
 		"permit read a": "not allow or deny", "deny raed a": `did you mean "read"`, "deny read": "target is missing", "deny read ''": "target is missing",
-		"deny read a b": "one target", "deny read 'a": "quote", "deny read $HOME/a": "cannot expand $HOME", "allow run a && b": "sh -c",
+		"deny read a/*": "wildcard", "deny read a b": "one target", "deny read 'a": "quote", "deny read $HOME/a": "cannot expand $HOME", "allow run a && b": "sh -c",
 		"deny connect a.test:99999": "HOST:PORT", "deny env A=b": "name of a variable", "deny read " + strings.Repeat("a", 9000): "longer than",
 	} {
 		w.write("file", "allow run touch ran\n\n"+line)

@@ -46,7 +46,7 @@ type Result struct {
 	Status Status `json:"status"`
 	// Detail says what happened.
 	Detail string `json:"detail"`
-	// Rule decided. A run line has none unless the proxy refused something.
+	// Rule decided. A run line has none unless a rule refused it, or something that it did.
 	Rule *profile.Rule `json:"rule,omitempty"`
 	Hint string        `json:"hint,omitempty"`
 	// Untried is set if the rules alone gave the answer, as for a file that is not there.

@@ -123,6 +123,9 @@ func (e *Expectation) parse(line string, policy *profile.Policy) (hint string, e
 			return "a name has letters, digits and _, with no $, = or wildcard", errors.New("not the name of a variable")
 		}
 	case Read, Write:
+		if slices.ContainsFunc(words[2].Parts, hasWildcard) {
+			return "name each file, or quote a name that holds * or ?", errors.New("a wildcard would test one file of that very name")
+		}
 		if rest, ok := strings.CutPrefix(e.target, "~/"); ok { // it was in quotes
 			e.target = policy.Places.Home + "/" + rest
 		} else if !filepath.IsAbs(e.target) {
@@ -130,6 +133,11 @@ func (e *Expectation) parse(line string, policy *profile.Policy) (hint string, e
 		}
 	}
 	return "", nil
+}
+
+func hasWildcard(part syntax.WordPart) bool {
+	lit, ok := part.(*syntax.Lit)
+	return ok && strings.ContainsAny(strings.NewReplacer(`\\`, "", `\*`, "", `\?`, "").Replace(lit.Value), "*?")
 }
 
 // split reads a line as a shell's words, with no operators and no expansion but "~".

@@ -43,7 +43,10 @@ func (s Suite) simulate(all []Expectation) ([]Result, error) {
 	for i, e := range all {
 		switch {
 		case e.Action == Run:
-			results[i] = Result{Expectation: e, Status: Skipped, Detail: "a command cannot be simulated"}
+			var ok bool
+			if results[i], ok = s.byCommandRules(e); !ok {
+				results[i] = Result{Expectation: e, Status: Skipped, Detail: "a command cannot be simulated"}
+			}
 		case e.Action == Env && s.mask(e.target) != nil:
 			results[i] = judge(e, attempt{refused, "the command sees another value"}, s.decide(e))
 		case e.Action == Env:

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"sbx"
+	"sbx/internal/permit"
+	"sbx/internal/shell"
 	"sbx/profile"
 )
 
@@ -131,7 +133,23 @@ func (t *tail) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
+// byCommandRules judges a run line that sbx run would not put in the sandbox at all.
+func (s Suite) byCommandRules(e Expectation) (Result, bool) {
+	line := shell.Join(e.args)
+	if d, forbidden := permit.Forbidden(s.Policy, line); forbidden {
+		return judge(e, attempt{refused, "sbx run refuses it"}, d.Decision), true
+	}
+	// With an error it stays inside.
+	if rules, _ := permit.Excluded(s.Policy, s.Policy.SafePath(os.Environ()), line); rules != nil {
+		return judge(e, attempt{untried, "it would run outside the sandbox"}, profile.Decision{Verdict: profile.Allow, Rule: rules[0]}), true
+	}
+	return Result{}, false
+}
+
 func (s Suite) run(e Expectation) (Result, error) {
+	if r, ok := s.byCommandRules(e); ok {
+		return r, nil
+	}
 	r := Result{Expectation: e, Status: Failed, Detail: "succeeded"}
 	cmd := s.command(e.args...)
 	var output tail
