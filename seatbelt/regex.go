@@ -40,21 +40,21 @@ func regex(p profile.Pattern, r reach, tail string) string {
 			rest += "/" + globRegex(component, r)
 		}
 	}
+	names := strings.Split(strings.TrimSuffix(p.Base, "/"), "/")
+	parts := make([]string, len(names))
+	for i, name := range names {
+		parts[i] = spellings(name, r)
+	}
+	if len(p.Glob) == 0 {
+		names = names[:len(names)-1] // the last name may not exist yet, so it must stay wide
+	}
 	// The top of a long path is matched as the kernel spells it, to save room.
-	base := strings.TrimSuffix(p.Base, "/")
-	for exact := 0; ; {
-		expr := "^" + escape(base[:exact]) + spellings(base[exact:], r) + rest + tail
-		if len(expr) <= maxString || exact == len(base) {
+	for i := 0; ; i++ {
+		expr := "^" + strings.Join(parts, "/") + rest + tail
+		if len(expr) <= maxString || i == len(names) {
 			return expr
 		}
-		next := strings.IndexByte(base[exact+1:], '/')
-		if next < 0 && len(p.Glob) == 0 {
-			return expr // the last name may not exist yet, so it must stay wide
-		} else if next < 0 {
-			exact = len(base)
-		} else {
-			exact += 1 + next
-		}
+		parts[i] = escape(names[i])
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"regexp"
 	"strings"
+	"unicode"
 )
 
 // compile accepts only plain POSIX syntax, on which dialects agree, and matches byte by byte.
@@ -36,6 +37,9 @@ func compile(expr string) (func(string) bool, error) {
 }
 
 func bytesAsRunes(s string) string {
+	if !strings.ContainsFunc(s, func(r rune) bool { return r > unicode.MaxASCII }) {
+		return s
+	}
 	runes := make([]rune, len(s))
 	for i := range len(s) {
 		runes[i] = rune(s[i])
