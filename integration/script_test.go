@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
 	"testing"
@@ -24,6 +25,7 @@ func TestScript(t *testing.T) {
 				return err
 			}
 			env.Vars, env.Cd = append(env.Vars, cleanEnv(home)...), project
+			env.Setenv("DENIED", deniedText())
 			env.Values[skipper{}] = env.T()
 			git := exec.Command("git", "init", "-q", "-b", "main", project)
 			git.Env = env.Vars
@@ -60,3 +62,11 @@ func TestScript(t *testing.T) {
 }
 
 type skipper struct{}
+
+// deniedText is what a command is told of a hidden path.
+func deniedText() string {
+	if runtime.GOOS == "darwin" {
+		return "Operation not permitted"
+	}
+	return "Permission denied"
+}

@@ -18,7 +18,7 @@ func TestSettingsAsPeopleSaveThem(t *testing.T) {
 	w.write("sub/tea", "public")
 	for _, text := range []string{clean, "\ufeff" + clean, utf16, strings.ReplaceAll(clean, "\n", " // note\r\n"), strings.Replace(clean, "]}", ",],},", 1)} {
 		w.write(".claude/settings.json", text)
-		w.run("cat sub/tea sub/café").fails().out("public").lacks("secret").says("Permission denied")
+		w.run("cat sub/tea sub/café").fails().out("public").lacks("secret").says(deniedText())
 	}
 }
 

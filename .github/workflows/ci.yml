@@ -43,7 +43,7 @@ jobs:
         if: runner.os == 'Linux'
         run: |
           sudo apt-get update
-          sudo apt-get install -y bubblewrap musl-tools openssh-server postgresql-client strace zsh
+          sudo apt-get install -y bubblewrap gdb musl-tools openssh-server postgresql postgresql-client python3-grpcio python3-httpx strace zsh
           # The tests make network namespaces of their own.
           sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - name: Try the boundary
@@ -56,6 +56,8 @@ jobs:
           sbx test --settings settings.json policy.expect
           sbx test --settings settings.json --platform macos policy.expect
       - name: Run the tests
+        env:
+          SBX_TEST_HOSTS: this # the other hosts need Debian 12's bubblewrap, which .ci/run fetches
         run: go test ./...
 
   image:
