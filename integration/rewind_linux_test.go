@@ -79,7 +79,8 @@ func TestRewindAsksOnTheTerminal(t *testing.T) {
 		w.mustHold("f", "new\n")
 	}
 
-	c.enter("sbx rewind 1").expect("[y/N] ")
+	// What was typed before the plan was shown is no answer.
+	c.send("sbx rewind 1\ny\n").expect("[y/N] ")
 	w.sh("echo later > g; sbx checkpoint").ok() // the question holds nobody up
 	c.send("y\r").expect("g changed while you were being asked")
 	c.expect(prompt)
