@@ -53,7 +53,7 @@ func (r *request) statusField(name string, base int) (value uint64, err error) {
 				return err
 			}
 		}
-		var buf [8192]byte
+		buf := &r.buf
 		n, err := unix.Pread(c.status, buf[:], 0)
 		if err != nil {
 			return err
@@ -68,12 +68,18 @@ func (r *request) statusField(name string, base int) (value uint64, err error) {
 
 // takeUmask gives the worker the caller's umask, so that the kernel applies it, or a default ACL, as usual.
 func (r *request) takeUmask() error {
-	mask, err := r.statusField("Umask", 8)
-	if err == nil && int(mask) != r.umask {
-		r.umask = int(mask)
+	if r.recent.umask < 0 {
+		mask, err := r.statusField("Umask", 8)
+		if err != nil {
+			return err
+		}
+		r.recent.umask = int(mask)
+	}
+	if r.recent.umask != r.umask {
+		r.umask = r.recent.umask
 		unix.Umask(r.umask)
 	}
-	return err
+	return nil
 }
 
 // borrow returns a copy of one of the caller's descriptors.
@@ -115,7 +121,7 @@ func (r *request) read(address uint64, buf []byte) ([]byte, error) {
 
 // text returns the string at address.
 func (r *request) text(address uint64) (string, error) {
-	var buf [unix.PathMax]byte
+	buf := r.buf[:unix.PathMax]
 	for _, size := range []int{256, len(buf)} { // most are short
 		data, err := r.read(address, buf[:size])
 		if end := bytes.IndexByte(data, 0); end >= 0 {

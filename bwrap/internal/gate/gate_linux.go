@@ -54,6 +54,7 @@ type Gate struct {
 
 	// mu makes changes one at a time, so that no name moves between its check and its use.
 	mu      sync.Mutex
+	recent  recent
 	callers map[int]*caller
 	locks   map[string]*configLock
 	bound   boundSockets
@@ -88,6 +89,7 @@ func Start(notifications int, config Config) (*Gate, error) {
 type worker struct {
 	*Gate
 	umask int
+	buf   [2 * unix.PathMax]byte
 }
 
 func (g *Gate) work() {
@@ -116,6 +118,8 @@ type request struct {
 	*notification
 	// opened are closed when the request has been handled.
 	opened []int
+	// walked is set once a link has been followed.
+	walked bool
 }
 
 func (w *worker) handle(n *notification) answer {
@@ -125,6 +129,7 @@ func (w *worker) handle(n *notification) answer {
 			unix.Close(fd)
 		}
 	}()
+	r.recall()
 	return r.dispatch()
 }
 

@@ -97,6 +97,9 @@ func (r *request) link(from, to name, flags int) answer {
 }
 
 func (r *request) unlink(n name, flags int) answer {
+	if flags&unix.AT_REMOVEDIR != 0 {
+		r.recent.drop()
+	}
 	e, ok := r.locate(n)
 	switch {
 	case !ok || r.isOpen(e.path):
@@ -113,6 +116,7 @@ func (r *request) unlink(n name, flags int) answer {
 }
 
 func (r *request) rename(from, to name, flags uint) answer {
+	r.recent.drop()
 	source, ok := r.locate(from)
 	if !ok {
 		return pass

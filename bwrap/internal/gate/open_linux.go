@@ -29,9 +29,23 @@ func (r *request) openFile(n name, flags int, mode uint32, how uint64) answer {
 	if flags&unix.O_PATH != 0 {
 		return pass
 	}
-	rt, err := r.route(n, how)
+	text, err := r.text(n.address)
+	if err != nil || text == "/dev/null" || strings.HasSuffix(text, "/") && flags&unix.O_CREAT != 0 {
+		return pass
+	}
+	if flags&unix.O_CREAT != 0 && how == 0 { // the usual case, a new file
+		e, err := r.newEntry(n, text)
+		if err != nil {
+			return pass
+		}
+		// ENOENT may be about a directory that has just been replaced from outside.
+		if a := r.create(e, flags, mode); a.errno != unix.ENOENT && (a.errno != unix.EEXIST || flags&unix.O_EXCL != 0) {
+			return a
+		}
+	}
+	rt, err := r.routeOf(n.at, text, how)
 	switch {
-	case err != nil || rt.text == "/dev/null" || strings.HasSuffix(rt.text, "/") && flags&unix.O_CREAT != 0:
+	case err != nil:
 		return pass
 	case flags&(unix.O_ACCMODE|unix.O_CREAT|unix.O_TRUNC) == unix.O_RDONLY: // only seen when tracing
 		return r.lost(rt, unix.Faccessat(rt.from, rt.text, unix.R_OK, 0), true)
@@ -40,6 +54,11 @@ func (r *request) openFile(n name, flags int, mode uint32, how uint64) answer {
 		return a
 	}
 	for range maxLinks {
+		if flags&unix.O_EXCL == 0 {
+			if a, found := r.openExisting(rt, flags, mode); found {
+				return a
+			}
+		}
 		e, err := r.entry(rt)
 		if err != nil {
 			return r.lost(rt, err, false)
@@ -47,11 +66,8 @@ func (r *request) openFile(n name, flags int, mode uint32, how uint64) answer {
 		if a := r.create(e, flags, mode); a.errno != unix.EEXIST || flags&unix.O_EXCL != 0 {
 			return a
 		}
-		if a, found := r.openExisting(rt, flags, mode); found {
-			return a
-		}
-		// A dangling link has its target created. Anything else has just been removed.
-		if target, err := readLink(e.dir, e.name); err == nil {
+		// A dangling link has its target created. Anything else has only just appeared.
+		if target, err := r.readLink(e.dir, e.name); err == nil {
 			if strings.HasSuffix(target, "/") || how != 0 {
 				return pass
 			}
@@ -208,6 +224,7 @@ func (r *request) truncate(n name, length int64) answer {
 
 // chmod is no business of Landlock's, so there is only a refusal to explain.
 func (r *request) chmod(n name) answer {
+	r.recent.drop()
 	return r.changeFile(n, nil)
 }
 

@@ -27,10 +27,17 @@ type route struct {
 
 func (r *request) route(n name, how uint64) (route, error) {
 	text, err := r.text(n.address)
-	if err != nil || strings.HasPrefix(text, "/") && how == 0 {
-		return route{from: r.root, text: text}, err
+	if err != nil {
+		return route{}, err
 	}
-	from, err := r.follow(n.at)
+	return r.routeOf(n.at, text, how)
+}
+
+func (r *request) routeOf(at int, text string, how uint64) (route, error) {
+	if strings.HasPrefix(text, "/") && how == 0 {
+		return route{from: r.root, text: text}, nil
+	}
+	from, err := r.follow(at)
 	return route{from, text, how}, err
 }
 
@@ -73,15 +80,15 @@ func (e entry) exists() bool {
 	return err == nil
 }
 
-func readLink(dir int, name string) (string, error) {
-	var buf [unix.PathMax]byte
+func (w *worker) readLink(dir int, name string) (string, error) {
+	buf := w.buf[:unix.PathMax]
 	n, err := unix.Readlinkat(dir, name, buf[:])
 	return string(buf[:max(n, 0)]), err
 }
 
 // pathOf returns the real path of a descriptor of init's.
 func (r *request) pathOf(fd int) (string, error) {
-	path, err := readLink(r.ownFDs, strconv.Itoa(fd))
+	path, err := r.readLink(r.ownFDs, strconv.Itoa(fd))
 	if errors.Is(err, unix.ENAMETOOLONG) {
 		// A directory too deep to have a name is judged as if it lay just in the nearest that has.
 		var parent int
@@ -116,7 +123,7 @@ const maxLinks = 40
 
 // walk follows links one by one, since those in /proc lead elsewhere for init than for the caller.
 func (r *request) walk(rt route, followLast bool) (at int, err error) {
-	at = rt.from
+	at, r.walked = rt.from, true
 	for rest, links := rt.text, 0; rest != ""; {
 		if rest[0] == '/' {
 			at, rest = r.root, strings.TrimLeft(rest, "/")
@@ -126,7 +133,7 @@ func (r *request) walk(rt route, followLast bool) (at int, err error) {
 		if rest = strings.TrimLeft(tail, "/"); isDir && rest == "" {
 			rest = "."
 		}
-		target, err := readLink(at, component)
+		target, err := r.readLink(at, component)
 		if err != nil && !errors.Is(err, unix.EACCES) || rest == "" && !followLast {
 			if at, err = r.keep(unix.Openat(at, component, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)); err != nil {
 				return 0, err

@@ -76,7 +76,7 @@ func notify(call string, when ...seccomp.ScmpCondition) rule {
 // notified lists the calls that package gate serves.
 func notified(v filter.Variant) (all []rule) {
 	if v.Notifies() {
-		all = append(all, notify("bind"), notify("prctl", is(0, unix.PR_SET_DUMPABLE), is(1, 0)))
+		all = append(all, notify("chdir"), notify("fchdir"), notify("umask"), notify("bind"), notify("prctl", is(0, unix.PR_SET_DUMPABLE), is(1, 0)))
 	}
 	if v.Sockets == filter.SocketsBrokered {
 		all = append(all, notify("connect"))
