@@ -53,7 +53,7 @@ func (r *run) launch() error {
 		return err
 	}
 	r.sandbox, r.limits.NoRedirect, r.limits.NoSockets = box, box.NoRedirect, box.NoSockets
-	box.Refused = r.refusedFile
+	box.Refused, box.Notify = r.refusedFile, r.notify
 	r.noteLimits(box)
 	if r.terminal != nil {
 		if err := r.relay(box.Terminal, box.TerminalProbe); err != nil {
@@ -74,9 +74,6 @@ func (r *run) build(path string, spec bwrap.Spec) (*bwrap.Sandbox, error) {
 	}
 	spec.Args, spec.Env, spec.EnvWithoutRedirect = shown.args(spec.Args), shown.env(spec.Env), shown.env(spec.EnvWithoutRedirect)
 
-	// The gate refuses the names that would otherwise have to be swept.
-	sweepAll := spec.Sweep
-	spec.Sweep.Paths = nil
 	lease, points, err := reserve.Begin(policy, spec.Sweep)
 	if err != nil {
 		return nil, explainNested(err)
@@ -101,8 +98,8 @@ func (r *run) build(path string, spec bwrap.Spec) (*bwrap.Sandbox, error) {
 			if r.Trace {
 				return nil, fmt.Errorf("cannot trace file access here: %s", r.limits.NoGate)
 			}
-			spec.Sweep = sweepAll
-			if err := lease.Expect(sweepAll); err != nil {
+			spec.Sweep = sweep.For(policy)
+			if err := lease.Expect(spec.Sweep); err != nil {
 				return nil, err
 			}
 		}
@@ -148,7 +145,7 @@ func explainNested(err error) error {
 func (r *run) spec() bwrap.Spec {
 	policy, network := r.policy, &r.policy.Network
 	spec := bwrap.Spec{
-		Args: r.Args, Dir: policy.Places.Dir, Sweep: sweep.For(policy),
+		Args: r.Args, Dir: policy.Places.Dir, Sweep: sweep.BehindGate(policy), WatchRepos: !policy.Files.Disabled,
 		Rules: bwrap.BareRules(policy), GitConfigs: policy.Files.GitConfigs, Trace: r.Trace,
 		Sockets: policy.Files.Sockets, AllSockets: policy.Isolation.AllUnixSockets, NestedUserNamespaces: policy.Isolation.NestedUserNamespaces,
 		Network: bwrap.Network{
@@ -156,6 +153,9 @@ func (r *run) spec() bwrap.Spec {
 			Forwards: r.gateway.Forwards(), Redirect: r.gateway.Open(), RedirectLoopback: r.gateway.OpensLoopback(),
 		},
 		Replace: append(sshIncludes(policy), bwrap.File{Path: "/etc/hosts", Content: r.gateway.Hosts()}),
+	}
+	for _, lift := range policy.Files.Unprotect {
+		spec.Lifted = append(spec.Lifted, lift.Pattern)
 	}
 	// The user's own proxy keeps its port inside.
 	way := func(scheme string, own uint16) *url.URL {

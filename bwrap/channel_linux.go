@@ -17,7 +17,7 @@ import (
 //	                                       <- msgTerminal (both ends), if asked for
 //	                                       <- msgRunning
 //	msgSignal, msgSignalGroup, msgDial     ->
-//	                                       <- msgStopped, msgRefused, msgLost
+//	                                       <- msgStopped, msgRefused, msgNotice, msgLost
 //	                                       <- msgExited
 //
 // Init ends the sandbox when the socket closes, so nothing outlives the launcher.
@@ -34,6 +34,7 @@ const (
 	msgDial                    // value: a port; the answer is a msgSocket on the descriptor sent with it
 	msgStopped                 // value: the signal
 	msgRefused                 // value: 1 for a read; text: a path, a NUL, and why; init waits until the descriptor is closed
+	msgNotice                  // text: a notice, a NUL, and its hint
 	msgLost                    // text: which protection could not be kept
 	msgExited                  // value: the wait status
 )

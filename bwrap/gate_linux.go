@@ -102,6 +102,7 @@ func (in *initProcess) startGate(listener int, variant filter.Variant) (err erro
 	}
 	if in.Gate {
 		config.Open, config.GitConfigs = in.openPlaces(), in.GitConfigs
+		config.WatchRepos, config.Lifted = in.WatchRepos, in.Lifted
 	}
 	if in.mounts != nil {
 		config.Mounts = in.mounts

@@ -18,6 +18,7 @@ import (
 	"sbx/bwrap/internal/filter"
 	"sbx/bwrap/internal/gate"
 	"sbx/internal/environ"
+	"sbx/internal/sweep"
 	"sbx/profile"
 )
 
@@ -67,6 +68,9 @@ func runInit() {
 	in.streams.finish()
 	if in.gate != nil {
 		in.gate.Close()
+		for _, n := range (sweep.Job{Touched: in.gate.Touched(), Scratch: in.Sweep.Scratch, Transient: in.openPlaces()}).Run() {
+			_ = in.launcher.send(message{kind: msgNotice, text: n.Text + "\x00" + n.Hint}) // nobody else to tell
+		}
 	}
 	if lost := in.lost.Load(); lost != nil && status.Signaled() {
 		_ = in.launcher.send(message{kind: msgLost, text: (*lost).Error()}) // the next fails too

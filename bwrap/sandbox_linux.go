@@ -33,6 +33,8 @@ type Sandbox struct {
 	// Refused, if set before Wait, is told of file accesses that failed. If why
 	// is "", the policy tells whether the sandbox was the cause.
 	Refused func(path string, read bool, why string)
+	// Notify, if set before Wait, is told what init moved aside.
+	Notify func(profile.Notice)
 
 	stderr *os.File // bubblewrap's and init's
 	// early holds the refusals that overtook msgRunning.
@@ -113,6 +115,9 @@ func (s *Sandbox) Wait(stopped func(syscall.Signal)) (syscall.WaitStatus, error)
 			stopped(syscall.Signal(m.value))
 		case m.kind == msgRefused:
 			s.refused(m)
+		case m.kind == msgNotice && s.Notify != nil:
+			text, hint, _ := strings.Cut(m.text, "\x00")
+			s.Notify(profile.Notice{Text: text, Hint: hint})
 		case m.kind == msgLost:
 			lost = &profile.Error{Err: errors.New("stopped the command: " + m.text), Hint: "run it again"}
 		case m.kind == msgExited:

@@ -258,11 +258,15 @@ func BenchmarkGate(b *testing.B) {
 	}
 	w.write("package.json", `{"dependencies": {`+strings.Join(deps, ",")+`}}`)
 	w.sh(`cd ~/source; for p in p*; do tar czf ../$p.tgz -C $p package; done; tar cf ../all.tar .`).ok()
-	w.sh(`npm install --package-lock-only; mkdir tree; tar xf ~/all.tar -C tree; git add tree; git commit -qm files; git repack -adq`).ok()
+	// The tree is real source code: the first 10,000 files of Go's own.
+	w.sh(`cd "$(go env GOROOT)"; find -L src -type f | sort | head -10000 | tar chf ~/go.tar -T -`).ok()
+	w.sh(`npm install --package-lock-only; mkdir tree tiny; tar xf ~/go.tar -C tree; tar xf ~/all.tar -C tiny; chmod -R u+w tree`).ok()
+	w.sh(`git add -f tree tiny; git -c gc.auto=0 commit -qm files; git repack -adq`).ok()
 	for _, work := range [][3]string{
 		{"npm-ci", "rm -rf node_modules", "npm ci --offline"},
 		{"git-checkout", "rm -rf tree", "git checkout -q HEAD -- tree"},
-		{"tar-x", "rm -rf out; mkdir out", "tar xf ~/all.tar -C out"},
+		{"git-checkout-tiny", "rm -rf tiny", "git checkout -q HEAD -- tiny"},
+		{"tar-x", "rm -rf out; mkdir out", "tar xf ~/go.tar -C out"},
 	} {
 		b.Run(work[0], func(b *testing.B) {
 			compare(b, 7, []subject{{"native", nil}, {"sbx", sbxRun()}}, func(s subject) float64 {

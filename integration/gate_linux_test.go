@@ -161,13 +161,14 @@ func TestGateAndEverydayGit(t *testing.T) {
 	w.write("file", "")
 	w.sh(`git add .; git commit -qm first; git branch topic; git init -q --bare ~/remote.git; git config core.pager mine; echo '# note' >> .git/config`).ok()
 	w.run(`git remote add origin ~/remote.git; git push -qu origin main topic; git branch -D topic; git switch -q --track origin/topic
-		git remote add web https://example.com/x.git; git remote remove web; git config user.name Someone
+		git remote add web https://example.com/x.git; git config user.name Someone; git init -q
 		touch untracked; git stash -qu; git stash pop -q; git clean -qfdx`, "--allow-write", "~/remote.git").ok().lacks("sbx:")
-	w.sh("git config branch.topic.remote; git config core.pager; grep '# note' .git/config; ls -A").ok().out("origin\nmine\n# note\n.git\nfile\n")
+	w.sh("git config core.filemode; git config branch.topic.remote; git config core.pager; grep '# note' .git/config; ls -A").ok().out("true\norigin\nmine\n# note\n.git\nfile\n")
 
 	before := w.read(".git/config")
 	for change, key := range map[string]string{
 		"core.fsmonitor x": "core.fsmonitor", "core.pager theirs": "core.pager", "--unset core.pager": "core.pager", "include.path x": "include.path",
+		"--unset remote.web.url": "remote.web.url", "core.bare true": "core.bare",
 		"remote.origin.url ./planted": "remote.origin.url", "remote.origin.uploadpack x": "remote.origin.uploadpack",
 	} {
 		w.run("git config " + change).fails().says("the change to " + key)
@@ -181,6 +182,34 @@ func TestGateAndEverydayGit(t *testing.T) {
 	}
 
 	w.sh(`mkdir ../a ../b; cd ../a; sbx run -- git init -q; cd ../b; sbx run -- git clone -q ~/remote.git . -b main; test -e file`).ok().lacks("sbx:")
+}
+
+func TestGateGuardsEveryRepository(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	if !w.hasGate() {
+		return
+	}
+	// Too deep, in too large a tree, for the search at the start.
+	for i := range 300 {
+		w.write(fmt.Sprint("wide/", i, "/file"), "")
+	}
+	w.sh("git init -q wide/7/a/b/old; echo mine > wide/7/a/b/old/.git/hooks/pre-push").ok()
+	const in = "cd wide/7/a/b/old; "
+	w.run(in + "echo x > .git/hooks/pre-commit || echo x >> .git/config || git config core.pager x || ln .git/config c || mv .git/hooks h").fails().says("protected")
+	w.run(in + "mkdir -p .git; git commit -q --allow-empty -m x; git config user.name Someone; git switch -qc topic").ok().lacks("sbx:")
+	w.run(in+"echo x > .git/hooks/pre-commit", "--unprotect", "wide/7/a/b/old/.git/hooks").ok().lacks("sbx:")
+
+	for code, aside := range map[string]string{
+		"git init -q a; git -C a config core.pager x; mkdir b; mv a b/c":                     "b/c/.git/config",
+		"git init -q --bare origin; echo x > origin/hooks/pre-receive":                       "origin/hooks/pre-receive",
+		"git init -q --bare .git/modules/lib; echo x > .git/modules/lib/hooks/post-checkout": ".git/modules/lib/hooks/post-checkout",
+		"git init -q --separate-git-dir $TMPDIR/away d":                                      "d/.git",
+		"git init -q e; ln e/.git/config second-name":                                        "e/.git/config",
+	} {
+		w.run(code).ok().says("moved " + w.path(aside) + " aside")
+	}
+	w.run("git init -q f; git -C f commit -q --allow-empty -m x; mkdir -p src/hooks; touch src/hooks/use.js src/config src/HEAD").ok().lacks("sbx:")
 }
 
 func TestGateExplains(t *testing.T) {

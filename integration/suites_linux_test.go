@@ -4,6 +4,7 @@ package integration
 
 import (
 	"maps"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,7 +19,7 @@ func TestOtherPeoplesSuites(t *testing.T) {
 	cache := t.TempDir()
 	suites := map[string]string{}
 	for _, pkg := range []string{"os", "io/fs", "path/filepath"} {
-		suites[pkg] = `cp -r "$(go env GOROOT)/src/` + pkg + `" src; chmod -R u+w src; go test -c -o suite ` + pkg + `|cd src; ../suite -test.v`
+		suites[pkg] = `cp -r "$(go env GOROOT)/src/` + pkg + `" .; chmod -R u+w .; go test -c -o suite ` + pkg + `|cd ` + path.Base(pkg) + `; ../suite -test.v`
 	}
 	for _, name := range []string{"test_os", "test_shutil", "test_tempfile"} {
 		suites[name] = "python3 -c 'import test." + name + "'|python3 -m unittest -v test." + name + " 2>&1"

@@ -58,7 +58,7 @@ type Files struct {
 	AbsentGrants []PathRule
 	// NoRepo lists the working directories that have no ".git" yet.
 	NoRepo []string
-	// Checkouts are the roots of the repositories that the working directories are in.
+	// Checkouts are the roots of the repositories whose index the command can change.
 	Checkouts []string
 	// GitConfigs are the "config" files of the repositories in writable places.
 	GitConfigs []string

@@ -1,6 +1,7 @@
 package profile
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
@@ -33,7 +34,6 @@ func (b *builder) protectTop(dir string) {
 		b.Files.NoRepo = append(b.Files.NoRepo, dir)
 	} else if !slices.Contains(b.Files.Checkouts, dir) {
 		b.protectCheckout(dir, "")
-		b.Files.Checkouts = append(b.Files.Checkouts, dir)
 	}
 }
 
@@ -60,7 +60,14 @@ func (b *builder) protectCheckout(root, own string) {
 
 func (b *builder) protectGitDir(dir, checkout, own string) {
 	config, _ := gitdir.ReadConfig(child(dir, "config")) // git stops at the same place
-	b.protectNamed(config, dir, checkout, 0)
+	perWorktree, _ := gitdir.ReadConfig(child(cmp.Or(own, dir), "config.worktree"))
+	b.protectNamed(append(config, perWorktree...), dir, checkout, 0)
+	for dir, config := range b.userGitConfig() {
+		b.protectNamed(config, dir, checkout, 0)
+	}
+	if checkout != "" && !slices.Contains(b.Files.Checkouts, checkout) {
+		b.Files.Checkouts = append(b.Files.Checkouts, checkout)
+	}
 	if b.gitDirs[dir] {
 		return
 	}
@@ -117,6 +124,20 @@ func (b *builder) protectModules(dir string) {
 	}
 }
 
+func (b *builder) userGitConfig() map[string]gitdir.Config {
+	if b.userGit == nil {
+		b.userGit = map[string]gitdir.Config{}
+		xdg := filepath.Join(b.env.dir("XDG_CONFIG_HOME", b.home(".config")), "git", "config")
+		for _, path := range []string{b.env.dir("GIT_CONFIG_SYSTEM", "/etc/gitconfig"), xdg, b.env.dir("GIT_CONFIG_GLOBAL", b.home(".gitconfig"))} {
+			if config, _ := gitdir.ReadConfig(path); config != nil {
+				b.protect(path)
+				b.userGit[Parent(path)] = append(b.userGit[Parent(path)], config...)
+			}
+		}
+	}
+	return b.userGit
+}
+
 // maxIncludes is git's own limit on the depth of includes.
 const maxIncludes = 10
 
@@ -139,8 +160,8 @@ func (b *builder) protectNamed(config gitdir.Config, dir, checkout string, depth
 		path = absolute(dir, expandHome(path, b.Places.Home))
 		// Git dies on an include that is a directory, so it cannot be reserved.
 		b.protectUnreservable(path)
-		if included, err := gitdir.ReadConfig(path); err == nil && depth < maxIncludes && !b.gitDirs[path] {
-			b.gitDirs[path] = true
+		if included, err := gitdir.ReadConfig(path); err == nil && depth < maxIncludes && !b.gitDirs[checkout+"\x00"+path] {
+			b.gitDirs[checkout+"\x00"+path] = true
 			b.protectNamed(included, Parent(path), checkout, depth+1)
 		}
 	}

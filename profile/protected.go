@@ -3,9 +3,11 @@ package profile
 import (
 	"errors"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"sbx/internal/gitdir"
 )
@@ -28,6 +30,11 @@ var (
 	// and which nobody opens as a project.
 	vendored = []string{"node_modules", "bower_components", "vendor", "site-packages", ".venv", "venv", ".tox", "__pycache__", "target", "_deps", ".terraform"}
 )
+
+// IsVendored reports whether path lies in a directory of other people's packages.
+func IsVendored(path string) bool {
+	return slices.ContainsFunc(strings.Split(path, "/"), func(name string) bool { return slices.Contains(vendored, name) })
+}
 
 func (b *builder) protectAll(repo gitdir.Repo) {
 	places := b.Places
@@ -64,7 +71,9 @@ func (b *builder) protectAll(repo gitdir.Repo) {
 
 	if repo.Root != "" {
 		b.protectCheckout(repo.Root, repo.GitDir)
-		b.Files.Checkouts = []string{repo.Root}
+		if repo.MainRoot != repo.Root { // whose index is in the shared directory
+			b.Files.Checkouts = append(b.Files.Checkouts, repo.MainRoot)
+		}
 	}
 	for _, dir := range working {
 		b.protectTop(dir)
@@ -118,7 +127,25 @@ func (b *builder) protect(path string, except ...string) string {
 		name = rel
 	}
 	b.add(Protect, literal(Builtin("protected path", name), path), except...)
+	if b.fs.kind(target) == Dir && !b.listed[target] {
+		b.listed[target] = true
+		b.protectLinksIn(target)
+	}
 	return target
+}
+
+// protectLinksIn protects what the links in a protected directory lead to, as
+// when a hook is a link to a script in the checkout.
+func (b *builder) protectLinksIn(dir string) {
+	entries, _ := readDir(dir) // what cannot be listed cannot be told apart
+	for _, e := range entries {
+		switch path := child(dir, e.Name()); {
+		case e.Type() == fs.ModeSymlink && slices.ContainsFunc(Route(path), func(step string) bool { return b.rules.Access(step) == Writable }):
+			b.protect(path)
+		case e.IsDir() && slices.Contains(claudeNames, e.Name()):
+			b.protectLinksIn(path)
+		}
+	}
 }
 
 func isEmptyDir(path string) bool {

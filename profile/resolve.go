@@ -26,6 +26,10 @@ type builder struct {
 	skipped []skippedGrant
 	// gitDirs are those already protected.
 	gitDirs map[string]bool
+	// listed are the protected directories whose links have been looked at.
+	listed map[string]bool
+	// userGit is the configuration that holds in every repository, by directory.
+	userGit map[string]gitdir.Config
 }
 
 type skippedGrant struct {
@@ -37,7 +41,7 @@ type skippedGrant struct {
 func (p *Policy) resolveFiles(env Environ) error {
 	b := &builder{
 		Policy: p, env: env, fs: resolver{}, rules: NewRuleSet(), wanted: NewRuleSet(),
-		points: map[string]Setup{"/": SetupNone}, gitDirs: map[string]bool{},
+		points: map[string]Setup{"/": SetupNone}, gitDirs: map[string]bool{}, listed: map[string]bool{},
 	}
 	p.Files.Rules = b.rules
 	b.addOwnPlaces()

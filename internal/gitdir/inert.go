@@ -60,6 +60,13 @@ func (c Config) Inert(e Entry, safePath func(string) bool) bool {
 
 // RiskyChange returns a key that is not inert and that differs between two configurations, or "".
 func RiskyChange(before, after Config, safePath func(string) bool) string {
+	for _, e := range slices.Concat(before, after) {
+		// Without its URL, git takes a remote's name for a path. The others say what the repository is.
+		lost := e.generic() == "remote.*.url" && after.Get(e.Key()) == ""
+		if lost || (e.Key() == "core.bare" || e.Section == "extensions") && before.Get(e.Key()) != after.Get(e.Key()) {
+			return e.Key()
+		}
+	}
 	anyPath := func(string) bool { return true }
 	old := slices.DeleteFunc(slices.Clone(before), func(e Entry) bool { return before.Inert(e, anyPath) })
 	changed := slices.DeleteFunc(slices.Clone(after), func(e Entry) bool {

@@ -20,14 +20,15 @@ import (
 const journalHeader = "sbx run 1\n"
 
 const (
-	recordDir     = 'd' // a placeholder directory, or a parent made for one
-	recordFile    = 'f' // a placeholder file
-	recordSweep   = 's'
-	recordNewRepo = 'g'
-	recordScratch = 'w'
-	recordRepo    = 'r'
-	recordKnown   = 'k'
-	recordMemory  = 'm'
+	recordDir       = 'd' // a placeholder directory, or a parent made for one
+	recordFile      = 'f' // a placeholder file
+	recordSweep     = 's'
+	recordNewRepo   = 'g'
+	recordScratch   = 'w'
+	recordRepo      = 'r'
+	recordKnown     = 'k'
+	recordTransient = 't'
+	recordMemory    = 'm'
 )
 
 type record struct {
@@ -100,6 +101,7 @@ func (j *journal) add(records ...record) error {
 func lists(job *sweep.Job) map[byte]*[]string {
 	return map[byte]*[]string{
 		recordSweep: &job.Paths, recordNewRepo: &job.NewRepos, recordScratch: &job.Scratch, recordRepo: &job.Repos, recordKnown: &job.Known,
+		recordTransient: &job.Transient,
 	}
 }
 

@@ -67,20 +67,6 @@ func (j Job) gitlinks(gitDir string) ([]string, error) {
 	return paths, err
 }
 
-// know records the linked repositories that the command will not be able to change.
-func (j *Job) know(policy *profile.Policy) {
-	for _, root := range j.Repos {
-		j.linked(root, map[string]bool{}, func(checkout string) {
-			dotGit := filepath.Join(checkout, ".git")
-			config := filepath.Join(gitdir.Target(dotGit), "config")
-			lifted := slices.ContainsFunc(policy.Files.Unprotect, func(r profile.PathRule) bool { return r.Covers(config) })
-			if lifted || !policy.CheckWrite(config).Allowed() {
-				j.Known = append(j.Known, checkout)
-			}
-		}, func(error) {}) // Run reports it
-	}
-}
-
 func (s *sweeper) sweepLinked(root string) {
 	s.linked(root, map[string]bool{}, func(checkout string) {
 		if !slices.Contains(s.Known, checkout) && s.inScratch(checkout) {

@@ -12,7 +12,6 @@ import (
 	"slices"
 	"strings"
 
-	"sbx/internal/gitdir"
 	"sbx/profile"
 )
 
@@ -25,30 +24,42 @@ type Job struct {
 	Paths []string
 	// NewRepos are the directories that had no ".git".
 	NewRepos []string
+	// Touched are directories that the command may have made a checkout or a git directory.
+	Touched []string
 	// Repos are checkouts whose index the command can change, and Known the
-	// repositories that they listed at the start and that it cannot.
+	// repositories that they listed at the start.
 	Repos, Known []string
 	// Memory is a private directory for what was read from an index, or "".
 	Memory string
 	// Scratch is writable by default, so a remote there may have the command's hooks.
 	Scratch []string
+	// Transient are places where nothing stops a later command from arming a repository.
+	Transient []string
 }
 
-// For returns the job for a run under policy.
-func For(policy *profile.Policy) Job {
-	job := Job{NewRepos: policy.Files.NoRepo, Memory: filepath.Join(policy.Places.State, "gitlinks")}
-	if !policy.Files.Disabled {
-		job.Repos = append(slices.Clone(policy.Files.Checkouts), job.NewRepos...)
-		job.know(policy)
+// BehindGate returns the job for a run in which the gate refuses, or notes, all else.
+func BehindGate(policy *profile.Policy) Job {
+	job := Job{NewRepos: policy.Files.NoRepo, Transient: []string{policy.Places.Temp, policy.Places.Cache}}
+	for _, r := range policy.Files.Rules.All() {
+		if r.Effect == profile.GrantWrite && r.Scope == profile.ScopeBuiltin {
+			job.Scratch = append(job.Scratch, r.Base)
+		}
 	}
+	return job
+}
+
+// For returns the job for a run with no gate.
+func For(policy *profile.Policy) Job {
+	job := BehindGate(policy)
 	for _, p := range policy.Files.Points {
 		if p.Kind == profile.Absent && p.Setup == profile.SetupSweep {
 			job.Paths = append(job.Paths, p.Path)
 		}
 	}
-	for _, r := range policy.Files.Rules.All() {
-		if r.Effect == profile.GrantWrite && r.Scope == profile.ScopeBuiltin {
-			job.Scratch = append(job.Scratch, r.Base)
+	if !policy.Files.Disabled {
+		job.Repos, job.Memory = append(slices.Clone(policy.Files.Checkouts), job.NewRepos...), filepath.Join(policy.Places.State, "gitlinks")
+		for _, root := range job.Repos {
+			job.linked(root, map[string]bool{}, func(checkout string) { job.Known = append(job.Known, checkout) }, func(error) {}) // Run reports it
 		}
 	}
 	return job
@@ -77,6 +88,12 @@ func (j Job) Run() []profile.Notice {
 	}
 	for _, checkout := range j.NewRepos {
 		s.checkout(checkout)
+	}
+	for _, dir := range j.Touched {
+		if isGitDir(dir) {
+			s.gitDir(dir)
+		}
+		s.checkout(dir)
 	}
 	for _, root := range j.Repos {
 		s.sweepLinked(root)
@@ -157,101 +174,4 @@ func (s *sweeper) moveAside(path, why string) bool {
 		Hint: "read it, and rename it back if you trust it",
 	})
 	return true
-}
-
-func (s *sweeper) checkout(dir string) {
-	dotGit := filepath.Join(dir, ".git")
-	mode, ok := kind(dotGit)
-	switch target := gitdir.Target(dotGit); {
-	case !ok:
-	case mode.IsDir():
-		s.gitDir(dotGit, dir, false)
-	case mode.IsRegular() && s.inScratch(target) && gitdir.Checkout(target) == dir && !slices.Contains(s.NewRepos, dir):
-		s.gitDir(target, dir, true) // a submodule
-	default:
-		s.moveAside(dotGit, "it leads git to a directory that was not checked")
-	}
-}
-
-// entries lists dir. If it is not a directory it is moved aside.
-func (s *sweeper) entries(dir string) []fs.DirEntry {
-	if mode, ok := kind(dir); !ok || !mode.IsDir() {
-		s.moveAside(dir, "it leads git to a directory that was not checked")
-		return nil
-	}
-	root, err := open(dir)
-	if err != nil {
-		s.fail(dir, err)
-		return nil
-	}
-	defer root.Close()
-	entries, err := fs.ReadDir(root.FS(), ".")
-	if err != nil {
-		s.fail(dir, err)
-	}
-	return entries
-}
-
-func (s *sweeper) gitDir(dir, checkout string, isModule bool) {
-	for _, name := range []string{"commondir", "config.worktree"} {
-		s.moveAside(filepath.Join(dir, name), "it would change what git runs")
-	}
-	hooks := filepath.Join(dir, "hooks")
-	for _, e := range s.entries(hooks) {
-		if name := e.Name(); !strings.HasSuffix(name, ".sample") && !strings.HasSuffix(name, Suffix) {
-			s.moveAside(filepath.Join(hooks, name), "git would run it outside the sandbox")
-		}
-	}
-	s.config(filepath.Join(dir, "config"), checkout, isModule)
-	s.modules(filepath.Join(dir, "modules"), checkout)
-}
-
-func (s *sweeper) modules(dir, checkout string) {
-	for _, e := range s.entries(dir) {
-		module := filepath.Join(dir, e.Name())
-		if strings.HasSuffix(module, Suffix) {
-			continue
-		}
-		if _, ok := kind(filepath.Join(module, "HEAD")); ok && e.IsDir() {
-			s.gitDir(module, checkout, true)
-		} else {
-			s.modules(module, checkout)
-		}
-	}
-}
-
-// config replaces a configuration that could run programs with the rest of it.
-func (s *sweeper) config(path, checkout string, isModule bool) {
-	if mode, ok := kind(path); !ok || !mode.IsRegular() {
-		s.moveAside(path, "it leads git to a file that was not checked")
-		return
-	}
-	config, err := gitdir.ReadConfig(path)
-	var kept gitdir.Config
-	var dropped []string
-	for _, e := range config {
-		inert := config.Inert(e, func(remote string) bool { return s.SafeRemote(checkout, remote) })
-		if inert || isModule && e.Key() == "core.worktree" && profile.Within(gitdir.Checkout(filepath.Dir(path)), checkout) {
-			kept = append(kept, e)
-		} else {
-			dropped = append(dropped, e.Key())
-		}
-	}
-	why := "it sets " + strings.Join(dropped, ", ")
-	if err != nil {
-		why = err.Error()
-	} else if len(dropped) == 0 {
-		return
-	}
-	if !s.moveAside(path, why) {
-		return
-	}
-	root, err := open(filepath.Dir(path))
-	if err == nil {
-		defer root.Close()
-		err = root.WriteFile("config", kept.Bytes(), 0o666)
-	}
-	if err != nil {
-		s.notices = append(s.notices, profile.Notice{Text: fmt.Sprintf("could not write the rest of %s back: %v", path, err)})
-	}
 }

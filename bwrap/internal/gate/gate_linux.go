@@ -27,6 +27,9 @@ type Config struct {
 	Open []string
 	// GitConfigs take edits that only change inert keys.
 	GitConfigs []string
+	// WatchRepos guards repositories that no rule names, but for what Lifted covers.
+	WatchRepos bool
+	Lifted     []profile.Pattern
 	// SafeRemote judges a local path that an edit gives as a remote.
 	SafeRemote func(checkout, path string) bool
 	// Broker makes the gate judge connections to Unix sockets, of which Sockets may be the host's.
@@ -60,6 +63,12 @@ type Gate struct {
 	bound   boundSockets
 	waiting map[fileID]int
 	told    map[Refusal]bool
+	touched map[string]bool
+	// probed is the last configuration whose mode a thread was not allowed to change.
+	probed struct {
+		tid  uint32
+		path string
+	}
 }
 
 // workers is two so that one is waiting to receive while the other works. A
@@ -70,7 +79,8 @@ const workers = 2
 func Start(notifications int, config Config) (*Gate, error) {
 	g := &Gate{
 		Config: config, listener: listener(notifications),
-		callers: map[int]*caller{}, locks: map[string]*configLock{}, bound: boundSockets{}, waiting: map[fileID]int{}, told: map[Refusal]bool{},
+		callers: map[int]*caller{}, locks: map[string]*configLock{}, bound: boundSockets{}, waiting: map[fileID]int{},
+		told: map[Refusal]bool{}, touched: map[string]bool{},
 	}
 	var errs [2]error
 	g.root, errs[0] = unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0)

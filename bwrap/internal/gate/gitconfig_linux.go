@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"os"
@@ -26,7 +27,7 @@ const maxConfig = 4 << 20
 
 func (g *Gate) configOfLock(path string) (string, bool) {
 	config, ok := strings.CutSuffix(path, ".lock")
-	return config, ok && slices.Contains(g.GitConfigs, config)
+	return config, ok && (slices.Contains(g.GitConfigs, config) || strings.HasSuffix(config, "/.git/config") && g.armsGit(config))
 }
 
 func (r *request) lockConfig(e entry, config string, flags int, mode uint32) answer {
@@ -83,11 +84,18 @@ func (g *Gate) Close() {
 	}
 }
 
-func (g *Gate) commitConfig(path string) error {
+func (r *request) commitConfig(path string) error {
+	g := r.Gate
 	lock := g.locks[path]
 	data, err := io.ReadAll(io.NewSectionReader(lock.draft, 0, maxConfig+1))
 	if err != nil || !lock.held() {
 		return errors.Join(err, unix.ENOENT)
+	}
+	// "git init" concludes from a refused chmod that the file system has no modes.
+	if r.probed.tid == r.tid && r.probed.path == lock.config {
+		if before, _ := gitdir.ReadConfig(lock.config); before.Get("core.filemode") != "false" {
+			data = bytes.Replace(data, []byte("filemode = false"), []byte("filemode = true"), 1)
+		}
 	}
 	if why := g.objection(lock.config, data); why != "" {
 		g.report(Refusal{Path: lock.config, Why: why})
@@ -99,7 +107,7 @@ func (g *Gate) commitConfig(path string) error {
 	rename := func() error {
 		return unix.Renameat(lock.dir, filepath.Base(path), lock.dir, filepath.Base(lock.config))
 	}
-	if g.Mounts != nil {
+	if g.Mounts != nil && slices.Contains(g.GitConfigs, lock.config) {
 		err = g.Mounts.Lift(lock.config, rename)
 	} else {
 		err = rename()
@@ -116,7 +124,7 @@ func (g *Gate) objection(path string, data []byte) string {
 	}
 	checkout := filepath.Dir(filepath.Dir(path))
 	if key := gitdir.RiskyChange(before, after, func(remote string) bool { return g.SafeRemote(checkout, remote) }); key != "" {
-		return "the change to " + key + " could make git run a program"
+		return "the change to " + key + " is not one that sbx knows to be harmless"
 	}
 	return ""
 }

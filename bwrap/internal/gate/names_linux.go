@@ -3,6 +3,7 @@ package gate
 import (
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 
@@ -31,11 +32,20 @@ func (g *Gate) allowed(path string, isLink bool) bool {
 	return !isLock && g.Rules.Access(path) == profile.Writable && (!isLink || !g.Rules.LeadsThrough(path))
 }
 
+// mayWrite is allowed, for a name that is about to be made or written.
+func (g *Gate) mayWrite(path string, isLink bool) bool {
+	return g.allowed(path, isLink) && !g.armsGit(path) && g.note(path)
+}
+
 func (g *Gate) refuseName(path string) answer {
 	if g.Rules.Access(path) != profile.Writable {
 		return g.refuse(path)
 	}
-	g.report(Refusal{Path: path, Why: "it would lead to a protected path"})
+	why := "it would lead to a protected path"
+	if g.armsGit(path) {
+		why = "a repository's hooks and configuration are protected"
+	}
+	g.report(Refusal{Path: path, Why: why})
 	return result(unix.EACCES)
 }
 
@@ -45,7 +55,9 @@ func (r *request) makeName(n name, isLink bool, create func(entry) error) answer
 	switch {
 	case !ok || r.isOpen(e.path):
 		return pass
-	case r.allowed(e.path, isLink):
+	case filepath.Base(e.path) == ".git" && e.exists(): // or it would pass for the command's own
+		return pass
+	case r.mayWrite(e.path, isLink):
 		return result(create(e))
 	case e.exists():
 		return pass
@@ -89,7 +101,7 @@ func (r *request) link(from, to name, flags int) answer {
 	}
 	return r.makeName(to, f.is(unix.S_IFLNK), func(e entry) error {
 		// A second name for a protected file would be a way to write it. Tools copy on EXDEV.
-		if !r.allowed(f.path, false) && !e.exists() {
+		if (!r.allowed(f.path, false) || r.armsGit(f.path)) && !e.exists() {
 			return unix.EXDEV
 		}
 		return unix.Linkat(r.ownFDs, f.reopen(), e.dir, e.name, unix.AT_SYMLINK_FOLLOW)
@@ -149,13 +161,14 @@ func (r *request) arrival(source, dest entry) (refused string, err error) {
 	switch kind := st.Mode & unix.S_IFMT; {
 	case err != nil:
 		return "", err
-	case !r.allowed(source.path, false):
+	case !r.allowed(source.path, false) || r.armsGit(source.path):
 		return source.path, nil
-	case !r.allowed(dest.path, kind == unix.S_IFLNK):
+	case !r.mayWrite(dest.path, kind == unix.S_IFLNK):
 		return dest.path, nil
 	case kind != unix.S_IFDIR:
 		return "", nil
 	}
+	r.noteMove(source.path, dest.path)
 	return r.carries("/proc/self/fd/"+strconv.Itoa(source.dir)+"/"+strings.TrimRight(source.name, "/"), source.path, dest.path), nil
 }
 

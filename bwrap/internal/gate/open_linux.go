@@ -3,6 +3,7 @@ package gate
 import (
 	"encoding/binary"
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -94,6 +95,12 @@ func (r *request) create(e entry, flags int, mode uint32) answer {
 		}
 		return r.refuse(e.path)
 	}
+	if slices.Contains(gitParts, e.name) && e.exists() { // which is not to be noted as new
+		return result(unix.EEXIST)
+	}
+	if !r.mayWrite(e.path, false) {
+		return r.refuseName(e.path)
+	}
 	var fd int
 	err := r.making(e, func(dir int) (err error) {
 		fd, err = unix.Openat(dir, e.name, flags|unix.O_EXCL|unix.O_CLOEXEC, mode)
@@ -165,7 +172,12 @@ func (r *request) mayChange(f file) (answer, bool) {
 	}
 	switch {
 	case r.Rules.Access(f.path) == profile.Writable:
-		return pass, !r.isOpen(f.path)
+		if r.isOpen(f.path) {
+			return pass, false
+		} else if f.is(unix.S_IFDIR) || r.mayWrite(f.path, false) {
+			return pass, true
+		}
+		return r.refuseName(f.path), false
 	case f.Nlink == 0 || f.is(unix.S_IFCHR) || f.is(unix.S_IFBLK) || profile.Within(f.path, "/proc") || r.isStream(f):
 		return pass, false
 	}
@@ -239,6 +251,10 @@ func (r *request) changeFile(n name, change func(file) answer) answer {
 	}
 	if change == nil && r.locks[f.path] != nil {
 		return pass // git gives its lock the old file's mode
+	}
+	if _, isConfig := r.configOfLock(f.path + ".lock"); change == nil && isConfig {
+		r.probed.tid, r.probed.path = r.tid, f.path
+		return result(unix.EACCES)
 	}
 	if a, ok := r.mayChange(f); !ok || change == nil {
 		return a

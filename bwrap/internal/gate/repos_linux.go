@@ -1,0 +1,84 @@
+package gate
+
+import (
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"sbx/profile"
+)
+
+// The search for nested repositories is bounded, but the gate sees every
+// change. It closes the hooks and configuration of any ".git" that the command
+// did not make, and notes those that it did, to be swept when the run ends.
+
+// gitParts are the names that make a directory a git directory, or make one run programs.
+var gitParts = []string{".git", "HEAD", "objects", "refs", "config", "config.worktree", "commondir", "hooks"}
+
+// maxTouched bounds the memory that notes take. Past it, such names are refused.
+const maxTouched = 100000
+
+// note records a change that is about to be made at path.
+func (g *Gate) note(path string) bool {
+	dir, name := profile.Parent(path), filepath.Base(path)
+	if filepath.Base(dir) == "hooks" {
+		path, name = dir, "hooks"
+	}
+	if !g.WatchRepos || !slices.Contains(gitParts, name) {
+		return true
+	}
+	if len(g.touched) >= maxTouched {
+		return g.touched[path]
+	}
+	g.touched[path] = true
+	return true
+}
+
+// noteMove keeps the notes true after a directory has been renamed.
+func (g *Gate) noteMove(from, to string) {
+	for _, path := range slices.Collect(maps.Keys(g.touched)) {
+		if path != from && profile.Within(path, from) {
+			g.touched[to+path[len(from):]] = true
+		}
+	}
+}
+
+// inOldGitDir returns the ".git" directory that path is in, and the rest of
+// the path, if the command did not make that directory and no rule lifts it.
+func (g *Gate) inOldGitDir(path string) (gitDir, rest string, ok bool) {
+	i := strings.LastIndex(path, "/.git/")
+	if i < 0 || !g.WatchRepos {
+		return "", "", false
+	}
+	gitDir, rest = path[:i+len("/.git")], path[i+len("/.git/"):]
+	return gitDir, rest, !g.touched[gitDir] && !g.isOpen(path) && !g.isLifted(strings.TrimSuffix(path, ".lock")) && !profile.IsVendored(gitDir)
+}
+
+func (g *Gate) isLifted(path string) bool {
+	return slices.ContainsFunc(g.Lifted, func(p profile.Pattern) bool { return p.Covers(path) })
+}
+
+// armsGit reports whether path is one by which a repository that was already there runs programs.
+func (g *Gate) armsGit(path string) bool {
+	_, rest, ok := g.inOldGitDir(path)
+	first, _, _ := strings.Cut(rest, "/")
+	return ok && slices.Contains([]string{"hooks", "config", "config.worktree", "commondir"}, first)
+}
+
+// Touched returns the directories in which the command may have made, or armed, a repository.
+func (g *Gate) Touched() []string {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	dirs := map[string]bool{}
+	for path := range g.touched {
+		dir := profile.Parent(path)
+		config := dir + "/config"
+		// A repository whose configuration is closed, or is open by the user's choice, stays as it is.
+		if filepath.Base(path) == ".git" && !g.isLifted(path) ||
+			g.Rules.Access(config) == profile.Writable && !g.armsGit(config) && !g.isLifted(config) && !g.isLifted(path) {
+			dirs[dir] = true
+		}
+	}
+	return slices.Sorted(maps.Keys(dirs))
+}
