@@ -37,7 +37,7 @@ func (r *run) explainGit(status syscall.WaitStatus) {
 		if !slices.ContainsFunc(ignored, func(pattern string) bool { return ignores(pattern, name) }) {
 			r.notify(profile.Notice{
 				Text: fmt.Sprintf("%s is hidden (%v), so git cannot add it", name, r.policy.CheckRead(p.Path).Rule),
-				Hint: "list it in .gitignore, or add the other files by name",
+				Hint: "list it in .gitignore; if git tracks it, run `git update-index --skip-worktree` on it",
 			})
 			return
 		}

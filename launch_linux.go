@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 
 	"sbx/bwrap"
 	"sbx/internal/cgroup"
@@ -30,6 +31,10 @@ func prepare(env profile.Environ) headStart { return bwrap.Prepare(env) }
 // launch starts the command under bubblewrap.
 func (r *run) launch() error {
 	policy := r.policy
+	var st syscall.Stat_t
+	if workspace := policy.Places.Workspace; os.Getuid() == 0 && syscall.Stat(workspace, &st) == nil && st.Uid != 0 && st.Mode&0o002 == 0 {
+		r.notify(profile.Notice{Text: "root has no privileges inside the sandbox, and does not own " + workspace, Hint: "run sbx as its owner"})
+	}
 	path, err := bwrap.Find(policy, r.environ())
 	if err != nil {
 		return err
@@ -107,9 +112,12 @@ func (r *run) build(path string, spec bwrap.Spec) (*bwrap.Sandbox, error) {
 		if err != nil {
 			return nil, err
 		}
+		if spec.Gate {
+			held = bwrap.Gated(held, policy.Files.Rules)
+		}
 		spec.Plan = bwrap.NewPlan(held, shown.copies, policy.Isolation)
 		spec.Plan.Files, spec.Plan.Devices = shown.files, devices
-		box, err := bwrap.Start(path, spec, append(r.streams.Files[:], groups...), r.head)
+		box, err := bwrap.Start(path, spec, slices.Concat(r.streams.Files[:], []*os.File{lease.Journal()}, groups), r.head)
 		noGate, ok := errors.AsType[*bwrap.NoGateError](err)
 		if !ok {
 			return box, err
@@ -153,6 +161,9 @@ func (r *run) spec() bwrap.Spec {
 			Forwards: r.gateway.Forwards(), Redirect: r.gateway.Open(), RedirectLoopback: r.gateway.OpensLoopback(),
 		},
 		Replace: append(sshIncludes(policy), bwrap.File{Path: "/etc/hosts", Content: r.gateway.Hosts()}),
+	}
+	if spec.Checkouts = append(slices.Clip(policy.Files.Checkouts), policy.Places.Workspace); !policy.Files.Disabled {
+		spec.Temp = policy.Places.Temp
 	}
 	for _, lift := range policy.Files.Unprotect {
 		spec.Lifted = append(spec.Lifted, lift.Pattern)

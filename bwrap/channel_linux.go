@@ -11,7 +11,7 @@ import (
 // The launcher and init talk over one socket pair:
 //
 //	launcher                                init
-//	msgStart (spec, streams, cgroups)      ->
+//	msgStart (spec, streams and others)    ->
 //	                                       <- msgFailed, and that is all; or
 //	                                       <- msgSocket (a listener), for each
 //	                                       <- msgTerminal (both ends), if asked for
@@ -55,7 +55,7 @@ func (m message) closeFDs() {
 const (
 	headerSize = 5
 	maxText    = 16 << 10
-	maxFDs     = 6
+	maxFDs     = 7
 )
 
 // A channel is one end of a SOCK_SEQPACKET pair. It may be written to

@@ -97,8 +97,20 @@ func (in *initProcess) canInspect() error {
 
 func (in *initProcess) startGate(listener int, variant filter.Variant) (err error) {
 	config := gate.Config{
-		Rules: in.rules, Broker: variant.Sockets == filter.SocketsBrokered, Sockets: in.Sockets, SafeRemote: in.Sweep.SafeRemote,
+		Rules: profile.NewRuleSet(in.Rules...), Temp: in.Temp, Pinned: map[string]bool{},
+		Broker: variant.Sockets == filter.SocketsBrokered, Sockets: in.Sockets,
+		SafeRemote: func(checkout, path string) bool {
+			return !slices.ContainsFunc(append(slices.Clip(in.Checkouts), checkout), func(from string) bool { return !in.Sweep.SafeRemote(from, path) })
+		},
 		Report: in.report,
+	}
+	for _, pin := range in.Pinned {
+		config.Pinned[pin.Path] = true
+	}
+	for _, fd := range in.streams.fds[1:] {
+		if st := (unix.Stat_t{}); unix.Fstat(fd, &st) == nil {
+			config.Streams = append(config.Streams, st)
+		}
 	}
 	if in.Gate {
 		config.Open, config.GitConfigs = in.openPlaces(), in.GitConfigs

@@ -18,6 +18,7 @@ import (
 	"sbx/bwrap/internal/filter"
 	"sbx/bwrap/internal/gate"
 	"sbx/internal/environ"
+	"sbx/internal/reserve"
 	"sbx/internal/sweep"
 	"sbx/profile"
 )
@@ -42,6 +43,7 @@ type initProcess struct {
 	Spec
 	launcher channel
 	streams  streams
+	journal  int
 	command  int
 	rules    *profile.RuleSet
 	// mounts is nil without capabilities, and gate without a seccomp listener.
@@ -68,15 +70,19 @@ func runInit() {
 	in.streams.finish()
 	if in.gate != nil {
 		in.gate.Close()
-		for _, n := range (sweep.Job{Touched: in.gate.Touched(), Scratch: in.Sweep.Scratch, Transient: in.openPlaces()}).Run() {
+		for _, n := range (sweep.Job{Touched: in.gate.Touched(), Scratch: in.Sweep.Scratch, Transient: append(in.openPlaces(), in.Sweep.Transient...)}).Run() {
 			_ = in.launcher.send(message{kind: msgNotice, text: n.Text + "\x00" + n.Hint}) // nobody else to tell
 		}
 	}
 	if lost := in.lost.Load(); lost != nil && status.Signaled() {
 		_ = in.launcher.send(message{kind: msgLost, text: (*lost).Error()}) // the next fails too
 	}
-	if in.launcher.send(message{kind: msgExited, value: int(status)}) != nil {
+	if in.Gate {
+		reserve.MarkSwept(in.journal) // the user's own new repository is not the command's
+	}
+	if in.launcher.send(message{kind: msgExited, value: int(status)}) != nil && !in.Gate {
 		in.Sweep.Run()
+		reserve.MarkSwept(in.journal)
 	}
 }
 
@@ -94,6 +100,7 @@ func (in *initProcess) start() error {
 	if err != nil {
 		return err
 	}
+	in.journal = m.fds[4]
 	spec := os.NewFile(uintptr(m.fds[0]), "spec")
 	defer spec.Close()
 	if err := gob.NewDecoder(spec).Decode(&in.Spec); err != nil {
@@ -129,7 +136,7 @@ func (in *initProcess) start() error {
 	go func() {
 		runtime.LockOSThread()
 		if confined <- in.confine(); <-proceed {
-			forked <- in.fork(path, m.fds[4:])
+			forked <- in.fork(path, m.fds[5:])
 		}
 	}()
 	watchErr, net := in.watch(), <-network
@@ -170,6 +177,10 @@ func (in *initProcess) fork(path string, cgroups []int) (err error) {
 	}
 	in.command, err = syscall.ForkExec(path, in.Args, &syscall.ProcAttr{Env: in.Env, Files: in.streams.files(), Sys: attr})
 	switch {
+	case errors.Is(err, fs.ErrNotExist) && exists(path):
+		return initError{failNotFound, fmt.Errorf("%s: its interpreter was not found", in.Args[0])}
+	case errors.Is(err, unix.ENOEXEC):
+		return initError{failNotExecutable, fmt.Errorf("%s: not a program, and it has no #! line", in.Args[0])}
 	case errors.Is(err, fs.ErrNotExist):
 		return initError{failNotFound, fmt.Errorf("%s: %w", in.Args[0], err)}
 	case err != nil:

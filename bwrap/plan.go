@@ -185,6 +185,11 @@ func (m Mount) dirMode() uint32 {
 	return 0
 }
 
+// Gated returns the points that need a mount even though the gate is there.
+func Gated(points []profile.Point, rules *profile.RuleSet) []profile.Point {
+	return slices.DeleteFunc(slices.Clone(points), func(p profile.Point) bool { return p.Access == profile.ReadOnly && rules.Removable(p.Path) })
+}
+
 // leftToGate drops the mounts that the gate can do without, and that only init
 // could make or lift: those on links, and on the files that git may edit.
 func (p Plan) leftToGate(gitConfigs []string) Plan {

@@ -32,6 +32,10 @@ type Spec struct {
 	Rules []*profile.FileRule
 	// Gate guards absent names, which then need no placeholder. See [GateObstacle].
 	Gate bool
+	// Temp is the command's $TMPDIR, or "".
+	Temp string
+	// Checkouts are where git would resolve a remote's relative path from.
+	Checkouts []string
 	// Trace has the gate report refused reads too.
 	Trace bool
 	// GitConfigs take the command's inert edits, through the gate.
@@ -46,6 +50,8 @@ type Spec struct {
 	// Sweep is done by init if the launcher is killed, and so cannot do it.
 	Sweep sweep.Job
 
+	// Pinned is set by [Start]: the plan's pins, if the gate keeps them.
+	Pinned []Node
 	// Capable is set by [Start]: init has capabilities, and builds most of the plan itself.
 	Capable bool
 }

@@ -86,10 +86,13 @@ func (h *HeadStart) Close() {
 }
 
 // Start runs spec's command under the bubblewrap at path. files are its three
-// standard streams, and then the "cgroup.procs" of each group that it is to
+// standard streams, the run's journal, and then the "cgroup.procs" of each group that it is to
 // join. head may be nil.
 func Start(path string, spec Spec, files []*os.File, head *HeadStart) (*Sandbox, error) {
 	spec.Capable = !restrictedByAppArmor()
+	if spec.Gate { // which can say why, as a mount cannot
+		spec.Pinned, spec.Plan.Pins = spec.Plan.Pins, nil
+	}
 	for attempt := 1; ; attempt++ {
 		s := cmp.Or(head.take(path, spec), &Sandbox{Capable: spec.Capable})
 		err := s.launch(path, spec, files)

@@ -22,9 +22,12 @@ type watcher struct {
 	*initProcess
 	// mounted are the plan's paths, and paths those and all the others that a deny names.
 	mounted map[string]bool
-	paths   []string
+	// vital are the mounts that alone keep the command from making their names.
+	vital map[string]bool
+	paths []string
 	// inotify is -1 if the user's limit on it has been reached.
 	inotify int
+	events  uint32
 	dirs    map[int32]string
 	watched map[string]bool
 }
@@ -33,10 +36,14 @@ type watcher struct {
 const pollEvery = 10 * time.Millisecond
 
 func (in *initProcess) watch() error {
-	w := &watcher{initProcess: in, mounted: map[string]bool{}, dirs: map[int32]string{}, watched: map[string]bool{}}
+	w := &watcher{initProcess: in, mounted: map[string]bool{}, dirs: map[int32]string{}, watched: map[string]bool{}, vital: map[string]bool{}}
+	if w.events = unix.IN_CREATE | unix.IN_MOVED_TO | unix.IN_MOVE_SELF | unix.IN_ONLYDIR | unix.IN_DONT_FOLLOW; !in.Gate {
+		w.events |= unix.IN_DELETE | unix.IN_MOVED_FROM
+	}
 	for _, m := range in.Plan.Mounts {
 		if m.Access != profile.Writable && m.Outer != profile.Hidden && !profile.Within(m.Path, "/proc") {
 			w.mounted[m.Path] = true
+			w.vital[m.Path] = !in.Gate && !m.Fleeting && m.Outer == profile.Writable && (m.Access == profile.ReadOnly || m.Vacant)
 		}
 	}
 	paths := maps.Clone(w.mounted)
@@ -71,7 +78,7 @@ func (w *watcher) needsMount(path string) bool {
 	case access == outer || access == profile.Writable || outer == profile.Hidden || profile.Within(path, "/dev") || profile.Within(path, "/proc"):
 		return false
 	case w.Gate:
-		return access == profile.Hidden || w.mounts != nil // the gate refuses writes by name
+		return access == profile.Hidden || w.mounts != nil && !w.rules.Removable(path) // the gate refuses writes by name
 	}
 	// With no gate, what appears in a writable place may be the command's own work.
 	return w.mounted[path] || outer != profile.Writable
@@ -135,7 +142,7 @@ func (w *watcher) checkBeneath(dir string) error {
 func (w *watcher) watchAbove(path string) {
 	for dir := profile.Parent(path); w.inotify >= 0 && !w.watched[dir]; dir = profile.Parent(dir) {
 		w.watched[dir] = true
-		id, err := unix.InotifyAddWatch(w.inotify, dir, unix.IN_CREATE|unix.IN_MOVED_TO|unix.IN_MOVE_SELF|unix.IN_ONLYDIR|unix.IN_DONT_FOLLOW)
+		id, err := unix.InotifyAddWatch(w.inotify, dir, w.events)
 		switch {
 		case err == nil:
 			w.dirs[int32(id)] = dir
@@ -149,8 +156,11 @@ func (w *watcher) watchAbove(path string) {
 // check protects what is at path now, if it needs that and has no mount.
 func (w *watcher) check(path string) error {
 	var st unix.Statx_t
-	if unix.Statx(unix.AT_FDCWD, path, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_TYPE, &st) != nil ||
-		st.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 || !w.needsMount(path) {
+	err := unix.Statx(unix.AT_FDCWD, path, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_TYPE, &st)
+	if errors.Is(err, unix.ENOENT) && w.vital[path] {
+		return fmt.Errorf("%s was removed from outside, so nothing keeps the command from making it", path)
+	}
+	if err != nil || st.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 || !w.needsMount(path) {
 		return nil
 	}
 	kind := st.Mode & unix.S_IFMT

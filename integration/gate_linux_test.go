@@ -169,7 +169,8 @@ func TestGateAndEverydayGit(t *testing.T) {
 	for change, key := range map[string]string{
 		"core.fsmonitor x": "core.fsmonitor", "core.pager theirs": "core.pager", "--unset core.pager": "core.pager", "include.path x": "include.path",
 		"--unset remote.web.url": "remote.web.url", "core.bare true": "core.bare",
-		"remote.origin.url ./planted": "remote.origin.url", "remote.origin.uploadpack x": "remote.origin.uploadpack",
+		"remote.web.pushurl https://other.test/x": "remote.web.pushurl",
+		"remote.new.url ./planted":                "remote.new.url", "remote.origin.uploadpack x": "remote.origin.uploadpack",
 	} {
 		w.run("git config " + change).fails().says("the change to " + key)
 	}
@@ -210,6 +211,31 @@ func TestGateGuardsEveryRepository(t *testing.T) {
 		w.run(code).ok().says("moved " + w.path(aside) + " aside")
 	}
 	w.run("git init -q f; git -C f commit -q --allow-empty -m x; mkdir -p src/hooks; touch src/hooks/use.js src/config src/HEAD").ok().lacks("sbx:")
+}
+
+func TestGateLetsNestedRepositoriesGo(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	if !w.hasGate() {
+		return
+	}
+	w.sh("git commit -q --allow-empty -m first; git clone -q . dep; git worktree add -q wt").ok()
+	w.run("echo x > dep/.git/hooks/pre-commit || echo x >> dep/.git/config || echo x > wt/.git || mv dep/.git g || mv dep d").fails().says("it holds, or would lead to")
+	w.run("rm -rf dep; git clone -q . dep; git worktree remove wt; git worktree add -q wt").ok().lacks("sbx:")
+	w.run("rm .git/config || rm -r .git/hooks").fails()
+
+	// A repository that the user makes meanwhile, or after a kill, is the user's.
+	for _, kill := range []bool{false, true} {
+		w.sh("rm -rf .git dep wt").ok()
+		j := w.start("echo ready; cat")
+		w.sh("git init -q; git config core.editor mine").ok()
+		if tree := descendants(fmt.Sprint(j.Process.Pid)); kill {
+			must(t, j.Process.Kill())
+			eventually(t, "init has gone", func() bool { return !isAlive(tree[0]) })
+		}
+		j.finish()
+		w.run("git config core.editor").ok().out("mine").lacks("sbx:")
+	}
 }
 
 func TestGateExplains(t *testing.T) {
@@ -277,6 +303,7 @@ for p in "new/", "a/", "d", "d/", "d/.", "", "none/x", "a/x", "loop", "x" * 300,
     show("rename " + p[:9], lambda: (os.rename("d", p), os.rename(p, "d")))
 show("flags", lambda: [(fcntl.fcntl(f, fcntl.F_GETFL), os.get_inheritable(f), f) for f in [os.open("a", os.O_RDWR | os.O_APPEND)]])
 show("tmpfile", lambda: oct(os.fstat(os.open(".", os.O_TMPFILE | os.O_RDWR, 0o666)).st_mode))
+show("tmpfile(3)", lambda: ctypes.CDLL(None).tmpfile() != 0)
 show("truncate", lambda: (os.truncate("a", 5), os.path.getsize("a")))
 show("stdout", lambda: subprocess.run("sh -c 'echo 1; echo 2 >> /dev/stdout; echo 3 >> /dev/fd/1' >> out; cat out", shell=True, capture_output=True).stdout)
 show("fifo", lambda: os.open("p", os.O_WRONLY | os.O_NONBLOCK))

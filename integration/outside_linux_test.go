@@ -56,3 +56,16 @@ func TestOutsideGitRewritesItsConfig(t *testing.T) {
 	j.finish().fails()
 	w.sh("cat .git/config").out("count = 50").lacks("evil")
 }
+
+func TestOutsideRemovesAPlaceholder(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	placeholders := sandboxSetting(`"filesystem": {"placeholders": true}`)
+	j := w.start("echo ready; cat", placeholders...)
+	w.sh("mkdir other; rmdir other").ok()
+	j.finish().ok()
+
+	j = w.start("echo ready; sleep 300", placeholders...)
+	w.sh("rmdir .envrc").ok()
+	j.finish().exit(125).says(".envrc was removed from outside")
+}

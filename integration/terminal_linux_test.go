@@ -185,6 +185,12 @@ func TestTerminalInput(t *testing.T) {
 	c.send("sbx run -- true\recho ty$?ped\r").expect("ty0ped")
 	c.expect(prompt)
 
+	// After a longer one it is given back, or where the kernel forbids that, missed aloud.
+	c.enter("sbx run -c 'echo ready; until read -t 0; do sleep 0.05; done'").expect("ready")
+	legacy, err := os.ReadFile("/proc/sys/dev/tty/legacy_tiocsti")
+	c.send("echo la$?ter\r").expect(map[bool]string{true: "la0ter", false: "type it again"}[err != nil || legacy[0] == '1'])
+	c.expect(prompt)
+
 	c.enter(`sbx run -c 'read -sp Password: x; echo "[${#x}]"'`).expect("Password:")
 	if shown := c.send("hunter2\r").expect("[7]"); shown != "" {
 		t.Errorf("the password was shown: %q", shown)

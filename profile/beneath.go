@@ -61,3 +61,18 @@ func (s *RuleSet) Mentions(name string) bool {
 		return filepath.Base(r.Base) == name
 	})
 }
+
+// Removable reports whether path is granted, and denied only by rules that let it be removed.
+func (s *RuleSet) Removable(path string) bool {
+	for r := range s.covering(path) {
+		if !r.Effect.Grants() && !r.Removable {
+			return false
+		}
+	}
+	return s.Granted(path)
+}
+
+// Forget drops the Removable rules at and beneath a path that has been removed.
+func (s *RuleSet) Forget(path string) {
+	*s = *NewRuleSet(slices.DeleteFunc(s.rules, func(r *FileRule) bool { return r.Removable && Within(r.Base, path) })...)
+}

@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 
 	"sbx/internal/gitdir"
@@ -22,7 +23,6 @@ var credentialStores = []string{
 var movedStores = [][2]string{
 	{"AWS_SHARED_CREDENTIALS_FILE", ""}, {"AZURE_CONFIG_DIR", ""}, {"CLOUDSDK_CONFIG", ""}, {"GNUPGHOME", ""}, {"NETRC", ""},
 	{"GH_CONFIG_DIR", "hosts.yml"}, {"DOCKER_CONFIG", "config.json"}, {"CODEX_HOME", "auth.json"},
-	{"XDG_CONFIG_HOME", "gh/hosts.yml"}, {"XDG_CONFIG_HOME", "git/credentials"}, {"XDG_DATA_HOME", "opencode/auth.json"},
 }
 
 // wslBridges start Windows programs and reach the Windows desktop, outside any sandbox.
@@ -34,6 +34,17 @@ var privateAreas = []string{"/Users", "/home", "/root", "/Volumes", "/mnt", "/me
 const maxPublicKeys = 100
 
 func (b *builder) home(rel string) string { return filepath.Join(b.Places.Home, rel) }
+
+// inHome returns where a name in the home directory is, and where the XDG variables have moved it.
+func (b *builder) inHome(rel string) []string {
+	paths := []string{b.home(rel)}
+	for _, xdg := range [][2]string{{".config/", "XDG_CONFIG_HOME"}, {".local/share/", "XDG_DATA_HOME"}} {
+		if rest, ok := strings.CutPrefix(rel, xdg[0]); ok && b.env.dir(xdg[1], "") != "" {
+			paths = append(paths, filepath.Join(b.env.dir(xdg[1], ""), rest))
+		}
+	}
+	return slices.Compact(paths)
+}
 
 // addOwnPlaces opens this workspace's temporary and cache directories, and closes the rest of what sbx keeps.
 func (b *builder) addOwnPlaces() {
@@ -104,7 +115,9 @@ func (b *builder) hideStores() {
 	hide(b.home(".ssh"), publicSSHFiles(RealPath(b.home(".ssh")))...)
 	hide(filepath.Join(b.Places.ClaudeConfig, ".credentials.json"))
 	for _, store := range credentialStores {
-		hide(b.home(store))
+		for _, path := range b.inHome(store) {
+			hide(path)
+		}
 	}
 	for _, moved := range movedStores {
 		if dir := b.env.dir(moved[0], ""); dir != "" && !Within(dir, "/dev") {

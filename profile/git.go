@@ -20,6 +20,12 @@ func (b *builder) protectUnreservable(path string) {
 	}
 }
 
+func (b *builder) asNested(protect func()) {
+	defer func(was bool) { b.nested = was }(b.nested)
+	b.nested = true
+	protect()
+}
+
 // protectTop keeps a working directory from becoming a repository that runs the command's code.
 func (b *builder) protectTop(dir string) {
 	if b.rules.granted(dir) == nil {
@@ -73,7 +79,7 @@ func (b *builder) protectGitDir(dir, checkout, own string) {
 	}
 	b.gitDirs[dir] = true
 	b.protect(child(dir, "hooks"))
-	if target := b.protect(child(dir, "config")); target != "" && b.rules.granted(target) != nil {
+	if target := b.protect(child(dir, "config")); target != "" && b.rules.granted(target) != nil && !b.nested {
 		b.Files.GitConfigs = append(b.Files.GitConfigs, target)
 	}
 	b.protectUnreservable(child(dir, "commondir"))
@@ -93,9 +99,16 @@ func (b *builder) protectGitDir(dir, checkout, own string) {
 		b.protect(worktrees)
 	}
 	for _, worktree := range each {
-		b.protect(child(worktree, "commondir"))
-		b.protect(child(worktree, "gitdir"))
-		b.protectUnreservable(child(worktree, "config.worktree"))
+		protect := func() {
+			b.protect(child(worktree, "commondir"))
+			b.protect(child(worktree, "gitdir"))
+			b.protectUnreservable(child(worktree, "config.worktree"))
+		}
+		if worktree == own {
+			protect()
+		} else {
+			b.asNested(protect)
+		}
 		b.protectModules(child(worktree, "modules"))
 	}
 	b.protectModules(child(dir, "modules"))

@@ -45,7 +45,7 @@ func (b *builder) searchNested(working []string) {
 		seen[item.dir] = true
 		if !thorough || !isSmall(item.dir) && i >= roots {
 			if b.fs.kind(child(item.dir, ".git")) != Absent {
-				b.protectCheckout(item.dir, "")
+				b.asNested(func() { b.protectCheckout(item.dir, "") })
 			}
 			if item.sure <= 0 || isLeaf(item.dir) {
 				continue
@@ -59,7 +59,7 @@ func (b *builder) searchNested(working []string) {
 		for _, e := range entries {
 			switch name, path := e.Name(), child(item.dir, e.Name()); {
 			case name == ".git":
-				b.protectCheckout(item.dir, "")
+				b.asNested(func() { b.protectCheckout(item.dir, "") })
 			case name == ".claude":
 				b.protectExisting(path, claudeNames)
 				queue = append(queue, searchItem{path, item.sure - 1})

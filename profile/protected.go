@@ -16,11 +16,11 @@ import (
 // changes what the sandbox allows.
 var (
 	// agentNames are protected in each working directory and all its ancestors.
-	agentNames = []string{".sbx.json", ".mcp.json", ".codex", ".gemini", ".cursor", ".opencode", "opencode.json"}
+	agentNames = []string{".sbx.json", ".mcp.json", ".codex", ".gemini", ".cursor", ".opencode", "opencode.json", "opencode.jsonc"}
 	// claudeNames are protected inside ".claude", in the same places.
 	claudeNames = []string{"settings.json", "settings.local.json", "skills", "agents", "commands", "hooks", "workflows", "scheduled_tasks.json"}
 	// projectNames are protected in each working directory and the home directory.
-	projectNames = []string{".bashrc", ".bash_profile", ".profile", ".zshrc", ".zprofile", ".zshenv", ".envrc", ".gitconfig", ".ripgreprc", ".vscode", ".idea"}
+	projectNames = []string{".bashrc", ".bash_profile", ".profile", ".zshrc", ".zprofile", ".zshenv", ".envrc", ".gitconfig", ".ripgreprc", ".vscode", ".idea", ".zed"}
 	// homeNames matter in the home directory alone.
 	homeNames = []string{
 		".bash_login", ".bash_logout", ".bash_aliases", ".zlogin", ".zlogout", ".config/fish",
@@ -53,7 +53,11 @@ func (b *builder) protectAll(repo gitdir.Repo) {
 			}
 		}
 	}
-	b.protectNames(places.Home, homeNames)
+	for _, name := range homeNames {
+		for _, path := range b.inHome(name) {
+			b.protect(path)
+		}
+	}
 	for _, dir := range slices.Compact([]string{places.ClaudeConfig, b.home(".claude")}) {
 		if Within(places.Workspace, RealPath(dir)) {
 			b.protectClaude(dir)
@@ -118,6 +122,12 @@ func (b *builder) protect(path string, except ...string) string {
 		if len(r.Glob) == 0 && Within(r.Base, target) {
 			except = append(except, r.Base)
 		}
+	}
+	if len(links) > 0 && Within(b.Places.Workspace, target) && Within(links[0], b.Places.Workspace) {
+		// One planted link must not make the whole workspace read-only.
+		b.rules.add(&FileRule{PathRule: literal(Builtin("protected path", links[0]), links[0]), Effect: Protect})
+		b.mark(links[0], SetupNone)
+		return ""
 	}
 	if len(links) == 0 && slices.ContainsFunc(b.rules.byBase[target], func(r *FileRule) bool { return r.Effect == Protect }) {
 		return target

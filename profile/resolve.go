@@ -26,6 +26,8 @@ type builder struct {
 	skipped []skippedGrant
 	// gitDirs are those already protected.
 	gitDirs map[string]bool
+	// nested is set while a repository other than the working directories' own is being protected.
+	nested bool
 	// listed are the protected directories whose links have been looked at.
 	listed map[string]bool
 	// userGit is the configuration that holds in every repository, by directory.
@@ -96,7 +98,7 @@ func (b *builder) addAll(effect Effect, rules []PathRule) {
 }
 
 func (b *builder) add(effect Effect, r PathRule, except ...string) {
-	b.follow(&FileRule{PathRule: r, Effect: effect, Except: except})
+	b.follow(&FileRule{PathRule: r, Effect: effect, Except: except, Removable: b.nested})
 }
 
 // follow records rule at the place that its links lead to.

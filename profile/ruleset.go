@@ -42,6 +42,9 @@ type FileRule struct {
 	Except []string
 	// Derived marks a rule for a place that a glob led to, which no entry spells out.
 	Derived bool
+	// Removable marks a Protect of a nested repository or another worktree. Where
+	// names can be guarded without a mount, the command may delete those.
+	Removable bool
 }
 
 // Yields reports whether a rule that hides gives way to a grant where both
@@ -141,6 +144,7 @@ func readHint(path string, r *FileRule, depth int) string {
 // Write decides about writing and creating: some rule must grant it, and none deny it.
 func (s *RuleSet) Write(path string) Decision {
 	if d := s.Read(path); !d.Allowed() {
+		d.Hint = "a hidden path cannot be written either"
 		return d
 	}
 	if Within(path, "/dev/pts") || Parent(path) == "/dev" && slices.Contains(Devices, path[len("/dev/"):]) {
@@ -162,7 +166,11 @@ func (s *RuleSet) Write(path string) Decision {
 		}
 	}
 	if grant == nil {
-		return Decision{Verdict: Deny, Rule: Builtin("not in allowWrite", ""), Hint: "allow it with --allow-write " + text.Quote(path)}
+		hint := "allow it with --allow-write " + text.Quote(path)
+		if Parent(path) == "/tmp" {
+			hint = "use $TMPDIR, or " + hint
+		}
+		return Decision{Verdict: Deny, Rule: Builtin("not in allowWrite", ""), Hint: hint}
 	}
 	return Decision{Verdict: Allow, Rule: grant.Rule}
 }

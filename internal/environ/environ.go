@@ -51,6 +51,9 @@ func For(policy *profile.Policy, outside profile.Environ, proxies Proxies) profi
 	}
 	env = env.With("localhost,127.0.0.1,::1", bothCases("NO_PROXY")...)
 	env = env.With("1", "SBX", "SANDBOX_RUNTIME")
+	if os.Getuid() == 0 { // root cannot give files away inside
+		env = env.With(strings.TrimSpace("--no-same-owner "+env.Get("TAR_OPTIONS")), "TAR_OPTIONS")
+	}
 	if pwd, ok := env.Lookup("PWD"); ok && profile.RealPath(pwd) != policy.Places.Dir {
 		env = env.With(policy.Places.Dir, "PWD")
 	}
@@ -71,7 +74,7 @@ func bothCases(names ...string) []string {
 }
 
 func withTemp(env profile.Environ, dir string) profile.Environ {
-	env = env.With(dir, "TMPDIR", "TMP", "TEMP").With(dir+"/zsh", "TMPPREFIX")
+	env = env.With(dir, "TMPDIR", "TMP", "TEMP", "TMUX_TMPDIR").With(dir+"/zsh", "TMPPREFIX").Without("TMUX")
 	return WithJavaOptions(env, "-Djava.io.tmpdir="+dir) // the JVM ignores TMPDIR
 }
 

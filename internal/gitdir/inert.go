@@ -16,6 +16,9 @@ var inertKeys = []string{
 	"pull.rebase", "pull.ff", "push.default", "push.autosetupremote", "fetch.prune",
 	"branch.*.merge", "branch.*.rebase", "branch.*.description",
 	"remote.*.fetch", "remote.*.tagopt", "remote.*.prune", "remote.*.promisor", "remote.*.partialclonefilter",
+	"commit.gpgsign", "tag.gpgsign", "core.quotepath", "core.longpaths", "rerere.enabled", "merge.conflictstyle", "merge.ff",
+	"rebase.autostash", "rebase.autosquash", "color.ui", "advice.detachedhead", "maintenance.auto", "diff.renames",
+	"branch.*.vscode-merge-base", "branch.*.gh-merge-base", "branch.*.github-pr-owner-number", "remote.*.gh-resolved",
 	"submodule.active", "submodule.*.active",
 }
 
@@ -63,7 +66,10 @@ func RiskyChange(before, after Config, safePath func(string) bool) string {
 	for _, e := range slices.Concat(before, after) {
 		// Without its URL, git takes a remote's name for a path. The others say what the repository is.
 		lost := e.generic() == "remote.*.url" && after.Get(e.Key()) == ""
-		if lost || (e.Key() == "core.bare" || e.Section == "extensions") && before.Get(e.Key()) != after.Get(e.Key()) {
+		// The user's next push would go to another place.
+		moved := (e.generic() == "remote.*.url" || e.generic() == "remote.*.pushurl") &&
+			before.Get("remote."+e.Subsection+".url") != "" && !slices.Contains(before, e)
+		if lost || moved || (e.Key() == "core.bare" || e.Section == "extensions") && before.Get(e.Key()) != after.Get(e.Key()) {
 			return e.Key()
 		}
 	}

@@ -57,13 +57,14 @@ func (l *Lesson) Add(e report.Event) {
 
 // wouldOpen reports whether an entry for path would work, and is one to suggest.
 func (l *Lesson) wouldOpen(path string, effect profile.Effect) bool {
-	if profile.Within(l.policy.Places.Home, path) {
+	// What is written to a directory of programs runs outside later.
+	if profile.Within(l.policy.Places.Home, path) || effect == profile.GrantWrite && slices.Contains(strings.Split(path, "/"), "bin") {
 		return false
 	}
 	rules := l.policy.Files.Rules.All()
 	for _, r := range rules {
 		closely := r.Effect == profile.HideStore || r.Effect == profile.Protect || strings.HasPrefix(r.Key, "credentials.")
-		if closely && r.Covers(path) {
+		if closely && (r.Covers(path) || profile.Within(r.Base, path)) {
 			return false
 		}
 	}

@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"io"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -43,12 +44,18 @@ func NewPrinter(w io.Writer, silences []profile.Silence, args []string) *Printer
 
 // IsNoise reports whether e is a write that tools try on every run, and do not mind failing.
 func IsNoise(e Event) bool {
-	return e.Op == Write && (strings.Contains(e.Target, "/__pycache__") || strings.Contains(e.Target, "/go/telemetry"))
+	name := filepath.Base(e.Target)
+	// Go's telemetry makes ~/.config if it is missing.
+	return e.Op == Write && (strings.Contains(e.Target, "/__pycache__") || strings.Contains(e.Target, "/go/telemetry") || name == ".config" ||
+		name[0] == '.' && (strings.Contains(name, "_history") || strings.HasPrefix(name, ".vimin") || strings.HasPrefix(name, ".lessh") || strings.HasPrefix(name, ".zcompdump")))
 }
 
 // Print writes e if it is a refusal that the user has not heard of.
 func (p *Printer) Print(e Event) {
 	key := e.String()
+	if e.Op == Write && e.Rule.Text != "" {
+		key = e.Rule.String() // one line for a protected directory, not one for each file
+	}
 	if e.Allowed() || IsNoise(e) || p.seen[key] || len(p.seen) > MaxLines {
 		return
 	}

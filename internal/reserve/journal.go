@@ -28,6 +28,7 @@ const (
 	recordRepo      = 'r'
 	recordKnown     = 'k'
 	recordTransient = 't'
+	recordSwept     = 'x' // what came before it is done
 	recordMemory    = 'm'
 )
 
@@ -98,6 +99,14 @@ func (j *journal) add(records ...record) error {
 	return err
 }
 
+// Journal returns the run's journal, for a process that may outlive this one to call [MarkSwept] on.
+func (l *Lease) Journal() *os.File { return l.journal.file }
+
+// MarkSwept keeps later runs from sweeping again, by which time the user may have made a repository there.
+func MarkSwept(journal int) {
+	_, _ = unix.Write(journal, []byte{recordSwept, '/', 0}) // sweeping twice is the lesser fault
+}
+
 func lists(job *sweep.Job) map[byte]*[]string {
 	return map[byte]*[]string{
 		recordSweep: &job.Paths, recordNewRepo: &job.NewRepos, recordScratch: &job.Scratch, recordRepo: &job.Repos, recordKnown: &job.Known,
@@ -133,6 +142,8 @@ func readJournal(f *os.File) (placeholders []record, job sweep.Job, ok bool) {
 		switch r := (record{field[0], string(field[1:])}); {
 		case listed[r.kind] != nil:
 			*listed[r.kind] = append(*listed[r.kind], r.path)
+		case r.kind == recordSwept:
+			job = sweep.Job{Scratch: job.Scratch}
 		case r.kind == recordMemory:
 			job.Memory = r.path
 		default:

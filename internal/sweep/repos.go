@@ -112,14 +112,17 @@ func (s *sweeper) config(dir string) {
 	if isModule {
 		checkout = gitdir.Checkout(dir)
 	}
-	var kept gitdir.Config
 	var dropped []string
-	for _, e := range config {
-		if isModule && e.Key() == "core.worktree" || config.Inert(e, func(remote string) bool { return s.SafeRemote(checkout, remote) }) {
-			kept = append(kept, e)
-		} else {
+	kept := config
+	for range 2 { // dropping a remote changes what a branch's "remote" means
+		judged := kept
+		kept = slices.DeleteFunc(slices.Clone(kept), func(e gitdir.Entry) bool {
+			if isModule && e.Key() == "core.worktree" || judged.Inert(e, func(remote string) bool { return s.SafeRemote(checkout, remote) }) {
+				return false
+			}
 			dropped = append(dropped, e.Key())
-		}
+			return true
+		})
 	}
 	why := "it sets " + strings.Join(dropped, ", ")
 	switch {

@@ -45,6 +45,9 @@ func BehindGate(policy *profile.Policy) Job {
 			job.Scratch = append(job.Scratch, r.Base)
 		}
 	}
+	for _, r := range policy.Files.WorkingDirs {
+		job.Scratch = append(job.Scratch, profile.RealPath(r.Base))
+	}
 	return job
 }
 
@@ -73,7 +76,12 @@ func (j Job) SafeRemote(checkout, path string) bool {
 	if !filepath.IsAbs(path) {
 		path = checkout + "/" + path
 	}
-	return !slices.ContainsFunc(profile.Route(path), j.inScratch)
+	route := profile.Route(path)
+	// The workspace's own repository has its hooks and configuration protected.
+	if target := route[len(route)-1]; slices.Contains(j.Scratch, target) && !slices.Contains(j.Transient, target) {
+		route = route[:len(route)-1]
+	}
+	return !slices.ContainsFunc(route, j.inScratch)
 }
 
 func (j Job) inScratch(path string) bool {

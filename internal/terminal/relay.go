@@ -137,6 +137,7 @@ func (t *Terminal) takeKeyboard(inner *unix.Termios) bool {
 			typed = append(typed, inner.Cc[unix.VEOF])
 		}
 	}
+	t.remember(typed)
 	attached := t.attach()
 	_, _ = unix.Write(int(t.master.Fd()), typed) // it fits an empty queue, and must not wait under the lock
 	return attached
@@ -165,6 +166,7 @@ func (t *Terminal) relayInput() {
 			n, err = unix.Read(t.fd, buf[:])
 			hungUp = n <= 0 && !errors.Is(err, unix.EINTR) && !errors.Is(err, unix.EAGAIN)
 			n = max(n, 0)
+			t.remember(buf[:n])
 			t.interrupted = t.interrupted || bytes.IndexByte(buf[:n], t.saved.Cc[unix.VINTR]) >= 0
 		}
 		t.mu.Unlock()

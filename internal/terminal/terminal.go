@@ -35,6 +35,8 @@ type Terminal struct {
 	pendingSince time.Time
 	// echo is what the real terminal has shown already and the command's is about to.
 	echo []byte
+	// typed is the last of what was relayed to the command.
+	typed []byte
 	// interrupted is set once the interrupt key has been relayed.
 	interrupted bool
 	closed      bool
@@ -99,7 +101,9 @@ func (t *Terminal) Close() {
 	t.relays.Wait()
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	unread := t.unread()
 	t.detach()
+	t.giveBack(unread)
 	t.closed = true
 	t.probe.Close()
 	unix.Close(t.wake[0])

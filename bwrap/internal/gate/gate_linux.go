@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -25,6 +26,12 @@ type Config struct {
 	Rules *profile.RuleSet
 	// Open are the writable places that hold no rule. Landlock leaves them to the command.
 	Open []string
+	// Temp is the command's $TMPDIR, or "".
+	Temp string
+	// Streams are the files that its output goes to.
+	Streams []unix.Stat_t
+	// Pinned are the parents of protected paths, which keep their names.
+	Pinned map[string]bool
 	// GitConfigs take edits that only change inert keys.
 	GitConfigs []string
 	// WatchRepos guards repositories that no rule names, but for what Lifted covers.
@@ -54,6 +61,10 @@ type Gate struct {
 	listener listener
 	// root and ownFDs are "/" and "/proc/self/fd".
 	root, ownFDs int
+
+	queueMu sync.Mutex
+	queue   []notification
+	serving bool
 
 	// mu makes changes one at a time, so that no name moves between its check and its use.
 	mu      sync.Mutex
@@ -107,6 +118,11 @@ func (g *Gate) work() {
 	if err := unix.Unshare(unix.CLONE_FS); err != nil {
 		panic(fmt.Sprintf("gate: unshare: %v", err)) // the end of init is the end of the sandbox
 	}
+	// A short time slice makes Linux 6.12 and later run this thread first when it wakes.
+	if attr, err := unix.SchedGetAttr(0, 0); err == nil && attr.Policy == unix.SCHED_NORMAL {
+		attr.Runtime = uint64(100 * time.Microsecond)
+		_ = unix.SchedSetAttr(0, attr, 0)
+	}
 	w := &worker{Gate: g, umask: -1}
 	for {
 		n, err := g.listener.receive()
@@ -115,11 +131,33 @@ func (g *Gate) work() {
 		} else if err != nil {
 			continue // the caller was interrupted or killed
 		}
-		g.mu.Lock()
-		a := w.handle(&n)
-		g.mu.Unlock()
-		g.listener.answer(n.id, a)
+		if g.enqueue(n) {
+			for next, ok := g.dequeue(); ok; next, ok = g.dequeue() {
+				g.mu.Lock()
+				a := w.handle(&next)
+				g.mu.Unlock()
+				g.listener.answer(next.id, a)
+			}
+		}
 	}
+}
+
+// enqueue reports whether the worker is to serve the queue. If another is, it goes back to receiving.
+func (g *Gate) enqueue(n notification) (serve bool) {
+	g.queueMu.Lock()
+	defer g.queueMu.Unlock()
+	g.queue, serve, g.serving = append(g.queue, n), !g.serving, true
+	return serve
+}
+
+func (g *Gate) dequeue() (n notification, ok bool) {
+	g.queueMu.Lock()
+	defer g.queueMu.Unlock()
+	if g.serving = len(g.queue) > 0; g.serving {
+		n = g.queue[0]
+		g.queue = slices.Delete(g.queue, 0, 1)
+	}
+	return n, g.serving
 }
 
 // A request is one call that is waiting for its answer.

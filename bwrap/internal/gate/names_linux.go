@@ -4,6 +4,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -41,7 +42,7 @@ func (g *Gate) refuseName(path string) answer {
 	if g.Rules.Access(path) != profile.Writable {
 		return g.refuse(path)
 	}
-	why := "it would lead to a protected path"
+	why := "it holds, or would lead to, a protected path"
 	if g.armsGit(path) {
 		why = "a repository's hooks and configuration are protected"
 	}
@@ -118,8 +119,12 @@ func (r *request) unlink(n name, flags int) answer {
 		return pass
 	case r.locks[e.path] != nil:
 		return result(r.unlockConfig(e.path))
-	case r.allowed(e.path, false):
-		return result(unix.Unlinkat(e.dir, e.name, flags))
+	case r.allowed(e.path, false) || r.Rules.Removable(e.path):
+		err := unix.Unlinkat(e.dir, e.name, flags)
+		if parent := profile.Parent(e.path); err == nil && (filepath.Base(e.path) == ".git" || filepath.Base(parent) == "worktrees") {
+			r.Rules.Forget(e.path) // a repository made here from now on is the command's own
+		}
+		return result(err)
 	}
 	if _, err := e.stat(); err != nil {
 		return result(err)
@@ -161,7 +166,7 @@ func (r *request) arrival(source, dest entry) (refused string, err error) {
 	switch kind := st.Mode & unix.S_IFMT; {
 	case err != nil:
 		return "", err
-	case !r.allowed(source.path, false) || r.armsGit(source.path):
+	case !r.allowed(source.path, false) || r.armsGit(source.path) || kind == unix.S_IFDIR && r.holdsProtected(source.path):
 		return source.path, nil
 	case !r.mayWrite(dest.path, kind == unix.S_IFLNK):
 		return dest.path, nil
@@ -170,6 +175,12 @@ func (r *request) arrival(source, dest entry) (refused string, err error) {
 	}
 	r.noteMove(source.path, dest.path)
 	return r.carries("/proc/self/fd/"+strconv.Itoa(source.dir)+"/"+strings.TrimRight(source.name, "/"), source.path, dest.path), nil
+}
+
+func (g *Gate) holdsProtected(dir string) bool {
+	return g.Pinned[dir] || g.armsGit(dir+"/config") || slices.ContainsFunc(g.Rules.All(), func(r *profile.FileRule) bool {
+		return !r.Effect.Grants() && len(r.Glob) == 0 && profile.Within(r.Base, dir) && entry{dir: g.root, name: r.Base}.exists()
+	})
 }
 
 // carries returns a protected path that something in dir would come to have, if it moved from one path to the other.

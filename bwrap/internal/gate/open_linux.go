@@ -184,15 +184,9 @@ func (r *request) mayChange(f file) (answer, bool) {
 	return r.refuse(f.path), false
 }
 
-// isStream reports whether f is where the caller's output already goes, as in "> /dev/stdout".
-func (r *request) isStream(f file) bool {
-	for fd := 1; fd <= 2; fd++ {
-		var st unix.Stat_t
-		if stream, err := r.follow(fd); err == nil && unix.Fstat(stream, &st) == nil && idOf(st) == idOf(f.Stat_t) {
-			return true
-		}
-	}
-	return false
+// isStream reports whether f is where the command's output goes, as in "> /dev/stdout".
+func (g *Gate) isStream(f file) bool {
+	return slices.ContainsFunc(g.Streams, func(st unix.Stat_t) bool { return idOf(st) == idOf(f.Stat_t) })
 }
 
 func (r *request) openExisting(rt route, flags int, mode uint32) (a answer, found bool) {
@@ -204,7 +198,12 @@ func (r *request) openExisting(rt route, flags int, mode uint32) (a answer, foun
 	if f.is(unix.S_IFDIR) != unnamed || f.is(unix.S_IFLNK) || flags&(unix.O_ACCMODE|unix.O_TRUNC) == unix.O_RDONLY {
 		return pass, true // an error, or only reading
 	}
-	if a, ok := r.mayChange(f); !ok {
+	if unnamed && r.Temp != "" && (f.path == "/tmp" || f.path == "/var/tmp") && r.Rules.Access(f.path) == profile.ReadOnly {
+		// tmpfile(3) ignores $TMPDIR. The file has no name, so nobody can tell where it is.
+		if f, err = r.file(route{from: r.root, text: r.Temp}, true); err != nil {
+			return pass, true
+		}
+	} else if a, ok := r.mayChange(f); !ok {
 		return a, true
 	}
 	again := flags&^(unix.O_CREAT|unix.O_NOFOLLOW) | unix.O_CLOEXEC
