@@ -67,6 +67,12 @@ func (p *Proxy) observe(e Event) {
 	}
 }
 
+func (p *Proxy) unreachable(err error) {
+	if p.Unreachable != nil && p.ctx.Err() == nil {
+		p.Unreachable(err)
+	}
+}
+
 // A refusal is an error that the proxy chose, where others are the network's.
 type refusal struct {
 	status int

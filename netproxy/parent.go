@@ -86,8 +86,8 @@ func (r route) user() *url.Userinfo {
 
 func (p *Proxy) dialParent(ctx context.Context, r route) (_ net.Conn, err error) {
 	defer func() {
-		if err != nil && p.ParentFailed != nil && p.ctx.Err() == nil {
-			p.ParentFailed(r.target, err)
+		if err != nil {
+			p.unreachable(fmt.Errorf("cannot connect to %s: %w", r.target, err))
 		}
 	}()
 	conn, err := p.reachParent(ctx, r)

@@ -83,7 +83,7 @@ func TestSOCKSParent(t *testing.T) {
 			url := "socks5://me:" + password + "@parent.ok.test"
 			r.Parent, err = NewParent(url, url, "")
 			check(t, err)
-			r.server, r.ParentFailed = parent.addr, func(_ hostport.Target, err error) { record(r, &failures, err) }
+			r.server, r.Unreachable = parent.addr, func(err error) { record(r, &failures, err) }
 		})
 		_, body := r.dial().send(get("http://ok.test/x", "ok.test")).response(status)
 		if failed := recorded(r, &failures); status == http.StatusOK && body != get("/x", "ok.test") || strings.Contains(body, "cret") || (status == http.StatusOK) != (failed == nil) {

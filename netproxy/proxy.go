@@ -91,8 +91,9 @@ type Proxy struct {
 	// ParentSocket, if set, returns the Unix socket of an HTTP proxy that
 	// carries t in place of Parent, or "".
 	ParentSocket func(t hostport.Target) string
-	// ParentFailed, if set, is told why either did not carry a connection. Most clients see only a reset.
-	ParentFailed func(t hostport.Target, err error)
+	// Unreachable, if set, is told why an allowed connection failed, where the
+	// client's own error is unlikely to show the cause.
+	Unreachable func(error)
 	// RootCAs verifies https:// URLs and parents. Nil means the host's roots.
 	RootCAs *x509.CertPool
 

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"sbx/hostport"
@@ -130,6 +131,8 @@ func (s *session) failUnaware(err error) {
 			s.client.sayLast(errorResponse(err))
 			return
 		}
+	} else if !errors.Is(err, syscall.ECONNREFUSED) {
+		s.unreachable(err)
 	}
 	s.client.reset()
 }

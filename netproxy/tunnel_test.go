@@ -213,3 +213,23 @@ func TestToken(t *testing.T) {
 	check(t, err)
 	r.dial().send("\x05\x02\x00\x02\x01\x01u\x05token" + socksRequest("ok.test")).expect("\x05\x02\x01\x00\x05\x00")
 }
+
+func TestAResetComesWithItsCause(t *testing.T) {
+	var causes []string
+	connected := make(chan bool) // or the reset might overtake the client's connect
+	r := newRig(t, echo, func(r *rig) {
+		r.Unreachable = func(err error) { record(r, &causes, err.Error()) }
+		r.Resolve = func(_ context.Context, name string) ([]netip.Addr, error) {
+			<-connected
+			return map[string][]netip.Addr{"closed.ok.test": addrs("192.0.2.2")}[name], nil
+		}
+	})
+	for _, to := range []string{"closed.ok.test:1", "gone.ok.test:1"} {
+		c := r.forward(to)
+		connected <- true
+		c.expectReset()
+	}
+	if got := recorded(r, &causes); len(got) != 1 || !strings.Contains(got[0], "cannot resolve gone.ok.test") {
+		t.Errorf("causes = %q", got)
+	}
+}

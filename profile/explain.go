@@ -80,6 +80,9 @@ func (p *Policy) Explain(action Action, target string) (Explanation, error) {
 	if t, err := parseDestination(target); action == ActionConnect && err == nil && x.Allowed() && p.Network.JudgesRequests(t) {
 		x.Hint = requestsHint
 	}
+	if port := cmp.Or(p.Network.HTTPProxyPort, p.Network.SOCKSProxyPort); action == ActionConnect && port != 0 {
+		x.Hint = fmt.Sprintf("this does not bind your own proxy on port %d, which the command can use too", port)
+	}
 	return x, nil
 }
 

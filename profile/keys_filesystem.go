@@ -113,6 +113,9 @@ func (c *collector) joinPaths(setting string, r PathRule) *Entry {
 	case settingDenyRead:
 		rules, e.engages = &c.Files.DenyRead, c.ifAdmin(lockReads)
 	}
+	if glob := strings.Join(r.Glob, "/"); e.limits&opening == 0 && strings.Contains(glob, "{") && strings.Contains(glob, ",") {
+		c.warn(r.Rule, "braces are part of the name, so it may match nothing", "write an entry for each alternative")
+	}
 	e.apply = func() { *rules = append(*rules, r) }
 	return e
 }

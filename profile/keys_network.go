@@ -91,6 +91,8 @@ func (c *collector) hostPatterns(rule Rule, text string, parse func(string) (hos
 			c.fail(rule, errors.New("a URL stands where a host belongs"), "write "+strconv.Quote(host))
 		} else if suffix, ok := strings.CutPrefix(text, "."); ok {
 			c.fail(rule, err, "for its subdomains, write "+strconv.Quote("*."+suffix))
+		} else if strings.ContainsAny(strings.TrimSpace(text), ", ") {
+			c.fail(rule, err, "give each host an entry, or a flag, of its own")
 		}
 		c.fail(rule, err, "")
 	}

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 )
@@ -101,4 +102,24 @@ func TestSaveAllowedHost(t *testing.T) {
 	s.contains(string(saved), "// mine\n", `"other": 1, /* kept */`, "h0.test")
 	s.opts.Dir = s.path("home/other")
 	s.expect("connect h0.test ask")
+}
+
+func TestLikelyMistakesAreNamed(t *testing.T) {
+	s := newSite(t, layout{userJSON: inPermissions(`"allow": ["WebFetch(domain:a..test)", "WebFetch(domain:b.test)"], "deny": ["Read(*.{pem,key})", "Read({{name}}/*)"]`)})
+	s.expect("connect b.test allow")
+	s.contains(s.notices(), `"WebFetch(domain:a..test)" is ignored: not a valid rule`, `"Read(*.{pem,key})": braces are part of the name`)
+	if got := s.notices(); strings.Count(got, "\n") != 1 {
+		t.Errorf("notices: %s", got)
+	}
+	s.write(userJSON, inPermissions(`"deny": ["WebFetch(domain:a..test)"]`))
+	s.contains(s.refusal(), "invalid host name")
+	s.write(userJSON, inNetwork(`"allowedDomains": ["a.test,b.test"]`))
+	s.contains(s.refusal(), "give each host an entry")
+}
+
+func TestExplanationNamesTheUsersOwnProxy(t *testing.T) {
+	s := newSite(t, layout{userJSON: inNetwork(`"httpProxyPort": 8080`)})
+	x, err := s.load().Explain(ActionConnect, "a.test")
+	s.must(err)
+	s.contains(x.Hint, "your own proxy on port 8080")
 }

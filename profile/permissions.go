@@ -153,6 +153,8 @@ func (c *collector) feedSandbox(rule Rule, parsed permrule.Rule, list permrule.L
 	case isDomain:
 		if _, err := hostport.ParsePattern(domain); err != nil && strings.Contains(domain, "*") {
 			c.join("permissions."+string(list), rule, 0, nil).ignoreQuietly(`the sandbox takes only "*" and a leading "*." from a rule`)
+		} else if err != nil && !deny && hostOfURL(domain) == "" {
+			c.malformed("permissions.allow", rule, list, err)
 		} else if deny {
 			c.denyHost(rule, domain)
 		} else {

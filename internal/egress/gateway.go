@@ -41,6 +41,7 @@ type Gateway struct {
 	own     func() ([]netip.Addr, error)
 
 	bridges bridges
+	told    sync.Once
 }
 
 // New returns a Gateway with nothing to serve yet.
@@ -49,12 +50,7 @@ func New(options Options) (*Gateway, error) {
 	g.network.Store(&options.Policy.Network)
 	g.asker.init(options)
 	g.Decide, g.DecideName, g.CheckAddr, g.Observe = g.decide, g.decideName, g.checkAddr, g.observe
-	var told sync.Once
-	g.ParentFailed = func(t hostport.Target, err error) {
-		told.Do(func() {
-			options.Notify(profile.Notice{Text: fmt.Sprintf("cannot connect to %v: %v", t, err), Hint: parentHint})
-		})
-	}
+	g.Unreachable = g.unreachable
 	if mitm := options.Policy.Network.MITMProxy; mitm != nil {
 		g.ParentSocket = func(t hostport.Target) string {
 			if slices.ContainsFunc(mitm.Hosts, func(p hostport.Pattern) bool { return p.Match(t) }) {
@@ -145,6 +141,15 @@ func (g *Gateway) checkAddr(t hostport.Target, addr netip.Addr) netproxy.Verdict
 		return netproxy.Verdict{Reason: fmt.Sprintf("cannot list this machine's addresses: %v", err)}
 	}
 	return verdict(g.network.Load().CheckResolved(t, addr, own))
+}
+
+// unreachable gives the first cause alone, since one fault tends to fail every connection.
+func (g *Gateway) unreachable(err error) {
+	notice := profile.Notice{Text: err.Error()}
+	if g.Parent != nil || g.ParentSocket != nil {
+		notice.Hint = parentHint
+	}
+	g.told.Do(func() { g.options.Notify(notice) })
 }
 
 func ownAddresses() ([]netip.Addr, error) {
