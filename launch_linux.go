@@ -3,11 +3,7 @@ package sbx
 import (
 	"errors"
 	"fmt"
-	"net"
-	"net/netip"
-	"net/url"
 	"os"
-	"path/filepath"
 	"slices"
 	"syscall"
 
@@ -148,95 +144,4 @@ func explainNested(err error) error {
 		return &bwrap.UnavailableError{Err: &profile.Error{Err: errors.New("the sandbox could not start"), Hint: fix}}
 	}
 	return err
-}
-
-func (r *run) spec() bwrap.Spec {
-	policy, network := r.policy, &r.policy.Network
-	spec := bwrap.Spec{
-		Args: r.Args, Dir: policy.Places.Dir, Sweep: sweep.BehindGate(policy), WatchRepos: !policy.Files.Disabled,
-		Rules: bwrap.BareRules(policy), GitConfigs: policy.Files.GitConfigs, Trace: r.Trace,
-		Sockets: policy.Files.Sockets, AllSockets: policy.Isolation.AllUnixSockets, NestedUserNamespaces: policy.Isolation.NestedUserNamespaces,
-		Network: bwrap.Network{
-			Proxies:  []netip.AddrPort{loopback(bwrap.ProxyPort)},
-			Forwards: r.gateway.Forwards(), Redirect: r.gateway.Open(), RedirectLoopback: r.gateway.OpensLoopback(),
-		},
-		Replace: append(sshIncludes(policy), bwrap.File{Path: "/etc/hosts", Content: r.gateway.Hosts()}),
-	}
-	if spec.Checkouts = append(slices.Clip(policy.Files.Checkouts), policy.Places.Workspace); !policy.Files.Disabled {
-		spec.Temp = policy.Places.Temp
-	}
-	for _, lift := range policy.Files.Unprotect {
-		spec.Lifted = append(spec.Lifted, lift.Pattern)
-	}
-	// The user's own proxy keeps its port inside.
-	way := func(scheme string, own uint16) *url.URL {
-		addr := loopback(bwrap.ProxyPort)
-		if own != 0 {
-			addr = loopback(own)
-		}
-		if !slices.Contains(spec.Network.Proxies, addr) {
-			spec.Network.Proxies = append(spec.Network.Proxies, addr)
-			spec.Network.Forwards = slices.DeleteFunc(spec.Network.Forwards, func(a netip.AddrPort) bool { return a == addr })
-		}
-		return &url.URL{Scheme: scheme, Host: addr.String()}
-	}
-	proxies := environ.Proxies{HTTP: way("http", network.HTTPProxyPort), SOCKS: way("socks5h", network.SOCKSProxyPort), OwnSOCKS: network.SOCKSProxyPort != 0}
-	spec.Env = environ.For(policy, r.environ(), proxies)
-	spec.EnvWithoutRedirect = environ.WithoutRedirect(spec.Env, proxies)
-	if network.HTTPProxyPort != 0 {
-		spec.Env = spec.EnvWithoutRedirect // the redirect leads to sbx's proxy, not the user's
-	}
-	if t := r.terminal; t != nil {
-		spec.Terminal = &bwrap.Terminal{Modes: t.Modes, Size: t.Size, Streams: t.Streams}
-	}
-	return spec
-}
-
-// sshIncludes returns copies of ssh's system-wide fragments. In a user
-// namespace root's files seem to be nobody's, and ssh refuses to start on those.
-func sshIncludes(policy *profile.Policy) []bwrap.File {
-	var files []bwrap.File
-	paths, _ := filepath.Glob("/etc/ssh/ssh_config.d/*.conf") // the pattern is valid
-	for _, path := range paths {
-		if data, err := os.ReadFile(path); err == nil && policy.CheckRead(path).Allowed() {
-			files = append(files, bwrap.File{Path: path, Content: string(data)})
-		}
-	}
-	return files
-}
-
-// listen opens the published ports on the host, before the command can start.
-func (r *run) listen(forwards []netip.AddrPort) (listeners []net.Listener, err error) {
-	for _, port := range slices.Compact(slices.Sorted(slices.Values(r.Publish))) {
-		if port == 0 || port == bwrap.ProxyPort || slices.Contains(forwards, loopback(port)) {
-			return listeners, fmt.Errorf("cannot publish port %d: inside the sandbox it leads back to the host", port)
-		}
-		l, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(loopback(port)))
-		if err != nil {
-			return listeners, fmt.Errorf("cannot publish port %d: %w", port, err)
-		}
-		listeners = append(listeners, l)
-	}
-	return listeners, nil
-}
-
-func (r *run) serve(box *bwrap.Sandbox, published []net.Listener) {
-	g := r.gateway
-	g.Publish(published, box.Dial)
-	g.Go(func() error { return g.Serve(box.Proxies[0]) })
-	for _, l := range box.Proxies[1:] {
-		g.Bridge(l, func() (net.Conn, error) { return net.Dial("tcp", l.Addr().String()) })
-	}
-	for _, l := range box.Forwards {
-		g.ServeForwarded(l)
-	}
-	for _, l := range box.Redirects {
-		g.Go(func() error { return g.ServeTransparent(l) })
-	}
-	for _, conn := range box.DNS {
-		g.Go(func() error { return g.ServeDNS(conn) })
-	}
-	for _, l := range box.DNSStreams {
-		g.Go(func() error { return g.ServeDNSStream(l) })
-	}
 }

@@ -4,40 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"runtime"
-	"strconv"
 	"unsafe"
 
-	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
 	"golang.org/x/sys/unix"
 
 	"sbx/bwrap/internal/filter"
 )
-
-// The Landlock ABI versions that brought what sbx uses.
-const (
-	abiRefer    = 2 // below it, any file rule forbids renames between directories
-	abiTruncate = 3
-	abiScopes   = 6
-	// UnixSocketABI can judge a connection to a Unix socket by its path.
-	UnixSocketABI = 9
-)
-
-// LandlockABI returns the kernel's Landlock version, or 0 if it has none.
-func LandlockABI() int {
-	abi, err := ll.LandlockGetABIVersion()
-	if err != nil {
-		return 0
-	}
-	if limit, err := strconv.Atoi(newestABI); err == nil {
-		return min(abi, limit)
-	}
-	return abi
-}
-
-// newestABI is set when linking, by tests that play an older kernel.
-var newestABI string
 
 // confine takes from the calling thread all that the command must not have.
 func (in *initProcess) confine() error {
@@ -109,94 +82,6 @@ func dropCapabilities() error {
 	// Emptying the other sets empties the ambient one too.
 	var none [2]unix.CapUserData
 	return unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0])
-}
-
-// changeNames are the rights to make and remove names.
-const changeNames = ll.AccessFSMakeReg | ll.AccessFSMakeDir | ll.AccessFSMakeSym | ll.AccessFSMakeFifo | ll.AccessFSMakeSock |
-	ll.AccessFSMakeChar | ll.AccessFSMakeBlock | ll.AccessFSRemoveFile | ll.AccessFSRemoveDir
-
-// landlock closes what a read-only mount leaves open: the host's sockets and
-// FIFOs. With the gate it also closes the places that the gate writes to.
-func (in *initProcess) landlock(abi int) error {
-	var write, connect uint64 = ll.AccessFSWriteFile, 0
-	if abi >= abiTruncate {
-		write |= ll.AccessFSTruncate
-	}
-	if abi >= UnixSocketABI && !in.AllSockets {
-		connect = ll.AccessFSResolveUnix // sockets made inside stay usable
-	}
-	attr := ll.RulesetAttr{HandledAccessFS: write | connect | ll.AccessFSRefer}
-	places, names := in.Plan.Writable(), uint64(0)
-	if in.Gate {
-		places, names = in.openPlaces(), changeNames
-		attr.HandledAccessFS |= names
-	}
-	if abi >= abiScopes {
-		attr.Scoped = ll.ScopeSignal
-	}
-	fd, err := ll.LandlockCreateRuleset(&attr, 0)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(fd)
-	rules := ruleset{fd: fd}
-
-	rules.allowPath("/", ll.AccessFSRefer)
-	rules.allowPath("/dev", write)
-	rules.allowPath("/proc", write)
-	for _, path := range places {
-		rules.allowPath(path, write|names)
-	}
-	for _, stream := range in.streams.fds {
-		// For "> /dev/stdout", wherever that leads. Pipes take no rule and need none.
-		if flags, err := unix.FcntlInt(uintptr(stream), unix.F_GETFL, 0); err == nil && flags&unix.O_ACCMODE != unix.O_RDONLY {
-			_ = rules.allow(stream, write)
-		}
-	}
-	if connect != 0 {
-		for _, socket := range in.Sockets {
-			paths := []string{socket.Base}
-			if len(socket.Glob) > 0 {
-				paths, _ = filepath.Glob(socket.String()) // a bad pattern opens nothing
-			}
-			for _, path := range paths {
-				rules.allowPath(path, connect)
-			}
-		}
-	}
-	if rules.err != nil {
-		return rules.err
-	}
-	return ll.LandlockRestrictSelf(fd, 0)
-}
-
-type ruleset struct {
-	fd  int
-	err error
-}
-
-func (r *ruleset) allow(fd int, access uint64) error {
-	return ll.LandlockAddPathBeneathRule(r.fd, &ll.PathBeneathAttr{AllowedAccess: access, ParentFd: fd}, 0)
-}
-
-// allowPath grants nothing on a path that is absent, hidden or behind a link.
-func (r *ruleset) allowPath(path string, access uint64) {
-	fd, err := openNoLinks(unix.AT_FDCWD, path, unix.O_PATH)
-	if err != nil {
-		return
-	}
-	defer unix.Close(fd)
-	var st unix.Stat_t
-	if access&changeNames != 0 && unix.Fstat(fd, &st) == nil && st.Mode&unix.S_IFMT != unix.S_IFDIR {
-		access &^= changeNames
-	}
-	if err := r.allow(fd, access); err != nil {
-		r.err = fmt.Errorf("%s: %w", path, err)
-	}
-}
-
-func openNoLinks(dir int, path string, flags uint64) (int, error) {
-	return unix.Openat2(dir, path, &unix.OpenHow{Flags: flags | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
 }
 
 // loadFilter returns the descriptor of the filter's notifications, if it has any.

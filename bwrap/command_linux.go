@@ -1,0 +1,103 @@
+package bwrap
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/signal"
+	"strconv"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+func (in *initProcess) fork(path string, cgroups []int) (err error) {
+	// A group of its own keeps kill(0) inside and lets Ctrl-Z stop it.
+	// Tracing holds it at its first instruction, until the limits are on it.
+	attr := &syscall.SysProcAttr{Setpgid: true, Ptrace: len(cgroups) > 0 || in.MaxProcs > 0}
+	if in.Terminal != nil {
+		attr.Foreground, attr.Ctty = true, in.streams.terminal
+	}
+	in.command, err = syscall.ForkExec(path, in.Args, &syscall.ProcAttr{Env: in.Env, Files: in.streams.files(), Sys: attr})
+	switch {
+	case errors.Is(err, fs.ErrNotExist) && exists(path):
+		return initError{failNotFound, fmt.Errorf("%s: its interpreter was not found", in.Args[0])}
+	case errors.Is(err, unix.ENOEXEC):
+		return initError{failNotExecutable, fmt.Errorf("%s: not a program, and it has no #! line", in.Args[0])}
+	case errors.Is(err, fs.ErrNotExist):
+		return initError{failNotFound, fmt.Errorf("%s: %w", in.Args[0], err)}
+	case err != nil:
+		return initError{failNotExecutable, fmt.Errorf("%s: %w", in.Args[0], err)}
+	case attr.Ptrace:
+		return in.limit(cgroups)
+	}
+	return nil
+}
+
+// limit bounds the command but not init, which must neither starve nor be killed for it.
+func (in *initProcess) limit(cgroups []int) error {
+	errs := []error{restarting(func() error { _, err := unix.Wait4(in.command, nil, unix.WALL, nil); return err })}
+	for _, fd := range cgroups {
+		_, err := unix.Write(fd, []byte(strconv.Itoa(in.command)))
+		errs = append(errs, err, unix.Close(fd))
+	}
+	if in.MaxProcs > 0 {
+		// The kernel counts every thread of the user namespace, init's too.
+		threads, err := os.ReadDir("/proc/self/task")
+		limit := uint64(in.MaxProcs + len(threads))
+		errs = append(errs, err, unix.Prlimit(in.command, unix.RLIMIT_NPROC, &unix.Rlimit{Cur: limit, Max: limit}, nil))
+	}
+	if err := errors.Join(errs...); err != nil {
+		return fmt.Errorf("applying the limits: %w", err)
+	}
+	return unix.PtraceDetach(in.command)
+}
+
+// obey serves the launcher until it has gone, and then ends the sandbox.
+func (in *initProcess) obey() {
+	// Not before the fork, or the command would inherit this.
+	signal.Ignore(unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM)
+	for {
+		m, err := in.launcher.receive()
+		if err != nil {
+			in.killAll()
+			return
+		}
+		// A process that has just ended is no error.
+		switch sig := syscall.Signal(m.value); m.kind {
+		case msgSignal:
+			_ = unix.Kill(in.command, sig)
+		case msgSignalGroup:
+			group := in.streams.foreground(in.command)
+			_ = unix.Kill(-group, sig)
+			if sig == unix.SIGCONT && group != in.command {
+				_ = unix.Kill(-in.command, sig)
+			}
+		case msgDial:
+			go dialInside(channel(m.fds[0]), uint16(m.value))
+		}
+	}
+}
+
+func (in *initProcess) killAll() {
+	_ = unix.Kill(-1, unix.SIGKILL) // there may be none
+}
+
+// reap waits for the command, then ends whatever it left running.
+func (in *initProcess) reap() (result unix.WaitStatus) {
+	for ended := false; ; {
+		var status unix.WaitStatus
+		pid, err := unix.Wait4(-1, &status, unix.WUNTRACED|unix.WALL, nil)
+		switch {
+		case errors.Is(err, unix.ECHILD):
+			return result
+		case ended || pid != in.command:
+		case status.Stopped():
+			_ = in.launcher.send(message{kind: msgStopped, value: int(status.StopSignal())}) // obey notices if it has gone
+		default:
+			result, ended = status, true
+			in.killAll()
+		}
+	}
+}
