@@ -5,6 +5,7 @@ import (
 	"encoding/xml"
 	"fmt"
 	"io/fs"
+	"net/http"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -83,8 +84,13 @@ func TestOnlyTheSandboxMakesADenyHold(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	must(t, os.Chmod(w.write("closed", ""), 0))
-	w.write("file", "deny read missing\ndeny read closed\ndeny write closed\ndeny env UNSET\ndeny run no-such-program\ndeny run cat missing\n")
-	w.sbx("test", "file").exit(1).out("0 passed, 6 failed")
+	w.write("file", "deny read missing\ndeny read closed\ndeny write closed\ndeny env UNSET\ndeny run no-such-program\ndeny run cat missing\ndeny run sh -c 'cat < missing'\n")
+	w.sbx("test", "file").exit(1).out("0 passed, 7 failed")
+	need(t, "curl")
+	broken := serveHTTP(t, "127.0.0.1", http.NotFoundHandler())
+	w.write("file", "deny run curl -f --noproxy '' "+broken.url)
+	w.sbx("test", "file").ok()
+	w.sbx("test", "--allow-host", "127.0.0.1:"+broken.port, "file").exit(1).out("refused nothing")
 	w.write("file", "deny read missing\ndeny read closed\ndeny run touch ~/new\nallow run touch 'a b'\n")
 	w.sbx("test", "--deny-read", "missing", "--deny-read", "closed", "file").ok().out("4 passed")
 	if !w.exists("a b") {

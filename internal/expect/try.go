@@ -154,8 +154,11 @@ func (s Suite) run(e Expectation) (Result, error) {
 	cmd := s.command(e.args...)
 	var output tail
 	cmd.Stdout, cmd.Stderr = &output, &output
+	var admitted *sbx.Event
 	cmd.Observe = func(event sbx.Event) {
-		if !event.Allowed() && r.Rule == nil {
+		if event.Allowed() {
+			admitted = &event
+		} else if r.Rule == nil {
 			r.Rule, r.Hint = &event.Rule, event.Hint
 		}
 	}
@@ -167,9 +170,13 @@ func (s Suite) run(e Expectation) (Result, error) {
 	if err != nil {
 		got, r.Detail = profile.Deny, "failed: "+err.Error()
 	}
-	missing := sbx.ExitCode(err) == sbx.ExitNotFound || r.Rule == nil && bytes.Contains(bytes.ToLower(output), []byte("no such file or directory"))
-	if got == profile.Deny && e.Want == profile.Deny && missing {
+	said := strings.ToLower(string(output))
+	switch {
+	case got != profile.Deny || e.Want != profile.Deny:
+	case sbx.ExitCode(err) == sbx.ExitNotFound || r.Rule == nil && (strings.Contains(said, "no such file") || strings.Contains(said, "cannot find module")):
 		got, r.Detail = "", r.Detail+"; something is missing on this machine, which proves no refusal"
+	case r.Rule == nil && admitted != nil: // as on a runner with no internet
+		got, r.Detail, r.Rule = "", r.Detail+"; the sandbox refused nothing, and allowed "+admitted.Target, &admitted.Rule
 	}
 	if r.Output = string(output); got == e.Want {
 		r.Status, r.Hint, r.Output = Passed, "", ""
