@@ -26,8 +26,8 @@ func TestSeatbeltReportsDenials(t *testing.T) {
 		says("blocked read " + w.path("cue-logged") + ` (--deny-read "cue-logged")`)
 }
 
+// Not parallel: the log has only a moment after the command ends.
 func TestSeatbeltTraceWaitsForTheLog(t *testing.T) {
-	t.Parallel()
 	w := newWorld(t)
 	w.sbx("learn", "--deny-read", "cue-logged", "true").ok().says("blocked read " + w.path("cue-logged"))
 }

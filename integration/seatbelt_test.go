@@ -117,8 +117,8 @@ func TestSeatbeltKeepsDescriptorsOut(t *testing.T) {
 	r.want(r.stdout == "2\n", "only the standard streams")
 }
 
+// Not parallel: another test could take the freed port, or hold the listener across a fork.
 func TestSeatbeltPublishedPortMustBeFree(t *testing.T) {
-	t.Parallel()
 	l, port := listen(t, "127.0.0.1")
 	w := newWorld(t)
 	w.run("true", "--publish", port).exit(125).says("cannot publish port " + port)

@@ -52,8 +52,9 @@ func TestMacLaunch(t *testing.T) {
 	must(err)
 	must(os.WriteFile(dir+"/overlay.json", overlay, 0o644))
 
-	out := goTool([]string{"GOFLAGS=-buildvcs=false -overlay=" + dir + "/overlay.json"},
-		"test", "-count=1", "-vet=off", "-v", "-tags=standin", "-run", strings.Join(launchTests, "|"), "..")
+	// With no confinement root would show nothing more, and the tests mostly wait.
+	out := goTool([]string{"GOFLAGS=-buildvcs=false -overlay=" + dir + "/overlay.json", "SBX_TEST_USER=user", "SBX_TEST_HOSTS=this"},
+		"test", "-count=1", "-parallel=8", "-vet=off", "-v", "-tags=standin", "-run", strings.Join(launchTests, "|"), "..")
 	for _, name := range launchTests {
 		if !strings.Contains(out, "--- PASS: "+name) {
 			t.Errorf("%s did not run:\n%s", name, out)
