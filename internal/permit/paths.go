@@ -18,11 +18,11 @@ const foldsCase = runtime.GOOS == "darwin"
 
 // A write to these is never approved by a rule: they configure tools that run outside the sandbox.
 const (
-	protectedDirs  = ".git .vscode .idea .husky .cargo .devcontainer .yarn .mvn .claude .codex .gemini .cursor .opencode"
+	protectedDirs  = ".git .vscode .idea .zed .husky .cargo .devcontainer .yarn .mvn .claude .codex .gemini .cursor .opencode"
 	protectedFiles = ".gitconfig .gitmodules .bashrc .bash_profile .bash_login .bash_aliases .bash_logout " +
 		".zshrc .zprofile .zshenv .zlogin .zlogout .profile .envrc .npmrc .yarnrc .yarnrc.yml .pnp.cjs .pnp.loader.mjs .pnpmfile.cjs " +
 		"bunfig.toml .bunfig.toml .bazelrc .bazelversion .bazeliskrc .pre-commit-config.yaml lefthook.yml lefthook.yaml .lefthook.yml .lefthook.yaml " +
-		"gradle-wrapper.properties maven-wrapper.properties .devcontainer.json .ripgreprc pyrightconfig.json .mcp.json .claude.json .sbx.json opencode.json"
+		"gradle-wrapper.properties maven-wrapper.properties .devcontainer.json .ripgreprc pyrightconfig.json .mcp.json .claude.json .sbx.json opencode.json opencode.jsonc"
 )
 
 // A target is a path under all its names: as given, then each link on the way, and last where it leads.
