@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [suites]
+  build-tags: [agents, standin, suites]
 linters:
   default: standard
   enable:

@@ -2,6 +2,7 @@ PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
 # Docker ships an unrelated sbx: "make install NAME=sandbox" avoids the clash.
 NAME ?= sbx
 GOLANGCI_LINT = go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+ACTIONLINT = go run github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
 
 export CGO_ENABLED = 0
 
@@ -38,10 +39,12 @@ race: bubblewrap
 
 lint-tool:
 	$(GOLANGCI_LINT) version
+	$(ACTIONLINT) -version
 
 lint:
 	$(GOLANGCI_LINT) run
 	CGO_ENABLED=1 $(GOLANGCI_LINT) run --build-tags generator ./bwrap/internal/genfilter
+	$(ACTIONLINT)
 	for os in linux darwin; do for arch in amd64 arm64; do GOOS=$$os GOARCH=$$arch go vet ./... || exit; done; done
 
 # The seccomp filters need libseccomp's headers.

@@ -30,6 +30,9 @@ func (in *initProcess) openNetwork() (result networkResult) {
 		}
 	}
 	for _, addr := range in.Network.Forwards {
+		if port := addr.Port(); port == ProxyPort || port == redirectPort {
+			return networkResult{err: fmt.Errorf("cannot open the host's port %d: sbx uses it inside the sandbox", port)}
+		}
 		// A host may lack IPv6, and a low port needs a capability. The proxy still leads there.
 		err := in.offer(roleForward, addr)
 		if err != nil && !addr.Addr().Is6() && !errors.Is(err, unix.EACCES) {
@@ -40,7 +43,8 @@ func (in *initProcess) openNetwork() (result networkResult) {
 		return networkResult{noRedirect: "this host gives the sandbox no capabilities in its own namespaces"}
 	}
 	dns := netip.AddrPortFrom(loopback4, dnsPort)
-	err := errors.Join(in.offer(roleDNS, dns), in.offer(roleDNSStream, dns))
+	_ = in.offer(roleDNSStream, dns) // the port may be one of Forwards, and every answer fits a datagram
+	err := in.offer(roleDNS, dns)
 	if err == nil && in.Network.Redirect {
 		err = in.redirect()
 	}

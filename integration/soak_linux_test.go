@@ -127,8 +127,8 @@ func churn(address string, n int) error {
 		if err != nil {
 			return err
 		}
-		switch do := byte(i % 3); {
-		case do == doDie:
+		switch do := byte(i % 3); do {
+		case doDie:
 			_ = exchange(conn, do) // the reset may overtake the first byte
 			_, _ = io.Copy(io.Discard, conn)
 		default:
