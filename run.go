@@ -40,8 +40,13 @@ type run struct {
 	// tidy undoes what the back end did on the host.
 	tidy   func() []profile.Notice
 	limits Limits
-	// ended is set once the sandbox has said that nothing runs in it.
-	ended     bool
+	// done is closed when the command has ended, and the fields after it are set.
+	done   chan struct{}
+	status syscall.WaitStatus
+	err    error
+	// ended is set if the sandbox has said that nothing runs in it.
+	ended, timedOut bool
+
 	waited    bool
 	stopTimer func() (timedOut bool)
 	unwatch   func() bool
@@ -100,6 +105,8 @@ func (r *run) start() (err error) {
 	if r.ctx != nil {
 		r.unwatch = context.AfterFunc(r.ctx, func() { _ = r.sandbox.Signal(syscall.SIGKILL, false) }) // it may have ended
 	}
+	r.done = make(chan struct{})
+	go r.attend()
 	return nil
 }
 
@@ -130,19 +137,27 @@ func (r *run) startTimer() {
 	})
 }
 
-func (r *run) wait() error {
-	status, err := r.sandbox.Wait(func(sig syscall.Signal) {
+// attend serves the sandbox until the command has ended. It does not wait for
+// Wait to be called, since a refused call in there waits for its report.
+func (r *run) attend() {
+	defer close(r.done)
+	r.status, r.err = r.sandbox.Wait(func(sig syscall.Signal) {
 		if r.signals != nil {
 			r.signals.stopped(sig, r.sandbox, r.terminal)
 		}
 	})
-	r.ended = err == nil
-	timedOut := r.stopTimer != nil && r.stopTimer()
+	r.ended = r.err == nil
+	r.timedOut = r.stopTimer != nil && r.stopTimer()
+}
+
+func (r *run) wait() error {
+	<-r.done
+	status, err := r.status, r.err
 	finishErr := r.finish()
 	switch {
 	case err != nil:
 		return err
-	case timedOut:
+	case r.timedOut:
 		return fmt.Errorf("%w after %v", ErrTimedOut, r.Timeout)
 	case status != 0:
 		r.explainGit(status)

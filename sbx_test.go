@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -47,6 +48,22 @@ func TestStreamsAndStatus(t *testing.T) {
 	}
 	if cmd.Run() == nil || cmd.Wait() == nil {
 		t.Error("a Cmd ran twice")
+	}
+}
+
+func TestOutputCanBeReadBeforeWait(t *testing.T) {
+	r, w, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer r.Close()
+	cmd := command(t.Context(), t, "touch ~/refused || echo refused")
+	cmd.Stdout = w
+	err = cmd.Start()
+	w.Close()
+	out, _ := io.ReadAll(r)
+	if err := errors.Join(err, cmd.Wait()); err != nil || string(out) != "refused\n" {
+		t.Errorf("got %q, %v", out, err)
 	}
 }
 

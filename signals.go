@@ -34,6 +34,7 @@ func catchSignals() *signals {
 			signal.Notify(s.caught, f.sig)
 		}
 	}
+	signal.Notify(s.caught, syscall.SIGPIPE) // a closed stderr must not end sbx before it has tidied up
 	return s
 }
 

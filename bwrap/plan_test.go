@@ -1,0 +1,62 @@
+package bwrap
+
+import (
+	"strings"
+	"testing"
+
+	"sbx/profile"
+)
+
+func TestOptions(t *testing.T) {
+	points := []profile.Point{
+		{Path: "/", Kind: profile.Dir},
+		{Path: "/home/.ssh", Kind: profile.Dir, Access: profile.Hidden, Names: []string{"id", "id.pub"}},
+		{Path: "/home/.ssh/id.pub", Kind: profile.File, Setup: profile.SetupReserve},
+		{Path: "/work", Kind: profile.Dir, Access: profile.Writable},
+		{Path: "/work/.vscode", Kind: profile.Absent, Setup: profile.SetupReserve},
+		{Path: "/work/a/b/.env", Kind: profile.File, Access: profile.Hidden},
+		{Path: "/work/token", Kind: profile.File, Access: profile.Hidden, Masked: true},
+	}
+	plan := NewPlan(points, map[string]string{"/work/token": "placeholder"}, profile.Isolation{})
+	plan.SealProc = false
+	options, files := plan.Options(10)
+	var got []string
+	for _, option := range options[len(namespaces()):] {
+		got = append(got, strings.Join(option, " "))
+	}
+	// The pins come before the mount that covers them, and read-only comes last.
+	const want = `--ro-bind / /
+--proc /proc
+--dev /dev
+--perms 1777 --tmpfs /dev/shm
+--perms 0000 --dir /dev/.sbx/denied
+--perms 0111 --tmpfs /home/.ssh
+--symlink /dev/.sbx/denied/x /home/.ssh/id
+--ro-bind /home/.ssh/id.pub /home/.ssh/id.pub
+--bind /work/a /work/a
+--bind /work/a/b /work/a/b
+--bind /work /work
+--perms 0000 --ro-bind-data 10 /work/a/b/.env
+--perms 0400 --ro-bind-data 11 /work/token
+--remount-ro /home/.ssh
+--remount-ro /dev`
+	if text := strings.Join(got, "\n"); text != want || strings.Join(files, "|") != "|placeholder" {
+		t.Errorf("got files %q and options:\n%s", files, text)
+	}
+	if err := plan.check(options); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestBubblewrapAloneRefusesWhatItCannotBuild(t *testing.T) {
+	link := Plan{Mounts: []Mount{{Path: "/work/.envrc", Kind: profile.Link}}}
+	if err := link.check(nil); err == nil || !strings.Contains(err.Error(), "/work/.envrc") {
+		t.Errorf("a link to protect: %v", err)
+	}
+	if err := link.leftToGate(nil).check(nil); err != nil {
+		t.Errorf("a link that the gate protects: %v", err)
+	}
+	if (Plan{}).check(Options{make([]string, maxArgs+1)}) == nil {
+		t.Error("too many arguments were accepted")
+	}
+}
