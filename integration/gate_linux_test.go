@@ -303,7 +303,6 @@ for p in "new/", "a/", "d", "d/", "d/.", "", "none/x", "a/x", "loop", "x" * 300,
     show("rename " + p[:9], lambda: (os.rename("d", p), os.rename(p, "d")))
 show("flags", lambda: [(fcntl.fcntl(f, fcntl.F_GETFL), os.get_inheritable(f), f) for f in [os.open("a", os.O_RDWR | os.O_APPEND)]])
 show("tmpfile", lambda: oct(os.fstat(os.open(".", os.O_TMPFILE | os.O_RDWR, 0o666)).st_mode))
-show("tmpfile(3)", lambda: ctypes.CDLL(None).tmpfile() != 0)
 show("truncate", lambda: (os.truncate("a", 5), os.path.getsize("a")))
 show("stdout", lambda: subprocess.run("sh -c 'echo 1; echo 2 >> /dev/stdout; echo 3 >> /dev/fd/1' >> out; cat out", shell=True, capture_output=True).stdout)
 show("fifo", lambda: os.open("p", os.O_WRONLY | os.O_NONBLOCK))
@@ -319,6 +318,9 @@ show("undumpable", lambda: (make("u"), os.mkdir("v", dir_fd=os.open("d", os.O_RD
 `)
 	// In a subdirectory each, and with no capability outside either.
 	outside := w.sh("mkdir one; cd one; " + withoutPrivilege + "python3 ~/calls.py").ok().out("undumpable ('0o100640', None)")
+	if host.gate {
+		w.run("python3 -c 'import ctypes; assert ctypes.CDLL(None).tmpfile()'").ok()
+	}
 	inside := w.run("mkdir two; cd two; python3 ~/calls.py").ok()
 	inside.want(inside.stdout == outside.stdout, "as outside:\n"+outside.stdout)
 }

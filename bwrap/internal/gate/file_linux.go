@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -34,6 +35,9 @@ func (r *request) describe(fd int) (f file, err error) {
 	if f.path, err = r.pathOf(fd); err == nil {
 		err = unix.Fstat(fd, &f.Stat_t)
 	}
+	if f.Nlink == 0 { // as are the files that bubblewrap hides others with
+		f.path = strings.TrimSuffix(f.path, " (deleted)")
+	}
 	return f, err
 }
 
@@ -63,7 +67,7 @@ func (r *request) mayChange(f file) (answer, bool) {
 			return pass, true
 		}
 		return r.refuseName(f.path), false
-	case f.Nlink == 0 || f.is(unix.S_IFCHR) || f.is(unix.S_IFBLK) || profile.Within(f.path, "/proc") || r.isStream(f):
+	case f.Nlink == 0 && r.Rules.Access(f.path) != profile.Hidden || f.is(unix.S_IFCHR) || f.is(unix.S_IFBLK) || profile.Within(f.path, "/proc") || r.isStream(f):
 		return pass, false
 	}
 	return r.refuse(f.path), false
