@@ -176,7 +176,7 @@ func BenchmarkDownload(b *testing.B) {
 func init() {
 	// "connections ADDRESS WAY" prints the mean time to connect, exchange a byte and close.
 	helpers["connections"] = func(args []string) error {
-		const count = 1000
+		const count = 300 // with many more, the kernel runs short of ports
 		began := time.Now()
 		for range count {
 			conn, err := dialVia(args[0], args[1] != "direct" && args[1] != "transparent")
