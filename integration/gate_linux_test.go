@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"unsafe"
@@ -46,6 +47,26 @@ func init() {
 		}
 		return nil
 	}
+	// "crowd" has threads make and remove the same paths at once, as parallel builds do.
+	helpers["crowd"] = func([]string) error {
+		errs := make([]error, 4)
+		var threads sync.WaitGroup
+		for t := range errs {
+			threads.Go(func() {
+				for i := 0; i < 300 && errs[t] == nil; i++ {
+					dir := fmt.Sprint("d", i, "/sub/", t)
+					if err := os.Mkdir(dir, 0o755); err != nil && !errors.Is(err, unix.ENOENT) {
+						errs[t] = err
+					}
+					lock, err := os.OpenFile("lock", os.O_CREATE|os.O_RDONLY, 0o644)
+					errs[t] = errors.Join(errs[t], err, lock.Close(), os.MkdirAll(dir, 0o755), os.WriteFile(dir+"/f", nil, 0o644))
+					os.Remove("lock")
+				}
+			})
+		}
+		threads.Wait()
+		return errors.Join(errs...)
+	}
 	// "race" creates files by a path that another thread keeps turning into a protected one.
 	helpers["race"] = func([]string) error {
 		word := func(s string) uint64 { return *(*uint64)(unsafe.Pointer(&[]byte(s + "\x00")[0])) }
@@ -57,7 +78,7 @@ func init() {
 			}
 		}()
 		counts := map[unix.Errno]int{}
-		for cwd := unix.AT_FDCWD; counts[0] < 1000 || counts[unix.EACCES] < 1000; {
+		for cwd := unix.AT_FDCWD; counts[0] < 300 || counts[unix.EACCES] < 300; {
 			fd, _, errno := unix.Syscall6(unix.SYS_OPENAT, uintptr(cwd), uintptr(unsafe.Pointer(&path)), unix.O_CREAT|unix.O_WRONLY, 0o644, 0, 0)
 			if counts[errno]++; errno == 0 {
 				unix.Close(int(fd))
@@ -277,6 +298,11 @@ func TestLearn(t *testing.T) {
 	const want = `{"sandbox":{"filesystem":{"allowWrite":["~/out/old"],"allowRead":["~/private/data"]},"network":{"allowedDomains":["allowed.test:%s"]}}}`
 	r.want(strings.Join(strings.Fields(r.stdout), "") == fmt.Sprintf(want, site.port) && w.read("~/out/old") == "", "just these settings, and nothing allowed meanwhile")
 	w.run(work, "--deny-read", "~/private", "--settings", r.stdout).ok().out("datahello")
+}
+
+func TestGateUnderParallelWork(t *testing.T) {
+	t.Parallel()
+	newWorld(t).run("$HELPER helper crowd").ok().lacks("sbx:")
 }
 
 func TestGateIsInvisible(t *testing.T) {

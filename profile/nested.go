@@ -13,7 +13,7 @@ import (
 // command, so it must not grow with the tree. It goes breadth first until its
 // budget is spent. After that it looks only for ".git", and only near the top.
 const (
-	defaultSearchDepth = 2
+	defaultSearchDepth = 1
 	searchBudget       = 4000 // directory entries
 	directoryCost      = 16   // what opening a directory counts for
 )

@@ -166,11 +166,7 @@ func (w *walker) descend(dir string, steps []*step) {
 // list returns the entries of dir that could match, and whether that is certain.
 func list(dir string, steps []*step, all bool) (entries []entry, ok bool) {
 	if all || slices.ContainsFunc(steps, func(s *step) bool { return s.fits != nil }) {
-		listing, err := readDir(dir)
-		entries = make([]entry, len(listing))
-		for i, e := range listing {
-			entries[i] = entry{e.Name(), kindOf(e.Type())}
-		}
+		entries, err := listAll(dir)
 		return entries, err == nil || errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
 	}
 	for _, s := range steps {

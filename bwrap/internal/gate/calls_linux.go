@@ -38,6 +38,8 @@ func (r *request) dispatch() answer {
 		return r.truncate(r.here(0), int64(r.args[1]))
 	case unix.SYS_FCHMODAT:
 		return r.chmod(r.at(0))
+	case unix.SYS_FCHMOD: // see answer.atOnce
+		return pass
 	case unix.SYS_CHDIR, unix.SYS_FCHDIR, unix.SYS_UMASK:
 		return r.changing()
 	case unix.SYS_BIND:

@@ -14,16 +14,15 @@ import (
 )
 
 // locate resolves a name that a call is about to make or remove.
-func (r *request) locate(n name) (entry, bool) {
+func (r *request) locate(n name) (e entry, miss answer, ok bool) {
 	rt, err := r.route(n, 0)
 	if err != nil {
-		return entry{}, false
+		return e, pass, false
 	}
-	e, err := r.entry(rt)
-	if err != nil {
-		r.lost(rt, err, false)
+	if e, err = r.entry(rt); err != nil {
+		return e, r.lost(rt, err, false), false
 	}
-	return e, err == nil
+	return e, pass, true
 }
 
 // allowed reports whether a name may come or go. A link may not stand where
@@ -52,12 +51,14 @@ func (g *Gate) refuseName(path string) answer {
 
 // makeName runs create, which fails if the name is taken, where the rules allow.
 func (r *request) makeName(n name, isLink bool, create func(entry) error) answer {
-	e, ok := r.locate(n)
+	e, miss, ok := r.locate(n)
 	switch {
-	case !ok || r.isOpen(e.path):
+	case !ok:
+		return miss
+	case r.isOpen(e.path):
 		return pass
 	case filepath.Base(e.path) == ".git" && e.exists(): // or it would pass for the command's own
-		return pass
+		return result(unix.EEXIST)
 	case r.mayWrite(e.path, isLink):
 		return result(create(e))
 	case e.exists():
@@ -113,9 +114,11 @@ func (r *request) unlink(n name, flags int) answer {
 	if flags&unix.AT_REMOVEDIR != 0 {
 		r.recent.drop()
 	}
-	e, ok := r.locate(n)
+	e, miss, ok := r.locate(n)
 	switch {
-	case !ok || r.isOpen(e.path):
+	case !ok:
+		return miss
+	case r.isOpen(e.path):
 		return pass
 	case r.locks[e.path] != nil:
 		return result(r.unlockConfig(e.path))
@@ -134,12 +137,15 @@ func (r *request) unlink(n name, flags int) answer {
 
 func (r *request) rename(from, to name, flags uint) answer {
 	r.recent.drop()
-	source, ok := r.locate(from)
+	source, miss, ok := r.locate(from)
 	if !ok {
-		return pass
+		return miss
 	}
-	dest, ok := r.locate(to)
-	if !ok || r.isOpen(source.path) && r.isOpen(dest.path) {
+	dest, miss, ok := r.locate(to)
+	if !ok {
+		return miss
+	}
+	if r.isOpen(source.path) && r.isOpen(dest.path) {
 		return pass
 	}
 	if lock := r.locks[source.path]; lock != nil && lock.config == dest.path && flags == 0 {

@@ -37,6 +37,10 @@ type answer struct {
 	// fd is given to the caller as the call's result, and closed.
 	fd          int
 	closeOnExec bool
+	// atOnce saves a round trip, but leaves init holding fd for a moment after the
+	// caller has it. Running the file would fail with ETXTBSY then, so it is for
+	// files that a chmod, which waits its turn here, must first make executable.
+	atOnce bool
 }
 
 type answerKind int
@@ -119,9 +123,13 @@ func (l listener) answer(id uint64, a answer) {
 		if a.closeOnExec {
 			add.fdFlags = unix.O_CLOEXEC
 		}
+		if a.atOnce {
+			add.flags = unix.SECCOMP_ADDFD_FLAG_SEND
+		}
 		fd, err := l.ioctl(unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&add))
-		// Before the answer: while init holds the file open, running it fails with ETXTBSY.
-		unix.Close(a.fd)
+		if unix.Close(a.fd); a.atOnce && err == nil {
+			return
+		}
 		reply.value, reply.errno = int64(fd), -int32(result(err).errno)
 	}
 	_, _ = l.ioctl(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&reply)) // the caller may have been killed

@@ -34,9 +34,9 @@ func (r *request) openFile(n name, flags int, mode uint32, how uint64) answer {
 		return pass
 	}
 	if flags&unix.O_CREAT != 0 && how == 0 { // the usual case, a new file
-		e, err := r.newEntry(n, text)
-		if err != nil {
-			return pass
+		e, miss, ok := r.newEntry(n, text)
+		if !ok {
+			return miss
 		}
 		// ENOENT may be about a directory that has just been replaced from outside.
 		if a := r.create(e, flags, mode); a.errno != unix.ENOENT && (a.errno != unix.EEXIST || flags&unix.O_EXCL != 0) {
@@ -105,7 +105,9 @@ func (r *request) create(e entry, flags int, mode uint32) answer {
 		fd, err = unix.Openat(dir, e.name, flags|unix.O_EXCL|unix.O_CLOEXEC, mode)
 		return err
 	})
-	return descriptor(fd, err, flags)
+	a := descriptor(fd, err, flags)
+	a.atOnce = mode&0o111 == 0
+	return a
 }
 
 // making runs a call that creates e. If a rule grants e but did not exist to be
@@ -130,8 +132,12 @@ func (r *request) openExisting(rt route, flags int, mode uint32) (a answer, foun
 		return r.lost(rt, err, false), !errors.Is(err, unix.ENOENT)
 	}
 	unnamed := flags&unix.O_TMPFILE == unix.O_TMPFILE
-	if f.is(unix.S_IFDIR) != unnamed || f.is(unix.S_IFLNK) || flags&(unix.O_ACCMODE|unix.O_TRUNC) == unix.O_RDONLY {
-		return pass, true // an error, or only reading
+	if f.is(unix.S_IFDIR) != unnamed || f.is(unix.S_IFLNK) {
+		return pass, true // an error
+	}
+	// Only reading. Init still opens a lock file, which might be gone when the kernel looked.
+	if flags&(unix.O_ACCMODE|unix.O_TRUNC) == unix.O_RDONLY && (!f.is(unix.S_IFREG) || !r.allowed(f.path, false) || r.armsGit(f.path)) {
+		return pass, true
 	}
 	if unnamed && r.Temp != "" && (f.path == "/tmp" || f.path == "/var/tmp") && r.Rules.Access(f.path) == profile.ReadOnly {
 		// tmpfile(3) ignores $TMPDIR. The file has no name, so nobody can tell where it is.

@@ -57,23 +57,21 @@ func (r *request) recall() {
 }
 
 // newEntry is entry, for a name that is about to be made.
-func (r *request) newEntry(n name, text string) (entry, error) {
+func (r *request) newEntry(n name, text string) (e entry, miss answer, ok bool) {
 	c := &r.recent
 	start := strings.LastIndexByte(text, '/') + 1
 	dir, last := text[:start], text[start:]
 	usual := start > 0 && last != "" && last != "." && last != ".." && (n.at == unix.AT_FDCWD || text[0] == '/')
 	if usual && c.text == dir {
-		return entry{dir: c.dir, name: last, path: c.path + last}, nil
+		return entry{dir: c.dir, name: last, path: c.path + last}, pass, true
 	}
 	rt, err := r.routeOf(n.at, text, 0)
 	if err != nil {
-		return entry{}, err
+		return e, pass, false
 	}
 	r.walked = false
-	e, err := r.entry(rt)
-	if err != nil {
-		r.lost(rt, err, false)
-		return e, err
+	if e, err = r.entry(rt); err != nil {
+		return e, r.lost(rt, err, false), false
 	}
 	// Only where every change to the way there passes through the gate.
 	if usual && !r.walked && !strings.Contains(dir, "..") && !r.isOpen(e.path) {
@@ -83,5 +81,5 @@ func (r *request) newEntry(n name, text string) (entry, error) {
 		r.opened = r.opened[:len(r.opened)-1] // e.dir, which was opened last
 		c.text, c.dir, c.path = dir, e.dir, strings.TrimSuffix(e.path, last)
 	}
-	return e, nil
+	return e, pass, true
 }

@@ -176,8 +176,12 @@ func (r *request) jump(dir string, at int, component string) (int, error) {
 	return r.keep(unix.Openat(at, component, unix.O_PATH|unix.O_CLOEXEC, 0))
 }
 
-// lost answers a call whose path led nowhere. The kernel finds the same and says so.
+// lost answers a call whose path led nowhere.
 func (r *request) lost(rt route, err error, read bool) answer {
+	// If the kernel looked again, another thread might have made the directory, and it would say EACCES.
+	if errors.Is(err, unix.ENOENT) && !read {
+		return result(err)
+	}
 	if errors.Is(err, unix.EACCES) { // perhaps through a hidden directory, which the launcher can tell
 		path := rt.text
 		if from, err := r.pathOf(rt.from); err == nil && !filepath.IsAbs(path) {

@@ -76,8 +76,10 @@ func (r *request) bind() answer {
 	switch {
 	case err != nil:
 		return r.lost(rt, err, false)
-	case r.isOpen(e.path) && !r.Broker || e.exists():
+	case r.isOpen(e.path) && !r.Broker:
 		return pass
+	case e.exists():
+		return result(unix.EADDRINUSE)
 	case !r.isOpen(e.path) && !r.allowed(e.path, false):
 		return r.refuseName(e.path)
 	}

@@ -90,6 +90,7 @@ func notified(v filter.Variant) (all []rule) {
 	} {
 		all = append(all, notify(call))
 	}
+	all = append(all, notify("fchmod", masked(1, unix.S_IXUSR, unix.S_IXUSR)))
 	if v.Files == filter.FilesTraced {
 		return append(all, notify("open"), notify("openat"))
 	}

@@ -1,0 +1,48 @@
+package profile
+
+import (
+	"encoding/binary"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+var listBuffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
+
+// listAll reads the kernel's records itself, since os.ReadDir's allocations
+// for each entry would be most of a walk's time. See getdents64(2).
+func listAll(dir string) (entries []entry, err error) {
+	const lengthAt, typeAt, nameAt = 16, 18, 19
+	fd, err := unix.Open(dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(fd)
+	buf := listBuffers.Get().(*[32 << 10]byte)
+	defer listBuffers.Put(buf)
+	for {
+		n, err := unix.Getdents(fd, buf[:])
+		if n <= 0 {
+			return entries, err
+		}
+		text := string(buf[:n])
+		entries = slices.Grow(entries, n/32)
+		for at := 0; at < n; at += int(binary.NativeEndian.Uint16(buf[at+lengthAt:])) {
+			e := entry{kind: File}
+			if e.name, _, _ = strings.Cut(text[at+nameAt:], "\x00"); e.name == "." || e.name == ".." {
+				continue
+			}
+			switch buf[at+typeAt] {
+			case unix.DT_DIR:
+				e.kind = Dir
+			case unix.DT_LNK:
+				e.kind = Link
+			case unix.DT_UNKNOWN:
+				e.kind = resolver{}.kind(child(dir, e.name))
+			}
+			entries = append(entries, e)
+		}
+	}
+}
