@@ -8,6 +8,7 @@ import (
 	"os/signal"
 	"strconv"
 	"syscall"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -56,8 +57,6 @@ func (in *initProcess) limit(cgroups []int) error {
 
 // obey serves the launcher until it has gone, and then ends the sandbox.
 func (in *initProcess) obey() {
-	// Not before the fork, or the command would inherit this.
-	signal.Ignore(unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM)
 	for {
 		m, err := in.launcher.receive()
 		if err != nil {
@@ -98,6 +97,20 @@ func (in *initProcess) reap() (result unix.WaitStatus) {
 		default:
 			result, ended = status, true
 			in.killAll()
+		}
+	}
+}
+
+// dropHandlers keeps the command from killing init with a signal, as Go's own
+// handlers would let it. The kernel discards those that PID 1 has no handler for.
+func dropHandlers() {
+	type action struct{ handler, flags, restorer, mask uint64 }
+	for _, sig := range []syscall.Signal{
+		unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGILL, unix.SIGTRAP, unix.SIGABRT,
+		unix.SIGBUS, unix.SIGFPE, unix.SIGSEGV, unix.SIGTERM, unix.SIGSTKFLT, unix.SIGSYS,
+	} {
+		if !signal.Ignored(sig) { // which the command is to inherit
+			_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(&action{})), 0, 8, 0, 0)
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"sbx/bwrap/internal/filter"
 	"sbx/bwrap/internal/gate"
+	"sbx/internal/reserve"
 	"sbx/profile"
 )
 
@@ -102,7 +103,7 @@ func (in *initProcess) startGate(listener int, variant filter.Variant) (err erro
 		SafeRemote: func(checkout, path string) bool {
 			return !slices.ContainsFunc(append(slices.Clip(in.Checkouts), checkout), func(from string) bool { return !in.Sweep.SafeRemote(from, path) })
 		},
-		Report: in.report,
+		Report: in.report, Touching: func(dir string) { reserve.MarkTouched(in.journal, dir) },
 	}
 	for _, pin := range in.Pinned {
 		config.Pinned[pin.Path] = true

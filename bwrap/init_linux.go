@@ -90,6 +90,7 @@ func (in *initProcess) start() error {
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return fmt.Errorf("making init undumpable: %w", err)
 	}
+	dropHandlers()
 	if err := closeInherited(); err != nil {
 		return err
 	}

@@ -74,7 +74,7 @@ func (m *mounter) put(tree int, attr *unix.MountAttr, path string) error {
 
 // replaceAttempts is how often a mount is tried. It fails with ENOENT if the
 // file is replaced at that moment, as git replaces its config.
-const replaceAttempts = 20
+const replaceAttempts = 1000
 
 func (m *mounter) putFrom(source func() (int, error), attr *unix.MountAttr, path string) (err error) {
 	for range replaceAttempts {
@@ -82,7 +82,8 @@ func (m *mounter) putFrom(source func() (int, error), attr *unix.MountAttr, path
 		if tree, err = source(); err == nil {
 			err = m.put(tree, attr, path)
 		}
-		if !errors.Is(err, unix.ENOENT) {
+		var st unix.Stat_t
+		if !errors.Is(err, unix.ENOENT) || unix.Fstatat(m.root, "."+path, &st, unix.AT_SYMLINK_NOFOLLOW) != nil {
 			break
 		}
 	}

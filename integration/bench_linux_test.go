@@ -247,20 +247,23 @@ func BenchmarkConnection(b *testing.B) {
 func BenchmarkGate(b *testing.B) {
 	w := newWorld(b)
 	const packages, files = 200, 50
-	var deps []string
 	for p := range packages {
 		dir := fmt.Sprint("~/source/p", p, "/package/")
 		w.write(dir+"package.json", fmt.Sprintf(`{"name": "p%d", "version": "1.0.0"}`, p))
 		for f := range files - 1 {
 			w.write(fmt.Sprint(dir, "lib", f/10, "/f", f, ".js"), strings.Repeat(fmt.Sprintf("exports.v%d = %d\n", p, f), 200))
 		}
-		deps = append(deps, fmt.Sprintf(`"p%d": "file:../home/p%[1]d.tgz"`, p))
 	}
-	w.write("package.json", `{"dependencies": {`+strings.Join(deps, ",")+`}}`)
-	w.sh(`cd ~/source; for p in p*; do tar czf ../$p.tgz -C $p package; done; tar cf ../all.tar .`).ok()
+	w.sh(`cd ~/source; tar cf ../all.tar .`).ok()
+	// The packages are real ones, npm's own dependencies, each made to stand alone.
+	w.sh(`from=$(dirname "$(realpath "$(command -v npm)")")/../node_modules
+		for p in $(ls "$from" | grep -v @); do
+			rm -rf package; cp -rL "$from/$p" package; rm -rf package/node_modules
+			echo '{"name": "'$p'", "version": "1.0.0"}' > package/package.json; tar czf ~/$p.tgz package
+		done; rm -r package; echo {} > package.json; npm install --offline --package-lock-only ~/*.tgz`).ok()
 	// The tree is real source code: the first 10,000 files of Go's own.
 	w.sh(`cd "$(go env GOROOT)"; find -L src -type f | sort | head -10000 | tar chf ~/go.tar -T -`).ok()
-	w.sh(`npm install --package-lock-only; mkdir tree tiny; tar xf ~/go.tar -C tree; tar xf ~/all.tar -C tiny; chmod -R u+w tree`).ok()
+	w.sh(`mkdir tree tiny; tar xf ~/go.tar -C tree; tar xf ~/all.tar -C tiny; chmod -R u+w tree`).ok()
 	w.sh(`git add -f tree tiny; git -c gc.auto=0 commit -qm files; git repack -adq`).ok()
 	for _, work := range [][3]string{
 		{"npm-ci", "rm -rf node_modules", "npm ci --offline"},
@@ -269,7 +272,7 @@ func BenchmarkGate(b *testing.B) {
 		{"tar-x", "rm -rf out; mkdir out", "tar xf ~/go.tar -C out"},
 	} {
 		b.Run(work[0], func(b *testing.B) {
-			compare(b, 7, []subject{{"native", nil}, {"sbx", sbxRun()}}, func(s subject) float64 {
+			compare(b, 11, []subject{{"native", nil}, {"sbx", sbxRun()}}, func(s subject) float64 {
 				w.sh(work[1] + "; sync -f .").ok()
 				return w.seconds(w.under(s, "sh", "-c", work[2]))
 			})

@@ -37,6 +37,12 @@ int main(int argc, char **argv) {
 		"./glibc " + site.port,
 		"$HELPER helper fetch " + site.url,
 	} {
+		if !w.hasRedirect() {
+			// The JVM is pointed at the proxy instead.
+			r := w.run(client, allow("allowed.test")...)
+			r.want((r.code == 0) == strings.HasPrefix(client, "java"), "only the JVM to get through")
+			continue
+		}
 		w.run(client, allow("allowed.test")...).ok().out("hello from allowed.test")
 		w.run(client, allow("other.test")...).fails().says("blocked resolve allowed.test")
 	}
@@ -174,7 +180,11 @@ func TestPostgreSQL(t *testing.T) {
 	defer w.sh("cd /; " + bin + "/pg_ctl -m immediate -D " + data + " stop")
 
 	query := "psql -At -U me -p " + port + " -c 'select 6 * 7' postgres -h "
-	for _, host := range []string{"allowed.test", "localhost"} {
+	names := []string{"localhost"}
+	if w.hasRedirect() {
+		names = append(names, "allowed.test")
+	}
+	for _, host := range names {
 		r := w.run(query+host, allow(host+":"+port)...).ok()
 		r.want(strings.TrimSpace(r.stdout) == "42", "42")
 		w.run(query+host, allow(host+":1")...).fails()

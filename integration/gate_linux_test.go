@@ -231,6 +231,11 @@ func TestGateGuardsEveryRepository(t *testing.T) {
 	} {
 		w.run(code).ok().says("moved " + w.path(aside) + " aside")
 	}
+	// Even if init does not live to do it.
+	j := w.start("git init -q g; echo x > g/.git/hooks/pre-commit; echo ready; cat")
+	w.sh("kill -9 " + strings.TrimPrefix(descendants(fmt.Sprint(j.Process.Pid))[1], "/proc/")).ok()
+	j.finish().exit(125).says("moved " + w.path("g/.git/hooks/pre-commit") + " aside")
+
 	w.run("git init -q f; git -C f commit -q --allow-empty -m x; mkdir -p src/hooks; touch src/hooks/use.js src/config src/HEAD").ok().lacks("sbx:")
 }
 

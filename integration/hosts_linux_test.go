@@ -20,7 +20,7 @@ func prepareHost(name, dir string) error {
 	case "no-capabilities":
 		// Ubuntu's AppArmor profile lets bubblewrap work, and strips what it starts.
 		real, err := exec.LookPath("bwrap")
-		script := fmt.Sprintf("#!/bin/sh\ntest \"$1\" = --args && exec %s \"$1\" \"$2\" --cap-drop ALL \"$3\" \"$4\"\nexec %[1]s \"$@\"\n", real)
+		script := fmt.Sprintf("#!/bin/sh\ntest \"$1\" = --args && a=$2 && shift 2 && exec %s --args $a --cap-drop ALL \"$@\"\nexec %[1]s \"$@\"\n", real)
 		return errors.Join(err, os.WriteFile(filepath.Join(dir, "bwrap"), []byte(script), 0o755))
 	case "old-bwrap":
 		program, err := os.ReadFile(os.Getenv(oldBwrapVar))
@@ -60,4 +60,12 @@ func becomeHost() error {
 		return err
 	}
 	return nil
+}
+
+// hasRedirect also checks that sbx says so, where it has none.
+func (w *world) hasRedirect() bool {
+	if !host.capable {
+		w.sbx("doctor").out("limited transparent egress")
+	}
+	return host.capable
 }

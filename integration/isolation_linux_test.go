@@ -103,7 +103,7 @@ func TestTheCommandHasNoPrivilege(t *testing.T) {
 	w.run("$HELPER helper reach-init").out("operation not permitted | operation not permitted | operation not permitted")
 	w.run("cat /proc/1/environ || cat /proc/1/mem || readlink /proc/1/fd/3 || ls /proc/1/root/").fails()
 	w.run("cat /proc/$$/environ; readlink /proc/$$/fd/1; ls /proc/$$/root/").ok()
-	w.run("kill -TERM 1 || :; kill -KILL 1 || :; echo alive").ok().out("alive")
+	w.run("for s in TERM KILL STOP ABRT SEGV; do kill -$s 1 || :; done; touch file; echo alive").ok().out("alive")
 	w.run("test -w /proc/sys/kernel/core_pattern || test -w /proc/sysrq-trigger").fails()
 	w.run("echo x > /dev/null; echo x > /dev/shm/private").ok()
 	w.run("cat /dev/shm/private").fails()
@@ -218,7 +218,7 @@ func TestUnusualHosts(t *testing.T) {
 	w.within(maskedProc, weaker+`-c "cat /proc/$$/environ || touch /proc/$$/root$HOME/escaped"`).fails()
 
 	// As on NixOS, with nothing at the usual paths but /bin/sh.
-	w.sh(`mkdir ~/tools; cp "$(command -v bwrap)" "$(command -v sh)" "$(command -v cat)" ~/tools`).ok()
+	w.sh(`mkdir ~/tools; cp "$(PATH=/usr/bin command -v bwrap || command -v bwrap)" "$(command -v sh)" "$(command -v cat)" ~/tools`).ok()
 	w.within("--tmpfs /usr/bin --ro-bind ~/tools/sh /usr/bin/sh", "PATH=~/tools "+sbxPath+" run -c 'echo no bash'").ok().out("no bash")
 
 	// As on WSL2, where resolv.conf is a link into another mount.

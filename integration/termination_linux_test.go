@@ -31,9 +31,14 @@ c = ssl.create_default_context(); c.verify_flags |= ssl.VERIFY_X509_STRICT
 for u in sys.argv[1:]: print(r.urlopen(r.Request(u, headers={"X-Token": os.environ["TOKEN"]}), context=c if "allowed" in u else None).read().decode(), end="")'`,
 		`java Get.java`,
 	} {
+		if strings.HasPrefix(tool, "node") && !w.hasRedirect() {
+			continue
+		}
 		w.run(tool+" "+inspected.url+" "+tunnelled.url, w.masking("", "")...).ok().out("header=true basic=false body=0\nheader=false")
 	}
-	w.run("for u in "+inspected.url+" "+tunnelled.url+"; do $HELPER helper fetch $u; done", w.masking("", "")...).ok().out(uninjected + "\n" + uninjected)
+	if w.hasRedirect() {
+		w.run("for u in "+inspected.url+" "+tunnelled.url+"; do $HELPER helper fetch $u; done", w.masking("", "")...).ok().out(uninjected + "\n" + uninjected)
+	}
 }
 
 func TestWhichHostsAreTerminated(t *testing.T) {
@@ -146,6 +151,9 @@ func TestServerConnectionsAreReused(t *testing.T) {
 func TestOtherProtocolsKeepTheirTunnel(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
+	if !w.hasRedirect() {
+		return
+	}
 	var heard sync.Map
 	port := serveTCP(t, "allowed.test", func(conn net.Conn) {
 		fmt.Fprintln(conn, "220 ready")

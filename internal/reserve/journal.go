@@ -29,6 +29,7 @@ const (
 	recordKnown     = 'k'
 	recordTransient = 't'
 	recordSwept     = 'x' // what came before it is done
+	recordTouched   = 'n'
 	recordMemory    = 'm'
 )
 
@@ -102,6 +103,11 @@ func (j *journal) add(records ...record) error {
 // Journal returns the run's journal, for a process that may outlive this one to call [MarkSwept] on.
 func (l *Lease) Journal() *os.File { return l.journal.file }
 
+// MarkTouched has dir swept even if the process that meant to is killed.
+func MarkTouched(journal int, dir string) {
+	_, _ = unix.Write(journal, append(append([]byte{recordTouched}, dir...), 0)) // it is only a second line of defence
+}
+
 // MarkSwept keeps later runs from sweeping again, by which time the user may have made a repository there.
 func MarkSwept(journal int) {
 	_, _ = unix.Write(journal, []byte{recordSwept, '/', 0}) // sweeping twice is the lesser fault
@@ -110,7 +116,7 @@ func MarkSwept(journal int) {
 func lists(job *sweep.Job) map[byte]*[]string {
 	return map[byte]*[]string{
 		recordSweep: &job.Paths, recordNewRepo: &job.NewRepos, recordScratch: &job.Scratch, recordRepo: &job.Repos, recordKnown: &job.Known,
-		recordTransient: &job.Transient,
+		recordTransient: &job.Transient, recordTouched: &job.Touched,
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"strconv"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -12,6 +13,9 @@ import (
 // A caller is a thread of the command's. Its descriptors go stale when the thread ends.
 type caller struct {
 	dir, status int // /proc/TID and its "status"
+	// umask was read at umaskRead.
+	umask     int
+	umaskRead time.Time
 }
 
 const maxCallers = 128
@@ -68,15 +72,17 @@ func (r *request) statusField(name string, base int) (value uint64, err error) {
 
 // takeUmask gives the worker the caller's umask, so that the kernel applies it, or a default ACL, as usual.
 func (r *request) takeUmask() error {
-	if r.recent.umask < 0 {
+	c, now := r.callers[int(r.tid)], time.Now()
+	if c == nil || now.Sub(c.umaskRead) > umaskFor || !r.umaskChange.settledFor(r.tid, c.umaskRead) {
 		mask, err := r.statusField("Umask", 8)
 		if err != nil {
 			return err
 		}
-		r.recent.umask = int(mask)
+		c = r.callers[int(r.tid)]
+		c.umask, c.umaskRead = int(mask), now
 	}
-	if r.recent.umask != r.umask {
-		r.umask = r.recent.umask
+	if c.umask != r.umask {
+		r.umask = c.umask
 		unix.Umask(r.umask)
 	}
 	return nil

@@ -40,8 +40,10 @@ func (r *request) dispatch() answer {
 		return r.chmod(r.at(0))
 	case unix.SYS_FCHMOD: // see answer.atOnce
 		return pass
-	case unix.SYS_CHDIR, unix.SYS_FCHDIR, unix.SYS_UMASK:
-		return r.changing()
+	case unix.SYS_CHDIR, unix.SYS_FCHDIR:
+		return r.changing(&r.dirChange)
+	case unix.SYS_UMASK:
+		return r.changing(&r.umaskChange)
 	case unix.SYS_BIND:
 		return r.bind()
 	case unix.SYS_CONNECT:

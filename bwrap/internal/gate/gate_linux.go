@@ -37,6 +37,8 @@ type Config struct {
 	// WatchRepos guards repositories that no rule names, but for what Lifted covers.
 	WatchRepos bool
 	Lifted     []profile.Pattern
+	// Touching is told beforehand of each directory that Touched will list.
+	Touching func(dir string)
 	// SafeRemote judges a local path that an edit gives as a remote.
 	SafeRemote func(checkout, path string) bool
 	// Broker makes the gate judge connections to Unix sockets, of which Sockets may be the host's.
@@ -67,14 +69,15 @@ type Gate struct {
 	serving bool
 
 	// mu makes changes one at a time, so that no name moves between its check and its use.
-	mu      sync.Mutex
-	recent  recent
-	callers map[int]*caller
-	locks   map[string]*configLock
-	bound   boundSockets
-	waiting map[fileID]int
-	told    map[Refusal]bool
-	touched map[string]bool
+	mu                     sync.Mutex
+	recent                 recent
+	dirChange, umaskChange change
+	callers                map[int]*caller
+	locks                  map[string]*configLock
+	bound                  boundSockets
+	waiting                map[fileID]int
+	told                   map[Refusal]bool
+	touched                map[string]bool
 	// probed is the last configuration whose mode a thread was not allowed to change.
 	probed struct {
 		tid  uint32

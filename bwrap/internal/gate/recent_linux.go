@@ -13,20 +13,27 @@ import (
 type recent struct {
 	tid   uint32
 	since time.Time
-	// umask is -1 until it has been read.
-	umask int
 	// text is a directory as the caller spelled it, from its working directory or the root.
 	text, path string
 	dir        int
+}
 
-	// changer last called chdir or umask. The kernel does that some time after the answer.
-	changer   uint32
-	changedAt time.Time
+// A change is the last call of chdir, or of umask. The kernel makes it some time after the answer.
+type change struct {
+	tid uint32
+	at  time.Time
+}
+
+// settledFor reports whether what a thread was seen to have, at that time, came after the change.
+func (c change) settledFor(tid uint32, seen time.Time) bool {
+	return c.tid == tid && seen.After(c.at) || seen.Sub(c.at) > settling
 }
 
 const (
 	// recentFor bounds how long a change from outside the sandbox can go unseen.
 	recentFor = 5 * time.Millisecond
+	// umaskFor is far less than it takes for a thread's number to be used again.
+	umaskFor = 500 * time.Millisecond
 	// settling is how long other threads' facts are not remembered after a chdir or umask.
 	settling = 20 * time.Millisecond
 )
@@ -35,13 +42,13 @@ func (c *recent) drop() {
 	if c.text != "" {
 		unix.Close(c.dir)
 	}
-	c.tid, c.text, c.umask = 0, "", -1
+	c.tid, c.text = 0, ""
 }
 
 // changing is the answer to chdir and umask.
-func (r *request) changing() answer {
+func (r *request) changing(last *change) answer {
 	r.recent.drop()
-	r.recent.changer, r.recent.changedAt = r.tid, time.Now()
+	*last = change{r.tid, time.Now()}
 	return pass
 }
 
@@ -51,7 +58,7 @@ func (r *request) recall() {
 	if c.tid == r.tid && now.Sub(c.since) < recentFor {
 		return
 	}
-	if c.drop(); c.changer == r.tid || now.Sub(c.changedAt) > settling {
+	if c.drop(); r.dirChange.settledFor(r.tid, now) {
 		c.tid, c.since = r.tid, now
 	}
 }

@@ -31,15 +31,30 @@ func (g *Gate) note(path string) bool {
 	if len(g.touched) >= maxTouched {
 		return g.touched[path]
 	}
-	g.touched[path] = true
+	g.touch(path)
 	return true
+}
+
+func (g *Gate) touch(path string) {
+	if !g.touched[path] {
+		if g.touched[path] = true; g.needsSweep(path) {
+			g.Touching(profile.Parent(path))
+		}
+	}
+}
+
+// needsSweep is false for a repository whose configuration is closed, or is open by the user's choice.
+func (g *Gate) needsSweep(path string) bool {
+	config := profile.Parent(path) + "/config"
+	return !g.isLifted(path) && (filepath.Base(path) == ".git" ||
+		g.Rules.Access(config) == profile.Writable && !g.armsGit(config) && !g.isLifted(config))
 }
 
 // noteMove keeps the notes true after a directory has been renamed.
 func (g *Gate) noteMove(from, to string) {
 	for _, path := range slices.Collect(maps.Keys(g.touched)) {
 		if path != from && profile.Within(path, from) {
-			g.touched[to+path[len(from):]] = true
+			g.touch(to + path[len(from):])
 		}
 	}
 }
@@ -72,12 +87,8 @@ func (g *Gate) Touched() []string {
 	defer g.mu.Unlock()
 	dirs := map[string]bool{}
 	for path := range g.touched {
-		dir := profile.Parent(path)
-		config := dir + "/config"
-		// A repository whose configuration is closed, or is open by the user's choice, stays as it is.
-		if filepath.Base(path) == ".git" && !g.isLifted(path) ||
-			g.Rules.Access(config) == profile.Writable && !g.armsGit(config) && !g.isLifted(config) && !g.isLifted(path) {
-			dirs[dir] = true
+		if g.needsSweep(path) {
+			dirs[profile.Parent(path)] = true
 		}
 	}
 	return slices.Sorted(maps.Keys(dirs))
