@@ -12,12 +12,12 @@ func TestOptions(t *testing.T) {
 		{Path: "/", Kind: profile.Dir},
 		{Path: "/home/.ssh", Kind: profile.Dir, Access: profile.Hidden, Names: []string{"id", "id.pub"}},
 		{Path: "/home/.ssh/id.pub", Kind: profile.File, Setup: profile.SetupReserve},
-		{Path: "/work", Kind: profile.Dir, Access: profile.Writable},
-		{Path: "/work/.vscode", Kind: profile.Absent, Setup: profile.SetupReserve},
-		{Path: "/work/a/b/.env", Kind: profile.File, Access: profile.Hidden},
-		{Path: "/work/token", Kind: profile.File, Access: profile.Hidden, Masked: true},
+		{Path: "/project", Kind: profile.Dir, Access: profile.Writable},
+		{Path: "/project/.vscode", Kind: profile.Absent, Setup: profile.SetupReserve},
+		{Path: "/project/a/b/.env", Kind: profile.File, Access: profile.Hidden},
+		{Path: "/project/token", Kind: profile.File, Access: profile.Hidden, Masked: true},
 	}
-	plan := NewPlan(points, map[string]string{"/work/token": "placeholder"}, profile.Isolation{})
+	plan := NewPlan(points, map[string]string{"/project/token": "placeholder"}, profile.Isolation{})
 	plan.SealProc = false
 	options, files := plan.Options(10)
 	var got []string
@@ -33,11 +33,11 @@ func TestOptions(t *testing.T) {
 --perms 0111 --tmpfs /home/.ssh
 --symlink /dev/.sbx/denied/x /home/.ssh/id
 --ro-bind /home/.ssh/id.pub /home/.ssh/id.pub
---bind /work/a /work/a
---bind /work/a/b /work/a/b
---bind /work /work
---perms 0000 --ro-bind-data 10 /work/a/b/.env
---perms 0400 --ro-bind-data 11 /work/token
+--bind /project/a /project/a
+--bind /project/a/b /project/a/b
+--bind /project /project
+--perms 0000 --ro-bind-data 10 /project/a/b/.env
+--perms 0400 --ro-bind-data 11 /project/token
 --remount-ro /home/.ssh
 --remount-ro /dev`
 	if text := strings.Join(got, "\n"); text != want || strings.Join(files, "|") != "|placeholder" {
@@ -49,8 +49,8 @@ func TestOptions(t *testing.T) {
 }
 
 func TestBubblewrapAloneRefusesWhatItCannotBuild(t *testing.T) {
-	link := Plan{Mounts: []Mount{{Path: "/work/.envrc", Kind: profile.Link}}}
-	if err := link.check(nil); err == nil || !strings.Contains(err.Error(), "/work/.envrc") {
+	link := Plan{Mounts: []Mount{{Path: "/project/.envrc", Kind: profile.Link}}}
+	if err := link.check(nil); err == nil || !strings.Contains(err.Error(), "/project/.envrc") {
 		t.Errorf("a link to protect: %v", err)
 	}
 	if err := link.leftToGate(nil).check(nil); err != nil {
