@@ -9,7 +9,7 @@ export CGO_ENABLED = 0
 .PHONY: build bubblewrap demo install test test-hosts test-suites race lint lint-tool generate bench soak dist
 
 build:
-	go build -trimpath -buildvcs=auto -ldflags='-s -w' -o bin/sbx ./cmd/sbx
+	go build -buildvcs=auto -ldflags='-s -w' -o bin/sbx ./cmd/sbx
 
 bubblewrap:
 	@scripts/install-bubblewrap
@@ -45,7 +45,7 @@ lint:
 	$(GOLANGCI_LINT) run
 	CGO_ENABLED=1 $(GOLANGCI_LINT) run --build-tags generator ./bwrap/internal/genfilter
 	$(ACTIONLINT)
-	for os in linux darwin; do for arch in amd64 arm64; do GOOS=$$os GOARCH=$$arch go vet ./... || exit; done; done
+	for os in linux darwin; do for arch in amd64 arm64; do export GOOS=$$os GOARCH=$$arch; go build -o /dev/null ./cmd/sbx && go vet ./... || exit; done; done
 
 # The seccomp filters need libseccomp's headers.
 generate:

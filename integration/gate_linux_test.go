@@ -227,6 +227,7 @@ func TestGateGuardsEveryRepository(t *testing.T) {
 		"git init -q --bare origin; echo x > origin/hooks/pre-receive":                       "origin/hooks/pre-receive",
 		"git init -q --bare .git/modules/lib; echo x > .git/modules/lib/hooks/post-checkout": ".git/modules/lib/hooks/post-checkout",
 		"git init -q --separate-git-dir $TMPDIR/away d":                                      "d/.git",
+		"mkdir -p k/j; git init -q k/j/h; git -C k/j/h config core.pager x; chmod 000 k/j k": "k/j/h/.git/config",
 		"git init -q e; ln e/.git/config second-name":                                        "e/.git/config",
 	} {
 		w.run(code).ok().says("moved " + w.path(aside) + " aside")

@@ -2,7 +2,9 @@ package integration
 
 import (
 	"os"
+	"os/exec"
 	"runtime"
+	"strings"
 )
 
 // hostsVar chooses the hosts that the whole suite runs on: one of hosts by
@@ -39,16 +41,24 @@ var hosts = []hostKind{
 var host = func() hostKind {
 	for _, h := range hosts {
 		if h.name == os.Getenv(hostVar) && runtime.GOOS == "linux" {
-			h.capable = h.capable && !restrictedByAppArmor()
-			return h
+			return h.asFound()
 		}
 	}
 	return hostKind{name: "this", sockets: true}
 }()
 
-func restrictedByAppArmor() bool {
-	value, _ := os.ReadFile("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
-	return string(value) == "1\n" && os.Getuid() != 0
+// asFound leaves out what this machine itself lacks. In CI it must lack nothing.
+func (h hostKind) asFound() hostKind {
+	if stage := os.Getenv(stageVar); os.Getenv("CI") != "" || stage != "isolated" && stage != "plain" {
+		return h
+	}
+	dir, _ := os.MkdirTemp("", "") // the first test says if this fails
+	defer removeAll(dir)
+	doctor := exec.Command(sbxPath, "doctor")
+	doctor.Dir = dir
+	out, _ := doctor.Output()
+	has := func(check string) bool { return !strings.Contains(string(out), "limited "+check) }
+	return hostKind{h.name, h.gate && has("gate"), h.capable && has("transparent"), h.sockets && has("unix"), h.landlock && has("landlock")}
 }
 
 // hostCondition serves scripts: [gate], [capable] and [sockets].

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"syscall"
 
@@ -51,6 +52,9 @@ func runIsolated(cmd *exec.Cmd, uid int) error {
 	err := cmd.Run()
 	if cmd.ProcessState != nil && cmd.ProcessState.ExitCode() != cannotIsolate {
 		return err
+	}
+	if !slices.Contains(cmd.Env, hostVar+"=this") {
+		return errNoSuchHost
 	}
 	// Ubuntu allows user namespaces to bubblewrap alone.
 	fmt.Println("no namespaces for the tests here: those that need a network of their own will skip")

@@ -124,6 +124,7 @@ func (s *sweeper) fail(path string, err error) {
 // open returns dir, which must be reached by no link. The command may have
 // taken its permissions away to keep this package out.
 func open(dir string) (*os.Root, error) {
+	kind(dir) // which opens the way there
 	if profile.RealPath(dir) != dir {
 		return nil, fs.ErrNotExist
 	}
