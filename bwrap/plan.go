@@ -138,11 +138,7 @@ func mountable(p profile.Point) bool {
 // decoys stand in for a hidden directory's real entries, which would otherwise seem not to exist.
 func decoys(p profile.Point) map[string]Node {
 	nodes := map[string]Node{}
-	for _, name := range p.Names {
-		path := p.Path + "/" + name
-		if p.Path == "/" {
-			path = "/" + name
-		}
+	for _, path := range p.Passed {
 		nodes[path] = Node{Path: path, Kind: profile.Link, Target: deniedPath}
 	}
 	if p.Path == "/" {

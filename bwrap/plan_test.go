@@ -10,7 +10,7 @@ import (
 func TestOptions(t *testing.T) {
 	points := []profile.Point{
 		{Path: "/", Kind: profile.Dir},
-		{Path: "/home/.ssh", Kind: profile.Dir, Access: profile.Hidden, Names: []string{"id", "id.pub"}},
+		{Path: "/home/.ssh", Kind: profile.Dir, Access: profile.Hidden, Passed: []string{"/home/.ssh/id", "/home/.ssh/id.pub"}},
 		{Path: "/home/.ssh/id.pub", Kind: profile.File, Setup: profile.SetupReserve},
 		{Path: "/project", Kind: profile.Dir, Access: profile.Writable},
 		{Path: "/project/.vscode", Kind: profile.Absent, Setup: profile.SetupReserve},

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"strings"
 )
 
 // A Setup is what a Point needs if it does not exist when the command starts.
@@ -40,15 +39,15 @@ type Point struct {
 	Reserved bool
 	// Target is where a Link leads.
 	Target string
-	// Names are the entries of a Hidden directory that has a point beneath it.
-	Names []string
+	// Passed are the entries of a Hidden directory, and of those in it, that lie on the way to a point beneath.
+	Passed []string
 }
 
 const (
 	// maxPoints keeps the mounts, with those that pin their parents, under the kernel's 100,000.
 	maxPoints = 30000
-	// maxNames bounds Point.Names.
-	maxNames = 500
+	// maxPassed bounds Point.Passed. A path that is left out only fails with another error.
+	maxPassed = 500
 )
 
 // ComparePaths orders paths so that a directory comes just before all that it holds.
@@ -68,6 +67,7 @@ func (b *builder) collectPoints() error {
 	b.closeUnreachable()
 	b.mark(b.Places.Dir, SetupNone)
 	var points []Point
+	listed := map[string]bool{}
 	var open []int // the points above the current path
 	for _, path := range slices.SortedFunc(maps.Keys(b.points), ComparePaths) {
 		for len(open) > 0 && !Within(path, points[open[len(open)-1]].Path) {
@@ -75,10 +75,8 @@ func (b *builder) collectPoints() error {
 		}
 		p := Point{Path: path, Kind: b.fs.kind(path), Access: b.rules.Access(path), Setup: b.points[path]}
 		p.Masked = p.Kind == File && slices.ContainsFunc(b.rules.byBase[path], func(r *FileRule) bool { return r.Effect == MaskFile })
-		var outer *Point
 		if len(open) > 0 {
-			outer = &points[open[len(open)-1]]
-			p.Outer = outer.Access
+			p.Outer = points[open[len(open)-1]].Access
 		}
 		if !b.matters(p) {
 			continue
@@ -86,8 +84,12 @@ func (b *builder) collectPoints() error {
 		if p.Kind == Link {
 			p.Target, _ = os.Readlink(path) // a link that has just gone leads nowhere
 		}
-		if p.Outer == Hidden && outer.Names == nil && outer.Setup != SetupPrivate {
-			outer.Names = firstNames(outer.Path)
+		if p.Outer == Hidden && p.Kind != Absent {
+			top := len(open) - 1
+			for points[open[top]].Outer == Hidden {
+				top--
+			}
+			points[open[top]].listWayTo(p, listed)
 		}
 		open = append(open, len(points))
 		points = append(points, p)
@@ -137,13 +139,24 @@ func (b *builder) closeUnreachable() {
 	}
 }
 
-func firstNames(dir string) []string {
-	names := []string{}
-	if f, err := openDir(dir); err == nil {
-		defer f.Close()
-		found, _ := f.Readdirnames(maxNames) // a name that is left out only fails with another error
-		names = append(names, found...)
+// listWayTo adds to top.Passed. It leaves out sbx's own directories, which may hold many.
+func (top *Point) listWayTo(p Point, listed map[string]bool) {
+	dir := Parent(p.Path)
+	if p.Access == Hidden && p.Kind == Dir && p.Setup != SetupPrivate {
+		dir = p.Path // the working directory
+	} else if p.Setup == SetupPrivate {
+		dir = top.Path
 	}
-	slices.SortFunc(names, strings.Compare)
-	return names
+	for ; top.Setup != SetupPrivate && Within(dir, top.Path) && !listed[dir]; dir = Parent(dir) {
+		listed[dir] = true
+		f, err := openDir(dir)
+		if err != nil {
+			continue
+		}
+		names, _ := f.Readdirnames(max(1, maxPassed-len(top.Passed)))
+		f.Close()
+		for _, name := range names {
+			top.Passed = append(top.Passed, child(dir, name))
+		}
+	}
 }
