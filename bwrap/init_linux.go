@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"strconv"
 	"sync/atomic"
+	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -26,7 +27,7 @@ const initArg = "--sbx-init"
 func init() {
 	if len(os.Args) == 2 && os.Args[1] == initArg && os.Getpid() == 1 {
 		runInit()
-		os.Exit(0) // the outcome has gone over the channel
+		syscall.Exit(0) // the outcome has gone over the channel
 	}
 }
 

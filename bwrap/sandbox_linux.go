@@ -56,6 +56,10 @@ func (s *Sandbox) reap() {
 // complaint returns what bubblewrap or init printed before ending.
 func (s *Sandbox) complaint() string {
 	s.reap()
+	return s.said()
+}
+
+func (s *Sandbox) said() string {
 	text, _ := io.ReadAll(io.NewSectionReader(s.stderr, 0, maxText)) // it is in memory
 	return strings.TrimSpace(string(text))
 }
@@ -121,6 +125,9 @@ func (s *Sandbox) Wait(stopped func(syscall.Signal)) (syscall.WaitStatus, error)
 		case m.kind == msgLost:
 			lost = &profile.Error{Err: errors.New("stopped the command: " + m.text), Hint: "run it again"}
 		case m.kind == msgExited:
+			if said := s.said(); strings.Contains(said, "DATA RACE") { // only in a build with the race detector
+				lost = errors.New(said)
+			}
 			return syscall.WaitStatus(m.value), lost
 		}
 	}
