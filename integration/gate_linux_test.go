@@ -219,16 +219,20 @@ func TestGateGuardsEveryRepository(t *testing.T) {
 	w.sh("git init -q wide/7/a/b/old; echo mine > wide/7/a/b/old/.git/hooks/pre-push").ok()
 	const in = "cd wide/7/a/b/old; "
 	w.run(in + "echo x > .git/hooks/pre-commit || echo x >> .git/config || git config core.pager x || ln .git/config c || mv .git/hooks h").fails().says("protected")
+	// A rename that fails must not make the repository pass for the command's own.
+	w.run(in + "mkdir x; mv -T x .git || echo x > .git/hooks/pre-commit").fails().lacks("moved")
 	w.run(in + "mkdir -p .git; git commit -q --allow-empty -m x; git config user.name Someone; git switch -qc topic").ok().lacks("sbx:")
 	w.run(in+"echo x > .git/hooks/pre-commit", "--unprotect", "wide/7/a/b/old/.git/hooks").ok().lacks("sbx:")
 
 	for code, aside := range map[string]string{
-		"git init -q a; git -C a config core.pager x; mkdir b; mv a b/c":                     "b/c/.git/config",
-		"git init -q --bare origin; echo x > origin/hooks/pre-receive":                       "origin/hooks/pre-receive",
-		"git init -q --bare .git/modules/lib; echo x > .git/modules/lib/hooks/post-checkout": ".git/modules/lib/hooks/post-checkout",
-		"git init -q --separate-git-dir $TMPDIR/away d":                                      "d/.git",
-		"mkdir -p k/j; git init -q k/j/h; git -C k/j/h config core.pager x; chmod 000 k/j k": "k/j/h/.git/config",
-		"git init -q e; ln e/.git/config second-name":                                        "e/.git/config",
+		"git init -q a; git -C a config core.pager x; mkdir b; mv a b/c":                      "b/c/.git/config",
+		"git init -q --bare origin; echo x > origin/hooks/pre-receive":                        "origin/hooks/pre-receive",
+		"git init -q --bare .git/modules/lib; echo x > .git/modules/lib/hooks/post-checkout":  ".git/modules/lib/hooks/post-checkout",
+		"git init -q --separate-git-dir $TMPDIR/away d":                                       "d/.git",
+		"mkdir -p k/j; git init -q k/j/h; git -C k/j/h config core.pager x; chmod 000 k/j k":  "k/j/h/.git/config",
+		"mkdir -p m/hooks; git init -q $TMPDIR/r; echo gitdir: $TMPDIR/r/.git > m/hooks/.git": "m/hooks/.git",
+		"git init -q --bare n/hooks; git -C n/hooks config core.pager x":                      "n/hooks/config",
+		"git init -q e; ln e/.git/config second-name":                                         "e/.git/config",
 	} {
 		w.run(code).ok().says("moved " + w.path(aside) + " aside")
 	}

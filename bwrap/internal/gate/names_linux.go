@@ -174,6 +174,8 @@ func (r *request) arrival(source, dest entry) (refused string, err error) {
 		return "", err
 	case !r.allowed(source.path, false) || r.armsGit(source.path) || kind == unix.S_IFDIR && r.holdsProtected(source.path):
 		return source.path, nil
+	case r.armsGit(dest.path+"/config") && dest.exists(): // a ".git", which noting it would make the command's own
+		return dest.path, nil
 	case !r.mayWrite(dest.path, kind == unix.S_IFLNK):
 		return dest.path, nil
 	case kind != unix.S_IFDIR:

@@ -21,11 +21,15 @@ const maxTouched = 100000
 
 // note records a change that is about to be made at path.
 func (g *Gate) note(path string) bool {
-	dir, name := profile.Parent(path), filepath.Base(path)
-	if filepath.Base(dir) == "hooks" {
-		path, name = dir, "hooks"
+	// A directory named "hooks" can itself be a checkout or a git directory, so both count.
+	if dir := profile.Parent(path); filepath.Base(dir) == "hooks" && !g.notePart(dir) {
+		return false
 	}
-	if !g.WatchRepos || !slices.Contains(gitParts, name) {
+	return g.notePart(path)
+}
+
+func (g *Gate) notePart(path string) bool {
+	if !g.WatchRepos || !slices.Contains(gitParts, filepath.Base(path)) {
 		return true
 	}
 	if len(g.touched) >= maxTouched {
