@@ -63,26 +63,20 @@ func (g *Gate) noteMove(from, to string) {
 	}
 }
 
-// inOldGitDir returns the ".git" directory that path is in, and the rest of
-// the path, if the command did not make that directory and no rule lifts it.
-func (g *Gate) inOldGitDir(path string) (gitDir, rest string, ok bool) {
-	i := strings.LastIndex(path, "/.git/")
-	if i < 0 || !g.WatchRepos {
-		return "", "", false
-	}
-	gitDir, rest = path[:i+len("/.git")], path[i+len("/.git/"):]
-	return gitDir, rest, !g.touched[gitDir] && !g.isOpen(path) && !g.isLifted(strings.TrimSuffix(path, ".lock")) && !profile.IsVendored(gitDir)
-}
-
 func (g *Gate) isLifted(path string) bool {
 	return slices.ContainsFunc(g.Lifted, func(p profile.Pattern) bool { return p.Covers(path) })
 }
 
 // armsGit reports whether path is one by which a repository that was already there runs programs.
 func (g *Gate) armsGit(path string) bool {
-	_, rest, ok := g.inOldGitDir(path)
-	first, _, _ := strings.Cut(rest, "/")
-	return ok && slices.Contains([]string{"hooks", "config", "config.worktree", "commondir"}, first)
+	i := strings.LastIndex(path, "/.git/")
+	if i < 0 || !g.WatchRepos {
+		return false
+	}
+	gitDir := path[:i+len("/.git")]
+	first, _, _ := strings.Cut(path[len(gitDir)+1:], "/")
+	return slices.Contains([]string{"hooks", "config", "config.worktree", "commondir"}, first) &&
+		!g.touched[gitDir] && !g.isOpen(path) && !g.isLifted(strings.TrimSuffix(path, ".lock")) && !profile.IsVendored(gitDir)
 }
 
 // Touched returns the directories in which the command may have made, or armed, a repository.
