@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 	_ "unsafe" // for linkname
@@ -64,6 +65,16 @@ func TestOutputCanBeReadBeforeWait(t *testing.T) {
 	out, _ := io.ReadAll(r)
 	if err := errors.Join(err, cmd.Wait()); err != nil || string(out) != "refused\n" {
 		t.Errorf("got %q, %v", out, err)
+	}
+}
+
+func TestSignal(t *testing.T) {
+	cmd := command(t.Context(), t, "exec sleep 300")
+	if err := errors.Join(cmd.Start(), cmd.Signal(syscall.SIGTERM)); err != nil {
+		t.Fatal(err)
+	}
+	if code := sbx.ExitCode(cmd.Wait()); code != 143 {
+		t.Errorf("exit status %d, want 143", code)
 	}
 }
 
