@@ -1,9 +1,9 @@
 package bwrap
 
 import (
-	"encoding/gob"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"runtime"
 	"strconv"
@@ -16,6 +16,7 @@ import (
 	"sbx/bwrap/internal/filter"
 	"sbx/bwrap/internal/gate"
 	"sbx/internal/environ"
+	"sbx/internal/pack"
 	"sbx/internal/reserve"
 	"sbx/internal/sweep"
 	"sbx/profile"
@@ -100,9 +101,7 @@ func (in *initProcess) start() error {
 		return err
 	}
 	in.journal = m.fds[4]
-	spec := os.NewFile(uintptr(m.fds[0]), "spec")
-	defer spec.Close()
-	if err := gob.NewDecoder(spec).Decode(&in.Spec); err != nil {
+	if err := in.readSpec(m.fds[0]); err != nil {
 		return err
 	}
 
@@ -151,6 +150,16 @@ func (in *initProcess) start() error {
 	in.streams.started()
 	_ = in.launcher.send(message{kind: msgRunning, text: net.noRedirect + "\x00" + string(in.sockets)}) // obey notices if it has gone
 	return nil
+}
+
+func (in *initProcess) readSpec(fd int) error {
+	file := os.NewFile(uintptr(fd), "spec")
+	defer file.Close()
+	data, err := io.ReadAll(file)
+	if err != nil {
+		return err
+	}
+	return pack.Unmarshal(data, &in.Spec)
 }
 
 // closeInherited closes whatever the launcher's own parent left open.

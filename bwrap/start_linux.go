@@ -1,9 +1,7 @@
 package bwrap
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/gob"
 	"errors"
 	"fmt"
 	"net"
@@ -11,6 +9,7 @@ import (
 	"strings"
 
 	"sbx/bwrap/internal/filter"
+	"sbx/internal/pack"
 )
 
 // An ExecError means that the sandbox was built but the command could not be run in it.
@@ -83,11 +82,7 @@ func (s *Sandbox) launch(path string, spec Spec, files []*os.File) (err error) {
 			s.Close()
 		}
 	}()
-	var encoded bytes.Buffer
-	if err := gob.NewEncoder(&encoded).Encode(spec); err != nil {
-		return err
-	}
-	file, err := memoryFile(encoded.Bytes())
+	file, err := memoryFile(pack.Marshal(spec))
 	if err != nil {
 		return err
 	}
