@@ -2,7 +2,6 @@ package seatbelt
 
 import (
 	"cmp"
-	"encoding/gob"
 	"errors"
 	"fmt"
 	"io"
@@ -14,7 +13,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"sbx/internal/sweep"
 	"sbx/profile"
 )
 
@@ -23,55 +21,6 @@ var (
 	sandboxExec = "/usr/bin/sandbox-exec"
 	logTool     = "/usr/bin/log"
 )
-
-// Three processes start a command, of which the first stays:
-//
-//	sbx --control-- supervisor -> sandbox-exec, which becomes the starter, which becomes the command
-//
-// The supervisor is outside the sandbox, where the command cannot signal it. It
-// leads the command's session, and ends it when the control socket closes. The
-// starter is inside. It takes the arguments and the environment from a pipe, so
-// that neither acts on a process that is not confined yet, and it tells a
-// failure to start from the command's own status.
-const (
-	// The supervisor hands these to sandbox-exec, with standard input and output.
-	statusFD = 2 + iota // sandbox-exec's complaints, then the starter's report
-	commandFD
-	stderrFD
-	// These it keeps.
-	controlFD
-	terminalFD
-	logFD
-)
-
-// A Command is what the starter runs.
-type Command struct {
-	Args, Env []string
-	Dir       string
-}
-
-// A Job is what the supervisor does.
-type Job struct {
-	Profile string
-	// Terminal is the Device of the command's terminal, or "".
-	Terminal string
-	// Tag, if set, has the refusals that carry it read from the system log.
-	Tag string
-	// Trace waits for the log at the start and at the end, so that no refusal is missed.
-	Trace bool
-	// Scratch is a directory to remove at the end.
-	Scratch string
-	// Sweep is run if sbx has been killed.
-	Sweep sweep.Job
-}
-
-type order struct {
-	Signal syscall.Signal
-	Group  bool
-}
-
-// news is that the command has stopped or ended.
-type news struct{ Status syscall.WaitStatus }
 
 // An ExecError means that the sandbox was built but the command could not be run in it.
 type ExecError struct {
@@ -88,12 +37,11 @@ var ErrUnavailable = errors.New("the sandbox could not start")
 type Sandbox struct {
 	supervisor *exec.Cmd
 	control    *os.File
-	news       *gob.Decoder
 	terminal   *Terminal
 	log        *denialLog
 
-	mu     sync.Mutex
-	orders *gob.Encoder
+	// sending keeps two orders apart.
+	sending sync.Mutex
 }
 
 // Start runs command with the given standard streams. terminal may be nil, and
@@ -107,7 +55,8 @@ func Start(job Job, command Command, streams [3]*os.File, terminal *Terminal) (_
 		}
 	}
 	defer func() {
-		if closeTheirs(); err != nil {
+		closeTheirs()
+		if err != nil {
 			s.Close()
 		}
 	}()
@@ -124,7 +73,6 @@ func Start(job Job, command Command, streams [3]*os.File, terminal *Terminal) (_
 	defer status.Close()
 	defer commands.Close()
 	s.control, s.log = ours[2], &denialLog{stream: ours[3], tag: job.Tag, trace: job.Trace}
-	s.orders, s.news = gob.NewEncoder(s.control), gob.NewDecoder(s.control)
 
 	self, err := os.Executable()
 	if err != nil {
@@ -142,11 +90,11 @@ func Start(job Job, command Command, streams [3]*os.File, terminal *Terminal) (_
 	}
 	closeTheirs()
 	// If either has already failed, the status says why.
-	_ = s.orders.Encode(job)
+	_ = send(s.control, job)
 	if err := s.log.awaitStart(); err != nil {
 		return nil, err
 	}
-	_ = gob.NewEncoder(commands).Encode(command)
+	_ = send(commands, command)
 	said, _ := io.ReadAll(status)
 	if err := outcome(string(said)); err != nil {
 		return nil, err
@@ -191,17 +139,21 @@ func outcome(said string) error {
 
 // Signal sends sig to the command, or to its foreground process group.
 func (s *Sandbox) Signal(sig syscall.Signal, group bool) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.orders.Encode(order{sig, group})
+	return s.order(order{Signal: sig, Group: group})
+}
+
+func (s *Sandbox) order(o order) error {
+	s.sending.Lock()
+	defer s.sending.Unlock()
+	return send(s.control, o)
 }
 
 // Wait returns the command's status once it, and the rest of its session, has
 // ended. It calls stopped each time that a signal stops the command.
 func (s *Sandbox) Wait(stopped func(syscall.Signal)) (syscall.WaitStatus, error) {
 	for {
-		var n news
-		if err := s.news.Decode(&n); err != nil {
+		n, err := receive[news](s.control)
+		if err != nil {
 			return 0, errors.New("the sandbox's supervisor ended before the command did")
 		}
 		if n.Status.Exited() || n.Status.Signaled() {
@@ -215,7 +167,7 @@ func (s *Sandbox) Wait(stopped func(syscall.Signal)) (syscall.WaitStatus, error)
 // Close ends the sandbox and waits until it has gone. It must not be called during Wait.
 func (s *Sandbox) Close() {
 	if s.control != nil {
-		_ = s.Signal(0, false) // tells the supervisor that sbx is alive to do the sweep
+		_ = s.order(order{Leave: true}) // the supervisor may have failed
 		s.control.Close()
 		s.log.finish(false)
 	}

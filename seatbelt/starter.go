@@ -1,7 +1,6 @@
 package seatbelt
 
 import (
-	"encoding/gob"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,17 +12,11 @@ import (
 	"sbx/internal/environ"
 )
 
-// The starter writes markConfined to statusFD. Anything after it is why the command did not run.
-const (
-	markConfined = "\x00"
-	markNotFound = "\x01"
-)
-
 // start becomes the command. It runs inside the sandbox.
 func start() error {
-	var command Command
 	commands := os.NewFile(commandFD, "command")
-	if err := gob.NewDecoder(commands).Decode(&command); err != nil {
+	command, err := receive[Command](commands)
+	if err != nil {
 		return err
 	}
 	if err := os.Chdir(command.Dir); err != nil {
@@ -46,7 +39,8 @@ func start() error {
 		fmt.Fprint(status, markNotFound+name+": command not found")
 		return nil
 	}
-	if err = syscall.Exec(path, command.Args, command.Env); errors.Is(err, fs.ErrNotExist) {
+	err = syscall.Exec(path, command.Args, command.Env)
+	if errors.Is(err, fs.ErrNotExist) {
 		fmt.Fprint(status, markNotFound)
 	}
 	fmt.Fprintf(status, "%s: %v", name, err)

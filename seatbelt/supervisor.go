@@ -1,9 +1,9 @@
 package seatbelt
 
 import (
-	"encoding/gob"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"strconv"
@@ -11,37 +11,12 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-)
 
-// These make any program that imports this package act as the supervisor or the starter.
-const (
-	superviseArg = "--sbx-supervise"
-	startArg     = "--sbx-start"
+	"sbx/internal/terminal"
 )
-
-// Serve does the work of the supervisor or the starter, and does not return,
-// if the process was started as one. A program that calls [Start] must call it first of all.
-func Serve() {
-	if len(os.Args) != 2 {
-		return
-	}
-	var err error
-	switch os.Args[1] {
-	case superviseArg:
-		err = supervise()
-	case startArg:
-		err = start()
-	default:
-		return
-	}
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-	os.Exit(0)
-}
 
 type supervisor struct {
+	// command and log are process IDs.
 	command, log int
 	onTerminal   bool
 }
@@ -54,14 +29,13 @@ func supervise() error {
 		return err
 	}
 	control := os.NewFile(controlFD, "control")
-	orders, tell := gob.NewDecoder(control), gob.NewEncoder(control)
-	var job Job
-	if err := orders.Decode(&job); err != nil {
+	job, err := receive[Job](control)
+	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(job.Scratch)
 	s := &supervisor{onTerminal: job.Terminal != ""}
-	defer func() { s.endSession(0) }()
+	defer endSession(nobody)
 	if err := s.start(job); err != nil {
 		return err
 	}
@@ -69,7 +43,22 @@ func supervise() error {
 	signal.Ignore(unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGTSTP, unix.SIGTTOU)
 
 	orphaned := make(chan bool)
-	go func() { orphaned <- s.obey(orders) }()
+	go func() {
+		err := s.obey(control)
+		endSession(nobody)
+		orphaned <- err != nil
+	}()
+	if err := s.await(control); err != nil {
+		return err
+	}
+	if <-orphaned {
+		job.Sweep.Run()
+	}
+	return nil
+}
+
+// await tells sbx each time that the command stops, and when it has ended.
+func (s *supervisor) await(control io.Writer) error {
 	for ended := false; !ended; {
 		var status syscall.WaitStatus
 		if _, err := syscall.Wait4(s.command, &status, syscall.WUNTRACED, nil); errors.Is(err, syscall.EINTR) {
@@ -77,13 +66,11 @@ func supervise() error {
 		} else if err != nil {
 			return err
 		}
-		if ended = status.Exited() || status.Signaled(); ended {
-			s.endSession(s.log)
+		ended = status.Exited() || status.Signaled()
+		if ended {
+			endSession(s.log)
 		}
-		_ = tell.Encode(news{status}) // obey notices if sbx has gone
-	}
-	if <-orphaned {
-		job.Sweep.Run()
+		_ = send(control, news{status}) // obey notices if sbx has gone
 	}
 	return nil
 }
@@ -137,23 +124,19 @@ func (s *supervisor) start(job Job) error {
 	return nil
 }
 
-// obey serves sbx until it hangs up, then ends the command. It reports whether sbx was killed.
-func (s *supervisor) obey(orders *gob.Decoder) (orphaned bool) {
-	defer s.endSession(0)
+// obey serves sbx until it leaves. An error means that it was killed.
+func (s *supervisor) obey(control io.Reader) error {
 	for {
-		var o order
-		if err := orders.Decode(&o); err != nil || o.Signal == 0 {
-			return err != nil
+		o, err := receive[order](control)
+		if err != nil || o.Leave {
+			return err
 		}
 		// A process that has just ended is no error.
 		if !o.Group {
 			_ = unix.Kill(s.command, o.Signal)
 			continue
 		}
-		group := s.command
-		if foreground, err := unix.IoctlGetInt(terminalFD, unix.TIOCGPGRP); s.onTerminal && err == nil && s.inSession(int(int32(foreground))) {
-			group = int(int32(foreground))
-		}
+		group := s.foreground()
 		_ = unix.Kill(-group, o.Signal)
 		if o.Signal == unix.SIGCONT && group != s.command {
 			_ = unix.Kill(-s.command, o.Signal)
@@ -161,19 +144,31 @@ func (s *supervisor) obey(orders *gob.Decoder) (orphaned bool) {
 	}
 }
 
-func (s *supervisor) inSession(pid int) bool {
+// foreground returns the process group that keyboard signals are for.
+func (s *supervisor) foreground() int {
+	if group, err := terminal.ForegroundGroup(terminalFD); s.onTerminal && err == nil && inSession(group) {
+		return group
+	}
+	return s.command
+}
+
+// inSession reports whether pid is another process of the session that this one leads.
+func inSession(pid int) bool {
 	session, err := unix.Getsid(pid)
 	return pid > 1 && err == nil && session == os.Getpid() && pid != session
 }
 
+// nobody is no process's ID.
+const nobody = 0
+
 // endSession kills every process of the session but spared, and their
 // descendants. macOS keeps no record of one that has left both session and parent.
-func (s *supervisor) endSession(spared int) {
+func endSession(spared int) {
 	const rounds = 200 // a process that is stuck in the kernel must not hold sbx for ever
 	for round := range rounds {
 		all, doomed := parents(), map[int]bool{}
 		for pid := range all {
-			if pid != spared && s.inSession(pid) {
+			if pid != spared && inSession(pid) {
 				doomed[pid] = true
 			}
 		}

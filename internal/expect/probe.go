@@ -4,9 +4,9 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
-	"encoding/gob"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net"
 	"net/http"
@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sbx/internal/pack"
 	"sbx/netproxy"
 	"sbx/profile"
 )
@@ -75,14 +76,17 @@ func (f *findings) remove(path string) {
 }
 
 func serveProbe() error {
+	input, err := io.ReadAll(os.Stdin)
+	if err != nil {
+		return err
+	}
 	var tasks []task
-	if err := gob.NewDecoder(os.Stdin).Decode(&tasks); err != nil {
+	if err := pack.Unmarshal(input, &tasks); err != nil {
 		return err
 	}
 	attempts := make([]attempt, len(tasks))
 	found := findings{Attempts: attempts}
 	for i, t := range tasks {
-		var err error
 		switch {
 		case t.Untried != "":
 			attempts[i] = attempt{untried, t.Untried}
@@ -98,7 +102,8 @@ func serveProbe() error {
 			}
 		}
 	}
-	return gob.NewEncoder(os.Stdout).Encode(found)
+	_, err = os.Stdout.Write(pack.Marshal(found))
+	return err
 }
 
 // open neither reads nor writes, so no time stamp moves.

@@ -2,13 +2,13 @@ package expect
 
 import (
 	"bytes"
-	"encoding/gob"
 	"errors"
 	"os"
 	"slices"
 	"strings"
 
 	"sbx"
+	"sbx/internal/pack"
 	"sbx/internal/permit"
 	"sbx/internal/shell"
 	"sbx/profile"
@@ -92,12 +92,10 @@ func (s Suite) probe(tasks []task, env profile.Environ) (attempts []attempt, dec
 		}
 	}
 	cmd := s.command(self, probeArg)
-	var input, complaints bytes.Buffer
-	if err := gob.NewEncoder(&input).Encode(tasks); err != nil {
-		return nil, nil, err
-	}
+	var complaints bytes.Buffer
 	decisions = map[string]profile.Decision{}
-	cmd.Env, cmd.Offline, cmd.Stdin, cmd.Stderr = env, true, &input, &complaints
+	cmd.Env, cmd.Offline = env, true
+	cmd.Stdin, cmd.Stderr = bytes.NewReader(pack.Marshal(tasks)), &complaints
 	cmd.Observe = func(e sbx.Event) { decisions[e.Target] = e.Decision }
 
 	defer keepTimes(s.Policy, tasks)()
@@ -108,7 +106,7 @@ func (s Suite) probe(tasks []task, env profile.Environ) (attempts []attempt, dec
 		return nil, nil, err
 	}
 	var found findings
-	err = gob.NewDecoder(bytes.NewReader(output)).Decode(&found)
+	err = pack.Unmarshal(output, &found)
 	for _, path := range found.Left {
 		err = errors.Join(err, os.Remove(path))
 	}

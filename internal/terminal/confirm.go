@@ -16,8 +16,8 @@ func Confirm(question string) (bool, error) {
 	if err != nil {
 		return false, ErrNobody
 	}
-	group, err := unix.IoctlGetInt(fd, unix.TIOCGPGRP)
-	foreground := err == nil && int(int32(group)) == unix.Getpgrp()
+	group, err := ForegroundGroup(fd)
+	foreground := err == nil && group == unix.Getpgrp()
 	// What was typed before the question is no answer to it.
 	for n, buf := 1, make([]byte, 4096); foreground && n > 0; {
 		n, _ = unix.Read(fd, buf)

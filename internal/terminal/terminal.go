@@ -69,8 +69,14 @@ func Find(streams [3]*os.File) *Terminal {
 	return t
 }
 
+// ForegroundGroup returns the process group that has a terminal, which must be this process's controlling one.
+func ForegroundGroup(fd int) (int, error) {
+	group, err := unix.IoctlGetInt(fd, unix.TIOCGPGRP)
+	return int(int32(group)), err // the kernel fills only 32 bits
+}
+
 func isControlling(fd int) bool {
-	_, err := unix.IoctlGetInt(fd, unix.TIOCGPGRP)
+	_, err := ForegroundGroup(fd)
 	return err == nil
 }
 
@@ -154,8 +160,8 @@ func (t *Terminal) Print(f func()) {
 
 // foreground reports whether sbx may read the terminal and change its modes.
 func (t *Terminal) foreground() bool {
-	group, err := unix.IoctlGetInt(t.fd, unix.TIOCGPGRP)
-	return err != nil || int(int32(group)) == unix.Getpgrp()
+	group, err := ForegroundGroup(t.fd)
+	return err != nil || group == unix.Getpgrp()
 }
 
 // attach makes the real terminal raw, leaving line editing and signals to the command's.
