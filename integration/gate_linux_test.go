@@ -212,11 +212,7 @@ func TestGateGuardsEveryRepository(t *testing.T) {
 	if !w.hasGate() {
 		return
 	}
-	// Too deep, in too large a tree, for the search at the start.
-	for i := range 300 {
-		w.write(fmt.Sprint("wide/", i, "/file"), "")
-	}
-	w.sh("git init -q wide/7/a/b/old; echo mine > wide/7/a/b/old/.git/hooks/pre-push").ok()
+	w.withDeepRepository()
 	const in = "cd wide/7/a/b/old; "
 	w.run(in + "echo x > .git/hooks/pre-commit || echo x >> .git/config || git config core.pager x || ln .git/config c || mv .git/hooks h").fails().says("protected")
 	// A rename that fails must not make the repository pass for the command's own.
@@ -321,6 +317,7 @@ func TestGateIsInvisible(t *testing.T) {
 	w := newWorld(t)
 	w.write("~/calls.py", `
 import ctypes, errno, fcntl, os, resource, signal, subprocess, sys, threading, time
+if "outside" in sys.argv: os.closerange(3, 1024) # whatever started the tests may have left some open
 def show(label, f):
     try: print(label, f())
     except OSError as e: print(label, errno.errorcode[e.errno])
@@ -353,7 +350,7 @@ ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)
 show("undumpable", lambda: (make("u"), os.mkdir("v", dir_fd=os.open("d", os.O_RDONLY))))
 `)
 	// In a subdirectory each, and with no capability outside either.
-	outside := w.sh("mkdir one; cd one; " + withoutPrivilege + "python3 ~/calls.py").ok().out("undumpable ('0o100640', None)")
+	outside := w.sh("mkdir one; cd one; " + withoutPrivilege + "python3 ~/calls.py outside").ok().out("undumpable ('0o100640', None)")
 	if host.gate {
 		w.run("python3 -c 'import ctypes; assert ctypes.CDLL(None).tmpfile()'").ok()
 	}

@@ -10,6 +10,13 @@ import (
 // Granted reports whether some rule makes path writable, be it denied by another or not.
 func (s *RuleSet) Granted(path string) bool { return s.granted(path) != nil }
 
+// Vendored is [IsVendored] for the part of path that lies beneath the writable
+// place. A workspace is a project, whatever its parents are called.
+func (s *RuleSet) Vendored(path string) bool {
+	grant := s.granted(path)
+	return grant != nil && IsVendored(path[len(grant.Base):])
+}
+
 func (s *RuleSet) anyDeny(holds func(*FileRule) bool) bool {
 	return slices.ContainsFunc(s.rules, func(r *FileRule) bool { return !r.Effect.Grants() && holds(r) })
 }

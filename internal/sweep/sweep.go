@@ -24,7 +24,7 @@ type Job struct {
 	Paths []string
 	// NewRepos are the directories that had no ".git".
 	NewRepos []string
-	// Touched are directories that the command may have made a checkout or a git directory.
+	// Touched are the git directories, and ".git" files, that the command may have made or armed.
 	Touched []string
 	// Repos are checkouts whose index the command can change, and Known the
 	// repositories that they listed at the start.
@@ -97,11 +97,12 @@ func (j Job) Run() []profile.Notice {
 	for _, checkout := range j.NewRepos {
 		s.checkout(checkout)
 	}
-	for _, dir := range j.Touched {
-		if isGitDir(dir) {
-			s.gitDir(dir)
+	for _, path := range j.Touched {
+		if filepath.Base(path) == ".git" {
+			s.checkout(filepath.Dir(path))
+		} else if isGitDir(path) {
+			s.gitDir(path)
 		}
-		s.checkout(dir)
 	}
 	for _, root := range j.Repos {
 		s.sweepLinked(root)

@@ -37,7 +37,7 @@ type Config struct {
 	// WatchRepos guards repositories that no rule names, but for what Lifted covers.
 	WatchRepos bool
 	Lifted     []profile.Pattern
-	// Touching is told beforehand of each directory that Touched will list.
+	// Touching is told at once of each path that Touched will list.
 	Touching func(dir string)
 	// SafeRemote judges a local path that an edit gives as a remote.
 	SafeRemote func(checkout, path string) bool
@@ -77,7 +77,10 @@ type Gate struct {
 	bound                  boundSockets
 	waiting                map[fileID]int
 	told                   map[Refusal]bool
-	touched                map[string]bool
+	// touched are the paths ending in one of gitParts that the command has changed.
+	touched map[string]bool
+	// toSweep are the git directories that those changes may have made or armed.
+	toSweep map[string]bool
 	// probed is the last configuration whose mode a thread was not allowed to change.
 	probed struct {
 		tid  uint32
@@ -94,7 +97,7 @@ func Start(notifications int, config Config) (*Gate, error) {
 	g := &Gate{
 		Config: config, listener: listener(notifications),
 		callers: map[int]*caller{}, locks: map[string]*configLock{}, bound: boundSockets{}, waiting: map[fileID]int{},
-		told: map[Refusal]bool{}, touched: map[string]bool{},
+		told: map[Refusal]bool{}, touched: map[string]bool{}, toSweep: map[string]bool{},
 	}
 	var errs [2]error
 	g.root, errs[0] = unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0)

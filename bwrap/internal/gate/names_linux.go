@@ -1,12 +1,7 @@
 package gate
 
 import (
-	"io/fs"
-	"os"
 	"path/filepath"
-	"slices"
-	"strconv"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -133,83 +128,4 @@ func (r *request) unlink(n name, flags int) answer {
 		return result(err)
 	}
 	return r.refuseName(e.path)
-}
-
-func (r *request) rename(from, to name, flags uint) answer {
-	r.recent.drop()
-	source, miss, ok := r.locate(from)
-	if !ok {
-		return miss
-	}
-	dest, miss, ok := r.locate(to)
-	if !ok {
-		return miss
-	}
-	if r.isOpen(source.path) && r.isOpen(dest.path) {
-		return pass
-	}
-	if lock := r.locks[source.path]; lock != nil && lock.config == dest.path && flags == 0 {
-		return result(r.commitConfig(source.path))
-	}
-	refused, err := r.arrival(source, dest)
-	if err == nil && refused == "" && flags&unix.RENAME_EXCHANGE != 0 {
-		refused, err = r.arrival(dest, source)
-	}
-	switch {
-	case err != nil:
-		return result(err)
-	case refused != "":
-		return r.refuseName(refused)
-	case r.isOpen(source.path) || r.isOpen(dest.path):
-		return result(unix.EXDEV) // as between any two mounts
-	}
-	return result(unix.Renameat2(source.dir, source.name, dest.dir, dest.name, flags))
-}
-
-// arrival returns the path, if any, that forbids moving source to dest.
-func (r *request) arrival(source, dest entry) (refused string, err error) {
-	st, err := source.stat()
-	switch kind := st.Mode & unix.S_IFMT; {
-	case err != nil:
-		return "", err
-	case !r.allowed(source.path, false) || r.armsGit(source.path) || kind == unix.S_IFDIR && r.holdsProtected(source.path):
-		return source.path, nil
-	case r.armsGit(dest.path+"/config") && dest.exists(): // a ".git", which noting it would make the command's own
-		return dest.path, nil
-	case !r.mayWrite(dest.path, kind == unix.S_IFLNK):
-		return dest.path, nil
-	case kind != unix.S_IFDIR:
-		return "", nil
-	}
-	r.noteMove(source.path, dest.path)
-	return r.carries("/proc/self/fd/"+strconv.Itoa(source.dir)+"/"+strings.TrimRight(source.name, "/"), source.path, dest.path), nil
-}
-
-func (g *Gate) holdsProtected(dir string) bool {
-	return g.Pinned[dir] || g.armsGit(dir+"/config") || slices.ContainsFunc(g.Rules.All(), func(r *profile.FileRule) bool {
-		return !r.Effect.Grants() && len(r.Glob) == 0 && profile.Within(r.Base, dir) && entry{dir: g.root, name: r.Base}.exists()
-	})
-}
-
-// carries returns a protected path that something in dir would come to have, if it moved from one path to the other.
-func (g *Gate) carries(dir, from, to string) string {
-	if !g.Rules.StricterBeneath(to, from) {
-		return ""
-	}
-	entries, err := os.ReadDir(dir)
-	if err != nil {
-		return to
-	}
-	for _, e := range entries {
-		name := "/" + e.Name()
-		if !g.allowed(to+name, e.Type() == fs.ModeSymlink) {
-			return to + name
-		}
-		if e.IsDir() {
-			if refused := g.carries(dir+name, from+name, to+name); refused != "" {
-				return refused
-			}
-		}
-	}
-	return ""
 }

@@ -1,7 +1,9 @@
 package gate
 
 import (
+	"io/fs"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -12,14 +14,22 @@ import (
 // The search for nested repositories is bounded, but the gate sees every
 // change. It closes the hooks and configuration of any ".git" that the command
 // did not make, and notes those that it did, to be swept when the run ends.
+//
+// Notes are paths, because a later run finishes the sweep from the journal if
+// this one is killed, and they are never withdrawn. So no rename may take a
+// guarded repository to a path that has been noted: see exposedByMove.
 
-// gitParts are the names that make a directory a git directory, or make one run programs.
-var gitParts = []string{".git", "HEAD", "objects", "refs", "config", "config.worktree", "commondir", "hooks"}
+var (
+	// armingParts are the names in a git directory that make it run programs.
+	armingParts = []string{"hooks", "config", "config.worktree", "commondir"}
+	// gitParts are those, and the names that make a directory a git directory.
+	gitParts = []string{"hooks", "config", "config.worktree", "commondir", ".git", "HEAD", "objects", "refs"}
+)
 
 // maxTouched bounds the memory that notes take. Past it, such names are refused.
 const maxTouched = 100000
 
-// note records a change that is about to be made at path.
+// note records a change that is about to be made at path. It returns false if there is no room.
 func (g *Gate) note(path string) bool {
 	// A directory named "hooks" can itself be a checkout or a git directory, so both count.
 	if dir := profile.Parent(path); filepath.Base(dir) == "hooks" && !g.notePart(dir) {
@@ -29,65 +39,133 @@ func (g *Gate) note(path string) bool {
 }
 
 func (g *Gate) notePart(path string) bool {
-	if !g.WatchRepos || !slices.Contains(gitParts, filepath.Base(path)) {
+	if !g.WatchRepos || !slices.Contains(gitParts, filepath.Base(path)) || g.touched[path] {
 		return true
 	}
 	if len(g.touched) >= maxTouched {
-		return g.touched[path]
+		return false
 	}
-	g.touch(path)
+	g.touched[path] = true
+	if g.needsSweep(path) {
+		g.sweepLater(gitDirOf(path))
+	}
 	return true
 }
 
-func (g *Gate) touch(path string) {
-	if !g.touched[path] {
-		if g.touched[path] = true; g.needsSweep(path) {
-			g.Touching(profile.Parent(path))
-		}
+// gitDirOf returns the git directory that a path ending in one of gitParts may be, or be in.
+func gitDirOf(part string) string {
+	if filepath.Base(part) == ".git" {
+		return part
 	}
+	return profile.Parent(part)
 }
 
 // needsSweep is false for a repository whose configuration is closed, or is open by the user's choice.
-func (g *Gate) needsSweep(path string) bool {
-	config := profile.Parent(path) + "/config"
-	return !g.isLifted(path) && (filepath.Base(path) == ".git" ||
-		g.Rules.Access(config) == profile.Writable && !g.armsGit(config) && !g.isLifted(config))
+func (g *Gate) needsSweep(part string) bool {
+	if g.isLifted(part) {
+		return false
+	}
+	config := profile.Parent(part) + "/config"
+	return filepath.Base(part) == ".git" || g.Rules.Access(config) == profile.Writable && !g.armsGit(config) && !g.isLifted(config)
 }
 
-// noteMove keeps the notes true after a directory has been renamed.
-func (g *Gate) noteMove(from, to string) {
-	for _, path := range slices.Collect(maps.Keys(g.touched)) {
-		if path != from && profile.Within(path, from) {
-			g.touch(to + path[len(from):])
-		}
+func (g *Gate) sweepLater(gitDir string) {
+	if !g.toSweep[gitDir] {
+		g.toSweep[gitDir] = true
+		g.Touching(gitDir)
 	}
+}
+
+// Touched returns the git directories, and ".git" files, that the command may have made or armed.
+func (g *Gate) Touched() []string {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return slices.Sorted(maps.Keys(g.toSweep))
 }
 
 func (g *Gate) isLifted(path string) bool {
 	return slices.ContainsFunc(g.Lifted, func(p profile.Pattern) bool { return p.Covers(path) })
 }
 
-// armsGit reports whether path is one by which a repository that was already there runs programs.
-func (g *Gate) armsGit(path string) bool {
-	i := strings.LastIndex(path, "/.git/")
-	if i < 0 || !g.WatchRepos {
-		return false
-	}
-	gitDir := path[:i+len("/.git")]
-	first, _, _ := strings.Cut(path[len(gitDir)+1:], "/")
-	return slices.Contains([]string{"hooks", "config", "config.worktree", "commondir"}, first) &&
-		!g.touched[gitDir] && !g.isOpen(path) && !g.isLifted(strings.TrimSuffix(path, ".lock")) && !profile.IsVendored(gitDir)
+// guards reports whether the ".git" at this path, if there is one, is the user's own.
+func (g *Gate) guards(dotGit string) bool {
+	return g.WatchRepos && !g.touched[dotGit] && !g.isOpen(dotGit) && !g.Rules.Vendored(dotGit)
 }
 
-// Touched returns the directories in which the command may have made, or armed, a repository.
-func (g *Gate) Touched() []string {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	dirs := map[string]bool{}
-	for path := range g.touched {
-		if g.needsSweep(path) {
-			dirs[profile.Parent(path)] = true
+// armsGit reports whether path is one by which a guarded repository runs programs.
+func (g *Gate) armsGit(path string) bool {
+	i := strings.LastIndex(path, "/.git/")
+	if i < 0 {
+		return false
+	}
+	dotGit := path[:i+len("/.git")]
+	part, _, _ := strings.Cut(path[len(dotGit)+1:], "/")
+	return slices.Contains(armingParts, part) && g.guards(dotGit) && !g.isOpen(path) && !g.isLifted(strings.TrimSuffix(path, ".lock"))
+}
+
+func (g *Gate) notesBeneath(dir string) []string {
+	var parts []string
+	for part := range g.touched {
+		if part != dir && profile.Within(part, dir) {
+			parts = append(parts, part)
 		}
 	}
-	return slices.Sorted(maps.Keys(dirs))
+	return parts
+}
+
+// noteMove makes the notes follow a directory that has been renamed.
+func (g *Gate) noteMove(from, to string) {
+	for _, old := range g.notesBeneath(from) {
+		part := to + old[len(from):]
+		g.touched[part] = true
+		// What was armed among packages is still armed where it is guarded.
+		if g.needsSweep(part) || g.toSweep[gitDirOf(old)] && !g.isLifted(part) {
+			g.sweepLater(gitDirOf(part))
+		}
+	}
+}
+
+// exposedByMove returns a path in a guarded repository that the move would
+// open to the command, or have swept as its own. Otherwise it returns "".
+func (g *Gate) exposedByMove(m move) string {
+	liftsThere := slices.ContainsFunc(g.Lifted, func(p profile.Pattern) bool {
+		return profile.Within(p.Base, m.to) || profile.Within(m.to, p.Base)
+	})
+	if !g.WatchRepos || g.Rules.Vendored(m.from) || !liftsThere && !g.Rules.Vendored(m.to) && g.notesBeneath(m.to) == nil {
+		return "" // the usual case, which needs no search
+	}
+	return g.findExposed(m)
+}
+
+func (g *Gate) findExposed(m move) string {
+	entries, err := os.ReadDir(m.handle)
+	if err != nil {
+		return m.from
+	}
+	for _, e := range entries {
+		sub := m.child(e.Name())
+		if e.Type() != fs.ModeDir || g.Rules.Vendored(sub.from) {
+			continue
+		}
+		if e.Name() == ".git" && g.guards(sub.from) {
+			if part := g.exposedPart(sub); part != "" {
+				return part
+			}
+		}
+		if part := g.findExposed(sub); part != "" {
+			return part
+		}
+	}
+	return ""
+}
+
+func (g *Gate) exposedPart(dotGit move) string {
+	for _, name := range armingParts {
+		part := dotGit.child(name)
+		liftsInside := slices.ContainsFunc(g.Lifted, func(p profile.Pattern) bool { return profile.Within(p.Base, part.to) })
+		if g.armsGit(part.from) && (!g.armsGit(part.to) || liftsInside || g.toSweep[dotGit.to]) {
+			return part.from
+		}
+	}
+	return ""
 }

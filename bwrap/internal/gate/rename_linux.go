@@ -1,0 +1,127 @@
+package gate
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"sbx/profile"
+)
+
+// A move is what a rename does to a directory, or to something in it.
+type move struct {
+	from, to string
+	// handle leads init to it through the descriptor that was checked.
+	handle string
+}
+
+func (m move) child(name string) move {
+	return move{from: m.from + "/" + name, to: m.to + "/" + name, handle: m.handle + "/" + name}
+}
+
+func (r *request) rename(from, to name, flags uint) answer {
+	r.recent.drop()
+	source, miss, ok := r.locate(from)
+	if !ok {
+		return miss
+	}
+	dest, miss, ok := r.locate(to)
+	if !ok {
+		return miss
+	}
+	if r.isOpen(source.path) && r.isOpen(dest.path) {
+		return pass
+	}
+	if lock := r.locks[source.path]; lock != nil && lock.config == dest.path && flags == 0 {
+		return result(r.commitConfig(source.path))
+	}
+	journeys := []struct{ source, dest entry }{{source, dest}, {dest, source}}
+	if flags&unix.RENAME_EXCHANGE == 0 {
+		journeys = journeys[:1]
+	}
+	var dirs []move
+	for _, j := range journeys {
+		st, err := j.source.stat()
+		if err != nil {
+			return result(err)
+		}
+		kind := st.Mode & unix.S_IFMT
+		refused := r.forbiddenName(j.source, j.dest, kind)
+		if refused == "" && kind == unix.S_IFDIR {
+			handle := "/proc/self/fd/" + strconv.Itoa(j.source.dir) + "/" + strings.TrimRight(j.source.name, "/")
+			m := move{from: j.source.path, to: j.dest.path, handle: handle}
+			dirs, refused = append(dirs, m), r.forbiddenContent(m)
+		}
+		if refused != "" {
+			return r.refuseName(refused)
+		}
+	}
+	if r.isOpen(source.path) || r.isOpen(dest.path) {
+		return result(unix.EXDEV) // as between any two mounts
+	}
+	if err := unix.Renameat2(source.dir, source.name, dest.dir, dest.name, flags); err != nil {
+		return result(err)
+	}
+	for _, m := range dirs { // only now, or a failed rename would claim what lies at its destination
+		r.noteMove(m.from, m.to)
+	}
+	return result(nil)
+}
+
+// forbiddenName returns the one of the two paths that a file of this kind may not leave or take, or "".
+func (g *Gate) forbiddenName(source, dest entry, kind uint32) string {
+	if !g.allowed(source.path, false) || g.armsGit(source.path) || kind == unix.S_IFDIR && g.holdsProtected(source.path) {
+		return source.path
+	}
+	if g.armsGit(dest.path+"/config") && dest.exists() { // a ".git", which noting it would make the command's own
+		return dest.path
+	}
+	// Switching branches arms nothing, and noting it would have the user's worktree swept.
+	switchesBranch := filepath.Base(dest.path) == "HEAD" && dest.exists()
+	if !g.allowed(dest.path, kind == unix.S_IFLNK) || g.armsGit(dest.path) || !switchesBranch && !g.note(dest.path) {
+		return dest.path
+	}
+	return ""
+}
+
+func (g *Gate) holdsProtected(dir string) bool {
+	return g.Pinned[dir] || g.armsGit(dir+"/config") || slices.ContainsFunc(g.Rules.All(), func(r *profile.FileRule) bool {
+		return !r.Effect.Grants() && len(r.Glob) == 0 && profile.Within(r.Base, dir) && entry{dir: g.root, name: r.Base}.exists()
+	})
+}
+
+// forbiddenContent returns a path that forbids a directory's move for what it holds, or "".
+func (g *Gate) forbiddenContent(m move) string {
+	if path := g.exposedByMove(m); path != "" {
+		return path
+	}
+	return g.carries(m)
+}
+
+// carries returns a protected path that something in a directory would come to have, or "".
+func (g *Gate) carries(m move) string {
+	if !g.Rules.StricterBeneath(m.to, m.from) {
+		return ""
+	}
+	entries, err := os.ReadDir(m.handle)
+	if err != nil {
+		return m.to
+	}
+	for _, e := range entries {
+		sub := m.child(e.Name())
+		if !g.allowed(sub.to, e.Type() == fs.ModeSymlink) {
+			return sub.to
+		}
+		if e.IsDir() {
+			if refused := g.carries(sub); refused != "" {
+				return refused
+			}
+		}
+	}
+	return ""
+}
