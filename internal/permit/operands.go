@@ -61,15 +61,10 @@ func (h *hearing) targets(w shell.Word) (targets []target) {
 		path = "./" + path
 	}
 	for _, dir := range h.dirs {
-		t := h.target(dir, path)
-		targets = append(targets, t)
-		// Wildcards at many levels would make this a walk of the whole disk.
-		if w.Glob && !strings.ContainsAny(filepath.Dir(filepath.Dir(t.given())), "*?[") {
-			matches, _ := filepath.Glob(t.given()) // a bad pattern is only a name
-			for _, match := range matches[:min(len(matches), maxMatches)] {
-				if !strings.HasPrefix(filepath.Base(match), ".") || strings.HasPrefix(filepath.Base(path), ".") {
-					targets = append(targets, h.target(dir, match))
-				}
+		targets = append(targets, h.target(dir, path))
+		if w.Glob {
+			for _, match := range h.expand(dir, path) {
+				targets = append(targets, h.target(dir, match))
 			}
 		}
 		if w.Home || filepath.IsAbs(path) {
@@ -77,6 +72,26 @@ func (h *hearing) targets(w shell.Word) (targets []target) {
 		}
 	}
 	return targets
+}
+
+// expand returns the files that a shell in dir would find for a glob.
+func (h *hearing) expand(dir, glob string) []string {
+	if rest, ok := strings.CutPrefix(glob, "~/"); ok {
+		dir, glob = h.Policy.Places.Home, rest
+	} else if filepath.IsAbs(glob) {
+		dir = "/"
+	}
+	// Wildcards at many levels would make this a walk of the whole disk.
+	if strings.ContainsAny(filepath.Dir(filepath.Dir(filepath.Clean(glob))), "*?[") {
+		return nil
+	}
+	dir = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`).Replace(dir)
+	matches, _ := filepath.Glob(filepath.Join(dir, strings.ReplaceAll(glob, "[!", "[^"))) // a bad pattern is only a name
+	isDotted := func(path string) bool { return strings.HasPrefix(filepath.Base(path), ".") }
+	if !isDotted(glob) {
+		matches = slices.DeleteFunc(matches, isDotted)
+	}
+	return matches[:min(len(matches), maxMatches)]
 }
 
 // known reports whether targets lists all that w may stand for.
