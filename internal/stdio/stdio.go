@@ -6,6 +6,8 @@ import (
 	"io"
 	"os"
 	"reflect"
+	"sync/atomic"
+	"syscall"
 )
 
 // Streams are a command's standard input, output and error.
@@ -15,6 +17,8 @@ type Streams struct {
 	made    []*os.File
 	input   *os.File
 	outputs []chan error
+	// inputErr is why the command's input was cut short.
+	inputErr atomic.Pointer[error]
 }
 
 // Open uses files as they are, the null device for nil, and pipes for the rest.
@@ -52,7 +56,10 @@ func (s *Streams) reader(from io.Reader) (*os.File, error) {
 	s.input = w
 	go func() {
 		defer w.Close()
-		_, _ = io.Copy(w, from) // the command need not read it all
+		// The command need not read it all.
+		if _, err := io.Copy(w, from); err != nil && !errors.Is(err, syscall.EPIPE) && !errors.Is(err, os.ErrClosed) {
+			s.inputErr.Store(&err)
+		}
 	}()
 	return s.keep(r, nil)
 }
@@ -85,11 +92,15 @@ func (s *Streams) Started() {
 	s.made = nil
 }
 
-// Close waits for the last of the output. Call it once the command has ended.
+// Close waits for the last of the output, but not for input, which may never come.
+// Call it once the command has ended.
 func (s *Streams) Close() error {
 	s.Started()
 	s.input.Close()
 	var errs []error
+	if err := s.inputErr.Load(); err != nil {
+		errs = append(errs, *err)
+	}
 	for _, done := range s.outputs {
 		errs = append(errs, <-done)
 	}
