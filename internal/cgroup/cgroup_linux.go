@@ -136,13 +136,7 @@ func (l *Limits) group(controller string) (dir string, unified bool, err error) 
 		return "", false, err
 	}
 	defer turn.Close()
-	stale, _ := filepath.Glob(filepath.Join(parent, prefix+"*")) // the pattern is valid
-	for _, dir := range stale {
-		if f, err := lock(dir, unix.LOCK_EX|unix.LOCK_NB); err == nil {
-			_ = unix.Rmdir(dir) // its last processes may still be dying
-			f.Close()
-		}
-	}
+	removeStale(parent)
 	if dir, err = os.MkdirTemp(parent, prefix); err != nil {
 		return "", false, err
 	}
@@ -156,6 +150,20 @@ func (l *Limits) group(controller string) (dir string, unified bool, err error) 
 		l.Entrances = append(l.Entrances, entrance)
 	}
 	return dir, unified, err
+}
+
+// removeStale removes the groups that killed runs left in parent.
+func removeStale(parent string) {
+	entries, _ := os.ReadDir(parent) // the next run tries again
+	for _, e := range entries {
+		if !strings.HasPrefix(e.Name(), prefix) {
+			continue
+		}
+		if f, err := lock(filepath.Join(parent, e.Name()), unix.LOCK_EX|unix.LOCK_NB); err == nil {
+			_ = unix.Rmdir(f.Name()) // its last processes may still be dying
+			f.Close()
+		}
+	}
 }
 
 func lock(dir string, how int) (*os.File, error) {
