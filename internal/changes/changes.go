@@ -4,7 +4,6 @@ package changes
 import (
 	"bufio"
 	"fmt"
-	"io"
 	"iter"
 	"path"
 	"strings"
@@ -34,14 +33,22 @@ type item struct {
 	count  int
 }
 
-// items sums up git's own files, and what the policy hides: the output may be
-// read by an agent that could not read those files.
-func (p *Printer) items(hide bool) iter.Seq[item] {
+// A discretion says how the paths that the policy hides are shown.
+type discretion bool
+
+const (
+	nameHidden discretion = false
+	// sumUpHidden is for output with content, which may be read by an agent that could not read those files.
+	sumUpHidden discretion = true
+)
+
+// items yields the changes, with git's own files summed up.
+func (p *Printer) items(d discretion) iter.Seq[item] {
 	return func(yield func(item) bool) {
 		var open item
 		for c := range p.Diff.Changes() {
 			next := item{Change: c}
-			if top := p.hiddenTop(c.Path); hide && top != "" {
+			if top := p.hiddenTop(c.Path); d == sumUpHidden && top != "" {
 				next = item{folder: top, hidden: true}
 			} else if top := gitTop(c.Path); top != "" && !p.InsideGit && c.Problem == nil {
 				next = item{folder: top}
@@ -69,7 +76,8 @@ func (p *Printer) items(hide bool) iter.Seq[item] {
 // hiddenTop returns the outermost path that hides rel with nothing open between them, or "".
 func (p *Printer) hiddenTop(rel string) (top string) {
 	for ; !p.Policy.Files.Rules.Read(path.Join(p.Policy.Places.Workspace, rel)).Allowed(); rel = path.Dir(rel) {
-		if top = rel; rel == "." {
+		top = rel
+		if rel == "." {
 			break
 		}
 	}
@@ -131,44 +139,4 @@ func Count(n int, thing string) string {
 		return "1 " + thing
 	}
 	return fmt.Sprintf("%d %ss", n, thing)
-}
-
-// maxPlanned is how many lines of a plan are shown.
-const maxPlanned = 40
-
-// Plan writes what undoing the changes will do.
-func (p *Printer) Plan(w io.Writer) error {
-	p.out = bufio.NewWriter(w)
-	lines := 0
-	for it := range p.items(false) {
-		if it.Change != nil && it.Problem != nil {
-			continue
-		}
-		if lines++; lines > maxPlanned && it.Change != nil {
-			continue
-		} else if lines > maxPlanned {
-			lines-- // history going back is always worth its line
-		}
-		switch {
-		case it.Change == nil:
-			p.line(plain, "  revert   %s/ (%s of git's own, so commits and branches go back too)", quote(it.folder), Count(it.count, "path"))
-		case it.Old == nil:
-			p.line(red, "  remove   %s", name(it.Path, it.New))
-		case it.New == nil:
-			p.line(green, "  restore  %s", name(it.Path, it.Old))
-		default:
-			p.line(plain, "  revert   %s", name(it.Path, it.Old))
-		}
-	}
-	if lines > maxPlanned {
-		p.line(plain, "  and %d more, which `sbx diff %d --stat` lists", lines-maxPlanned, p.Diff.From.ID)
-	}
-	return p.out.Flush()
-}
-
-func name(rel string, e *checkpoint.Entry) string {
-	if e.Is(checkpoint.Dir) {
-		rel += "/"
-	}
-	return quote(rel)
 }

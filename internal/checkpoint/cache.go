@@ -46,7 +46,7 @@ func (s *Store) loadCache() cache {
 		return nil
 	}
 	d := decoder{rest: data[:end]}
-	if _, err := s.read(ID(d.number())); err != nil {
+	if _, err := s.readRecord(ID(d.number())); err != nil {
 		return nil // its objects may have been pruned with it
 	}
 	if u, _ := loadJSON[usage](s, usageFile); u.Shape != s.shape() { // a missing one differs
@@ -112,7 +112,7 @@ func (s *Store) saveCache(id ID, roots []Entry) error {
 	for i := range roots {
 		add(roots[i].Name, &roots[i])
 	}
-	return s.replace(s.path(cacheFile), binary.BigEndian.AppendUint32(data, crc32.ChecksumIEEE(data)), false)
+	return s.replace(s.path(cacheFile), binary.BigEndian.AppendUint32(data, crc32.ChecksumIEEE(data)), expendable)
 }
 
 // distrustCache makes the next checkpoint read every file, which mends the objects that it shares with them.

@@ -1,10 +1,10 @@
 package checkpoint
 
 import (
+	"cmp"
 	"errors"
 	"iter"
 	"path"
-	"slices"
 
 	"sbx/profile"
 )
@@ -26,11 +26,22 @@ type Change struct {
 }
 
 // all yields the changes at and beneath c, parents first.
-func (c *Change) all(yield func(*Change) bool) bool {
+func (c *Change) all(yield func(*Change) bool) { c.walk(yield) }
+
+// walk reports whether yield wanted them all.
+func (c *Change) walk(yield func(*Change) bool) bool {
 	if c == nil {
 		return true
 	}
-	return (c.passage && c.Problem == nil || yield(c)) && !slices.ContainsFunc(c.children, func(c *Change) bool { return !c.all(yield) })
+	if isChange := !c.passage || c.Problem != nil; isChange && !yield(c) {
+		return false
+	}
+	for _, child := range c.children {
+		if !child.walk(yield) {
+			return false
+		}
+	}
+	return true
 }
 
 // Why a path cannot be restored.
@@ -68,7 +79,8 @@ func (c *comparer) compare(rel string, old, now *Entry) *Change {
 		if old == nil {
 			return nil
 		}
-		if change.Problem = errLeftOut; now.Is(Unreadable) {
+		change.Problem = errLeftOut
+		if now.Is(Unreadable) {
 			change.Problem = errUnreadable
 		}
 		return change
@@ -86,11 +98,7 @@ func (c *comparer) compare(rel string, old, now *Entry) *Change {
 		nows = now.children
 	}
 	for o, n := range pairs(olds, nows) {
-		name := n
-		if n == nil {
-			name = o
-		}
-		child := c.compare(path.Join(rel, name.Name), o, n)
+		child := c.compare(path.Join(rel, cmp.Or(n, o).Name), o, n)
 		if child != nil {
 			change.children = append(change.children, child)
 		}

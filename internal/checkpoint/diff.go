@@ -25,13 +25,11 @@ type Diff struct {
 }
 
 // Changes yields the changes in the order of their paths.
-func (d *Diff) Changes() iter.Seq[*Change] {
-	return func(yield func(*Change) bool) { d.root.all(yield) }
-}
+func (d *Diff) Changes() iter.Seq[*Change] { return d.root.all }
 
 // Diff compares the workspace with a checkpoint, at and beneath paths if there are any.
 func (s *Store) Diff(id ID, paths []string) (*Diff, error) {
-	done, err := s.work()
+	done, err := s.takeTurn()
 	if err != nil {
 		return nil, err
 	}
@@ -73,9 +71,9 @@ func (s *Store) relative(paths []string) (rels []string, err error) {
 	return rels, nil
 }
 
-// diff scans the workspace into b, and compares it. The caller is at work.
+// diff scans the workspace into b, and compares it. The caller has its turn.
 func (s *Store) diff(from Checkpoint, paths []string, known cache, b *batch) (*Diff, error) {
-	sc, err := s.list(known)
+	sc, err := s.newScan(known)
 	if err == nil {
 		err = sc.read(b)
 	}
@@ -129,7 +127,7 @@ func (d *Diff) Contents(c *Change) (old, now []byte, err error) {
 }
 
 func (s *Store) readPresent(c *Change) ([]byte, error) {
-	done, err := s.work()
+	done, err := s.takeTurn()
 	if err != nil {
 		return nil, err
 	}

@@ -17,11 +17,14 @@ func (sc *scan) lostHistory(old *Entry) bool {
 	if len(sc.roots) < 2 || sc.roots[1].Name != old.Name {
 		return true
 	}
-	return !(&comparer{Store: sc.Store}).compare(".", old, &sc.roots[1]).all(func(c *Change) bool {
+	for c := range (&comparer{Store: sc.Store}).compare(".", old, &sc.roots[1]).all {
 		top, _, _ := strings.Cut(c.Path, "/")
 		matters := top == "objects" || top == "refs" || top == "reftable" || top == "packed-refs" || filepath.Base(c.Path) == "HEAD"
-		return c.Old == nil || !matters
-	})
+		if matters && c.Old != nil {
+			return true
+		}
+	}
+	return false
 }
 
 // ExtractGit copies the git directory that was recorded from outside the
@@ -54,12 +57,11 @@ func (s *Store) ExtractGit(id ID, to string) (Checkpoint, error) {
 	if err := r.run(to, root); err != nil {
 		return c, explain("cannot write "+to, err)
 	}
-	root.all(func(c *Change) bool {
+	for c := range root.all {
 		if c.Problem != nil {
 			s.warn("", "not extracted: %s: %v", c.Path, c.Problem)
 			err = errors.New("the copy is incomplete")
 		}
-		return true
-	})
+	}
 	return c, err
 }

@@ -1,12 +1,9 @@
 package checkpoint
 
 import (
-	"encoding/hex"
 	"errors"
-	"io/fs"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -39,14 +36,17 @@ func (s *Store) account(newest Checkpoint, added int64) error {
 	u, _ := loadJSON[usage](s, usageFile) // without it, a prune is due
 	u.Bytes, u.Shape = u.Bytes+added, s.shape()
 	u.Newest, u.Expires = newest.ID, newest.Time.Add(s.policy.Checkpoints.MaxAge())
-	return saveJSON(s, usageFile, u, false)
+	return saveJSON(s, usageFile, u, expendable)
 }
 
 // pruneIfDue is the last use of the store. If another sbx has it open, a later checkpoint prunes.
 func (s *Store) pruneIfDue() error {
 	u, _ := loadJSON[usage](s, usageFile) // as above
 	overfull := u.Bytes > s.policy.Checkpoints.MaxSize() && u.Bytes > u.Kept
-	if !overfull && time.Since(u.Pruned).Abs() < pruneEvery || s.flock(s.inUse, unix.LOCK_EX|unix.LOCK_NB) != nil {
+	if !overfull && time.Since(u.Pruned).Abs() < pruneEvery {
+		return nil
+	}
+	if s.flock(s.inUse, unix.LOCK_EX|unix.LOCK_NB) != nil {
 		return nil
 	}
 	pruned, err := s.prune(KeepAll)
@@ -89,8 +89,8 @@ func (s *Store) prune(keep int) (p Pruned, err error) {
 	live := map[Hash]bool{}
 	var doomed []ID
 	full := false
-	for age, c := range slices.Backward(list) {
-		age = len(list) - 1 - age
+	slices.Reverse(list)
+	for age, c := range list {
 		needed := c.ID == intent.Target || c.ID == intent.Undo
 		if !needed && (keep != KeepAll && age >= keep || time.Since(c.Time) > limits.MaxAge()) {
 			doomed = append(doomed, c.ID)
@@ -102,8 +102,10 @@ func (s *Store) prune(keep int) (p Pruned, err error) {
 				return p, err
 			}
 		}
-		if full = full || age >= spared && m.size > 0 && p.Bytes+m.size > limits.MaxSize(); full && !needed {
-			doomed, p.ForSize = append(doomed, c.ID), p.ForSize+1
+		full = full || age >= spared && m.size > 0 && p.Bytes+m.size > limits.MaxSize()
+		if full && !needed {
+			doomed = append(doomed, c.ID)
+			p.ForSize++
 			continue
 		}
 		maps.Copy(live, m.found)
@@ -119,38 +121,8 @@ func (s *Store) prune(keep int) (p Pruned, err error) {
 	s.expireOthers()
 	u, _ := loadJSON[usage](s, usageFile) // it is being written anew
 	u.Bytes, u.Kept, u.Pruned, u.Shape = p.Bytes, p.Bytes, time.Now(), s.shape()
-	_ = saveJSON(s, usageFile, u, false) // the next checkpoint would prune again
+	_ = saveJSON(s, usageFile, u, expendable) // the next checkpoint would prune again
 	return p, nil
-}
-
-// A marker finds the objects that one checkpoint adds to those that are live.
-type marker struct {
-	*Store
-	live, found map[Hash]bool // true for a listing, whose bytes a file might also have
-	size        int64
-}
-
-func (m *marker) mark(entries []Entry) error {
-	for _, e := range entries {
-		wasListing, wasLive := m.live[e.Hash]
-		isListing, isFound := m.found[e.Hash]
-		switch {
-		case e.Kind == File && !wasLive && !isFound:
-			m.found[e.Hash] = false
-			m.size += onDisk(e.Size)
-		case e.Kind == Dir && !wasListing && !isListing:
-			children, err := m.listing(e.Hash)
-			if err != nil && !errors.Is(err, ErrDamaged) {
-				return err
-			}
-			m.found[e.Hash] = true
-			m.size += onDisk(int64(len(appendListing(nil, children))))
-			if err := m.mark(children); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }
 
 // remove deletes records, and makes that last before their objects go.
@@ -171,30 +143,4 @@ func (s *Store) remove(ids []ID, all bool) error {
 		return err
 	}
 	return errors.Join(dir.Sync(), dir.Close())
-}
-
-// collect deletes the objects that are not live, and returns the room that they took.
-func (s *Store) collect(live map[Hash]bool, meter *progress.Meter) (freed int64, err error) {
-	s.clearTemp()
-	seen := 0
-	err = filepath.WalkDir(s.path(objectsDir), func(path string, e fs.DirEntry, err error) error {
-		if err != nil || e.IsDir() {
-			return err
-		}
-		meter.Files.Add(1)
-		if name, _ := hex.DecodeString(filepath.Base(filepath.Dir(path)) + e.Name()); len(name) == len(Hash{}) { // else it is no object
-			if _, ok := live[Hash(name)]; ok {
-				seen++
-				return nil
-			}
-		}
-		if info, err := e.Info(); err == nil {
-			freed += onDisk(info.Size())
-		}
-		return os.Remove(path)
-	})
-	if seen < len(live) {
-		s.distrustCache()
-	}
-	return freed, err
 }

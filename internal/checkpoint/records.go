@@ -71,7 +71,7 @@ func (s *Store) ids() ([]ID, error) {
 	return ids, err
 }
 
-func (s *Store) read(id ID) (Checkpoint, error) {
+func (s *Store) readRecord(id ID) (Checkpoint, error) {
 	r, err := loadJSON[record](s, recordName(id))
 	if err != nil {
 		return Checkpoint{}, err
@@ -96,7 +96,7 @@ func (s *Store) nextID() (ID, error) {
 	return slices.Max(append(ids, 0)) + 1, err
 }
 
-// add makes c the newest checkpoint. The caller is at work.
+// add makes c the newest checkpoint. The caller has its turn.
 func (s *Store) add(c Checkpoint) (_ Checkpoint, err error) {
 	if c.ID, err = s.nextID(); err != nil {
 		return c, err
@@ -111,7 +111,7 @@ func (s *Store) add(c Checkpoint) (_ Checkpoint, err error) {
 	for _, e := range c.roots {
 		r.Roots = append(r.Roots, root{[]byte(e.Name), e.Mode, e.Hash[:]})
 	}
-	return c, saveJSON(s, recordName(c.ID), r, true)
+	return c, saveJSON(s, recordName(c.ID), r, durable)
 }
 
 // List returns the checkpoints, oldest first.
@@ -122,7 +122,7 @@ func (s *Store) List() ([]Checkpoint, error) {
 	}
 	list := make([]Checkpoint, len(ids))
 	for i, id := range ids {
-		if list[i], err = s.read(id); errors.Is(err, ErrDamaged) {
+		if list[i], err = s.readRecord(id); errors.Is(err, ErrDamaged) {
 			var info fs.FileInfo
 			if info, err = os.Stat(s.path(recordName(id))); err == nil {
 				list[i] = Checkpoint{ID: id, Time: info.ModTime(), Damaged: true}
@@ -146,7 +146,7 @@ func (s *Store) Get(id ID) (Checkpoint, error) {
 	case id == Newest:
 		id = ids[len(ids)-1]
 	}
-	c, err := s.read(id)
+	c, err := s.readRecord(id)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = errors.New("there is none of that number")
 	}

@@ -34,12 +34,11 @@ func (r *restorer) run(path string, root *Change) error {
 		return nil
 	}
 	var total int64
-	root.all(func(c *Change) bool {
+	for c := range root.all {
 		if c.Old != nil {
 			total += c.Old.Size
 		}
-		return true
-	})
+	}
 	r.meter = progress.Start(r.messages, "restoring", total)
 	defer r.meter.Stop()
 	return r.enter(&nofollow.Dir{FD: unix.AT_FDCWD}, path, root)
@@ -156,7 +155,8 @@ func unchanged(dir *nofollow.Dir, e *Entry) error {
 		return ignoreMissing(err)
 	}
 	var now Entry
-	if now.describe(&st); now.Kind != e.Kind || now.Size != e.Size {
+	now.describe(&st)
+	if now.Kind != e.Kind || now.Size != e.Size {
 		return errChanged
 	}
 	if now.stamp == e.stamp {

@@ -33,7 +33,7 @@ type Plan struct {
 
 // Plan works out a rewind, of paths if there are any. With no ID, one that was interrupted comes first.
 func (s *Store) Plan(id ID, paths []string) (*Plan, error) {
-	done, err := s.work()
+	done, err := s.takeTurn()
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +83,12 @@ func (d *Diff) spareGuarded() {
 
 // IsEmpty reports whether there is nothing that the rewind could do.
 func (p *Plan) IsEmpty() bool {
-	return p.root.all(func(c *Change) bool { return c.Problem != nil })
+	for c := range p.Changes() {
+		if c.Problem == nil {
+			return false
+		}
+	}
+	return true
 }
 
 // Rewind records the present state, restores the plan's checkpoint, and returns
@@ -95,7 +100,7 @@ func (s *Store) Rewind(p *Plan, agreed bool) (undo ID, err error) {
 		p.scan.warnOfGaps()
 		return 0, nil
 	}
-	done, err := s.work()
+	done, err := s.takeTurn()
 	if err != nil {
 		return 0, err
 	}
@@ -127,7 +132,8 @@ func (s *Store) recordPresent(p *Plan, agreed bool, next intent) (ID, error) {
 		d, err = s.diff(p.From, p.paths, nil, b) // reading everything mends the store
 	}
 	if err == nil {
-		if d.spareGuarded(); agreed {
+		d.spareGuarded()
+		if agreed {
 			err = d.within(p.Diff)
 		}
 	}
@@ -138,27 +144,32 @@ func (s *Store) recordPresent(p *Plan, agreed bool, next intent) (ID, error) {
 	p.Diff = d
 	// The intent goes first. A kill between the two would otherwise leave
 	// the present as the newest checkpoint, and the next attempt nothing to do.
-	if next.Undo = p.Resumes; next.Undo == 0 {
+	next.Undo = p.Resumes
+	if next.Undo == 0 {
 		next.Undo, err = s.nextID()
 	}
 	if err == nil {
-		err = saveJSON(s, intentFile, next, true)
+		err = saveJSON(s, intentFile, next, durable)
 	}
 	if err != nil {
 		b.abandon()
 		return 0, err
 	}
-	label := fmt.Sprintf("before the rewind to %d", p.From.ID)
-	first, unrecorded := s.read(next.Undo)
+	return s.commitUndo(p, b, next.Undo)
+}
+
+// commitUndo makes the newest checkpoint one that undoes the whole rewind. An earlier attempt may have recorded undo.
+func (s *Store) commitUndo(p *Plan, b *batch, undo ID) (ID, error) {
+	first, unrecorded := s.readRecord(undo)
 	if unrecorded != nil {
-		c, err := d.scan.commit(b, label)
+		c, err := p.scan.commit(b, fmt.Sprintf("before the rewind to %d", p.From.ID))
 		if err != nil && p.Resumes == 0 {
 			os.Remove(s.path(intentFile))
 		}
 		return c.ID, err
 	}
-	// The user may have worked since the interruption, and yet the newest checkpoint must undo the whole rewind.
-	if _, err := d.scan.commit(b, fmt.Sprintf("part of the way through the rewind to %d", p.From.ID)); err != nil {
+	// The user may have worked since the interruption.
+	if _, err := p.scan.commit(b, fmt.Sprintf("part of the way through the rewind to %d", p.From.ID)); err != nil {
 		return 0, err
 	}
 	c, err := s.add(first)

@@ -47,8 +47,8 @@ type scan struct {
 	stale bool
 }
 
-// list looks at every name. The caller is at work.
-func (s *Store) list(known cache) (*scan, error) {
+// newScan looks at every name, and reads no file. The caller has its turn.
+func (s *Store) newScan(known cache) (*scan, error) {
 	places := s.policy.Places
 	sc := &scan{Store: s, cache: known, crew: newCrew(), roots: []Entry{{Name: places.Workspace}}}
 	sc.own = []string{filepath.Dir(s.dir), profile.RealPath(places.State), filepath.Dir(places.Cache), filepath.Dir(places.Temp)}
@@ -98,7 +98,8 @@ func (sc *scan) stat(dir *nofollow.Dir, e *Entry) (err error) {
 	if err = dir.Stat(e.Name, &st); err != nil {
 		return err
 	}
-	if e.describe(&st); e.Kind == Link {
+	e.describe(&st)
+	if e.Kind == Link {
 		if e.Target, err = dir.Readlink(e.Name); errors.Is(err, unix.EINVAL) {
 			return fs.ErrNotExist // it is a link no longer
 		}
@@ -145,8 +146,9 @@ func (sc *scan) listDir(parent *nofollow.Dir, path string, e *Entry, depth int) 
 	children := make([]Entry, len(names))
 	err = sc.crew.each(len(names), 512, func(i int) error {
 		child := &children[i]
-		if child.Name = names[i]; child.Name == sc.litter && unix.Unlinkat(dir.FD, child.Name, 0) == nil {
-			return nil
+		child.Name = names[i]
+		if child.Name == sc.litter && unix.Unlinkat(dir.FD, child.Name, 0) == nil {
+			return nil // it stays absent
 		}
 		if err := sc.stat(dir, child); err != nil {
 			return sc.excuse(path+"/"+child.Name, child, err)
@@ -223,7 +225,8 @@ func (sc *scan) count(dir *Entry) {
 			sc.count(e)
 		case File, Link:
 			sc.files++
-			if sc.bytes += e.Size; e.unread {
+			sc.bytes += e.Size
+			if e.unread {
 				sc.unreadBytes += e.Size
 			}
 		}

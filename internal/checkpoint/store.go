@@ -6,7 +6,6 @@
 package checkpoint
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -98,31 +97,35 @@ func (s *Store) prepare(top string) error {
 			Hint: "use the version of sbx that wrote it, or move that directory away",
 		}
 	}
-	info, err := os.Stat(top)
-	switch {
-	case err != nil:
-	case int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid():
-		err = fmt.Errorf("%s is not a directory of your own", top)
-	case info.Mode().Perm() != 0o700:
-		err = os.Chmod(top, 0o700)
-	}
-	for _, name := range []string{objectsDir, recordsDir, tempDir} {
-		if err == nil {
-			err = os.MkdirAll(s.path(name), 0o700)
-		}
-	}
-	if err == nil {
-		s.inUse, err = s.lock(s.dir, unix.LOCK_SH)
-	}
-	if err != nil || !isNew {
+	if err := makePrivate(top); err != nil {
 		return err
 	}
-	done, err := s.work() // or another sbx might clear the temporary file away
+	for _, name := range []string{objectsDir, recordsDir, tempDir} {
+		if err := os.MkdirAll(s.path(name), 0o700); err != nil {
+			return err
+		}
+	}
+	if s.inUse, err = s.lock(s.dir, unix.LOCK_SH); err != nil || !isNew {
+		return err
+	}
+	done, err := s.takeTurn() // or another sbx might clear the temporary file away
 	if err != nil {
 		return err
 	}
 	defer done()
-	return s.replace(filepath.Join(top, formatFile), []byte(format+"\n"), true)
+	return s.replace(filepath.Join(top, formatFile), []byte(format+"\n"), durable)
+}
+
+func makePrivate(dir string) error {
+	switch info, err := os.Stat(dir); {
+	case err != nil:
+		return err
+	case int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid():
+		return fmt.Errorf("%s is not a directory of your own", dir)
+	case info.Mode().Perm() != 0o700:
+		return os.Chmod(dir, 0o700)
+	}
+	return nil
 }
 
 func (s *Store) path(name string) string { return s.dir + "/" + name }
@@ -149,67 +152,15 @@ func (s *Store) flock(f *os.File, how int) error {
 	}
 }
 
-// work makes those who read or write the workspace take turns, so that none
+// takeTurn makes those who read or write the workspace take turns, so that none
 // sees another's half-done rewind or the permissions that it has lent itself.
-func (s *Store) work() (done func(), err error) {
+func (s *Store) takeTurn() (done func(), err error) {
 	f, err := s.lock(s.path(recordsDir), unix.LOCK_EX)
 	if err != nil {
 		return nil, err
 	}
 	s.clearTemp()
 	return func() { f.Close() }, nil
-}
-
-// clearTemp removes what a killed sbx was writing. What it cannot remove is only in the way of free space.
-func (s *Store) clearTemp() {
-	entries, _ := os.ReadDir(s.path(tempDir))
-	for _, e := range entries {
-		os.Remove(s.path(tempDir + "/" + e.Name()))
-	}
-}
-
-// replace writes a file in one step.
-func (s *Store) replace(path string, data []byte, durable bool) error {
-	f, err := os.CreateTemp(s.path(tempDir), "")
-	if err != nil {
-		return err
-	}
-	if _, err = f.Write(data); err == nil && durable {
-		err = unix.Fsync(int(f.Fd()))
-	}
-	return install(f, path, err)
-}
-
-// install closes a temporary file and renames it, or removes it if anything has failed.
-func install(f *os.File, path string, err error) error {
-	if err = errors.Join(err, f.Close()); err == nil {
-		err = unix.Rename(f.Name(), path)
-		if errors.Is(err, fs.ErrNotExist) {
-			if err = os.MkdirAll(filepath.Dir(path), 0o700); err == nil {
-				err = unix.Rename(f.Name(), path)
-			}
-		}
-	}
-	if err != nil {
-		os.Remove(f.Name())
-	}
-	return err
-}
-
-func saveJSON[T any](s *Store, name string, value T, durable bool) error {
-	data, err := json.Marshal(value)
-	if err != nil {
-		return err
-	}
-	return s.replace(s.path(name), append(data, '\n'), durable)
-}
-
-func loadJSON[T any](s *Store, name string) (value T, err error) {
-	data, err := os.ReadFile(s.path(name))
-	if err == nil && json.Unmarshal(data, &value) != nil {
-		err = ErrDamaged
-	}
-	return value, err
 }
 
 func (s *Store) warn(hint, format string, args ...any) {

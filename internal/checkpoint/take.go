@@ -28,12 +28,12 @@ func Record(policy *profile.Policy, label string, messages io.Writer) (Checkpoin
 }
 
 func (s *Store) record(label string) (Checkpoint, error) {
-	done, err := s.work()
+	done, err := s.takeTurn()
 	if err != nil {
 		return Checkpoint{}, err
 	}
 	defer done()
-	sc, err := s.list(s.loadCache())
+	sc, err := s.newScan(s.loadCache())
 	if err != nil {
 		return Checkpoint{}, err
 	}

@@ -18,7 +18,7 @@ type Damage struct {
 // Verify reads every object, mends those that the workspace still has a copy
 // of, and returns the damage that is left.
 func (s *Store) Verify() ([]Damage, error) {
-	done, err := s.work()
+	done, err := s.takeTurn()
 	if err != nil {
 		return nil, err
 	}
@@ -27,7 +27,7 @@ func (s *Store) Verify() ([]Damage, error) {
 		return nil, err
 	}
 	s.distrustCache()
-	sc, err := s.list(nil)
+	sc, err := s.newScan(nil)
 	if err != nil {
 		return nil, err
 	}
@@ -92,7 +92,8 @@ func (v *verifier) firstDamaged(entries []Entry) (string, error) {
 		} else if err != nil {
 			return "", err
 		}
-		if v.seen[object{e.Kind, e.Hash}] = bad; bad != "" {
+		v.seen[object{e.Kind, e.Hash}] = bad
+		if bad != "" {
 			return path.Join(e.Name, bad), nil
 		}
 	}
