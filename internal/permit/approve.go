@@ -2,6 +2,7 @@ package permit
 
 import (
 	"cmp"
+	"path"
 	"slices"
 	"strings"
 
@@ -88,4 +89,26 @@ func (h *hearing) autoAllowed() bool {
 		return !onlySafeAssigns(c) || c.Name() == "eval" || len(c.Words) > 0 && c.Words[0].Dynamic ||
 			c.Name() == "make" && slices.ContainsFunc(c.Args(), func(arg string) bool { return strings.Contains(arg, "=") && arg[0] != '-' })
 	})
+}
+
+// safeVariables change how a program reports or what it builds, never what it runs.
+const safeVariables = "NODE_ENV LANG LANGUAGE LC_ALL LC_CTYPE LC_COLLATE LC_TIME TZ TERM COLORTERM NO_COLOR FORCE_COLOR " +
+	"GOOS GOARCH CGO_ENABLED GO111MODULE RUST_BACKTRACE RUST_LOG PYTHONUNBUFFERED PYTHONDONTWRITEBYTECODE"
+
+func onlySafeAssigns(c *shell.Command) bool {
+	return !slices.ContainsFunc(c.Assigns, func(a shell.Assign) bool {
+		// A script's own variables are in lower case, as are few that programs read.
+		own := len(c.Words) == 0 && a.Name == strings.ToLower(a.Name) && !strings.HasSuffix(a.Name, "_proxy") && !strings.HasPrefix(a.Name, "npm_")
+		return !own && !shell.OneOf(a.Name, safeVariables)
+	})
+}
+
+// needsExactRule is true of commands that run whatever their arguments say. appended is as for [shell.Command.Core].
+func needsExactRule(words []shell.Word, appended bool) bool {
+	if len(words) == 0 {
+		return false
+	}
+	name := path.Base(words[0].Value)
+	return shell.OneOf(name, "watch setsid ionice flock eval") ||
+		name == "find" && (appended || shell.FindActs(shell.Values(words)) || slices.ContainsFunc(words, func(w shell.Word) bool { return w.Dynamic }))
 }

@@ -1,12 +1,10 @@
 package permit
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
 	"sbx/internal/permrule"
-	"sbx/internal/review"
 	"sbx/internal/shell"
 	"sbx/profile"
 )
@@ -107,7 +105,8 @@ func (h *hearing) objection() (Decision, bool) {
 // restriction returns the deny or ask rule that the call meets.
 func (h *hearing) restriction(list permrule.List) (Decision, bool) {
 	r := find(h.rules(list), func(r profile.PermissionRule) bool {
-		return coversWhole(r, h.call, list) && (list != permrule.Ask || r.Content != "" || r.Tool != string(Bash) || !h.autoAllowed())
+		bareAsk := list == permrule.Ask && r.Tool == string(Bash) && r.Content == ""
+		return coversWhole(r, h.call, list) && (!bareAsk || !h.autoAllowed())
 	})
 	if r != nil {
 		return byRule(profile.Verdict(list), r, ""), true
@@ -119,18 +118,19 @@ func (h *hearing) restriction(list permrule.List) (Decision, bool) {
 }
 
 func (h *hearing) commandRule(list permrule.List) (Decision, bool) {
-	wide := slices.Concat([]string{strings.TrimSpace(h.line.Text)}, h.line.Lists, h.line.Statements)
+	single := slices.Clone(h.line.Statements)
 	for _, c := range h.line.Commands {
-		wide = append(wide, spellings(c)...)
+		single = append(single, spellings(c)...)
 	}
+	all := slices.Concat([]string{strings.TrimSpace(h.line.Text)}, h.line.Lists, single)
 	for _, r := range h.rules(list) {
 		if !isCommandRule(r) {
 			continue
 		}
-		p, texts := parseCommandPattern(r.Content), wide
+		p, texts := parseCommandPattern(r.Content), all
 		// Unless the rule is about several commands, its wildcard must not run from one into the next.
 		if h.line.Err == nil && p[0] != "" && !strings.ContainsAny(r.Content, "|&;\n") {
-			texts = wide[1+len(h.line.Lists):]
+			texts = single
 		}
 		// The last match is the narrowest.
 		for _, text := range slices.Backward(texts) {
@@ -140,38 +140,4 @@ func (h *hearing) commandRule(list permrule.List) (Decision, bool) {
 		}
 	}
 	return Decision{}, false
-}
-
-// review has the reviewer judge the open commands in auto mode. In any other, d stands.
-func (h *hearing) review(d Decision, open []*shell.Command) Decision {
-	if h.Mode != Auto {
-		return d
-	}
-	if why := h.Tally.Spent(); why != "" {
-		return builtin(profile.Ask, why, "")
-	}
-	if h.Policy.Permissions.Reviewer != nil {
-		return h.consult(h.call)
-	}
-	for _, c := range h.line.Commands {
-		if slices.Contains(open, c.Root()) {
-			if stop, ok := review.Stops(c, h.line, h.Policy.Places.Dir); ok {
-				return Decision{Decision: stop, Part: c.String(), Reviewed: true}
-			}
-		}
-	}
-	if !d.Unsettled || h.line.Err != nil || h.line.Opaque != "" {
-		return d
-	}
-	for _, c := range open {
-		core, appended := c.Core()
-		_, redirected := h.unapprovedRedirect(c)
-		if redirected || appended || !onlySafeAssigns(c) || !h.isFileWork(&shell.Command{Words: core}) && (!review.Installs(core) || !h.staysInside()) {
-			d.Rule, d.Part = review.Builtin("it is in neither of its tables"), cmp.Or(c.String(), d.Part)
-			return d
-		}
-	}
-	passed := byRule(profile.Allow, new(review.Builtin("file work in a working directory, or installing declared dependencies")), "")
-	passed.Reviewed = true
-	return passed
 }

@@ -5,10 +5,10 @@ package permit
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"strings"
 
 	"sbx/internal/shell"
-	"sbx/profile"
 )
 
 // A Kind is the family of rules that governs a tool.
@@ -36,6 +36,14 @@ func (in Input) Text(name string) string {
 func With(name, value string) Input {
 	data, _ := json.Marshal(value) // a string cannot fail
 	return Input{name: data}
+}
+
+// With returns a copy of in with one string parameter set.
+func (in Input) With(name, value string) Input {
+	changed := Input{}
+	maps.Copy(changed, in)
+	maps.Copy(changed, With(name, value))
+	return changed
 }
 
 // scalar returns a parameter that is a string, a number or a boolean.
@@ -111,7 +119,9 @@ func NewCall(tool string, input Input) (Call, error) {
 		c.Subject = input.Text(field)
 		_, given := input.scalar(field)
 		mistyped := c.Subject == "" && len(input[field]) > 0 && !shell.OneOf(string(input[field]), `"" null`)
-		if mistyped || c.Kind() != "" && !shell.OneOf(tool, "Grep Glob LS") && (!given || c.Subject == "" && c.Kind() != Bash) {
+		required := c.Kind() != "" && !shell.OneOf(tool, "Grep Glob LS")
+		missing := !given || c.Subject == "" && c.Kind() != Bash
+		if mistyped || required && missing {
 			return c, fmt.Errorf("a %s call needs %q, as a string", tool, field)
 		}
 	}
@@ -122,42 +132,4 @@ func NewCall(tool string, input Input) (Call, error) {
 func (c Call) Unsandboxed() bool {
 	value, _ := c.Input.scalar("dangerouslyDisableSandbox")
 	return c.Kind() == Bash && value == "true"
-}
-
-// A Mode says what happens to the calls that no rule settles.
-type Mode string
-
-// The modes.
-const (
-	Default     Mode = "default"
-	AcceptEdits Mode = "acceptEdits"
-	Plan        Mode = "plan"
-	Auto        Mode = "auto"
-	DontAsk     Mode = "dontAsk"
-	Bypass      Mode = "bypassPermissions"
-)
-
-// Modes lists the modes, for messages.
-const Modes = "default, acceptEdits, plan, auto, dontAsk, bypassPermissions"
-
-// ParseMode reads a mode's name.
-func ParseMode(name string) (Mode, error) {
-	switch m := Mode(name); m {
-	case "manual":
-		return Default, nil
-	case Default, AcceptEdits, Plan, Auto, DontAsk, Bypass:
-		return m, nil
-	}
-	return "", fmt.Errorf("unknown permission mode %.80q: the modes are %s", name, Modes)
-}
-
-// ForbiddenBy returns the rule that forbids the mode, or nil.
-func (m Mode) ForbiddenBy(p *profile.Permissions) *profile.Rule {
-	switch m {
-	case Bypass:
-		return p.NoBypassMode
-	case Auto:
-		return p.NoAutoMode
-	}
-	return nil
 }

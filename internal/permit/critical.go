@@ -77,7 +77,8 @@ func (h *hearing) isCriticalPath(path string, recursive, contents bool) bool {
 	if contents {
 		kept = append(h.workingDirs(), places.Home, profile.Parent(places.Dir))
 	}
-	if profile.Parent(path) == "/" && !strings.Contains(path, "\x00") || slices.ContainsFunc(kept, func(dir string) bool { return profile.Within(dir, path) }) {
+	atRoot := profile.Parent(path) == "/" && !strings.Contains(path, shell.Something)
+	if atRoot || slices.ContainsFunc(kept, func(dir string) bool { return profile.Within(dir, path) }) {
 		return true
 	}
 	return (recursive || contents) && !profile.Within(path, places.Workspace) && slices.ContainsFunc(strings.Fields(nearMounts), func(pattern string) bool {

@@ -1,7 +1,9 @@
 package permit
 
 import (
+	"cmp"
 	"fmt"
+	"strings"
 
 	"sbx/internal/permrule"
 	"sbx/internal/review"
@@ -55,19 +57,6 @@ func unsettled(why, part string) Decision {
 
 const noRule = "no rule allows it"
 
-// ChooseMode returns the mode that was asked for, or else that of the settings.
-func ChooseMode(policy *profile.Policy, asked Mode) (Mode, error) {
-	if by := asked.ForbiddenBy(&policy.Permissions); by != nil {
-		return "", fmt.Errorf("the %s mode is forbidden by %v", asked, by)
-	} else if asked != "" {
-		return asked, nil
-	}
-	if m := Mode(policy.Permissions.DefaultMode); m != "" && m.ForbiddenBy(&policy.Permissions) == nil {
-		return m, nil
-	}
-	return Default, nil
-}
-
 // Decide judges one call.
 func (j *Judge) Decide(c Call) Decision {
 	var d Decision
@@ -120,6 +109,27 @@ func (j *Judge) fallBack(c Call, d Decision) Decision {
 	return d
 }
 
-func (j *Judge) consult(c Call) Decision {
-	return Decision{Decision: review.Consult(j.Policy, j.Env, c.Tool, c.Input), Reviewed: true}
+// decideOther judges the tools that the sandbox knows nothing of, such as those of MCP servers.
+func (j *Judge) decideOther(c Call) Decision {
+	for _, list := range []permrule.List{permrule.Deny, permrule.Ask, permrule.Allow} {
+		r := cmp.Or(j.whole(list, c), find(j.rules(list), func(r profile.PermissionRule) bool {
+			return r.Tool == c.Tool && r.Content != "" && c.Subject != "" && j.namesSubject(r, c, list) && (list != permrule.Allow || !j.suspended(r))
+		}))
+		if r != nil {
+			return byRule(profile.Verdict(list), r, "")
+		}
+	}
+	if !strings.HasPrefix(c.Tool, "mcp__") && j.Mode == Auto {
+		return unsettled(noRule, "") // a to-do list is no business of a reviewer's
+	}
+	return j.fallBack(c, unsettled(noRule, ""))
+}
+
+func (j *Judge) namesSubject(r profile.PermissionRule, c Call, list permrule.List) bool {
+	if c.Tool != "Cd" {
+		return parseCommandPattern(r.Content).matches(c.Subject)
+	}
+	// Unlike a Read rule it covers nothing below what it matches, and "dir/**" includes dir.
+	p, path := j.pathPattern(r, list), j.target(j.Policy.Places.Dir, c.Subject).real()
+	return p.matches(path) || strings.HasSuffix(p.Glob, "**") && p.matches(path+"/x")
 }

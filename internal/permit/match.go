@@ -87,7 +87,8 @@ func coversWhole(r profile.PermissionRule, c Call, list permrule.List) bool {
 		return false
 	}
 	name, pattern, isParam := strings.Cut(r.Content, ":")
-	if name = strings.TrimSpace(name); !isParam || list == permrule.Allow || shell.OneOf(name, "command file_path path notebook_path url") {
+	name = strings.TrimSpace(name)
+	if !isParam || list == permrule.Allow || shell.OneOf(name, "command file_path path notebook_path url") {
 		return r.Content == ""
 	}
 	value, present := c.Input.scalar(name)
@@ -101,24 +102,4 @@ func find(rules []profile.PermissionRule, match func(profile.PermissionRule) boo
 		}
 	}
 	return nil
-}
-
-// matchesDomain compares a WebFetch rule's pattern with a host's name.
-func matchesDomain(pattern, host string) bool {
-	pattern = strings.TrimSuffix(strings.ToLower(pattern), ".")
-	if pattern == "*" {
-		return true
-	}
-	rest, below := strings.CutPrefix(pattern, "*.")
-	want, labels := strings.Split(rest, "."), strings.Split(host, ".")
-	extra := len(labels) - len(want)
-	if extra < 0 || below != (extra > 0) {
-		return false
-	}
-	for i, label := range labels[extra:] {
-		if !wildcard(want[i], label) {
-			return false
-		}
-	}
-	return true
 }

@@ -12,93 +12,6 @@ import (
 	"sbx/profile"
 )
 
-const (
-	maxDirs = 16
-	// maxMatches is how many of the files that a glob names are looked at.
-	maxMatches = 1000
-)
-
-// followDirs works out where the commands may run. Any cd may fail or be
-// skipped, so each adds to the directories and none takes one away.
-func (h *hearing) followDirs() {
-	h.dirs = []string{h.Policy.Places.Dir}
-	for _, c := range h.line.Commands {
-		if !shell.OneOf(c.Name(), "cd pushd popd") {
-			continue
-		}
-		to := shell.Word{Value: "~", Home: true}
-		if operands := shell.Operands(c.Words[1:], ""); len(operands) > 0 {
-			to = operands[0]
-		}
-		h.lost = h.lost || to.Dynamic || to.Glob || to.Value == "-" || isOthersHome(to) || h.line.Loops || c.Name() == "popd"
-		for _, t := range h.targets(to) {
-			// The shell shortens "link/.." first, unless told not to.
-			for _, dir := range []string{profile.RealPath(t.given()), t.real()} {
-				if len(h.dirs) == maxDirs {
-					h.lost = true
-				} else if !slices.Contains(h.dirs, dir) {
-					h.dirs = append(h.dirs, dir)
-				}
-			}
-			// After a link, ".." is no longer the parent of any directory in the list.
-			h.lost = h.lost || len(t) > 2
-		}
-	}
-}
-
-func isOthersHome(w shell.Word) bool {
-	return w.Home && w.Value != "~" && !strings.HasPrefix(w.Value, "~/")
-}
-
-func (h *hearing) staysInside() bool {
-	return !h.lost && !slices.ContainsFunc(h.dirs, func(dir string) bool { return !h.inWorkingDirs(target{dir}) })
-}
-
-// targets returns the paths that a word may stand for.
-func (h *hearing) targets(w shell.Word) (targets []target) {
-	path := w.Value
-	if !w.Home && strings.HasPrefix(path, "~") {
-		path = "./" + path
-	}
-	for _, dir := range h.dirs {
-		targets = append(targets, h.target(dir, path))
-		if w.Glob {
-			for _, match := range h.expand(dir, path) {
-				targets = append(targets, h.target(dir, match))
-			}
-		}
-		if w.Home || filepath.IsAbs(path) {
-			break
-		}
-	}
-	return targets
-}
-
-// expand returns the files that a shell in dir would find for a glob.
-func (h *hearing) expand(dir, glob string) []string {
-	if rest, ok := strings.CutPrefix(glob, "~/"); ok {
-		dir, glob = h.Policy.Places.Home, rest
-	} else if filepath.IsAbs(glob) {
-		dir = "/"
-	}
-	// Wildcards at many levels would make this a walk of the whole disk.
-	if strings.ContainsAny(filepath.Dir(filepath.Dir(filepath.Clean(glob))), "*?[") {
-		return nil
-	}
-	dir = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`).Replace(dir)
-	matches, _ := filepath.Glob(filepath.Join(dir, strings.ReplaceAll(glob, "[!", "[^"))) // a bad pattern is only a name
-	isDotted := func(path string) bool { return strings.HasPrefix(filepath.Base(path), ".") }
-	if !isDotted(glob) {
-		matches = slices.DeleteFunc(matches, isDotted)
-	}
-	return matches[:min(len(matches), maxMatches)]
-}
-
-// known reports whether targets lists all that w may stand for.
-func (h *hearing) known(w shell.Word) bool {
-	return w.Literal() && (!h.lost || filepath.IsAbs(w.Value))
-}
-
 func isStream(w shell.Word) bool {
 	return shell.OneOf(w.Value, "/dev/null /dev/stdin /dev/stdout /dev/stderr") && w.Literal()
 }
@@ -203,10 +116,17 @@ func (h *hearing) looksPastSandbox(words []shell.Word) bool {
 
 // isFileWork reports whether c only works on files in the working directories.
 func (h *hearing) isFileWork(c *shell.Command) bool {
+	if !c.IsFileWork() || slices.ContainsFunc(c.Words, func(w shell.Word) bool { return w.Dynamic }) {
+		return false
+	}
 	reads, writes := c.Files()
-	return c.IsFileWork() && !slices.ContainsFunc(slices.Concat(reads, writes), func(w shell.Word) bool {
+	for _, w := range slices.Concat(reads, writes) {
+		// A wildcard in the last name stays in its directory, unless it could match "..".
 		plain := w
 		plain.Glob = w.Glob && (strings.ContainsAny(filepath.Dir(w.Value), "*?[") || strings.HasPrefix(filepath.Base(w.Value), "."))
-		return !h.known(plain) || slices.ContainsFunc(h.targets(w), func(t target) bool { return !h.inWorkingDirs(t) })
-	}) && !slices.ContainsFunc(c.Words, func(w shell.Word) bool { return w.Dynamic })
+		if !h.known(plain) || slices.ContainsFunc(h.targets(w), func(t target) bool { return !h.inWorkingDirs(t) }) {
+			return false
+		}
+	}
+	return true
 }

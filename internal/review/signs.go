@@ -75,7 +75,8 @@ func pushesToMain(c *shell.Command, at place) bool {
 		refs = []string{"HEAD"}
 	}
 	return slices.ContainsFunc(refs, func(ref string) bool {
-		if ref = ref[strings.IndexByte(ref, ':')+1:]; ref == "HEAD" || ref == "@" {
+		ref = ref[strings.IndexByte(ref, ':')+1:]
+		if ref == "HEAD" || ref == "@" {
 			ref = head(at.dir)
 		}
 		return shell.OneOf(strings.TrimPrefix(ref, "refs/heads/"), mainBranches)

@@ -24,7 +24,7 @@ func (c *Command) Files() (reads, writes []Word) {
 		}
 		return files, nil
 	case name == "sed":
-		files, inPlace, _ := Sed(args)
+		files, inPlace, _ := parseSed(args)
 		if inPlace {
 			return files, files
 		}
@@ -61,7 +61,7 @@ func (c *Command) IsFileWork() bool {
 		return false
 	}
 	if c.Name() == "sed" {
-		_, _, plain := Sed(c.Words[1:])
+		_, _, plain := parseSed(c.Words[1:])
 		return plain
 	}
 	// Other options take a path as their value, or make links.

@@ -87,7 +87,8 @@ func oddlyContinued(text string) bool {
 }
 
 func (s *script) read(text string, lang syntax.LangVariant) {
-	if *s.budget -= len(text); *s.budget < 0 {
+	*s.budget -= len(text)
+	if *s.budget < 0 {
 		s.fail(errors.New("it nests too many scripts"))
 		return
 	}

@@ -41,7 +41,7 @@ func (c *Command) ReadOnly() bool {
 	case "file":
 		return !HasOption(args, "-m -f -C --magic-file --files-from --compile")
 	case "sed":
-		_, inPlace, plain := Sed(words[1:])
+		_, inPlace, plain := parseSed(words[1:])
 		return plain && !inPlace
 	case "docker":
 		return len(args) > 0 && OneOf(args[0], "ps images logs inspect version info") && !HasOption(args, "-H -c --host --context --url --connection --config")
@@ -89,110 +89,4 @@ func gitReads(words []Word) bool {
 		return OneOf(sub, "status log diff show blame shortlog describe grep rev-parse rev-list ls-files ls-tree cat-file merge-base show-ref version --version") &&
 			!HasOption(args, "-O --output --ext-diff --textconv --filters --open-files-in-pager --help")
 	}
-}
-
-// HasOption reports whether args may hold one of the options: in a cluster, with a value or abbreviated.
-func HasOption(args []string, options string) bool {
-	for _, arg := range args {
-		name, _, _ := strings.Cut(arg, "=")
-		for option := range strings.FieldsSeq(options) {
-			switch long := strings.HasPrefix(arg, "--"); {
-			case len(name) < 2 || name[0] != '-' || name == "--":
-			case long && strings.HasPrefix(option, name), !long && len(option) == 2 && strings.Contains(arg[1:], option[1:]):
-				return true
-			}
-		}
-	}
-	return false
-}
-
-// Operands returns the words that are neither options nor their values, wherever they stand.
-func Operands(words []Word, valued string) (operands []Word) {
-	for i := 0; i < len(words); i++ {
-		switch value := words[i].Value; {
-		case value == "--":
-			return append(operands, words[i+1:]...)
-		case len(value) < 2 || value[0] != '-':
-			operands = append(operands, words[i])
-		case takesNext(value, valued):
-			i++
-		}
-	}
-	return operands
-}
-
-// Sed returns the files that sed's arguments name and whether it edits them.
-// plain says that its script only prints, deletes and substitutes.
-func Sed(args []Word) (files []Word, inPlace, plain bool) {
-	var scripts []Word
-	plain = true
-	for i := 0; i < len(args); i++ {
-		switch arg := args[i].Value; {
-		case len(arg) < 2 || arg[0] != '-':
-			files = append(files, args[i])
-		case OneOf(arg, "-e -ne -Ee --expression") && i+1 < len(args):
-			i++
-			scripts = append(scripts, args[i])
-		case HasOption([]string{arg}, "-i --in-place"):
-			inPlace = true
-			plain = plain && OneOf(arg, "-i -Ei -ri -i.bak --in-place")
-			if i+1 < len(args) && args[i+1].Value == "" { // the suffix, for BSD's sed
-				i++
-			}
-		case strings.Trim(arg[1:], "nErsuz") != "" && !OneOf(arg, "--quiet --silent --regexp-extended"):
-			plain = false
-		}
-	}
-	if scripts == nil && len(files) > 0 {
-		scripts, files = files[:1], files[1:]
-	}
-	return files, inPlace, plain && !slices.ContainsFunc(scripts, func(w Word) bool { return !w.Literal() || !plainSed(w.Value) })
-}
-
-func plainSed(script string) bool {
-	for ok := true; ok; script = script[1:] {
-		for script = strings.TrimLeft(script, "0123456789,$!; "); strings.HasPrefix(script, "/") && ok; script = strings.TrimLeft(script, "0123456789,$! ") {
-			script, ok = pastDelimiter(script[1:], '/', true)
-		}
-		if !ok || script == "" {
-			return ok
-		}
-		switch {
-		case strings.IndexByte("pdq=", script[0]) >= 0:
-			script = script[1:]
-		case script[0] == 's' && len(script) > 1 && strings.IndexByte("/|#,:@", script[1]) >= 0:
-			delimiter := script[1]
-			if script, ok = pastDelimiter(script[2:], delimiter, true); ok {
-				script, ok = pastDelimiter(script, delimiter, false)
-			}
-			script = strings.TrimLeft(script, "0123456789gpiI")
-		default:
-			return false
-		}
-		if script == "" || script[0] != ';' {
-			return ok && script == ""
-		}
-	}
-	return false
-}
-
-// pastDelimiter gives up on a delimiter between brackets, where seds disagree.
-func pastDelimiter(s string, delimiter byte, isRegexp bool) (rest string, ok bool) {
-	open := 0
-	for i := 0; i < len(s) && s[i] != '\n'; i++ {
-		switch c := s[i]; {
-		case c == delimiter:
-			return s[i+1:], open == 0
-		case c == '\\':
-			i++
-		case c == '[' && isRegexp:
-			open++
-			if strings.HasPrefix(s[i:], "[]") || strings.HasPrefix(s[i:], "[^]") {
-				return "", false
-			}
-		case c == ']' && open > 0:
-			open--
-		}
-	}
-	return "", false
 }

@@ -114,7 +114,8 @@ func (s *script) statement(stmt *syntax.Stmt) {
 	default:
 		s.walk(n)
 	}
-	if c.Feeders = s.piped; len(c.Words) > 0 && len(s.line.Commands) > first {
+	c.Feeders = s.piped
+	if len(c.Words) > 0 && len(s.line.Commands) > first {
 		c.Feeders = slices.Concat(s.piped, s.line.Commands[first:])
 	}
 	s.add(c, s.depth)

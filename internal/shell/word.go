@@ -28,6 +28,9 @@ type Word struct {
 	Output bool
 }
 
+// Something stands in Least for an expansion that cannot be empty.
+const Something = "\x00"
+
 // Literal reports whether the command gets exactly Value.
 func (w Word) Literal() bool { return !w.Dynamic && !w.Glob && !w.Home }
 
@@ -56,8 +59,6 @@ const (
 	maxExpansion = 256
 	// maxGuess keeps a=$a$a, repeated, from filling the memory.
 	maxGuess = 4096
-	// something stands in Least for an expansion that cannot be empty.
-	something = "\x00"
 )
 
 type wordBuilder struct {
@@ -100,14 +101,14 @@ func (s *script) parts(b *wordBuilder, parts []syntax.WordPart, quoted bool) {
 		case *syntax.CmdSubst:
 			b.Dynamic = true
 			if source := s.source(part); strings.HasPrefix(strings.TrimLeft(source, "$(` "), "mktemp") {
-				b.add(source, something)
+				b.add(source, Something)
 			} else {
 				b.Output = true
 				b.add(source, "")
 			}
 		default:
 			b.Dynamic = true
-			b.add(s.source(part), something)
+			b.add(s.source(part), Something)
 		}
 	}
 }
@@ -125,11 +126,11 @@ func (s *script) param(b *wordBuilder, p *syntax.ParamExp) {
 		b.Home = b.Home || known.Home && b.value.Len() == 0
 		b.Output, b.Glob = b.Output || known.Output, b.Glob || known.Glob
 		if guarded {
-			known.Least = cmp.Or(known.Least, something)
+			known.Least = cmp.Or(known.Least, Something)
 		}
 		b.add(known.Value, known.Least)
 	case guarded:
-		b.add(s.source(p), something)
+		b.add(s.source(p), Something)
 	case p.Exp != nil && p.Exp.Word != nil && (p.Exp.Op == syntax.DefaultUnsetOrNull || p.Exp.Op == syntax.DefaultUnset):
 		fallback := s.word(p.Exp.Word)
 		b.Home = b.Home || fallback.Home && b.value.Len() == 0

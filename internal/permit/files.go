@@ -3,13 +3,11 @@ package permit
 import (
 	"cmp"
 	"errors"
-	"net/url"
 	"os"
 	"slices"
 	"strings"
 	"syscall"
 
-	"sbx/hostport"
 	"sbx/internal/permrule"
 	"sbx/profile"
 )
@@ -118,80 +116,4 @@ func (j *Judge) refuseSearch(c Call, t target) (Decision, bool) {
 		}
 	}
 	return Decision{}, false
-}
-
-// decideFetch judges a URL by the WebFetch rules and the sandbox's host lists.
-func (j *Judge) decideFetch(c Call) Decision {
-	to, err := destination(c.Subject)
-	if err != nil {
-		return builtin(profile.Deny, "the URL cannot be read: "+err.Error(), "")
-	}
-	byDomain := func(list permrule.List) *profile.Rule {
-		return find(j.rules(list), func(r profile.PermissionRule) bool {
-			domain, ok := permrule.Rule{Tool: r.Tool, Content: r.Content}.Domain()
-			if host, err := hostport.ParseHost(domain); err == nil {
-				domain = host.String()
-			}
-			return ok && matchesDomain(domain, to.Host.String())
-		})
-	}
-	if r := cmp.Or(j.whole(permrule.Deny, c), byDomain(permrule.Deny)); r != nil {
-		return byRule(profile.Deny, r, "")
-	}
-	host := j.Policy.Network.CheckConnect(to)
-	allow, askAll := byDomain(permrule.Allow), j.whole(permrule.Ask, c)
-	if j.Policy.Permissions.WebFetchAllowsSkipAsk && allow != nil && askAll != nil && allow.Scope == profile.ScopeManaged && askAll.Scope == profile.ScopeManaged {
-		askAll = nil
-	}
-	allow = cmp.Or(allow, j.whole(permrule.Allow, c))
-	switch ask := cmp.Or(askAll, byDomain(permrule.Ask)); {
-	case host.Verdict == profile.Deny:
-		return Decision{Decision: host}
-	case ask != nil:
-		return byRule(profile.Ask, ask, "")
-	case host.Verdict == profile.Ask && (allow == nil || host.Rule.Scope != profile.ScopeBuiltin):
-		host.Hint = "allow it with the rule WebFetch(domain:" + to.Host.String() + ")"
-		return Decision{Decision: host}
-	case allow != nil:
-		return byRule(profile.Allow, allow, "")
-	}
-	return j.fallBack(c, unsettled(noRule, ""))
-}
-
-func destination(address string) (hostport.Target, error) {
-	u, err := url.Parse(strings.TrimSpace(address))
-	switch {
-	case err != nil:
-		return hostport.Target{}, errors.Unwrap(err) // without the URL, which may hold a password
-	case u.Scheme == "https":
-		return hostport.Parse(u.Host, 443)
-	case u.Scheme == "http":
-		return hostport.Parse(u.Host, 80)
-	}
-	return hostport.Target{}, errors.New("it must start with http:// or https://")
-}
-
-// decideOther judges the tools that the sandbox knows nothing of, such as those of MCP servers.
-func (j *Judge) decideOther(c Call) Decision {
-	for _, list := range []permrule.List{permrule.Deny, permrule.Ask, permrule.Allow} {
-		r := cmp.Or(j.whole(list, c), find(j.rules(list), func(r profile.PermissionRule) bool {
-			return r.Tool == c.Tool && r.Content != "" && c.Subject != "" && j.namesSubject(r, c, list) && (list != permrule.Allow || !j.suspended(r))
-		}))
-		if r != nil {
-			return byRule(profile.Verdict(list), r, "")
-		}
-	}
-	if !strings.HasPrefix(c.Tool, "mcp__") && j.Mode == Auto {
-		return unsettled(noRule, "") // a to-do list is no business of a reviewer's
-	}
-	return j.fallBack(c, unsettled(noRule, ""))
-}
-
-func (j *Judge) namesSubject(r profile.PermissionRule, c Call, list permrule.List) bool {
-	if c.Tool != "Cd" {
-		return parseCommandPattern(r.Content).matches(c.Subject)
-	}
-	// Unlike a Read rule it covers nothing below what it matches, and "dir/**" includes dir.
-	p, path := j.pathPattern(r, list), j.target(j.Policy.Places.Dir, c.Subject).real()
-	return p.matches(path) || strings.HasSuffix(p.Glob, "**") && p.matches(path+"/x")
 }

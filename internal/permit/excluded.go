@@ -3,57 +3,12 @@ package permit
 import (
 	"fmt"
 	"os"
-	"path"
 	"slices"
 	"strings"
 
 	"sbx/internal/shell"
 	"sbx/profile"
 )
-
-// safeVariables change how a program reports or what it builds, never what it runs.
-const safeVariables = "NODE_ENV LANG LANGUAGE LC_ALL LC_CTYPE LC_COLLATE LC_TIME TZ TERM COLORTERM NO_COLOR FORCE_COLOR " +
-	"GOOS GOARCH CGO_ENABLED GO111MODULE RUST_BACKTRACE RUST_LOG PYTHONUNBUFFERED PYTHONDONTWRITEBYTECODE"
-
-func onlySafeAssigns(c *shell.Command) bool {
-	return !slices.ContainsFunc(c.Assigns, func(a shell.Assign) bool {
-		// A script's own variables are in lower case, as are few that programs read.
-		own := len(c.Words) == 0 && a.Name == strings.ToLower(a.Name) && !strings.HasSuffix(a.Name, "_proxy") && !strings.HasPrefix(a.Name, "npm_")
-		return !own && !shell.OneOf(a.Name, safeVariables)
-	})
-}
-
-// needsExactRule is true of commands that run whatever their arguments say. appended is as for [shell.Command.Core].
-func needsExactRule(words []shell.Word, appended bool) bool {
-	if len(words) == 0 {
-		return false
-	}
-	name := path.Base(words[0].Value)
-	return shell.OneOf(name, "watch setsid ionice flock eval") ||
-		name == "find" && (appended || shell.FindActs(shell.Values(words)) || slices.ContainsFunc(words, func(w shell.Word) bool { return w.Dynamic }))
-}
-
-// suspended reports whether an allow rule is one that auto mode sets aside, because it lets any code run.
-func (j *Judge) suspended(r profile.PermissionRule) bool {
-	if j.Mode != Auto || !shell.OneOf(r.Tool, "Bash PowerShell Agent Monitor") {
-		return false
-	}
-	p := parseCommandPattern(r.Content)
-	if r.Content == "" || r.Tool == "Agent" || r.Tool == "Monitor" {
-		return true
-	} else if p.exact() {
-		return false
-	}
-	words := slices.DeleteFunc(strings.Fields(p[0]), func(word string) bool { return word[0] == '-' })
-	if len(words) == 0 {
-		return true
-	}
-	name := strings.TrimRight(path.Base(words[0]), "0123456789.")
-	if shell.OneOf(name, "npm pnpm yarn bun deno uv poetry pipx bundle") {
-		return len(words) == 1 || len(words) == 2 && shell.OneOf(words[1], "run run-script exec dlx x eval")
-	}
-	return len(words) == 1 && shell.OneOf(name, shell.Shells+" fish python node tsx ruby perl php lua npx bunx uvx eval exec env xargs sudo ssh")
-}
 
 // Excluded returns the entries of excludedCommands under which a whole line runs
 // outside the sandbox, or nil. The error says why a line that they cover must stay inside.
