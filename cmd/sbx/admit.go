@@ -7,8 +7,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/spf13/pflag"
-
 	"sbx"
 	"sbx/internal/environ"
 	"sbx/internal/permit"
@@ -29,15 +27,6 @@ type job struct {
 }
 
 func program(args []string) job { return job{args: args, line: shell.Join(args)} }
-
-func modeFlag(flags *pflag.FlagSet, name, usage string) *permit.Mode {
-	mode := new(permit.Mode)
-	flags.Func(name, usage+" ("+permit.Modes+")", func(s string) (err error) {
-		*mode, err = permit.ParseMode(s)
-		return err
-	})
-	return mode
-}
 
 // admit enforces the deny rules and, given a mode, the whole permission flow.
 func (j job) admit(cmd *sbx.Cmd, policy *profile.Policy, mode permit.Mode) error {
@@ -72,7 +61,7 @@ func (j job) admit(cmd *sbx.Cmd, policy *profile.Policy, mode permit.Mode) error
 func (j job) refuse(cmd *sbx.Cmd, policy *profile.Policy, d permit.Decision) error {
 	printNotices(policy.Notices)
 	d.Verdict = profile.Deny
-	j.observe(cmd, "run", d.Decision)
+	j.observe(cmd, report.Run, d.Decision)
 	report.Line(os.Stderr, "refused: "+d.Why(), d.Hint)
 	return exitStatus(sbx.ExitRefused)
 }
@@ -93,27 +82,35 @@ func (j job) leaveIfExcluded(cmd *sbx.Cmd, policy *profile.Policy) error {
 		args = []string{args[0], "-c", "--", j.line} // no profile may add to $PATH
 	}
 	rules, err := permit.Excluded(policy, env, j.line)
+	if err == nil && rules == nil {
+		return nil
+	}
 	var path string
-	if rules != nil {
-		path, err = policy.FindProgram(env, args[0])
-	}
-	if rules != nil && err == nil && path == "" {
-		err = fmt.Errorf("%s was not found where no sandboxed command can write", args[0])
-	}
-	if rules != nil && (cmd.Timeout > 0 || cmd.MaxMemory > 0 || cmd.MaxProcs > 0) {
-		err = errors.New("its limits would not hold outside")
+	if err == nil {
+		path, err = programOutside(cmd, policy, env, args[0])
 	}
 	if err != nil {
 		report.Line(os.Stderr, "staying in the sandbox despite excludedCommands: "+err.Error(), "")
-	}
-	if err != nil || rules == nil {
 		return nil
 	}
 	printNotices(policy.Notices)
 	for _, rule := range rules {
 		report.Line(os.Stderr, "running outside the sandbox: "+rule.String(), "")
-		j.observe(cmd, "run-unsandboxed", profile.Decision{Verdict: profile.Allow, Rule: rule})
+		j.observe(cmd, report.RunUnsandboxed, profile.Decision{Verdict: profile.Allow, Rule: rule})
 	}
 	cmd.Prepare()() // it must not be left as a child of the program
-	return &sbx.StartError{Err: fmt.Errorf("%s: %w", path, syscall.Exec(path, args, env)), Code: sbx.ExitRefused}
+	err = syscall.Exec(path, args, env)
+	return &sbx.StartError{Err: fmt.Errorf("%s: %w", path, err), Code: sbx.ExitRefused}
+}
+
+// programOutside returns the program to run with no sandbox, or why it may not be.
+func programOutside(cmd *sbx.Cmd, policy *profile.Policy, env profile.Environ, name string) (string, error) {
+	if cmd.Timeout > 0 || cmd.MaxMemory > 0 || cmd.MaxProcs > 0 {
+		return "", errors.New("its limits would not hold outside")
+	}
+	path, err := policy.FindProgram(env, name)
+	if err == nil && path == "" {
+		err = fmt.Errorf("%s was not found where no sandboxed command can write", name)
+	}
+	return path, err
 }

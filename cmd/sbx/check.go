@@ -11,6 +11,7 @@ import (
 
 	"sbx/internal/jsonfile"
 	"sbx/internal/permit"
+	"sbx/internal/report"
 	"sbx/internal/text"
 	"sbx/profile"
 )
@@ -42,11 +43,8 @@ func defineCheck(flags *pflag.FlagSet) func([]string) error {
 			printDecision(d)
 		}
 		printNotices(policy.Notices)
-		// A run keeps quiet about these, as they do not change the sandbox.
-		for _, e := range policy.Entries {
-			if e.Setting == "permissions.allow" && e.Ignored != "" && !d.Allowed() && strings.HasPrefix(e.Text, string(call.Kind())) {
-				printNotices([]profile.Notice{{Text: e.String() + " is ignored: " + e.Ignored}})
-			}
+		if !d.Allowed() {
+			printIgnoredAllows(policy, call.Kind())
 		}
 		switch {
 		case err != nil || d.Allowed():
@@ -55,6 +53,15 @@ func defineCheck(flags *pflag.FlagSet) func([]string) error {
 			return exitStatus(2)
 		}
 		return exitStatus(1)
+	}
+}
+
+// printIgnoredAllows names what a run keeps quiet about, as it does not change the sandbox.
+func printIgnoredAllows(policy *profile.Policy, kind permit.Kind) {
+	for _, e := range policy.Entries {
+		if e.Setting == "permissions.allow" && e.Ignored != "" && strings.HasPrefix(e.Text, string(kind)) {
+			report.Line(os.Stderr, e.String()+" is ignored: "+e.Ignored, "")
+		}
 	}
 }
 
@@ -70,10 +77,15 @@ func readCall(args []string) (permit.Call, error) {
 		return permit.Call{}, hinted(fmt.Errorf("%q is not a tool: a tool's name starts with a capital letter", tool),
 			jsonfile.DidYouMean(tool, []string{"Bash", "Read", "Edit", "Write", "Grep", "Glob", "WebFetch"}))
 	}
-	if len(args) == 2 && (!strings.HasPrefix(strings.TrimSpace(args[1]), "{") || json.Unmarshal([]byte(args[1]), &input) != nil) {
-		if field := permit.MainField(tool); field != "" {
-			input = permit.With(field, args[1])
-		} else if strings.HasPrefix(args[1], "{") {
+	if len(args) == 2 {
+		given, field := args[1], permit.MainField(tool)
+		var object permit.Input
+		switch err := json.Unmarshal([]byte(given), &object); {
+		case err == nil && object != nil:
+			input = object
+		case field != "":
+			input = permit.With(field, given)
+		case strings.HasPrefix(given, "{"):
 			return permit.Call{}, hinted(errors.New("the input is not a JSON object"), usage)
 		}
 	}

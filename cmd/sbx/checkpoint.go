@@ -61,33 +61,6 @@ func defineCheckpoint(flags *pflag.FlagSet) func([]string) error {
 	}
 }
 
-// storeFlags declares the flags of sbx run, so that a command line can be
-// reused, and lists only those that bear on checkpoints.
-func storeFlags(flags *pflag.FlagSet) *profile.Options {
-	all := pflag.NewFlagSet("", pflag.ContinueOnError)
-	all.SortFlags = false
-	settings := settingsFlags(all)
-	all.VisitAll(func(f *pflag.Flag) {
-		f.Hidden = f.Name != "workspace" && f.Name != "settings" && f.Name != "setting-sources"
-		flags.AddFlag(f)
-	})
-	return settings
-}
-
-func withStore(settings profile.Options, do func(*checkpoint.Store, *profile.Policy) error) error {
-	policy, err := profile.Load(settings)
-	if err != nil {
-		return err
-	}
-	printNotices(policy.Notices)
-	s, err := checkpoint.Open(policy, os.Stderr)
-	if err != nil {
-		return err
-	}
-	defer s.Close()
-	return do(s, policy)
-}
-
 func recordCheckpoint(settings profile.Options, label string) error {
 	policy, err := profile.Load(settings)
 	if err != nil {
@@ -162,29 +135,4 @@ func extractGit(s *checkpoint.Store, args []string) error {
 		fmt.Printf("Wrote the git directory of checkpoint %d to %s\n", c.ID, text.Escape(to))
 	}
 	return err
-}
-
-func optionalID(args []string) (checkpoint.ID, error) {
-	if len(args) == 0 {
-		return checkpoint.Newest, nil
-	}
-	id, err := checkpoint.ParseID(args[0])
-	if err != nil {
-		return 0, err
-	}
-	return id, noArguments(args[1:])
-}
-
-// idAndPaths reads "[ID] [-- PATH...]".
-func idAndPaths(flags *pflag.FlagSet, args []string) (id checkpoint.ID, paths []string, err error) {
-	if dash := flags.ArgsLenAtDash(); dash >= 0 {
-		if args, paths = args[:dash], args[dash:]; len(paths) == 0 {
-			// As from an empty variable. It must not come to mean everything.
-			return 0, nil, errors.New("no path after --")
-		}
-	}
-	if id, err = optionalID(args); err != nil {
-		return 0, nil, hinted(err, "`sbx checkpoint list` shows the numbers, and paths go after --")
-	}
-	return id, paths, nil
 }

@@ -1,17 +1,13 @@
 package main
 
 import (
-	"fmt"
 	"os"
 	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
 
-	"sbx/internal/changes"
 	"sbx/internal/checkpoint"
-	"sbx/internal/progress"
-	"sbx/internal/report"
 	"sbx/profile"
 )
 
@@ -36,18 +32,5 @@ func defineDiff(flags *pflag.FlagSet) func([]string) error {
 			}
 			return p.Unified(os.Stdout)
 		})
-	}
-}
-
-func newPrinter(d *checkpoint.Diff, policy *profile.Policy, out *os.File) *changes.Printer {
-	shown := progress.IsTerminal(out)
-	return &changes.Printer{Diff: d, Policy: policy, Terminal: shown, Colour: shown && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}
-}
-
-func noteLostHistory(d *checkpoint.Diff) {
-	if d.GitDir != "" {
-		report.Line(os.Stderr,
-			fmt.Sprintf("the history in %s has changed too, and a rewind does not write there: it is outside the workspace", d.GitDir),
-			fmt.Sprintf("`sbx checkpoint extract-git %d DIR` gives a copy of it as it was", d.From.ID))
 	}
 }

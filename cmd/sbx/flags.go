@@ -7,6 +7,8 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"sbx/internal/expect"
+	"sbx/internal/permit"
 	"sbx/profile"
 )
 
@@ -60,4 +62,25 @@ func parseScopes(list string) ([]profile.Scope, error) {
 		scopes = append(scopes, scope)
 	}
 	return scopes, nil
+}
+
+func modeFlag(flags *pflag.FlagSet, name, usage string) *permit.Mode {
+	mode := new(permit.Mode)
+	flags.Func(name, usage+" ("+permit.Modes+")", func(s string) (err error) {
+		*mode, err = permit.ParseMode(s)
+		return err
+	})
+	return mode
+}
+
+func platformFlag(flags *pflag.FlagSet, usage string) *expect.Platform {
+	target := expect.Host()
+	flags.Func("platform", usage, func(name string) error {
+		target = expect.Platform(strings.ToLower(name))
+		if target != expect.Linux && target != expect.MacOS {
+			return errors.New("it is linux or macos")
+		}
+		return nil
+	})
+	return &target
 }

@@ -55,7 +55,8 @@ func parseSize(s string) (int64, error) {
 		}
 	}
 	n, err := strconv.ParseFloat(strings.TrimSpace(s), 64)
-	if n *= scale; err != nil || math.IsNaN(n) || n < 1<<20 || n > 1<<60 {
+	n *= scale
+	if err != nil || math.IsNaN(n) || n < 1<<20 || n > 1<<60 {
 		return 0, errors.New("want a size of at least 1M, such as 512M or 1.5G")
 	}
 	return int64(n), nil

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 
@@ -41,15 +40,4 @@ func defineProfile(flags *pflag.FlagSet) func([]string) error {
 		}
 		return nil
 	}
-}
-
-func platformFlag(flags *pflag.FlagSet, usage string) *expect.Platform {
-	target := expect.Host()
-	flags.Func("platform", usage, func(name string) error {
-		if target = expect.Platform(strings.ToLower(name)); target != expect.Linux && target != expect.MacOS {
-			return errors.New("it is linux or macos")
-		}
-		return nil
-	})
-	return &target
 }

@@ -36,13 +36,12 @@ func defineRewind(flags *pflag.FlagSet) func([]string) error {
 }
 
 func rewind(s *checkpoint.Store, policy *profile.Policy, plan *checkpoint.Plan, yes bool) error {
-	ask := !yes && !plan.IsEmpty()
 	if !plan.IsEmpty() {
 		if err := showPlan(os.Stdout, plan, policy); err != nil {
 			return err
 		}
 	}
-	if ask {
+	if !yes && !plan.IsEmpty() {
 		if err := confirm(plan, policy); err != nil {
 			return err
 		}
@@ -112,7 +111,8 @@ func printProblems(plan *checkpoint.Plan) (n int) {
 		if c.Problem == nil {
 			continue
 		}
-		if n++; n <= report.MaxLines {
+		n++
+		if n <= report.MaxLines {
 			report.Line(os.Stderr, fmt.Sprintf("left %s as it is: %v", c.Path, c.Problem), "")
 		}
 	}

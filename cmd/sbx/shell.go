@@ -20,7 +20,8 @@ func arguments(argv []string) []string {
 	if workspace := os.Getenv("SBX_WORKSPACE"); workspace != "" {
 		args = append(args, "--workspace", workspace)
 	}
-	if args = append(args, "--"); login {
+	args = append(args, "--")
+	if login {
 		args = append(args, "-l")
 	}
 	return append(args, argv[1:]...)

@@ -42,13 +42,13 @@ func defineTest(flags *pflag.FlagSet) func([]string) error {
 		report, err := expect.Suite{Settings: *settings, Policy: policy}.Test(ctx, *target, all)
 		if ctx.Err() != nil {
 			return errors.New("interrupted")
-		} else if err == nil {
-			err = printReport(report, *format)
+		} else if err != nil {
+			return err
 		}
-		if err == nil && !report.OK {
-			return exitStatus(1)
+		if err := printReport(report, *format); err != nil || report.OK {
+			return err
 		}
-		return err
+		return exitStatus(1)
 	}
 }
 

@@ -43,12 +43,11 @@ func grantTrust(workspace string, dryRun bool) error {
 	}
 	fmt.Printf("The settings in %s:\n", name)
 	// Locked entries are shown too: trust covers them if the lock ever goes.
-	open := func(e *profile.Entry) bool { return e.Ignored == "" }
-	locked := slices.DeleteFunc(slices.Concat(widening, approvals), open)
-	shut := func(e *profile.Entry) bool { return !open(e) }
+	isLocked := func(e *profile.Entry) bool { return e.Ignored != "" }
+	locked := slices.DeleteFunc(slices.Concat(widening, approvals), func(e *profile.Entry) bool { return !isLocked(e) })
 	err = errors.Join(
-		printEntries("Widen the sandbox:", slices.DeleteFunc(widening, shut)),
-		printEntries("Approve without a prompt:", slices.DeleteFunc(approvals, shut)),
+		printEntries("Widen the sandbox:", slices.DeleteFunc(widening, isLocked)),
+		printEntries("Approve without a prompt:", slices.DeleteFunc(approvals, isLocked)),
 		printIgnored(locked),
 	)
 	if err != nil || dryRun {

@@ -10,11 +10,14 @@ import (
 
 func defineVersion(*pflag.FlagSet) func([]string) error {
 	return func(args []string) error {
+		if err := noArguments(args); err != nil {
+			return err
+		}
 		version := "(devel)"
 		if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
 			version = info.Main.Version
 		}
 		fmt.Printf("sbx %s %s %s/%s\n", version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
-		return noArguments(args)
+		return nil
 	}
 }

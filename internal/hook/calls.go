@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"unicode"
@@ -115,9 +114,7 @@ func (a Agent) subjects(e *Event, tool string) (inputs []permit.Input, err error
 		if tool == "Glob" {
 			value = searchRoot(value, cmp.Or(in.Text("pattern"), in.Text("glob_pattern")))
 		}
-		input := maps.Clone(in)
-		maps.Copy(input, permit.With(field, value))
-		inputs = append(inputs, input)
+		inputs = append(inputs, in.With(field, value))
 	}
 	return inputs, nil
 }

@@ -31,7 +31,8 @@ func (in Installation) Notes(policy *profile.Policy) (notes []profile.Notice) {
 	switch in.Agent {
 	case Claude:
 		for _, e := range policy.Entries {
-			if e.Setting == "enabled" && e.File != own && isOn(e.File, "sandbox", "enabled") && filepath.Base(e.File) != profile.ProjectFile && filepath.Dir(e.File) != in.Places.Config {
+			claudeReads := filepath.Base(e.File) != profile.ProjectFile && filepath.Dir(e.File) != in.Places.Config
+			if e.Setting == "enabled" && e.File != own && claudeReads && isOn(e.File, "sandbox", "enabled") {
 				clash(e.Origin.String()+" turns Claude Code's own sandbox on", `set "enabled" to false there; sbx enforces the rest of "sandbox" either way`)
 			}
 		}

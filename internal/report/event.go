@@ -18,6 +18,9 @@ const (
 	Resolve Op = "resolve"
 	Read    Op = "read"
 	Write   Op = "write"
+	// Run and RunUnsandboxed are about the command line itself.
+	Run            Op = "run"
+	RunUnsandboxed Op = "run-unsandboxed"
 )
 
 // An Event is one decision about the running command.

@@ -45,9 +45,11 @@ func NewPrinter(w io.Writer, silences []profile.Silence, args []string) *Printer
 // IsNoise reports whether e is a write that tools try on every run, and do not mind failing.
 func IsNoise(e Event) bool {
 	name := filepath.Base(e.Target)
-	// Go's telemetry makes ~/.config if it is missing.
-	return e.Op == Write && (strings.Contains(e.Target, "/__pycache__") || strings.Contains(e.Target, "/go/telemetry") || name == ".config" ||
-		name[0] == '.' && (strings.Contains(name, "_history") || strings.HasPrefix(name, ".vimin") || strings.HasPrefix(name, ".lessh") || strings.HasPrefix(name, ".zcompdump")))
+	bytecode := strings.Contains(e.Target, "/__pycache__")
+	telemetry := strings.Contains(e.Target, "/go/telemetry") || name == ".config" // which Go makes for it, if it is missing
+	history := name[0] == '.' && strings.Contains(name, "_history") ||
+		strings.HasPrefix(name, ".vimin") || strings.HasPrefix(name, ".lessh") || strings.HasPrefix(name, ".zcompdump")
+	return e.Op == Write && (bytecode || telemetry || history)
 }
 
 // Print writes e if it is a refusal that the user has not heard of.
@@ -63,7 +65,8 @@ func (p *Printer) Print(e Event) {
 	if slices.ContainsFunc(p.ignore, func(s string) bool { return strings.Contains(line, s) }) {
 		return
 	}
-	if p.seen[key] = true; len(p.seen) > MaxLines {
+	p.seen[key] = true
+	if len(p.seen) > MaxLines {
 		Line(p.w, fmt.Sprintf("more was blocked; only the first %d refusals are shown", MaxLines), "--report FILE records them all")
 		return
 	}
