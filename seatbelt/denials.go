@@ -112,7 +112,8 @@ func (l *denialLog) finish(failed bool) {
 			}
 		}
 		l.stream.Close()
-		if <-l.done; failed {
+		<-l.done
+		if failed {
 			for _, d := range l.services {
 				l.denied(d)
 			}

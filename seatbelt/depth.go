@@ -79,7 +79,8 @@ func (w *writer) matchesFrom(p profile.Pattern, depth int, r reach) filter {
 			}
 		}
 		slices.SortFunc(longer, slices.Compare)
-		if globs = slices.CompactFunc(longer, slices.Equal); len(globs) > maxVariants {
+		globs = slices.CompactFunc(longer, slices.Equal)
+		if len(globs) > maxVariants {
 			w.fail(fmt.Errorf(`%v has too many "**" for Seatbelt to tell which rule is the narrower`, p))
 			return ""
 		}

@@ -5,24 +5,11 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/unicode/norm"
-
 	"sbx/profile"
 )
 
 func (w *writer) spelled(p profile.Pattern) profile.Pattern {
 	return profile.Pattern{Base: w.run.Spell(p.Base), Glob: p.Glob}
-}
-
-// fold returns one spelling for all that may name the same file.
-func fold(path string) string {
-	path = strings.ToLower(strings.ToUpper(norm.NFC.String(path)))
-	for _, l := range ligatures {
-		for joined := range strings.SplitSeq(l[1], "|") {
-			path = strings.ReplaceAll(path, joined, l[0])
-		}
-	}
-	return path
 }
 
 func (w *writer) covers(p profile.Pattern, r reach) filter { return w.match(w.spelled(p), r) }
@@ -59,7 +46,8 @@ func (w *writer) rules(keep func(profile.Effect) bool) (rules []*profile.FileRul
 		k := key{r.Effect, r.Scope.IsRepo(), r.Base, strings.Join(r.Glob, "/"), strings.Join(r.Except, "\x00")}
 		forLinux := r.Scope == profile.ScopeBuiltin && r.Base == "/dev/shm"
 		if keep(r.Effect) && !seen[k] && !forLinux {
-			seen[k], rules = true, append(rules, r)
+			seen[k] = true
+			rules = append(rules, r)
 		}
 	}
 	slices.SortStableFunc(rules, func(a, b *profile.FileRule) int { return profile.ComparePaths(a.Base, b.Base) })

@@ -99,7 +99,8 @@ func (w *writer) sockets() {
 		open("the command's own sockets, in its $TMPDIR", w.bounded("subpath", w.run.Spell(w.policy.Places.Temp)))
 	}
 	for _, p := range w.policy.Files.Sockets {
-		if p.Base = w.run.Spell(p.Base); len(p.Glob) == 0 {
+		p = w.spelled(p)
+		if len(p.Glob) == 0 {
 			open("allowUnixSockets", w.bounded("subpath", p.Base))
 		} else {
 			open("allowUnixSockets", w.bounded("path-regex", regex(p, narrow, beneath)))

@@ -40,7 +40,8 @@ func (w *writer) pins(writable, guarded []*profile.FileRule) {
 	list := func(set map[string]bool, r reach) (filters []filter) {
 		for _, dir := range slices.SortedFunc(maps.Keys(set), profile.ComparePaths) {
 			dir = w.run.Spell(dir)
-			if filters = append(filters, w.bounded("literal", dir)); r == wide {
+			filters = append(filters, w.bounded("literal", dir))
+			if r == wide {
 				filters = append(filters, w.bounded("regex", regex(profile.Pattern{Base: dir}, wide, "$")))
 			}
 		}

@@ -123,11 +123,7 @@ func trySeatbelt() (checks []Check, err error) {
 		SettingSources: []profile.Scope{},
 		AllowWrite:     []string{"../granted"}, DenyRead: []string{"hidden"}, AllowRead: []string{"hidden/open"}, DenyWrite: []string{"**/*.key", "dir/kept"},
 	}
-	if own, err := cmd.Policy(); err == nil {
-		defer os.RemoveAll(own.Places.Temp)
-		defer os.RemoveAll(own.Places.Cache)
-	}
-	out, err := cmd.Output()
+	out, err := runInScratch(cmd)
 	if err != nil {
 		return nil, fmt.Errorf("the probe failed: %w", err)
 	}

@@ -54,11 +54,11 @@ func (r *Result) probe(policy *profile.Policy) {
 	} else {
 		r.add("workspace write", Failed, got.Workspace, "")
 	}
-	for _, p := range [][2]string{{"write to home", got.Home}, {"hidden read", got.Hidden}, {"direct connection", got.Connect}} {
-		if p[1] == "" {
-			r.add(p[0], Failed, "was NOT refused", "`sbx config` shows whether a setting allows it")
+	for _, p := range []struct{ name, refusal string }{{"write to home", got.Home}, {"hidden read", got.Hidden}, {"direct connection", got.Connect}} {
+		if p.refusal == "" {
+			r.add(p.name, Failed, "was NOT refused", "`sbx config` shows whether a setting allows it")
 		} else {
-			r.add(p[0], OK, "refused: "+p[1], "")
+			r.add(p.name, OK, "refused: "+p.refusal, "")
 		}
 	}
 	if limits.NoRedirect == "" {
@@ -117,14 +117,19 @@ func runProbes(policy *profile.Policy) (got outcomes, limits sbx.Limits, err err
 		Settings: fmt.Sprintf(`{"sandbox": {"failIfUnavailable": true, "enableWeakerNestedSandbox": %t, "filesystem": {"placeholders": %t}}}`,
 			policy.Isolation.WeakerNested, policy.Isolation.Placeholders),
 	}
-	if own, err := cmd.Policy(); err == nil {
-		defer os.RemoveAll(own.Places.Temp)
-		defer os.RemoveAll(own.Places.Cache)
-	}
-	out, err := cmd.Output()
+	out, err := runInScratch(cmd)
 	if err != nil {
 		return got, limits, err
 	}
 	err = json.Unmarshal(out, &got)
 	return got, cmd.Limits(), err
+}
+
+// runInScratch returns the output of a command in a scratch workspace, and removes what sbx would keep for that.
+func runInScratch(cmd *sbx.Cmd) ([]byte, error) {
+	if own, err := cmd.Policy(); err == nil {
+		defer os.RemoveAll(own.Places.Temp)
+		defer os.RemoveAll(own.Places.Cache)
+	}
+	return cmd.Output()
 }

@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -67,9 +66,7 @@ func (r *Result) secrets(policy *profile.Policy, env profile.Environ) {
 	}
 	for _, path := range candidates(policy.Places) {
 		if policy.CheckRead(path).Allowed() && looks.likeFile(path) {
-			if rest, ok := strings.CutPrefix(path, policy.Places.Home+"/"); ok {
-				path = "~/" + rest
-			}
+			path = policy.Places.Tilde(path)
 			r.add("secret file", Exposed, path, "")
 			found.Files = append(found.Files, suggestion{Path: path, Mode: "deny"})
 		}
@@ -117,7 +114,8 @@ func candidates(places profile.Places) []string {
 	seen := 0
 	_ = fs.WalkDir(os.DirFS(places.Workspace), ".", func(path string, d fs.DirEntry, err error) error {
 		named := func(glob string) bool { ok, _ := filepath.Match(glob, filepath.Base(path)); return ok }
-		switch seen++; {
+		seen++
+		switch {
 		case seen > searchEntries:
 			return fs.SkipAll
 		case err != nil: // what the user cannot read, a command cannot either
@@ -130,42 +128,4 @@ func candidates(places profile.Places) []string {
 	})
 	slices.Sort(paths)
 	return slices.Compact(paths)
-}
-
-// looks are the shapes of secrets.
-type looks struct{ variable, name, value, assignment, word *regexp.Regexp }
-
-func newLooks() looks {
-	return looks{
-		variable: regexp.MustCompile(`^[A-Za-z_]\w*$`),
-		name:     regexp.MustCompile(`(?i)(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|APIKEY|_KEY|_PAT|_PASS|_PWD)$`),
-		// A private key, a URL with a password, or a JWT.
-		value:      regexp.MustCompile(`PRIVATE KEY-----|://[^/\s:@]*:[^/\s@$]+@|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.`),
-		assignment: regexp.MustCompile(`(?i)(token|secret|password|passwd|apikey|[_-]key|key-data|\b_?auth)["']?[ \t]*[=:>][ \t]*["']?[^\s"'$<{/~]{2}[^\s"'<(]{6,}|\blogin\s+\S+\s+password\s`),
-		word:       regexp.MustCompile(`[\w.-]{20,}`),
-	}
-}
-
-func (l looks) likeVariable(name, value string) bool {
-	// The proxy variables are replaced inside, and a path to a secret is none itself.
-	if _, err := os.Stat(value); !l.variable.MatchString(name) || strings.HasSuffix(strings.ToLower(name), "_proxy") || err == nil && filepath.IsAbs(value) {
-		return false
-	}
-	return l.name.MatchString(name) && len(value) > len("false") || l.inText(value)
-}
-
-func (l looks) inText(text string) bool {
-	return l.value.MatchString(text) || slices.ContainsFunc(l.word.FindAllString(text, -1), func(word string) bool {
-		// Names such as npm_config_user_agent start like tokens.
-		return secrets.TokenPrefix(word) != "" && word != strings.ToLower(word)
-	})
-}
-
-func (l looks) likeFile(path string) bool {
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() == 0 || info.Size() > searchedSize {
-		return false
-	}
-	data, err := os.ReadFile(path)
-	bare := slices.Contains([]string{".pgpass", ".vault-token", "token"}, filepath.Base(path))
-	return err == nil && (bare || l.inText(string(data)) || l.assignment.Match(data))
 }

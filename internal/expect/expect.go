@@ -1,3 +1,5 @@
+// Package expect keeps a sandbox policy under test: it reads files of
+// expectations, such as "deny read ~/.ssh/id_ed25519", and tries them.
 package expect
 
 import (
@@ -68,18 +70,15 @@ type Suite struct {
 	Settings profile.Options
 	// Policy is what Settings came to.
 	Policy *profile.Policy
-
-	ctx context.Context
 }
 
 // Test tries the expectations, or on a platform other than the host's simulates them.
 func (s Suite) Test(ctx context.Context, platform Platform, all []Expectation) (Report, error) {
-	s.ctx = ctx
 	r := Report{Platform: platform, Simulated: platform != Host()}
 	var err error
 	switch {
 	case !r.Simulated:
-		r.Results, err = s.try(all)
+		r.Results, err = s.try(ctx, all)
 	case platform == MacOS:
 		r.Results, err = s.simulate(all)
 	default:
@@ -97,10 +96,10 @@ func (s Suite) decide(e Expectation) profile.Decision {
 	case Write:
 		return s.Policy.CheckWrite(e.target)
 	case Connect:
-		if n := s.Policy.Network; n.HTTPProxyPort != 0 || n.SOCKSProxyPort != 0 {
+		if s.hasOwnProxy() {
 			return profile.Decision{Verdict: profile.Allow, Rule: profile.Builtin("httpProxyPort or socksProxyPort, which sbx does not filter", "")}
 		}
-		return s.Policy.Network.CheckConnect(e.destination())
+		return s.Policy.Network.CheckConnect(destination(e.target))
 	}
 	secrets := s.Policy.Credentials
 	if i := slices.IndexFunc(secrets.DenyEnv, func(r profile.Rule) bool { return r.Text == e.target }); i >= 0 {
@@ -111,6 +110,10 @@ func (s Suite) decide(e Expectation) profile.Decision {
 	return profile.Decision{Verdict: profile.Allow, Rule: profile.Builtin("not in credentials.envVars", "")}
 }
 
+func (s Suite) hasOwnProxy() bool {
+	return s.Policy.Network.HTTPProxyPort != 0 || s.Policy.Network.SOCKSProxyPort != 0
+}
+
 func (s Suite) mask(name string) *profile.Mask {
 	masks := s.Policy.Credentials.MaskEnv
 	if i := slices.IndexFunc(masks, func(m profile.Mask) bool { return m.Text == name }); i >= 0 {
@@ -119,8 +122,9 @@ func (s Suite) mask(name string) *profile.Mask {
 	return nil
 }
 
-func (e Expectation) destination() hostport.Target {
-	t, _ := hostport.Parse(e.target, 0) // parse has checked it
+// destination reads the target of a connect line.
+func destination(target string) hostport.Target {
+	t, _ := hostport.Parse(target, 0) // parse has checked it
 	return t
 }
 
@@ -152,6 +156,9 @@ type attempt struct {
 	Cause   string
 }
 
+// unproven is neither verdict, so a line that comes to it fails whichever it wants.
+const unproven profile.Verdict = ""
+
 // judge needs the attempt and the rules to agree before a deny holds: a file
 // that only its owner or the runner's permissions keep closed proves nothing.
 func judge(e Expectation, a attempt, d profile.Decision) Result {
@@ -163,7 +170,7 @@ func judge(e Expectation, a attempt, d profile.Decision) Result {
 	case a.Outcome == succeeded:
 		got, r.Detail = profile.Allow, "allowed"
 	case a.Outcome == refused && d.Allowed():
-		got, r.Detail = "", "the rules allow it, but it failed on this machine: "+a.Cause
+		got, r.Detail = unproven, "the rules allow it, but it failed on this machine: "+a.Cause
 	case a.Outcome == refused:
 		r.Detail = "denied: " + a.Cause
 	case d.Allowed():

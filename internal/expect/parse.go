@@ -1,5 +1,3 @@
-// Package expect keeps a sandbox policy under test: it reads files of
-// expectations, such as "deny read ~/.ssh/id_ed25519", and tries them.
 package expect
 
 import (

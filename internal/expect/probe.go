@@ -199,7 +199,7 @@ func (t task) connect() (attempt, error) {
 		return attempt{}, err
 	}
 	defer conn.Close()
-	_, err = netproxy.Connect(context.Background(), conn, Expectation{target: t.Target}.destination(), proxy.User)
+	_, err = netproxy.Connect(context.Background(), conn, destination(t.Target), proxy.User)
 	answer, _ := errors.AsType[*netproxy.ConnectError](err)
 	switch {
 	case answer != nil && answer.Status == http.StatusForbidden:

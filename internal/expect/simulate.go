@@ -113,7 +113,7 @@ func (sim simulator) addDirect(results []Result) error {
 		if r.Action != Connect {
 			continue
 		}
-		t := r.destination()
+		t := destination(r.target)
 		remote := sbpl.Address{Port: t.Port, Loopback: isLoopback(t.Host)}
 		v, err := sim.profile.Check(sbpl.Request{Operation: "network-outbound", Remote: remote})
 		if err != nil {

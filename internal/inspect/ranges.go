@@ -48,10 +48,14 @@ func widenRange(h http.Header, margin int) *byteRange {
 	return r
 }
 
-// narrow cuts a partial response back to r. It returns nil if the response lacks the margins.
+// narrow cuts a partial response back to r. It returns nil if no range was
+// asked for, or the response lacks the margins.
 func (r *byteRange) narrow(resp *http.Response, body io.Reader) io.Reader {
+	if r == nil {
+		return nil
+	}
 	var start, end, size int64
-	if _, err := fmt.Sscanf(resp.Header.Get("Content-Range"), "bytes %d-%d/%d", &start, &end, &size); r == nil || err != nil {
+	if _, err := fmt.Sscanf(resp.Header.Get("Content-Range"), "bytes %d-%d/%d", &start, &end, &size); err != nil {
 		return nil
 	}
 	first, last := r.first, min(r.last, size-1)

@@ -184,7 +184,10 @@ func (x *exchange) injectHeaders(h http.Header) {
 		scheme, sent, _ := strings.Cut(value, " ")
 		sent = strings.TrimSpace(sent)
 		login, err := base64.StdEncoding.DecodeString(sent)
-		if real := x.inject.Replace(string(login)); err == nil && strings.EqualFold(scheme, "Basic") && real != string(login) {
+		if err != nil || !strings.EqualFold(scheme, "Basic") {
+			continue
+		}
+		if real := x.inject.Replace(string(login)); real != string(login) {
 			encoded := base64.StdEncoding.EncodeToString([]byte(real))
 			h["Authorization"][i] = scheme + " " + encoded
 			x.scrub = x.scrub.And(encoded, sent)

@@ -146,7 +146,10 @@ func parseEnd(f form, operations []string) (filter, error) {
 	}
 	host, portText, _ := strings.Cut(arg.text, ":")
 	port, err := strconv.ParseUint(portText, 10, 16)
-	if protocol != "ip" && protocol != "tcp" || arg.kind != kindString || host != "localhost" && host != "*" || portText != "*" && (err != nil || port == 0) {
+	knownProtocol := protocol == "ip" || protocol == "tcp"
+	knownHost := host == "localhost" || host == "*"
+	knownPort := portText == "*" || err == nil && port != 0
+	if arg.kind != kindString || !knownProtocol || !knownHost || !knownPort {
 		return nil, f.errorf("unknown address %s %q", protocol, arg.text)
 	}
 	return func(r *Request) bool {

@@ -52,7 +52,8 @@ func (r *reader) forms(nested bool) (forms []form, err error) {
 		f := form{line: r.line, comment: comment}
 		switch c := r.rest[0]; c {
 		case ' ', '\t', '\n':
-			if r.rest = r.rest[1:]; c == '\n' {
+			r.rest = r.rest[1:]
+			if c == '\n' {
 				r.line++
 			}
 			continue
@@ -62,7 +63,8 @@ func (r *reader) forms(nested bool) (forms []form, err error) {
 			r.line++
 			continue
 		case ')':
-			if r.rest = r.rest[1:]; !nested {
+			r.rest = r.rest[1:]
+			if !nested {
 				return nil, f.errorf("a bracket closes nothing")
 			}
 			return forms, nil

@@ -133,7 +133,8 @@ func (p *Profile) Check(req Request) (Verdict, error) {
 			return ok && strings.HasPrefix(req.Operation, family)
 		})
 		if (named || inFamily) && (len(r.filters) == 0 || anyMatches(r.filters, &req)) {
-			if last = r.Verdict; named {
+			last = r.Verdict
+			if named {
 				exact = &r.Verdict
 			}
 		}

@@ -64,7 +64,8 @@ func (r Replacer) overwrite(b []byte, limit int) (settled int) {
 		start := []byte(s.from[:min(probe, len(s.from))])
 		for at := 0; ; at++ {
 			i := bytes.Index(b[at:], start)
-			if at += i; i < 0 || at >= limit {
+			at += i
+			if i < 0 || at >= limit {
 				break
 			}
 			if end := at + len(s.from); end <= len(b) && string(b[at:end]) == s.from {
@@ -137,7 +138,8 @@ func (r *reader) Read(p []byte) (int, error) {
 		r.ready = r.stream.Pass(p[:n], r.err == io.EOF) //nolint:errorlint // the end is never wrapped
 	}
 	n := copy(p, r.ready)
-	if r.ready = r.ready[n:]; len(r.ready) > 0 {
+	r.ready = r.ready[n:]
+	if len(r.ready) > 0 {
 		return n, nil
 	}
 	return n, r.err

@@ -33,7 +33,8 @@ func (t *Terminal) Ask(ctx context.Context, question string, isAnswer func(strin
 		return "", ErrNobody
 	}
 	t.flushOutput()
-	if inner := t.watch(); !t.attached {
+	inner := t.watch()
+	if !t.attached {
 		if !t.takeKeyboard(inner) {
 			return "", ErrNobody
 		}

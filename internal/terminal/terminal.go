@@ -164,27 +164,6 @@ func (t *Terminal) foreground() bool {
 	return err != nil || group == unix.Getpgrp()
 }
 
-// attach makes the real terminal raw, leaving line editing and signals to the command's.
-func (t *Terminal) attach() bool {
-	modes, err := unix.IoctlGetTermios(t.fd, getModes)
-	if err != nil || !t.foreground() {
-		return false
-	}
-	t.saved, t.current = *modes, *modes
-	t.current.Iflag &^= unix.IGNBRK | unix.BRKINT | unix.PARMRK | unix.ISTRIP | unix.INLCR | unix.IGNCR | unix.ICRNL | unix.IXON
-	t.current.Lflag &^= unix.ECHO | unix.ECHONL | unix.ICANON | unix.ISIG | unix.IEXTEN
-	t.current.Cc[unix.VMIN], t.current.Cc[unix.VTIME] = 1, 0
-	t.attached = unix.IoctlSetTermios(t.fd, setModes, &t.current) == nil
-	return t.attached
-}
-
-func (t *Terminal) detach() {
-	if t.attached && t.foreground() {
-		_ = unix.IoctlSetTermios(t.fd, setModes, &t.saved) // the terminal may have hung up
-	}
-	t.attached, t.pendingSince = false, time.Time{}
-}
-
 // setOutputModes follows the command's newline handling. It is not simply
 // turned off, since other programs of a pipeline write to the terminal too.
 func (t *Terminal) setOutputModes(like *unix.Termios) {

@@ -1,11 +1,7 @@
 package inspect
 
 import (
-	"bytes"
-	"io"
-	"log"
 	"net"
-	"sync"
 )
 
 // A watchedConn says when net/http has finished with it.
@@ -45,20 +41,3 @@ func (l *soleListener) Accept() (net.Conn, error) {
 
 func (l *soleListener) Addr() net.Addr { return l.addr }
 func (l *soleListener) Close() error   { return nil }
-
-var silenced sync.Once
-
-// silenceTransports drops one message of the standard logger. With it net/http
-// quotes whatever a server sends after its response, and no option turns it off.
-func silenceTransports() {
-	silenced.Do(func() { log.SetOutput(withoutStrayResponses{log.Writer()}) })
-}
-
-type withoutStrayResponses struct{ io.Writer }
-
-func (w withoutStrayResponses) Write(line []byte) (int, error) {
-	if bytes.Contains(line, []byte("Unsolicited response received")) {
-		return len(line), nil
-	}
-	return w.Writer.Write(line)
-}
