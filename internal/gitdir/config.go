@@ -35,6 +35,17 @@ func (c Config) Get(key string) string {
 	return ""
 }
 
+// values returns every value of key, in order.
+func (c Config) values(key string) []string {
+	var values []string
+	for _, e := range c {
+		if e.Key() == key {
+			values = append(values, e.Value)
+		}
+	}
+	return values
+}
+
 // Bytes writes the variables back in git's syntax.
 func (c Config) Bytes() []byte {
 	var b bytes.Buffer

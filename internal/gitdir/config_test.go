@@ -76,3 +76,22 @@ func TestInert(t *testing.T) {
 }
 
 const remoteDef = `[remote "o"] url = ssh://a.test/x`
+
+func TestARemoteKeepsItsAddresses(t *testing.T) {
+	const a, b, closed = "url = ssh://a.test/x\n", "url = ssh://b.test/x\n", "pushurl = DISABLED\n"
+	for _, c := range []struct{ before, after, want string }{
+		{a + closed, a, "remote.o.pushurl"},
+		{a, a + closed, "remote.o.pushurl"},
+		{a + b, b, "remote.o.url"},
+		{a + b, b + a, "remote.o.url"},
+		{a, "", "remote.o.url"},
+		{a + closed, a + closed + "prune = true", ""},
+		{"", a + b, ""},
+	} {
+		before, _ := ParseConfig([]byte(`[remote "o"]` + c.before))
+		after, _ := ParseConfig([]byte(`[remote "o"]` + c.after))
+		if got := RiskyChange(before, after, func(string) bool { return true }); got != c.want {
+			t.Errorf("from %q to %q: got %q, want %q", c.before, c.after, got, c.want)
+		}
+	}
+}

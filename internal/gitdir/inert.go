@@ -61,16 +61,22 @@ func (c Config) Inert(e Entry, safePath func(string) bool) bool {
 	return !strings.HasPrefix(after, ":")
 }
 
+// isAddressIn reports whether e says where one of c's remotes is, and so where the user's next push goes.
+func (e Entry) isAddressIn(c Config) bool {
+	return (e.generic() == "remote.*.url" || e.generic() == "remote.*.pushurl") && c.Get("remote."+e.Subsection+".url") != ""
+}
+
 // RiskyChange returns a key that is not inert and that differs between two configurations, or "".
 func RiskyChange(before, after Config, safePath func(string) bool) string {
 	for _, e := range slices.Concat(before, after) {
-		// Without its URL, git takes a remote's name for a path. The others say what the repository is.
-		lost := e.generic() == "remote.*.url" && after.Get(e.Key()) == ""
-		// The user's next push would go to another place.
-		moved := (e.generic() == "remote.*.url" || e.generic() == "remote.*.pushurl") &&
-			before.Get("remote."+e.Subsection+".url") != "" && !slices.Contains(before, e)
-		if lost || moved || (e.Key() == "core.bare" || e.Section == "extensions") && before.Get(e.Key()) != after.Get(e.Key()) {
-			return e.Key()
+		key := e.Key()
+		moved := e.isAddressIn(before) && !slices.Equal(before.values(key), after.values(key))
+		// Without its URL, git takes a remote's name for a path.
+		lost := e.generic() == "remote.*.url" && after.Get(key) == ""
+		// These say what the repository is.
+		recast := (key == "core.bare" || e.Section == "extensions") && before.Get(key) != after.Get(key)
+		if moved || lost || recast {
+			return key
 		}
 	}
 	anyPath := func(string) bool { return true }
