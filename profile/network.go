@@ -4,10 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/tailscale/hujson"
-
 	"sbx/hostport"
-	"sbx/internal/jsonfile"
 	"sbx/internal/text"
 )
 
@@ -184,12 +181,4 @@ func removeHint(r Rule) string {
 		return "leave out " + r.Key + " " + text.Quote(r.Text)
 	}
 	return "remove the entry at " + r.Origin.String()
-}
-
-// SaveAllowedHost allows t in this workspace from now on, by an entry in the
-// user's own sbx settings. The rest of that file stays as it is.
-func SaveAllowedHost(places Places, t hostport.Target) error {
-	return withHint(jsonfile.Edit(places.userFile(), func(doc *jsonfile.Document) error {
-		return doc.Append([]string{"sandbox", "workspaces", places.Workspace, "network", "allowedDomains"}, hujson.String(entryFor(t)))
-	}))
 }

@@ -187,3 +187,20 @@ func TestGuardsOnSecretsHoldBesideAnSRTFile(t *testing.T) {
 		t.Error("the signing key would travel like any other secret")
 	}
 }
+
+// A name that is not UTF-8 would match no workspace, and its section would be lost.
+func TestWorkspaceNamesAreUTF8(t *testing.T) {
+	section := func(name string) string {
+		return inSandbox(`"workspaces": {"~/` + name + `": {"filesystem": {"denyRead": ["x"]}}}`)
+	}
+	s := newSite(t, layout{userJSON: section("caf\u00e9"), "home/caf\u00e9/x": ""})
+	s.opts.Dir = s.path("home/caf\u00e9")
+	s.expect("read home/caf\u00e9/x deny")
+	s.write(userJSON, section("caf\xe9"))
+	s.contains(s.refusal(), "settings.json:1", "save the file as UTF-8")
+
+	places := Places{Config: s.path("config"), Workspace: "/caf\xe9"}
+	if err := SaveAllowedHost(places, s.target("a.test")); err == nil {
+		t.Error("a section was saved that could not be read back")
+	}
+}

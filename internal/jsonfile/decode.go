@@ -67,7 +67,7 @@ func (d *Decoder) scalar(v hujson.Value, out reflect.Value, f Field) error {
 		case kind != '"':
 			return d.wrongType(v, f, "a string", "")
 		case strings.ContainsRune(s, utf8.RuneError):
-			return d.doc.errorf(v.StartOffset, "save the file as UTF-8", "%q holds bytes that are not UTF-8", f.Key)
+			return d.notUTF8(v, f)
 		case f.Enum != nil && !slices.Contains(f.Enum, s):
 			return d.doc.errorf(v.StartOffset, DidYouMean(s, f.Enum), "%q must be one of %s, not %.80q", f.Key, strings.Join(f.Enum, ", "), s)
 		}
@@ -114,6 +114,9 @@ func (d *Decoder) mapping(v hujson.Value, out reflect.Value, f Field) error {
 	for _, m := range object.Members {
 		if err := d.once(m, seen); err != nil {
 			return err
+		}
+		if strings.ContainsRune(keyOf(m), utf8.RuneError) {
+			return d.notUTF8(m.Name, f)
 		}
 		element := reflect.New(out.Type().Elem()).Elem()
 		if err := d.value(m.Value, element, Field{Key: keyOf(m)}); err != nil {
@@ -180,6 +183,10 @@ func (d *Decoder) once(m hujson.ObjectMember, seen map[string]int) error {
 
 func (d *Decoder) wrongType(v hujson.Value, f Field, want, hint string) error {
 	return d.doc.errorf(v.StartOffset, hint, "%q takes %s, not %s", f.Key, want, describe(v.Value))
+}
+
+func (d *Decoder) notUTF8(v hujson.Value, f Field) error {
+	return d.doc.errorf(v.StartOffset, "save the file as UTF-8", "%q holds bytes that are not UTF-8", f.Key)
 }
 
 // describe never quotes a string, which might be a secret.
