@@ -120,7 +120,8 @@ func TestGateRefusesEveryWayToMakeAName(t *testing.T) {
 		return
 	}
 	const ways = 11
-	for _, name := range []string{".mcp.json", ".git/commondir", "HEAD", "x.pem"} {
+	w.withDeepRepository()
+	for _, name := range []string{".mcp.json", ".git/commondir", "HEAD", "x.pem", deep + "old/.git/commondir"} {
 		r := w.run("$HELPER helper make "+name, "--deny-write", "**/*.pem").ok()
 		r.want(strings.Count(r.stdout, ": permission denied") == ways && !w.exists(name), "EACCES every time")
 	}

@@ -80,7 +80,7 @@ func (r *request) bind() answer {
 		return pass
 	case e.exists():
 		return result(unix.EADDRINUSE)
-	case !r.isOpen(e.path) && !r.allowed(e.path, false):
+	case !r.isOpen(e.path) && !r.mayWrite(e.path, false):
 		return r.refuseName(e.path)
 	}
 	socket, err := r.borrow(r.int(0))
