@@ -6,10 +6,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-type fileID struct{ dev, ino uint64 }
-
-func idOf(st unix.Stat_t) fileID { return fileID{st.Dev, st.Ino} }
-
 // errRestart is ERESTARTSYS, which makes the kernel run the handler and then fail or repeat the call.
 const errRestart = unix.Errno(512)
 
@@ -42,7 +38,8 @@ func (r *request) await(key fileID, done chan answer, cancel func()) {
 	leave := func() (last bool) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		if r.waiting[key]--; r.waiting[key] == 0 {
+		r.waiting[key]--
+		if r.waiting[key] == 0 {
 			delete(r.waiting, key)
 		}
 		return r.waiting[key] == 0

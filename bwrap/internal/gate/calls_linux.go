@@ -6,8 +6,10 @@ import (
 
 func (r *request) int(i int) int { return int(int32(r.args[i])) }
 
-// at is the name in arguments i and i+1, and here the one in argument i.
-func (r *request) at(i int) name   { return name{r.int(i), r.args[i+1]} }
+// at is the name whose directory is argument i, and whose path is the next.
+func (r *request) at(i int) name { return name{r.int(i), r.args[i+1]} }
+
+// here is the name in argument i, from the working directory.
 func (r *request) here(i int) name { return name{unix.AT_FDCWD, r.args[i]} }
 
 // mode keeps what the kernel's umode_t would.
@@ -19,7 +21,7 @@ func (r *request) dispatch() answer {
 	case unix.SYS_OPENAT:
 		return r.openFile(r.at(0), r.int(2), r.mode(3), 0)
 	case unix.SYS_OPENAT2:
-		return r.openFile2()
+		return r.openFileHow()
 	case unix.SYS_MKDIRAT:
 		return r.mkdir(r.at(0), r.mode(2))
 	case unix.SYS_MKNODAT:

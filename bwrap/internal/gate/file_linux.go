@@ -18,6 +18,10 @@ type file struct {
 	unix.Stat_t
 }
 
+type fileID struct{ dev, ino uint64 }
+
+func idOf(st unix.Stat_t) fileID { return fileID{st.Dev, st.Ino} }
+
 func (f file) is(kind uint32) bool { return f.Mode&unix.S_IFMT == kind }
 
 // reopen is the name, in ownFDs, by which exactly this file is opened.
@@ -63,11 +67,13 @@ func (r *request) mayChange(f file) (answer, bool) {
 	case r.Rules.Access(f.path) == profile.Writable:
 		if r.isOpen(f.path) {
 			return pass, false
-		} else if f.is(unix.S_IFDIR) || r.mayWrite(f.path, false) {
+		} else if f.is(unix.S_IFDIR) || r.admit(f.path, profile.File) {
 			return pass, true
 		}
 		return r.refuseName(f.path), false
-	case f.Nlink == 0 && r.Rules.Access(f.path) != profile.Hidden || f.is(unix.S_IFCHR) || f.is(unix.S_IFBLK) || profile.Within(f.path, "/proc") || r.isStream(f):
+	case f.Nlink == 0 && r.Rules.Access(f.path) != profile.Hidden:
+		return pass, false // it has no name for a rule to be about
+	case f.is(unix.S_IFCHR), f.is(unix.S_IFBLK), profile.Within(f.path, "/proc"), r.isStream(f):
 		return pass, false
 	}
 	return r.refuse(f.path), false
@@ -78,34 +84,43 @@ func (g *Gate) isStream(f file) bool {
 	return slices.ContainsFunc(g.Streams, func(st unix.Stat_t) bool { return idOf(st) == idOf(f.Stat_t) })
 }
 
-func (r *request) truncate(n name, length int64) answer {
-	return r.changeFile(n, func(f file) answer { return result(unix.Truncate("/proc/self/fd/"+f.reopen(), length)) })
-}
-
-// chmod is no business of Landlock's, so there is only a refusal to explain.
-func (r *request) chmod(n name) answer {
-	r.recent.drop()
-	return r.changeFile(n, nil)
-}
-
-func (r *request) changeFile(n name, change func(file) answer) answer {
+// locateFile resolves a name whose file a call is about to change.
+func (r *request) locateFile(n name) (f file, miss answer, ok bool) {
 	rt, err := r.route(n, 0)
 	if err != nil {
-		return pass
+		return f, pass, false
 	}
-	f, err := r.deepFile(rt, true)
-	if err != nil {
-		return r.lost(rt, err, false)
+	if f, err = r.deepFile(rt, true); err != nil {
+		return f, r.lost(rt, err), false
 	}
-	if change == nil && r.locks[f.path] != nil {
+	return f, pass, true
+}
+
+func (r *request) truncate(n name, length int64) answer {
+	f, miss, ok := r.locateFile(n)
+	if !ok {
+		return miss
+	}
+	if a, ok := r.mayChange(f); !ok {
+		return a
+	}
+	return result(unix.Truncate("/proc/self/fd/"+f.reopen(), length))
+}
+
+// chmod is no business of Landlock's, so init either refuses it or leaves it to the kernel.
+func (r *request) chmod(n name) answer {
+	r.recent.drop()
+	f, miss, ok := r.locateFile(n)
+	if !ok {
+		return miss
+	}
+	if r.locks[f.path] != nil {
 		return pass // git gives its lock the old file's mode
 	}
-	if _, isConfig := r.configOfLock(f.path + ".lock"); change == nil && isConfig {
+	if _, isConfig := r.configOfLock(f.path + ".lock"); isConfig {
 		r.probed.tid, r.probed.path = r.tid, f.path
 		return result(unix.EACCES)
 	}
-	if a, ok := r.mayChange(f); !ok || change == nil {
-		return a
-	}
-	return change(f)
+	a, _ := r.mayChange(f)
+	return a
 }

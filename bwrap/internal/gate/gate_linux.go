@@ -2,24 +2,13 @@ package gate
 
 import (
 	"errors"
-	"fmt"
-	"runtime"
 	"slices"
 	"sync"
-	"time"
 
 	"golang.org/x/sys/unix"
 
 	"sbx/profile"
 )
-
-// A Refusal is an access that failed because of the sandbox.
-type Refusal struct {
-	Path string
-	Read bool
-	// Why is set if the rules alone do not explain it.
-	Why string
-}
 
 // Config is what a Gate works from.
 type Config struct {
@@ -72,11 +61,13 @@ type Gate struct {
 	mu                     sync.Mutex
 	recent                 recent
 	dirChange, umaskChange change
-	callers                map[int]*caller
-	locks                  map[string]*configLock
-	bound                  boundSockets
-	waiting                map[fileID]int
-	told                   map[Refusal]bool
+	// callers are by thread, and locks by the path of the lock file.
+	callers map[int]*caller
+	locks   map[string]*configLock
+	bound   boundSockets
+	// waiting counts the blocked calls, by the file that they wait on.
+	waiting map[fileID]int
+	told    map[Refusal]bool
 	// touched are the paths ending in one of gitParts that the command has changed.
 	touched map[string]bool
 	// toSweep are the git directories that those changes may have made or armed.
@@ -87,10 +78,6 @@ type Gate struct {
 		path string
 	}
 }
-
-// workers is two so that one is waiting to receive while the other works. A
-// signal that comes before a call has been received makes it fail with EINTR.
-const workers = 2
 
 // Start serves the notifications on the descriptor until the process ends.
 func Start(notifications int, config Config) (*Gate, error) {
@@ -112,108 +99,6 @@ func Start(notifications int, config Config) (*Gate, error) {
 	return g, nil
 }
 
-// A worker is a thread with a umask and a working directory of its own.
-type worker struct {
-	*Gate
-	umask int
-	buf   [2 * unix.PathMax]byte
-}
-
-func (g *Gate) work() {
-	runtime.LockOSThread()
-	if err := unix.Unshare(unix.CLONE_FS); err != nil {
-		panic(fmt.Sprintf("gate: unshare: %v", err)) // the end of init is the end of the sandbox
-	}
-	// A short time slice makes Linux 6.12 and later run this thread first when it wakes.
-	if attr, err := unix.SchedGetAttr(0, 0); err == nil && attr.Policy == unix.SCHED_NORMAL {
-		attr.Runtime = uint64(100 * time.Microsecond)
-		_ = unix.SchedSetAttr(0, attr, 0)
-	}
-	w := &worker{Gate: g, umask: -1}
-	for {
-		n, err := g.listener.receive()
-		if errors.Is(err, errNoCallers) {
-			return
-		} else if err != nil {
-			continue // the caller was interrupted or killed
-		}
-		if g.enqueue(n) {
-			for next, ok := g.dequeue(); ok; next, ok = g.dequeue() {
-				g.mu.Lock()
-				a := w.handle(&next)
-				g.mu.Unlock()
-				g.listener.answer(next.id, a)
-			}
-		}
-	}
-}
-
-// enqueue reports whether the worker is to serve the queue. If another is, it goes back to receiving.
-func (g *Gate) enqueue(n notification) (serve bool) {
-	g.queueMu.Lock()
-	defer g.queueMu.Unlock()
-	g.queue, serve, g.serving = append(g.queue, n), !g.serving, true
-	return serve
-}
-
-func (g *Gate) dequeue() (n notification, ok bool) {
-	g.queueMu.Lock()
-	defer g.queueMu.Unlock()
-	if g.serving = len(g.queue) > 0; g.serving {
-		n = g.queue[0]
-		g.queue = slices.Delete(g.queue, 0, 1)
-	}
-	return n, g.serving
-}
-
-// A request is one call that is waiting for its answer.
-type request struct {
-	*worker
-	*notification
-	// opened are closed when the request has been handled.
-	opened []int
-	// walked is set once a link has been followed.
-	walked bool
-}
-
-func (w *worker) handle(n *notification) answer {
-	r := request{worker: w, notification: n}
-	defer func() {
-		for _, fd := range r.opened {
-			unix.Close(fd)
-		}
-	}()
-	r.recall()
-	return r.dispatch()
-}
-
-func (r *request) keep(fd int, err error) (int, error) {
-	if err == nil {
-		r.opened = append(r.opened, fd)
-	}
-	return fd, err
-}
-
 func (g *Gate) isOpen(path string) bool {
 	return slices.ContainsFunc(g.Open, func(dir string) bool { return profile.Within(path, dir) })
-}
-
-// maxTold bounds the memory that a command can use up by being refused.
-const maxTold = 10000
-
-func (g *Gate) report(refusal Refusal) {
-	if !g.told[refusal] && len(g.told) < maxTold {
-		g.told[refusal] = true
-		g.Report(refusal)
-	}
-}
-
-// refuse answers a change that the rules forbid. Where no rule grants it, the
-// read-only mount gives the answer, as it would with no gate.
-func (g *Gate) refuse(path string) answer {
-	g.report(Refusal{Path: path})
-	if g.Rules.Granted(path) || g.Rules.Access(path) == profile.Hidden {
-		return result(unix.EACCES)
-	}
-	return pass
 }

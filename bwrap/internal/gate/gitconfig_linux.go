@@ -45,7 +45,7 @@ func (r *request) lockConfig(e entry, config string, flags int, mode uint32) ans
 	_ = r.unlockConfig(e.path) // an earlier one may have been removed from outside
 	draft, err1 := unix.MemfdCreate("config.lock", unix.MFD_CLOEXEC)
 	dir, err2 := unix.FcntlInt(uintptr(e.dir), unix.F_DUPFD_CLOEXEC, 0)
-	r.locks[e.path] = &configLock{config, dir, os.NewFile(uintptr(fd), e.path), os.NewFile(uintptr(draft), e.path)}
+	r.locks[e.path] = &configLock{config: config, dir: dir, real: os.NewFile(uintptr(fd), e.path), draft: os.NewFile(uintptr(draft), e.path)}
 	if err := errors.Join(err1, err2); err != nil {
 		return result(errors.Join(err, r.unlockConfig(e.path)))
 	}
@@ -85,8 +85,7 @@ func (g *Gate) Close() {
 }
 
 func (r *request) commitConfig(path string) error {
-	g := r.Gate
-	lock := g.locks[path]
+	lock := r.locks[path]
 	data, err := io.ReadAll(io.NewSectionReader(lock.draft, 0, maxConfig+1))
 	if err != nil || !lock.held() {
 		return errors.Join(err, unix.ENOENT)
@@ -97,8 +96,8 @@ func (r *request) commitConfig(path string) error {
 			data = bytes.Replace(data, []byte("filemode = false"), []byte("filemode = true"), 1)
 		}
 	}
-	if why := g.objection(lock.config, data); why != "" {
-		g.report(Refusal{Path: lock.config, Why: why})
+	if why := r.objection(lock.config, data); why != "" {
+		r.report(Refusal{Path: lock.config, Why: why})
 		return unix.EACCES
 	}
 	if _, err := lock.real.WriteAt(data, 0); err != nil {
@@ -107,12 +106,12 @@ func (r *request) commitConfig(path string) error {
 	rename := func() error {
 		return unix.Renameat(lock.dir, filepath.Base(path), lock.dir, filepath.Base(lock.config))
 	}
-	if g.Mounts != nil && slices.Contains(g.GitConfigs, lock.config) {
-		err = g.Mounts.Lift(lock.config, rename)
+	if r.Mounts != nil && slices.Contains(r.GitConfigs, lock.config) {
+		err = r.Mounts.Lift(lock.config, rename)
 	} else {
 		err = rename()
 	}
-	return errors.Join(err, g.unlockConfig(path))
+	return errors.Join(err, r.unlockConfig(path))
 }
 
 // objection says why data may not replace the configuration at path, or returns "".

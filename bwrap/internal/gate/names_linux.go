@@ -15,37 +15,40 @@ func (r *request) locate(n name) (e entry, miss answer, ok bool) {
 		return e, pass, false
 	}
 	if e, err = r.entry(rt); err != nil {
-		return e, r.lost(rt, err, false), false
+		return e, r.lost(rt, err), false
 	}
 	return e, pass, true
 }
 
 // allowed reports whether a name may come or go. A link may not stand where
 // it would give a protected path beneath it another meaning.
-func (g *Gate) allowed(path string, isLink bool) bool {
+func (g *Gate) allowed(path string, kind profile.Kind) bool {
 	_, isLock := g.configOfLock(path)
-	return !isLock && g.Rules.Access(path) == profile.Writable && (!isLink || !g.Rules.LeadsThrough(path))
+	return !isLock && g.Rules.Access(path) == profile.Writable && (kind != profile.Link || !g.Rules.LeadsThrough(path))
 }
 
-// mayWrite is allowed, for a name that is about to be made or written.
-func (g *Gate) mayWrite(path string, isLink bool) bool {
-	return g.allowed(path, isLink) && !g.armsGit(path) && g.note(path)
+// writable is allowed, for a file that is to be made, written or given another name.
+func (g *Gate) writable(path string, kind profile.Kind) bool {
+	return g.allowed(path, kind) && !g.armsGit(path)
 }
 
-func (g *Gate) refuseName(path string) answer {
-	if g.Rules.Access(path) != profile.Writable {
-		return g.refuse(path)
+// admit is writable for a change that is about to be made, which it notes.
+func (g *Gate) admit(path string, kind profile.Kind) bool {
+	return g.writable(path, kind) && g.note(path)
+}
+
+func kindOf(st unix.Stat_t) profile.Kind {
+	switch st.Mode & unix.S_IFMT {
+	case unix.S_IFDIR:
+		return profile.Dir
+	case unix.S_IFLNK:
+		return profile.Link
 	}
-	why := "it holds, or would lead to, a protected path"
-	if g.armsGit(path) {
-		why = "a repository's hooks and configuration are protected"
-	}
-	g.report(Refusal{Path: path, Why: why})
-	return result(unix.EACCES)
+	return profile.File
 }
 
 // makeName runs create, which fails if the name is taken, where the rules allow.
-func (r *request) makeName(n name, isLink bool, create func(entry) error) answer {
+func (r *request) makeName(n name, kind profile.Kind, create func(entry) error) answer {
 	e, miss, ok := r.locate(n)
 	switch {
 	case !ok:
@@ -54,7 +57,7 @@ func (r *request) makeName(n name, isLink bool, create func(entry) error) answer
 		return pass
 	case filepath.Base(e.path) == ".git" && e.exists(): // or it would pass for the command's own
 		return result(unix.EEXIST)
-	case r.mayWrite(e.path, isLink):
+	case r.admit(e.path, kind):
 		return result(create(e))
 	case e.exists():
 		return pass
@@ -63,13 +66,13 @@ func (r *request) makeName(n name, isLink bool, create func(entry) error) answer
 }
 
 func (r *request) mkdir(n name, mode uint32) answer {
-	return r.makeName(n, false, func(e entry) error {
+	return r.makeName(n, profile.Dir, func(e entry) error {
 		return r.making(e, func(dir int) error { return unix.Mkdirat(dir, e.name, mode) })
 	})
 }
 
 func (r *request) mknod(n name, mode uint32, device int) answer {
-	return r.makeName(n, false, func(e entry) error {
+	return r.makeName(n, profile.File, func(e entry) error {
 		return r.making(e, func(dir int) error { return unix.Mknodat(dir, e.name, mode, device) })
 	})
 }
@@ -79,7 +82,7 @@ func (r *request) symlink(target uint64, n name) answer {
 	if err != nil {
 		return pass
 	}
-	return r.makeName(n, true, func(e entry) error { return unix.Symlinkat(text, e.dir, e.name) })
+	return r.makeName(n, profile.Link, func(e entry) error { return unix.Symlinkat(text, e.dir, e.name) })
 }
 
 func (r *request) link(from, to name, flags int) answer {
@@ -94,11 +97,11 @@ func (r *request) link(from, to name, flags int) answer {
 		f, err = r.deepFile(rt, flags&unix.AT_SYMLINK_FOLLOW != 0)
 	}
 	if err != nil {
-		return r.lost(rt, err, false)
+		return r.lost(rt, err)
 	}
-	return r.makeName(to, f.is(unix.S_IFLNK), func(e entry) error {
+	return r.makeName(to, kindOf(f.Stat_t), func(e entry) error {
 		// A second name for a protected file would be a way to write it. Tools copy on EXDEV.
-		if (!r.allowed(f.path, false) || r.armsGit(f.path)) && !e.exists() {
+		if !r.writable(f.path, profile.File) && !e.exists() {
 			return unix.EXDEV
 		}
 		return unix.Linkat(r.ownFDs, f.reopen(), e.dir, e.name, unix.AT_SYMLINK_FOLLOW)
@@ -117,9 +120,10 @@ func (r *request) unlink(n name, flags int) answer {
 		return pass
 	case r.locks[e.path] != nil:
 		return result(r.unlockConfig(e.path))
-	case r.allowed(e.path, false) || r.Rules.Removable(e.path):
+	case r.allowed(e.path, profile.File) || r.Rules.Removable(e.path):
 		err := unix.Unlinkat(e.dir, e.name, flags)
-		if parent := profile.Parent(e.path); err == nil && (filepath.Base(e.path) == ".git" || filepath.Base(parent) == "worktrees") {
+		wasRepo := filepath.Base(e.path) == ".git" || filepath.Base(profile.Parent(e.path)) == "worktrees"
+		if err == nil && wasRepo {
 			r.Rules.Forget(e.path) // a repository made here from now on is the command's own
 		}
 		return result(err)

@@ -98,7 +98,8 @@ var errNoCallers = errors.New("every process under the filter has ended")
 func (l listener) receive() (n notification, err error) {
 	if _, err = l.ioctl(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&n)); err != nil {
 		fds := []unix.PollFd{{Fd: int32(l)}}
-		if _, _ = unix.Poll(fds, 0); fds[0].Revents != 0 {
+		_, _ = unix.Poll(fds, 0) // on failure there are no events
+		if fds[0].Revents != 0 {
 			err = errNoCallers
 		}
 	}
@@ -127,7 +128,8 @@ func (l listener) answer(id uint64, a answer) {
 			add.flags = unix.SECCOMP_ADDFD_FLAG_SEND
 		}
 		fd, err := l.ioctl(unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&add))
-		if unix.Close(a.fd); a.atOnce && err == nil {
+		unix.Close(a.fd)
+		if a.atOnce && err == nil {
 			return
 		}
 		reply.value, reply.errno = int64(fd), -int32(result(err).errno)

@@ -11,7 +11,8 @@ import (
 	"sbx/profile"
 )
 
-func (r *request) openFile2() answer {
+// openFileHow serves openat2.
+func (r *request) openFileHow() answer {
 	var buf [unix.SizeofOpenHow]byte
 	if data, err := r.read(r.args[2], buf[:]); err != nil || len(data) < len(buf) || r.args[3] < unix.SizeofOpenHow {
 		return pass
@@ -48,7 +49,7 @@ func (r *request) openFile(n name, flags int, mode uint32, how uint64) answer {
 	case err != nil:
 		return pass
 	case flags&(unix.O_ACCMODE|unix.O_CREAT|unix.O_TRUNC) == unix.O_RDONLY: // only seen when tracing
-		return r.lost(rt, unix.Faccessat(rt.from, rt.text, unix.R_OK, 0), true)
+		return r.traceRead(rt)
 	case flags&unix.O_CREAT == 0:
 		a, _ := r.openExisting(rt, flags, mode)
 		return a
@@ -61,7 +62,7 @@ func (r *request) openFile(n name, flags int, mode uint32, how uint64) answer {
 		}
 		e, err := r.entry(rt)
 		if err != nil {
-			return r.lost(rt, err, false)
+			return r.lost(rt, err)
 		}
 		if a := r.create(e, flags, mode); a.errno != unix.EEXIST || flags&unix.O_EXCL != 0 {
 			return a
@@ -97,7 +98,7 @@ func (r *request) create(e entry, flags int, mode uint32) answer {
 	if slices.Contains(gitParts, e.name) && e.exists() { // which is not to be noted as new
 		return result(unix.EEXIST)
 	}
-	if !r.mayWrite(e.path, false) {
+	if !r.admit(e.path, profile.File) {
 		return r.refuseName(e.path)
 	}
 	var fd int
@@ -129,14 +130,14 @@ func (r *request) making(e entry, create func(dir int) error) error {
 func (r *request) openExisting(rt route, flags int, mode uint32) (a answer, found bool) {
 	f, err := r.deepFile(rt, flags&unix.O_NOFOLLOW == 0)
 	if err != nil {
-		return r.lost(rt, err, false), !errors.Is(err, unix.ENOENT)
+		return r.lost(rt, err), !errors.Is(err, unix.ENOENT)
 	}
 	unnamed := flags&unix.O_TMPFILE == unix.O_TMPFILE
 	if f.is(unix.S_IFDIR) != unnamed || f.is(unix.S_IFLNK) {
 		return pass, true // an error
 	}
 	// Only reading. Init still opens a lock file, which might be gone when the kernel looked.
-	if flags&(unix.O_ACCMODE|unix.O_TRUNC) == unix.O_RDONLY && (!f.is(unix.S_IFREG) || !r.allowed(f.path, false) || r.armsGit(f.path)) {
+	if flags&(unix.O_ACCMODE|unix.O_TRUNC) == unix.O_RDONLY && (!f.is(unix.S_IFREG) || !r.writable(f.path, profile.File)) {
 		return pass, true
 	}
 	if unnamed && r.Temp != "" && (f.path == "/tmp" || f.path == "/var/tmp") && r.Rules.Access(f.path) == profile.ReadOnly {

@@ -58,7 +58,8 @@ func (r *request) recall() {
 	if c.tid == r.tid && now.Sub(c.since) < recentFor {
 		return
 	}
-	if c.drop(); r.dirChange.settledFor(r.tid, now) {
+	c.drop()
+	if r.dirChange.settledFor(r.tid, now) {
 		c.tid, c.since = r.tid, now
 	}
 }
@@ -78,7 +79,7 @@ func (r *request) newEntry(n name, text string) (e entry, miss answer, ok bool) 
 	}
 	r.walked = false
 	if e, err = r.entry(rt); err != nil {
-		return e, r.lost(rt, err, false), false
+		return e, r.lost(rt, err), false
 	}
 	// Only where every change to the way there passes through the gate.
 	if usual && !r.walked && !strings.Contains(dir, "..") && !r.isOpen(e.path) {

@@ -50,9 +50,9 @@ func (r *request) rename(from, to name, flags uint) answer {
 		if err != nil {
 			return result(err)
 		}
-		kind := st.Mode & unix.S_IFMT
+		kind := kindOf(st)
 		refused := r.forbiddenName(j.source, j.dest, kind)
-		if refused == "" && kind == unix.S_IFDIR {
+		if refused == "" && kind == profile.Dir {
 			handle := "/proc/self/fd/" + strconv.Itoa(j.source.dir) + "/" + strings.TrimRight(j.source.name, "/")
 			m := move{from: j.source.path, to: j.dest.path, handle: handle}
 			dirs, refused = append(dirs, m), r.forbiddenContent(m)
@@ -74,8 +74,8 @@ func (r *request) rename(from, to name, flags uint) answer {
 }
 
 // forbiddenName returns the one of the two paths that a file of this kind may not leave or take, or "".
-func (g *Gate) forbiddenName(source, dest entry, kind uint32) string {
-	if !g.allowed(source.path, false) || g.armsGit(source.path) || kind == unix.S_IFDIR && g.holdsProtected(source.path) {
+func (g *Gate) forbiddenName(source, dest entry, kind profile.Kind) string {
+	if !g.writable(source.path, profile.File) || kind == profile.Dir && g.holdsProtected(source.path) {
 		return source.path
 	}
 	if g.armsGit(dest.path+"/config") && dest.exists() { // a ".git", which noting it would make the command's own
@@ -83,7 +83,7 @@ func (g *Gate) forbiddenName(source, dest entry, kind uint32) string {
 	}
 	// Switching branches arms nothing, and noting it would have the user's worktree swept.
 	switchesBranch := filepath.Base(dest.path) == "HEAD" && dest.exists()
-	if !g.allowed(dest.path, kind == unix.S_IFLNK) || g.armsGit(dest.path) || !switchesBranch && !g.note(dest.path) {
+	if !g.writable(dest.path, kind) || !switchesBranch && !g.note(dest.path) {
 		return dest.path
 	}
 	return ""
@@ -97,6 +97,9 @@ func (g *Gate) holdsProtected(dir string) bool {
 
 // forbiddenContent returns a path that forbids a directory's move for what it holds, or "".
 func (g *Gate) forbiddenContent(m move) string {
+	if len(g.touched) >= maxTouched && g.notesBeneath(m.from) != nil {
+		return m.to // there is no room for the notes to follow
+	}
 	if path := g.exposedByMove(m); path != "" {
 		return path
 	}
@@ -114,7 +117,11 @@ func (g *Gate) carries(m move) string {
 	}
 	for _, e := range entries {
 		sub := m.child(e.Name())
-		if !g.allowed(sub.to, e.Type() == fs.ModeSymlink) {
+		kind := profile.File
+		if e.Type() == fs.ModeSymlink {
+			kind = profile.Link
+		}
+		if !g.allowed(sub.to, kind) {
 			return sub.to
 		}
 		if e.IsDir() {

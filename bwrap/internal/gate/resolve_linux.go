@@ -82,7 +82,7 @@ func (e entry) exists() bool {
 
 func (w *worker) readLink(dir int, name string) (string, error) {
 	buf := w.buf[:unix.PathMax]
-	n, err := unix.Readlinkat(dir, name, buf[:])
+	n, err := unix.Readlinkat(dir, name, buf)
 	return string(buf[:max(n, 0)]), err
 }
 
@@ -130,11 +130,13 @@ func (r *request) walk(rt route, followLast bool) (at int, err error) {
 			continue
 		}
 		component, tail, isDir := strings.Cut(rest, "/")
-		if rest = strings.TrimLeft(tail, "/"); isDir && rest == "" {
-			rest = "."
+		rest = strings.TrimLeft(tail, "/")
+		if isDir && rest == "" {
+			rest = "." // a trailing slash has a link followed, and asks for a directory
 		}
 		target, err := r.readLink(at, component)
-		if err != nil && !errors.Is(err, unix.EACCES) || rest == "" && !followLast {
+		isLink := err == nil || errors.Is(err, unix.EACCES) // as those in /proc may answer
+		if !isLink || rest == "" && !followLast {
 			if at, err = r.keep(unix.Openat(at, component, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)); err != nil {
 				return 0, err
 			}
@@ -174,20 +176,4 @@ func (r *request) jump(dir string, at int, component string) (int, error) {
 		return r.follow(fd)
 	}
 	return r.keep(unix.Openat(at, component, unix.O_PATH|unix.O_CLOEXEC, 0))
-}
-
-// lost answers a call whose path led nowhere.
-func (r *request) lost(rt route, err error, read bool) answer {
-	// If the kernel looked again, another thread might have made the directory, and it would say EACCES.
-	if errors.Is(err, unix.ENOENT) && !read {
-		return result(err)
-	}
-	if errors.Is(err, unix.EACCES) { // perhaps through a hidden directory, which the launcher can tell
-		path := rt.text
-		if from, err := r.pathOf(rt.from); err == nil && !filepath.IsAbs(path) {
-			path = from + "/" + path
-		}
-		r.report(Refusal{Path: path, Read: read})
-	}
-	return pass
 }

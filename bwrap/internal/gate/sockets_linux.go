@@ -55,32 +55,24 @@ func (a address) call(number uintptr, socket int) error {
 	return nil
 }
 
-func (r *request) socketRoute(path string) (rt route, err error) {
-	rt = route{from: r.root, text: path}
-	if !filepath.IsAbs(path) {
-		rt.from, err = r.follow(unix.AT_FDCWD)
-	}
-	return rt, err
-}
-
 func (r *request) bind() answer {
 	addr, err := r.address()
 	if err != nil || addr.path() == "" || len(addr) > unix.SizeofSockaddrUnix {
 		return pass
 	}
-	rt, err := r.socketRoute(addr.path())
+	rt, err := r.routeOf(unix.AT_FDCWD, addr.path(), 0)
 	if err != nil {
 		return pass
 	}
 	e, err := r.entry(rt)
 	switch {
 	case err != nil:
-		return r.lost(rt, err, false)
+		return r.lost(rt, err)
 	case r.isOpen(e.path) && !r.Broker:
 		return pass
 	case e.exists():
 		return result(unix.EADDRINUSE)
-	case !r.isOpen(e.path) && !r.mayWrite(e.path, false):
+	case !r.isOpen(e.path) && !r.admit(e.path, profile.File):
 		return r.refuseName(e.path)
 	}
 	socket, err := r.borrow(r.int(0))
@@ -168,7 +160,7 @@ func (r *request) connect() answer {
 }
 
 func (r *request) socketFile(path string) (file, error) {
-	rt, err := r.socketRoute(path)
+	rt, err := r.routeOf(unix.AT_FDCWD, path, 0)
 	if err != nil {
 		return file{}, err
 	}
