@@ -7,9 +7,6 @@ import (
 
 // These tell whoever guards names as they are made which directories need care.
 
-// Granted reports whether some rule makes path writable, be it denied by another or not.
-func (s *RuleSet) Granted(path string) bool { return s.granted(path) != nil }
-
 // Vendored is [IsVendored] for the part of path that lies beneath the writable
 // place. A workspace is a project, whatever its parents are called.
 func (s *RuleSet) Vendored(path string) bool {

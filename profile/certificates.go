@@ -24,9 +24,9 @@ func (p *Policy) TrustFiles(env Environ) []PathRule {
 	return files
 }
 
-// guardTrust hides the key of the user's CA, and keeps the command from
+// guardCertificates hides the key of the user's CA, and keeps the command from
 // choosing whom a later run will trust with a secret.
-func (b *builder) guardTrust() {
+func (b *builder) guardCertificates() {
 	if !b.Inspects() {
 		return
 	}

@@ -67,7 +67,7 @@ func (c *collector) credentialKeys(s *settings.Credentials) {
 		pair := AWSPair{c.rule("credentials.awsPairs", v.Value.AccessKeyIDVar, v.Line), v.Value.AccessKeyIDVar, v.Value.SecretAccessKeyVar, v.Value.SessionTokenVar}
 		c.join("credentials.awsPairs", pair.Rule, c.notFromRepo(), func() { secrets.AWSPairs = append(secrets.AWSPairs, pair) })
 	}
-	c.toggle("credentials.allowPlaintextInject", s.AllowPlaintextInject, true, trustedOnly, &secrets.PlaintextInject).limits |= c.notFromRepo()
+	c.ownToggle("credentials.allowPlaintextInject", s.AllowPlaintextInject, 0, &secrets.PlaintextInject)
 	passthrough := func(key string, v settings.String, pass *bool) {
 		c.set("credentials.sigv4."+key, v.Value, v.Line, trustedOnly, func() { *pass = v.Value == "passthrough" })
 	}

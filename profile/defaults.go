@@ -20,7 +20,7 @@ var credentialStores = []string{
 }
 
 // movedStores are the variables that move a store, and the file to hide in the place they name.
-var movedStores = [][2]string{
+var movedStores = []struct{ variable, file string }{
 	{"AWS_SHARED_CREDENTIALS_FILE", ""}, {"AZURE_CONFIG_DIR", ""}, {"CLOUDSDK_CONFIG", ""}, {"GNUPGHOME", ""}, {"NETRC", ""},
 	{"GH_CONFIG_DIR", "hosts.yml"}, {"DOCKER_CONFIG", "config.json"}, {"CODEX_HOME", "auth.json"},
 }
@@ -38,9 +38,9 @@ func (b *builder) home(rel string) string { return filepath.Join(b.Places.Home, 
 // inHome returns where a name in the home directory is, and where the XDG variables have moved it.
 func (b *builder) inHome(rel string) []string {
 	paths := []string{b.home(rel)}
-	for _, xdg := range [][2]string{{".config/", "XDG_CONFIG_HOME"}, {".local/share/", "XDG_DATA_HOME"}} {
-		if rest, ok := strings.CutPrefix(rel, xdg[0]); ok && b.env.dir(xdg[1], "") != "" {
-			paths = append(paths, filepath.Join(b.env.dir(xdg[1], ""), rest))
+	for _, xdg := range []struct{ prefix, variable string }{{".config/", "XDG_CONFIG_HOME"}, {".local/share/", "XDG_DATA_HOME"}} {
+		if rest, ok := strings.CutPrefix(rel, xdg.prefix); ok && b.env.dir(xdg.variable, "") != "" {
+			paths = append(paths, filepath.Join(b.env.dir(xdg.variable, ""), rest))
 		}
 	}
 	return slices.Compact(paths)
@@ -63,29 +63,32 @@ func (b *builder) addOwnPlaces() {
 		b.mark(store, SetupPrivate) // it could otherwise come into sight during the run
 	}
 	if runtime.GOOS == "linux" {
-		b.rules.add(&FileRule{PathRule: literal(Builtin("the sandbox's own /dev/shm", ""), "/dev/shm")})
+		b.rules.add(&FileRule{PathRule: literal(Builtin("the sandbox's own /dev/shm", ""), "/dev/shm"), Effect: GrantWrite})
 		for _, path := range wslBridges {
 			if !b.Isolation.AllUnixSockets && b.fs.kind(path) != Absent {
 				b.add(HideStore, literal(Builtin("a bridge to Windows", ""), path))
 			}
 		}
 	}
-	if b.Files.Disabled {
-		return
+	if !b.Files.Disabled {
+		b.addPrivate("$TMPDIR", places.Temp)
+		b.addPrivate("the workspace's cache", places.Cache)
 	}
-	for key, dir := range map[string]string{"$TMPDIR": places.Temp, "the workspace's cache": places.Cache} {
-		// These are added as they stand: the launcher refuses a link in their place.
-		own := literal(Builtin(key, ""), dir)
-		others := &FileRule{PathRule: literal(Builtin("another workspace's files", ""), Parent(dir)), Effect: HideStore}
-		if Within(places.Workspace, others.Base) {
-			others.Except = []string{places.Workspace}
-		}
-		b.rules.add(others)
-		b.rules.add(&FileRule{PathRule: own, Effect: GrantWrite})
-		b.rules.add(&FileRule{PathRule: own, Effect: GrantRead})
-		b.mark(others.Base, SetupPrivate)
-		b.mark(dir, SetupPrivate)
+}
+
+// addPrivate opens a directory of this workspace's, and hides those beside it. They
+// are added as they stand: the launcher refuses a link in their place.
+func (b *builder) addPrivate(name, dir string) {
+	own := literal(Builtin(name, ""), dir)
+	others := &FileRule{PathRule: literal(Builtin("another workspace's files", ""), Parent(dir)), Effect: HideStore}
+	if Within(b.Places.Workspace, others.Base) {
+		others.Except = []string{b.Places.Workspace}
 	}
+	b.rules.add(others)
+	b.rules.add(&FileRule{PathRule: own, Effect: GrantWrite})
+	b.rules.add(&FileRule{PathRule: own, Effect: GrantRead})
+	b.mark(others.Base, SetupPrivate)
+	b.mark(dir, SetupPrivate)
 }
 
 func (b *builder) defaultGrants(repo gitdir.Repo) []PathRule {
@@ -120,8 +123,8 @@ func (b *builder) hideStores() {
 		}
 	}
 	for _, moved := range movedStores {
-		if dir := b.env.dir(moved[0], ""); dir != "" && !Within(dir, "/dev") {
-			hide(filepath.Join(dir, moved[1]))
+		if dir := b.env.dir(moved.variable, ""); dir != "" && !Within(dir, "/dev") {
+			hide(filepath.Join(dir, moved.file))
 		}
 	}
 }

@@ -83,6 +83,12 @@ func (c *collector) toggle(setting string, v settings.Bool, opens bool, limits l
 	return c.set(setting, strconv.FormatBool(v.Value), v.Line, limits, func() { *opened = v.Value == opens })
 }
 
+// ownToggle records a boolean that opens something when true, and that a repository may not set either way.
+func (c *collector) ownToggle(setting string, v settings.Bool, limits limit, opened *bool) {
+	e := c.toggle(setting, v, true, trustedOnly|limits, opened)
+	e.limits |= c.notFromRepo()
+}
+
 // latch records a boolean that no other scope can turn off again.
 func (c *collector) latch(setting string, v settings.Bool, limits limit, by **Rule) *Entry {
 	if !v.Value {

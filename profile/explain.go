@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"path/filepath"
 	"strings"
 
 	"sbx/hostport"
@@ -36,63 +35,66 @@ type Explanation struct {
 // Explain decides about a path, or for ActionConnect about a host, a host:port
 // or a URL. A bare host means port 443. To read or write a URL is to send it a request.
 func (p *Policy) Explain(action Action, target string) (Explanation, error) {
-	x := Explanation{Action: action}
-	var names func(*Entry) bool
 	switch {
 	case target == "":
-		return x, errors.New("the target is empty")
-	case (action == ActionRead || action == ActionWrite) && (strings.HasPrefix(target, "https://") || strings.HasPrefix(target, "http://")):
-		return p.explainRequest(action, target)
-	case action == ActionRead || action == ActionWrite:
-		if x.Target = expandHome(target, p.Places.Home); !filepath.IsAbs(x.Target) {
-			x.Target = p.Places.Dir + "/" + x.Target
-		}
-		if !isStream(x.Target) {
-			x.Target = RealPath(x.Target)
-		}
-		x.Decision = p.CheckRead(target)
-		if action == ActionWrite {
-			x.Decision = p.CheckWrite(target)
-		}
-		names = func(e *Entry) bool {
-			aboutReads := e.Setting == settingAllowRead || e.Setting == settingDenyRead
-			return e.paths != nil && (aboutReads || action == ActionWrite) && e.paths.Covers(x.Target)
-		}
+		return Explanation{Action: action}, errors.New("the target is empty")
 	case action == ActionConnect:
-		t, err := parseDestination(target)
-		if err != nil {
-			return x, err
-		}
-		x.Target, x.Decision = t.String(), p.Network.CheckConnect(t)
-		names = func(e *Entry) bool { return e.hosts != nil && e.hosts.Match(t) }
-	default:
+		return p.explainConnect(target)
+	case action != ActionRead && action != ActionWrite:
 		actions := []string{string(ActionRead), string(ActionWrite), string(ActionConnect)}
-		return x, &Error{fmt.Errorf("unknown action %q", action), cmp.Or(jsonfile.DidYouMean(string(action), actions), "it is read, write or connect")}
+		hint := cmp.Or(jsonfile.DidYouMean(string(action), actions), "it is read, write or connect")
+		return Explanation{Action: action}, &Error{fmt.Errorf("unknown action %q", action), hint}
+	case strings.HasPrefix(target, "https://"), strings.HasPrefix(target, "http://"):
+		return p.explainRequest(action, target)
 	}
-	for _, e := range p.Entries {
-		if e.Ignored != "" && names(e) {
-			x.Ignored = append(x.Ignored, e)
-		}
+	return p.explainPath(action, target), nil
+}
+
+func (p *Policy) explainPath(action Action, path string) Explanation {
+	x := Explanation{Action: action, Target: p.fromDir(path)}
+	if !isStream(x.Target) {
+		x.Target = RealPath(x.Target)
 	}
+	check, flag := p.CheckRead, "--deny-read"
+	if action == ActionWrite {
+		check, flag = p.CheckWrite, "--deny-write"
+	}
+	x.Decision = check(path)
 	if x.Allowed() {
-		x.Hint = closeHint(x)
+		x.Hint = closeHint(flag, x.Target)
 	}
-	if t, err := parseDestination(target); action == ActionConnect && err == nil && x.Allowed() && p.Network.JudgesRequests(t) {
-		x.Hint = requestsHint
+	x.Ignored = p.ignored(func(e *Entry) bool {
+		aboutReads := e.Setting == settingAllowRead || e.Setting == settingDenyRead
+		return e.paths != nil && (aboutReads || action == ActionWrite) && e.paths.Covers(x.Target)
+	})
+	return x
+}
+
+func (p *Policy) explainConnect(target string) (Explanation, error) {
+	t, err := parseDestination(target)
+	if err != nil {
+		return Explanation{Action: ActionConnect}, err
 	}
-	if port := cmp.Or(p.Network.HTTPProxyPort, p.Network.SOCKSProxyPort); action == ActionConnect && port != 0 {
-		x.Hint = fmt.Sprintf("this does not bind your own proxy on port %d, which the command can use too", port)
+	x := Explanation{Action: ActionConnect, Target: t.String(), Decision: p.Network.CheckConnect(t)}
+	x.Ignored = p.ignored(func(e *Entry) bool { return e.hosts != nil && e.hosts.Match(t) })
+	switch ownProxy := cmp.Or(p.Network.HTTPProxyPort, p.Network.SOCKSProxyPort); {
+	case ownProxy != 0:
+		x.Hint = fmt.Sprintf("this does not bind your own proxy on port %d, which the command can use too", ownProxy)
+	case x.Allowed() && p.Network.JudgesRequests(t):
+		x.Hint = "each request is checked too; `sbx why read URL` and `sbx why write URL` show how"
+	case x.Allowed():
+		x.Hint = closeHint("--deny-host", x.Target)
 	}
 	return x, nil
 }
 
 // explainRequest decides about a GET or a POST to a URL.
 func (p *Policy) explainRequest(action Action, target string) (Explanation, error) {
-	x, err := p.Explain(ActionConnect, target)
+	x, err := p.explainConnect(target)
 	if err != nil {
 		return x, err
 	}
-	u, _ := url.Parse(target) // as Explain just did
+	u, _ := url.Parse(target) // as explainConnect just did
 	req := Request{Path: cmp.Or(u.EscapedPath(), "/"), Write: action == ActionWrite}
 	req.Target, _ = parseDestination(target)
 	x.Action, x.Target = action, x.Target+req.Path
@@ -102,11 +104,19 @@ func (p *Policy) explainRequest(action Action, target string) (Explanation, erro
 	return x, nil
 }
 
-const requestsHint = "each request is checked too; `sbx why read URL` and `sbx why write URL` show how"
+// ignored returns the entries that names picks out and that do not count.
+func (p *Policy) ignored(names func(*Entry) bool) []*Entry {
+	var entries []*Entry
+	for _, e := range p.Entries {
+		if e.Ignored != "" && names(e) {
+			entries = append(entries, e)
+		}
+	}
+	return entries
+}
 
-func closeHint(x Explanation) string {
-	flag := map[Action]string{ActionRead: "--deny-read", ActionWrite: "--deny-write", ActionConnect: "--deny-host"}[x.Action]
-	return "refuse it with " + flag + " " + text.Quote(x.Target)
+func closeHint(flag, target string) string {
+	return "refuse it with " + flag + " " + text.Quote(target)
 }
 
 func parseDestination(target string) (hostport.Target, error) {

@@ -75,10 +75,17 @@ func (p *Policy) CheckWrite(path string) Decision {
 	return p.check(path, p.Files.Rules.Write)
 }
 
-func (p *Policy) check(path string, decide func(string) Decision) Decision {
-	if path = expandHome(path, p.Places.Home); !filepath.IsAbs(path) {
-		path = p.Places.Dir + "/" + path // not Join, which would drop "link/.."
+// fromDir makes absolute a path as the command would spell it.
+func (p *Policy) fromDir(path string) string {
+	path = expandHome(path, p.Places.Home)
+	if filepath.IsAbs(path) {
+		return path
 	}
+	return p.Places.Dir + "/" + path // not Join, which would drop "link/.."
+}
+
+func (p *Policy) check(path string, decide func(string) Decision) Decision {
+	path = p.fromDir(path)
 	if isStream(path) {
 		return decide("/dev/null") // they lead to the command's descriptors, not to ours
 	}
@@ -99,6 +106,6 @@ func isStream(path string) bool {
 // leads to, or a link on the way there.
 func (p *Policy) Plantable(path string) bool {
 	return slices.ContainsFunc(Route(path), func(path string) bool {
-		return p.Files.Rules.granted(path) != nil || p.Places.inPastWorkspace(path)
+		return p.Files.Rules.Granted(path) || p.Places.inPastWorkspace(path)
 	})
 }

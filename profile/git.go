@@ -28,7 +28,7 @@ func (b *builder) asNested(protect func()) {
 
 // protectTop keeps a working directory from becoming a repository that runs the command's code.
 func (b *builder) protectTop(dir string) {
-	if b.rules.granted(dir) == nil {
+	if !b.rules.Granted(dir) {
 		return
 	}
 	if head := child(dir, "HEAD"); b.fs.kind(head) == Absent {
@@ -79,13 +79,18 @@ func (b *builder) protectGitDir(dir, checkout, own string) {
 	}
 	b.gitDirs[dir] = true
 	b.protect(child(dir, "hooks"))
-	if target := b.protect(child(dir, "config")); target != "" && b.rules.granted(target) != nil && !b.nested {
-		b.Files.GitConfigs = append(b.Files.GitConfigs, target)
+	configFile := b.protect(child(dir, "config"))
+	if configFile != "" && b.rules.Granted(configFile) && !b.nested {
+		b.Files.GitConfigs = append(b.Files.GitConfigs, configFile)
 	}
 	b.protectUnreservable(child(dir, "commondir"))
 	b.protectUnreservable(child(dir, "config.worktree"))
+	b.protectWorktrees(child(dir, "worktrees"), own)
+	b.protectModules(child(dir, "modules"))
+}
 
-	worktrees := child(dir, "worktrees")
+// protectWorktrees protects the git directories of linked worktrees, of which own may be one.
+func (b *builder) protectWorktrees(worktrees, own string) {
 	entries, _ := os.ReadDir(worktrees) // few repositories have any
 	var each []string
 	if len(entries) <= maxWorktrees {
@@ -111,12 +116,11 @@ func (b *builder) protectGitDir(dir, checkout, own string) {
 		}
 		b.protectModules(child(worktree, "modules"))
 	}
-	b.protectModules(child(dir, "modules"))
 }
 
 // protectModules protects the submodules under dir, whose names may hold slashes.
 func (b *builder) protectModules(dir string) {
-	if b.fs.kind(dir) != Dir || b.rules.granted(dir) == nil {
+	if b.fs.kind(dir) != Dir || !b.rules.Granted(dir) {
 		return
 	}
 	entries, err := os.ReadDir(dir)
@@ -151,6 +155,9 @@ func (b *builder) userGitConfig() map[string]gitdir.Config {
 	return b.userGit
 }
 
+// An include is followed once for each checkout, from which its hooks' paths start.
+type include struct{ path, checkout string }
+
 // maxIncludes is git's own limit on the depth of includes.
 const maxIncludes = 10
 
@@ -173,8 +180,8 @@ func (b *builder) protectNamed(config gitdir.Config, dir, checkout string, depth
 		path = absolute(dir, expandHome(path, b.Places.Home))
 		// Git dies on an include that is a directory, so it cannot be reserved.
 		b.protectUnreservable(path)
-		if included, err := gitdir.ReadConfig(path); err == nil && depth < maxIncludes && !b.gitDirs[checkout+"\x00"+path] {
-			b.gitDirs[checkout+"\x00"+path] = true
+		if included, err := gitdir.ReadConfig(path); err == nil && depth < maxIncludes && !b.includes[include{path, checkout}] {
+			b.includes[include{path, checkout}] = true
 			b.protectNamed(included, Parent(path), checkout, depth+1)
 		}
 	}

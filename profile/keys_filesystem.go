@@ -42,8 +42,8 @@ func (c *collector) filesystemKeys(f *settings.Filesystem) {
 	}
 
 	c.adminSwitch("filesystem.allowManagedReadPathsOnly", f.AllowManagedReadPathsOnly, lockReadPaths)
-	c.toggle("filesystem.disabled", f.Disabled, true, trustedOnly|lockFileRules|scrubbable, &c.Files.Disabled).limits |= c.notFromRepo()
-	c.toggle("filesystem.placeholders", f.Placeholders, true, trustedOnly|lockFileRules, &c.Isolation.Placeholders).limits |= c.notFromRepo()
+	c.ownToggle("filesystem.disabled", f.Disabled, lockFileRules|scrubbable, &c.Files.Disabled)
+	c.ownToggle("filesystem.placeholders", f.Placeholders, lockFileRules, &c.Isolation.Placeholders)
 	c.allowGitConfig(f.AllowGitConfig)
 	c.managedSection("filesystem", *f, lockFileRules)
 }
@@ -63,7 +63,8 @@ func (c *collector) allowGitConfig(v settings.Bool) {
 }
 
 func (c *collector) closePaths(rule Rule, deny settings.PathDeny) {
-	for _, rule.Text = range deny.Path {
+	for _, path := range deny.Path {
+		rule.Text = path
 		c.sandboxPath(settingDenyWrite, rule)
 		if deny.Access == "" {
 			c.sandboxPath(settingDenyRead, rule)

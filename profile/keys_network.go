@@ -46,14 +46,16 @@ func (c *collector) networkKeys(n *settings.Network) {
 	c.requestKeys(n)
 
 	c.latch("network.strictAllowlist", n.StrictAllowlist, c.notFromRepo(), &network.Strict).engages = lockStrict | lockLocalPorts
-	if e := c.adminSwitch("network.allowManagedDomainsOnly", n.AllowManagedDomainsOnly, adminRequired|lockDomains|lockLocalPorts); e.engages != 0 {
-		e.apply = func() { network.ManagedOnly = &e.Rule }
+	only := c.adminSwitch("network.allowManagedDomainsOnly", n.AllowManagedDomainsOnly, adminRequired|lockDomains|lockLocalPorts)
+	if n.AllowManagedDomainsOnly.Value {
+		only.apply = func() { network.ManagedOnly = &only.Rule }
 	}
 
 	c.pathList(settingSockets, n.AllowUnixSockets)
 	c.toggle("network.allowAllUnixSockets", n.AllowAllUnixSockets, true, widens|lockAdmin, &c.Isolation.AllUnixSockets)
-	if e := c.toggle("network.allowLocalBinding", n.AllowLocalBinding, true, widens|lockAdmin, &c.Isolation.LocalBinding); !n.AllowLocalBinding.Value {
-		e.engages = c.ifManaged(lockLocalPorts)
+	binding := c.toggle("network.allowLocalBinding", n.AllowLocalBinding, true, widens|lockAdmin, &c.Isolation.LocalBinding)
+	if !n.AllowLocalBinding.Value {
+		binding.engages = c.ifManaged(lockLocalPorts)
 	}
 	c.texts("network.allowMachLookup", n.AllowMachLookup, widens|lockAdmin, &c.Isolation.MachLookup)
 
@@ -104,6 +106,14 @@ func (c *collector) hostPatterns(rule Rule, text string, parse func(string) (hos
 		}
 	}
 	return readings
+}
+
+func (c *collector) hostList(setting string, texts []string, line int) []hostport.Pattern {
+	var patterns []hostport.Pattern
+	for _, text := range texts {
+		patterns = append(patterns, c.hostPatterns(c.rule(setting, text, line), text, hostport.ParseGlob)[0])
+	}
+	return patterns
 }
 
 // hostOfURL returns the host of a URL, with or without its scheme, or "".

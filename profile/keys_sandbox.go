@@ -17,8 +17,8 @@ func (c *collector) sandboxKeys(s *settings.Sandbox) {
 	c.toggle("enableWeakerNestedSandbox", s.EnableWeakerNestedSandbox, true, widens|lockAdmin, &isolation.WeakerNested)
 	c.toggle("enableWeakerNetworkIsolation", s.EnableWeakerNetworkIsolation, true, widens|lockAdmin, &isolation.WeakerNetworkIsolation)
 	c.toggle("allowNestedUserNamespaces", s.AllowNestedUserNamespaces, true, trustedOnly|scrubbable, &isolation.NestedUserNamespaces)
-	c.toggle("allowNewRepositories", s.AllowNewRepositories, true, trustedOnly, &isolation.NewRepositories).limits |= c.notFromRepo()
-	c.toggle("allowAppleEvents", s.AllowAppleEvents, true, trustedOnly, &isolation.AppleEvents).limits |= c.notFromRepo()
+	c.ownToggle("allowNewRepositories", s.AllowNewRepositories, 0, &isolation.NewRepositories)
+	c.ownToggle("allowAppleEvents", s.AllowAppleEvents, 0, &isolation.AppleEvents)
 	c.texts("git.safeDirectories", s.Git.SafeDirectories, trustedOnly, &isolation.SafeDirectories)
 	depth := s.MandatoryDenySearchDepth
 	c.set("mandatoryDenySearchDepth", strconv.Itoa(depth.Value), depth.Line, trustedOnly, func() { c.Files.SearchDepth = depth.Value })

@@ -86,17 +86,6 @@ func (r resolver) resolve(path string) (target string, links []string) {
 	return target, links
 }
 
-// child is filepath.Join for a clean directory and one name.
-func child(dir, name string) string {
-	if dir == "/" {
-		return dir + name
-	}
-	return dir + "/" + name
-}
-
-// Parent is filepath.Dir for a clean, absolute path.
-func Parent(path string) string { return path[:max(1, strings.LastIndexByte(path, '/'))] }
-
 // Route returns the links that an absolute path crosses, and then where it leads.
 func Route(path string) []string {
 	target, links := resolver{}.resolve(path)

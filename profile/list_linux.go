@@ -13,7 +13,7 @@ var listBuffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
 
 // listAll reads the kernel's records itself, since os.ReadDir's allocations
 // for each entry would be most of a walk's time. See getdents64(2).
-func listAll(dir string) (entries []entry, err error) {
+func listAll(dir string) (entries []dirEntry, err error) {
 	const lengthAt, typeAt, nameAt = 16, 18, 19
 	fd, err := unix.Open(dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
@@ -30,10 +30,11 @@ func listAll(dir string) (entries []entry, err error) {
 		text := string(buf[:n])
 		entries = slices.Grow(entries, n/32)
 		for at := 0; at < n; at += int(binary.NativeEndian.Uint16(buf[at+lengthAt:])) {
-			e := entry{kind: File}
-			if e.name, _, _ = strings.Cut(text[at+nameAt:], "\x00"); e.name == "." || e.name == ".." {
+			name, _, _ := strings.Cut(text[at+nameAt:], "\x00")
+			if name == "." || name == ".." {
 				continue
 			}
+			e := dirEntry{name, File}
 			switch buf[at+typeAt] {
 			case unix.DT_DIR:
 				e.kind = Dir

@@ -91,17 +91,3 @@ func isLeaf(dir string) bool {
 	var st syscall.Stat_t
 	return syscall.Lstat(dir, &st) == nil && st.Nlink == 2
 }
-
-func openDir(dir string) (*os.File, error) {
-	return os.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY, 0)
-}
-
-// readDir is os.ReadDir without the sorting.
-func readDir(dir string) ([]fs.DirEntry, error) {
-	f, err := openDir(dir)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	return f.ReadDir(-1)
-}

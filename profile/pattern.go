@@ -131,7 +131,8 @@ func (p Pattern) match(path string) (depth int, live []bool) {
 				next[i+1] = true
 			}
 		}
-		if live, next = next, live; live[len(p.Glob)] {
+		live, next = next, live
+		if live[len(p.Glob)] {
 			depth = end
 		}
 	}

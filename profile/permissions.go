@@ -98,7 +98,8 @@ func (c *collector) reviewer(v settings.Reviewer, line int) {
 		r.Command = append(r.Command, expandHome(word.Value, c.Places.Home))
 	}
 	e := c.set("permissions.reviewer", strings.Join(r.Command, " "), line, trustedOnly|lockRules, func() { c.Permissions.Reviewer = r })
-	if r.Rule = e.Rule; line != 0 && len(r.Command) == 0 {
+	r.Rule = e.Rule
+	if line != 0 && len(r.Command) == 0 {
 		c.fail(e.Rule, errors.New("it names no program"), `write {"command": ["/path/to/program"]}`)
 	}
 }

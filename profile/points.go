@@ -1,7 +1,6 @@
 package profile
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"os"
@@ -49,19 +48,6 @@ const (
 	// maxPassed bounds Point.Passed. A path that is left out only fails with another error.
 	maxPassed = 500
 )
-
-// ComparePaths orders paths so that a directory comes just before all that it holds.
-func ComparePaths(a, b string) int {
-	for i := range min(len(a), len(b)) {
-		if a[i] != b[i] {
-			if a[i] == '/' || b[i] != '/' && a[i] < b[i] {
-				return -1
-			}
-			return 1
-		}
-	}
-	return cmp.Compare(len(a), len(b))
-}
 
 func (b *builder) collectPoints() error {
 	b.closeUnreachable()
@@ -132,7 +118,7 @@ func (b *builder) closeUnreachable() {
 		for dir != "/" && b.fs.kind(dir) == Unreachable {
 			dir = Parent(dir)
 		}
-		if b.rules.granted(dir) != nil {
+		if b.rules.Granted(dir) {
 			b.rules.add(&FileRule{PathRule: literal(r.Rule, dir), Effect: DenyWrite})
 			b.mark(dir, SetupNone)
 		}

@@ -1,8 +1,6 @@
 package profile
 
 import (
-	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -87,7 +85,7 @@ func (b *builder) protectAll(repo gitdir.Repo) {
 
 func (b *builder) protectNames(dir string, names []string) {
 	// A dotfile manager's link in the home directory may lead into the workspace.
-	if dir != b.Places.Home && b.rules.granted(dir) == nil {
+	if dir != b.Places.Home && !b.rules.Granted(dir) {
 		return
 	}
 	for _, name := range names {
@@ -96,7 +94,7 @@ func (b *builder) protectNames(dir string, names []string) {
 }
 
 func (b *builder) protectClaude(dir string) {
-	if b.rules.granted(dir) == nil && b.fs.kind(dir) != Link {
+	if !b.rules.Granted(dir) && b.fs.kind(dir) != Link {
 		return
 	}
 	// One reservation serves for all the names, unless the user lifted one of them.
@@ -156,14 +154,4 @@ func (b *builder) protectLinksIn(dir string) {
 			b.protectLinksIn(path)
 		}
 	}
-}
-
-func isEmptyDir(path string) bool {
-	f, err := openDir(path)
-	if err != nil {
-		return false
-	}
-	defer f.Close()
-	_, err = f.Readdirnames(1)
-	return errors.Is(err, io.EOF)
 }

@@ -1,7 +1,6 @@
 package profile
 
 import (
-	"errors"
 	"net/url"
 	"slices"
 	"strings"
@@ -24,6 +23,28 @@ type Request struct {
 }
 
 func (r Request) String() string { return r.Method + " " + r.Target.String() + r.Path }
+
+// A RequestRule is an entry that covers only some of the requests to its hosts.
+type RequestRule struct {
+	HostRule
+	// Access is "read", "write" or "" for both.
+	Access string
+	// Paths are globs for decoded paths in lower case.
+	Paths  []string
+	When   string
+	Unless []RequestException
+}
+
+// A RequestException picks out requests that a RequestRule leaves alone.
+type RequestException struct {
+	Hosts []hostport.Pattern
+	Paths []string
+	When  string
+	// Mutations is nil if the file has none. An empty list is a condition too.
+	Mutations []string
+}
+
+func (u RequestException) isConditional() bool { return u.When != "" || u.Mutations != nil }
 
 // HasRequestRules reports whether any entry covers only some of its hosts' requests.
 func (n *Network) HasRequestRules() bool {
@@ -114,21 +135,4 @@ func plainPath(sent string) (string, bool) {
 		plain = plain && (segment == "" || strings.Trim(segment, ". ") != "")
 	}
 	return strings.ToLower(strings.TrimSuffix(path, "/")), plain
-}
-
-// urlPaths turns the paths of an entry into globs, in which only stars are special.
-func (c *collector) urlPaths(setting string, texts []string, line int) []string {
-	var globs []string
-	for _, text := range texts {
-		written := text
-		if strings.HasPrefix(text, "*") {
-			written = "/" + text
-		}
-		path, plain := plainPath(written)
-		if !plain {
-			c.fail(c.rule(setting, redacted(text), line), errors.New("not a plain URL path"), `it starts with "/", and has no query, dot segment or encoded slash`)
-		}
-		globs = append(globs, strings.NewReplacer("[", `\[`, "]", `\]`, "{", `\{`, "}", `\}`).Replace(path))
-	}
-	return globs
 }

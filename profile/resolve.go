@@ -26,6 +26,8 @@ type builder struct {
 	skipped []skippedGrant
 	// gitDirs are those already protected.
 	gitDirs map[string]bool
+	// includes are the files of git's configuration that have been followed.
+	includes map[include]bool
 	// nested is set while a repository other than the working directories' own is being protected.
 	nested bool
 	// listed are the protected directories whose links have been looked at.
@@ -43,7 +45,7 @@ type skippedGrant struct {
 func (p *Policy) resolveFiles(env Environ) error {
 	b := &builder{
 		Policy: p, env: env, fs: resolver{}, rules: NewRuleSet(), wanted: NewRuleSet(),
-		points: map[string]Setup{"/": SetupNone}, gitDirs: map[string]bool{}, listed: map[string]bool{},
+		points: map[string]Setup{"/": SetupNone}, gitDirs: map[string]bool{}, includes: map[include]bool{}, listed: map[string]bool{},
 	}
 	p.Files.Rules = b.rules
 	b.addOwnPlaces()
@@ -52,7 +54,7 @@ func (p *Policy) resolveFiles(env Environ) error {
 	} else {
 		b.addEntries()
 	}
-	b.guardTrust()
+	b.guardCertificates()
 	for _, m := range p.Credentials.MaskFiles {
 		b.add(MaskFile, PathRule{m.Rule, m.File})
 	}
@@ -75,7 +77,7 @@ func (b *builder) addEntries() {
 	grants := slices.Concat(b.defaultGrants(repo), f.WorkingDirs, f.AllowWrite)
 	for _, r := range grants {
 		r.Base, _ = b.fs.resolve(r.Base)
-		b.wanted.add(&FileRule{PathRule: r})
+		b.wanted.add(&FileRule{PathRule: r, Effect: GrantWrite})
 	}
 	b.addAll(GrantWrite, grants)
 	b.addAll(DenyWrite, f.DenyWrite)
@@ -150,9 +152,11 @@ func (b *builder) mark(path string, setup Setup) {
 // plantable returns the first of the links that a sandboxed command could have made, or "".
 func (b *builder) plantable(links []string) string {
 	for _, link := range links {
-		// Where globs are live, a command can make a link that one of them matches.
-		if b.wanted.granted(Parent(link)) != nil || runtime.GOOS == "darwin" && b.wanted.granted(link) != nil || Within(link, Parent(b.Places.Temp)) ||
-			Within(link, Parent(b.Places.Cache)) || b.Places.inPastWorkspace(link) {
+		switch {
+		case b.wanted.Granted(Parent(link)),
+			runtime.GOOS == "darwin" && b.wanted.Granted(link), // where globs are live, it can make one that they match
+			Within(link, Parent(b.Places.Temp)), Within(link, Parent(b.Places.Cache)),
+			b.Places.inPastWorkspace(link):
 			return link
 		}
 	}
@@ -178,7 +182,7 @@ func (b *builder) notePointlessGrants() {
 	}
 	for _, r := range b.rules.All() {
 		if r.Effect == GrantWrite && len(r.Glob) == 0 && b.points[r.Base] == SetupNone && r.Scope != ScopeBuiltin &&
-			b.fs.kind(r.Base) == Absent && b.rules.granted(Parent(r.Base)) == nil {
+			b.fs.kind(r.Base) == Absent && !b.rules.Granted(Parent(r.Base)) {
 			b.Files.AbsentGrants = append(b.Files.AbsentGrants, r.PathRule)
 		}
 	}

@@ -135,7 +135,7 @@ func readHint(path string, r *FileRule, depth int) string {
 		return "no setting opens it"
 	case r.Effect == MaskFile:
 		return "on Linux the command sees a copy with placeholders for the secrets"
-	case depth == len(path) && !r.Yields(&FileRule{}):
+	case depth == len(path) && !r.Yields(&FileRule{}): // not even to a grant of exactly this path
 		return "remove that entry to open it"
 	}
 	return "allow it with --allow-read " + text.Quote(path)
@@ -177,6 +177,9 @@ func (s *RuleSet) Write(path string) Decision {
 
 // Devices are the entries of /dev that every command can use.
 var Devices = []string{"null", "zero", "full", "random", "urandom", "tty"}
+
+// Granted reports whether some rule makes path writable, be it denied by another or not.
+func (s *RuleSet) Granted(path string) bool { return s.granted(path) != nil }
 
 // granted returns a rule that makes path writable unless another denies it, or nil.
 func (s *RuleSet) granted(path string) *FileRule {

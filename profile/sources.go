@@ -153,38 +153,11 @@ func (p *Policy) readSettingsFlag(value string) error {
 	} else if err != nil {
 		return err
 	}
-	if s.srt = isSRT(doc); s.srt {
+	s.srt = isSRT(doc)
+	if s.srt {
 		s.anchor = p.Places.Dir
 	}
 	return p.decode(s, doc)
-}
-
-func flagSource(opts Options, dir string) *source {
-	entries := func(texts []string) (values []settings.String) {
-		for _, text := range texts {
-			values = append(values, settings.String{Value: text})
-		}
-		return values
-	}
-	s := &source{scope: ScopeFlag, anchor: dir}
-	files, network := &s.Sandbox.Filesystem, &s.Sandbox.Network
-	files.AllowWrite, files.DenyWrite = entries(opts.AllowWrite), entries(opts.DenyWrite)
-	files.AllowRead, files.DenyRead = entries(opts.AllowRead), entries(opts.DenyRead)
-	files.Unprotect = entries(opts.Unprotect)
-	network.AllowedDomains, network.DeniedDomains = entries(opts.AllowHosts), entries(opts.DenyHosts)
-	s.Permissions.AdditionalDirectories = entries(opts.AddDirs)
-	s.Sandbox.Presets = entries(opts.Presets)
-	return s
-}
-
-// flagFor returns the flag that adds to a list.
-func flagFor(key string) string {
-	return map[string]string{
-		"allowWrite": "--allow-write", "denyWrite": "--deny-write",
-		"allowRead": "--allow-read", "denyRead": "--deny-read",
-		"allowedDomains": "--allow-host", "deniedDomains": "--deny-host",
-		"additionalDirectories": "--add-dir", "unprotect": "--unprotect", "presets": "--preset",
-	}[key]
 }
 
 // readManaged reads the administrator's file, then its drop-ins by name.

@@ -113,11 +113,13 @@ func (p *Policy) checkTrust() {
 		if e.Ignored != "" {
 			continue
 		}
-		if e.needsTrust(widens) && changed && !e.harmless {
+		_, approved := slices.BinarySearch(record.Approvals[e.File], e.grant())
+		switch {
+		case e.needsTrust(widens) && changed && !e.harmless:
 			e.Ignored, p.Trust = reason, state
 			// The same file may count all the same, as --settings.
 			e.quiet = slices.ContainsFunc(p.sources, func(s *source) bool { return s.scope == ScopeFlag && s.name == e.File })
-		} else if _, ok := slices.BinarySearch(record.Approvals[e.File], e.grant()); e.needsTrust(approves) && !ok {
+		case e.needsTrust(approves) && !approved:
 			e.ignoreQuietly(reason)
 		}
 		e.untrusted = e.Ignored != ""

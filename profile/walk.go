@@ -21,7 +21,8 @@ type step struct {
 	name string
 	// fits is nil if only name itself matches.
 	fits func(string) bool
-	any  bool // "**"
+	// deep is set for "**".
+	deep bool
 	next *step
 	// rest is the rule's Glob after this component.
 	rest []string
@@ -32,9 +33,9 @@ type match struct {
 	rule *FileRule
 	path string
 	kind Kind
-	// more is set if path needs a rule of its own, with rest as its glob.
-	more bool
-	rest []string
+	// derive is set if path needs a rule of its own, with rest as its glob.
+	derive bool
+	rest   []string
 }
 
 // expandGlobs finds what the globs match, all in one walk. Only a glob that
@@ -52,7 +53,7 @@ func (b *builder) expandGlobs() {
 		slices.SortStableFunc(w.matches, func(a, b match) int { return cmp.Compare(a.path, b.path) })
 		for _, m := range w.matches {
 			b.fs[m.path] = m.kind
-			if m.more {
+			if m.derive {
 				b.follow(&FileRule{PathRule: PathRule{m.rule.Rule, Pattern{m.path, m.rest}}, Effect: m.rule.Effect, Derived: true})
 			} else {
 				b.mark(m.path, SetupNone)
@@ -64,7 +65,7 @@ func (b *builder) expandGlobs() {
 func compile(r *FileRule) *step {
 	var first *step
 	for i, component := range slices.Backward(r.Glob) {
-		first = &step{rule: r, name: component, fits: matcher(component), any: component == "**", next: first, rest: r.Glob[i+1:]}
+		first = &step{rule: r, name: component, fits: matcher(component), deep: component == "**", next: first, rest: r.Glob[i+1:]}
 	}
 	for dir := r.Base; dir != "/"; dir = Parent(dir) {
 		first = &step{rule: r, name: dir[strings.LastIndexByte(dir, '/')+1:], next: first}
@@ -97,7 +98,7 @@ type walker struct {
 	matches []match
 }
 
-type entry struct {
+type dirEntry struct {
 	name string
 	kind Kind
 }
@@ -106,7 +107,7 @@ type entry struct {
 func (w *walker) visit(dir string, arrived []*step) {
 	var anyDepth, named []*step
 	for _, s := range arrived {
-		for ; s.any; s = s.next {
+		for ; s.deep; s = s.next {
 			if !slices.Contains(anyDepth, s) {
 				anyDepth = append(anyDepth, s)
 			}
@@ -115,13 +116,13 @@ func (w *walker) visit(dir string, arrived []*step) {
 			named = append(named, s)
 		}
 	}
-	entries, ok := list(dir, named, len(anyDepth) > 0)
+	entries, ok := candidates(dir, named, len(anyDepth) > 0)
 	var found []match
 	if !ok {
 		// What cannot be searched may hold a match, and a command could open it up again.
 		for _, s := range named {
 			if !s.rule.Effect.Grants() {
-				found = append(found, match{rule: s.rule, path: dir, kind: Dir, more: true})
+				found = append(found, match{rule: s.rule, path: dir, kind: Dir, derive: true})
 			}
 		}
 	}
@@ -132,7 +133,7 @@ func (w *walker) visit(dir string, arrived []*step) {
 				continue
 			}
 			if s.next == nil || e.kind == Link {
-				found = append(found, match{s.rule, child(dir, e.name), e.kind, e.kind == Link, s.rest})
+				found = append(found, match{rule: s.rule, path: child(dir, e.name), kind: e.kind, derive: e.kind == Link, rest: s.rest})
 			} else {
 				onward = append(onward, s.next)
 			}
@@ -163,14 +164,14 @@ func (w *walker) descend(dir string, steps []*step) {
 	}
 }
 
-// list returns the entries of dir that could match, and whether that is certain.
-func list(dir string, steps []*step, all bool) (entries []entry, ok bool) {
+// candidates returns the entries of dir that could match, and whether that is certain.
+func candidates(dir string, steps []*step, all bool) (entries []dirEntry, ok bool) {
 	if all || slices.ContainsFunc(steps, func(s *step) bool { return s.fits != nil }) {
 		entries, err := listAll(dir)
 		return entries, err == nil || errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
 	}
 	for _, s := range steps {
-		switch e := (entry{s.name, resolver{}.kind(child(dir, s.name))}); {
+		switch e := (dirEntry{s.name, resolver{}.kind(child(dir, s.name))}); {
 		case e.kind == Unreachable:
 			return nil, false
 		case e.kind != Absent && !slices.Contains(entries, e):
@@ -187,5 +188,5 @@ func collapse(dir string, found []match, entries int) []match {
 		slices.ContainsFunc(found, func(m match) bool { return m.rule != rule || m.kind != File }) {
 		return found
 	}
-	return []match{{rule: rule, path: dir, kind: Dir, more: true}}
+	return []match{{rule: rule, path: dir, kind: Dir, derive: true}}
 }
