@@ -15,7 +15,7 @@ import (
 
 // caches are the variables that move a tool's cache, and the directory that
 // each gets. Builds outside trust their own caches, so the command must not write to those.
-var caches = [][2]string{
+var caches = []struct{ variable, dir string }{
 	{"GOCACHE", "go-build"}, {"GOPATH", "go"}, {"GOMODCACHE", "go/pkg/mod"}, {"GOLANGCI_LINT_CACHE", "golangci-lint"},
 	{"npm_config_cache", "npm"}, {"YARN_CACHE_FOLDER", "yarn"},
 	{"PIP_CACHE_DIR", "pip"}, {"UV_CACHE_DIR", "uv"},
@@ -27,8 +27,8 @@ func withCaches(env profile.Environ, policy *profile.Policy) profile.Environ {
 	env = withGoModules(env, policy).Without("NPM_CONFIG_CACHE")
 	for _, cache := range caches {
 		// One that the user has put where the command may write is theirs to choose.
-		if dir := outside.Get(cache[0]); !filepath.IsAbs(dir) || !policy.CheckWrite(dir).Allowed() {
-			env = env.With(filepath.Join(policy.Places.Cache, cache[1]), cache[0])
+		if dir := outside.Get(cache.variable); !filepath.IsAbs(dir) || !policy.CheckWrite(dir).Allowed() {
+			env = env.With(filepath.Join(policy.Places.Cache, cache.dir), cache.variable)
 		}
 	}
 	return env

@@ -80,6 +80,7 @@ func withTemp(env profile.Environ, dir string) profile.Environ {
 
 // WithJavaOptions adds options for every JVM, ahead of the user's own so that those win.
 func WithJavaOptions(env profile.Environ, options ...string) profile.Environ {
+	options = slices.Clone(options)
 	for i, option := range options {
 		if strings.ContainsAny(option, " \t\n'\"") {
 			options[i] = `"` + strings.ReplaceAll(option, `"`, `"'"'"`) + `"`

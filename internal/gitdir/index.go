@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"syscall"
 )
@@ -50,7 +49,7 @@ func Gitlinks(gitDir string, hashSize int) (paths []string, split bool, err erro
 }
 
 func readIndex(path string, hashSize int, all bool) (paths []string, shared string, err error) {
-	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
+	f, err := openAtOnce(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, "", nil
 	} else if err != nil {
@@ -91,12 +90,15 @@ func readIndex(path string, hashSize int, all bool) (paths []string, shared stri
 		if binary.Read(r, binary.BigEndian, &extension) != nil {
 			return paths, "", nil
 		}
-		if hash, _ := r.Peek(hashSize); string(extension.Name[:]) == "link" {
+		if string(extension.Name[:]) == "link" {
+			hash, _ := r.Peek(hashSize) // one that is cut short names no file
 			return paths, hex.EncodeToString(hash), nil
 		}
 		_, _ = r.Discard(int(extension.Size)) // the checksum at the end reads as one that is cut short
 	}
 }
+
+var errEntry = errors.New("not a valid entry of an index")
 
 // readName reads what follows an entry's fixed part. Version 4 builds on the previous name.
 func readName(r *bufio.Reader, version uint32, fixed, previous []byte) ([]byte, error) {
@@ -110,9 +112,11 @@ func readName(r *bufio.Reader, version uint32, fixed, previous []byte) ([]byte, 
 		strip := 0
 		for {
 			c, err := r.ReadByte()
-			if strip = strip<<7 | int(c&0x7f); err != nil || strip > len(previous) {
-				return nil, errSyntax
-			} else if c&0x80 == 0 {
+			strip = strip<<7 | int(c&0x7f)
+			if err != nil || strip > len(previous) {
+				return nil, errEntry
+			}
+			if c&0x80 == 0 {
 				break
 			}
 			strip++
@@ -123,7 +127,7 @@ func readName(r *bufio.Reader, version uint32, fixed, previous []byte) ([]byte, 
 	name := append(previous[:keep], bytes.TrimSuffix(rest, []byte{0})...)
 	// Git goes by the stated length, so an entry that misstates it would read differently there.
 	if err != nil || min(len(name), nameMask) != int(flags&nameMask) {
-		return nil, errSyntax
+		return nil, errEntry
 	}
 	if version < 4 {
 		_, err = r.Discard(-(size + len(rest)) & 7)

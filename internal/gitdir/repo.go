@@ -101,9 +101,14 @@ func readLine(path string) string {
 // maxFile bounds what a command can make sbx read.
 const maxFile = 4 << 20
 
-// ReadFile reads one of git's small files, and does not wait on a FIFO put in its place.
+// openAtOnce does not wait on a FIFO that was put in a file's place.
+func openAtOnce(path string) (*os.File, error) {
+	return os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
+}
+
+// ReadFile reads one of git's small files.
 func ReadFile(path string) ([]byte, error) {
-	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
+	f, err := openAtOnce(path)
 	if err != nil {
 		return nil, err
 	}

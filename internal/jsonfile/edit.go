@@ -42,7 +42,7 @@ func Edit(path string, change func(*Document) error) error {
 	if err := change(doc); err != nil {
 		return err
 	}
-	return WriteAtomic(path, doc.root.Pack())
+	return WriteAtomic(path, doc.Bytes())
 }
 
 // Append adds value to the array that keys lead to, unless it is there
@@ -59,10 +59,7 @@ func (d *Document) Append(keys []string, value hujson.Literal) error {
 			if depth == len(keys)-1 {
 				empty = &hujson.Array{}
 			}
-			object.Members = append(object.Members, hujson.ObjectMember{
-				Name:  hujson.Value{BeforeExtra: d.openLine(&object.AfterExtra, depth), Value: hujson.String(key)},
-				Value: hujson.Value{BeforeExtra: hujson.Extra(" "), Value: empty},
-			})
+			d.addMember(object, depth, key, empty)
 		}
 		at = member(object, key)
 	}
@@ -77,6 +74,13 @@ func (d *Document) Append(keys []string, value hujson.Literal) error {
 		array.Elements = append(array.Elements, hujson.Value{BeforeExtra: d.openLine(&array.AfterExtra, len(keys)), Value: value})
 	}
 	return nil
+}
+
+func (d *Document) addMember(object *hujson.Object, depth int, key string, value hujson.ValueTrimmed) {
+	object.Members = append(object.Members, hujson.ObjectMember{
+		Name:  hujson.Value{BeforeExtra: d.openLine(&object.AfterExtra, depth), Value: hujson.String(key)},
+		Value: hujson.Value{BeforeExtra: hujson.Extra(" "), Value: value},
+	})
 }
 
 // openLine returns what goes before a new last item, and changes what goes

@@ -57,10 +57,7 @@ func AppendItem[T any](d *Document, keys []string, item T) error {
 // Default gives a key of the top level a value, unless it has one.
 func (d *Document) Default(key string, value hujson.Literal) {
 	if object := d.root.Value.(*hujson.Object); member(object, key) == nil {
-		object.Members = append(object.Members, hujson.ObjectMember{
-			Name:  hujson.Value{BeforeExtra: d.openLine(&object.AfterExtra, 0), Value: hujson.String(key)},
-			Value: hujson.Value{BeforeExtra: hujson.Extra(" "), Value: value},
-		})
+		d.addMember(object, 0, key, value)
 	}
 }
 

@@ -32,7 +32,7 @@ func (j Job) linked(checkout string, seen map[string]bool, visit func(checkout s
 	}
 	for _, path := range paths {
 		sub := profile.RealPath(checkout + "/" + path)
-		if _, ok := kind(filepath.Join(sub, ".git")); ok && sub != checkout {
+		if exists(sub, ".git") && sub != checkout {
 			visit(sub)
 			j.linked(sub, seen, visit, fail)
 		}

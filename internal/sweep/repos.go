@@ -13,13 +13,6 @@ import (
 	"sbx/profile"
 )
 
-const unchecked = "it leads git to something that was not checked"
-
-func exists(dir, name string) bool {
-	_, ok := kind(filepath.Join(dir, name))
-	return ok
-}
-
 func isGitDir(dir string) bool {
 	return exists(dir, "HEAD") && (exists(dir, "objects") || exists(dir, "commondir"))
 }
@@ -62,12 +55,12 @@ func (s *sweeper) entries(dir string) []fs.DirEntry {
 }
 
 func (s *sweeper) gitDir(dir string) {
-	s.moveAside(filepath.Join(dir, "config.worktree"), "it would change what git runs")
+	s.moveAside(filepath.Join(dir, "config.worktree"), changesGit)
 	// A linked worktree's takes its hooks and configuration from the repository that holds it.
 	if common := filepath.Join(dir, "commondir"); isOwnFile(common) && filepath.Join(gitdir.Common(dir), "worktrees") == filepath.Dir(dir) {
 		return
 	}
-	s.moveAside(filepath.Join(dir, "commondir"), "it would change what git runs")
+	s.moveAside(filepath.Join(dir, "commondir"), changesGit)
 	hooks := filepath.Join(dir, "hooks")
 	for _, e := range s.entries(hooks) {
 		if name := e.Name(); !strings.HasSuffix(name, ".sample") && !strings.HasSuffix(name, Suffix) {
