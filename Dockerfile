@@ -1,4 +1,4 @@
-# sbx and bubblewrap, for CI runners. docs/testing-profiles.md says how to run it.
+# sbx and bubblewrap, for CI runners. docs/ci.md says how to run it.
 ARG BUILD_IMAGE=docker.io/library/golang:1.26-bookworm
 # Debian, Ubuntu, or an image built on either.
 ARG BASE_IMAGE=docker.io/library/debian:bookworm-slim
