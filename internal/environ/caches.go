@@ -17,35 +17,37 @@ import (
 // each gets. Builds outside trust their own caches, so the command must not write to those.
 var caches = []struct{ variable, dir string }{
 	{"GOCACHE", "go-build"}, {"GOPATH", "go"}, {"GOMODCACHE", "go/pkg/mod"}, {"GOLANGCI_LINT_CACHE", "golangci-lint"},
-	{"npm_config_cache", "npm"}, {"YARN_CACHE_FOLDER", "yarn"},
-	{"PIP_CACHE_DIR", "pip"}, {"UV_CACHE_DIR", "uv"},
-	{"CARGO_HOME", "cargo"},
+	{"npm_config_cache", "npm"}, {"YARN_GLOBAL_FOLDER", "yarn-global"},
+	{"PIP_CACHE_DIR", "pip"}, {"UV_CACHE_DIR", "uv"}, {"UV_TOOL_DIR", "uv-tools"}, {"UV_TOOL_BIN_DIR", "uv-bin"},
+	{"CARGO_HOME", cargoDir},
 }
 
 func withCaches(env profile.Environ, policy *profile.Policy) profile.Environ {
 	outside := env
 	env = withGoModules(env, policy).Without("NPM_CONFIG_CACHE")
 	for _, cache := range caches {
-		// One that the user has put where the command may write is theirs to choose.
-		if dir := outside.Get(cache.variable); !filepath.IsAbs(dir) || !policy.CheckWrite(dir).Allowed() {
+		if !isWritable(policy, outside.Get(cache.variable)) {
 			env = env.With(filepath.Join(policy.Places.Cache, cache.dir), cache.variable)
 		}
+	}
+	// Yarn 1's own variable would override a later Yarn's project cache, and
+	// those refuse a YARN_* that they do not know. That leaves this one.
+	if !isWritable(policy, userCaches(policy)) {
+		env = env.With(filepath.Join(policy.Places.Cache, xdgDir), "XDG_CACHE_HOME")
+	}
+	if dir := outside.Get("YARN_CACHE_FOLDER"); filepath.IsAbs(dir) && !isWritable(policy, dir) {
+		env = env.Without("YARN_CACHE_FOLDER")
+	}
+	// The cache is a mount of its own, and no hard link crosses mounts.
+	if runtime.GOOS == "linux" && env.Get("UV_LINK_MODE") == "" && !isWritable(policy, outside.Get("UV_CACHE_DIR")) {
+		env = env.With("copy", "UV_LINK_MODE")
 	}
 	return env
 }
 
-// LinkConfig keeps the user's Cargo configuration in force, since it moves with Cargo's cache.
-func LinkConfig(policy *profile.Policy, outside profile.Environ) {
-	config := filepath.Join(cmp.Or(outside.Get("CARGO_HOME"), filepath.Join(policy.Places.Home, ".cargo")), "config.toml")
-	if _, err := os.Stat(config); err != nil || policy.Files.Disabled {
-		return
-	}
-	// A Root follows no link that a command left in the cache. Failure means that one is there.
-	if root, err := os.OpenRoot(policy.Places.Cache); err == nil {
-		defer root.Close()
-		_ = root.Mkdir("cargo", 0o700)
-		_ = root.Symlink(config, "cargo/config.toml")
-	}
+// isWritable reports whether the user has put a cache where the command may write, which is theirs to choose.
+func isWritable(policy *profile.Policy, dir string) bool {
+	return filepath.IsAbs(dir) && policy.CheckWrite(dir).Allowed()
 }
 
 // withGoModules lets Go take the modules that are already on this machine, if
