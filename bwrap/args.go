@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 
+	"sbx/internal/spawn"
 	"sbx/profile"
 )
 
@@ -15,36 +16,14 @@ type Options [][]string
 
 func (o *Options) add(option ...string) { *o = append(*o, option) }
 
-// The descriptors that bubblewrap inherits.
-const (
-	channelFD = 3 + iota
-	executableFD
-	optionsFD
-	firstFileFD
-)
-
 // maxArgs is bubblewrap's own limit.
 const maxArgs = 9000
-
-func namespaces() Options {
-	return Options{
-		{"--unshare-user"}, {"--unshare-pid"}, {"--unshare-ipc"}, {"--unshare-uts"}, {"--unshare-net"}, {"--unshare-cgroup-try"},
-		{"--as-pid-1"}, {"--cap-drop", "ALL"},
-	}
-}
-
-func procOption(hostProc bool) []string {
-	if hostProc {
-		return []string{"--ro-bind", "/proc", "/proc"}
-	}
-	return []string{"--proc", "/proc"}
-}
 
 // Options returns the options with which bubblewrap builds the whole plan by
 // itself. Each hidden file is made from a descriptor; they are numbered from
 // firstFD, and files holds their contents.
 func (p Plan) Options(firstFD int) (options Options, files []string) {
-	o := namespaces()
+	o := Options(spawn.Namespaces())
 	var seal Options // read-only comes last, once the mount points beneath are made
 	mount := func(m Mount) {
 		switch {
@@ -76,7 +55,7 @@ func (p Plan) Options(firstFD int) (options Options, files []string) {
 	}
 
 	mount(p.Root)
-	o.add(procOption(p.HostProc)...)
+	o.add(spawn.Proc(p.HostProc)...)
 	o.add("--dev", "/dev")
 	for _, device := range p.Devices {
 		o.add("--dev-bind", cmp.Or(device.Target, device.Path), device.Path)
@@ -140,7 +119,7 @@ func Describe(policy *profile.Policy) Options {
 			points[i].Kind, points[i].Reserved = profile.Dir, p.Setup == profile.SetupReserve
 		}
 	}
-	options, _ := NewPlan(points, nil, policy.Isolation).Options(firstFileFD)
+	options, _ := NewPlan(points, nil, policy.Isolation).Options(spawn.FirstFileFD)
 	return options
 }
 
@@ -151,28 +130,4 @@ func (p Plan) nearestWritable(path string) (nearest string) {
 		}
 	}
 	return nearest
-}
-
-// initCapabilities are held inside the sandbox's own namespaces, by init alone.
-var initCapabilities = []string{
-	"CAP_SYS_ADMIN",        // mounts
-	"CAP_SYS_CHROOT",       // a root other than the host's
-	"CAP_NET_ADMIN",        // the redirect
-	"CAP_NET_BIND_SERVICE", // the stub resolver
-	"CAP_SYS_PTRACE",       // the gate, for undumpable processes
-	"CAP_SETPCAP",          // emptying the command's bounding set
-}
-
-// baseOptions make the namespaces and leave the mounts to init, which is much
-// quicker at them: bubblewrap rereads the mount table for every bind. They
-// depend on no rule, so bubblewrap can start while the rules are being read.
-//
-// They avoid --dev, with which the namespaces would belong to an outer user
-// namespace, where init's capabilities count for nothing.
-func baseOptions(hostProc bool) Options {
-	o := namespaces()
-	for _, name := range initCapabilities {
-		o.add("--cap-add", name)
-	}
-	return append(o, []string{"--bind", "/", "/"}, procOption(hostProc))
 }

@@ -104,6 +104,8 @@ func (c channel) receive() (message, error) {
 
 func (c channel) close() { unix.Close(int(c)) }
 
+func rawFD(f *os.File) int { return int(f.Fd()) }
+
 func restarting(call func() error) error {
 	for {
 		if err := call(); err != unix.EINTR { //nolint:errorlint // a bare errno

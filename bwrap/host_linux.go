@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"sbx/internal/spawn"
 	"sbx/profile"
 )
 
@@ -18,18 +18,15 @@ import (
 // ports, and one that no common server wants.
 const ProxyPort = 19128
 
-// systemDirs hold the distribution's bubblewrap, which stays good even if a policy opens them.
-var systemDirs = []string{"/usr/bin", "/bin", "/usr/local/bin"}
-
 // Find returns the bubblewrap to use. It runs outside the sandbox, so it is
 // never taken from a place where a sandboxed command could have put it.
 func Find(policy *profile.Policy, env profile.Environ) (string, error) {
-	found := onPath(env)
+	found := spawn.OnPath(env.Get("PATH"))
 	if path := policy.Isolation.BwrapPath; path != "" {
-		found = slices.DeleteFunc([]string{path}, isNoProgram)
+		found = slices.DeleteFunc([]string{path}, func(path string) bool { return !spawn.IsProgram(path) })
 	}
 	for _, path := range found {
-		if isSystem(path) || !policy.Plantable(path) {
+		if spawn.IsSystem(path) || !policy.Plantable(path) {
 			return path, nil
 		}
 	}
@@ -40,19 +37,6 @@ func Find(policy *profile.Policy, env profile.Environ) (string, error) {
 		err = fmt.Errorf("bwrapPath %s is not an executable file", path)
 	}
 	return "", &UnavailableError{&profile.Error{Err: err, Hint: installHint()}}
-}
-
-func isSystem(path string) bool { return slices.Contains(systemDirs, filepath.Dir(path)) }
-
-func isNoProgram(path string) bool {
-	return !filepath.IsAbs(path) || unix.Access(path, unix.X_OK) != nil
-}
-
-func onPath(env profile.Environ) (found []string) {
-	for _, dir := range filepath.SplitList(cmp.Or(env.Get("PATH"), "/usr/bin:/bin")) {
-		found = append(found, filepath.Join(dir, "bwrap"))
-	}
-	return slices.DeleteFunc(found, isNoProgram)
 }
 
 func installHint() string {
@@ -71,10 +55,6 @@ func exists(path string) bool { return unix.Access(path, unix.F_OK) == nil }
 func sysctl(name string) string {
 	value, _ := os.ReadFile("/proc/sys/" + name) // "" if this kernel has no such setting
 	return strings.TrimSpace(string(value))
-}
-
-func restrictedByAppArmor() bool {
-	return os.Getuid() != 0 && sysctl("kernel/apparmor_restrict_unprivileged_userns") == "1"
 }
 
 // A Host is what sbx can tell about the machine without starting a sandbox.
@@ -97,7 +77,7 @@ func Inspect() Host {
 		Kernel:    sysctl("kernel/osrelease"),
 		Container: exists("/.dockerenv") || exists("/run/.containerenv") || os.Getenv("KUBERNETES_SERVICE_HOST") != "",
 		InsideSbx: exists(ownDir),
-		AppArmor:  restrictedByAppArmor(),
+		AppArmor:  spawn.RestrictedByAppArmor(),
 	}
 	if strings.HasSuffix(h.Kernel, "-Microsoft") {
 		h.WSL = 1

@@ -18,15 +18,14 @@ import (
 	"sbx/internal/environ"
 	"sbx/internal/pack"
 	"sbx/internal/reserve"
+	"sbx/internal/spawn"
 	"sbx/internal/sweep"
 	"sbx/profile"
 )
 
-// initArg makes any program that imports this package act as the sandbox's init.
-const initArg = "--sbx-init"
-
+// Any program that imports this package can act as the sandbox's init.
 func init() {
-	if len(os.Args) == 2 && os.Args[1] == initArg && os.Getpid() == 1 {
+	if len(os.Args) == 2 && os.Args[1] == spawn.InitArg && os.Getpid() == 1 {
 		runInit()
 		syscall.Exit(0) // the outcome has gone over the channel
 	}
@@ -54,7 +53,7 @@ type initProcess struct {
 }
 
 func runInit() {
-	in := &initProcess{launcher: channelFD}
+	in := &initProcess{launcher: spawn.ChannelFD}
 	if err := in.start(); err != nil {
 		var cause initError
 		errors.As(err, &cause)
@@ -164,12 +163,12 @@ func (in *initProcess) readSpec(fd int) error {
 
 // closeInherited closes whatever the launcher's own parent left open.
 func closeInherited() error {
-	unix.CloseOnExec(channelFD)
+	unix.CloseOnExec(spawn.ChannelFD)
 	entries, err := os.ReadDir("/proc/self/fd")
 	for _, e := range entries {
 		// The runtime's own descriptors are the ones that close on exec.
 		fd, _ := strconv.Atoi(e.Name())
-		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && fd > channelFD && flags&unix.FD_CLOEXEC == 0 {
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && fd > spawn.ChannelFD && flags&unix.FD_CLOEXEC == 0 {
 			unix.Close(fd)
 		}
 	}

@@ -12,7 +12,7 @@ import (
 	"sbx/profile"
 )
 
-// A mounter builds a Plan with init's own capabilities, on top of baseOptions.
+// A mounter builds a Plan with init's own capabilities, on top of [spawn.Base].
 // It follows no link, so another sandbox cannot redirect a mount while it works.
 type mounter struct {
 	// mu is for the changes made while the command runs.

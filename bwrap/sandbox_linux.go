@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sbx/internal/spawn"
 	"sbx/profile"
 )
 
@@ -36,31 +37,22 @@ type Sandbox struct {
 	// Notify, if set before Wait, is told what init moved aside.
 	Notify func(profile.Notice)
 
-	stderr *os.File // bubblewrap's and init's
+	process *spawn.Process
 	// early holds the refusals that overtook msgRunning.
 	early []message
-	pid   int
 
 	mu      sync.RWMutex
 	channel channel // -1 once closed
 }
 
-// reap waits for bubblewrap, which ends when init has. The channel tells how it went.
-func (s *Sandbox) reap() {
-	if s.pid > 0 {
-		_ = restarting(func() error { _, err := unix.Wait4(s.pid, nil, 0, nil); return err })
-		s.pid = 0
-	}
-}
-
 // complaint returns what bubblewrap or init printed before ending.
 func (s *Sandbox) complaint() string {
-	s.reap()
+	s.process.Wait()
 	return s.said()
 }
 
 func (s *Sandbox) said() string {
-	text, _ := io.ReadAll(io.NewSectionReader(s.stderr, 0, maxText)) // it is in memory
+	text, _ := io.ReadAll(io.NewSectionReader(s.process.Output, 0, maxText)) // it is in memory
 	return strings.TrimSpace(string(text))
 }
 
@@ -144,9 +136,12 @@ func (s *Sandbox) refused(m message) {
 // It must not be called during Wait.
 func (s *Sandbox) Close() {
 	s.mu.Lock()
-	s.channel.close()
+	closed := s.channel < 0
 	s.channel = -1
 	s.mu.Unlock()
+	if closed {
+		return
+	}
 	for _, m := range s.early {
 		m.closeFDs()
 	}
@@ -158,8 +153,7 @@ func (s *Sandbox) Close() {
 	for _, conn := range s.DNS {
 		conn.Close()
 	}
-	s.reap()
-	for _, f := range []*os.File{s.stderr, s.Terminal, s.TerminalProbe} {
-		f.Close()
-	}
+	s.process.Close()
+	s.Terminal.Close()
+	s.TerminalProbe.Close()
 }

@@ -10,6 +10,7 @@ import (
 
 	"sbx/bwrap/internal/filter"
 	"sbx/internal/pack"
+	"sbx/internal/spawn"
 )
 
 // An ExecError means that the sandbox was built but the command could not be run in it.
@@ -38,13 +39,12 @@ const launchAttempts = 10
 // standard streams, the run's journal, and then the "cgroup.procs" of each group that it is to
 // join. head may be nil.
 func Start(path string, spec Spec, files []*os.File, head *HeadStart) (*Sandbox, error) {
-	spec.Capable = !restrictedByAppArmor()
+	spec.Capable = !spawn.RestrictedByAppArmor()
 	if spec.Gate { // which can say why, as a mount cannot
 		spec.Pinned, spec.Plan.Pins = spec.Plan.Pins, nil
 	}
 	for attempt := 1; ; attempt++ {
-		s := cmp.Or(head.take(path, spec), &Sandbox{Capable: spec.Capable})
-		err := s.launch(path, spec, files)
+		s, err := launch(path, spec, files, head)
 		var early *earlyExit
 		var cause initError
 		switch isEarly := errors.As(err, &early); {
@@ -61,28 +61,42 @@ func Start(path string, spec Spec, files []*os.File, head *HeadStart) (*Sandbox,
 	}
 }
 
-func (s *Sandbox) launch(path string, spec Spec, files []*os.File) (err error) {
-	options, contents := baseOptions(spec.Plan.HostProc), []string(nil)
+func launch(path string, spec Spec, files []*os.File, head *HeadStart) (_ *Sandbox, err error) {
+	if spec.Gate && !spec.Capable {
+		spec.Plan = spec.Plan.leftToGate(spec.GitConfigs)
+	}
+	process := head.take(path, spec)
+	if process == nil {
+		if process, err = startBubblewrap(path, spec); err != nil {
+			return nil, err
+		}
+	}
+	s := &Sandbox{Capable: spec.Capable, process: process, channel: channel(process.Channel)}
+	if err := s.begin(spec, files); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func startBubblewrap(path string, spec Spec) (*spawn.Process, error) {
+	options, contents := Options(spawn.Base(spec.Plan.HostProc)), []string(nil)
 	if !spec.Capable {
-		if spec.Gate {
-			spec.Plan = spec.Plan.leftToGate(spec.GitConfigs)
-		}
-		options, contents = spec.Plan.Options(firstFileFD)
+		options, contents = spec.Plan.Options(spawn.FirstFileFD)
 		if err := spec.Plan.check(options); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	if s.pid == 0 {
-		if err := s.spawn(path, options, contents); err != nil {
-			return err
-		}
+	process, err := spawn.Start(path, spawn.Options(options), contents)
+	if cannot, ok := errors.AsType[*spawn.ExecError](err); ok {
+		return nil, &UnavailableError{&cannot.PathError}
 	}
-	defer func() {
-		if err != nil {
-			s.Close()
-		}
-	}()
-	file, err := memoryFile(pack.Marshal(spec))
+	return process, err
+}
+
+// begin tells init what to run, and waits until it is running.
+func (s *Sandbox) begin(spec Spec, files []*os.File) error {
+	file, err := spawn.MemoryFile(pack.Marshal(spec))
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,4 @@
+package early
+
+// Abandon does nothing: Seatbelt cannot start without its profile.
+func Abandon() {}

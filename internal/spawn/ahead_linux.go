@@ -1,0 +1,71 @@
+package spawn
+
+import (
+	"os"
+	"path"
+	"sync/atomic"
+	"syscall"
+)
+
+// early is the process that [Early] started, until it is claimed.
+var early atomic.Pointer[Process]
+
+// Early starts bubblewrap for the next call of [Ahead].
+func Early() { early.Store(Ahead(os.Getenv("PATH"))) }
+
+// Abandon ends what [Early] started, if nothing has claimed it.
+func Abandon() {
+	if p := early.Swap(nil); p != nil {
+		p.Close()
+	}
+}
+
+// Ahead returns a bubblewrap with the [Base] options, started before any policy
+// is known. It returns nil unless the first one in the $PATH list is the system's.
+func Ahead(list string) *Process {
+	if p := early.Swap(nil); p != nil {
+		return p
+	}
+	found := OnPath(list)
+	if len(found) == 0 || !IsSystem(found[0]) || RestrictedByAppArmor() {
+		return nil
+	}
+	p, _ := Start(found[0], Base(false), nil) // the run tries again, and says why
+	return p
+}
+
+// OnPath returns every bubblewrap in a $PATH list.
+func OnPath(list string) (found []string) {
+	if list == "" {
+		list = "/usr/bin:/bin"
+	}
+	start := 0
+	for end, c := range list + ":" {
+		if c != ':' {
+			continue
+		}
+		if file := path.Join(list[start:end], "bwrap"); IsProgram(file) {
+			found = append(found, file)
+		}
+		start = end + 1
+	}
+	return found
+}
+
+// IsProgram reports whether file is absolute and may be run.
+func IsProgram(file string) bool {
+	const executable = 1
+	return path.IsAbs(file) && syscall.Access(file, executable) == nil
+}
+
+// IsSystem reports whether file is the distribution's, which stays good even if a policy opens its directory.
+func IsSystem(file string) bool {
+	dir := path.Dir(file)
+	return dir == "/usr/bin" || dir == "/bin" || dir == "/usr/local/bin"
+}
+
+// RestrictedByAppArmor reports whether Ubuntu's restriction leaves init with no capabilities.
+func RestrictedByAppArmor() bool {
+	value, _ := os.ReadFile("/proc/sys/kernel/apparmor_restrict_unprivileged_userns") // other kernels lack it
+	return os.Getuid() != 0 && string(value) == "1\n"
+}
