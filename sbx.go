@@ -87,6 +87,9 @@ type Cmd struct {
 	// it: signals are passed on, it stops when the command does, and if Ask is
 	// nil, questions are put on the terminal.
 	Foreground bool
+	// Exiting says that a Foreground process exits after Wait, which then
+	// spends no time on giving it back its own handling of signals.
+	Exiting bool
 
 	ctx    context.Context
 	policy *profile.Policy

@@ -12,38 +12,77 @@ import (
 	"sbx/bwrap/internal/filter"
 )
 
-// confine takes from the calling thread all that the command must not have.
-func (in *initProcess) confine() error {
-	if err := dropCapabilities(); err != nil {
-		return fmt.Errorf("dropping capabilities: %w", err)
-	}
-	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
-		return fmt.Errorf("setting no_new_privs: %w", err)
-	}
-	abi := LandlockABI()
-	if abi >= abiRefer {
-		if err := in.landlock(abi); err != nil {
+// A starter is the thread that forks the command and then ends. Confinement
+// applies to one thread and its children, so the rest of init stays free.
+type starter struct {
+	*initProcess
+	confined chan confinement
+	last     chan func() error
+	done     chan error
+}
+
+// A confinement is the seccomp filter that the starter has loaded.
+type confinement struct {
+	variant filter.Variant
+	// listener is valid if the variant notifies.
+	listener int
+	err      error
+}
+
+func (in *initProcess) newStarter() *starter {
+	s := &starter{in, make(chan confinement, 1), make(chan func() error), make(chan error)}
+	go func() {
+		runtime.LockOSThread()
+		s.confined <- in.confine()
+		s.done <- (<-s.last)()
+	}()
+	return s
+}
+
+// start puts the thread under the Landlock ruleset, if there is one, and forks the command from it.
+func (s *starter) start(rules *ruleset, path string, cgroups []int) error {
+	s.last <- func() error {
+		if err := rules.enforce(); err != nil {
 			return fmt.Errorf("applying Landlock: %w", err)
 		}
+		return s.fork(path, cgroups)
 	}
-	variant := in.filterVariant(abi)
+	return <-s.done
+}
+
+// confine takes from the calling thread all that the command must not have, but for what depends on the mounts.
+func (in *initProcess) confine() confinement {
+	if err := closeInherited(); err != nil {
+		return confinement{err: err}
+	}
+	if err := dropCapabilities(); err != nil {
+		return confinement{err: fmt.Errorf("dropping capabilities: %w", err)}
+	}
+	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+		return confinement{err: fmt.Errorf("setting no_new_privs: %w", err)}
+	}
+	variant := in.filterVariant(LandlockABI())
 	listener, err := in.loadFilter(variant)
 	switch {
 	case err != nil && variant.Gated():
-		return initError{failNoGate, err}
+		return confinement{err: initError{failNoGate, err}}
 	case err != nil && variant.Notifies():
 		variant.Sockets = filter.SocketsRefused
-		_, err = in.loadFilter(variant)
-	case variant.Notifies():
-		started := make(chan error) // on another thread: this one's calls now wait for the gate
-		go func() { started <- in.startGate(listener, variant) }()
-		err = <-started
+		listener, err = in.loadFilter(variant)
 	}
 	if err != nil {
-		return fmt.Errorf("loading the seccomp filter: %w", err)
+		err = fmt.Errorf("loading the seccomp filter: %w", err)
 	}
-	in.sockets = variant.Sockets
-	return nil
+	return confinement{variant, listener, err}
+}
+
+// serveFilter starts the gate, if the filter has calls wait for it.
+func (in *initProcess) serveFilter(c confinement) error {
+	in.sockets = c.variant.Sockets
+	if c.err != nil || !c.variant.Notifies() {
+		return c.err
+	}
+	return in.startGate(c.listener, c.variant)
 }
 
 func (in *initProcess) filterVariant(abi int) filter.Variant {

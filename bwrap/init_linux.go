@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"runtime"
 	"strconv"
 	"sync/atomic"
 	"syscall"
@@ -92,9 +91,6 @@ func (in *initProcess) start() error {
 		return fmt.Errorf("making init undumpable: %w", err)
 	}
 	dropHandlers()
-	if err := closeInherited(); err != nil {
-		return err
-	}
 	m, err := in.launcher.receive()
 	if err != nil {
 		return err
@@ -104,51 +100,57 @@ func (in *initProcess) start() error {
 		return err
 	}
 
-	// The network does not depend on the mounts, and is the slower of the two.
+	// These two do not depend on the mounts, and go on beside them.
 	network := make(chan networkResult, 1)
 	go func() { network <- in.openNetwork() }()
-	if in.Capable {
-		if in.mounts, err = attach(in.Plan, in.Replace); err != nil {
-			return err
-		}
-	}
-	in.rules = profile.NewRuleSet(in.Rules...)
-	// After the mounts, or the directory would be the one beneath them.
-	if err := os.Chdir(in.Dir); err != nil {
-		return err
-	}
-	if _, err := unix.Setsid(); err != nil {
-		return os.NewSyscallError("setsid", err)
-	}
-	if err := in.openStreams(m.fds[1:4]); err != nil {
-		return err
-	}
-	path, err := environ.LookPath(in.Args[0], in.Env)
-	if err != nil {
-		return initError{failNotFound, fmt.Errorf("%s: command not found", in.Args[0])}
-	}
+	starter := in.newStarter()
 
-	// Confinement applies to one thread, which forks the command and then ends.
-	confined, proceed, forked := make(chan error), make(chan bool), make(chan error)
-	go func() {
-		runtime.LockOSThread()
-		if confined <- in.confine(); <-proceed {
-			forked <- in.fork(path, m.fds[5:])
-		}
-	}()
+	path, err := in.enter(m.fds[1:4])
+	if err != nil {
+		return err
+	}
+	ruleset, err := in.landlockRules()
+	if err != nil {
+		return fmt.Errorf("applying Landlock: %w", err)
+	}
+	confineErr := in.serveFilter(<-starter.confined)
 	watchErr, net := in.watch(), <-network
-	if err = errors.Join(<-confined, watchErr, net.err); net.noRedirect != "" {
+	if err := errors.Join(confineErr, watchErr, net.err); err != nil {
+		return err
+	}
+	if net.noRedirect != "" {
 		in.Env = in.EnvWithoutRedirect
 	}
-	if proceed <- err == nil; err == nil {
-		err = <-forked
-	}
-	if err != nil {
+	if err := starter.start(ruleset, path, m.fds[5:]); err != nil {
 		return err
 	}
 	in.streams.started()
 	_ = in.launcher.send(message{kind: msgRunning, text: net.noRedirect + "\x00" + string(in.sockets)}) // obey notices if it has gone
 	return nil
+}
+
+// enter builds the file system, takes init into it, and finds the command there.
+func (in *initProcess) enter(streams []int) (path string, err error) {
+	if in.Capable {
+		if in.mounts, err = attach(in.Plan, in.Replace); err != nil {
+			return "", err
+		}
+	}
+	in.rules = profile.NewRuleSet(in.Rules...)
+	// After the mounts, or the directory would be the one beneath them.
+	if err := os.Chdir(in.Dir); err != nil {
+		return "", err
+	}
+	if _, err := unix.Setsid(); err != nil {
+		return "", os.NewSyscallError("setsid", err)
+	}
+	if err := in.openStreams(streams); err != nil {
+		return "", err
+	}
+	if path, err = environ.LookPath(in.Args[0], in.Env); err != nil {
+		return "", initError{failNotFound, fmt.Errorf("%s: command not found", in.Args[0])}
+	}
+	return path, nil
 }
 
 func (in *initProcess) readSpec(fd int) error {

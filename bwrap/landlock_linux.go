@@ -37,9 +37,14 @@ var newestABI string
 const changeNames = ll.AccessFSMakeReg | ll.AccessFSMakeDir | ll.AccessFSMakeSym | ll.AccessFSMakeFifo | ll.AccessFSMakeSock |
 	ll.AccessFSMakeChar | ll.AccessFSMakeBlock | ll.AccessFSRemoveFile | ll.AccessFSRemoveDir
 
-// landlock closes what a read-only mount leaves open: the host's sockets and
-// FIFOs. With the gate it also closes the places that the gate writes to.
-func (in *initProcess) landlock(abi int) error {
+// landlockRules close what a read-only mount leaves open: the host's sockets and
+// FIFOs. With the gate they also close the places that the gate writes to. They
+// are nil if the kernel's Landlock is too old to use.
+func (in *initProcess) landlockRules() (*ruleset, error) {
+	abi := LandlockABI()
+	if abi < abiRefer {
+		return nil, nil
+	}
 	var write, connect uint64 = ll.AccessFSWriteFile, 0
 	if abi >= abiTruncate {
 		write |= ll.AccessFSTruncate
@@ -58,10 +63,9 @@ func (in *initProcess) landlock(abi int) error {
 	}
 	fd, err := ll.LandlockCreateRuleset(&attr, 0)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer unix.Close(fd)
-	rules := ruleset{fd: fd}
+	rules := &ruleset{fd: fd}
 
 	rules.allowPath("/", ll.AccessFSRefer)
 	rules.allowPath("/dev", write)
@@ -86,15 +90,21 @@ func (in *initProcess) landlock(abi int) error {
 			}
 		}
 	}
-	if rules.err != nil {
-		return rules.err
-	}
-	return ll.LandlockRestrictSelf(fd, 0)
+	return rules, rules.err
 }
 
 type ruleset struct {
 	fd  int
 	err error
+}
+
+// enforce restricts the calling thread, and uses r up.
+func (r *ruleset) enforce() error {
+	if r == nil {
+		return nil
+	}
+	defer unix.Close(r.fd)
+	return ll.LandlockRestrictSelf(r.fd, 0)
 }
 
 func (r *ruleset) allow(fd int, access uint64) error {
