@@ -58,6 +58,8 @@ const (
 	maxFDs     = 7
 )
 
+var receiveSize = headerSize + maxText
+
 // A channel is one end of a SOCK_SEQPACKET pair. It may be written to
 // concurrently. Reads block a thread, which spares init a poller.
 type channel int
@@ -81,11 +83,12 @@ func (c channel) send(m message) error {
 }
 
 func (c channel) receive() (message, error) {
-	var data [headerSize + maxText]byte
+	// Not on the stack, which would have to grow and be cleared. Fresh heap needs neither.
+	data := make([]byte, receiveSize)
 	control := make([]byte, unix.CmsgSpace(4*maxFDs))
 	var n, controlSize int
 	err := restarting(func() (err error) {
-		n, controlSize, _, _, err = unix.Recvmsg(int(c), data[:], control, unix.MSG_CMSG_CLOEXEC)
+		n, controlSize, _, _, err = unix.Recvmsg(int(c), data, control, unix.MSG_CMSG_CLOEXEC)
 		return err
 	})
 	if err != nil {

@@ -3,7 +3,6 @@ package bwrap
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strconv"
 	"sync/atomic"
@@ -154,9 +153,12 @@ func (in *initProcess) enter(streams []int) (path string, err error) {
 }
 
 func (in *initProcess) readSpec(fd int) error {
-	file := os.NewFile(uintptr(fd), "spec")
-	defer file.Close()
-	data, err := io.ReadAll(file)
+	defer unix.Close(fd)
+	var st unix.Stat_t
+	if err := unix.Fstat(fd, &st); err != nil {
+		return err
+	}
+	data, err := unix.Mmap(fd, 0, int(st.Size), unix.PROT_READ, unix.MAP_PRIVATE)
 	if err != nil {
 		return err
 	}

@@ -54,6 +54,23 @@ func (in *initProcess) openNetwork() (result networkResult) {
 	return result
 }
 
+func (in *initProcess) redirect() error {
+	if err := in.offer(roleRedirect, netip.AddrPortFrom(loopback4, redirectPort)); err != nil {
+		return err
+	}
+	r := in.Redirects.Both
+	if in.offer(roleRedirect, netip.AddrPortFrom(loopback6, redirectPort)) != nil {
+		r = in.Redirects.IPv4
+	}
+	if err := askKernel(unix.NETLINK_NETFILTER, r.Rules); err != nil {
+		return fmt.Errorf("nftables TPROXY: %w", err)
+	}
+	if err := askKernel(unix.NETLINK_ROUTE, r.Routes); err != nil {
+		return fmt.Errorf("adding the routes: %w", err)
+	}
+	return nil
+}
+
 // offer listens at addr and sends the socket to the launcher.
 func (in *initProcess) offer(role socketRole, addr netip.AddrPort) error {
 	kind := unix.SOCK_STREAM

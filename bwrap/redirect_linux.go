@@ -1,16 +1,12 @@
 package bwrap
 
 import (
-	"errors"
-	"fmt"
-	"net"
+	"encoding/binary"
 	"net/netip"
+	"slices"
 
-	"github.com/google/nftables"
-	"github.com/google/nftables/binaryutil"
 	"github.com/google/nftables/expr"
-	rawnetlink "github.com/mdlayher/netlink"
-	"github.com/vishvananda/netlink"
+	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
 )
 
@@ -20,87 +16,103 @@ const redirectPort = ProxyPort + 1
 // loopbackIndex is the index of "lo" in a new network namespace.
 const loopbackIndex = 1
 
+// A redirect makes every address local and hands its TCP connections to a
+// listener, whose accepted sockets then show the address that was dialled. It
+// is netlink requests, which the launcher encodes while init is still starting.
+type redirect struct{ Rules, Routes []byte }
+
+// redirects holds one for a host with IPv6 and one for a host without.
+type redirects struct{ Both, IPv4 redirect }
+
 // A family holds what differs between IPv4 and IPv6.
 type family struct {
-	proto    byte
+	// number is the same for sockets and for netfilter.
+	number   byte
 	loopback netip.Addr
 	// local is the leading bytes of every loopback address, found at offset in a packet's destination.
 	local  []byte
 	offset uint32
 }
 
-// redirect makes every address local and hands its TCP connections to a
-// listener, whose accepted sockets then show the address that was dialled.
-func (in *initProcess) redirect() error {
-	families := []family{
-		{unix.NFPROTO_IPV4, loopback4, []byte{127}, 16},
-		{unix.NFPROTO_IPV6, loopback6, loopback6.AsSlice(), 24},
+func newRedirects(unusedLoopbackToo bool) redirects {
+	v4 := family{unix.AF_INET, loopback4, []byte{127}, 16}
+	v6 := family{unix.AF_INET6, loopback6, loopback6.AsSlice(), 24}
+	rules4 := append(newChain(), v4.rules(unusedLoopbackToo)...)
+	routes4 := []netlink.Message{newAddress(), v4.route()}
+	return redirects{
+		IPv4: redirect{transaction(rules4), requests(routes4)},
+		Both: redirect{transaction(slices.Concat(rules4, v6.rules(unusedLoopbackToo))), requests(append(routes4, v6.route()))},
 	}
-	if err := in.offer(roleRedirect, netip.AddrPortFrom(loopback4, redirectPort)); err != nil {
-		return err
-	}
-	if in.offer(roleRedirect, netip.AddrPortFrom(loopback6, redirectPort)) != nil {
-		families = families[:1] // no IPv6 here
-	}
-
-	nft, err := nftables.New(nftables.AsLasting(), nftables.WithSockOptions(func(conn *rawnetlink.Conn) error {
-		raw, err := conn.SyscallConn()
-		if err != nil {
-			return err
-		}
-		return raw.Control(func(fd uintptr) { closeInBackground(int(fd)) })
-	}))
-	if err != nil {
-		return fmt.Errorf("nftables: %w", err)
-	}
-	defer nft.CloseLasting() //nolint:errcheck // the rules are in place by then
-	table := nft.AddTable(&nftables.Table{Family: nftables.TableFamilyINet, Name: "sbx"})
-	chain := nft.AddChain(&nftables.Chain{
-		Name: "egress", Table: table, Type: nftables.ChainTypeFilter,
-		Hooknum: nftables.ChainHookPrerouting, Priority: nftables.ChainPriorityMangle,
-	})
-	for _, f := range families {
-		for _, exprs := range f.rules(in.Network.RedirectLoopback) {
-			nft.AddRule(&nftables.Rule{Table: table, Chain: chain, Exprs: exprs})
-		}
-	}
-	if err := nft.Flush(); err != nil {
-		return fmt.Errorf("nftables TPROXY: %w", err)
-	}
-
-	// glibc's AI_ADDRCONFIG finds nothing on a machine with no address but 127.0.0.1.
-	lo := &netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: loopbackIndex, Name: "lo"}}
-	err = netlink.AddrAdd(lo, &netlink.Addr{IPNet: &net.IPNet{IP: net.IPv4(127, 0, 0, 2), Mask: net.CIDRMask(32, 32)}, Scope: unix.RT_SCOPE_HOST})
-	for _, f := range families {
-		bits := f.loopback.BitLen()
-		// The source is loopback, so that replies are not redirected in their turn.
-		err = errors.Join(err, netlink.RouteAdd(&netlink.Route{
-			LinkIndex: loopbackIndex, Type: unix.RTN_LOCAL, Scope: netlink.SCOPE_HOST, Table: unix.RT_TABLE_LOCAL,
-			Dst: &net.IPNet{IP: make(net.IP, bits/8), Mask: net.CIDRMask(0, bits)}, Src: f.loopback.AsSlice(),
-		}))
-	}
-	return err
 }
 
-func (f family) rules(unusedLoopbackToo bool) [][]expr.Any {
-	tcp := func(more ...expr.Any) []expr.Any {
-		return append([]expr.Any{
-			&expr.Meta{Key: expr.MetaKeyNFPROTO, Register: 1}, &expr.Cmp{Register: 1, Data: []byte{f.proto}},
-			&expr.Meta{Key: expr.MetaKeyL4PROTO, Register: 1}, &expr.Cmp{Register: 1, Data: []byte{unix.IPPROTO_TCP}},
-		}, more...)
+const tableName, chainName = "sbx", "egress"
+
+// newChain is "table inet sbx { chain egress { type filter hook prerouting priority mangle } }".
+func newChain() []netlink.Message {
+	mangle := int32(-150)
+	return []netlink.Message{
+		nftRequest(unix.NFT_MSG_NEWTABLE, func(a *netlink.AttributeEncoder) { a.String(unix.NFTA_TABLE_NAME, tableName) }),
+		nftRequest(unix.NFT_MSG_NEWCHAIN, func(a *netlink.AttributeEncoder) {
+			a.String(unix.NFTA_CHAIN_TABLE, tableName)
+			a.String(unix.NFTA_CHAIN_NAME, chainName)
+			a.String(unix.NFTA_CHAIN_TYPE, "filter")
+			a.Nested(unix.NFTA_CHAIN_HOOK, func(hook *netlink.AttributeEncoder) error {
+				hook.Uint32(unix.NFTA_HOOK_HOOKNUM, unix.NF_INET_PRE_ROUTING)
+				hook.Int32(unix.NFTA_HOOK_PRIORITY, mangle)
+				return nil
+			})
+		}),
 	}
-	inside := tcp(
+}
+
+func (f family) rules(unusedLoopbackToo bool) []netlink.Message {
+	inside := []expr.Any{
 		&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: f.offset, Len: uint32(len(f.local))},
-		&expr.Cmp{Register: 1, Data: f.local})
+		&expr.Cmp{Register: 1, Data: f.local},
+	}
 	if unusedLoopbackToo {
 		// This matches only if some ordinary socket is there to take the packet.
 		inside = append(inside, &expr.Socket{Key: expr.SocketKeyTransparent, Register: 1}, &expr.Cmp{Register: 1, Data: []byte{0}})
 	}
-	return [][]expr.Any{
-		append(inside, &expr.Verdict{Kind: expr.VerdictAccept}),
-		tcp(
+	return []netlink.Message{
+		f.tcpRule(append(inside, &expr.Verdict{Kind: expr.VerdictAccept})...),
+		f.tcpRule(
 			&expr.Immediate{Register: 1, Data: f.loopback.AsSlice()},
-			&expr.Immediate{Register: 2, Data: binaryutil.BigEndian.PutUint16(redirectPort)},
-			&expr.TProxy{Family: f.proto, TableFamily: unix.NFPROTO_INET, RegAddr: 1, RegPort: 2}),
+			&expr.Immediate{Register: 2, Data: binary.BigEndian.AppendUint16(nil, redirectPort)},
+			&expr.TProxy{Family: f.number, TableFamily: unix.NFPROTO_INET, RegAddr: 1, RegPort: 2}),
 	}
+}
+
+func (f family) tcpRule(steps ...expr.Any) netlink.Message {
+	isTCP := []expr.Any{
+		&expr.Meta{Key: expr.MetaKeyNFPROTO, Register: 1}, &expr.Cmp{Register: 1, Data: []byte{f.number}},
+		&expr.Meta{Key: expr.MetaKeyL4PROTO, Register: 1}, &expr.Cmp{Register: 1, Data: []byte{unix.IPPROTO_TCP}},
+	}
+	return nftRequest(unix.NFT_MSG_NEWRULE, func(a *netlink.AttributeEncoder) {
+		a.String(unix.NFTA_RULE_TABLE, tableName)
+		a.String(unix.NFTA_RULE_CHAIN, chainName)
+		a.Nested(unix.NFTA_RULE_EXPRESSIONS, func(list *netlink.AttributeEncoder) error {
+			for _, step := range append(isTCP, steps...) {
+				list.Do(netlink.Nested|unix.NFTA_LIST_ELEM, func() ([]byte, error) { return expr.Marshal(unix.NFPROTO_INET, step) })
+			}
+			return nil
+		})
+	})
+}
+
+// newAddress adds 127.0.0.2, since glibc's AI_ADDRCONFIG finds nothing on a machine with no address but 127.0.0.1.
+func newAddress() netlink.Message {
+	header := unix.IfAddrmsg{Family: unix.AF_INET, Prefixlen: 32, Scope: unix.RT_SCOPE_HOST, Index: loopbackIndex}
+	return routeRequest(unix.RTM_NEWADDR, header, func(a *netlink.AttributeEncoder) {
+		a.Bytes(unix.IFA_LOCAL, []byte{127, 0, 0, 2})
+	})
+}
+
+// route is "local default dev lo". Its source is loopback, so that replies are not redirected in their turn.
+func (f family) route() netlink.Message {
+	header := unix.RtMsg{Family: f.number, Table: unix.RT_TABLE_LOCAL, Protocol: unix.RTPROT_BOOT, Scope: unix.RT_SCOPE_HOST, Type: unix.RTN_LOCAL}
+	return routeRequest(unix.RTM_NEWROUTE, header, func(a *netlink.AttributeEncoder) {
+		a.Uint32(unix.RTA_OIF, loopbackIndex)
+		a.Bytes(unix.RTA_PREFSRC, f.loopback.AsSlice())
+	})
 }

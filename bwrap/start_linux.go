@@ -40,6 +40,9 @@ const launchAttempts = 10
 // join. head may be nil.
 func Start(path string, spec Spec, files []*os.File, head *HeadStart) (*Sandbox, error) {
 	spec.Capable = !spawn.RestrictedByAppArmor()
+	if spec.Capable && spec.Network.Redirect {
+		spec.Redirects = newRedirects(spec.Network.RedirectLoopback)
+	}
 	if spec.Gate { // which can say why, as a mount cannot
 		spec.Pinned, spec.Plan.Pins = spec.Plan.Pins, nil
 	}
