@@ -50,11 +50,9 @@ func (s *starter) start(rules *ruleset, path string, cgroups []int) error {
 	return <-s.done
 }
 
-// confine takes from the calling thread all that the command must not have, but for what depends on the mounts.
+// confine takes from the calling thread all that the command must not have, but for what depends on
+// the mounts. It must follow no link: that may write an access time, and the root cannot be made read-only meanwhile.
 func (in *initProcess) confine() confinement {
-	if err := closeInherited(); err != nil {
-		return confinement{err: err}
-	}
 	if err := dropCapabilities(); err != nil {
 		return confinement{err: fmt.Errorf("dropping capabilities: %w", err)}
 	}

@@ -60,11 +60,7 @@ func (m *mounter) makeDev(extra []Node) error {
 	// Read-only keeps even root from changing a node's mode; the device still takes writes.
 	usable := &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY, Attr_clr: unix.MOUNT_ATTR_NODEV}
 	for i, node := range nodes {
-		if node.Kind == profile.Dir {
-			try(os.MkdirAll(node.Path, 0o755))
-		} else if try(os.MkdirAll(profile.Parent(node.Path), 0o755)); !exists(node.Path) {
-			try(unix.Mknod(node.Path, unix.S_IFREG, 0))
-		}
+		try(makeMountPoint(node))
 		try(m.put(devices[i], usable, node.Path))
 	}
 	for _, link := range [][2]string{
@@ -84,6 +80,22 @@ func (m *mounter) makeDev(extra []Node) error {
 	var err error
 	m.own, err = unix.Open(ownDir, unix.O_PATH|unix.O_CLOEXEC, 0)
 	return errors.Join(append(errs, err)...)
+}
+
+// makeMountPoint makes a place for node, unless an earlier device has brought one.
+func makeMountPoint(node Node) error {
+	if node.Kind == profile.Dir {
+		return os.MkdirAll(node.Path, 0o755)
+	}
+	if dir := profile.Parent(node.Path); dir != "/dev" {
+		if err := os.MkdirAll(dir, 0o755); err != nil {
+			return err
+		}
+	}
+	if err := unix.Mknod(node.Path, unix.S_IFREG, 0); !errors.Is(err, unix.EEXIST) {
+		return err
+	}
+	return nil
 }
 
 // sealProc leaves only the processes' own directories writable, which debuggers need.

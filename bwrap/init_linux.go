@@ -3,6 +3,7 @@ package bwrap
 import (
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"strconv"
 	"sync/atomic"
@@ -90,6 +91,9 @@ func (in *initProcess) start() error {
 		return fmt.Errorf("making init undumpable: %w", err)
 	}
 	dropHandlers()
+	if err := withholdInherited(); err != nil {
+		return err
+	}
 	m, err := in.launcher.receive()
 	if err != nil {
 		return err
@@ -165,15 +169,15 @@ func (in *initProcess) readSpec(fd int) error {
 	return pack.Unmarshal(data, &in.Spec)
 }
 
-// closeInherited closes whatever the launcher's own parent left open.
-func closeInherited() error {
-	unix.CloseOnExec(spawn.ChannelFD)
-	entries, err := os.ReadDir("/proc/self/fd")
+// withholdInherited keeps from the command the channel, and whatever the launcher's own parent left open.
+func withholdInherited() error {
+	if unix.CloseRange(spawn.ChannelFD, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC) == nil {
+		return nil
+	}
+	entries, err := os.ReadDir("/proc/self/fd") // before Linux 5.11
 	for _, e := range entries {
-		// The runtime's own descriptors are the ones that close on exec.
-		fd, _ := strconv.Atoi(e.Name())
-		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && fd > spawn.ChannelFD && flags&unix.FD_CLOEXEC == 0 {
-			unix.Close(fd)
+		if fd, _ := strconv.Atoi(e.Name()); fd >= spawn.ChannelFD {
+			unix.CloseOnExec(fd)
 		}
 	}
 	return err

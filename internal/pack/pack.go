@@ -15,7 +15,10 @@ import (
 // Marshal encodes v, which may hold booleans, integers, strings, slices, arrays,
 // maps, pointers, structs of exported fields, and structs that marshal
 // themselves. Anything else is a mistake in the program, and panics.
-func Marshal[T any](v T) []byte { return appendValue(nil, reflect.ValueOf(&v).Elem()) }
+func Marshal[T any](v T) []byte {
+	const usual = 16 << 10
+	return appendValue(make([]byte, 0, usual), reflect.ValueOf(&v).Elem())
+}
 
 func appendValue(b []byte, v reflect.Value) []byte {
 	switch kind := v.Kind(); {
@@ -38,8 +41,8 @@ func appendValue(b []byte, v reflect.Value) []byte {
 		}
 	case kind == reflect.Map:
 		b = binary.AppendUvarint(b, uint64(v.Len()))
-		for key, value := range v.Seq2() {
-			b = appendValue(appendValue(b, key), value)
+		for entry := v.MapRange(); entry.Next(); {
+			b = appendValue(appendValue(b, entry.Key()), entry.Value())
 		}
 	case isOpaque(v):
 		data, err := v.Interface().(encoding.BinaryMarshaler).MarshalBinary()
@@ -74,7 +77,7 @@ var ErrDamaged = errors.New("a damaged message")
 // Unmarshal decodes data into v. An empty slice or map comes back nil.
 func Unmarshal[T any](data []byte, v *T) error {
 	var decoded T
-	d := decoder{rest: data}
+	d := decoder{rest: data, text: string(data)}
 	if d.value(reflect.ValueOf(&decoded).Elem()); d.damaged || len(d.rest) > 0 {
 		return ErrDamaged
 	}
@@ -84,7 +87,9 @@ func Unmarshal[T any](data []byte, v *T) error {
 
 // A decoder yields zeros once it is damaged.
 type decoder struct {
-	rest    []byte
+	rest []byte
+	// text is all of the data. Strings are cut from it, and need no memory of their own.
+	text    string
 	damaged bool
 }
 
@@ -110,10 +115,11 @@ func (d *decoder) length() int {
 	return int(n)
 }
 
-func (d *decoder) bytes() (b []byte) {
+func (d *decoder) string() string {
 	n := d.length()
-	b, d.rest = d.rest[:n], d.rest[n:]
-	return b
+	start := len(d.text) - len(d.rest)
+	d.rest = d.rest[n:]
+	return d.text[start : start+n]
 }
 
 func (d *decoder) value(v reflect.Value) {
@@ -125,7 +131,7 @@ func (d *decoder) value(v reflect.Value) {
 	case v.CanUint():
 		v.SetUint(d.number())
 	case kind == reflect.String:
-		v.SetString(string(d.bytes()))
+		v.SetString(d.string())
 	case kind == reflect.Pointer:
 		if d.number() != 0 {
 			v.Set(reflect.New(v.Type().Elem()))
@@ -151,7 +157,7 @@ func (d *decoder) value(v reflect.Value) {
 			v.SetMapIndex(key, value)
 		}
 	case isOpaque(v):
-		if v.Addr().Interface().(encoding.BinaryUnmarshaler).UnmarshalBinary(d.bytes()) != nil {
+		if v.Addr().Interface().(encoding.BinaryUnmarshaler).UnmarshalBinary([]byte(d.string())) != nil {
 			d.fail()
 		}
 	default:
