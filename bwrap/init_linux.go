@@ -144,9 +144,6 @@ func (in *initProcess) enter(streams []int) (path string, err error) {
 	if err := os.Chdir(in.Dir); err != nil {
 		return "", err
 	}
-	if _, err := unix.Setsid(); err != nil {
-		return "", os.NewSyscallError("setsid", err)
-	}
 	if err := in.openStreams(streams); err != nil {
 		return "", err
 	}

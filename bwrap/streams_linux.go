@@ -99,6 +99,9 @@ func copyOffset(to, from int) error {
 
 // openTerminal makes a terminal like the user's and hands it to the launcher to relay.
 func (in *initProcess) openTerminal() error {
+	if _, err := unix.Setsid(); err != nil {
+		return os.NewSyscallError("setsid", err)
+	}
 	master, err := unix.Open("/dev/ptmx", unix.O_RDWR|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return err
