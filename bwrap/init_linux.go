@@ -108,6 +108,14 @@ func (in *initProcess) start() error {
 	go func() { network <- in.openNetwork() }()
 	starter := in.newStarter()
 
+	if in.Capable {
+		if in.mounts, err = attach(in.Plan, in.Replace); err != nil {
+			return err
+		}
+	}
+	in.rules = profile.NewRuleSet(in.Rules...)
+	watching := make(chan error, 1)
+	go func() { watching <- in.watch() }()
 	path, err := in.enter(m.fds[1:4])
 	if err != nil {
 		return err
@@ -116,9 +124,8 @@ func (in *initProcess) start() error {
 	if err != nil {
 		return fmt.Errorf("applying Landlock: %w", err)
 	}
-	confineErr := in.serveFilter(<-starter.confined)
-	watchErr, net := in.watch(), <-network
-	if err := errors.Join(confineErr, watchErr, net.err); err != nil {
+	net := <-network
+	if err := errors.Join(in.serveFilter(<-starter.confined), <-watching, net.err); err != nil {
 		return err
 	}
 	if net.noRedirect != "" {
@@ -132,15 +139,9 @@ func (in *initProcess) start() error {
 	return nil
 }
 
-// enter builds the file system, takes init into it, and finds the command there.
+// enter opens the command's directory and streams, and finds its program. It comes
+// after the mounts, or it would find what lies beneath them.
 func (in *initProcess) enter(streams []int) (path string, err error) {
-	if in.Capable {
-		if in.mounts, err = attach(in.Plan, in.Replace); err != nil {
-			return "", err
-		}
-	}
-	in.rules = profile.NewRuleSet(in.Rules...)
-	// After the mounts, or the directory would be the one beneath them.
 	if err := os.Chdir(in.Dir); err != nil {
 		return "", err
 	}
