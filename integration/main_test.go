@@ -145,7 +145,7 @@ func (p pass) run() error {
 
 func build(path, ldflags string) error {
 	// No flag or variable moves the managed settings, so the tests' binary is linked to look elsewhere.
-	cmd := exec.Command("go", "build", "-ldflags=-w -X 'sbx/profile.managedDir=$HOME/managed' "+ldflags, "-o", path, "../cmd/sbx")
+	cmd := exec.Command("go", "build", "-ldflags=-w -X 'sbx/profile.managedDir=$HOME/managed' "+ldflags, "-o", path+".linked", "../cmd/sbx")
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if os.Getenv("SBX_TEST_RACE") != "" {
 		cmd.Args, cmd.Env = slices.Insert(cmd.Args, 2, "-race"), append(cmd.Env, "CGO_ENABLED=1")
@@ -153,7 +153,8 @@ func build(path, ldflags string) error {
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("building sbx: %w\n%s", err, out)
 	}
-	return nil
+	// As "make install" does. The linker's own output is cached in small pages, which are slower to map.
+	return errors.Join(exec.Command("install", path+".linked", path).Run(), os.Remove(path+".linked"))
 }
 
 // prepare fills scratch with what an ordinary user could not read where it is.
