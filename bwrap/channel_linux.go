@@ -13,7 +13,7 @@ import (
 //	launcher                                init
 //	msgStart (spec, streams and others)    ->
 //	                                       <- msgFailed, and that is all; or
-//	                                       <- msgSocket (a listener), for each
+//	                                       <- msgSockets (the listeners)
 //	                                       <- msgTerminal (both ends), if asked for
 //	                                       <- msgRunning
 //	msgSignal, msgSignalGroup, msgDial     ->
@@ -26,12 +26,12 @@ type messageKind byte
 const (
 	msgStart       messageKind = iota
 	msgFailed                  // value: a failure; text: the cause
-	msgSocket                  // value: a socketRole
+	msgSockets                 // text: a socketRole for each descriptor
 	msgTerminal                //
 	msgRunning                 // text: why there is no redirect, a NUL, and the filter.Sockets
 	msgSignal                  // value: the signal
 	msgSignalGroup             // value: the signal
-	msgDial                    // value: a port; the answer is a msgSocket on the descriptor sent with it
+	msgDial                    // value: a port; the answer is a msgSockets on the descriptor sent with it
 	msgStopped                 // value: the signal
 	msgRefused                 // value: 1 for a read; text: a path, a NUL, and why; init waits until the descriptor is closed
 	msgNotice                  // text: a notice, a NUL, and its hint

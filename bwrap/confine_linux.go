@@ -106,7 +106,10 @@ func (in *initProcess) filterVariant(abi int) filter.Variant {
 
 func dropCapabilities() error {
 	for c := uintptr(0); ; c++ {
-		err := unix.Prctl(unix.PR_CAPBSET_DROP, c, 0, 0, 0)
+		held, err := unix.PrctlRetInt(unix.PR_CAPBSET_READ, c, 0, 0, 0) // far cheaper than dropping
+		if held == 1 {
+			err = unix.Prctl(unix.PR_CAPBSET_DROP, c, 0, 0, 0)
+		}
 		// EINVAL is the end of the list. EPERM means that init has no capabilities
 		// to begin with, and no_new_privs keeps the command from gaining any.
 		if errors.Is(err, unix.EINVAL) || errors.Is(err, unix.EPERM) {

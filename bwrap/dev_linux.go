@@ -71,7 +71,8 @@ func (m *mounter) makeDev(extra []Node) error {
 	try(unix.Mkdir("/dev/pts", 0o755))
 	try(unix.Mount("devpts", "/dev/pts", "devpts", unix.MS_NOSUID|unix.MS_NOEXEC, "newinstance,ptmxmode=0666,mode=620"))
 	try(unix.Mkdir("/dev/shm", 0o755))
-	try(unix.Mount("tmpfs", "/dev/shm", "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "mode=1777"))
+	try(unix.Chmod("/dev/shm", 0o1777))
+	try(unix.Mount("/dev/shm", "/dev/shm", "", unix.MS_BIND, "")) // so that it stays writable
 
 	try(unix.Mkdir(ownDir, 0o311))
 	try(unix.Mkdir(ownDir+"/denied", 0))

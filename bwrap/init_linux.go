@@ -43,6 +43,8 @@ type initProcess struct {
 	journal  int
 	command  int
 	rules    *profile.RuleSet
+	// listening holds the sockets until the launcher has them.
+	listening []socket
 	// mounts is nil without capabilities, and gate without a seccomp listener.
 	mounts  *mounter
 	gate    *gate.Gate

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"golang.org/x/sys/unix"
 )
@@ -23,9 +24,39 @@ type networkResult struct {
 
 // openNetwork opens sockets in the sandbox's network namespace, which has no
 // way out, and passes them to the launcher. That is the only egress.
-func (in *initProcess) openNetwork() (result networkResult) {
+func (in *initProcess) openNetwork() networkResult {
+	result := in.listenAll()
+	if result.err == nil {
+		result.err = in.handOver()
+	}
+	return result
+}
+
+// A socket listens inside the sandbox, for the launcher to serve.
+type socket struct {
+	role socketRole
+	fd   int
+}
+
+// handOver sends as few messages as it can, since each one wakes the launcher.
+func (in *initProcess) handOver() error {
+	for sockets := range slices.Chunk(in.listening, maxFDs) {
+		m := message{kind: msgSockets}
+		for _, s := range sockets {
+			m.text, m.fds = m.text+string(rune(s.role)), append(m.fds, s.fd)
+		}
+		err := in.launcher.send(m)
+		m.closeFDs()
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (in *initProcess) listenAll() (result networkResult) {
 	for _, addr := range in.Network.Proxies {
-		if result.err = in.offer(roleProxy, addr); result.err != nil {
+		if result.err = in.listen(roleProxy, addr); result.err != nil {
 			return result
 		}
 	}
@@ -34,7 +65,7 @@ func (in *initProcess) openNetwork() (result networkResult) {
 			return networkResult{err: fmt.Errorf("cannot open the host's port %d: sbx uses it inside the sandbox", port)}
 		}
 		// A host may lack IPv6, and a low port needs a capability. The proxy still leads there.
-		err := in.offer(roleForward, addr)
+		err := in.listen(roleForward, addr)
 		if err != nil && !addr.Addr().Is6() && !errors.Is(err, unix.EACCES) {
 			return networkResult{err: err}
 		}
@@ -43,8 +74,8 @@ func (in *initProcess) openNetwork() (result networkResult) {
 		return networkResult{noRedirect: "this host gives the sandbox no capabilities in its own namespaces"}
 	}
 	dns := netip.AddrPortFrom(loopback4, dnsPort)
-	_ = in.offer(roleDNSStream, dns) // the port may be one of Forwards, and every answer fits a datagram
-	err := in.offer(roleDNS, dns)
+	_ = in.listen(roleDNSStream, dns) // the port may be one of Forwards, and every answer fits a datagram
+	err := in.listen(roleDNS, dns)
 	if err == nil && in.Network.Redirect {
 		err = in.redirect()
 	}
@@ -55,11 +86,11 @@ func (in *initProcess) openNetwork() (result networkResult) {
 }
 
 func (in *initProcess) redirect() error {
-	if err := in.offer(roleRedirect, netip.AddrPortFrom(loopback4, redirectPort)); err != nil {
+	if err := in.listen(roleRedirect, netip.AddrPortFrom(loopback4, redirectPort)); err != nil {
 		return err
 	}
 	r := in.Redirects.Both
-	if in.offer(roleRedirect, netip.AddrPortFrom(loopback6, redirectPort)) != nil {
+	if in.listen(roleRedirect, netip.AddrPortFrom(loopback6, redirectPort)) != nil {
 		r = in.Redirects.IPv4
 	}
 	if err := askKernel(unix.NETLINK_NETFILTER, r.Rules); err != nil {
@@ -71,8 +102,7 @@ func (in *initProcess) redirect() error {
 	return nil
 }
 
-// offer listens at addr and sends the socket to the launcher.
-func (in *initProcess) offer(role socketRole, addr netip.AddrPort) error {
+func (in *initProcess) listen(role socketRole, addr netip.AddrPort) error {
 	kind := unix.SOCK_STREAM
 	if role == roleDNS {
 		kind = unix.SOCK_DGRAM
@@ -81,7 +111,6 @@ func (in *initProcess) offer(role socketRole, addr netip.AddrPort) error {
 	if err != nil {
 		return err
 	}
-	defer unix.Close(fd)
 	switch {
 	case role != roleRedirect:
 	case addr.Addr().Is4():
@@ -96,9 +125,11 @@ func (in *initProcess) offer(role socketRole, addr netip.AddrPort) error {
 		err = unix.Listen(fd, unix.SOMAXCONN)
 	}
 	if err != nil {
+		unix.Close(fd)
 		return fmt.Errorf("listening on %v: %w", addr, err)
 	}
-	return in.launcher.send(message{kind: msgSocket, value: int(role), fds: []int{fd}})
+	in.listening = append(in.listening, socket{role, fd})
+	return nil
 }
 
 func socketFor(addr netip.AddrPort, kind int) (int, unix.Sockaddr, error) {
@@ -121,7 +152,7 @@ func dialInside(answer channel, port uint16) {
 		}
 		err = restarting(func() error { return unix.Connect(fd, sockaddr) })
 		if err == nil {
-			err = answer.send(message{kind: msgSocket, fds: []int{fd}})
+			err = answer.send(message{kind: msgSockets, fds: []int{fd}})
 		}
 		unix.Close(fd)
 		if err == nil {

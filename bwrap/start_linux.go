@@ -122,8 +122,12 @@ func (s *Sandbox) awaitStart() error {
 			return &earlyExit{s.complaint()}
 		}
 		switch m.kind {
-		case msgSocket:
-			if err := s.adopt(socketRole(m.value), m.fds[0]); err != nil {
+		case msgSockets:
+			var errs []error
+			for i, fd := range m.fds {
+				errs = append(errs, s.adopt(socketRole(m.text[i]), fd))
+			}
+			if err := errors.Join(errs...); err != nil {
 				return err
 			}
 		case msgTerminal:
