@@ -162,8 +162,8 @@ func (in *initProcess) readSpec(fd int) error {
 	if err := unix.Fstat(fd, &st); err != nil {
 		return err
 	}
-	data, err := unix.Mmap(fd, 0, int(st.Size), unix.PROT_READ, unix.MAP_PRIVATE)
-	if err != nil {
+	data := make([]byte, st.Size)
+	if _, err := unix.Pread(fd, data, 0); err != nil {
 		return err
 	}
 	return pack.Unmarshal(data, &in.Spec)

@@ -54,6 +54,8 @@ type Spec struct {
 	Pinned []Node
 	// Capable is set by [Start]: init has capabilities, and builds most of the plan itself.
 	Capable bool
+	// TimerSlack is set by [Start], to the caller's.
+	TimerSlack uintptr
 	// Redirects is set by [Start], if the Network has a redirect.
 	Redirects redirects
 }

@@ -74,6 +74,7 @@ func launch(path string, spec Spec, files []*os.File, head *HeadStart) (_ *Sandb
 			return nil, err
 		}
 	}
+	spec.TimerSlack = process.TimerSlack
 	s := &Sandbox{Capable: spec.Capable, process: process, channel: channel(process.Channel)}
 	if err := s.begin(spec, files); err != nil {
 		s.Close()

@@ -21,7 +21,9 @@ type Process struct {
 	Channel int
 	// Output is a file in memory with all that bubblewrap and init print.
 	Output *os.File
-	pid    int
+	// TimerSlack, if not 0, is the caller's, which init does not have and the command should.
+	TimerSlack uintptr
+	pid        int
 }
 
 // An ExecError means that the program at a path could not be run.
