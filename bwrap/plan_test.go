@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"sbx/internal/spawn"
 	"sbx/profile"
 )
 
@@ -21,7 +22,7 @@ func TestOptions(t *testing.T) {
 	plan.SealProc = false
 	options, files := plan.Options(10)
 	var got []string
-	for _, option := range options[len(namespaces()):] {
+	for _, option := range options[len(spawn.Namespaces()):] {
 		got = append(got, strings.Join(option, " "))
 	}
 	// The pins come before the mount that covers them, and read-only comes last.

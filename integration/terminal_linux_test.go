@@ -45,6 +45,7 @@ func (w *world) console() *console {
 	must(w.t, shell.Start())
 	w.t.Cleanup(func() {
 		_ = shell.Process.Signal(syscall.SIGHUP)
+		defer time.AfterFunc(time.Second, func() { _ = shell.Process.Kill() }).Stop() // it can miss the hang-up
 		_ = shell.Wait()
 		master.Close()
 	})

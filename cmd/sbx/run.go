@@ -16,6 +16,7 @@ import (
 	"sbx/internal/checkpoint"
 	"sbx/internal/hook"
 	"sbx/internal/report"
+	"sbx/internal/terminal"
 )
 
 func defineRun(flags *pflag.FlagSet) func([]string) error {
@@ -145,7 +146,7 @@ func inForegroundJob() bool {
 		return false
 	}
 	defer tty.Close()
-	group, err := unix.IoctlGetInt(int(tty.Fd()), unix.TIOCGPGRP)
+	group, err := terminal.ForegroundGroup(int(tty.Fd()))
 	session, _ := unix.Getsid(0) // cannot fail for this process
-	return err == nil && int(int32(group)) == unix.Getpgrp() && session != os.Getpid()
+	return err == nil && group == unix.Getpgrp() && session != os.Getpid()
 }

@@ -77,7 +77,7 @@ func Start(path string, options Options, contents []string) (*Process, error) {
 // Wait waits for bubblewrap, which ends when init has. The channel tells how it went.
 func (p *Process) Wait() {
 	for p.pid > 0 {
-		if _, err := syscall.Wait4(p.pid, nil, 0, nil); err != syscall.EINTR { //nolint:errorlint // a bare errno
+		if _, err := syscall.Wait4(p.pid, nil, 0, nil); err != syscall.EINTR {
 			p.pid = 0
 		}
 	}
