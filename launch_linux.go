@@ -62,6 +62,9 @@ func (r *run) launch() error {
 		}
 	}
 	r.serve(box, published)
+	if r.Dedicated {
+		r.tune()
+	}
 	published = nil
 	return nil
 }

@@ -191,7 +191,7 @@ func (r *run) finish() (err error) {
 			r.notify(n)
 		}
 	}
-	if r.signals != nil && !r.Exiting {
+	if r.signals != nil && !r.Dedicated {
 		r.signals.release()
 	}
 	return err

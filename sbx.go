@@ -87,9 +87,9 @@ type Cmd struct {
 	// it: signals are passed on, it stops when the command does, and if Ask is
 	// nil, questions are put on the terminal.
 	Foreground bool
-	// Exiting says that a Foreground process exits after Wait, which then
-	// spends no time on giving it back its own handling of signals.
-	Exiting bool
+	// Dedicated says that this process does nothing else, and exits after Wait.
+	// sbx then tunes Go's runtime for the run, and does not undo Foreground.
+	Dedicated bool
 
 	ctx    context.Context
 	policy *profile.Policy

@@ -162,7 +162,7 @@ func BenchmarkDownload(b *testing.B) {
 	})
 	for name, site := range map[string]*site{"http": serveHTTP(b, "allowed.test", handler), "https": w.serveHTTPS("allowed.test", handler)} {
 		b.Run(name, func(b *testing.B) {
-			compare(b, 7, w.throughProxy(), func(s subject) float64 {
+			compare(b, 21, w.throughProxy(), func(s subject) float64 {
 				args := []string{"curl", "-fsS", "--http1.1", "-o", "/dev/null", "-w", "%{speed_download}", site.url}
 				if s.name == "transparent" {
 					args = append(args, "--noproxy", "*")
@@ -238,8 +238,9 @@ func echo(conn net.Conn) {
 
 func BenchmarkConnection(b *testing.B) {
 	w := newWorld(b)
-	address := "allowed.test:" + serveTCP(b, "allowed.test", echo)
-	compare(b, 7, w.throughProxy(), func(s subject) float64 {
+	compare(b, 21, w.throughProxy(), func(s subject) float64 {
+		// A new port each time, or the closed connections would slow the next ones down.
+		address := "allowed.test:" + serveTCP(b, "allowed.test", echo)
 		return w.number(w.under(s, os.Args[0], helperArg, "connections", address, s.name))
 	})
 }

@@ -98,7 +98,7 @@ func (p *Proxy) resolve(ctx context.Context, h hostport.Host) (addrs []netip.Add
 	case p.Resolve != nil:
 		addrs, err = p.Resolve(ctx, h.Name())
 	default:
-		addrs, err = net.DefaultResolver.LookupNetIP(ctx, "ip", h.Name())
+		addrs, err = p.lookups.resolve(ctx, h.Name(), time.Now(), lookUp)
 	}
 	if dnsErr, ok := errors.AsType[*net.DNSError](err); ok {
 		err = errors.New(dnsErr.Err) // without the address of the host's resolver

@@ -103,6 +103,7 @@ type Proxy struct {
 	Limits Limits
 
 	names   nameTable
+	lookups recentLookups
 	running sync.WaitGroup
 
 	mu         sync.Mutex

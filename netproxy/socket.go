@@ -30,10 +30,8 @@ func waitQueued(c net.Conn) (int64, error) {
 	var n int
 	var peekErr error
 	err = raw.Read(func(fd uintptr) bool {
-		// The count alone cannot tell the end from nothing yet.
-		if n, peekErr = peekSocket(fd); n > 0 {
-			queued, _ := unix.IoctlGetInt(int(fd), queuedRequest) // the byte just seen will do
-			n = max(n, queued)
+		if n, peekErr = unix.IoctlGetInt(int(fd), queuedRequest); n <= 0 {
+			n, peekErr = peekSocket(fd) // the count cannot tell the end from nothing yet
 		}
 		return !errors.Is(peekErr, unix.EAGAIN)
 	})

@@ -23,7 +23,7 @@ func defineRun(flags *pflag.FlagSet) func([]string) error {
 	flags.SetInterspersed(false) // what follows the command's name is the command's
 	script := flags.StringP("command", "c", "", "run shell `code`; any arguments become $0, $1 and so on")
 	settings := settingsFlags(flags)
-	cmd := &sbx.Cmd{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Messages: os.Stderr, Foreground: true, Exiting: true}
+	cmd := &sbx.Cmd{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Messages: os.Stderr, Foreground: true, Dedicated: true}
 	limitFlags(flags, cmd)
 	flags.BoolVarP(&cmd.Quiet, "quiet", "q", false, "do not print refusals")
 	flags.BoolVar(&cmd.Trace, "trace", false, "report refused reads too")
