@@ -183,3 +183,9 @@ type noHeadStart struct{}
 func (*noHeadStart) Close() {}
 
 func prepare(profile.Environ) headStart { return nil }
+
+// Go's runtime is left as it is, since no tuning has been measured on macOS.
+
+func useOneProcessor() (undo func()) { return func() {} }
+
+func calmTimers() {}

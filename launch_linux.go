@@ -62,9 +62,6 @@ func (r *run) launch() error {
 		}
 	}
 	r.serve(box, published)
-	if r.Dedicated {
-		r.tune()
-	}
 	published = nil
 	return nil
 }

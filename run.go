@@ -51,6 +51,8 @@ type run struct {
 	stopTimer func() (timedOut bool)
 	unwatch   func() bool
 
+	calm sync.Once
+
 	reporting sync.Mutex
 	printer   *report.Printer
 }
@@ -60,6 +62,15 @@ func (r *run) bounded() bool { return r.MaxMemory > 0 || r.MaxProcs > 0 }
 func (r *run) start() (err error) {
 	if runtime.GOOS != "linux" && (r.bounded() || len(r.Devices) > 0) {
 		return errors.New("limits on memory and processes, and devices, need Linux")
+	}
+	if r.Dedicated {
+		undo := useOneProcessor()
+		defer func() {
+			// TLS needs the processors, and a terminal's blocking reads would hold the only one.
+			if r.policy.Inspects() || r.terminal != nil {
+				undo()
+			}
+		}()
 	}
 	if r.Foreground {
 		r.signals = catchSignals() // first, so that none ends sbx with placeholders made
@@ -218,6 +229,9 @@ func (r *run) notify(n profile.Notice) {
 }
 
 func (r *run) observe(e Event) {
+	if r.Dedicated && e.Op == report.Connect { // by when nothing more is started from here
+		r.calm.Do(calmTimers)
+	}
 	if r.Observe != nil {
 		r.reporting.Lock()
 		r.Observe(e)

@@ -6,14 +6,16 @@ import (
 	"time"
 )
 
-// tune suits Go's runtime to a process that only relays. It comes once nothing
-// more will be started from here, since a child would inherit the timer slack.
-func (r *run) tune() {
-	// The runtime's monitor thread would wake every 70 µs. With cgo this fails, which costs only time.
+// These suit Go's runtime to a process that is [Cmd.Dedicated].
+
+// useOneProcessor saves waking a second thread, which takes longer than the steps of a start or a connection do.
+func useOneProcessor() (undo func()) {
+	before := runtime.GOMAXPROCS(1)
+	return func() { runtime.GOMAXPROCS(before) }
+}
+
+// calmTimers keeps the runtime's monitor thread from waking every 70 µs while there is
+// traffic. A child would inherit it. With cgo it fails, which costs only time.
+func calmTimers() {
 	_, _, _ = syscall.AllThreadsSyscall(syscall.SYS_PRCTL, syscall.PR_SET_TIMERSLACK, uintptr(time.Millisecond), 0)
-	// Waking a second thread takes longer than the steps of a connection do. TLS needs
-	// the processors, though, and a terminal's blocking reads would hold the only one.
-	if r.terminal == nil && !r.policy.Inspects() {
-		runtime.GOMAXPROCS(1)
-	}
 }
