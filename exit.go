@@ -42,6 +42,13 @@ func (e *StartError) Error() string { return e.Err.Error() }
 
 func (e *StartError) Unwrap() error { return e.Err }
 
+func cannotRun(err error, notFound bool) *StartError {
+	if notFound {
+		return &StartError{err, ExitNotFound}
+	}
+	return &StartError{err, ExitRefused}
+}
+
 // ExitCode returns the exit status that stands for the result of Run, as a shell would give it.
 func ExitCode(err error) int {
 	if exit, ok := errors.AsType[*ExitError](err); ok {

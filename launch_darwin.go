@@ -74,10 +74,8 @@ func (r *run) launch() (err error) {
 		return err
 	}
 	box, err := seatbelt.Start(job, command, r.streams.Files, tty)
-	if cannot, ok := errors.AsType[*seatbelt.ExecError](err); ok && cannot.NotFound {
-		return &StartError{err, ExitNotFound}
-	} else if ok {
-		return &StartError{err, ExitRefused}
+	if cannot, ok := errors.AsType[*seatbelt.ExecError](err); ok {
+		return cannotRun(err, cannot.NotFound)
 	} else if err != nil {
 		return err
 	}

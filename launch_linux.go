@@ -26,12 +26,8 @@ func prepare(env profile.Environ) headStart { return bwrap.Prepare(env) }
 
 // launch starts the command under bubblewrap.
 func (r *run) launch() error {
-	policy := r.policy
-	var st syscall.Stat_t
-	if workspace := policy.Places.Workspace; os.Getuid() == 0 && syscall.Stat(workspace, &st) == nil && st.Uid != 0 && st.Mode&0o002 == 0 {
-		r.notify(profile.Notice{Text: "root has no privileges inside the sandbox, and does not own " + workspace, Hint: "run sbx as its owner"})
-	}
-	path, err := bwrap.Find(policy, r.environ())
+	r.noteForeignWorkspace()
+	path, err := bwrap.Find(r.policy, r.environ())
 	if err != nil {
 		return err
 	}
@@ -46,10 +42,8 @@ func (r *run) launch() error {
 		return err
 	}
 	box, err := r.build(path, spec)
-	if cannot, ok := errors.AsType[*bwrap.ExecError](err); ok && cannot.NotFound {
-		return &StartError{err, ExitNotFound}
-	} else if ok {
-		return &StartError{err, ExitRefused}
+	if cannot, ok := errors.AsType[*bwrap.ExecError](err); ok {
+		return cannotRun(err, cannot.NotFound)
 	} else if err != nil {
 		return err
 	}
@@ -94,8 +88,10 @@ func (r *run) build(path string, spec bwrap.Spec) (*bwrap.Sandbox, error) {
 		groups, spec.MaxProcs = limits.Entrances, limits.ProcsByRlimit
 	}
 	environ.LinkConfig(policy, r.environ())
-	for r.limits.NoGate = bwrap.GateObstacle(policy); ; {
-		if spec.Gate = r.limits.NoGate == ""; !spec.Gate {
+	r.limits.NoGate = bwrap.GateObstacle(policy)
+	for {
+		spec.Gate = r.limits.NoGate == ""
+		if !spec.Gate {
 			if r.Trace {
 				return nil, fmt.Errorf("cannot trace file access here: %s", r.limits.NoGate)
 			}
@@ -119,6 +115,14 @@ func (r *run) build(path string, spec bwrap.Spec) (*bwrap.Sandbox, error) {
 			return box, err
 		}
 		r.limits.NoGate = noGate.Why
+	}
+}
+
+// noteForeignWorkspace explains beforehand why root will not be able to write there.
+func (r *run) noteForeignWorkspace() {
+	var st syscall.Stat_t
+	if workspace := r.policy.Places.Workspace; os.Getuid() == 0 && syscall.Stat(workspace, &st) == nil && st.Uid != 0 && st.Mode&0o002 == 0 {
+		r.notify(profile.Notice{Text: "root has no privileges inside the sandbox, and does not own " + workspace, Hint: "run sbx as its owner"})
 	}
 }
 

@@ -9,13 +9,11 @@ import (
 	"runtime"
 	"sync"
 	"syscall"
-	"time"
 
 	"sbx/internal/egress"
 	"sbx/internal/report"
 	"sbx/internal/stdio"
 	"sbx/internal/terminal"
-	"sbx/internal/text"
 	"sbx/profile"
 )
 
@@ -98,7 +96,8 @@ func (r *run) start() (err error) {
 	if r.Offline {
 		r.gateway.GoOffline()
 	}
-	if err = r.launch(); isUnavailable(err) && r.policy.Isolation.RunUnconfined && !r.Confined && !r.bounded() {
+	err = r.launch()
+	if isUnavailable(err) && r.policy.Isolation.RunUnconfined && !r.Confined && !r.bounded() {
 		r.notify(profile.Notice{Text: "warning: running with NO sandbox, because failIfUnavailable is false: " + err.Error()})
 		r.terminal = nil
 		err = r.launchUnconfined()
@@ -128,24 +127,6 @@ func (r *run) relay(master, probe *os.File) error {
 	}
 	r.relaying = true
 	return nil
-}
-
-// grace is how long a command that has timed out gets to tidy up.
-const grace = 2 * time.Second
-
-func (r *run) startTimer() {
-	ctx, cancel := context.WithTimeout(context.Background(), r.Timeout)
-	r.stopTimer = func() (timedOut bool) {
-		cancel()
-		return errors.Is(ctx.Err(), context.DeadlineExceeded)
-	}
-	// Signalling a command that has ended does nothing.
-	context.AfterFunc(ctx, func() {
-		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-			_ = r.sandbox.Signal(syscall.SIGTERM, true)
-			time.AfterFunc(grace, func() { _ = r.sandbox.Signal(syscall.SIGKILL, false) })
-		}
-	})
 }
 
 // attend serves the sandbox until the command has ended. It does not wait for
@@ -206,63 +187,6 @@ func (r *run) finish() (err error) {
 		r.signals.release()
 	}
 	return err
-}
-
-// say runs write, which uses Messages, when the terminal is free.
-func (r *run) say(write func()) {
-	locked := func() {
-		r.reporting.Lock()
-		defer r.reporting.Unlock()
-		write()
-	}
-	if r.relaying {
-		r.terminal.Print(locked)
-	} else {
-		locked()
-	}
-}
-
-func (r *run) notify(n profile.Notice) {
-	if r.Messages != nil {
-		r.say(func() { report.Line(r.Messages, n.Text, n.Hint) })
-	}
-}
-
-func (r *run) observe(e Event) {
-	if r.Dedicated && e.Op == report.Connect { // by when nothing more is started from here
-		r.calm.Do(calmTimers)
-	}
-	if r.Observe != nil {
-		r.reporting.Lock()
-		r.Observe(e)
-		r.reporting.Unlock()
-	}
-	if r.printer != nil && !e.Allowed() {
-		r.say(func() { r.printer.Print(e) })
-	}
-}
-
-func (r *run) askOnTerminal(ctx context.Context, q Question) Answer {
-	action, choices := "connect to", "[o]nce"
-	if q.Request != "" {
-		action = "send " + q.Request + " to"
-	}
-	answers := map[string]Answer{"o": Once, "once": Once, "y": Once, "yes": Once, "n": No, "no": No}
-	if q.Longest >= ForRun {
-		choices, answers["r"], answers["run"] = choices+", for this [r]un", ForRun, ForRun
-		if q.Request != "" {
-			choices += " with all else that the entry asks about there"
-		}
-	}
-	if q.Longest == Always {
-		choices, answers["a"], answers["always"] = choices+", [a]lways in this workspace", Always, Always
-	}
-	question := text.Escape(fmt.Sprintf("sbx: the command wants to %s %v (%v)", action, q.Target, q.Why.Rule)) + "\nsbx: allow it " + choices + ", or [n]o? "
-	line, err := r.terminal.Ask(ctx, question, func(line string) bool { _, ok := answers[line]; return ok })
-	if errors.Is(err, terminal.ErrNobody) {
-		return Unanswered
-	}
-	return answers[line]
 }
 
 func loopback(port uint16) netip.AddrPort {

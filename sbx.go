@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"sbx/internal/egress"
-	"sbx/internal/environ"
 	"sbx/internal/report"
 	"sbx/profile"
 )
@@ -235,13 +234,3 @@ type Limits struct {
 
 // Limits returns those of a started command.
 func (c *Cmd) Limits() Limits { return c.run.limits }
-
-func init() {
-	if len(os.Args) == 4 && os.Args[1] == environ.ConnectArg {
-		if err := egress.Pipe(os.Getenv("HTTPS_PROXY"), os.Args[2], os.Args[3]); err != nil {
-			report.Line(os.Stderr, err.Error(), "")
-			os.Exit(1)
-		}
-		os.Exit(0)
-	}
-}

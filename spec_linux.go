@@ -25,7 +25,8 @@ func (r *run) spec() bwrap.Spec {
 		},
 		Replace: append(sshIncludes(policy), bwrap.File{Path: "/etc/hosts", Content: r.gateway.Hosts()}),
 	}
-	if spec.Checkouts = append(slices.Clip(policy.Files.Checkouts), policy.Places.Workspace); !policy.Files.Disabled {
+	spec.Checkouts = append(slices.Clip(policy.Files.Checkouts), policy.Places.Workspace)
+	if !policy.Files.Disabled {
 		spec.Temp = policy.Places.Temp
 	}
 	for _, lift := range policy.Files.Unprotect {

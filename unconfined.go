@@ -16,10 +16,8 @@ func (r *run) launchUnconfined() error {
 	cmd := exec.Command(r.Args[0], r.Args[1:]...)
 	cmd.Dir, cmd.Env = r.policy.Places.Dir, environ.WithoutSecrets(r.environ(), r.policy)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = r.streams.Files[0], r.streams.Files[1], r.streams.Files[2]
-	if err := cmd.Start(); errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
-		return &StartError{err, ExitNotFound}
-	} else if err != nil {
-		return &StartError{err, ExitRefused}
+	if err := cmd.Start(); err != nil {
+		return cannotRun(err, errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist))
 	}
 	r.sandbox = unconfined{cmd}
 	return nil

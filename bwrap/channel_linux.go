@@ -58,6 +58,7 @@ const (
 	maxFDs     = 7
 )
 
+// receiveSize is no constant, or the buffer would go on the stack, which has to grow and be cleared.
 var receiveSize = headerSize + maxText
 
 // A channel is one end of a SOCK_SEQPACKET pair. It may be written to
@@ -83,7 +84,6 @@ func (c channel) send(m message) error {
 }
 
 func (c channel) receive() (message, error) {
-	// Not on the stack, which would have to grow and be cleared. Fresh heap needs neither.
 	data := make([]byte, receiveSize)
 	control := make([]byte, unix.CmsgSpace(4*maxFDs))
 	var n, controlSize int

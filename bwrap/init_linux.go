@@ -67,9 +67,15 @@ func runInit() {
 	go in.obey()
 	status := in.reap()
 	in.streams.finish()
+	in.finish(status)
+}
+
+// finish sweeps up what only init knows of, and tells the launcher how the command ended.
+func (in *initProcess) finish(status unix.WaitStatus) {
 	if in.gate != nil {
 		in.gate.Close()
-		for _, n := range (sweep.Job{Touched: in.gate.Touched(), Scratch: in.Sweep.Scratch, Transient: append(in.openPlaces(), in.Sweep.Transient...)}).Run() {
+		job := sweep.Job{Touched: in.gate.Touched(), Scratch: in.Sweep.Scratch, Transient: append(in.openPlaces(), in.Sweep.Transient...)}
+		for _, n := range job.Run() {
 			_ = in.launcher.send(message{kind: msgNotice, text: n.Text + "\x00" + n.Hint}) // nobody else to tell
 		}
 	}
@@ -79,7 +85,8 @@ func runInit() {
 	if in.Gate {
 		reserve.MarkSwept(in.journal) // the user's own new repository is not the command's
 	}
-	if in.launcher.send(message{kind: msgExited, value: int(status)}) != nil && !in.Gate {
+	orphaned := in.launcher.send(message{kind: msgExited, value: int(status)}) != nil
+	if orphaned && !in.Gate {
 		in.Sweep.Run()
 		reserve.MarkSwept(in.journal)
 	}
@@ -100,8 +107,9 @@ func (in *initProcess) start() error {
 	if err != nil {
 		return err
 	}
+	spec, streams, cgroups := m.fds[0], m.fds[1:4], m.fds[5:]
 	in.journal = m.fds[4]
-	if err := in.readSpec(m.fds[0]); err != nil {
+	if err := in.readSpec(spec); err != nil {
 		return err
 	}
 
@@ -118,7 +126,7 @@ func (in *initProcess) start() error {
 	in.rules = profile.NewRuleSet(in.Rules...)
 	watching := make(chan error, 1)
 	go func() { watching <- in.watch() }()
-	path, err := in.enter(m.fds[1:4])
+	path, err := in.enter(streams)
 	if err != nil {
 		return err
 	}
@@ -133,7 +141,7 @@ func (in *initProcess) start() error {
 	if net.noRedirect != "" {
 		in.Env = in.EnvWithoutRedirect
 	}
-	if err := starter.start(ruleset, path, m.fds[5:]); err != nil {
+	if err := starter.start(ruleset, path, cgroups); err != nil {
 		return err
 	}
 	in.streams.started()

@@ -82,7 +82,8 @@ func NewPlan(points []profile.Point, shown map[string]string, isolation profile.
 			if !mountable(p) {
 				continue
 			}
-			switch p.Outer = mounts[outer].Access; p.Outer {
+			p.Outer = mounts[outer].Access
+			switch p.Outer {
 			case profile.Writable:
 				for dir := profile.Parent(p.Path); dir != mounts[outer].Path && p.Kind != profile.Absent; dir = profile.Parent(dir) {
 					pins[dir] = profile.Dir

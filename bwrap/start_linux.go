@@ -92,7 +92,7 @@ func startBubblewrap(path string, spec Spec) (*spawn.Process, error) {
 		}
 	}
 	process, err := spawn.Start(path, spawn.Options(options), contents)
-	if cannot, ok := errors.AsType[*spawn.ExecError](err); ok {
+	if cannot, ok := errors.AsType[*spawn.RunError](err); ok {
 		return nil, &UnavailableError{&cannot.PathError}
 	}
 	return process, err

@@ -37,7 +37,8 @@ const pollEvery = 10 * time.Millisecond
 
 func (in *initProcess) watch() error {
 	w := &watcher{initProcess: in, mounted: map[string]bool{}, dirs: map[int32]string{}, watched: map[string]bool{}, vital: map[string]bool{}}
-	if w.events = unix.IN_CREATE | unix.IN_MOVED_TO | unix.IN_MOVE_SELF | unix.IN_ONLYDIR | unix.IN_DONT_FOLLOW; !in.Gate {
+	w.events = unix.IN_CREATE | unix.IN_MOVED_TO | unix.IN_MOVE_SELF | unix.IN_ONLYDIR | unix.IN_DONT_FOLLOW
+	if !in.Gate {
 		w.events |= unix.IN_DELETE | unix.IN_MOVED_FROM
 	}
 	for _, m := range in.Plan.Mounts {

@@ -42,7 +42,8 @@ func (g *guard) relay(ready func() error) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		if downErr = g.passDown(); !refused.Load() {
+		downErr = g.passDown()
+		if !refused.Load() {
 			finish(g.server, g.client, downErr)
 		}
 	}()
@@ -131,7 +132,8 @@ func (g *guard) passPostgres() (bool, error) {
 			return false, err
 		}
 		n := min(len(g.client.buf), len(ssl)-len(seen))
-		if seen += string(g.client.buf[:n]); !strings.HasPrefix(ssl, seen) && seen != gss {
+		seen += string(g.client.buf[:n])
+		if !strings.HasPrefix(ssl, seen) && seen != gss {
 			return false, nil
 		}
 		if err := g.client.pass(g.server, int64(n)); err != nil {

@@ -60,7 +60,8 @@ func (g *guard) passTLS() error {
 				return err
 			}
 			// Early data and ChangeCipherSpec may come between two hellos.
-			if isHello = header[0] == recordHandshake || !g.sawHello.Load(); !isHello {
+			isHello = header[0] == recordHandshake || !g.sawHello.Load()
+			if !isHello {
 				size = recordSize(header)
 				return nil
 			}

@@ -81,7 +81,8 @@ func (c command) run(args []string) error {
 		fmt.Printf("Usage: sbx %s %s\n\nTo %s.\n\nFlags:\n%s", c.name, c.args, c.summary, flags.FlagUsages())
 		return nil
 	} else if err != nil {
-		if err = hinted(err, "`sbx help "+c.name+"` lists the flags"); c.name == "hook" {
+		err = hinted(err, "`sbx help "+c.name+"` lists the flags")
+		if c.name == "hook" {
 			return block(err)
 		}
 		return err

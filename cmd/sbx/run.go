@@ -58,7 +58,8 @@ func defineRun(flags *pflag.FlagSet) func([]string) error {
 			defer closeReport(log)
 		}
 		var control *os.File
-		if cmd.LiveNetwork = flags.Changed("control-fd"); cmd.LiveNetwork {
+		cmd.LiveNetwork = flags.Changed("control-fd")
+		if cmd.LiveNetwork {
 			var err error
 			if control, err = openControl(*controlFD); err != nil {
 				return err
@@ -92,7 +93,8 @@ func defineRun(flags *pflag.FlagSet) func([]string) error {
 		if control != nil {
 			go followControl(control, cmd)
 		}
-		if err = cmd.Wait(); dirReport != nil {
+		err = cmd.Wait()
+		if dirReport != nil {
 			err = cmp.Or(err, dirReport.Publish())
 		}
 		passOnInterrupt(err)

@@ -128,7 +128,8 @@ func (a *asker) ask(q *question, t hostport.Target, why profile.Decision) {
 	a.mu.Lock()
 	wanted := q.waiting > 0 && a.ctx.Err() == nil
 	a.mu.Unlock()
-	if q.answer = Unanswered; wanted {
+	q.answer = Unanswered
+	if wanted {
 		q.answer = a.options.Ask.put(a.ctx, t, "", why)
 	}
 	switch q.answer {

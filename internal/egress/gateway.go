@@ -168,10 +168,13 @@ func (g *Gateway) observe(e netproxy.Event) {
 	if e.Protocol == netproxy.DNS {
 		event.Op = report.Resolve
 	}
-	if s, ok := e.Source.(source); ok {
+	switch s, ok := e.Source.(source); {
+	case ok:
 		event.Decision = s.Decision
-	} else if event.Decision = (profile.Decision{Verdict: profile.Deny, Rule: profile.Builtin(e.Reason, ""), Hint: e.Hint}); e.Allowed {
-		event.Verdict = profile.Allow
+	case e.Allowed:
+		event.Decision = profile.Decision{Verdict: profile.Allow, Rule: profile.Builtin(e.Reason, ""), Hint: e.Hint}
+	default:
+		event.Decision = profile.Decision{Verdict: profile.Deny, Rule: profile.Builtin(e.Reason, ""), Hint: e.Hint}
 	}
 	if e.Via.Port != 0 && e.Target.Port != 0 && !e.Allowed {
 		event.Rule.Reason = cmp.Or(event.Rule.Reason, "named inside a connection to "+e.Via.String())

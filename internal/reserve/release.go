@@ -5,14 +5,11 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"time"
 
 	"golang.org/x/sys/unix"
 
 	"sbx/profile"
 )
-
-func pause(step int) { time.Sleep(time.Duration(step) * 50 * time.Microsecond) }
 
 // End sweeps up after this run and after any that was killed, and removes the
 // placeholders that no other run holds. Call it once the command has ended.

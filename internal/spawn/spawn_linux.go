@@ -26,8 +26,8 @@ type Process struct {
 	pid        int
 }
 
-// An ExecError means that the program at a path could not be run.
-type ExecError struct{ fs.PathError }
+// A RunError means that bubblewrap itself could not be run.
+type RunError struct{ fs.PathError }
 
 // Start runs the bubblewrap at path. It inherits a file for each of contents, from [FirstFileFD] on.
 func Start(path string, options Options, contents []string) (*Process, error) {
@@ -69,7 +69,7 @@ func Start(path string, options Options, contents []string) (*Process, error) {
 	p.pid, err = syscall.ForkExec(path, args, &syscall.ProcAttr{Dir: "/", Files: fds, Sys: &syscall.SysProcAttr{Setsid: true}})
 	if err != nil {
 		p.Close()
-		return nil, &ExecError{fs.PathError{Op: "run", Path: path, Err: err}}
+		return nil, &RunError{fs.PathError{Op: "run", Path: path, Err: err}}
 	}
 	return p, nil
 }

@@ -1,0 +1,158 @@
+package reserve
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"sbx/profile"
+)
+
+// Hold makes sure that each protected point in a writable place stays in
+// being until End, and returns the points as they then stand. With create
+// false, one that does not exist is left Absent for the caller to guard.
+func (l *Lease) Hold(points []profile.Point, create bool) ([]profile.Point, error) {
+	var held []profile.Point
+	for _, p := range points {
+		if p.Outer == profile.Writable && p.Setup == profile.SetupReserve && p.Kind != profile.Link {
+			var err error
+			if p, err = l.hold(p, create); err != nil {
+				return nil, fmt.Errorf("cannot protect %s: %w", p.Path, err)
+			}
+		}
+		held = append(held, p)
+	}
+	// A point may have moved up to a parent, which then stands for all beneath it.
+	slices.SortStableFunc(held, func(a, b profile.Point) int { return profile.ComparePaths(a.Path, b.Path) })
+	return slices.CompactFunc(held, func(a, b profile.Point) bool { return a.Path == b.Path }), nil
+}
+
+// holdAttempts is far more than runs that end at the same moment can use up.
+const holdAttempts = 100
+
+func (l *Lease) hold(p profile.Point, create bool) (profile.Point, error) {
+	for range holdAttempts {
+		info, err := os.Lstat(p.Path)
+		switch {
+		case err == nil && info.Mode().Type() == fs.ModeSymlink:
+			return p, errors.New("it has just become a link")
+		case err == nil:
+			p.Kind = profile.File
+			if info.IsDir() {
+				p.Kind = profile.Dir
+			}
+			if l.lock(p.Path, info) {
+				return p, nil
+			}
+			continue
+		case errors.Is(err, unix.ENOTDIR):
+			// A file is in the way, and only has to stay there.
+			return profile.Point{Path: existingParent(p.Path), Kind: profile.File, Access: profile.Writable}, nil
+		case !errors.Is(err, fs.ErrNotExist):
+			return p, err
+		case !create:
+			p.Kind = profile.Absent
+			return p, nil
+		}
+		switch err := l.create(p.Path); {
+		case errors.Is(err, fs.ErrPermission) || errors.Is(err, unix.EROFS):
+			// The command could not create it either, unless it changed the parent's mode.
+			return profile.Point{Path: existingParent(p.Path), Kind: profile.Dir, Access: profile.ReadOnly}, nil
+		case err != nil && !errors.Is(err, fs.ErrExist) && !errors.Is(err, fs.ErrNotExist):
+			return p, err
+		}
+		p.Reserved = true
+	}
+	return p, errors.New("it keeps changing")
+}
+
+func existingParent(path string) string {
+	for {
+		path = filepath.Dir(path)
+		if _, err := os.Lstat(path); err == nil || path == "/" {
+			return path
+		}
+	}
+}
+
+// lock takes a share in what may be a placeholder. It returns false if that has just been removed.
+func (l *Lease) lock(path string, info fs.FileInfo) bool {
+	if !info.IsDir() && (!l.wantsFile(path) || info.Size() > 0) {
+		return true
+	}
+	f, err := os.OpenFile(path, os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return errors.Is(err, fs.ErrPermission)
+	}
+	if info.IsDir() {
+		if _, err := f.Readdirnames(1); !errors.Is(err, io.EOF) {
+			f.Close()
+			return err == nil
+		}
+	}
+	// Never a wait without end: a command in another sandbox could hold the lock.
+	for wait := range 50 {
+		if err = flock(f, unix.LOCK_SH|unix.LOCK_NB); !errors.Is(err, unix.EWOULDBLOCK) {
+			break
+		}
+		pause(wait)
+	}
+	if errors.Is(err, unix.EWOULDBLOCK) || !isAt(f, path) {
+		f.Close()
+		return false
+	}
+	l.held = append(l.held, f)
+	return true
+}
+
+func isAt(f *os.File, path string) bool {
+	opened, err1 := f.Stat()
+	named, err2 := os.Lstat(path)
+	return err1 == nil && err2 == nil && os.SameFile(opened, named)
+}
+
+// wantsFile reports whether path is read outside too, by a program that a directory there would stop.
+func (l *Lease) wantsFile(path string) bool { return path == filepath.Join(l.home, ".gitconfig") }
+
+func (l *Lease) create(path string) error {
+	parent := existingParent(path)
+	if profile.RealPath(parent) != parent {
+		return errors.New("a parent has just become a link")
+	}
+	records := []record{{recordDir, path}}
+	if l.wantsFile(path) {
+		records[0].kind = recordFile
+	}
+	for dir := filepath.Dir(path); dir != parent; dir = filepath.Dir(dir) {
+		records = append(records, record{recordDir, dir})
+	}
+	if err := l.journal.add(records...); err != nil {
+		return fmt.Errorf("recording the placeholder: %s", err.Error()) // not to be taken for path's own error
+	}
+	root, err := os.OpenRoot(parent)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	rel, err := filepath.Rel(parent, path)
+	if err != nil {
+		return err
+	}
+	if l.wantsFile(path) {
+		f, err := root.OpenFile(rel, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o644)
+		if err == nil {
+			err = f.Close()
+		}
+		return err
+	}
+	return root.MkdirAll(rel, 0o755)
+}
+
+func pause(step int) { time.Sleep(time.Duration(step) * 50 * time.Microsecond) }
