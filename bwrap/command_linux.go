@@ -11,8 +11,6 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
-
-	"sbx/internal/spawn"
 )
 
 func (in *initProcess) fork(path string, cgroups []int) (err error) {
@@ -22,7 +20,7 @@ func (in *initProcess) fork(path string, cgroups []int) (err error) {
 	if in.Terminal != nil {
 		attr.Foreground, attr.Ctty = true, in.streams.terminal
 	}
-	spawn.SetTimerSlack(in.TimerSlack)
+	in.TimerSlack.Set()
 	in.command, err = syscall.ForkExec(path, in.Args, &syscall.ProcAttr{Env: in.Env, Files: in.streams.files(), Sys: attr})
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && exists(path):

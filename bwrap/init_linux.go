@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"sync/atomic"
 	"syscall"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -65,6 +66,10 @@ func runInit() {
 		in.killAll()
 	}
 	go in.obey()
+	if in.gate != nil && in.TimerSlack != 0 {
+		// The gate is slower with the slack of the start. The shortest commands are over by then.
+		time.AfterFunc(5*time.Millisecond, in.TimerSlack.SetEverywhere)
+	}
 	status := in.reap()
 	in.streams.finish()
 	in.finish(status)

@@ -5,6 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sbx/internal/spawn"
 	"sbx/internal/sweep"
 	"sbx/profile"
 )
@@ -55,7 +56,7 @@ type Spec struct {
 	// Capable is set by [Start]: init has capabilities, and builds most of the plan itself.
 	Capable bool
 	// TimerSlack is set by [Start], to the caller's.
-	TimerSlack uintptr
+	TimerSlack spawn.Slack
 	// Redirects is set by [Start], if the Network has a redirect.
 	Redirects redirects
 }

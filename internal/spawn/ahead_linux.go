@@ -10,25 +10,16 @@ import (
 // early is the process that [Early] started, until it is claimed.
 var early atomic.Pointer[Process]
 
-// initSlack is how late, in nanoseconds, init's timers may be. With the usual
-// 50 µs, the Go runtime's monitor thread takes a tenth of init's start.
-const initSlack = 250_000
-
 // Early starts bubblewrap for the next call of [Ahead]. It must be called
 // during package initialisation, which stays on one thread.
 func Early() {
-	slack, _, _ := syscall.RawSyscall(syscall.SYS_PRCTL, syscall.PR_GET_TIMERSLACK, 0, 0) // cannot fail
-	SetTimerSlack(initSlack)
-	defer SetTimerSlack(slack)
+	slack := currentSlack()
+	startSlack.Set()
+	defer slack.Set()
 	if p := Ahead(os.Getenv("PATH")); p != nil {
 		p.TimerSlack = slack
 		early.Store(p)
 	}
-}
-
-// SetTimerSlack applies to the calling thread and what it starts. 0 is the value that the thread began with.
-func SetTimerSlack(nanoseconds uintptr) {
-	_, _, _ = syscall.RawSyscall(syscall.SYS_PRCTL, syscall.PR_SET_TIMERSLACK, nanoseconds, 0) // it only costs time
 }
 
 // Abandon ends what [Early] started, if nothing has claimed it.

@@ -21,8 +21,8 @@ type Process struct {
 	Channel int
 	// Output is a file in memory with all that bubblewrap and init print.
 	Output *os.File
-	// TimerSlack, if not 0, is the caller's, which init does not have and the command should.
-	TimerSlack uintptr
+	// TimerSlack, if not 0, is the caller's, for init to go back to.
+	TimerSlack Slack
 	pid        int
 }
 
