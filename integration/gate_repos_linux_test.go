@@ -28,17 +28,21 @@ func TestGateKnowsARepositoryAfterRenames(t *testing.T) {
 		"by a failed rename":  "git init -q new; mv -T new old",
 		"by a move into it":   "git init -q new; mv new old",
 		"by an exchange":      "git init -q new; " + exchange,
-		"among packages":      "mkdir vendor; mv old vendor",
+		"among packages":      "mv old vendor",
+		"with packages":       "mv vendor v; mv old v; mv v vendor",
+		"for a package":       "mv vendor v; rm -rf v/lib; mv old v/lib; mv v vendor",
+		"into a package":      "mv vendor v; mv old v/lib/.git; mv v vendor",
 		"to a lifted place":   "mv old lifted",
 		"to an ordinary name": "mv old new",
 	} {
-		t.Run(name, func(t *testing.T) {
+		t.Run("rename "+name, func(t *testing.T) {
 			t.Parallel()
 			w := newWorld(t)
 			if !w.hasGate() {
 				return
 			}
 			w.withDeepRepository()
+			w.sh("git init -q " + deep + "vendor/lib").ok()
 			const hooks = `hooks=$(dirname $(find . -name pre-push)); `
 			w.run("cd "+deep+"; ("+moves+") || :; "+hooks+"echo x > $hooks/pre-commit", "--unprotect", deep+"lifted/.git/hooks").
 				fails().says("hooks and configuration are protected").lacks("moved")
@@ -88,4 +92,57 @@ func TestGateSweepsNoRepositoryOfTheUsers(t *testing.T) {
 	}
 	w.run("git -C wt switch -qc topic").ok().lacks("sbx:")
 	w.sh("test -z \"$(find . -name '*.sbx-blocked')\"").ok()
+}
+
+func TestGateLetsPackagesMoveBack(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	if !w.hasGate() {
+		return
+	}
+	for _, dir := range []string{"vendor", ".venv", "node_modules"} {
+		w.sh("git init -q " + dir + "/acme/lib; git -C " + dir + "/acme/lib config core.pager mine").ok()
+		w.run("d=" + dir + "; mv $d $d.bak; mv $d.bak $d; mv $d/acme/lib lib; mv lib other; mv other $d/acme/lib").ok().lacks("sbx:")
+	}
+	const hook = "/acme/lib/.git/hooks/pre-commit"
+	w.run("mv vendor v; echo x > v" + hook + " || mv v vendor").ok().says("hooks and configuration are protected").lacks("moved")
+	w.run("echo x > vendor" + hook + "; mv vendor v; mv v vendor").ok().says("moved " + w.path("vendor"+hook))
+	w.run("echo x > .venv" + hook + "; mv .venv v; mv v venv").ok().says("moved " + w.path("venv"+hook))
+}
+
+// A file system may give a new directory the inode number of one that has just been removed.
+func TestGateTakesNoNewRepositoryForAPackage(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	if !w.hasGate() {
+		return
+	}
+	w.sh("mkdir -p vendor/lib/.git").ok()
+	w.env = append(w.env, "SBX="+sbxPath)
+	w.sh(`"$SBX" run -- sh -c 'mv vendor v; rmdir v/lib/.git; touch removed; until test -e made; do sleep 0.01; done; mv v vendor' &
+		until test -e removed; do sleep 0.01; done
+		mkdir v/lib/.git; touch made; wait $!`).fails().says("would lose its protection")
+}
+
+func TestGateSaysWhyADirectoryCannotMove(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	if !w.hasGate() {
+		return
+	}
+	const hint = "make that change outside the sandbox"
+	w.sh("git init -q vendor/acme/lib").ok()
+	w.run("mv vendor vendor.bak").ok()
+	w.run("mv vendor.bak vendor").fails().says("a protected path: " + w.path("vendor.bak/acme/lib/.git")).says(hint)
+	w.sh("mv vendor.bak vendor").ok()
+
+	w.run("mkdir -p out/locked; chmod 0 out/locked; mv out vendor/").fails().says(w.path("out/locked") + " cannot be listed").says(hint).
+		lacks(w.path("vendor") + " (")
+	w.sh("chmod 755 out/locked").ok()
+	w.run("chmod 0 out; mv out venv").fails().says(w.path("out") + " cannot be listed")
+	w.sh("chmod 755 out").ok()
+	w.run("mv out vendor/").ok().lacks("sbx:")
+
+	w.withDeepRepository()
+	w.run("mv " + deep + "old vendor").fails().says("the repository " + w.path(deep+"old") + " would lose its protection").says(hint)
 }

@@ -72,6 +72,8 @@ type Gate struct {
 	touched map[string]bool
 	// toSweep are the git directories that those changes may have made or armed.
 	toSweep map[string]bool
+	// unvendored are the ".git" directories that the command has moved from among packages.
+	unvendored map[fileID]bool
 	// probed is the last configuration whose mode a thread was not allowed to change.
 	probed struct {
 		tid  uint32
@@ -84,7 +86,7 @@ func Start(notifications int, config Config) (*Gate, error) {
 	g := &Gate{
 		Config: config, listener: listener(notifications),
 		callers: map[int]*caller{}, locks: map[string]*configLock{}, bound: boundSockets{}, waiting: map[fileID]int{},
-		told: map[Refusal]bool{}, touched: map[string]bool{}, toSweep: map[string]bool{},
+		told: map[Refusal]bool{}, touched: map[string]bool{}, toSweep: map[string]bool{}, unvendored: map[fileID]bool{},
 	}
 	var errs [2]error
 	g.root, errs[0] = unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0)

@@ -39,15 +39,31 @@ func (g *Gate) refuse(path string) answer {
 
 // refuseName is refuse, also for what the gate closes beyond the rules.
 func (g *Gate) refuseName(path string) answer {
+	why := "it holds, or would lead to, a protected path"
+	switch held := g.protectedIn(path); {
+	case g.armsGit(path):
+		why = "a repository's hooks and configuration are protected"
+	case held != "":
+		why += ": " + held
+	case len(g.touched) >= maxTouched:
+		why += ", or " + tooManyNotes
+	}
+	return g.refuseFor(path, why)
+}
+
+// refuseFor gives a reason of the gate's own, unless a rule closes the path anyway.
+func (g *Gate) refuseFor(path, why string) answer {
 	if g.Rules.Access(path) != profile.Writable {
 		return g.refuse(path)
 	}
-	why := "it holds, or would lead to, a protected path"
-	if g.armsGit(path) {
-		why = "a repository's hooks and configuration are protected"
-	}
 	g.report(Refusal{Path: path, Why: why})
 	return result(unix.EACCES)
+}
+
+const tooManyNotes = "this run has changed more of git's files than sbx can keep track of"
+
+func unlisted(dir string) string {
+	return dir + " cannot be listed, so sbx cannot check what would move"
 }
 
 // lost answers a change whose path led nowhere.

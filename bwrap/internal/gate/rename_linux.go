@@ -4,7 +4,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -51,18 +50,34 @@ func (r *request) rename(from, to name, flags uint) answer {
 			return result(err)
 		}
 		kind := kindOf(st)
-		refused := r.forbiddenName(j.source, j.dest, kind)
-		if refused == "" && kind == profile.Dir {
-			handle := "/proc/self/fd/" + strconv.Itoa(j.source.dir) + "/" + strings.TrimRight(j.source.name, "/")
-			m := move{from: j.source.path, to: j.dest.path, handle: handle}
-			dirs, refused = append(dirs, m), r.forbiddenContent(m)
-		}
-		if refused != "" {
+		if refused := r.forbiddenName(j.source, j.dest, kind); refused != "" {
 			return r.refuseName(refused)
 		}
+		if kind != profile.Dir {
+			continue
+		}
+		if flags == unix.RENAME_NOREPLACE && dest.exists() {
+			return result(unix.EEXIST) // mv tries this before it moves into the directory, and one report is enough
+		}
+		handle := "/proc/self/fd/" + strconv.Itoa(j.source.dir) + "/" + strings.TrimRight(j.source.name, "/")
+		m := move{from: j.source.path, to: j.dest.path, handle: handle}
+		// The destination is reported: the launcher is silent on a path that cannot be written outside either.
+		if why := r.forbiddenContent(m); why != "" {
+			return r.refuseFor(m.to, why)
+		}
+		switch refused, err := r.carries(m); {
+		case err != nil:
+			return r.refuseFor(m.to, unlisted(refused))
+		case refused != "":
+			return r.refuseName(refused)
+		}
+		dirs = append(dirs, m)
 	}
 	if r.isOpen(source.path) || r.isOpen(dest.path) {
 		return result(unix.EXDEV) // as between any two mounts
+	}
+	for _, m := range dirs {
+		r.noteUnvendored(m)
 	}
 	if err := unix.Renameat2(source.dir, source.name, dest.dir, dest.name, flags); err != nil {
 		return result(err)
@@ -90,30 +105,36 @@ func (g *Gate) forbiddenName(source, dest entry, kind profile.Kind) string {
 }
 
 func (g *Gate) holdsProtected(dir string) bool {
-	return g.Pinned[dir] || g.armsGit(dir+"/config") || slices.ContainsFunc(g.Rules.All(), func(r *profile.FileRule) bool {
-		return !r.Effect.Grants() && len(r.Glob) == 0 && profile.Within(r.Base, dir) && entry{dir: g.root, name: r.Base}.exists()
-	})
+	return g.Pinned[dir] || g.armsGit(dir+"/config") || g.protectedIn(dir) != ""
 }
 
-// forbiddenContent returns a path that forbids a directory's move for what it holds, or "".
+// protectedIn returns a path in dir that exists and that a deny names, or "".
+func (g *Gate) protectedIn(dir string) string {
+	for _, r := range g.Rules.All() {
+		if !r.Effect.Grants() && len(r.Glob) == 0 && profile.Within(r.Base, dir) && (entry{dir: g.root, name: r.Base}).exists() {
+			return r.Base
+		}
+	}
+	return ""
+}
+
+// forbiddenContent says why the repositories in a directory forbid its move, or returns "".
 func (g *Gate) forbiddenContent(m move) string {
 	if len(g.touched) >= maxTouched && g.notesBeneath(m.from) != nil {
-		return m.to // there is no room for the notes to follow
+		return tooManyNotes // there is no room for them to follow
 	}
-	if path := g.exposedByMove(m); path != "" {
-		return path
-	}
-	return g.carries(m)
+	return g.exposedByMove(m)
 }
 
 // carries returns a protected path that something in a directory would come to have, or "".
-func (g *Gate) carries(m move) string {
+// With an error, the path is the directory that could not be listed.
+func (g *Gate) carries(m move) (string, error) {
 	if !g.Rules.StricterBeneath(m.to, m.from) {
-		return ""
+		return "", nil
 	}
 	entries, err := os.ReadDir(m.handle)
 	if err != nil {
-		return m.to
+		return m.from, err
 	}
 	for _, e := range entries {
 		sub := m.child(e.Name())
@@ -122,13 +143,13 @@ func (g *Gate) carries(m move) string {
 			kind = profile.Link
 		}
 		if !g.allowed(sub.to, kind) {
-			return sub.to
+			return sub.to, nil
 		}
 		if e.IsDir() {
-			if refused := g.carries(sub); refused != "" {
-				return refused
+			if refused, err := g.carries(sub); refused != "" {
+				return refused, err
 			}
 		}
 	}
-	return ""
+	return "", nil
 }

@@ -1,9 +1,7 @@
 package gate
 
 import (
-	"io/fs"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -123,49 +121,4 @@ func (g *Gate) noteMove(from, to string) {
 			g.sweepLater(gitDirOf(part))
 		}
 	}
-}
-
-// exposedByMove returns a path in a guarded repository that the move would
-// open to the command, or have swept as its own. Otherwise it returns "".
-func (g *Gate) exposedByMove(m move) string {
-	liftsThere := slices.ContainsFunc(g.Lifted, func(p profile.Pattern) bool {
-		return profile.Within(p.Base, m.to) || profile.Within(m.to, p.Base)
-	})
-	if !g.WatchRepos || g.Rules.Vendored(m.from) || !liftsThere && !g.Rules.Vendored(m.to) && g.notesBeneath(m.to) == nil {
-		return "" // the usual case, which needs no search
-	}
-	return g.findExposed(m)
-}
-
-func (g *Gate) findExposed(m move) string {
-	entries, err := os.ReadDir(m.handle)
-	if err != nil {
-		return m.from
-	}
-	for _, e := range entries {
-		sub := m.child(e.Name())
-		if e.Type() != fs.ModeDir || g.Rules.Vendored(sub.from) {
-			continue
-		}
-		if e.Name() == ".git" && g.guards(sub.from) {
-			if part := g.exposedPart(sub); part != "" {
-				return part
-			}
-		}
-		if part := g.findExposed(sub); part != "" {
-			return part
-		}
-	}
-	return ""
-}
-
-func (g *Gate) exposedPart(dotGit move) string {
-	for _, name := range armingParts {
-		part := dotGit.child(name)
-		liftsInside := slices.ContainsFunc(g.Lifted, func(p profile.Pattern) bool { return profile.Within(p.Base, part.to) })
-		if g.armsGit(part.from) && (!g.armsGit(part.to) || liftsInside || g.toSweep[dotGit.to]) {
-			return part.from
-		}
-	}
-	return ""
 }
