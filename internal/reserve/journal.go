@@ -17,7 +17,10 @@ import (
 // locked for as long as its run lives.
 //
 // The format is journalHeader, then records of a type byte, a path and a NUL.
-const journalHeader = "sbx run 1\n"
+const journalHeader = "sbx run 2\n"
+
+// headerV1 starts a journal that differs only in what recordTouched names: see touchedFromV1.
+const headerV1 = "sbx run 1\n"
 
 const (
 	recordDir       = 'd' // a placeholder directory, or a parent made for one
@@ -29,7 +32,7 @@ const (
 	recordKnown     = 'k'
 	recordTransient = 't'
 	recordSwept     = 'x' // what came before it is done
-	recordTouched   = 'n'
+	recordTouched   = 'n' // a git directory, or a ".git" file
 	recordMemory    = 'm'
 )
 
@@ -136,14 +139,23 @@ func jobRecords(job sweep.Job) []record {
 // readJournal returns false for a format that a later version wrote.
 func readJournal(f *os.File) (placeholders []record, job sweep.Job, ok bool) {
 	data, err := io.ReadAll(f)
+	data, isV1 := bytes.CutPrefix(data, []byte(headerV1))
 	data, known := bytes.CutPrefix(data, []byte(journalHeader))
-	if err != nil || !known && len(data) > 0 {
+	if err != nil || !isV1 && !known && len(data) > 0 {
 		return nil, job, false
 	}
+	placeholders, job = parseRecords(data)
+	if isV1 {
+		job.Touched = touchedFromV1(job, birth(f))
+	}
+	return placeholders, job, true
+}
+
+func parseRecords(data []byte) (placeholders []record, job sweep.Job) {
 	for listed := lists(&job); ; {
 		field, rest, whole := bytes.Cut(data, []byte{0})
 		if !whole || len(field) < 2 || !filepath.IsAbs(string(field[1:])) {
-			return placeholders, job, true
+			return placeholders, job
 		}
 		switch r := (record{field[0], string(field[1:])}); {
 		case listed[r.kind] != nil:
