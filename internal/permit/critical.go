@@ -41,7 +41,7 @@ func (h *hearing) isCritical(w shell.Word, recursive bool) bool {
 		return w.Output && recursive
 	case strings.Trim(path, `\`) == "", isOthersHome(w) && !strings.Contains(strings.TrimRight(path, "/*"), "/"):
 		return true
-	case w.Glob && recursive && strings.ContainsAny(dir, "*?[") && strings.Trim(last, "*") == "":
+	case w.Glob && recursive && hasWildcard(filepath.Dir(w.LeastPattern)) && strings.Trim(last, "*") == "":
 		return true // it goes through links to directories
 	case w.Glob && recursive && last == "*" && !filepath.IsAbs(path) && (len(h.dirs) > 1 || h.lost):
 		return true
@@ -53,7 +53,7 @@ func (h *hearing) isCritical(w shell.Word, recursive bool) bool {
 	if everything {
 		path = dir + "."
 	}
-	return slices.ContainsFunc(h.targets(shell.Word{Value: path, Home: w.Home, Glob: w.Glob && !everything}), func(t target) bool {
+	return slices.ContainsFunc(h.targets(shell.Word{Value: path, Pattern: w.LeastPattern, Home: w.Home, Glob: w.Glob && !everything}), func(t target) bool {
 		paths := []string{t.given(), filepath.Join(profile.RealPath(profile.Parent(t.given())), filepath.Base(t.given()))}
 		if everything || last == "" {
 			paths = append(paths, t.real())

@@ -11,11 +11,7 @@ import (
 
 // Where a line's commands run, and so which paths its words stand for.
 
-const (
-	maxDirs = 16
-	// maxMatches is how many of the files that a glob names are looked at.
-	maxMatches = 1000
-)
+const maxDirs = 16
 
 // followDirs works out where the commands may run. Any cd may fail or be
 // skipped, so each adds to the directories and none takes one away.
@@ -62,7 +58,7 @@ func (h *hearing) targets(w shell.Word) (targets []target) {
 	for _, dir := range h.dirs {
 		targets = append(targets, h.target(dir, path))
 		if w.Glob {
-			for _, match := range h.expand(dir, path) {
+			for _, match := range h.expand(dir, w) {
 				targets = append(targets, h.target(dir, match))
 			}
 		}
@@ -71,26 +67,6 @@ func (h *hearing) targets(w shell.Word) (targets []target) {
 		}
 	}
 	return targets
-}
-
-// expand returns the files that a shell in dir would find for a glob.
-func (h *hearing) expand(dir, glob string) []string {
-	if rest, ok := strings.CutPrefix(glob, "~/"); ok {
-		dir, glob = h.Policy.Places.Home, rest
-	} else if filepath.IsAbs(glob) {
-		dir = "/"
-	}
-	// Wildcards at many levels would make this a walk of the whole disk.
-	if strings.ContainsAny(filepath.Dir(filepath.Dir(filepath.Clean(glob))), "*?[") {
-		return nil
-	}
-	dir = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`).Replace(dir)
-	matches, _ := filepath.Glob(filepath.Join(dir, strings.ReplaceAll(glob, "[!", "[^"))) // a bad pattern is only a name
-	isDotted := func(path string) bool { return strings.HasPrefix(filepath.Base(path), ".") }
-	if !isDotted(glob) {
-		matches = slices.DeleteFunc(matches, isDotted)
-	}
-	return matches[:min(len(matches), maxMatches)]
 }
 
 // known reports whether targets lists all that w may stand for.

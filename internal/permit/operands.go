@@ -123,7 +123,7 @@ func (h *hearing) isFileWork(c *shell.Command) bool {
 	for _, w := range slices.Concat(reads, writes) {
 		// A wildcard in the last name stays in its directory, unless it could match "..".
 		plain := w
-		plain.Glob = w.Glob && (strings.ContainsAny(filepath.Dir(w.Value), "*?[") || strings.HasPrefix(filepath.Base(w.Value), "."))
+		plain.Glob = w.Glob && (hasWildcard(filepath.Dir(w.Pattern)) || strings.HasPrefix(filepath.Base(w.Value), "."))
 		if !h.known(plain) || slices.ContainsFunc(h.targets(w), func(t target) bool { return !h.inWorkingDirs(t) }) {
 			return false
 		}

@@ -47,12 +47,18 @@ func (c *Command) Files() (reads, writes []Word) {
 // arrivals returns the paths that the other operands get if the last is a directory.
 func arrivals(files []Word) (paths []Word) {
 	for i := 0; i < len(files)-1; i++ {
-		to, from := files[len(files)-1], strings.TrimRight(files[i].Value, "/")
-		to.Value += "/" + from[strings.LastIndexByte(from, '/')+1:]
+		to := files[len(files)-1]
+		to.Value += "/" + lastName(files[i].Value)
+		to.Pattern += "/" + lastName(files[i].Pattern)
 		to.Dynamic = to.Dynamic || files[i].Dynamic
 		paths = append(paths, to)
 	}
 	return paths
+}
+
+func lastName(path string) string {
+	path = strings.TrimRight(path, "/")
+	return path[strings.LastIndexByte(path, '/')+1:]
 }
 
 // IsFileWork reports whether c does nothing but make, change, move or remove the paths that Files returns.

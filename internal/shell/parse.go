@@ -27,7 +27,8 @@ func Parse(text string) *Line {
 	case len(text) > maxPlain:
 		l.Opaque = fmt.Sprintf("more than %d characters", maxPlain)
 	}
-	home := Word{Value: "~", Least: "~", Home: true}
+	home := literal("~")
+	home.Home = true
 	s := &script{line: l, vars: map[string]Word{"HOME": home, "PWD": literal(".")}, budget: new(4 * maxLength)}
 	s.parse(text, syntax.LangBash)
 	return l
@@ -106,7 +107,10 @@ func (s *script) read(text string, lang syntax.LangVariant) {
 		for field := range strings.FieldsSeq(piece) {
 			if len(guess.Words) > 0 || !isKeyword(field) && !strings.Contains(field, "=") {
 				w := literal(strings.Trim(field, `"'\`))
-				w.Home, w.Glob = strings.HasPrefix(field, "~"), strings.Contains(field, "*")
+				w.Home = strings.HasPrefix(field, "~")
+				if strings.Contains(field, "*") {
+					w = w.unquoted()
+				}
 				guess.Words = append(guess.Words, w)
 			}
 		}

@@ -138,7 +138,11 @@ func (s *script) assign(a *syntax.Assign) Assign {
 		return Assign{Raw: s.source(a)}
 	}
 	if !a.Naked {
-		s.vars[a.Name.Value] = s.word(a.Value)
+		value := s.word(a.Value)
+		if value.Glob { // it is expanded only when it is used, by which time its quotes are gone
+			value = value.unquoted()
+		}
+		s.vars[a.Name.Value] = value
 	}
 	return Assign{a.Name.Value, s.source(a)}
 }

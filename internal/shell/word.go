@@ -18,6 +18,8 @@ type Word struct {
 	Value string
 	// Least is Value if every unknown expansion that can be empty is.
 	Least string
+	// Pattern and LeastPattern are those two as globs, in which what was quoted is escaped.
+	Pattern, LeastPattern string
 	// Dynamic says that Value is only a guess.
 	Dynamic bool
 	// Glob says that the word has an unquoted wildcard.
@@ -34,7 +36,9 @@ const Something = "\x00"
 // Literal reports whether the command gets exactly Value.
 func (w Word) Literal() bool { return !w.Dynamic && !w.Glob && !w.Home }
 
-func literal(s string) Word { return Word{Raw: s, Value: s, Least: s} }
+func literal(s string) Word {
+	return Word{Raw: s, Value: s, Least: s, Pattern: escape(s), LeastPattern: escape(s)}
+}
 
 // Values returns the words' values.
 func Values(words []Word) []string {
@@ -63,12 +67,20 @@ const (
 
 type wordBuilder struct {
 	Word
-	value, least strings.Builder
+	value, least, pattern, leastPattern strings.Builder
 }
 
+// add appends text that has no wildcards.
 func (b *wordBuilder) add(value, least string) {
-	b.value.WriteString(value)
-	b.least.WriteString(least)
+	b.addWord(Word{Value: value, Least: least, Pattern: escape(value), LeastPattern: escape(least)})
+}
+
+func (b *wordBuilder) addWord(w Word) {
+	b.Glob = b.Glob || w.Glob
+	b.value.WriteString(w.Value)
+	b.least.WriteString(w.Least)
+	b.pattern.WriteString(w.Pattern)
+	b.leastPattern.WriteString(w.LeastPattern)
 }
 
 func (s *script) word(w *syntax.Word) Word {
@@ -81,6 +93,8 @@ func (s *script) word(w *syntax.Word) Word {
 	}
 	s.parts(&b, w.Parts, false)
 	b.Raw, b.Value, b.Least = s.source(w), b.value.String(), b.least.String()
+	b.Pattern, b.LeastPattern = b.pattern.String(), b.leastPattern.String()
+	b.Glob = b.Glob && b.Value != "[" // the command
 	return b.Word
 }
 
@@ -89,15 +103,19 @@ func (s *script) parts(b *wordBuilder, parts []syntax.WordPart, quoted bool) {
 		switch part := part.(type) {
 		case *syntax.Lit:
 			value, glob := unescape(part.Value, quoted)
-			b.Glob = b.Glob || glob
-			b.add(value, value)
+			if quoted {
+				b.add(value, value)
+			} else {
+				pattern := bareSlashes(part.Value)
+				b.addWord(Word{Value: value, Least: value, Pattern: pattern, LeastPattern: pattern, Glob: glob})
+			}
 		case *syntax.SglQuoted:
 			value, _ := expand.Literal(&expand.Config{}, &syntax.Word{Parts: []syntax.WordPart{part}}) // fails only on expansions
 			b.add(value, value)
 		case *syntax.DblQuoted:
 			s.parts(b, part.Parts, true)
 		case *syntax.ParamExp:
-			s.param(b, part)
+			s.param(b, part, quoted)
 		case *syntax.CmdSubst:
 			b.Dynamic = true
 			if source := s.source(part); strings.HasPrefix(strings.TrimLeft(source, "$(` "), "mktemp") {
@@ -113,7 +131,7 @@ func (s *script) parts(b *wordBuilder, parts []syntax.WordPart, quoted bool) {
 	}
 }
 
-func (s *script) param(b *wordBuilder, p *syntax.ParamExp) {
+func (s *script) param(b *wordBuilder, p *syntax.ParamExp, quoted bool) {
 	b.Dynamic = true
 	var name string
 	if p.Param != nil && !p.Length && p.Repl == nil {
@@ -124,36 +142,27 @@ func (s *script) param(b *wordBuilder, p *syntax.ParamExp) {
 	switch {
 	case ok && len(known.Value) <= maxGuess:
 		b.Home = b.Home || known.Home && b.value.Len() == 0
-		b.Output, b.Glob = b.Output || known.Output, b.Glob || known.Glob
+		b.Output = b.Output || known.Output
 		if guarded {
-			known.Least = cmp.Or(known.Least, Something)
+			known.Least, known.LeastPattern = cmp.Or(known.Least, Something), cmp.Or(known.LeastPattern, Something)
 		}
-		b.add(known.Value, known.Least)
+		if !quoted && !known.Glob { // one that is a glob stands for its matches
+			known = known.unquoted()
+		}
+		b.addWord(known)
 	case guarded:
 		b.add(s.source(p), Something)
 	case p.Exp != nil && p.Exp.Word != nil && (p.Exp.Op == syntax.DefaultUnsetOrNull || p.Exp.Op == syntax.DefaultUnset):
 		fallback := s.word(p.Exp.Word)
 		b.Home = b.Home || fallback.Home && b.value.Len() == 0
-		b.add(fallback.Value, fallback.Least)
+		if quoted {
+			b.add(fallback.Value, fallback.Least)
+		} else {
+			b.addWord(fallback)
+		}
 	default:
 		b.add(s.source(p), "")
 	}
-}
-
-// unescape drops the backslashes that quote, and looks for wildcards.
-func unescape(s string, quoted bool) (value string, glob bool) {
-	var b strings.Builder
-	for i := 0; i < len(s); i++ {
-		switch c := s[i]; {
-		case c == '\\' && i+1 < len(s) && (!quoted || strings.IndexByte("$`\"\\", s[i+1]) >= 0):
-			i++
-		case quoted:
-		case c == '*' || c == '?' || c == '[' && len(s) > 1:
-			glob = true
-		}
-		b.WriteByte(s[i])
-	}
-	return b.String(), glob
 }
 
 // words returns a command's words as written and, if braces or known variables
@@ -208,7 +217,7 @@ func (s *script) fields(arg *syntax.Word, w Word) (fields []Word, split bool) {
 	}
 	if _, bare := arg.Parts[0].(*syntax.ParamExp); bare && !w.Output && strings.Contains(w.Least, " ") {
 		for field := range strings.FieldsSeq(w.Least) {
-			fields = append(fields, literal(field))
+			fields = append(fields, literal(field).unquoted())
 		}
 		return fields, true
 	}
