@@ -66,7 +66,7 @@ func (d *Decoder) scalar(v hujson.Value, out reflect.Value, f Field) error {
 		switch {
 		case kind != '"':
 			return d.wrongType(v, f, "a string", "")
-		case strings.ContainsRune(s, utf8.RuneError):
+		case lostInDecoding(literal, s):
 			return d.notUTF8(v, f)
 		case f.Enum != nil && !slices.Contains(f.Enum, s):
 			return d.doc.errorf(v.StartOffset, DidYouMean(s, f.Enum), "%q must be one of %s, not %.80q", f.Key, strings.Join(f.Enum, ", "), s)
@@ -112,11 +112,11 @@ func (d *Decoder) mapping(v hujson.Value, out reflect.Value, f Field) error {
 	out.Set(reflect.MakeMap(out.Type()))
 	seen := map[string]int{}
 	for _, m := range object.Members {
+		if !utf8.Valid(m.Name.Value.(hujson.Literal)) {
+			return d.notUTF8(m.Name, f)
+		}
 		if err := d.once(m, seen); err != nil {
 			return err
-		}
-		if strings.ContainsRune(keyOf(m), utf8.RuneError) {
-			return d.notUTF8(m.Name, f)
 		}
 		element := reflect.New(out.Type().Elem()).Elem()
 		if err := d.value(m.Value, element, Field{Key: keyOf(m)}); err != nil {
@@ -183,6 +183,13 @@ func (d *Decoder) once(m hujson.ObjectMember, seen map[string]int) error {
 
 func (d *Decoder) wrongType(v hujson.Value, f Field, want, hint string) error {
 	return d.doc.errorf(v.StartOffset, hint, "%q takes %s, not %s", f.Key, want, describe(v.Value))
+}
+
+// lostInDecoding reports whether s has a U+FFFD that the literal does not spell,
+// which stands for an invalid byte or for half a surrogate pair.
+func lostInDecoding(literal hujson.Literal, s string) bool {
+	n, raw := strings.Count(s, "\ufffd"), string(literal)
+	return n > 0 && n > strings.Count(raw, "\ufffd")+strings.Count(strings.ToLower(raw), `\ufffd`)
 }
 
 func (d *Decoder) notUTF8(v hujson.Value, f Field) error {

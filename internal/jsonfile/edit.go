@@ -14,7 +14,7 @@ import (
 )
 
 // Edit changes the file at path, which need not exist, and keeps its comments
-// and layout. The result is UTF-8. Concurrent edits take turns, and a reader
+// and layout. UTF-16 becomes UTF-8. Concurrent edits take turns, and a reader
 // sees either the old file or the new one.
 func Edit(path string, change func(*Document) error) error {
 	if target, err := filepath.EvalSymlinks(path); err == nil {

@@ -57,6 +57,19 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	}
 }
 
+func TestTheReplacementCharacterIsText(t *testing.T) {
+	const clean = "{\"map\": {\"caf\ufffd\": \"\ufffd\\uFFFD\"}}"
+	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, text := range []string{clean, utf16, clean + "// caf\xe9", "\ufeff" + clean + "// caf\xe9"} {
+		if got, err := decode(text); err != nil || got.Map["caf\ufffd"] != "\ufffd\ufffd" {
+			t.Errorf("%q: %+v, %v", text, got, err)
+		}
+	}
+}
+
 func TestErrors(t *testing.T) {
 	for text, want := range map[string]string{
 		" \n":                                "f: the file is empty | write {}",
@@ -71,6 +84,8 @@ func TestErrors(t *testing.T) {
 		`{"names": null}`:                    `f:1: "names" takes an array, not null`,
 		`{"names": [1]}`:                     `f:1: "names" takes a string, not 1`,
 		"{\"names\": [\"caf\xe9\"]}":         `f:1: "names" holds bytes that are not UTF-8`,
+		"{\"map\": {\"caf\xe9\": \"\"}}":     `f:1: "map" holds bytes that are not UTF-8`,
+		`{"names": ["caf\udce9"]}`:           `f:1: "names" holds bytes that are not UTF-8`,
 		`{"port": 65536}`:                    `f:1: "port" takes a whole number from 1 to 65535, not 65536`,
 		`{"port": 1.5}`:                      `f:1: "port" takes a whole number`,
 		`{"mode": "Deny"}`:                   `f:1: "mode" must be one of deny, mask, not "Deny" | did you mean "deny"?`,
@@ -94,7 +109,8 @@ func TestAppend(t *testing.T) {
 		"{\r\n\t\"a\": {\"b\": [\r\n\t\t\"w\" // why\r\n\t]}\r\n}\r\n": "{\r\n\t\"a\": {\"b\": [\r\n\t\t\"w\", // why\r\n\t  \"x\"\r\n\t]}\r\n}\r\n",
 		"{\"a\": {\"b\": [\"x\"]}} // there\n":                         "{\"a\": {\"b\": [\"x\"]}} // there\n",
 		"{\"a\": []}":                                                  "",
-		"{broken":                                                      "",
+		"{\"a\": {\"b\": [\"x\", \"\xe9\"]}} // \xe9\n":                "{\"a\": {\"b\": [\"x\", \"\xe9\"]}} // \xe9\n",
+		"{broken": "",
 	} {
 		path := filepath.Join(t.TempDir(), "f.json")
 		if before != "" {

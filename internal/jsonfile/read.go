@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"unicode/utf8"
 
 	"github.com/tailscale/hujson"
 	"golang.org/x/text/encoding/unicode"
@@ -80,7 +81,7 @@ func Parse(name string, data []byte) (*Document, error) {
 	if len(data) > maxSize {
 		return nil, &Error{File: name, Err: errors.New("larger than 4 MiB")}
 	}
-	data, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil {
 		return nil, &Error{File: name, Err: err}
 	}
@@ -99,13 +100,28 @@ func Parse(name string, data []byte) (*Document, error) {
 	if at := tooDeep(data); at >= 0 {
 		return nil, d.errorf(at, "", "nested more than %d levels deep", maxDepth)
 	}
-	if d.root, err = hujson.Parse(data); err != nil {
+	// The parser refuses a comment that is not UTF-8. Its tree aliases its input, so
+	// the real bytes can be put back, for a Decoder to judge and an edit to keep.
+	input := maskInvalid(data)
+	if d.root, err = hujson.Parse(input); err != nil {
 		return nil, d.syntaxError(data, err)
 	}
+	copy(input, data)
 	if d.root.Value.Kind() != '{' {
 		return nil, d.errorf(d.root.StartOffset, "", "the top level must be an object")
 	}
 	return d, nil
+}
+
+// maskInvalid returns a copy of data with "?" for each byte that is not UTF-8.
+func maskInvalid(data []byte) []byte {
+	masked := bytes.Clone(data)
+	for i, r := range string(data) {
+		if r == utf8.RuneError && !bytes.HasPrefix(data[i:], []byte("\ufffd")) {
+			masked[i] = '?'
+		}
+	}
+	return masked
 }
 
 // Has reports whether the top level has the key.
