@@ -142,12 +142,9 @@ func churn(address string, n int) error {
 	return nil
 }
 
-// The launcher is this process, so that its goroutines and heap can be seen.
-func TestSoakProxy(t *testing.T) {
-	managedDir = "$HOME/managed"
-	w := newWorld(t)
+func serveLoad(t *testing.T) (port string) {
 	chunk := make([]byte, 32<<10)
-	port := serveTCP(t, "allowed.test", func(conn net.Conn) {
+	return serveTCP(t, "allowed.test", func(conn net.Conn) {
 		var do [1]byte
 		switch _, _ = conn.Read(do[:]); do[0] {
 		case doEcho:
@@ -162,6 +159,13 @@ func TestSoakProxy(t *testing.T) {
 			}
 		}
 	})
+}
+
+// The launcher is this process, so that its goroutines and heap can be seen.
+func TestSoakProxy(t *testing.T) {
+	managedDir = "$HOME/managed"
+	w := newWorld(t)
+	port := serveLoad(t)
 	orders, input := io.Pipe()
 	output, answers := io.Pipe()
 	cmd := sbx.CommandContext(t.Context(), os.Args[0], helperArg, "load", "allowed.test:"+port)
@@ -197,4 +201,35 @@ func TestSoakProxy(t *testing.T) {
 	t.Logf("idle %+v, afterwards %+v", idle, measure())
 	input.Close()
 	must(t, cmd.Wait())
+}
+
+// The binary relays on one processor, which the test above does not.
+func TestSoakBinary(t *testing.T) {
+	w := newWorld(t)
+	cmd := w.under(subject{prefix: sbxRun()}, os.Args[0], helperArg, "load", "allowed.test:"+serveLoad(t))
+	cmd.Env = append(cmd.Env, hostVar+"="+host.name)
+	j := w.startCommand(cmd)
+	order := func(kind string, n int) {
+		fmt.Fprintln(j.stdin, kind, n)
+		if line := j.line(); line != "done" {
+			t.Fatalf("%s %d: %s", kind, n, line)
+		}
+	}
+	sockets := func() (n int) {
+		open, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", j.Process.Pid))
+		for _, fd := range open {
+			if target, _ := os.Readlink(fd); strings.HasPrefix(target, "socket:") {
+				n++
+			}
+		}
+		return n
+	}
+	idle := sockets()
+	if idle == 0 {
+		t.Fatal("the launcher's listeners cannot be seen")
+	}
+	order("hold", soakSize(300, 5000))
+	order("churn", soakSize(600, 100_000))
+	eventually(t, fmt.Sprintf("the launcher is back at %d sockets", idle), func() bool { return sockets() <= idle })
+	j.finish().ok()
 }
