@@ -23,13 +23,13 @@ func (r *run) refusedFile(path string, read bool, why string) {
 	default:
 		event.Decision = r.policy.CheckWrite(path)
 	}
-	// What would fail outside too is no news, and no setting would help.
+	// What would fail outside too is no news, and no setting would help. A reason of the gate's own always is.
 	err := unix.Access(path, access)
 	for !read && errors.Is(err, fs.ErrNotExist) && path != "/" {
 		path = profile.Parent(path)
 		err = unix.Access(path, access)
 	}
-	if !event.Allowed() && err == nil {
+	if !event.Allowed() && (err == nil || why != "") {
 		r.observe(event)
 	}
 }

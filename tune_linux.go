@@ -2,9 +2,8 @@ package sbx
 
 import (
 	"runtime"
+	"syscall"
 	"time"
-
-	"sbx/internal/spawn"
 )
 
 // These suit Go's runtime to a process that is [Cmd.Dedicated].
@@ -15,5 +14,8 @@ func useOneProcessor() (undo func()) {
 	return func() { runtime.GOMAXPROCS(before) }
 }
 
-// calmTimers keeps the runtime's monitor thread quiet while there is traffic. A child would inherit it.
-func calmTimers() { spawn.Slack(time.Millisecond).SetEverywhere() }
+// calmTimers keeps the runtime's monitor thread from waking every 70 µs while there is
+// traffic. A child would inherit it. With cgo it fails, which costs only time.
+func calmTimers() {
+	_, _, _ = syscall.AllThreadsSyscall(syscall.SYS_PRCTL, syscall.PR_SET_TIMERSLACK, uintptr(time.Millisecond), 0)
+}

@@ -6,7 +6,9 @@ import (
 	"io/fs"
 	"os"
 	"os/signal"
+	"runtime"
 	"strconv"
+	"sync"
 	"syscall"
 	"unsafe"
 
@@ -45,15 +47,31 @@ func (in *initProcess) limit(cgroups []int) error {
 		errs = append(errs, err, unix.Close(fd))
 	}
 	if in.MaxProcs > 0 {
-		// The kernel counts every thread of the user namespace, init's too.
+		// The kernel counts every thread of the user namespace, init's too. This one is about to end.
 		threads, err := os.ReadDir("/proc/self/task")
-		limit := uint64(in.MaxProcs + len(threads))
+		limit := uint64(in.MaxProcs + len(threads) - 1)
 		errs = append(errs, err, unix.Prlimit(in.command, unix.RLIMIT_NPROC, &unix.Rlimit{Cur: limit, Max: limit}, nil))
 	}
 	if err := errors.Join(errs...); err != nil {
 		return fmt.Errorf("applying the limits: %w", err)
 	}
 	return unix.PtraceDetach(in.command)
+}
+
+// makeSpareThreads has Go's runtime make the threads that init will need, so that [initProcess.limit] counts them.
+func makeSpareThreads() {
+	const spare = 8
+	var locked sync.WaitGroup
+	locked.Add(spare)
+	for range spare {
+		go func() {
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread()
+			locked.Done()
+			locked.Wait()
+		}()
+	}
+	locked.Wait()
 }
 
 // obey serves the launcher until it has gone, and then ends the sandbox.

@@ -3,7 +3,6 @@ package bwrap
 import (
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"strconv"
 	"sync/atomic"
@@ -105,7 +104,7 @@ func (in *initProcess) start() error {
 		return fmt.Errorf("making init undumpable: %w", err)
 	}
 	dropHandlers()
-	if err := withholdInherited(); err != nil {
+	if err := closeInherited(); err != nil {
 		return err
 	}
 	m, err := in.launcher.receive()
@@ -146,6 +145,9 @@ func (in *initProcess) start() error {
 	if net.noRedirect != "" {
 		in.Env = in.EnvWithoutRedirect
 	}
+	if in.MaxProcs > 0 {
+		makeSpareThreads()
+	}
 	if err := starter.start(ruleset, path, cgroups); err != nil {
 		return err
 	}
@@ -182,15 +184,16 @@ func (in *initProcess) readSpec(fd int) error {
 	return pack.Unmarshal(data, &in.Spec)
 }
 
-// withholdInherited keeps from the command the channel, and whatever the launcher's own parent left open.
-func withholdInherited() error {
-	if unix.CloseRange(spawn.ChannelFD, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC) == nil {
-		return nil
-	}
-	entries, err := os.ReadDir("/proc/self/fd") // before Linux 5.11
+// closeInherited closes whatever the launcher's own parent left open. Closing on exec is
+// too late: the path of the command's program could lead through one of them.
+func closeInherited() error {
+	unix.CloseOnExec(spawn.ChannelFD)
+	entries, err := os.ReadDir("/proc/self/fd")
 	for _, e := range entries {
-		if fd, _ := strconv.Atoi(e.Name()); fd >= spawn.ChannelFD {
-			unix.CloseOnExec(fd)
+		// The runtime's own descriptors are the ones that close on exec.
+		fd, _ := strconv.Atoi(e.Name())
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && fd > spawn.ChannelFD && flags&unix.FD_CLOEXEC == 0 {
+			unix.Close(fd)
 		}
 	}
 	return err

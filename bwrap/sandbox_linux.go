@@ -38,6 +38,8 @@ type Sandbox struct {
 	Notify func(profile.Notice)
 
 	process *spawn.Process
+	// watched is the channel again, in Go's poller.
+	watched *os.File
 	// early holds the refusals that overtook msgRunning.
 	early []message
 
@@ -54,6 +56,34 @@ func (s *Sandbox) complaint() string {
 func (s *Sandbox) said() string {
 	text, _ := io.ReadAll(io.NewSectionReader(s.process.Output, 0, maxText)) // it is in memory
 	return strings.TrimSpace(string(text))
+}
+
+// watch readies [Sandbox.await].
+func (s *Sandbox) watch() error {
+	fd, err := unix.FcntlInt(uintptr(s.channel), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return os.NewSyscallError("dup", err)
+	}
+	// The poller takes only a file that does not block, and sending needs one that does.
+	err = unix.SetNonblock(fd, true)
+	s.watched = os.NewFile(uintptr(fd), "channel")
+	return errors.Join(err, unix.SetNonblock(fd, false))
+}
+
+// await receives init's next message. A blocking call would hold one of Go's
+// processors for a while, and the proxy may have no other.
+func (s *Sandbox) await() (message, error) {
+	raw, err := s.watched.SyscallConn()
+	if err == nil {
+		err = raw.Read(func(fd uintptr) bool {
+			n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
+			return n > 0 || err != nil
+		})
+	}
+	if err != nil {
+		return message{}, err
+	}
+	return s.channel.receive()
 }
 
 func (s *Sandbox) send(m message) error {
@@ -103,7 +133,7 @@ func (s *Sandbox) Wait(stopped func(syscall.Signal)) (syscall.WaitStatus, error)
 	s.early = nil
 	var lost error
 	for {
-		m, err := s.channel.receive()
+		m, err := s.await()
 		switch {
 		case err != nil:
 			return 0, fmt.Errorf("the sandbox ended before the command did: %s", cmp.Or(s.complaint(), "it was killed"))
@@ -153,6 +183,7 @@ func (s *Sandbox) Close() {
 	for _, conn := range s.DNS {
 		conn.Close()
 	}
+	s.watched.Close()
 	s.process.Close()
 	s.Terminal.Close()
 	s.TerminalProbe.Close()

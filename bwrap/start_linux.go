@@ -100,6 +100,9 @@ func startBubblewrap(path string, spec Spec) (*spawn.Process, error) {
 
 // begin tells init what to run, and waits until it is running.
 func (s *Sandbox) begin(spec Spec, files []*os.File) error {
+	if err := s.watch(); err != nil {
+		return err
+	}
 	file, err := spawn.MemoryFile(pack.Marshal(spec))
 	if err != nil {
 		return err
@@ -116,7 +119,7 @@ func (s *Sandbox) begin(spec Spec, files []*os.File) error {
 
 func (s *Sandbox) awaitStart() error {
 	for spoke := false; ; spoke = true {
-		m, err := s.channel.receive()
+		m, err := s.await()
 		if err != nil && spoke { // the command may have run, so there is no second try
 			return fmt.Errorf("the sandbox ended as it started: %s", cmp.Or(s.complaint(), "it was killed"))
 		} else if err != nil {

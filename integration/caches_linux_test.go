@@ -57,6 +57,8 @@ func TestYarn1HasAWarmCache(t *testing.T) {
 	w.run(yarn + " install").ok().lacks("warning").lacks("blocked")
 	w.env = append(w.env, "YARN_CACHE_FOLDER="+w.path("~/.cache/yarn"))
 	w.run(yarn + " cache dir; " + yarn + " cache list").ok().out(w.path("~/.cache/sbx")).out("\ndep ")
+	w.write("~/.yarnrc", `cache-folder "`+w.path("~/.cache/yarn")+`"`+"\n")
+	w.run("rm -r node_modules; " + yarn + " install").ok().lacks("blocked")
 	if got := w.list("~/.cache/yarn"); got != "mine" {
 		t.Errorf("the user's own cache holds %s", got)
 	}
@@ -75,6 +77,9 @@ func TestOtherToolsCachesStayInSightAndReadOnly(t *testing.T) {
 	w.run(fill).fails()
 	w.run(show).ok().out("outside")
 	w.run(show, "--deny-read", "~/.cache/tool").fails().lacks("outside")
+	w.run(show, "--preset", "workspace-only").fails()
+	w.run(show, "--preset", "workspace-only", "--allow-read", "~/.cache/tool").ok().out("outside")
+	w.run(show, "--preset", "workspace-only", "--allow-read", "~/.cache/tool/data").ok().out("outside")
 	w.run(fill, "--allow-write", "~/.cache/tool").ok()
 	w.sh("cat ~/.cache/tool/data; rm -r ~/.cache/tool").ok().out("inside")
 
@@ -86,6 +91,11 @@ func TestOtherToolsCachesStayInSightAndReadOnly(t *testing.T) {
 	w.write("~/precious/tool/data", "kept")
 	w.run(`rm -r $XDG_CACHE_HOME; ln -s ~/precious $XDG_CACHE_HOME`).ok()
 	w.run("cat ~/precious/tool/data").ok().out("kept")
+	w.run(`rm $XDG_CACHE_HOME; mkfifo $XDG_CACHE_HOME`).ok()
+	w.run("true").ok()
+
+	// A cache that the command may make is made in its usual place.
+	w.run(`echo "${XDG_CACHE_HOME:-$HOME/.cache}/new"`, "--allow-write", "~/.cache/new").ok().out(w.path("~/.cache/new"))
 }
 
 func TestCargoReadsItsConfigurationOnce(t *testing.T) {

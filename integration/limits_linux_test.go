@@ -43,9 +43,9 @@ func TestMaxProcs(t *testing.T) {
 	w := newWorld(t)
 	const forks = "for i in $(seq 30); do sleep 300 & echo started; done"
 	r := w.run(forks, "--max-procs", "10").fails()
-	// The shell is one. With a resource limit, init's own threads blur the count a little.
+	// The shell is one. With a resource limit, a thread that init adds later would take a place.
 	n := strings.Count(r.stdout, "started")
-	r.want(n >= 5 && n <= 11, "about nine children")
+	r.want(n >= 8 && n <= 9, "about nine children")
 	w.run(forks, "--max-procs", "50").ok()
 }
 

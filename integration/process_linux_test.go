@@ -118,11 +118,9 @@ func TestNoStrayDescriptors(t *testing.T) {
 	w.sh(list).out("7\n9\n")
 	r := w.sh("sbx run -- " + list).ok()
 	r.want(r.stdout == "0\n1\n2\n", "only the standard streams")
-	// Init may still hold them, and makes calls for the command.
-	w.sh(`sbx run -- sh -c 'for fd in /proc/1/fd /proc/self/fd /dev/fd; do touch $fd/9/made; mkdir $fd/9/made; echo x > $fd/7; cat $fd/7; done; touch made' 7<>~/secret 9<~`).ok().lacks("secret")
-	if w.exists("~/made") || w.read("~/secret") != "secret" || !w.exists("made") {
-		t.Error("the command wrote through a descriptor of init's, or could not write at all")
-	}
+	// Nor does the path of the program lead through one.
+	w.sh("mkdir ~/hidden; cp /bin/echo ~/hidden/; ln -s /proc/self/fd/9/hidden/echo link; ./link ran 9<~").ok().out("ran")
+	w.sh("sbx run --deny-read ~/hidden -- ./link ran 9<~").fails().lacks("ran")
 	w.sh("sbx run -- true <~").exit(125).says("is a directory")
 }
 

@@ -1,6 +1,7 @@
 package environ
 
 import (
+	"bytes"
 	"cmp"
 	"net/url"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"strings"
 
 	"sbx/hostport"
+	"sbx/internal/gitdir"
 	"sbx/profile"
 )
 
@@ -30,19 +32,47 @@ func withCaches(env profile.Environ, policy *profile.Policy) profile.Environ {
 			env = env.With(filepath.Join(policy.Places.Cache, cache.dir), cache.variable)
 		}
 	}
-	// Yarn 1's own variable would override a later Yarn's project cache, and
-	// those refuse a YARN_* that they do not know. That leaves this one.
-	if !isWritable(policy, userCaches(policy)) {
-		env = env.With(filepath.Join(policy.Places.Cache, xdgDir), "XDG_CACHE_HOME")
-	}
-	if dir := outside.Get("YARN_CACHE_FOLDER"); filepath.IsAbs(dir) && !isWritable(policy, dir) {
-		env = env.Without("YARN_CACHE_FOLDER")
-	}
+	env = withYarn1Cache(env, policy)
 	// The cache is a mount of its own, and no hard link crosses mounts.
 	if runtime.GOOS == "linux" && env.Get("UV_LINK_MODE") == "" && !isWritable(policy, outside.Get("UV_CACHE_DIR")) {
 		env = env.With("copy", "UV_LINK_MODE")
 	}
 	return env
+}
+
+// withYarn1Cache moves Yarn 1's cache by $XDG_CACHE_HOME where it can. Its own variable would
+// override a later Yarn's project cache, and those refuse a YARN_* that they do not know.
+func withYarn1Cache(env profile.Environ, policy *profile.Policy) profile.Environ {
+	from := userCaches(policy)
+	// No link can stand for a cache that the command is allowed to make.
+	awaited := slices.ContainsFunc(policy.Files.AbsentGrants, func(r profile.PathRule) bool { return profile.Within(r.Base, from) })
+	if !awaited && !isWritable(policy, from) {
+		env = env.With(filepath.Join(policy.Places.Cache, xdgDir), "XDG_CACHE_HOME")
+	}
+	if dir := env.Get("YARN_CACHE_FOLDER"); filepath.IsAbs(dir) && !isWritable(policy, dir) {
+		env = env.Without("YARN_CACHE_FOLDER")
+	}
+	if env.Get("YARN_CACHE_FOLDER") == "" && namesYarn1Cache(policy.Places) {
+		env = env.With(filepath.Join(policy.Places.Cache, "yarn"), "YARN_CACHE_FOLDER")
+	}
+	return env
+}
+
+// namesYarn1Cache reports whether a .yarnrc outranks $XDG_CACHE_HOME, in a project that is not a later Yarn's.
+func namesYarn1Cache(places profile.Places) bool {
+	names := slices.ContainsFunc([]string{places.Home, places.Workspace}, func(dir string) bool {
+		data, _ := gitdir.ReadFile(filepath.Join(dir, ".yarnrc")) // it may be absent
+		return bytes.Contains(data, []byte("cache-folder"))
+	})
+	if !names {
+		return false
+	}
+	for dir := places.Dir; dir != "/" && dir != places.Home; dir = profile.Parent(dir) {
+		if _, err := os.Stat(filepath.Join(dir, ".yarnrc.yml")); err == nil {
+			return false
+		}
+	}
+	return true
 }
 
 // isWritable reports whether the user has put a cache where the command may write, which is theirs to choose.

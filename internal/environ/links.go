@@ -82,14 +82,14 @@ func userCaches(policy *profile.Policy) string {
 func linkUserCaches(cache *os.Root, policy *profile.Policy) {
 	from := userCaches(policy)
 	_ = cache.Mkdir(xdgDir, 0o700)
-	own, err := cache.OpenRoot(xdgDir)
+	own, err := cache.OpenRoot(xdgDir + "/.") // which does not wait at a FIFO
 	if err != nil {
 		return
 	}
 	defer own.Close()
 	theirs := slices.DeleteFunc(namesIn(os.Open(from)), func(name string) bool { return name == "sbx" || name == "yarn" })
 	if len(theirs) > 0 && !policy.CheckRead(from).Allowed() {
-		theirs = nil
+		theirs = slices.DeleteFunc(theirs, func(name string) bool { return !isReopened(policy, filepath.Join(from, name)) })
 	}
 	for _, name := range namesIn(own.Open(".")) {
 		if !slices.Contains(theirs, name) {
@@ -107,6 +107,14 @@ func linkUserCaches(cache *os.Root, policy *profile.Policy) {
 			_ = own.Symlink(target, name)
 		}
 	}
+}
+
+// isReopened reports whether dir, which lies in a hidden place, or something in it can be read.
+func isReopened(policy *profile.Policy, dir string) bool {
+	dir = profile.RealPath(dir)
+	return policy.CheckRead(dir).Allowed() || slices.ContainsFunc(policy.Files.Points, func(p profile.Point) bool {
+		return p.Access != profile.Hidden && profile.Within(p.Path, dir)
+	})
 }
 
 func namesIn(dir *os.File, err error) []string {

@@ -42,6 +42,7 @@ var initCapabilities = []string{
 	"CAP_NET_ADMIN",        // the redirect
 	"CAP_NET_BIND_SERVICE", // the stub resolver
 	"CAP_SYS_PTRACE",       // the gate, for undumpable processes
+	"CAP_SYS_NICE",         // the timer slack of its own threads
 	"CAP_SETPCAP",          // emptying the command's bounding set
 }
 

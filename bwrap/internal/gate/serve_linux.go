@@ -26,6 +26,10 @@ func (g *Gate) work() {
 	if err := unix.Unshare(unix.CLONE_FS); err != nil {
 		panic(fmt.Sprintf("gate: unshare: %v", err)) // the end of init is the end of the sandbox
 	}
+	// A signal in the middle of handing over a descriptor can make the kernel answer the call with 0.
+	var all unix.Sigset_t
+	all.Val[0] = ^all.Val[0]
+	_ = unix.PthreadSigmask(unix.SIG_BLOCK, &all, nil) // fails only on bad arguments
 	// A short time slice makes Linux 6.12 and later run this thread first when it wakes.
 	if attr, err := unix.SchedGetAttr(0, 0); err == nil && attr.Policy == unix.SCHED_NORMAL {
 		attr.Runtime = uint64(100 * time.Microsecond)
