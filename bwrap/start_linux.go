@@ -84,14 +84,14 @@ func launch(path string, spec Spec, files []*os.File, head *HeadStart) (_ *Sandb
 }
 
 func startBubblewrap(path string, spec Spec) (*spawn.Process, error) {
-	options, contents := Options(spawn.Base(spec.Plan.HostProc)), []string(nil)
+	options, contents := spawn.Base(spec.Plan.HostProc), []string(nil)
 	if !spec.Capable {
 		options, contents = spec.Plan.Options(spawn.FirstFileFD)
 		if err := spec.Plan.check(options); err != nil {
 			return nil, err
 		}
 	}
-	process, err := spawn.Start(path, spawn.Options(options), contents)
+	process, err := spawn.Start(path, options, contents)
 	if cannot, ok := errors.AsType[*spawn.RunError](err); ok {
 		return nil, &UnavailableError{&cannot.PathError}
 	}

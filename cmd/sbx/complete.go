@@ -52,7 +52,7 @@ func complete(before []string, typed string) offer {
 }
 
 func (c command) complete(before []string, typed string) offer {
-	flags := c.flagSet()
+	flags, _ := c.flagSet()
 	err := flags.ParseAll(before, func(*pflag.Flag, string) error { return nil })
 	if open, ok := errors.AsType[*pflag.ValueRequiredError](err); ok {
 		return flagValues(open.GetFlag(), "", typed)

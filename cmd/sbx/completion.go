@@ -40,15 +40,9 @@ func defineCompletion(flags *pflag.FlagSet) func([]string) error {
 // A flagInfo is one flag as help shows it. value is "" for a switch.
 type flagInfo struct{ name, short, value, usage string }
 
-func (c command) flagSet() *pflag.FlagSet {
-	flags := pflag.NewFlagSet(c.name, pflag.ContinueOnError)
-	flags.SortFlags, flags.Usage = false, func() {}
-	c.define(flags)
-	return flags
-}
-
 func (c command) flags() (all []flagInfo) {
-	c.flagSet().VisitAll(func(f *pflag.Flag) {
+	flags, _ := c.flagSet()
+	flags.VisitAll(func(f *pflag.Flag) {
 		if value, usage := pflag.UnquoteUsage(f); !f.Hidden {
 			all = append(all, flagInfo{f.Name, f.Shorthand, value, usage})
 		}

@@ -71,12 +71,17 @@ func dispatch(args []string) error {
 	return hinted(fmt.Errorf("unknown command %q", name), "to run it in the sandbox: sbx run -- "+name+"; `sbx help` lists the commands")
 }
 
-func (c command) run(args []string) error {
+// flagSet returns the command's flags, which print nothing by themselves, and what runs once they are parsed.
+func (c command) flagSet() (*pflag.FlagSet, func(args []string) error) {
 	flags := pflag.NewFlagSet("sbx "+c.name, pflag.ContinueOnError)
 	flags.SortFlags = false
 	flags.Usage = func() {}
 	flags.SetOutput(io.Discard)
-	do := c.define(flags)
+	return flags, c.define(flags)
+}
+
+func (c command) run(args []string) error {
+	flags, do := c.flagSet()
 	if err := flags.Parse(args); errors.Is(err, pflag.ErrHelp) {
 		fmt.Printf("Usage: sbx %s %s\n\nTo %s.\n\nFlags:\n%s", c.name, c.args, c.summary, flags.FlagUsages())
 		return nil

@@ -43,10 +43,7 @@ func withCaches(env profile.Environ, policy *profile.Policy) profile.Environ {
 // withYarn1Cache moves Yarn 1's cache by $XDG_CACHE_HOME where it can. Its own variable would
 // override a later Yarn's project cache, and those refuse a YARN_* that they do not know.
 func withYarn1Cache(env profile.Environ, policy *profile.Policy) profile.Environ {
-	from := userCaches(policy)
-	// No link can stand for a cache that the command is allowed to make.
-	awaited := slices.ContainsFunc(policy.Files.AbsentGrants, func(r profile.PathRule) bool { return profile.Within(r.Base, from) })
-	if !awaited && !isWritable(policy, from) {
+	if movesUserCaches(policy) {
 		env = env.With(filepath.Join(policy.Places.Cache, xdgDir), "XDG_CACHE_HOME")
 	}
 	if dir := env.Get("YARN_CACHE_FOLDER"); filepath.IsAbs(dir) && !isWritable(policy, dir) {

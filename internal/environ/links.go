@@ -31,7 +31,9 @@ func LinkConfig(policy *profile.Policy, outside profile.Environ) {
 	}
 	defer cache.Close()
 	linkCargoConfig(cache, policy, outside)
-	linkUserCaches(cache, policy)
+	if movesUserCaches(policy) {
+		linkUserCaches(cache, policy)
+	}
 }
 
 // linkCargoConfig lets Cargo find the configuration once. It reads .cargo in
@@ -75,6 +77,14 @@ func setLink(root *os.Root, name, target string, wanted bool) {
 // userCaches is ~/.cache, or the user's $XDG_CACHE_HOME.
 func userCaches(policy *profile.Policy) string {
 	return filepath.Dir(filepath.Dir(policy.Places.Cache))
+}
+
+// movesUserCaches reports whether the command gets an $XDG_CACHE_HOME of the workspace's own.
+func movesUserCaches(policy *profile.Policy) bool {
+	from := userCaches(policy)
+	// No link can stand for a cache that the command is allowed to make.
+	awaited := slices.ContainsFunc(policy.Files.AbsentGrants, func(r profile.PathRule) bool { return profile.Within(r.Base, from) })
+	return !awaited && !isWritable(policy, from)
 }
 
 // linkUserCaches fills the command's $XDG_CACHE_HOME with links to the user's,

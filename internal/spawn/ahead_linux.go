@@ -75,6 +75,9 @@ func IsSystem(file string) bool {
 
 // RestrictedByAppArmor reports whether Ubuntu's restriction leaves init with no capabilities.
 func RestrictedByAppArmor() bool {
+	if os.Getuid() == 0 {
+		return false
+	}
 	value, _ := os.ReadFile("/proc/sys/kernel/apparmor_restrict_unprivileged_userns") // other kernels lack it
-	return os.Getuid() != 0 && string(value) == "1\n"
+	return string(value) == "1\n"
 }

@@ -17,7 +17,7 @@ const (
 const InitArg = "--sbx-init"
 
 // Options are bubblewrap's options in order, each with its values.
-type Options [][]string
+type Options = [][]string
 
 // Namespaces returns the options that every sandbox starts with.
 func Namespaces() Options {

@@ -38,7 +38,7 @@ func Start(path string, options Options, contents []string) (*Process, error) {
 		0: empty,
 		// By descriptor, since the sandbox may not see where sbx is installed.
 		executableFD: files.open("/proc/self/exe", oPath),
-		optionsFD:    files.make(options.encode()),
+		optionsFD:    files.make(encode(options)),
 	}
 	for _, content := range contents {
 		if content == "" {
@@ -90,8 +90,8 @@ func (p *Process) Close() {
 	p.Output.Close()
 }
 
-func (o Options) encode() (encoded []byte) {
-	for _, option := range o {
+func encode(options Options) (encoded []byte) {
+	for _, option := range options {
 		for _, word := range option {
 			encoded = append(append(encoded, word...), 0)
 		}
