@@ -59,7 +59,7 @@ func (in *initProcess) confine() confinement {
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return confinement{err: fmt.Errorf("setting no_new_privs: %w", err)}
 	}
-	variant := in.filterVariant(LandlockABI())
+	variant := in.filterVariant()
 	listener, err := in.loadFilter(variant)
 	switch {
 	case err != nil && variant.Gated():
@@ -83,12 +83,12 @@ func (in *initProcess) serveFilter(c confinement) error {
 	return in.startGate(c.listener, c.variant)
 }
 
-func (in *initProcess) filterVariant(abi int) filter.Variant {
+func (in *initProcess) filterVariant() filter.Variant {
 	v := filter.Variant{Sockets: filter.SocketsBrokered, Files: filter.FilesPlain}
 	switch {
 	case in.AllSockets:
 		v.Sockets = filter.SocketsOpen
-	case abi >= UnixSocketABI:
+	case in.abi >= UnixSocketABI:
 		v.Sockets = filter.SocketsLandlock
 	case in.Plan.HostProc: // whose process numbers are not the sandbox's
 		v.Sockets = filter.SocketsRefused

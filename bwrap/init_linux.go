@@ -43,6 +43,8 @@ type initProcess struct {
 	journal  int
 	command  int
 	rules    *profile.RuleSet
+	// abi is Landlock's, asked for once so that the seccomp filter and the ruleset agree.
+	abi int
 	// listening holds the sockets until the launcher has them.
 	listening []socket
 	// mounts is nil without capabilities, and gate without a seccomp listener.
@@ -115,6 +117,11 @@ func (in *initProcess) start() error {
 	in.journal = m.fds[4]
 	if err := in.readSpec(spec); err != nil {
 		return err
+	}
+
+	in.abi = LandlockABI()
+	if in.Gate && in.abi < abiRefer { // the launcher's answer need not hold in here
+		return initError{failNoGate, errors.New("init lacks Landlock ABI 2")}
 	}
 
 	// These two do not depend on the mounts, and go on beside them.

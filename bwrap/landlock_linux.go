@@ -41,15 +41,14 @@ const changeNames = ll.AccessFSMakeReg | ll.AccessFSMakeDir | ll.AccessFSMakeSym
 // FIFOs. With the gate they also close the places that the gate writes to. They
 // are nil if the kernel's Landlock is too old to use.
 func (in *initProcess) landlockRules() (*ruleset, error) {
-	abi := LandlockABI()
-	if abi < abiRefer {
+	if in.abi < abiRefer {
 		return nil, nil
 	}
 	var write, connect uint64 = ll.AccessFSWriteFile, 0
-	if abi >= abiTruncate {
+	if in.abi >= abiTruncate {
 		write |= ll.AccessFSTruncate
 	}
-	if abi >= UnixSocketABI && !in.AllSockets {
+	if in.abi >= UnixSocketABI && !in.AllSockets {
 		connect = ll.AccessFSResolveUnix // sockets made inside stay usable
 	}
 	attr := ll.RulesetAttr{HandledAccessFS: write | connect | ll.AccessFSRefer}
@@ -58,7 +57,7 @@ func (in *initProcess) landlockRules() (*ruleset, error) {
 		places, names = in.openPlaces(), changeNames
 		attr.HandledAccessFS |= names
 	}
-	if abi >= abiScopes {
+	if in.abi >= abiScopes {
 		attr.Scoped = ll.ScopeSignal
 	}
 	fd, err := ll.LandlockCreateRuleset(&attr, 0)
