@@ -46,7 +46,7 @@ func FuzzConfigRoundTrip(f *testing.F) {
 			return
 		}
 		if again, err := ParseConfig(config.Bytes()); err != nil || !slices.Equal(config, again) {
-			t.Fatalf("%q came back as %q (%v)", config, again, err)
+			t.Fatalf("%+v came back as %+v (%v)", config, again, err)
 		}
 	})
 }

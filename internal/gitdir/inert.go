@@ -26,7 +26,7 @@ var inertKeys = []string{
 var locationKeys = []string{"remote.*.url", "remote.*.pushurl", "submodule.*.url", "branch.*.remote", "branch.*.pushremote"}
 
 func (e Entry) generic() string {
-	if e.Subsection != "" {
+	if e.HasSubsection {
 		e.Subsection = "*"
 	}
 	return e.Key()
