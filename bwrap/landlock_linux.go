@@ -2,7 +2,6 @@ package bwrap
 
 import (
 	"fmt"
-	"path/filepath"
 	"strconv"
 
 	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
@@ -80,11 +79,7 @@ func (in *initProcess) landlockRules() (*ruleset, error) {
 	}
 	if connect != 0 {
 		for _, socket := range in.Sockets {
-			paths := []string{socket.Base}
-			if len(socket.Glob) > 0 {
-				paths, _ = filepath.Glob(socket.String()) // a bad pattern opens nothing
-			}
-			for _, path := range paths {
+			for _, path := range socket.Expand() {
 				rules.allowPath(path, connect)
 			}
 		}

@@ -47,11 +47,7 @@ func (b *builder) expandGlobs() {
 			steps = append(steps, compile(r))
 		}
 		b.globs = nil
-		w := walker{slots: make(chan struct{}, runtime.GOMAXPROCS(0))}
-		w.visit("/", steps)
-		w.wg.Wait()
-		slices.SortStableFunc(w.matches, func(a, b match) int { return cmp.Compare(a.path, b.path) })
-		for _, m := range w.matches {
+		for _, m := range walk(steps...) {
 			b.fs[m.path] = m.kind
 			if m.derive {
 				b.follow(&FileRule{PathRule: PathRule{m.rule.Rule, Pattern{m.path, m.rest}}, Effect: m.rule.Effect, Derived: true})
@@ -60,6 +56,31 @@ func (b *builder) expandGlobs() {
 			}
 		}
 	}
+}
+
+// Expand returns the paths that the pattern matches now, following no link.
+// Without a Glob that is its Base, whether it exists or not.
+func (p Pattern) Expand() []string {
+	if len(p.Glob) == 0 {
+		return []string{p.Base}
+	}
+	var paths []string
+	// As a grant, since a deny also takes the directories that cannot be listed.
+	for _, m := range walk(compile(&FileRule{PathRule: PathRule{Pattern: p}, Effect: GrantRead})) {
+		if m.kind != Link {
+			paths = append(paths, m.path)
+		}
+	}
+	return paths
+}
+
+// walk returns the matches of the compiled globs, sorted by path.
+func walk(globs ...*step) []match {
+	w := walker{slots: make(chan struct{}, runtime.GOMAXPROCS(0))}
+	w.visit("/", globs)
+	w.wg.Wait()
+	slices.SortStableFunc(w.matches, func(a, b match) int { return cmp.Compare(a.path, b.path) })
+	return w.matches
 }
 
 func compile(r *FileRule) *step {
