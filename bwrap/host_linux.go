@@ -77,7 +77,7 @@ func Inspect() Host {
 		Kernel:    sysctl("kernel/osrelease"),
 		Container: exists("/.dockerenv") || exists("/run/.containerenv") || os.Getenv("KUBERNETES_SERVICE_HOST") != "",
 		InsideSbx: exists(ownDir),
-		AppArmor:  spawn.RestrictedByAppArmor(),
+		AppArmor:  os.Getuid() != 0 && sysctl("kernel/apparmor_restrict_unprivileged_userns") == "1",
 	}
 	if strings.HasSuffix(h.Kernel, "-Microsoft") {
 		h.WSL = 1

@@ -39,8 +39,9 @@ const launchAttempts = 10
 // standard streams, the run's journal, and then the "cgroup.procs" of each group that it is to
 // join. head may be nil.
 func Start(path string, spec Spec, files []*os.File, head *HeadStart) (*Sandbox, error) {
-	spec.Capable = !spawn.RestrictedByAppArmor()
-	if spec.Capable && spec.Network.Redirect {
+	// Capabilities are always tried: under Ubuntu's restriction, it is bubblewrap's own profile that decides.
+	spec.Capable = true
+	if spec.Network.Redirect {
 		spec.Redirects = newRedirects(spec.Network.RedirectLoopback)
 	}
 	if spec.Gate { // which can say why, as a mount cannot

@@ -36,7 +36,7 @@ func Ahead(list string) *Process {
 		return p
 	}
 	found := OnPath(list)
-	if len(found) == 0 || !IsSystem(found[0]) || RestrictedByAppArmor() {
+	if len(found) == 0 || !IsSystem(found[0]) {
 		return nil
 	}
 	p, _ := Start(found[0], Base(false), nil) // the run tries again, and says why
@@ -71,13 +71,4 @@ func IsProgram(file string) bool {
 func IsSystem(file string) bool {
 	dir := path.Dir(file)
 	return dir == "/usr/bin" || dir == "/bin" || dir == "/usr/local/bin"
-}
-
-// RestrictedByAppArmor reports whether Ubuntu's restriction leaves init with no capabilities.
-func RestrictedByAppArmor() bool {
-	if os.Getuid() == 0 {
-		return false
-	}
-	value, _ := os.ReadFile("/proc/sys/kernel/apparmor_restrict_unprivileged_userns") // other kernels lack it
-	return string(value) == "1\n"
 }
