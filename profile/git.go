@@ -3,7 +3,6 @@ package profile
 import (
 	"cmp"
 	"os"
-	"path/filepath"
 	"slices"
 
 	"sbx/internal/gitdir"
@@ -28,6 +27,7 @@ func (b *builder) asNested(protect func()) {
 
 // protectTop keeps a working directory from becoming a repository that runs the command's code.
 func (b *builder) protectTop(dir string) {
+	b.protectUserConfigured(gitSite{})
 	if !b.rules.Granted(dir) {
 		return
 	}
@@ -38,6 +38,9 @@ func (b *builder) protectTop(dir string) {
 	}
 	if dotGit := child(dir, ".git"); b.fs.kind(dotGit) == Absent {
 		b.Files.NoRepo = append(b.Files.NoRepo, dir)
+		if _, inRepo := gitdir.Find(dir); !inRepo {
+			b.protectUserConfigured(gitSite{checkout: dir}) // for the one that the command may make
+		}
 	} else if !slices.Contains(b.Files.Checkouts, dir) {
 		b.protectCheckout(dir, "")
 	}
@@ -59,18 +62,14 @@ func (b *builder) protectCheckout(root, own string) {
 		return
 	}
 	if common := gitdir.Common(dir); common != "" && Parent(dir) == child(common, "worktrees") {
+		b.protectConfigured(gitSite{common, root}, dir)
 		dir = common
 	}
 	b.protectGitDir(dir, root, own)
 }
 
 func (b *builder) protectGitDir(dir, checkout, own string) {
-	config, _ := gitdir.ReadConfig(child(dir, "config")) // git stops at the same place
-	perWorktree, _ := gitdir.ReadConfig(child(cmp.Or(own, dir), "config.worktree"))
-	b.protectNamed(append(config, perWorktree...), dir, checkout, 0)
-	for dir, config := range b.userGitConfig() {
-		b.protectNamed(config, dir, checkout, 0)
-	}
+	b.protectConfigured(gitSite{dir, checkout}, cmp.Or(own, dir))
 	if checkout != "" && !slices.Contains(b.Files.Checkouts, checkout) {
 		b.Files.Checkouts = append(b.Files.Checkouts, checkout)
 	}
@@ -108,6 +107,9 @@ func (b *builder) protectWorktrees(worktrees, own string) {
 			b.protect(child(worktree, "commondir"))
 			b.protect(child(worktree, "gitdir"))
 			b.protectUnreservable(child(worktree, "config.worktree"))
+			if checkout := gitdir.LinkedCheckout(worktree); checkout != "" && b.rules.Granted(checkout) {
+				b.protectConfigured(gitSite{Parent(worktrees), checkout}, worktree)
+			}
 		}
 		if worktree == own {
 			protect()
@@ -137,52 +139,6 @@ func (b *builder) protectModules(dir string) {
 		b.protectGitDir(module, checkout, "")
 		if checkout != "" && b.fs.kind(child(checkout, ".git")) == File {
 			b.protect(child(checkout, ".git"))
-		}
-	}
-}
-
-func (b *builder) userGitConfig() map[string]gitdir.Config {
-	if b.userGit == nil {
-		b.userGit = map[string]gitdir.Config{}
-		xdg := filepath.Join(b.env.dir("XDG_CONFIG_HOME", b.home(".config")), "git", "config")
-		for _, path := range []string{b.env.dir("GIT_CONFIG_SYSTEM", "/etc/gitconfig"), xdg, b.env.dir("GIT_CONFIG_GLOBAL", b.home(".gitconfig"))} {
-			if config, _ := gitdir.ReadConfig(path); config != nil {
-				b.protect(path)
-				b.userGit[Parent(path)] = append(b.userGit[Parent(path)], config...)
-			}
-		}
-	}
-	return b.userGit
-}
-
-// An include is followed once for each checkout, from which its hooks' paths start.
-type include struct{ path, checkout string }
-
-// maxIncludes is git's own limit on the depth of includes.
-const maxIncludes = 10
-
-// protectNamed protects the hooks and included files that a configuration in dir names.
-func (b *builder) protectNamed(config gitdir.Config, dir, checkout string, depth int) {
-	hooks, includes := config.Paths()
-	for _, path := range hooks {
-		if checkout == "" || path == "" {
-			continue
-		}
-		path = absolute(checkout, expandHome(path, b.Places.Home))
-		if filepath.Base(path) == "_" {
-			path = Parent(path) // husky's stubs run the scripts one level up
-		}
-		if !Within(path, "/dev") {
-			b.protect(path)
-		}
-	}
-	for _, path := range includes {
-		path = absolute(dir, expandHome(path, b.Places.Home))
-		// Git dies on an include that is a directory, so it cannot be reserved.
-		b.protectUnreservable(path)
-		if included, err := gitdir.ReadConfig(path); err == nil && depth < maxIncludes && !b.includes[include{path, checkout}] {
-			b.includes[include{path, checkout}] = true
-			b.protectNamed(included, Parent(path), checkout, depth+1)
 		}
 	}
 }

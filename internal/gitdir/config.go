@@ -2,9 +2,13 @@ package gitdir
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"slices"
 	"strings"
+	"syscall"
 )
 
 // An Entry is one variable of a git configuration file. Section and Name are lower case.
@@ -72,6 +76,19 @@ func (c Config) Bytes() []byte {
 		fmt.Fprintf(&b, "\t%s = \"%s\"\n", e.Name, quote.Replace(e.Value))
 	}
 	return b.Bytes()
+}
+
+// Obeyed is ReadConfig for a file that git would look at. Where there is
+// nothing to obey, as in /dev/null or a directory, it returns no error.
+func Obeyed(path string) (Config, error) {
+	config, err := ReadConfig(path)
+	if err == nil || errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+		return config, nil
+	}
+	if info, statErr := os.Stat(path); statErr == nil && (info.IsDir() || info.Mode()&fs.ModeCharDevice != 0) {
+		return nil, nil
+	}
+	return config, err
 }
 
 // ReadConfig reads and parses a configuration file. It follows no include.

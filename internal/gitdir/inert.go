@@ -36,34 +36,47 @@ func (e Entry) generic() string {
 // Pushing to a local path runs the hooks of the repository there, so safePath
 // judges those.
 func (c Config) Inert(e Entry, safePath func(string) bool) bool {
-	if !slices.Contains(locationKeys, e.generic()) {
-		return slices.Contains(inertKeys, e.generic())
-	}
-	if e.Section == "branch" && (e.Value == "." || c.Get("remote."+e.Value+".url") != "") {
+	key := e.generic()
+	switch {
+	// Git passes names and values on to other git commands, where "--upload-pack=x" runs x.
+	case e.HasSubsection && (e.Subsection == "" || !isOperand(e.Subsection)), e.Name != "description" && key != "gc.auto" && !isOperand(e.Value):
+		return false
+	case e.Section == "remote" && !c.hasRemote(e.Subsection): // git takes such a name for the address
+		return false
+	case e.Section == "submodule" && e.HasSubsection && !staysInside(e.Subsection):
+		return false
+	case !slices.Contains(locationKeys, key):
+		values := inertValues(key)
+		return slices.Contains(inertKeys, key) && (values == nil || slices.Contains(values, e.Value))
+	case e.Section == "branch" && (e.Value == "." || c.hasRemote(e.Value)):
 		return true
-	}
-	if e.Section == "branch" && !strings.Contains(e.Value, ":") {
+	case e.Section == "branch" && !strings.Contains(e.Value, ":"):
 		return false // git takes a name that is no remote's for a path
 	}
-	before, after, hasColon := strings.Cut(e.Value, ":")
-	switch {
-	case e.Value == "" || e.Value[0] == '-':
-		return false
-	case !hasColon || strings.Contains(before, "/"):
-		return safePath(e.Value)
-	case before == "file":
-		path, ok := strings.CutPrefix(after, "///")
-		return ok && !strings.Contains(path, "%") && safePath("/"+path)
-	case strings.HasPrefix(after, "//"):
-		return slices.Contains([]string{"https", "http", "ssh", "git"}, before)
-	}
-	// "host:path" is ssh; "helper::address" names a program.
-	return !strings.HasPrefix(after, ":")
+	how, path := transportOf(e.Value)
+	return how == byNetwork || how == byPath && safePath(path)
 }
+
+// inertValues returns the values with which one of inertKeys is inert, or nil for any.
+func inertValues(key string) []string {
+	switch key {
+	case "extensions.refstorage": // "files://DIR" keeps the refs in another repository
+		return []string{"files", "reftable"}
+	case "extensions.objectformat":
+		return []string{"sha1", "sha256"}
+	case "core.repositoryformatversion": // a later one may give any key a new meaning
+		return []string{"0", "1"}
+	}
+	return nil
+}
+
+func isOperand(s string) bool { return !strings.HasPrefix(s, "-") && !hasControl(s) }
+
+func (c Config) hasRemote(name string) bool { return c.Get("remote."+name+".url") != "" }
 
 // isAddressIn reports whether e says where one of c's remotes is, and so where the user's next push goes.
 func (e Entry) isAddressIn(c Config) bool {
-	return (e.generic() == "remote.*.url" || e.generic() == "remote.*.pushurl") && c.Get("remote."+e.Subsection+".url") != ""
+	return (e.generic() == "remote.*.url" || e.generic() == "remote.*.pushurl") && c.hasRemote(e.Subsection)
 }
 
 // RiskyChange returns a key that is not inert and that differs between two configurations, or "".
@@ -78,6 +91,9 @@ func RiskyChange(before, after Config, safePath func(string) bool) string {
 		if moved || lost || recast {
 			return key
 		}
+	}
+	if key := diversion(before, after); key != "" {
+		return key
 	}
 	anyPath := func(string) bool { return true }
 	old := slices.DeleteFunc(slices.Clone(before), func(e Entry) bool { return before.Inert(e, anyPath) })
@@ -98,17 +114,4 @@ func RiskyChange(before, after Config, safePath func(string) bool) string {
 		return old[len(changed)].Key()
 	}
 	return ""
-}
-
-// Paths returns the values that make git read hooks or more configuration from elsewhere.
-func (c Config) Paths() (hooks, includes []string) {
-	for _, e := range c {
-		switch e.generic() {
-		case "core.hookspath":
-			hooks = append(hooks, e.Value)
-		case "include.path", "includeif.*.path":
-			includes = append(includes, e.Value)
-		}
-	}
-	return hooks, includes
 }

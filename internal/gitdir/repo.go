@@ -81,6 +81,14 @@ func Checkout(gitDir string) string {
 	return follow(gitDir, config.Get("core.worktree"))
 }
 
+// LinkedCheckout returns the work tree that a linked worktree's git directory names, or "".
+func LinkedCheckout(gitDir string) string {
+	if dotGit := follow(gitDir, readLine(filepath.Join(gitDir, "gitdir"))); dotGit != "" {
+		return filepath.Dir(dotGit)
+	}
+	return ""
+}
+
 // follow returns the real path that path names from dir, or "".
 func follow(dir, path string) string {
 	if path == "" {

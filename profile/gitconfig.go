@@ -1,0 +1,260 @@
+package profile
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"maps"
+	"os"
+	"os/user"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"sbx/internal/gitdir"
+)
+
+// Git's configuration names hooks, scripts and more configuration. Git runs
+// them outside the sandbox, so those in a writable place are protected.
+
+// A gitSite is where the relative paths of a configuration start. A bare
+// repository has no checkout, and the user's own configuration at first has neither.
+type gitSite struct{ dir, checkout string }
+
+// An include is a file of configuration, which is followed once for each site.
+type include struct {
+	path string
+	site gitSite
+}
+
+// maxIncludes is git's own limit on the depth of includes.
+const maxIncludes = 10
+
+// protectConfigured protects what git runs at site. own is the git directory that holds its "config.worktree".
+func (b *builder) protectConfigured(site gitSite, own string) {
+	b.protectUserConfigured(site)
+	for _, path := range []string{child(site.dir, "config"), child(own, "config.worktree")} {
+		b.followConfig(path, site, 0)
+	}
+}
+
+// protectUserConfigured protects what the configuration that holds in every repository names at site.
+func (b *builder) protectUserConfigured(site gitSite) {
+	if b.userGit == nil {
+		b.userGit = map[string]gitdir.Config{}
+		for _, path := range b.userGitFiles() {
+			if b.fs.kind(path) != Absent {
+				b.protect(path)
+				b.followConfig(path, gitSite{}, 0)
+			} else if target, _ := b.fs.resolve(path); b.rules.Access(target) == Writable {
+				b.protectUnreservable(path)
+			}
+		}
+		b.protectNamed(gitdir.FromEnv(b.env.Get), child(b.Places.Dir, "the environment"), gitSite{}, 0)
+	}
+	if seen := (include{site: site}); site != (gitSite{}) && !b.includes[seen] {
+		b.includes[seen] = true
+		for _, file := range slices.Sorted(maps.Keys(b.userGit)) {
+			b.protectNamed(b.userGit[file], file, site, 0)
+		}
+	}
+}
+
+// userGitFiles lists the usual files even where a variable replaces them, since the user's other shells may not set it.
+func (b *builder) userGitFiles() []string {
+	files := []string{"/etc/gitconfig", b.home(".gitconfig"), filepath.Join(b.env.dir("XDG_CONFIG_HOME", b.home(".config")), "git", "config")}
+	for _, prefix := range b.gitPrefixes() {
+		files = append(files, filepath.Join(prefix, "etc", "gitconfig"))
+	}
+	for _, variable := range []string{"GIT_CONFIG_SYSTEM", "GIT_CONFIG_GLOBAL"} {
+		if path := b.env.Get(variable); path != "" && path != os.DevNull {
+			files = append(files, absolute(b.Places.Dir, path))
+		}
+	}
+	return files
+}
+
+// gitPrefixes returns where git may be installed: Homebrew's is a link, and looks on both sides of it.
+func (b *builder) gitPrefixes() []string {
+	git := b.inPath("git")
+	if git == "" {
+		return nil
+	}
+	target, _ := b.fs.resolve(git)
+	return slices.Compact([]string{Parent(Parent(git)), Parent(Parent(target))})
+}
+
+// inPath returns the file that $PATH gives for name, or "".
+func (b *builder) inPath(name string) string {
+	for dir := range strings.SplitSeq(b.env.Get("PATH"), ":") {
+		if path := filepath.Join(dir, name); filepath.IsAbs(path) && b.fs.kind(path) != Absent && isExecutable(path) {
+			return path
+		}
+	}
+	return ""
+}
+
+func isExecutable(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0
+}
+
+// inReach reports whether some rule lets the command write path, or a link on the way there.
+func (b *builder) inReach(path string) bool {
+	target, links := b.fs.resolve(path)
+	return b.rules.Granted(target) || slices.ContainsFunc(links, b.rules.Granted)
+}
+
+func (b *builder) followConfig(path string, site gitSite, depth int) {
+	if depth > maxIncludes || b.includes[include{path, site}] {
+		return
+	}
+	b.includes[include{path, site}] = true
+	config, err := gitdir.Obeyed(path)
+	// The user's git cannot read such a file either, unless a command closed it to blind sbx.
+	if err != nil && (!errors.Is(err, fs.ErrPermission) || b.inReach(path)) {
+		b.closeSite(site, path, err)
+	}
+	b.protectNamed(config, path, site, depth)
+}
+
+// closeSite makes read-only the places where a file that sbx cannot read may name a script.
+func (b *builder) closeSite(site gitSite, file string, cause error) {
+	places := []string{cmp.Or(site.checkout, site.dir)}
+	if site == (gitSite{}) {
+		places = []string{b.Places.Workspace}
+		for _, r := range b.Files.WorkingDirs {
+			places = append(places, r.Base)
+		}
+	}
+	for _, place := range places {
+		b.add(DenyWrite, literal(Builtin("sbx cannot read git's configuration", file), place))
+	}
+	b.notice("mend that file outside the sandbox", "%s stays read-only, because sbx cannot tell what git would run there: %s: %v",
+		strings.Join(places, ", "), file, cause)
+}
+
+// protectNamed protects what config, which is in file, names. With no site, it keeps in userGit the variables that need one.
+func (b *builder) protectNamed(config gitdir.Config, file string, site gitSite, depth int) {
+	for i, e := range config {
+		needsSite := false
+		for _, named := range config[i : i+1].Named(b.env.Get) {
+			paths, err := b.expandGitPath(named.Path)
+			if err != nil {
+				b.closeSite(site, file, err)
+			}
+			for _, path := range paths {
+				switch {
+				case filepath.IsAbs(path):
+					b.protectUsed(named.Use, tidy(path), site, depth)
+				case named.Use == gitdir.Include:
+					b.protectUsed(named.Use, tidy(Parent(file)+"/"+path), site, depth)
+				case named.Use == gitdir.Program && !strings.Contains(path, "/"):
+					if found := b.inPath(path); found != "" {
+						b.protectUsed(named.Use, found, site, depth)
+					}
+				case site == gitSite{}:
+					needsSite = true
+				default:
+					b.protectUsed(named.Use, tidy(cmp.Or(site.checkout, site.dir)+"/"+path), site, depth)
+					// The hooks of a push start in the git directory.
+					if (named.Use == gitdir.Hooks || e.Section == "hook") && site.dir != "" && site.checkout != "" {
+						b.protectPushHook(named.Use, tidy(site.dir+"/"+path), site)
+					}
+				}
+			}
+		}
+		if needsSite {
+			b.userGit[file] = append(b.userGit[file], e)
+		}
+	}
+}
+
+// tidy cleans path unless that would drop a "link/..".
+func tidy(path string) string {
+	if strings.Contains(path+"/", "/../") {
+		return path
+	}
+	return filepath.Clean(path)
+}
+
+// expandGitPath returns what a path that starts with "~" or "%(prefix)/" can mean.
+func (b *builder) expandGitPath(path string) (paths []string, err error) {
+	if rest, ok := strings.CutPrefix(path, "%(prefix)/"); ok {
+		if filepath.IsAbs(rest) {
+			return []string{rest}, nil
+		}
+		for _, prefix := range b.gitPrefixes() {
+			paths = append(paths, prefix+"/"+rest)
+		}
+		return paths, nil
+	}
+	first, _, _ := strings.Cut(path, "/")
+	name, isHome := strings.CutPrefix(first, "~")
+	if !isHome || name == "" {
+		return []string{expandHome(path, b.Places.Home)}, nil
+	}
+	account, err := user.Lookup(name)
+	switch {
+	case err == nil:
+		return []string{account.HomeDir + path[len(first):]}, nil
+	case name == b.env.Get("USER"): // who may be in a directory service, which a static binary cannot ask
+		return []string{b.Places.Home + path[len(first):]}, nil
+	}
+	return nil, err
+}
+
+func (b *builder) protectUsed(use gitdir.Use, path string, site gitSite, depth int) {
+	target, _ := b.fs.resolve(path)
+	switch kind := b.fs.kind(target); {
+	case Within(target, "/dev") && !Within(target, "/dev/shm"):
+	case use == gitdir.Include:
+		b.protectUnreservable(path) // git dies on an include that is a directory
+		b.followConfig(path, site, depth+1)
+	case use == gitdir.Hooks:
+		for _, path := range b.hookPlaces(path, site) {
+			b.protect(path)
+		}
+	case use == gitdir.Directory:
+		b.protect(path)
+	case !b.inReach(path):
+	case use == gitdir.Remote:
+		if bare := b.fs.kind(child(target, "objects")) == Dir && b.fs.kind(child(target, "HEAD")) == File; bare && !b.gitDirs[target] {
+			b.asNested(func() { b.protectGitDir(target, "", "") })
+		}
+	case kind == Dir: // as in "go run ./cmd/x", which is ordinary source
+	case use != gitdir.Operand || isExecutable(target):
+		b.protect(path)
+	}
+}
+
+// hookPlaces returns a directory of hooks, or the hooks' own names if it also holds the project.
+func (b *builder) hookPlaces(dir string, site gitSite) (paths []string) {
+	if filepath.Base(dir) == "_" { // husky's stubs run the scripts one level up
+		if paths = b.hookPlaces(Parent(dir), site); len(paths) > 1 || b.fs.kind(dir) == Link {
+			paths = append(paths, dir)
+		}
+		return paths
+	}
+	target, _ := b.fs.resolve(dir)
+	if !Within(b.Places.Workspace, target) && !Within(site.checkout, target) && !Within(site.dir, target) {
+		return []string{dir}
+	}
+	for _, name := range gitdir.HookNames() {
+		paths = append(paths, child(dir, name))
+	}
+	return paths
+}
+
+// protectPushHook leaves no placeholder, since few repositories are ever pushed to.
+func (b *builder) protectPushHook(use gitdir.Use, path string, site gitSite) {
+	paths := []string{path}
+	if use == gitdir.Hooks {
+		paths = b.hookPlaces(path, site)
+	} else if target, _ := b.fs.resolve(path); use == gitdir.Operand || b.fs.kind(target) == Dir {
+		return
+	}
+	for _, path := range paths {
+		b.protectUnreservable(path)
+	}
+}
