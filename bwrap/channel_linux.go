@@ -2,6 +2,7 @@ package bwrap
 
 import (
 	"encoding/binary"
+	"errors"
 	"io"
 	"os"
 
@@ -89,6 +90,11 @@ func (c channel) receive() (message, error) {
 	var n, controlSize int
 	err := restarting(func() (err error) {
 		n, controlSize, _, _, err = unix.Recvmsg(int(c), data, control, unix.MSG_CMSG_CLOEXEC)
+		if errors.Is(err, unix.ECONNRESET) {
+			// The other side has ended with a message unread. The kernel says
+			// so once, ahead of the messages that it had sent, which still count.
+			return unix.EINTR
+		}
 		return err
 	})
 	if err != nil {

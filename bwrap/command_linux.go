@@ -93,7 +93,9 @@ func (in *initProcess) obey() {
 				_ = unix.Kill(-in.command, sig)
 			}
 		case msgDial:
-			go dialInside(channel(m.fds[0]), uint16(m.value))
+			for _, answer := range m.fds { // none, if init is out of descriptors
+				go dialInside(channel(answer), uint16(m.value))
+			}
 		}
 	}
 }
