@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/tailscale/hujson"
 )
@@ -29,7 +30,7 @@ func Edit(path string, change func(*Document) error) error {
 		return err
 	}
 	defer dir.Close()
-	if err := syscall.Flock(int(dir.Fd()), syscall.LOCK_EX); err != nil {
+	if err := takeTurn(dir); err != nil {
 		return &fs.PathError{Op: "lock", Path: dir.Name(), Err: err}
 	}
 	doc, err := Read(path)
@@ -43,6 +44,18 @@ func Edit(path string, change func(*Document) error) error {
 		return err
 	}
 	return WriteAtomic(path, doc.Bytes())
+}
+
+// maxTurnWait bounds the wait for another edit, whose process may be stopped.
+const maxTurnWait = 2 * time.Second
+
+func takeTurn(dir *os.File) error {
+	for start := time.Now(); time.Since(start) < maxTurnWait; time.Sleep(pollInterval) {
+		if err := syscall.Flock(int(dir.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); !errors.Is(err, syscall.EWOULDBLOCK) {
+			return err
+		}
+	}
+	return errors.New("another process is editing a file there")
 }
 
 // Append adds value to the array that keys lead to, unless it is there

@@ -8,10 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strings"
-	"syscall"
 	"unicode/utf8"
 
 	"github.com/tailscale/hujson"
@@ -23,6 +21,8 @@ const (
 	maxSize  = 4 << 20
 	maxDepth = 64
 )
+
+const endsTooSoon = "the file ends too soon; look for a missing }, ] or quote"
 
 // ErrEmpty is the cause of an Error about a file that holds only white space.
 var ErrEmpty = errors.New("the file is empty")
@@ -50,30 +50,6 @@ type Document struct {
 	root     hujson.Value
 	newlines []int // offsets
 	crlf     bool
-}
-
-// Read parses the file at path. A failure to open it is an *fs.PathError.
-func Read(path string) (*Document, error) {
-	// Without O_NONBLOCK, opening a FIFO would wait for a writer.
-	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	info, err := f.Stat()
-	switch {
-	case err != nil:
-		return nil, err
-	case info.IsDir():
-		return nil, &Error{File: path, Err: syscall.EISDIR}
-	case !info.Mode().IsRegular():
-		return nil, &Error{File: path, Err: errors.New("not a regular file")}
-	}
-	data, err := io.ReadAll(io.LimitReader(f, maxSize+1))
-	if err != nil {
-		return nil, err
-	}
-	return Parse(path, data)
 }
 
 // Parse parses data, and calls it name in errors.
@@ -161,7 +137,7 @@ func (d *Document) syntaxError(data []byte, err error) *Error {
 	case bytes.ContainsRune(data, 0):
 		e.Hint = "the file holds NUL bytes; save it as UTF-8"
 	case errors.Is(err, io.ErrUnexpectedEOF):
-		e.Hint = "the file ends too soon; look for a missing }, ] or quote"
+		e.Hint = endsTooSoon
 	case strings.Contains(cause, "expecting ','"):
 		e.Hint = "look for a missing comma just before"
 	case isLiteral, strings.Contains(cause, "at start of"):
