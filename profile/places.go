@@ -66,8 +66,10 @@ func Locate(env Environ, dir, workspace string) (Places, error) {
 }
 
 // WorkspaceID is a short name for the workspace, stable between runs.
-func (p Places) WorkspaceID() string {
-	sum := sha256.Sum256([]byte(p.Workspace))
+func (p Places) WorkspaceID() string { return pathID(p.Workspace) }
+
+func pathID(path string) string {
+	sum := sha256.Sum256([]byte(path))
 	return hex.EncodeToString(sum[:8])
 }
 
@@ -81,17 +83,6 @@ func (p Places) Tilde(path string) string {
 
 // tooBroad reports whether dir is the home directory or a parent of it.
 func (p Places) tooBroad(dir string) bool { return Within(p.Home, dir) }
-
-// inPastWorkspace reports whether path lies in a directory that some run has
-// had as its workspace, which shows in the cache that the run was given.
-func (p Places) inPastWorkspace(path string) bool {
-	for dir := filepath.Dir(path); !p.tooBroad(dir); dir = filepath.Dir(dir) {
-		if _, err := os.Lstat(filepath.Join(filepath.Dir(p.Cache), Places{Workspace: dir}.WorkspaceID())); err == nil {
-			return true
-		}
-	}
-	return false
-}
 
 func realDir(dir string) (string, error) {
 	if !filepath.IsAbs(dir) {

@@ -103,8 +103,7 @@ func (p *Policy) readIfPresent(s source) error {
 	case errors.Is(err, fs.ErrPermission):
 		return &Error{err, "sbx does not run without rules that the file may hold; make it readable, or check $HOME"}
 	case errors.Is(err, syscall.EISDIR):
-		// An empty directory is a running sandbox's reservation of the name.
-		if names, err := os.ReadDir(s.name); isAbsent(err) || err == nil && len(names) == 0 {
+		if isReserved(s.name) {
 			return nil
 		}
 	}

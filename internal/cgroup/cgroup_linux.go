@@ -130,26 +130,39 @@ func (l *Limits) group(controller string) (dir string, unified bool, err error) 
 	if group := l.groups[parent]; group != nil {
 		return group.Name(), unified, nil
 	}
-	// One run at a time, so that a group is locked before another run can take it for a killed run's.
-	turn, err := lock(parent, unix.LOCK_EX)
-	if err != nil {
-		return "", false, err
-	}
-	defer turn.Close()
 	removeStale(parent)
-	if dir, err = os.MkdirTemp(parent, prefix); err != nil {
-		return "", false, err
-	}
-	group, err := lock(dir, unix.LOCK_SH)
-	if err != nil {
-		return "", false, err
-	}
-	l.groups[parent] = group
-	entrance, err := os.OpenFile(filepath.Join(dir, "cgroup.procs"), os.O_WRONLY, 0)
-	if err == nil {
-		l.Entrances = append(l.Entrances, entrance)
+	// Until a new group is locked, another run may take it for a killed run's.
+	// That run may be stopped as it does, so this one makes another and does not wait.
+	const attempts = 100
+	for range attempts {
+		if dir, err = l.newGroup(parent); !errors.Is(err, errTaken) {
+			break
+		}
 	}
 	return dir, unified, err
+}
+
+var errTaken = errors.New("other runs keep removing the new group")
+
+func (l *Limits) newGroup(parent string) (string, error) {
+	dir, err := os.MkdirTemp(parent, prefix)
+	if err != nil {
+		return "", err
+	}
+	var entrance *os.File
+	group, err := lock(dir, unix.LOCK_SH)
+	if err == nil {
+		if entrance, err = os.OpenFile(filepath.Join(dir, "cgroup.procs"), os.O_WRONLY, 0); err != nil {
+			group.Close()
+		}
+	}
+	if errors.Is(err, unix.EWOULDBLOCK) || errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENODEV) {
+		return "", errTaken
+	} else if err != nil {
+		return "", err
+	}
+	l.groups[parent], l.Entrances = group, append(l.Entrances, entrance)
+	return dir, nil
 }
 
 // removeStale removes the groups that killed runs left in parent.
@@ -159,17 +172,18 @@ func removeStale(parent string) {
 		if !strings.HasPrefix(e.Name(), prefix) {
 			continue
 		}
-		if f, err := lock(filepath.Join(parent, e.Name()), unix.LOCK_EX|unix.LOCK_NB); err == nil {
+		if f, err := lock(filepath.Join(parent, e.Name()), unix.LOCK_EX); err == nil {
 			_ = unix.Rmdir(f.Name()) // its last processes may still be dying
 			f.Close()
 		}
 	}
 }
 
+// lock never waits.
 func lock(dir string, how int) (*os.File, error) {
 	f, err := os.Open(dir)
 	if err == nil {
-		if err = unix.Flock(int(f.Fd()), how); err != nil {
+		if err = unix.Flock(int(f.Fd()), how|unix.LOCK_NB); err != nil {
 			f.Close()
 		}
 	}

@@ -28,7 +28,7 @@ func OpenLog(policy *profile.Policy, path string) (*Log, error) {
 	if !IsDevice(path) {
 		route := profile.Route(path)
 		for _, link := range route[:len(route)-1] {
-			if policy.Plantable(filepath.Dir(link)) {
+			if policy.PlantableLink(link) {
 				return nil, fmt.Errorf("a sandboxed command could have made the link %s", link)
 			}
 		}

@@ -1,6 +1,7 @@
 package reserve
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -20,43 +21,55 @@ type Activity struct {
 	Running bool
 }
 
-// Observe calls look, and returns the activity that it may have seen. No run
-// ends meanwhile, so none can have come and gone without a trace.
+// observersOf returns the directory, beside that of the runs, in which each
+// call of Observe has a journal. Runs that end meanwhile add their records to it.
+func observersOf(runs string) string { return filepath.Join(filepath.Dir(runs), "observers") }
+
+// Observe calls look, and returns the activity that it may have seen, that of
+// runs which came and went meanwhile included. It holds none of them up.
 func Observe(places profile.Places, look func() error) (Activity, error) {
 	var a Activity
 	dir := filepath.Join(places.State, "runs")
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return a, err
-	}
-	lock, err := lockDir(dir, unix.LOCK_SH)
+	ended, err := newJournal(observersOf(dir))
 	if err != nil {
 		return a, err
 	}
-	defer lock.Close()
+	defer unlock(ended.file)
+	defer os.Remove(ended.file.Name())
+	if err := errors.Join(ended.add(), os.MkdirAll(dir, 0o700)); err != nil {
+		return a, err
+	}
 	if err := look(); err != nil {
-		return a, err
-	}
-	names, err := lock.Readdirnames(-1)
-	if err != nil {
 		return a, err
 	}
 	overlaps := func(dir string) bool {
 		return profile.Within(dir, places.Workspace) || profile.Within(places.Workspace, dir)
 	}
-	for _, name := range names {
-		f, err := os.Open(filepath.Join(dir, name))
-		if err != nil {
-			return a, err
-		}
+	note := func(f *os.File) {
 		placeholders, job, _ := readJournal(f) // a later version's lists nothing
 		for _, r := range placeholders {
 			a.Placeholders = append(a.Placeholders, r.path)
 		}
 		a.Swept = append(a.Swept, job.Paths...)
-		if slices.ContainsFunc(job.Scratch, overlaps) && flock(f, unix.LOCK_SH|unix.LOCK_NB) != nil {
+		if slices.ContainsFunc(job.Scratch, overlaps) && tryLock(f, unix.LOCK_SH) != nil {
 			a.Running = true
 		}
-		f.Close()
 	}
-	return a, nil
+	err = eachJournal(dir, note)
+	note(ended.file) // last, since a run adds to it before removing its own
+	return a, err
+}
+
+// tellObservers comes before a journal with these records is removed.
+func tellObservers(runs string, records []record) {
+	if len(records) == 0 {
+		return
+	}
+	_ = eachJournal(observersOf(runs), func(f *os.File) { // there may never have been one
+		if tryLock(f, unix.LOCK_EX) == nil {
+			os.Remove(f.Name()) // it was killed
+		} else if info, err := f.Stat(); err == nil && info.Size() > 0 { // with no header, it has not begun to look
+			_, _ = f.Write(encode(records...)) // at worst a checkpoint holds an empty directory
+		}
+	})
 }

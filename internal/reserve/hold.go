@@ -1,9 +1,9 @@
 package reserve
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -34,11 +34,8 @@ func (l *Lease) Hold(points []profile.Point, create bool) ([]profile.Point, erro
 	return slices.CompactFunc(held, func(a, b profile.Point) bool { return a.Path == b.Path }), nil
 }
 
-// holdAttempts is far more than runs that end at the same moment can use up.
-const holdAttempts = 100
-
 func (l *Lease) hold(p profile.Point, create bool) (profile.Point, error) {
-	for range holdAttempts {
+	for range attempts {
 		info, err := os.Lstat(p.Path)
 		switch {
 		case err == nil && info.Mode().Type() == fs.ModeSymlink:
@@ -48,8 +45,8 @@ func (l *Lease) hold(p profile.Point, create bool) (profile.Point, error) {
 			if info.IsDir() {
 				p.Kind = profile.Dir
 			}
-			if l.lock(p.Path, info) {
-				return p, nil
+			if held, err := l.lock(p.Path, info); held || err != nil {
+				return p, err
 			}
 			continue
 		case errors.Is(err, unix.ENOTDIR):
@@ -83,33 +80,58 @@ func existingParent(path string) string {
 }
 
 // lock takes a share in what may be a placeholder. It returns false if that has just been removed.
-func (l *Lease) lock(path string, info fs.FileInfo) bool {
+func (l *Lease) lock(path string, info fs.FileInfo) (bool, error) {
 	if !info.IsDir() && (!l.wantsFile(path) || info.Size() > 0) {
-		return true
+		return true, nil
 	}
 	f, err := os.OpenFile(path, os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
 	if err != nil {
-		return errors.Is(err, fs.ErrPermission)
+		return errors.Is(err, fs.ErrPermission), nil
 	}
 	if info.IsDir() {
-		if _, err := f.Readdirnames(1); !errors.Is(err, io.EOF) {
+		if vacant, err := profile.IsPlaceholder(f); !vacant {
 			f.Close()
-			return err == nil
+			return err == nil, nil
 		}
 	}
-	// Never a wait without end: a command in another sandbox could hold the lock.
-	for wait := range 50 {
-		if err = flock(f, unix.LOCK_SH|unix.LOCK_NB); !errors.Is(err, unix.EWOULDBLOCK) {
+	taken := errors.Is(lockSoon(f, unix.LOCK_SH), unix.EWOULDBLOCK)
+	if !taken && isAt(f, path) {
+		l.held = append(l.held, f)
+		return true, nil
+	}
+	defer f.Close()
+	switch {
+	case !isAt(f, path):
+		return false, nil
+	case !info.IsDir():
+		return false, errors.New("another process has locked it")
+	}
+	return l.pin(f)
+}
+
+// pin keeps a directory that is locked for removal, by a run that may be
+// stopped. With something in it, that run's rmdir fails whenever it comes.
+func (l *Lease) pin(dir *os.File) (bool, error) {
+	name := profile.PinPrefix + rand.Text()
+	if err := l.journal.add(record{recordDir, filepath.Join(dir.Name(), name)}); err != nil {
+		return false, err
+	}
+	err := unix.Mkdirat(int(dir.Fd()), name, 0o755)
+	if errors.Is(err, unix.ENOENT) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// lockSoon gives another run a few milliseconds to finish removing f.
+func lockSoon(f *os.File, how int) (err error) {
+	for step := range 10 {
+		time.Sleep(time.Duration(step) * 100 * time.Microsecond)
+		if err = tryLock(f, how); !errors.Is(err, unix.EWOULDBLOCK) {
 			break
 		}
-		pause(wait)
 	}
-	if errors.Is(err, unix.EWOULDBLOCK) || !isAt(f, path) {
-		f.Close()
-		return false
-	}
-	l.held = append(l.held, f)
-	return true
+	return err
 }
 
 func isAt(f *os.File, path string) bool {
@@ -154,5 +176,3 @@ func (l *Lease) create(path string) error {
 	}
 	return root.MkdirAll(rel, 0o755)
 }
-
-func pause(step int) { time.Sleep(time.Duration(step) * 50 * time.Microsecond) }

@@ -2,8 +2,11 @@ package reserve
 
 import (
 	"bytes"
+	"crypto/rand"
 	"errors"
 	"io"
+	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 
@@ -18,9 +21,6 @@ import (
 //
 // The format is journalHeader, then records of a type byte, a path and a NUL.
 const journalHeader = "sbx run 2\n"
-
-// headerV1 starts a journal that differs only in what recordTouched names: see touchedFromV1.
-const headerV1 = "sbx run 1\n"
 
 const (
 	recordDir       = 'd' // a placeholder directory, or a parent made for one
@@ -41,48 +41,66 @@ type record struct {
 	path string
 }
 
+func encode(records ...record) (data []byte) {
+	for _, r := range records {
+		data = append(append(append(data, r.kind), r.path...), 0)
+	}
+	return data
+}
+
 type journal struct {
 	file *os.File
 	// listed is the paths that have a record.
 	listed map[record]bool
 }
 
-func flock(f *os.File, how int) error {
-	for {
-		if err := unix.Flock(int(f.Fd()), how); !errors.Is(err, unix.EINTR) {
-			return err
-		}
-	}
+// tryLock takes, changes or drops a lock on f, and never waits.
+func tryLock(f *os.File, how int) error { return unix.Flock(int(f.Fd()), how|unix.LOCK_NB) }
+
+// unlock closes f. Closing alone would leave the lock to a fork that holds a copy.
+func unlock(f *os.File) {
+	_ = tryLock(f, unix.LOCK_UN) // it cannot fail on an open file
+	f.Close()
 }
 
-// lockDir keeps a journal from being taken for a dead run's between being
-// made and being locked, and makes runs end one at a time.
-func lockDir(dir string, how int) (*os.File, error) {
-	f, err := os.Open(dir)
-	if err != nil {
-		return nil, err
-	}
-	if err := flock(f, how); err != nil {
-		f.Close()
-		return nil, err
-	}
-	return f, nil
-}
+// attempts is far more than runs that end at the same moment can use up.
+const attempts = 100
 
+// newJournal returns a locked journal in dir. Until it is locked another run
+// may take it for a killed run's, and then it is left to that run.
 func newJournal(dir string) (*journal, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	lock, err := lockDir(dir, unix.LOCK_SH)
-	if err != nil {
-		return nil, err
+	for range attempts {
+		f, err := os.OpenFile(filepath.Join(dir, rand.Text()), os.O_RDWR|os.O_CREATE|os.O_EXCL|os.O_APPEND, 0o600)
+		if err != nil {
+			return nil, err
+		}
+		if err = tryLock(f, unix.LOCK_EX); err == nil && isAt(f, f.Name()) {
+			return &journal{file: f, listed: map[record]bool{}}, nil
+		}
+		f.Close()
+		if err != nil && !errors.Is(err, unix.EWOULDBLOCK) {
+			return nil, err
+		}
 	}
-	defer lock.Close()
-	f, err := os.CreateTemp(dir, "")
-	if err != nil {
-		return nil, err
+	return nil, errors.New("other runs keep removing the new journal")
+}
+
+// eachJournal opens each file in dir for visit. It passes over one that has just gone.
+func eachJournal(dir string, visit func(*os.File)) error {
+	entries, err := os.ReadDir(dir)
+	for _, e := range entries {
+		f, openErr := os.OpenFile(filepath.Join(dir, e.Name()), os.O_RDWR|os.O_APPEND, 0)
+		if openErr == nil {
+			visit(f)
+			unlock(f)
+		} else if !errors.Is(openErr, fs.ErrNotExist) {
+			err = openErr
+		}
 	}
-	return &journal{file: f, listed: map[record]bool{}}, flock(f, unix.LOCK_EX)
+	return err
 }
 
 func (j *journal) add(records ...record) error {
@@ -93,7 +111,7 @@ func (j *journal) add(records ...record) error {
 	for _, r := range records {
 		if !j.listed[r] {
 			j.listed[r] = true
-			data = append(append(append(data, r.kind), r.path...), 0)
+			data = append(data, encode(r)...)
 		}
 	}
 	if len(data) == 0 {
@@ -108,7 +126,7 @@ func (l *Lease) Journal() *os.File { return l.journal.file }
 
 // MarkTouched has dir swept even if the process that meant to is killed.
 func MarkTouched(journal int, dir string) {
-	_, _ = unix.Write(journal, append(append([]byte{recordTouched}, dir...), 0)) // it is only a second line of defence
+	_, _ = unix.Write(journal, encode(record{recordTouched, dir})) // it is only a second line of defence
 }
 
 // MarkSwept keeps later runs from sweeping again, by which time the user may have made a repository there.
@@ -136,18 +154,14 @@ func jobRecords(job sweep.Job) []record {
 	return records
 }
 
-// readJournal returns false for a format that a later version wrote.
+// readJournal returns false for a format that another version wrote.
 func readJournal(f *os.File) (placeholders []record, job sweep.Job, ok bool) {
-	data, err := io.ReadAll(f)
-	data, isV1 := bytes.CutPrefix(data, []byte(headerV1))
+	data, err := io.ReadAll(io.NewSectionReader(f, 0, math.MaxInt64))
 	data, known := bytes.CutPrefix(data, []byte(journalHeader))
-	if err != nil || !isV1 && !known && len(data) > 0 {
+	if err != nil || !known && len(data) > 0 {
 		return nil, job, false
 	}
 	placeholders, job = parseRecords(data)
-	if isV1 {
-		job.Touched = touchedFromV1(job, birth(f))
-	}
 	return placeholders, job, true
 }
 

@@ -3,79 +3,105 @@ package reserve
 import (
 	"errors"
 	"os"
-	"path/filepath"
 	"slices"
 
 	"golang.org/x/sys/unix"
 
+	"sbx/internal/sweep"
 	"sbx/profile"
 )
 
 // End sweeps up after this run and after any that was killed, and removes the
 // placeholders that no other run holds. Call it once the command has ended.
+//
+// A run lets go of all that it has before it looks at what others have left.
+// Of several that end together, the last to let go therefore finds everything free.
 func (l *Lease) End() []profile.Notice {
-	lock, err := lockDir(l.dir, unix.LOCK_EX)
-	for _, f := range append(l.held, l.journal.file) {
-		_ = flock(f, unix.LOCK_UN) // closing is not enough while a fork holds a copy
-		f.Close()
+	for _, f := range l.held {
+		unlock(f)
 	}
-	if err != nil {
-		return []profile.Notice{{Text: "could not tidy up after the command: " + err.Error()}}
-	}
-	defer lock.Close()
-	defer flock(lock, unix.LOCK_UN) //nolint:errcheck // as above
-
-	var notices []profile.Notice
-	var pending []record
-	var journals []string
-	names, _ := lock.Readdirnames(-1) // what is missed stays for the next run
-	for _, name := range names {
-		path := filepath.Join(l.dir, name)
-		f, err := os.Open(path)
-		if err != nil {
-			continue
-		}
-		if flock(f, unix.LOCK_SH|unix.LOCK_NB) == nil {
-			if placeholders, job, ok := readJournal(f); ok {
-				notices = append(notices, job.Run()...)
-				pending = append(pending, placeholders...)
-				journals = append(journals, path)
+	notices := l.settle(l.journal.file)
+	unlock(l.journal.file)
+	for range attempts {
+		again := false
+		err := eachJournal(l.dir, func(f *os.File) {
+			if tryLock(f, unix.LOCK_SH) != nil {
+				return // its run lives, or another is sweeping for it
 			}
+			switch placeholders, job, ok := readJournal(f); {
+			case !ok:
+			case len(placeholders) > 0 && isDone(job):
+				again = l.release(f, placeholders) || again
+			case tryLock(f, unix.LOCK_EX) == nil && isAt(f, f.Name()):
+				notices = append(notices, l.settle(f)...)
+				again = again || !isAt(f, f.Name())
+			}
+		})
+		if err != nil {
+			return append(notices, profile.Notice{Text: "could not tidy up after the command: " + err.Error()})
 		}
-		f.Close()
-	}
-
-	// Children before their parents.
-	slices.SortFunc(pending, func(a, b record) int { return profile.ComparePaths(b.path, a.path) })
-	var kept []record
-	for _, r := range slices.Compact(pending) {
-		holdsKept := slices.ContainsFunc(kept, func(k record) bool { return profile.Within(k.path, r.path) })
-		if holdsKept || !remove(r) {
-			kept = append(kept, r)
+		if !again {
+			break
 		}
-	}
-	if len(kept) > 0 && bequeath(l.dir, kept) != nil {
-		return notices
-	}
-	for _, path := range journals {
-		os.Remove(path)
 	}
 	return notices
 }
 
-// bequeath leaves the placeholders that are still in use to the run that ends last.
-func bequeath(dir string, kept []record) error {
-	f, err := os.CreateTemp(dir, "")
-	if err != nil {
-		return err
+func isDone(job sweep.Job) bool { return len(jobRecords(job)) == 0 }
+
+// settle does all that a journal asks for. The caller has it locked exclusively.
+func (l *Lease) settle(f *os.File) []profile.Notice {
+	placeholders, job, ok := readJournal(f)
+	if !ok {
+		return nil
 	}
-	defer f.Close()
-	return (&journal{file: f, listed: map[record]bool{}}).add(kept...)
+	notices := job.Run()
+	l.replace(f, l.removeFree(placeholders), append(placeholders, jobRecords(sweep.Job{Paths: job.Paths})...))
+	return notices
 }
 
-// remove returns false if another run still holds the placeholder. Anything
-// that is no longer empty, or is reached by a link, is not ours and stays.
-func remove(r record) bool {
+// release removes what it can of a bequest, and reports whether that has changed.
+func (l *Lease) release(f *os.File, placeholders []record) bool {
+	kept := l.removeFree(placeholders)
+	return len(kept) < len(placeholders) && l.replace(f, kept, placeholders)
+}
+
+// replace removes a journal, and bequeaths the placeholders that are still in use
+// to the run that ends last. Observers are told of all that it listed.
+func (l *Lease) replace(f *os.File, kept, listed []record) bool {
+	if len(kept) > 0 {
+		bequest, err := newJournal(l.dir)
+		if err != nil {
+			return false
+		}
+		defer unlock(bequest.file)
+		if bequest.add(kept...) != nil {
+			return false
+		}
+	}
+	tellObservers(l.dir, listed)
+	err := os.Remove(f.Name())
+	return err == nil || errors.Is(err, os.ErrNotExist)
+}
+
+// removeFree returns the placeholders that are still in use.
+func (l *Lease) removeFree(placeholders []record) (kept []record) {
+	childrenFirst := func(a, b record) int { return profile.ComparePaths(b.path, a.path) }
+	for _, r := range slices.SortedFunc(slices.Values(placeholders), childrenFirst) {
+		if holdsAny(r.path, kept) || !l.remove(r) {
+			kept = append(kept, r)
+		}
+	}
+	return kept
+}
+
+func holdsAny(dir string, records []record) bool {
+	return slices.ContainsFunc(records, func(r record) bool { return r.path != dir && profile.Within(r.path, dir) })
+}
+
+// remove returns false if another run still needs the placeholder. Anything
+// that the user has filled, or is reached by a link, is not ours and stays.
+func (l *Lease) remove(r record) bool {
 	if profile.RealPath(r.path) != r.path {
 		return true
 	}
@@ -83,14 +109,32 @@ func remove(r record) bool {
 	if err != nil {
 		return true
 	}
-	defer f.Close()
-	if errors.Is(flock(f, unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) {
+	defer unlock(f)
+	// A share is to be had unless another run is removing it too.
+	if errors.Is(lockSoon(f, unix.LOCK_SH), unix.EWOULDBLOCK) || errors.Is(tryLock(f, unix.LOCK_EX), unix.EWOULDBLOCK) {
 		return false
 	}
+	if !isAt(f, r.path) {
+		return true // whoever made the new one has a record of it
+	}
 	if r.kind == recordDir {
-		_ = unix.Rmdir(r.path) // fails if it is in use now
+		if errors.Is(unix.Rmdir(r.path), unix.ENOTEMPTY) {
+			if l.holdsPlaceholder(r.path) {
+				return false
+			}
+			_ = unix.Rmdir(r.path) // in case one was there, and has gone since
+		}
 	} else if info, err := f.Stat(); err == nil && info.Mode().IsRegular() && info.Size() == 0 {
 		_ = unix.Unlink(r.path) // nothing more can be done
 	}
 	return true
+}
+
+// holdsPlaceholder reports whether any run has a placeholder or a pin in dir.
+func (l *Lease) holdsPlaceholder(dir string) (holds bool) {
+	_ = eachJournal(l.dir, func(f *os.File) { // at worst an empty directory stays
+		placeholders, _, _ := readJournal(f)
+		holds = holds || holdsAny(dir, placeholders)
+	})
+	return holds
 }

@@ -4,6 +4,8 @@
 // is held by an empty directory, which git does not see. Every run that relies
 // on a placeholder holds a shared lock on it, and it is removed only under an
 // exclusive one: removing it would drop the other runs' mounts.
+//
+// Any run may be stopped at any moment, so none ever waits for another's lock.
 package reserve
 
 import (
@@ -27,8 +29,8 @@ type Lease struct {
 	held    []*os.File
 }
 
-// Begin makes sbx's own directories, and records what to sweep when the run ends.
-// It returns the policy's points as they then stand.
+// Begin makes sbx's own directories, and records where the command can write and
+// what to sweep when the run ends. It returns the policy's points as they then stand.
 func Begin(policy *profile.Policy, job sweep.Job) (*Lease, []profile.Point, error) {
 	points := slices.Clone(policy.Files.Points)
 	for i, p := range points {
@@ -48,7 +50,10 @@ func Begin(policy *profile.Policy, job sweep.Job) (*Lease, []profile.Point, erro
 	}
 	l := &Lease{dir: filepath.Join(policy.Places.State, "runs"), home: policy.Places.Home}
 	var err error
-	if l.journal, err = newJournal(l.dir); err == nil {
+	if err = policy.RecordWritable(); err == nil {
+		l.journal, err = newJournal(l.dir)
+	}
+	if err == nil {
 		err = l.journal.add(jobRecords(job)...)
 	}
 	if err != nil {

@@ -41,7 +41,7 @@ func (v *Vault) readFile(file profile.Pattern) (path, content string, err error)
 	route := profile.Route(file.Base)
 	path = route[len(route)-1]
 	for _, link := range route[:len(route)-1] {
-		if v.policy.Plantable(profile.Parent(link)) {
+		if v.policy.PlantableLink(link) {
 			return "", "", fmt.Errorf("a sandboxed command could have made the link %s", link)
 		}
 	}

@@ -1,0 +1,136 @@
+package profile
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// What a command leaves behind outlasts its run, so every place that one could
+// write to is recorded in the state directory. The record is a directory with a
+// file for each place, named by [pathID], which needs no lock and no search.
+// The file holds the path, for people to read.
+const (
+	// writableDir ends in the version of that format.
+	writableDir = "writable/1"
+	// broadSuffix marks the home directory, a parent of it, or the top of a glob.
+	// It is a directory with a file for each glob, which follows the path after a
+	// NUL. Most of what is there is the user's own, so the file's time counts too.
+	broadSuffix = ".broad"
+	// carriedSuffix marks a directory of caches whose workspaces have been recorded.
+	carriedSuffix = ".carried"
+)
+
+// RecordWritable notes where a command under p can write. It must succeed before one starts.
+func (p *Policy) RecordWritable() error {
+	places := p.Places
+	errs := []error{places.carryOver()}
+	for _, r := range p.Files.Rules.All() {
+		place := r.Base
+		switch {
+		case r.Effect != GrantWrite, r.Scope == ScopeBuiltin && place == "/dev/shm": // which ends with the sandbox
+			continue
+		case p.Files.Disabled:
+			place = places.Workspace // with no file rules, no place is safer than another
+		case place == places.Temp, place == places.Cache:
+			place = Parent(place)
+		}
+		name := pathID(place)
+		if len(r.Glob) > 0 || places.tooBroad(place) {
+			place = strings.Join(append([]string{place}, r.Glob...), "\x00")
+			name = filepath.Join(name+broadSuffix, pathID(place))
+		}
+		errs = append(errs, places.record(name, place))
+	}
+	return errors.Join(errs...)
+}
+
+// carryOver records the workspaces that are known only by the names of their
+// caches, which is all that an sbx without this record leaves.
+func (p Places) carryOver() error {
+	caches := Parent(p.Cache)
+	done := pathID(caches) + carriedSuffix
+	if _, err := os.Lstat(filepath.Join(p.State, writableDir, done)); err == nil {
+		return nil
+	}
+	entries, err := os.ReadDir(caches)
+	if err != nil && !isAbsent(err) {
+		return err
+	}
+	for _, e := range entries {
+		if err := p.record(e.Name(), ""); err != nil {
+			return err
+		}
+	}
+	return p.record(done, caches)
+}
+
+// record leaves a file that is already there as it is, with its time.
+func (p Places) record(name, place string) error {
+	path := filepath.Join(p.State, writableDir, name)
+	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := os.MkdirAll(Parent(path), 0o700); err != nil {
+		return err
+	}
+	return os.WriteFile(path, []byte(place+"\n"), 0o600)
+}
+
+// records returns the directories to look in. $XDG_STATE_HOME need not be set for every run.
+func (p Places) records() []string {
+	return slices.Compact([]string{filepath.Join(p.State, writableDir), filepath.Join(p.Home, ".local/state/sbx", writableDir)})
+}
+
+// PlantableLink reports whether some sandboxed command could have made link.
+func (p *Policy) PlantableLink(link string) bool {
+	return p.Plantable(Parent(link)) || p.Places.inPastWorkspace(link)
+}
+
+// inPastWorkspace reports whether path is, or lies in, a place that some run
+// could write to. The caches stand for those that are not carried over yet.
+func (p Places) inPastWorkspace(path string) bool {
+	records := p.records()
+	var changed int64 // the latest time at which path may have been put where it is
+	isLink := false
+	for dir := path; ; dir = filepath.Dir(dir) {
+		id := pathID(dir)
+		for _, in := range append(records, Parent(p.Cache)) {
+			if _, err := os.Lstat(child(in, id)); err == nil && !p.tooBroad(dir) {
+				return true
+			}
+		}
+		for _, in := range records {
+			in = child(in, id+broadSuffix)
+			marks, _ := readDir(in) // most places have none
+			for _, mark := range marks {
+				// Of all that was ever put in the home directory, only links are doubted.
+				pattern, since := readMark(child(in, mark.Name()), dir)
+				if changed >= since && (isLink || len(pattern.Glob) > 0) && NewRuleSet(&FileRule{PathRule: PathRule{Pattern: pattern}, Effect: GrantWrite}).Granted(path) {
+					return true
+				}
+			}
+		}
+		if dir == filepath.Dir(dir) {
+			return false
+		}
+		var st unix.Stat_t
+		if unix.Lstat(dir, &st) == nil {
+			changed, isLink = max(changed, st.Ctim.Nano()), isLink || st.Mode&unix.S_IFMT == unix.S_IFLNK
+		}
+	}
+}
+
+// readMark returns what a broad mark covers, and from when. One that cannot be read covers all of base.
+func readMark(mark, base string) (_ Pattern, since int64) {
+	if info, err := os.Lstat(mark); err == nil {
+		since = info.ModTime().UnixNano()
+	}
+	data, _ := os.ReadFile(mark)
+	return Pattern{Base: base, Glob: strings.Split(strings.TrimSuffix(string(data), "\n"), "\x00")[1:]}, since
+}
