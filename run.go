@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"sync"
 	"syscall"
+	"time"
 
 	"sbx/internal/egress"
 	"sbx/internal/report"
@@ -45,6 +46,7 @@ type run struct {
 	// ended is set if the sandbox has said that nothing runs in it.
 	ended, timedOut bool
 
+	began     time.Time
 	waited    bool
 	stopTimer func() (timedOut bool)
 	unwatch   func() bool
@@ -150,12 +152,17 @@ func (r *run) wait() error {
 	case err != nil:
 		return err
 	case r.timedOut:
-		return fmt.Errorf("%w after %v", ErrTimedOut, r.Timeout)
+		err = fmt.Errorf("%w after %v", ErrTimedOut, r.Timeout)
 	case status != 0:
 		r.explainGit(status)
-		return &ExitError{Status: status, Interrupted: r.relaying && r.terminal.Interrupted()}
+		err = &ExitError{Status: status, Interrupted: r.relaying && r.terminal.Interrupted()}
+	default:
+		return finishErr
 	}
-	return finishErr
+	if lost, ok := errors.AsType[*UndeliveredError](finishErr); ok {
+		return errors.Join(err, lost)
+	}
+	return err
 }
 
 // finish takes down as much as start has built.
@@ -163,11 +170,14 @@ func (r *run) finish() (err error) {
 	if r.unwatch != nil {
 		r.unwatch()
 	}
+	if r.relaying {
+		r.terminal.Close() // first, which ends its questions and lets Ctrl-C end the delivery
+	}
+	if r.ended {
+		err = r.deliver()
+	}
 	if r.gateway != nil {
 		r.gateway.Close()
-	}
-	if r.relaying {
-		r.terminal.Close()
 	}
 	if r.ended {
 		// Everything in it has ended, so the kernel can take it down while the rest is tidied.
@@ -176,7 +186,7 @@ func (r *run) finish() (err error) {
 		r.sandbox.Close()
 	}
 	if r.streams != nil {
-		err = r.streams.Close()
+		err = errors.Join(err, r.streams.Close())
 	}
 	if r.tidy != nil {
 		for _, n := range r.tidy() {
@@ -188,6 +198,32 @@ func (r *run) finish() (err error) {
 	}
 	return err
 }
+
+// deliver passes on what the command sent over the network. A loss is an error
+// only where there are no Messages to say it in.
+func (r *run) deliver() error {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	defer cancel(nil)
+	// Whoever wants the run over gets that soon, but not at the cost of its last words.
+	hurry := func() { time.AfterFunc(lastWords, func() { cancel(errors.New("the run was cut short")) }) }
+	if r.ctx != nil {
+		defer context.AfterFunc(r.ctx, hurry)()
+	}
+	if r.signals != nil {
+		defer context.AfterFunc(r.signals.ending, hurry)()
+	}
+	if r.Timeout > 0 {
+		late := time.AfterFunc(r.Timeout-time.Since(r.began), hurry)
+		defer late.Stop()
+	}
+	if err := r.gateway.Drain(ctx); r.Messages == nil {
+		return err
+	}
+	return nil
+}
+
+// lastWords is how long delivery goes on after a time-out, a signal or the end of the context.
+const lastWords = 500 * time.Millisecond
 
 func loopback(port uint16) netip.AddrPort {
 	return netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), port)

@@ -16,11 +16,15 @@ import (
 
 	"sbx/internal/egress"
 	"sbx/internal/report"
+	"sbx/netproxy"
 	"sbx/profile"
 )
 
 // An Event is one decision about the running command.
 type Event = report.Event
+
+// An UndeliveredError names a destination that did not get all that the command sent.
+type UndeliveredError = netproxy.UndeliveredError
 
 // A Question is about a connection, or a request, that the policy leaves to a person.
 type Question = egress.Question
@@ -165,8 +169,10 @@ func (c *Cmd) Start() error {
 	return nil
 }
 
-// Wait waits until the command and all that it started have ended, and tidies
-// up. If the command failed the error is an [*ExitError].
+// Wait waits until the command and all that it started have ended, delivers what
+// they sent over the network, and tidies up. If the command failed the error is an
+// [*ExitError]. If delivery is given up, Messages is told, or with none the error
+// is an [*UndeliveredError].
 func (c *Cmd) Wait() error {
 	if c.run == nil || c.run.waited {
 		return errors.New("sbx: not running")

@@ -29,7 +29,8 @@ func (r *run) serve(box *bwrap.Sandbox, published []net.Listener) {
 	g.Publish(published, box.Dial)
 	g.Go(func() error { return g.Serve(box.Proxies[0]) })
 	for _, l := range box.Proxies[1:] {
-		g.Bridge(l, func() (net.Conn, error) { return net.Dial("tcp", l.Addr().String()) })
+		dial := func() (net.Conn, error) { return net.Dial("tcp", l.Addr().String()) }
+		g.Go(func() error { return g.ServeBridge(l, dial) })
 	}
 	for _, l := range box.Forwards {
 		g.ServeForwarded(l)

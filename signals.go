@@ -1,6 +1,7 @@
 package sbx
 
 import (
+	"context"
 	"os"
 	"os/signal"
 	"sync/atomic"
@@ -24,10 +25,14 @@ type signals struct {
 	caught chan os.Signal
 	// suspending is set from a SIGTSTP until the command has stopped.
 	suspending atomic.Bool
+	// ending is done once a signal has asked for the run to end.
+	ending context.Context
+	end    context.CancelFunc
 }
 
 func catchSignals() *signals {
 	s := &signals{caught: make(chan os.Signal, 4*len(forwarded))}
+	s.ending, s.end = context.WithCancel(context.Background())
 	for _, f := range forwarded {
 		// One that nohup or a shell has set to be ignored must stay so, for the command to inherit.
 		if !signal.Ignored(f.sig) {
@@ -44,8 +49,11 @@ func (s *signals) forward(to sandbox, tty *terminal.Terminal) {
 			tty.Resize() // which signals the command
 			continue
 		}
-		if sig == syscall.SIGTSTP {
+		switch sig {
+		case syscall.SIGTSTP:
 			s.suspending.Store(true)
+		case syscall.SIGINT, syscall.SIGQUIT, syscall.SIGHUP, syscall.SIGTERM:
+			s.end()
 		}
 		for _, f := range forwarded {
 			if f.sig == sig {

@@ -1,8 +1,6 @@
 package sbx
 
 import (
-	"context"
-	"errors"
 	"syscall"
 	"time"
 )
@@ -11,16 +9,12 @@ import (
 const grace = 2 * time.Second
 
 func (r *run) startTimer() {
-	ctx, cancel := context.WithTimeout(context.Background(), r.Timeout)
-	r.stopTimer = func() (timedOut bool) {
-		cancel()
-		return errors.Is(ctx.Err(), context.DeadlineExceeded)
-	}
-	// Signalling a command that has ended does nothing.
-	context.AfterFunc(ctx, func() {
-		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-			_ = r.sandbox.Signal(syscall.SIGTERM, true)
-			time.AfterFunc(grace, func() { _ = r.sandbox.Signal(syscall.SIGKILL, false) })
-		}
+	r.began = time.Now()
+	reached := make(chan bool, 1)
+	timer := time.AfterFunc(r.Timeout, func() {
+		// A command that ended in time, while sbx was stopped, has not timed out.
+		reached <- r.sandbox.Signal(syscall.SIGTERM, true) == nil
+		time.AfterFunc(grace, func() { _ = r.sandbox.Signal(syscall.SIGKILL, false) }) // it may have ended
 	})
+	r.stopTimer = func() (timedOut bool) { return !timer.Stop() && <-reached }
 }

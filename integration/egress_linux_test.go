@@ -11,8 +11,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-
-	"sbx/netproxy"
 )
 
 func TestNothingLeavesButTCP(t *testing.T) {
@@ -150,7 +148,12 @@ func companyProxy(t *testing.T, host, password string) (*site, *atomic.Int64) {
 		}
 		client, _, _ := http.NewResponseController(w).Hijack()
 		_, _ = io.WriteString(client, "HTTP/1.1 200 OK\r\n\r\n")
-		netproxy.Relay(client, server)
+		defer client.Close()
+		go func() {
+			defer server.Close()
+			_, _ = io.Copy(server, client)
+		}()
+		_, _ = io.Copy(client, server)
 	})), carried
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"os"
 	"syscall"
 	"time"
 
@@ -52,15 +53,36 @@ func (p *Proxy) ServeForward(l net.Listener, t hostport.Target) error {
 }
 
 func (p *Proxy) accept(l net.Listener, protocol Protocol, handle func(*session)) error {
+	return p.acceptEach(l, protocol, func(conn net.Conn) { p.admit(conn, protocol, handle) })
+}
+
+// acceptEach ends when the Proxy does, or once Drain has begun and no connection is waiting.
+func (p *Proxy) acceptEach(l net.Listener, protocol Protocol, take func(net.Conn)) error {
 	const minPause, maxPause = 5 * time.Millisecond, 250 * time.Millisecond
 	stopPacing(l)
+	p.change(func() { p.accepting++ })
+	defer p.change(func() { p.accepting-- })
+	acceptWithin := func(d time.Duration) {
+		if l, ok := l.(interface{ SetDeadline(time.Time) error }); ok {
+			_ = l.SetDeadline(time.Now().Add(d)) // it may be closed
+		}
+	}
+	defer context.AfterFunc(p.draining, func() { acceptWithin(0) })()
 	return p.serve(l.Close, func() error {
 		var pause time.Duration
 		for {
+			if p.draining.Err() != nil {
+				if !isReadable(l) {
+					return nil
+				}
+				acceptWithin(maxPause) // on macOS a connection can leave the queue again
+			}
 			conn, err := l.Accept()
 			if err == nil {
 				pause = 0
-				p.admit(conn, protocol, handle)
+				take(conn)
+				continue
+			} else if errors.Is(err, os.ErrDeadlineExceeded) {
 				continue
 			}
 			errno, ok := shortage(err)
@@ -87,7 +109,7 @@ func shortage(err error) (syscall.Errno, bool) {
 }
 
 func (p *Proxy) admit(conn net.Conn, protocol Protocol, handle func(*session)) {
-	s := &session{Proxy: p, protocol: protocol, client: newWire(conn)}
+	s := p.newSession(conn, protocol)
 	count := &p.open
 	var full *refusal
 
@@ -109,15 +131,22 @@ func (p *Proxy) admit(conn net.Conn, protocol Protocol, handle func(*session)) {
 		s.client.reset()
 		return
 	}
-	p.running.Go(func() {
-		stop := context.AfterFunc(p.ctx, s.client.reset)
+	s.run(handle, func() { *count-- })
+}
+
+// run serves s in the background, and then calls leave under the lock.
+func (s *session) run(handle func(*session), leave func()) {
+	s.change(func() { s.outflows[&s.out] = true })
+	s.running.Go(func() {
+		stop := context.AfterFunc(s.ctx, s.client.reset)
 		handle(s)
 		stop()
-		p.mu.Lock()
-		s.leaveQueueLocked()
-		*count--
-		p.mu.Unlock()
-		_ = conn.Close()
+		s.change(func() {
+			s.leaveQueueLocked()
+			delete(s.outflows, &s.out)
+			leave()
+		})
+		_ = s.client.Close()
 	})
 }
 

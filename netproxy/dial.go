@@ -32,6 +32,7 @@ func (r route) isChained() bool { return r.parent != nil || r.socket != "" }
 
 // authorize decides on t and finds its route. The caller reports a refusal.
 func (s *session) authorize(t hostport.Target, plain bool) (route, error) {
+	s.change(func() { s.out.to = t.String() })
 	v := s.decide(t)
 	if !v.Allowed {
 		return route{}, forbidden(t, v)
@@ -113,19 +114,6 @@ func (p *Proxy) resolve(ctx context.Context, h hostport.Host) (addrs []netip.Add
 
 func loopback4() netip.Addr { return netip.AddrFrom4([4]byte{127, 0, 0, 1}) }
 
-// An upstream is a connection to a server, which ends when the Proxy does.
-type upstream struct {
-	*wire
-	stop func() bool
-}
-
-func (u *upstream) Close() error {
-	u.stop()
-	return u.wire.Close()
-}
-
-func (u *upstream) close() { _ = u.Close() }
-
 func (p *Proxy) dial(r route) (*upstream, error) {
 	ctx, cancel := context.WithDeadline(p.ctx, r.deadline)
 	defer cancel()
@@ -139,8 +127,14 @@ func (p *Proxy) dial(r route) (*upstream, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot connect to %s: %w", r.target, err)
 	}
-	w := newWire(conn)
-	return &upstream{w, context.AfterFunc(p.ctx, w.reset)}, nil
+	return p.newUpstream(conn, r.target.String()), nil
+}
+
+// dial makes the server the session's own.
+func (s *session) dial(r route) (*upstream, error) {
+	server, err := s.Proxy.dial(r)
+	s.change(func() { s.out.server = server })
+	return server, err
 }
 
 // dialFirst returns a connection to whichever address answers first.

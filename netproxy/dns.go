@@ -1,6 +1,7 @@
 package netproxy
 
 import (
+	"context"
 	"encoding/binary"
 	"fmt"
 	"net"
@@ -22,11 +23,14 @@ const (
 // address that the other Serve methods map back, and asks no other server.
 func (p *Proxy) ServeDNS(c net.PacketConn) error {
 	return p.serve(c.Close, func() error {
+		defer context.AfterFunc(p.draining, func() { _ = c.Close() })()
 		buf := make([]byte, maxQuery)
 		for {
 			n, from, err := c.ReadFrom(buf)
 			if _, passing := shortage(err); passing {
 				continue
+			} else if p.draining.Err() != nil {
+				return nil
 			} else if err != nil {
 				return err
 			}

@@ -34,7 +34,7 @@ func (f *forwarder) forward(req *request, to location) (again bool, err error) {
 	to.target = f.names.restore(to.target)
 	r, err := f.authorize(to.target, to.scheme == "http")
 	if err != nil {
-		return false, err
+		return false, f.unsent(err)
 	}
 	return f.carry(req, to, r)
 }
@@ -54,13 +54,21 @@ func (f *forwarder) carry(req *request, to location, r route) (again bool, err e
 		return false, nil
 	}
 	if err := f.connect(r, to.scheme); err != nil {
-		return false, err
+		return false, f.unsent(err)
 	}
 	g.server = f.server.wire
 	if err := write(f.server, outgoingHead(req, to, r)); err != nil {
-		return false, err
+		return false, f.unsent(err)
 	}
 	return f.exchange(req, g)
+}
+
+// unsent returns err, which kept a request from the server, and reports the loss if the client has left.
+func (f *forwarder) unsent(err error) error {
+	if asRefusal(err) == nil && f.clientLeft(f.client) {
+		f.undelivered(f.out.to, err)
+	}
+	return err
 }
 
 func (f *forwarder) connect(r route, scheme string) error {
@@ -102,6 +110,7 @@ func (f *forwarder) exchange(req *request, g *guard) (again bool, err error) {
 	client, server := f.client, f.server.wire
 	sent := make(chan error, 1)
 	go func() { sent <- f.send(req, server) }()
+	defer f.answerUntilDrained()()
 
 	resp, length, err := f.awaitResponse(req)
 	switch {
@@ -115,6 +124,13 @@ func (f *forwarder) exchange(req *request, g *guard) (again bool, err error) {
 		g.relay(func() error { return <-sent })
 		return false, nil
 	case passBody(client, server, resp.size, length) != nil:
+		if f.clientLeft(client) {
+			f.dropAnswers(server)
+			if <-sent == nil {
+				f.undelivered(f.out.to, errors.New("a request was waiting for the answer to the one before"))
+			}
+			sent <- nil
+		}
 		client.reset()
 	case length != untilClose && req.persists() && resp.persists():
 		sendErr := <-sent
@@ -122,7 +138,10 @@ func (f *forwarder) exchange(req *request, g *guard) (again bool, err error) {
 		return sendErr == nil, nil
 	}
 
-	_ = server.socket().Close()
+	if err != nil {
+		f.noteUnread(errServerLeft)
+	}
+	_ = f.server.socket.Close()
 	client.readWithin(0)
 	sendErr := <-sent
 	switch {
@@ -142,9 +161,13 @@ func (f *forwarder) send(req *request, server *wire) error {
 	if err == nil {
 		_, err = f.client.wait()
 	}
-	if _, failedWrite := errors.AsType[writeError](err); failedWrite || errors.Is(err, io.EOF) {
-		finish(f.client, server, err)
+	if isWriteError(err) || errors.Is(err, io.EOF) {
+		f.finishUp(server, err)
+		f.flush(server)
 	} else if err != nil {
+		if asRefusal(err) == nil {
+			f.flush(server)
+		}
 		server.reset()
 	}
 	return err
@@ -165,7 +188,8 @@ func (f *forwarder) awaitResponse(req *request) (*response, bodyLength, error) {
 		case resp.status == http.StatusSwitchingProtocols:
 			return resp, 0, nil
 		case resp.status < http.StatusOK:
-			if err := f.server.pass(f.client, int64(resp.size)); err != nil {
+			// A client that has left may have sent the body without waiting for this.
+			if err := f.server.pass(f.client, int64(resp.size)); err != nil && !isWriteError(err) {
 				return nil, 0, err
 			}
 		case req.method == http.MethodHead, resp.status == http.StatusNoContent, resp.status == http.StatusNotModified:

@@ -37,6 +37,7 @@ func (s *session) newGuard(t hostport.Target, server *wire) *guard {
 // relay carries both directions to their end. If ready is not nil, the client
 // is not read until it has returned.
 func (g *guard) relay(ready func() error) {
+	defer g.answerUntilDrained()()
 	var refused atomic.Bool
 	var downErr error
 	done := make(chan struct{})
@@ -44,7 +45,7 @@ func (g *guard) relay(ready func() error) {
 		defer close(done)
 		downErr = g.passDown()
 		if !refused.Load() {
-			finish(g.server, g.client, downErr)
+			g.finishDown(g.server, downErr)
 		}
 	}()
 
@@ -57,8 +58,9 @@ func (g *guard) relay(ready func() error) {
 	}
 	r := asRefusal(err)
 	if r == nil {
-		finish(g.client, g.server, err)
+		g.finishUp(g.server, err)
 		<-done
+		g.flush(g.server)
 		return
 	}
 
@@ -66,10 +68,11 @@ func (g *guard) relay(ready func() error) {
 	r.Via = g.target
 	g.report(r)
 	if g.reply == nil {
-		finish(g.client, g.server, r)
+		g.finishUp(g.server, r)
 		<-done
 		return
 	}
+	g.enter(sent)
 	g.client.writeWithin(linger)
 	if g.requests == 0 {
 		g.server.reset()

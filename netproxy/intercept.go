@@ -36,7 +36,16 @@ type Intercepted struct {
 	Secure bool
 	// Single is set if only the first request is known to be meant for Target.
 	Single bool
+
+	session *session
 }
+
+// Sent says that nothing more is to be written to the server, so that
+// [Proxy.Drain] need not wait for Proxy.Inspector to return.
+func (c Intercepted) Sent() { c.session.enter(sent) }
+
+// Sending takes that back.
+func (c Intercepted) Sending() { c.session.enter(carrying) }
 
 func (p *Proxy) inspection(t hostport.Target) Inspection {
 	if p.Inspect == nil {
@@ -62,14 +71,14 @@ func (s *session) intercept(r route, level Inspection) {
 	_, err := s.client.peek(1)
 	if level == InspectHTTP && errors.Is(err, os.ErrDeadlineExceeded) {
 		// In some protocols the server speaks first.
-		if server, err = s.dial(r); err == nil {
+		if server, err = s.dialTunnel(r); err == nil {
 			awaitEither(s.client, server.wire)
 		}
 	}
 	if level == InspectHTTP && errors.Is(err, io.EOF) {
 		err = nil // a client with nothing to say may still be listening
 	}
-	c := Intercepted{Conn: s.client, Protocol: s.protocol, Target: r.target}
+	c := Intercepted{Conn: s.client, session: s, Protocol: s.protocol, Target: r.target}
 	if err == nil && len(s.client.buf) > 0 && isRecordType(s.client.buf[0]) {
 		s.client.readWithin(s.handshakeTimeout())
 		c.Handshake, err = startsTLS(s.client)
@@ -86,7 +95,7 @@ func (s *session) intercept(r route, level Inspection) {
 	case level == InspectAll:
 		err = forbidden(r.target, Verdict{Reason: "the host has request rules, and this is not HTTP", Hint: "limit the rules to a port, as in host:443"})
 	case err == nil && server == nil:
-		server, err = s.dial(r)
+		server, err = s.dialTunnel(r)
 	}
 	if err != nil {
 		s.report(err)
@@ -123,7 +132,7 @@ func startsHTTP(b []byte) bool {
 // interceptRequest hands on an absolute-form request as a server would have got it.
 func (s *session) interceptRequest(req *request, to location) {
 	s.client.buf = slices.Concat(outgoingHead(req, to, route{}), s.client.buf)
-	s.Inspector(s.ctx, Intercepted{Conn: s.client, Protocol: s.protocol, Target: to.target, Secure: to.scheme == "https", Single: true})
+	s.Inspector(s.ctx, Intercepted{Conn: s.client, session: s, Protocol: s.protocol, Target: to.target, Secure: to.scheme == "https", Single: true})
 }
 
 // Named returns the target that a request's Host stands for, and whether that is the connection's.

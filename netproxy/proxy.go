@@ -26,6 +26,7 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"sbx/hostport"
@@ -61,6 +62,8 @@ type Limits struct {
 	// MaxPending is the number of connections that have yet to name a target.
 	// The oldest is refused, so that stalled clients cannot lock others out.
 	MaxPending int
+	// StallTimeout is how long Drain waits while nothing moves.
+	StallTimeout time.Duration
 }
 
 // A Proxy serves any number of listeners. Its fields must not change after the
@@ -94,6 +97,8 @@ type Proxy struct {
 	// Unreachable, if set, is told why an allowed connection failed, where the
 	// client's own error is unlikely to show the cause.
 	Unreachable func(error)
+	// Undelivered, if set, is told of data that was lost without its sender knowing.
+	Undelivered func(*UndeliveredError)
 	// RootCAs verifies https:// URLs and parents. Nil means the host's roots.
 	RootCAs *x509.CertPool
 
@@ -112,6 +117,15 @@ type Proxy struct {
 	open       int       // sessions being served
 	turnedAway int       // sessions being told that there is no room
 	pending    list.List // of *session, oldest first
+
+	// These are for Drain.
+	draining      context.Context
+	startDraining context.CancelFunc
+	drained       atomic.Bool
+	changed       chan struct{}
+	accepting     int // goroutines that may yet add an outflow
+	outflows      map[*outflow]bool
+	servers       map[*upstream]bool
 }
 
 // Close ends every listener and connection, and waits for them. The Serve
@@ -128,6 +142,8 @@ func (p *Proxy) Close() error {
 func (p *Proxy) initLocked() {
 	if p.ctx == nil {
 		p.ctx, p.cancel = context.WithCancel(context.Background())
+		p.draining, p.startDraining = context.WithCancel(context.Background())
+		p.changed, p.outflows, p.servers = make(chan struct{}, 1), map[*outflow]bool{}, map[*upstream]bool{}
 	}
 }
 

@@ -7,8 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
+	"slices"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -29,9 +31,15 @@ type session struct {
 	*Proxy
 	protocol Protocol
 	client   *wire
+	out      outflow
 
 	queued  *list.Element // its place in Proxy.pending, under Proxy.mu
 	evicted atomic.Bool
+}
+
+func (p *Proxy) newSession(conn net.Conn, protocol Protocol) *session {
+	client := newWire(conn)
+	return &session{Proxy: p, protocol: protocol, client: client, out: outflow{from: client}}
 }
 
 func (p *Proxy) handshakeTimeout() time.Duration {
@@ -141,8 +149,11 @@ func (s *session) failUnaware(err error) {
 // sends the client greeting, and carries the traffic to its end. It returns an
 // error only if the tunnel was never opened.
 func (s *session) tunnel(t hostport.Target, greeting []byte) error {
+	done := s.connecting()
 	r, err := s.authorize(s.names.restore(t), false)
+	done()
 	if err != nil {
+		s.noteUnsent(err)
 		return err
 	}
 	if level := s.inspection(r.target); level != InspectNothing {
@@ -162,7 +173,7 @@ func (s *session) tunnel(t hostport.Target, greeting []byte) error {
 
 // open dials, greets the client and relays.
 func (s *session) open(r route, greeting []byte) error {
-	server, err := s.dial(r)
+	server, err := s.dialTunnel(r)
 	if err != nil {
 		return err
 	}
@@ -172,4 +183,26 @@ func (s *session) open(r route, greeting []byte) error {
 	}
 	s.newGuard(r.target, server.wire).relay(nil)
 	return nil
+}
+
+// dialTunnel dials for a client that may already be sending.
+func (s *session) dialTunnel(r route) (*upstream, error) {
+	defer s.connecting()()
+	server, err := s.dial(r)
+	if err != nil {
+		s.noteUnsent(err)
+	}
+	return server, err
+}
+
+// noteUnsent follows a failure to connect. A client that wrote first, and waits
+// for no answer, would never learn of it. A refusal has a report of its own.
+func (s *session) noteUnsent(err error) {
+	socket := s.client.socket()
+	if asRefusal(err) != nil || len(s.client.buf) == 0 && !holdsData(socket) {
+		return
+	}
+	if s.clientLeft(s.client) || !startsHTTP(append(slices.Clip(s.client.buf), peekQueued(socket)...)) {
+		s.undelivered(s.out.to, err)
+	}
 }

@@ -67,7 +67,8 @@ func (s *session) greetSOCKS() (rejection []byte, err error) {
 	}
 	s.client.discard(end)
 	if s.Token == "" && bytes.IndexByte(methods, methodOpen) >= 0 {
-		return nil, write(s.client, []byte{socksVersion, methodOpen})
+		_, _ = s.client.Write([]byte{socksVersion, methodOpen}) // a client that has left may have sent the rest
+		return nil, nil
 	}
 	if bytes.IndexByte(methods, methodPassword) < 0 {
 		if s.Token == "" {
@@ -75,9 +76,7 @@ func (s *session) greetSOCKS() (rejection []byte, err error) {
 		}
 		return rejection, unauthenticated()
 	}
-	if err := write(s.client, []byte{socksVersion, methodPassword}); err != nil {
-		return nil, err
-	}
+	_, _ = s.client.Write([]byte{socksVersion, methodPassword})
 
 	rejection = []byte{passwordVersion, passwordRejected}
 	if _, end, err = peekCounted(s.client, 1); err != nil {
@@ -91,7 +90,8 @@ func (s *session) greetSOCKS() (rejection []byte, err error) {
 		return rejection, unauthenticated()
 	}
 	s.client.discard(end)
-	return nil, write(s.client, []byte{passwordVersion, passwordAccepted})
+	_, _ = s.client.Write([]byte{passwordVersion, passwordAccepted})
+	return nil, nil
 }
 
 // peekCounted returns the string whose length is the byte at offset, and where it ends.

@@ -93,6 +93,14 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 
 // Fail answers an intercepted request with err, and reports err if it is a refusal.
 func (p *Proxy) Fail(w http.ResponseWriter, c Intercepted, err error) {
-	(&session{Proxy: p, protocol: c.Protocol}).report(err)
+	c.session.report(err)
 	WriteError(w, err)
+}
+
+// FailUnsent is told of a request that err kept from the server. It reports the
+// loss if the client is no longer there to be answered.
+func (p *Proxy) FailUnsent(c Intercepted, err error) {
+	if asRefusal(err) == nil && p.clientLeft(c.session.client) {
+		p.undelivered(c.Target.String(), err)
+	}
 }

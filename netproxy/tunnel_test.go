@@ -68,10 +68,8 @@ func TestUnreachableServerResetsAnUnawareClient(t *testing.T) {
 
 func TestRelay(t *testing.T) {
 	r := newRig(t, echo)
-	addr := startServer(t, listen(t), func(c net.Conn) {
-		if server, err := net.Dial("tcp", r.server); err == nil {
-			Relay(c, server)
-		}
+	addr := r.start(func(l net.Listener) error {
+		return r.ServeBridge(l, func() (net.Conn, error) { return net.Dial("tcp", r.server) })
 	})
 	c := dial(t, addr).send("ping")
 	c.closeWrite()

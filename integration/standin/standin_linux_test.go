@@ -11,7 +11,7 @@ import (
 )
 
 // launchTests are the integration tests that hold without confinement.
-var launchTests = []string{"TestSeatbelt", "TestTerminal", "TestScript/command"}
+var launchTests = []string{"TestSeatbelt", "TestTerminal", "TestDeliveryThroughTheProxy", "TestScript/command"}
 
 // TestMacLaunch runs them against an sbx that is built from launch_darwin.go.
 // Only this build knows the stand-in: no flag or variable of sbx's selects it.

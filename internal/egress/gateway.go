@@ -4,6 +4,7 @@ package egress
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -40,8 +41,9 @@ type Gateway struct {
 	answers map[requestQuestion]Answer // under asker.turn
 	own     func() ([]netip.Addr, error)
 
-	bridges bridges
-	told    sync.Once
+	told sync.Once
+	// short holds the destinations that the user has been told did not get all.
+	short sync.Map
 }
 
 // New returns a Gateway with nothing to serve yet.
@@ -50,7 +52,7 @@ func New(options Options) (*Gateway, error) {
 	g.network.Store(&options.Policy.Network)
 	g.asker.init(options)
 	g.Decide, g.DecideName, g.CheckAddr, g.Observe = g.decide, g.decideName, g.checkAddr, g.observe
-	g.Unreachable = g.unreachable
+	g.Unreachable, g.Undelivered = g.unreachable, g.undelivered
 	if mitm := options.Policy.Network.MITMProxy; mitm != nil {
 		g.ParentSocket = func(t hostport.Target) string {
 			if slices.ContainsFunc(mitm.Hosts, func(p hostport.Pattern) bool { return p.Match(t) }) {
@@ -94,11 +96,27 @@ func (g *Gateway) Open() bool {
 // SetNetwork replaces the rules for connections made from now on.
 func (g *Gateway) SetNetwork(n *profile.Network) { g.network.Store(n) }
 
+// Drain delivers what the command sent, once it has ended. It tells the user of
+// what is left when it gives up, and returns that too.
+func (g *Gateway) Drain(ctx context.Context) error {
+	var errs []error
+	for _, lost := range g.Proxy.Drain(ctx) {
+		g.undelivered(lost)
+		errs = append(errs, lost)
+	}
+	return errors.Join(errs...)
+}
+
+func (g *Gateway) undelivered(lost *netproxy.UndeliveredError) {
+	if _, told := g.short.LoadOrStore(lost.To, true); !told {
+		g.options.Notify(profile.Notice{Text: lost.Error()})
+	}
+}
+
 // Close ends every connection and question, and waits for them.
 func (g *Gateway) Close() {
 	g.asker.close()
 	g.Proxy.Close()
-	g.bridges.close()
 }
 
 // source carries a Decision through the proxy and back in its Event.

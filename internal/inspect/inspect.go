@@ -15,6 +15,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"sbx/hostport"
 	"sbx/internal/secrets"
@@ -93,34 +94,44 @@ func (in *Inspector) Wants(t hostport.Target) bool {
 
 // Serve serves c until it ends or ctx is done.
 func (in *Inspector) Serve(ctx context.Context, c netproxy.Intercepted) {
+	run := ctx
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	var conn net.Conn = watchedConn{c.Conn, cancel}
+	watched := &watchedConn{Conn: c.Conn, closed: cancel}
+	var conn net.Conn = watched
 	if c.Handshake {
-		var err error
-		if conn, err = in.handshake(ctx, conn, c.Target); err != nil {
+		secure, err := in.handshake(ctx, conn, c.Target)
+		if err != nil {
 			return
 		}
+		conn = secure
+		watched.readOn.Store(secure.ConnectionState().NegotiatedProtocol == "h2")
 	}
-	// HTTP/2 handlers can outlive their connection, and must not outlive the run.
-	var serving sync.RWMutex
+	var serving handlers
+	var greeted atomic.Bool
 	server := &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if serving.TryRLock() {
-				defer serving.RUnlock()
-				in.serveRequest(w, r, c)
+			if serving.begin() {
+				defer serving.end()
+				in.serveRequest(run, w, r, c)
 			}
 		}),
+		ConnState: func(_ net.Conn, state http.ConnState) {
+			// HTTP/2 turns active once for its preface, and then with a first open stream.
+			if state == http.StateActive && watched.readOn.Load() && greeted.Swap(true) {
+				serving.expect()
+			}
+		},
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 		ReadHeaderTimeout: netproxy.DefaultHandshakeTimeout, MaxHeaderBytes: netproxy.MaxHeaderBytes,
 		DisableGeneralOptionsHandler: true, ErrorLog: log.New(io.Discard, "", 0),
 	}
 	server.SetKeepAlivesEnabled(!c.Single)
 	_ = server.Serve(&soleListener{conn: conn, addr: conn.LocalAddr(), done: ctx.Done()}) // it ends when the listener does
-	serving.Lock()
+	serving.close()
 }
 
-func (in *Inspector) handshake(ctx context.Context, conn net.Conn, t hostport.Target) (net.Conn, error) {
+func (in *Inspector) handshake(ctx context.Context, conn net.Conn, t hostport.Target) (*tls.Conn, error) {
 	config, err := remember(&in.mu, in.configs, t.Host, func() (*tls.Config, error) {
 		cert, err := in.authority.issue(t.Host)
 		return &tls.Config{Certificates: []tls.Certificate{cert}, NextProtos: []string{"h2", "http/1.1"}}, err

@@ -2,21 +2,31 @@ package inspect
 
 import (
 	"net"
+	"sync/atomic"
 )
 
 // A watchedConn says when net/http has finished with it.
 type watchedConn struct {
 	net.Conn
 	closed func()
+	// readOn hides failed writes. HTTP/2 would drop the requests that a client sent before it left.
+	readOn atomic.Bool
 }
 
-func (c watchedConn) Close() error {
+func (c *watchedConn) Write(p []byte) (int, error) {
+	if c.readOn.Load() {
+		return lossy{c.Conn}.Write(p) // reading finds out that it has left
+	}
+	return c.Conn.Write(p)
+}
+
+func (c *watchedConn) Close() error {
 	defer c.closed()
 	return c.Conn.Close()
 }
 
 // CloseWrite lets a last response arrive before the reset that unread input brings.
-func (c watchedConn) CloseWrite() error {
+func (c *watchedConn) CloseWrite() error {
 	if conn, ok := c.Conn.(interface{ CloseWrite() error }); ok {
 		return conn.CloseWrite()
 	}

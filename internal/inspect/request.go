@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"context"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -29,12 +30,20 @@ type exchange struct {
 	inject, scrub secrets.Replacer
 	// wanted is the range that the client asked for, where a wider one is fetched.
 	wanted *byteRange
-	// uploading is set until the request's body has been read to its end.
-	uploading atomic.Bool
+	// uploading is set until the request's body has been read to its end, and uploaded from then on.
+	uploading, uploaded atomic.Bool
 }
 
-func (in *Inspector) serveRequest(w http.ResponseWriter, req *http.Request, c netproxy.Intercepted) {
+func (in *Inspector) serveRequest(run context.Context, w http.ResponseWriter, req *http.Request, c netproxy.Intercepted) {
 	x := &exchange{Inspector: in, conn: c, w: w, req: req, scrub: in.Vault.Scrubber()}
+	if req.ProtoMajor == 1 {
+		c.Sending()
+		defer func() {
+			if req.ContentLength != 0 && !x.uploaded.Load() {
+				c.Sent() // net/http lingers over a body that nobody wanted
+			}
+		}()
+	}
 	named, same := in.Proxy.Named(c, req.Host)
 	if !same {
 		in.Proxy.Fail(w, c, x.refusal(fmt.Sprintf("the request names another host, %.256q", req.Host), ""))
@@ -49,7 +58,7 @@ func (in *Inspector) serveRequest(w http.ResponseWriter, req *http.Request, c ne
 		netproxy.WriteError(w, netproxy.Refusal(named, v))
 		return
 	}
-	if err := x.forward(); err != nil {
+	if err := x.forward(run); err != nil {
 		if cause, ok := errors.AsType[*profile.Error](err); ok {
 			err = x.refusal(cause.Error(), cause.Hint)
 		}
@@ -82,7 +91,7 @@ func (x *exchange) url() *url.URL {
 }
 
 // forward returns an error only while the client can still be told of it.
-func (x *exchange) forward() error {
+func (x *exchange) forward(run context.Context) error {
 	transport, err := x.transport(x.conn)
 	if err != nil {
 		return err
@@ -99,13 +108,20 @@ func (x *exchange) forward() error {
 			_ = controller.SetReadDeadline(time.Now()) // the transport's read must end with the handler
 		}
 	}()
+	var sending delivery
+	out, done := sending.follow(run, out)
+	defer done()
 	resp, err := transport.RoundTrip(out)
 	if err != nil {
+		if sending.written.Load() == nil {
+			x.Proxy.FailUnsent(x.conn, err)
+		}
 		return err
 	}
+	sending.answered.Store(true)
 	defer resp.Body.Close()
 	if resp.StatusCode == http.StatusSwitchingProtocols {
-		return x.relayWebSocket(resp)
+		return x.relayWebSocket(run, resp, *sending.conn.Load())
 	}
 	return x.respond(resp)
 }
@@ -167,6 +183,7 @@ func (u upload) Read(p []byte) (int, error) {
 	n, err := u.req.Body.Read(p)
 	if errors.Is(err, io.EOF) {
 		u.uploading.Store(false)
+		u.uploaded.Store(true)
 	}
 	return n, err
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io"
 	"math"
+	"net"
 	"net/http"
 	"slices"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"sbx/internal/secrets"
+	"sbx/netproxy"
 )
 
 // RFC 6455, section 5.2.
@@ -40,7 +42,7 @@ func setUpgrade(h http.Header) {
 	h.Set("Upgrade", "websocket")
 }
 
-func (x *exchange) relayWebSocket(resp *http.Response) error {
+func (x *exchange) relayWebSocket(run context.Context, resp *http.Response, socket net.Conn) error {
 	server, ok := resp.Body.(io.ReadWriteCloser)
 	switch {
 	case !ok || !isWebSocket(x.req.Header) || !isWebSocket(resp.Header):
@@ -53,7 +55,7 @@ func (x *exchange) relayWebSocket(resp *http.Response) error {
 		return err
 	}
 	defer client.Close()
-	defer context.AfterFunc(x.req.Context(), func() { _ = server.Close() })()
+	defer context.AfterFunc(run, func() { _ = server.Close() })()
 	h := http.Header{}
 	x.copyFields(h, "", endToEnd(resp.Header))
 	setUpgrade(h)
@@ -67,13 +69,26 @@ func (x *exchange) relayWebSocket(resp *http.Response) error {
 	go func() {
 		defer close(sent)
 		_ = copyFrames(server, buffered.Reader, x.inject)
+		x.conn.Sent()
+		for start := time.Now(); netproxy.Unsent(socket) > 0 && time.Since(start) < netproxy.MaxDelivery; {
+			time.Sleep(pollInterval)
+		}
 		time.AfterFunc(time.Second, func() { _ = server.Close() }) // its answer to a close may still come
 	}()
-	_ = copyFrames(client, bufio.NewReader(server), x.scrub)
+	// A client that has left may have sent more than has been passed on.
+	_ = copyFrames(lossy{client}, bufio.NewReader(server), x.scrub)
 	_ = client.Close()
 	_ = server.Close()
 	<-sent
 	return nil
+}
+
+// A lossy writer drops what it cannot write.
+type lossy struct{ to io.Writer }
+
+func (w lossy) Write(p []byte) (int, error) {
+	_, _ = w.to.Write(p)
+	return len(p), nil
 }
 
 // copyFrames makes r's swaps within each message, across its fragments.
