@@ -26,7 +26,9 @@ type confinement struct {
 	variant filter.Variant
 	// listener is valid if the variant notifies.
 	listener int
-	err      error
+	// repeats is set if a signal can make the command repeat a call that init has taken.
+	repeats bool
+	err     error
 }
 
 func (in *initProcess) newStarter() *starter {
@@ -59,19 +61,36 @@ func (in *initProcess) confine() confinement {
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return confinement{err: fmt.Errorf("setting no_new_privs: %w", err)}
 	}
-	variant := in.filterVariant()
-	listener, err := in.loadFilter(variant)
+	c := in.loadVariant(in.filterVariant())
 	switch {
-	case err != nil && variant.Gated():
-		return confinement{err: initError{failNoGate, err}}
-	case err != nil && variant.Notifies():
-		variant.Sockets = filter.SocketsRefused
-		listener, err = in.loadFilter(variant)
+	case c.err != nil && c.variant.Gated():
+		return confinement{err: initError{failNoGate, c.err}}
+	case c.err != nil && c.variant.Notifies():
+		c = in.loadVariant(filter.Variant{Sockets: filter.SocketsRefused, Files: c.variant.Files})
 	}
-	if err != nil {
-		err = fmt.Errorf("loading the seccomp filter: %w", err)
+	for _, extra := range in.extraFilters(c.variant) {
+		if c.err == nil {
+			_, c.err = loadFilter(extra.File(runtime.GOARCH), 0)
+		}
 	}
-	return confinement{variant, listener, err}
+	if c.err != nil {
+		c.err = fmt.Errorf("loading the seccomp filter: %w", c.err)
+	}
+	return c
+}
+
+func (in *initProcess) extraFilters(variant filter.Variant) (extras []filter.Extra) {
+	if variant.Notifies() && !in.Capable {
+		extras = append(extras, filter.StayDumpable)
+	}
+	if os.Getuid() != 0 {
+		return extras
+	}
+	// The gate sees to openat2 where it makes the files, and no other user can enter sbx's own directories.
+	if !variant.Gated() || in.opensUsersPlace() {
+		extras = append(extras, filter.NoOpenat2)
+	}
+	return append(extras, filter.NoSetID)
 }
 
 // serveFilter starts the gate, if the filter has calls wait for it.
@@ -80,7 +99,7 @@ func (in *initProcess) serveFilter(c confinement) error {
 	if c.err != nil || !c.variant.Notifies() {
 		return c.err
 	}
-	return in.startGate(c.listener, c.variant)
+	return in.startGate(c)
 }
 
 func (in *initProcess) filterVariant() filter.Variant {
@@ -124,19 +143,30 @@ func dropCapabilities() error {
 	return unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0])
 }
 
-// loadFilter returns the descriptor of the filter's notifications, if it has any.
-func (in *initProcess) loadFilter(variant filter.Variant) (int, error) {
-	code, err := filterProgram(runtime.GOARCH, variant)
-	if err != nil {
-		return 0, err
+func (in *initProcess) loadVariant(variant filter.Variant) confinement {
+	c, file := confinement{variant: variant}, variant.File(runtime.GOARCH)
+	if !variant.Notifies() {
+		_, c.err = loadFilter(file, 0)
+		return c
 	}
-	var flags uintptr
-	if variant.Notifies() {
-		if err := in.canInspect(); err != nil {
-			return 0, err
-		}
-		// Once init has taken a call, a signal must not make the command repeat it.
-		flags = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
+	if c.err = in.canInspect(); c.err != nil {
+		return c
+	}
+	// Once init has taken a call, a signal should not make the command repeat it.
+	c.listener, c.err = loadFilter(file, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER|unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
+	// Before Linux 5.19 it can. A repeated bind or connect can be recognised, but a mkdir or a rename cannot.
+	if errors.Is(c.err, unix.EINVAL) && !variant.Gated() {
+		c.repeats = true
+		c.listener, c.err = loadFilter(file, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
+	}
+	return c
+}
+
+// loadFilter returns the descriptor of the filter's notifications, if the flags ask for one.
+func loadFilter(file string, flags uintptr) (int, error) {
+	code, err := filters.ReadFile("filters/" + file)
+	if err != nil {
+		return 0, fmt.Errorf("sbx has no seccomp filter for %s", runtime.GOARCH)
 	}
 	program := unix.SockFprog{Len: uint16(len(code) / unix.SizeofSockFilter), Filter: (*unix.SockFilter)(unsafe.Pointer(&code[0]))}
 	switch fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&program))); errno {

@@ -10,6 +10,7 @@ import (
 	"sbx/bwrap/internal/filter"
 	"sbx/bwrap/internal/gate"
 	"sbx/internal/reserve"
+	"sbx/internal/sweep"
 	"sbx/profile"
 )
 
@@ -76,9 +77,16 @@ func BareRules(policy *profile.Policy) []*profile.FileRule {
 }
 
 // openPlaces are the writable mounts in which there is nothing to protect.
-func (in *initProcess) openPlaces() []string {
-	return slices.DeleteFunc(append(in.Plan.Writable(), "/dev/shm"), func(dir string) bool {
-		return dir != "/dev/shm" && in.rules.DeniesBeneath(dir)
+func (in *initProcess) openPlaces() []string { return openPlaces(in.Plan, in.rules) }
+
+func openPlaces(plan Plan, rules *profile.RuleSet) []string {
+	return append(slices.DeleteFunc(plan.Writable(), rules.DeniesBeneath), "/dev/shm")
+}
+
+// opensUsersPlace reports whether any of the open places is not sbx's own. It does not wait for the mounts.
+func (in *initProcess) opensUsersPlace() bool {
+	return slices.ContainsFunc(openPlaces(in.Plan, profile.NewRuleSet(in.Rules...)), func(dir string) bool {
+		return dir != "/dev/shm" && !slices.Contains(in.Sweep.Transient, dir)
 	})
 }
 
@@ -96,10 +104,14 @@ func (in *initProcess) canInspect() error {
 	return nil
 }
 
-func (in *initProcess) startGate(listener int, variant filter.Variant) (err error) {
+func (in *initProcess) startGate(c confinement) (err error) {
+	shared, err := unix.Open("/dev/full", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
 	config := gate.Config{
-		Rules: profile.NewRuleSet(in.Rules...), Temp: in.Temp, Pinned: map[string]bool{},
-		Broker: variant.Sockets == filter.SocketsBrokered, Sockets: in.Sockets,
+		Rules: in.rules, Temp: in.Temp, Pinned: map[string]bool{}, Shared: shared, Disarm: in.disarm,
+		Broker: c.variant.Sockets == filter.SocketsBrokered, Sockets: in.Sockets, Repeats: c.repeats,
 		SafeRemote: func(checkout, path string) bool {
 			return !slices.ContainsFunc(append(slices.Clip(in.Checkouts), checkout), func(from string) bool { return !in.Sweep.SafeRemote(from, path) })
 		},
@@ -114,14 +126,21 @@ func (in *initProcess) startGate(listener int, variant filter.Variant) (err erro
 		}
 	}
 	if in.Gate {
-		config.Open, config.GitConfigs = in.openPlaces(), in.GitConfigs
-		config.WatchRepos, config.Lifted = in.WatchRepos, in.Lifted
+		config.Open, config.GitConfigs, config.WatchRepos = in.openPlaces(), in.GitConfigs, in.WatchRepos
 	}
 	if in.mounts != nil {
 		config.Mounts = in.mounts
 	}
-	in.gate, err = gate.Start(listener, config)
+	in.gate, err = gate.Start(c.listener, config)
 	return err
+}
+
+// disarm sweeps what the gate has noted.
+func (in *initProcess) disarm(held []sweep.Held) {
+	job := sweep.Job{Held: held, Scratch: in.Sweep.Scratch, Transient: append(in.openPlaces(), in.Sweep.Transient...)}
+	for _, n := range job.Run() {
+		_ = in.launcher.send(message{kind: msgNotice, text: n.Text + "\x00" + n.Hint}) // nobody else to tell
+	}
 }
 
 // report waits until the launcher has told the user, so that sbx's line does

@@ -7,43 +7,58 @@ import (
 
 // These tell whoever guards names as they are made which directories need care.
 
-// Vendored is [IsVendored] for the part of path that lies beneath the writable
-// place. A workspace is a project, whatever its parents are called.
-func (s *RuleSet) Vendored(path string) bool {
-	grant := s.granted(path)
-	return grant != nil && IsVendored(path[len(grant.Base):])
-}
-
 func (s *RuleSet) anyDeny(holds func(*FileRule) bool) bool {
 	return slices.ContainsFunc(s.rules, func(r *FileRule) bool { return !r.Effect.Grants() && holds(r) })
 }
 
-// DeniesBeneath reports whether a deny could cover something in dir.
+// reaches reports whether p could match something in dir.
+func (p Pattern) reaches(dir string) bool {
+	return Within(p.Base, dir) || slices.Contains(p.progress(dir), true)
+}
+
+// DeniesBeneath reports whether a deny or a Guard could cover something in dir.
 func (s *RuleSet) DeniesBeneath(dir string) bool {
-	return s.anyDeny(func(r *FileRule) bool {
-		return Within(r.Base, dir) || slices.Contains(r.progress(dir), true)
+	guard, _ := s.guardAt(dir)
+	return guard >= GuardRepos || s.anyDeny(func(r *FileRule) bool { return r.reaches(dir) })
+}
+
+// LiftsBeneath reports whether the user has taken sbx's own protection off anything in dir.
+func (s *RuleSet) LiftsBeneath(dir string) bool {
+	_, grant := s.guardAt(dir)
+	return grant != nil && slices.ContainsFunc(grant.Lifted, func(p Pattern) bool { return p.Covers(dir) || p.reaches(dir) })
+}
+
+// differs reports whether p could cover a name beneath one directory and not the same name beneath the other.
+func (p Pattern) differs(a, b string) bool {
+	if Within(p.Base, a) || Within(p.Base, b) {
+		return true
+	}
+	inA, inB := p.progress(a), p.progress(b)
+	return !slices.Equal(inA, inB) && (slices.Contains(inA, true) || slices.Contains(inB, true))
+}
+
+// DiffersBeneath reports whether some name could be judged otherwise beneath a
+// than beneath b, both of which are writable. If not, a directory can move from
+// one to the other whatever it holds.
+func (s *RuleSet) DiffersBeneath(a, b string) bool {
+	guardA, grant := s.guardAt(a)
+	guardB, _ := s.guardAt(b)
+	switch {
+	case guardA != guardB:
+		return true
+	case filepath.Base(a) != filepath.Base(b) && (s.leadsToName(a) || s.leadsToName(b)):
+		return true
+	case grant != nil && slices.ContainsFunc(grant.Lifted, func(p Pattern) bool { return p.Covers(a) != p.Covers(b) || p.differs(a, b) }):
+		return true
+	}
+	return slices.ContainsFunc(s.rules, func(r *FileRule) bool {
+		return (!r.Effect.Grants() || r.Guard != GuardNothing) && r.differs(a, b)
 	})
 }
 
-// StricterBeneath reports whether a deny could cover a name beneath dir that it would not cover beneath other.
-func (s *RuleSet) StricterBeneath(dir, other string) bool {
-	return s.anyDeny(func(r *FileRule) bool {
-		if Within(r.Base, dir) {
-			return true
-		}
-		before := r.progress(other)
-		for i, live := range r.progress(dir) {
-			if live && (before == nil || !before[i]) {
-				return true
-			}
-		}
-		return false
-	})
-}
-
-// LeadsThrough reports whether a deny names path as a directory on the way to what it covers.
+// LeadsThrough reports whether a deny or a Guard names path as a directory on the way to what it covers.
 func (s *RuleSet) LeadsThrough(path string) bool {
-	return s.anyDeny(func(r *FileRule) bool {
+	return s.leadsToName(path) || s.anyDeny(func(r *FileRule) bool {
 		if Within(r.Base, path) {
 			return true
 		}
@@ -56,8 +71,11 @@ func (s *RuleSet) LeadsThrough(path string) bool {
 	})
 }
 
-// Mentions reports whether a deny ends in a component that matches name.
+// Mentions reports whether a deny, or anything that a Guard closes, ends in a component that matches name.
 func (s *RuleSet) Mentions(name string) bool {
+	if slices.Contains(GitParts, name) || slices.ContainsFunc(ProtectedNames, func(n ProtectedName) bool { return filepath.Base(n.Path) == name }) {
+		return true
+	}
 	return s.anyDeny(func(r *FileRule) bool {
 		if len(r.Glob) > 0 {
 			return matchName(r.Glob[len(r.Glob)-1], name)
@@ -66,17 +84,22 @@ func (s *RuleSet) Mentions(name string) bool {
 	})
 }
 
-// Removable reports whether path is granted, and denied only by rules that let it be removed.
-func (s *RuleSet) Removable(path string) bool {
+// grantedBut reports whether path is granted, and denied by none but the rules that excused accepts.
+func (s *RuleSet) grantedBut(path string, excused func(*FileRule) bool) bool {
 	for r := range s.covering(path) {
-		if !r.Effect.Grants() && !r.Removable {
+		if !r.Effect.Grants() && !excused(r) {
 			return false
 		}
 	}
-	return s.Granted(path)
+	return s.Granted(path) && s.protectedName(path) == ""
 }
 
-// Forget drops the Removable rules at and beneath a path that has been removed.
-func (s *RuleSet) Forget(path string) {
-	*s = *NewRuleSet(slices.DeleteFunc(s.rules, func(r *FileRule) bool { return r.Removable && Within(r.Base, path) })...)
+// Removable reports whether path is granted, and denied only by rules that let it be removed.
+func (s *RuleSet) Removable(path string) bool {
+	return s.grantedBut(path, func(r *FileRule) bool { return r.Removable })
+}
+
+// OnlyProtected reports whether path is granted, and no setting denies it.
+func (s *RuleSet) OnlyProtected(path string) bool {
+	return s.grantedBut(path, func(r *FileRule) bool { return r.Effect == Protect })
 }

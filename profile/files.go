@@ -3,6 +3,9 @@ package profile
 import (
 	"path/filepath"
 	"slices"
+	"strings"
+
+	"sbx/internal/gitdir"
 )
 
 // A PathRule is a rule about the paths that its Pattern covers.
@@ -72,7 +75,26 @@ func (p *Policy) CheckRead(path string) Decision {
 
 // CheckWrite decides whether the command may write or create path.
 func (p *Policy) CheckWrite(path string) Decision {
-	return p.check(path, p.Files.Rules.Write)
+	return p.check(path, p.decideWrite)
+}
+
+// decideWrite refuses the files of a repository that does not exist yet too.
+// A command may write those, but only because they are disarmed when it ends.
+func (p *Policy) decideWrite(path string) Decision {
+	rules := p.Files.Rules
+	d, part := rules.Write(path), rules.GuardedGitPart(path, gitdir.IsGitDir)
+	switch {
+	case !d.Allowed():
+	case part != "":
+		d = rules.guarded(strings.TrimSuffix(part, ".lock"))
+		d.Rule.Reason = "a repository's hooks and configuration are protected"
+	case filepath.Base(path) == ".git" && rules.GuardsRepo(path) && (resolver{}).kind(path) != Dir:
+		d = rules.guarded(path)
+	}
+	if d.Rule.Key == protectedPath && filepath.Base(strings.TrimSuffix(part, ".lock")) == "config" {
+		d.Hint = "git can still set harmless keys, such as user.name, where sbx has the gate; for the rest, " + d.Hint
+	}
+	return d
 }
 
 // fromDir makes absolute a path as the command would spell it.

@@ -12,6 +12,8 @@ import (
 // The search for nested repositories and configuration runs before every
 // command, so it must not grow with the tree. It goes breadth first until its
 // budget is spent. After that it looks only for ".git", and only near the top.
+// What it finds can have a mount, and has its links and configuration followed.
+// The rest is left to a Guard.
 const (
 	defaultSearchDepth = 1
 	searchBudget       = 4000 // directory entries
@@ -57,27 +59,26 @@ func (b *builder) searchNested(working []string) {
 		}
 		budget -= directoryCost + len(entries)
 		for _, e := range entries {
-			switch name, path := e.Name(), child(item.dir, e.Name()); {
+			switch name := e.Name(); {
 			case name == ".git":
 				b.asNested(func() { b.protectCheckout(item.dir, "") })
-			case name == ".claude":
-				b.protectExisting(path, claudeNames)
-				queue = append(queue, searchItem{path, item.sure - 1})
-			case slices.Contains(agentNames, name) || slices.Contains(projectNames, name):
-				b.protect(path)
-			case e.IsDir() && !slices.Contains(vendored, name):
-				queue = append(queue, searchItem{path, item.sure - 1})
+			case b.protectExisting(item.dir, name):
+			case e.IsDir() && !isDependencyFolder(name):
+				queue = append(queue, searchItem{child(item.dir, name), item.sure - 1})
 			}
 		}
 	}
 }
 
-func (b *builder) protectExisting(dir string, names []string) {
+// protectExisting protects the names that exist and start with an entry of dir, and reports whether the entry is one itself.
+func (b *builder) protectExisting(dir, entry string) bool {
+	names := namesFrom(entry, InProject)
 	for _, name := range names {
-		if target, _ := b.fs.resolve(child(dir, name)); b.fs.kind(target) != Absent {
+		if target, _ := b.fs.resolve(child(dir, name)); name == entry || b.fs.kind(target) != Absent {
 			b.protect(child(dir, name))
 		}
 	}
+	return slices.Contains(names, entry)
 }
 
 // isSmall guesses from a directory's size whether listing it is quick.

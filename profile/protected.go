@@ -10,29 +10,8 @@ import (
 	"sbx/internal/gitdir"
 )
 
-// Whatever is written to these names runs later, outside the sandbox, or
-// changes what the sandbox allows.
-var (
-	// agentNames are protected in each working directory and all its ancestors.
-	agentNames = []string{".sbx.json", ".mcp.json", ".codex", ".gemini", ".cursor", ".opencode", "opencode.json", "opencode.jsonc"}
-	// claudeNames are protected inside ".claude", in the same places.
-	claudeNames = []string{"settings.json", "settings.local.json", "skills", "agents", "commands", "hooks", "workflows", "scheduled_tasks.json"}
-	// projectNames are protected in each working directory and the home directory.
-	projectNames = []string{".bashrc", ".bash_profile", ".profile", ".zshrc", ".zprofile", ".zshenv", ".envrc", ".gitconfig", ".ripgreprc", ".vscode", ".idea", ".zed"}
-	// homeNames matter in the home directory alone.
-	homeNames = []string{
-		".bash_login", ".bash_logout", ".bash_aliases", ".zlogin", ".zlogout", ".config/fish",
-		".config/git", ".config/sbx", ".config/opencode", ".claude.json", ".ssh",
-	}
-	// vendored directories hold other people's packages, which ship such names
-	// and which nobody opens as a project.
-	vendored = []string{"node_modules", "bower_components", "vendor", "site-packages", ".venv", "venv", ".tox", "__pycache__", "target", "_deps", ".terraform"}
-)
-
-// IsVendored reports whether path lies in a directory of other people's packages.
-func IsVendored(path string) bool {
-	return slices.ContainsFunc(strings.Split(path, "/"), func(name string) bool { return slices.Contains(vendored, name) })
-}
+// protectedPath is the Key of the rules that sbx adds against what would run later, outside the sandbox.
+const protectedPath = "protected path"
 
 func (b *builder) protectAll(repo gitdir.Repo) {
 	places := b.Places
@@ -40,19 +19,20 @@ func (b *builder) protectAll(repo gitdir.Repo) {
 	for _, r := range append([]PathRule{literal(Rule{}, places.Workspace)}, b.Files.WorkingDirs...) {
 		working = append(working, RealPath(r.Base))
 	}
-	seen := map[string]bool{}
+	seen := map[string]bool{places.Home: true}
 	for _, dir := range append(working, places.Home) {
-		b.protectNames(dir, projectNames)
-		for ; !seen[dir]; dir = Parent(dir) {
-			seen[dir] = true
-			b.protectNames(dir, agentNames)
-			if dir != places.Home {
-				b.protectClaude(child(dir, ".claude"))
-			}
+		b.protectNames(dir, InProject)
+		for ; dir != "/" && !seen[Parent(dir)]; dir = Parent(dir) {
+			seen[Parent(dir)] = true
+			b.protectNames(Parent(dir), AboveProject)
 		}
 	}
-	for _, name := range homeNames {
-		for _, path := range b.inHome(name) {
+	for _, name := range ProtectedNames {
+		if name.Reach&InHome == 0 {
+			continue
+		}
+		// Even if home is read-only, since a dotfile manager's link may lead into the workspace.
+		for _, path := range b.inHome(name.Path) {
 			b.protect(path)
 		}
 	}
@@ -81,18 +61,28 @@ func (b *builder) protectAll(repo gitdir.Repo) {
 		b.protectTop(dir)
 	}
 	b.searchNested(working)
+	b.setGuards(working)
 }
 
-func (b *builder) protectNames(dir string, names []string) {
-	// A dotfile manager's link in the home directory may lead into the workspace.
-	if dir != b.Places.Home && !b.rules.Granted(dir) {
+// protectNames protects the names with that reach in dir, unless it is the home directory, which has its own.
+func (b *builder) protectNames(dir string, reach Reach) {
+	if dir == b.Places.Home {
 		return
 	}
-	for _, name := range names {
-		b.protect(child(dir, name))
+	b.protectClaude(child(dir, claudeDir))
+	if !b.rules.Granted(dir) {
+		return
+	}
+	for _, name := range ProtectedNames {
+		if name.Reach&reach != 0 && !Within(name.Path, claudeDir) {
+			b.protect(child(dir, name.Path))
+		}
 	}
 }
 
+const claudeDir = ".claude"
+
+// protectClaude protects the names in a directory of Claude Code's, which a variable may have given another name.
 func (b *builder) protectClaude(dir string) {
 	if !b.rules.Granted(dir) && b.fs.kind(dir) != Link {
 		return
@@ -103,8 +93,8 @@ func (b *builder) protectClaude(dir string) {
 		b.protect(dir)
 		return
 	}
-	for _, name := range claudeNames {
-		b.protect(child(dir, name))
+	for _, name := range namesFrom(claudeDir, InProject) {
+		b.protect(dir + strings.TrimPrefix(name, claudeDir))
 	}
 }
 
@@ -112,8 +102,7 @@ func (b *builder) protectClaude(dir string) {
 func (b *builder) protect(path string, except ...string) string {
 	target, links := b.fs.resolve(path)
 	for _, r := range b.Files.Unprotect {
-		// Only the parent is followed: a link at the name itself may have been planted.
-		r.Base = filepath.Join(RealPath(Parent(r.Base)), filepath.Base(r.Base))
+		r.Pattern = liftedPattern(r)
 		if r.Covers(path) || r.Covers(target) {
 			return ""
 		}
@@ -123,7 +112,7 @@ func (b *builder) protect(path string, except ...string) string {
 	}
 	if len(links) > 0 && Within(b.Places.Workspace, target) && Within(links[0], b.Places.Workspace) {
 		// One planted link must not make the whole workspace read-only.
-		b.rules.add(&FileRule{PathRule: literal(Builtin("protected path", links[0]), links[0]), Effect: Protect})
+		b.rules.add(&FileRule{PathRule: literal(Builtin(protectedPath, links[0]), links[0]), Effect: Protect})
 		b.mark(links[0], SetupNone)
 		return ""
 	}
@@ -134,7 +123,7 @@ func (b *builder) protect(path string, except ...string) string {
 	if rel, err := filepath.Rel(b.Places.Workspace, path); err == nil && filepath.IsLocal(rel) {
 		name = rel
 	}
-	b.add(Protect, literal(Builtin("protected path", name), path), except...)
+	b.add(Protect, literal(Builtin(protectedPath, name), path), except...)
 	if b.fs.kind(target) == Dir && !b.listed[target] {
 		b.listed[target] = true
 		b.protectLinksIn(target)
@@ -150,7 +139,7 @@ func (b *builder) protectLinksIn(dir string) {
 		switch path := child(dir, e.Name()); {
 		case e.Type() == fs.ModeSymlink && slices.ContainsFunc(Route(path), func(step string) bool { return b.rules.Access(step) == Writable }):
 			b.protect(path)
-		case e.IsDir() && slices.Contains(claudeNames, e.Name()):
+		case e.IsDir() && slices.Contains(namesFrom(claudeDir, InProject), claudeDir+"/"+e.Name()):
 			b.protectLinksIn(path)
 		}
 	}

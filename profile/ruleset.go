@@ -45,6 +45,9 @@ type FileRule struct {
 	// Removable marks a Protect of a nested repository or another worktree. Where
 	// names can be guarded without a mount, the command may delete those.
 	Removable bool
+	// Guard is what a GrantWrite leaves closed, but for what Lifted covers.
+	Guard  Guard
+	Lifted []Pattern
 }
 
 // Yields reports whether a rule that hides gives way to a grant where both
@@ -63,7 +66,7 @@ func (r *FileRule) Reopenable(grant *FileRule) bool {
 }
 
 // A RuleSet decides about real paths: clean, absolute and free of links. It
-// never looks at the file system.
+// never looks at the file system, and does not change once its Policy is loaded.
 type RuleSet struct {
 	rules  []*FileRule
 	byBase map[string][]*FileRule
@@ -142,6 +145,7 @@ func readHint(path string, r *FileRule, depth int) string {
 }
 
 // Write decides about writing and creating: some rule must grant it, and none deny it.
+// Only the file system can tell a git directory, so [Policy.CheckWrite] adds [RuleSet.GuardedGitPart].
 func (s *RuleSet) Write(path string) Decision {
 	if d := s.Read(path); !d.Allowed() {
 		d.Hint = "a hidden path cannot be written either"
@@ -171,6 +175,9 @@ func (s *RuleSet) Write(path string) Decision {
 			hint = "use $TMPDIR, or " + hint
 		}
 		return Decision{Verdict: Deny, Rule: Builtin("not in allowWrite", ""), Hint: hint}
+	}
+	if name := s.protectedName(path); name != "" {
+		return s.guarded(name)
 	}
 	return Decision{Verdict: Allow, Rule: grant.Rule}
 }
@@ -213,6 +220,9 @@ func (s *RuleSet) Access(path string) Access {
 		case r.Effect == GrantWrite && !denied:
 			access = Writable
 		}
+	}
+	if access == Writable && s.protectedName(path) != "" {
+		return ReadOnly
 	}
 	return access
 }

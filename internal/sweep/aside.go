@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
-	"path/filepath"
 
 	"sbx/profile"
 )
@@ -17,6 +15,7 @@ const Suffix = ".sbx-blocked"
 const (
 	changesGit = "it would change what git runs"
 	unchecked  = "it leads git to something that was not checked"
+	unsettled  = "it could be changed later, by a second name or through an open descriptor"
 )
 
 func (s *sweeper) fail(path string, err error) {
@@ -26,56 +25,22 @@ func (s *sweeper) fail(path string, err error) {
 	})
 }
 
-// open returns dir, which must be reached by no link. The command may have
-// taken its permissions away to keep this package out.
-func open(dir string) (*os.Root, error) {
-	kind(dir) // which opens the way there
-	if profile.RealPath(dir) != dir {
-		return nil, fs.ErrNotExist
-	}
-	if info, err := os.Lstat(dir); err == nil && info.IsDir() && info.Mode().Perm()&0o700 != 0o700 {
-		_ = os.Chmod(dir, info.Mode()|0o700) // if it is not ours, neither was it the command's
-	}
-	return os.OpenRoot(dir)
-}
-
-// kind returns the type of path, which is reached by no link, and whether it exists.
-func kind(path string) (fs.FileMode, bool) {
-	info, err := os.Lstat(path)
-	if errors.Is(err, fs.ErrPermission) {
-		if root, err := open(filepath.Dir(path)); err == nil {
-			root.Close()
-		}
-		info, err = os.Lstat(path)
-	}
-	if err != nil {
-		return 0, false
-	}
-	return info.Mode().Type(), true
-}
-
-func exists(dir, name string) bool {
-	_, ok := kind(filepath.Join(dir, name))
-	return ok
-}
-
 // moveAside renames path, if it exists, and reports whether it did.
-func (s *sweeper) moveAside(path, why string) bool {
-	if _, ok := kind(path); !ok {
+func (s *sweeper) moveAside(file place, why string) bool {
+	if _, ok := file.kind(); !ok {
 		return false
 	}
 	// If a parent has become a link, that is what leads git to the file.
-	route := profile.Route(filepath.Dir(path))
-	if len(route) > 1 {
-		path = route[0]
+	if route := profile.Route(file.parent().path); file.handle == "" && len(route) > 1 {
+		file = at(route[0])
 	}
-	root, err := open(filepath.Dir(path))
+	path, name := file.path, file.name()
+	root, err := file.parent().open()
 	if err != nil {
 		s.fail(path, err)
 		return false
 	}
 	defer root.Close()
-	name := filepath.Base(path)
 	aside := name + Suffix
 	for n := 2; ; n++ {
 		if _, err := root.Lstat(aside); err != nil {
@@ -94,4 +59,19 @@ func (s *sweeper) moveAside(path, why string) bool {
 		Hint: "read it, and rename it back if you trust it",
 	})
 	return true
+}
+
+// replace moves a file aside, and puts a new one with the harmless content, if there is any, in its place.
+func (s *sweeper) replace(file place, harmless []byte, why string) {
+	if !s.moveAside(file, why) || harmless == nil {
+		return
+	}
+	root, err := file.parent().open()
+	if err == nil {
+		defer root.Close()
+		err = root.WriteFile(file.name(), harmless, 0o666)
+	}
+	if err != nil {
+		s.notices = append(s.notices, profile.Notice{Text: fmt.Sprintf("could not write the rest of %s back: %v", file.path, err)})
+	}
 }

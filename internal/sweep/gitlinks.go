@@ -32,7 +32,7 @@ func (j Job) linked(checkout string, seen map[string]bool, visit func(checkout s
 	}
 	for _, path := range paths {
 		sub := profile.RealPath(checkout + "/" + path)
-		if exists(sub, ".git") && sub != checkout {
+		if at(sub).has(".git") && sub != checkout {
 			visit(sub)
 			j.linked(sub, seen, visit, fail)
 		}
@@ -70,7 +70,7 @@ func (j Job) gitlinks(gitDir string) ([]string, error) {
 func (s *sweeper) sweepLinked(root string) {
 	s.linked(root, map[string]bool{}, func(checkout string) {
 		if !slices.Contains(s.Known, checkout) && s.inScratch(checkout) {
-			s.checkout(checkout)
+			s.dotGit(at(checkout).child(".git"))
 		}
 	}, func(err error) {
 		s.notices = append(s.notices, profile.Notice{

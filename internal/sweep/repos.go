@@ -1,83 +1,80 @@
 package sweep
 
 import (
-	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"sbx/internal/gitdir"
 	"sbx/profile"
 )
 
-func isGitDir(dir string) bool {
-	return exists(dir, "HEAD") && (exists(dir, "objects") || exists(dir, "commondir"))
-}
-
-// checkout disarms dir/.git. One that only points elsewhere may stay, unless it
+// dotGit disarms a ".git". One that only points elsewhere may stay, unless it
 // points where a later command could do as it likes.
-func (s *sweeper) checkout(dir string) {
-	dotGit := filepath.Join(dir, ".git")
-	mode, ok := kind(dotGit)
-	target := gitdir.Target(dotGit)
-	switch {
-	case !ok:
-	case mode.IsDir():
+func (s *sweeper) dotGit(dotGit place) {
+	mode, ok := dotGit.kind()
+	if !ok {
+		return
+	} else if mode.IsDir() {
 		s.gitDir(dotGit)
-	case !mode.IsRegular() || target == "" || slices.Contains(s.NewRepos, dir) || !strings.Contains(target, "/.git/") ||
+		return
+	}
+	switch target := gitdir.Target(dotGit.via); {
+	case !mode.IsRegular() || target == "" || slices.Contains(s.NewRepos, dotGit.parent().path) || !strings.Contains(target, "/.git/") ||
 		slices.ContainsFunc(s.Transient, func(place string) bool { return profile.Within(target, place) }):
 		s.moveAside(dotGit, unchecked)
-	case s.Touched == nil && s.inScratch(target): // with the gate, a new one is in Touched itself
-		s.gitDir(target)
+	case !dotGit.isSettled():
+		s.replace(dotGit, []byte("gitdir: "+target+"\n"), unsettled)
+	case s.Repos != nil && s.inScratch(target): // with the gate, a new one has been noted itself
+		s.gitDir(at(target))
 	}
 }
 
 // entries lists dir. If it is not a directory it is moved aside.
-func (s *sweeper) entries(dir string) []fs.DirEntry {
-	if mode, ok := kind(dir); !ok || !mode.IsDir() {
+func (s *sweeper) entries(dir place) []fs.DirEntry {
+	if mode, ok := dir.kind(); !ok || !mode.IsDir() {
 		s.moveAside(dir, unchecked)
 		return nil
 	}
-	root, err := open(dir)
+	root, err := dir.open()
 	if err != nil {
-		s.fail(dir, err)
+		s.fail(dir.path, err)
 		return nil
 	}
 	defer root.Close()
 	entries, err := fs.ReadDir(root.FS(), ".")
 	if err != nil {
-		s.fail(dir, err)
+		s.fail(dir.path, err)
 	}
 	return entries
 }
 
-func (s *sweeper) gitDir(dir string) {
-	s.moveAside(filepath.Join(dir, "config.worktree"), changesGit)
+func (s *sweeper) gitDir(dir place) {
+	s.moveAside(dir.child("config.worktree"), changesGit)
 	// A linked worktree's takes its hooks and configuration from the repository that holds it.
-	if common := filepath.Join(dir, "commondir"); isOwnFile(common) && filepath.Join(gitdir.Common(dir), "worktrees") == filepath.Dir(dir) {
+	common := dir.child("commondir")
+	if common.isSettled() && filepath.Join(gitdir.Common(dir.via), "worktrees") == filepath.Dir(dir.path) {
 		return
 	}
-	s.moveAside(filepath.Join(dir, "commondir"), changesGit)
-	hooks := filepath.Join(dir, "hooks")
+	s.moveAside(common, changesGit)
+	hooks := dir.child("hooks")
 	for _, e := range s.entries(hooks) {
 		if name := e.Name(); !strings.HasSuffix(name, ".sample") && !strings.HasSuffix(name, Suffix) {
-			s.moveAside(filepath.Join(hooks, name), "git would run it outside the sandbox")
+			s.moveAside(hooks.child(name), "git would run it outside the sandbox")
 		}
 	}
 	s.config(dir)
-	s.nested(filepath.Join(dir, "modules"))
-	s.nested(filepath.Join(dir, "worktrees"))
+	s.nested(dir.child("modules"))
+	s.nested(dir.child("worktrees"))
 }
 
 // nested disarms the git directories under dir, whose names may hold slashes.
-func (s *sweeper) nested(dir string) {
+func (s *sweeper) nested(dir place) {
 	for _, e := range s.entries(dir) {
-		switch sub := filepath.Join(dir, e.Name()); {
-		case strings.HasSuffix(sub, Suffix):
-		case e.IsDir() && exists(sub, "HEAD"):
+		switch sub := dir.child(e.Name()); {
+		case strings.HasSuffix(e.Name(), Suffix):
+		case e.IsDir() && sub.has("HEAD"):
 			s.gitDir(sub)
 		default:
 			s.nested(sub)
@@ -85,25 +82,21 @@ func (s *sweeper) nested(dir string) {
 	}
 }
 
-// isOwnFile reports whether path is a regular file with no second name, by which it could be changed later.
-func isOwnFile(path string) bool {
-	info, err := os.Lstat(path)
-	return err == nil && info.Mode().IsRegular() && info.Sys().(*syscall.Stat_t).Nlink == 1
-}
-
 // config replaces a configuration that could run programs with the rest of it.
-func (s *sweeper) config(dir string) {
-	path := filepath.Join(dir, "config")
-	if mode, ok := kind(path); !ok || !mode.IsRegular() {
-		s.moveAside(path, unchecked)
+func (s *sweeper) config(dir place) {
+	file := dir.child("config")
+	if mode, ok := file.kind(); !ok || !mode.IsRegular() {
+		s.moveAside(file, unchecked)
 		return
 	}
-	config, err := gitdir.ReadConfig(path)
-	checkout := filepath.Dir(dir)
+	settled := file.isSettled() // first, or it could be changed between the reading and this
+	config, err := gitdir.ReadConfig(file.via)
+	checkout := filepath.Dir(dir.path)
 	// A submodule's names its checkout, which must name it in turn.
-	isModule := gitdir.Checkout(dir) != "" && gitdir.Target(filepath.Join(gitdir.Checkout(dir), ".git")) == dir
+	named := gitdir.Checkout(dir.via)
+	isModule := named != "" && gitdir.Target(filepath.Join(named, ".git")) == dir.path
 	if isModule {
-		checkout = gitdir.Checkout(dir)
+		checkout = named
 	}
 	var dropped []string
 	kept := config
@@ -117,24 +110,12 @@ func (s *sweeper) config(dir string) {
 			return true
 		})
 	}
-	why := "it sets " + strings.Join(dropped, ", ")
 	switch {
 	case err != nil:
-		why = err.Error()
-	case !isOwnFile(path):
-		why = "it has a second name"
-	case len(dropped) == 0:
-		return
-	}
-	if !s.moveAside(path, why) {
-		return
-	}
-	root, err := open(dir)
-	if err == nil {
-		defer root.Close()
-		err = root.WriteFile("config", kept.Bytes(), 0o666)
-	}
-	if err != nil {
-		s.notices = append(s.notices, profile.Notice{Text: fmt.Sprintf("could not write the rest of %s back: %v", path, err)})
+		s.replace(file, kept.Bytes(), err.Error())
+	case !settled:
+		s.replace(file, kept.Bytes(), unsettled)
+	case len(dropped) > 0:
+		s.replace(file, kept.Bytes(), "it sets "+strings.Join(dropped, ", "))
 	}
 }

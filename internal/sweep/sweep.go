@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"sbx/internal/gitdir"
 	"sbx/profile"
 )
 
@@ -17,8 +18,12 @@ type Job struct {
 	Paths []string
 	// NewRepos are the directories that had no ".git".
 	NewRepos []string
-	// Touched are the git directories, and ".git" files, that the command may have made or armed.
+	// Touched are the git directories, and the files of git's outside them, that the command may have made or armed.
 	Touched []string
+	// Held are the same, for a process that holds their directories open.
+	Held []Held
+	// Modules are the lists of submodules to judge where there is no gate, by path, as they were at the start.
+	Modules map[string][]byte
 	// Repos are checkouts whose index the command can change, and Known the
 	// repositories that they listed at the start.
 	Repos, Known []string
@@ -28,6 +33,16 @@ type Job struct {
 	Scratch []string
 	// Transient are places where nothing stops a later command from arming a repository.
 	Transient []string
+}
+
+// A Held is a git directory, or a file of git's, that is found wherever it has been moved.
+type Held struct {
+	// Dir is where the directory is now, and Handle a path that leads to it even if it moves again.
+	Dir, Handle string
+	// Name is the file in it, or "".
+	Name string
+	// Before is what a list of submodules held before the command changed it.
+	Before []byte
 }
 
 // BehindGate returns the job for a run in which the gate refuses, or notes, all else.
@@ -55,7 +70,11 @@ func For(policy *profile.Policy) Job {
 	if !policy.Files.Disabled {
 		job.Repos = slices.Concat(policy.Files.Checkouts, job.NewRepos)
 		job.Memory = filepath.Join(policy.Places.State, "gitlinks")
+		job.Modules = map[string][]byte{}
 		for _, root := range job.Repos {
+			if file := filepath.Join(root, Modules); policy.Files.Rules.Access(file) == profile.Writable && !policy.Files.Rules.Lifted(file) {
+				job.Modules[file], _ = gitdir.ReadFile(file) // most have none
+			}
 			job.linked(root, map[string]bool{}, func(checkout string) { job.Known = append(job.Known, checkout) }, func(error) {}) // Run reports it
 		}
 	}
@@ -86,17 +105,19 @@ func (j Job) inScratch(path string) bool {
 func (j Job) Run() []profile.Notice {
 	s := sweeper{Job: j}
 	for _, path := range j.Paths {
-		s.moveAside(path, changesGit)
+		s.moveAside(at(path), changesGit)
 	}
 	for _, checkout := range j.NewRepos {
-		s.checkout(checkout)
+		s.dotGit(at(checkout).child(".git"))
 	}
 	for _, path := range j.Touched {
-		if filepath.Base(path) == ".git" {
-			s.checkout(filepath.Dir(path))
-		} else if isGitDir(path) {
-			s.gitDir(path)
-		}
+		s.touched(at(path), nil)
+	}
+	for _, h := range j.Held {
+		s.touched(place{h.Dir, h.Handle, h.Handle}.child(h.Name), h.Before)
+	}
+	for path, before := range j.Modules {
+		s.modules(at(path), before)
 	}
 	for _, root := range j.Repos {
 		s.sweepLinked(root)
@@ -107,4 +128,15 @@ func (j Job) Run() []profile.Notice {
 type sweeper struct {
 	Job
 	notices []profile.Notice
+}
+
+func (s *sweeper) touched(p place, before []byte) {
+	if gitdir.Resembles(p.has) {
+		s.gitDir(p)
+	} else if p.name() == ".git" {
+		s.dotGit(p)
+	}
+	if p.name() == Modules && p.via != p.handle {
+		s.modules(p, before)
+	}
 }

@@ -58,3 +58,22 @@ func Variants() []Variant {
 func (v Variant) File(arch string) string {
 	return arch + "-" + string(v.Sockets) + "-" + string(v.Files) + ".bpf"
 }
+
+// An Extra is a small filter that is loaded on top of a Variant where the run needs it. None notifies.
+type Extra string
+
+const (
+	// NoSetID keeps root from leaving a set-user-ID file, or making a set-group-ID one.
+	NoSetID Extra = "nosetid"
+	// NoOpenat2 takes away the one call whose mode a filter cannot see. Programs fall back on openat.
+	NoOpenat2 Extra = "noopenat2"
+	// StayDumpable ignores a process's wish to be undumpable, after which an init
+	// without capabilities could not read the paths that it gives.
+	StayDumpable Extra = "dumpable"
+)
+
+// Extras lists every Extra.
+var Extras = []Extra{NoSetID, NoOpenat2, StayDumpable}
+
+// File returns the name of the filter's program for a GOARCH.
+func (e Extra) File(arch string) string { return arch + "-" + string(e) + ".bpf" }

@@ -1,7 +1,14 @@
 package gate
 
 import (
+	"bytes"
+	"os"
+	"runtime"
+	"slices"
+	"strconv"
+	"sync"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -9,103 +16,97 @@ import (
 // errRestart is ERESTARTSYS, which makes the kernel run the handler and then fail or repeat the call.
 const errRestart = unix.Errno(512)
 
-// checkEvery is how soon a blocked call notices a signal.
-const checkEvery = 10 * time.Millisecond
+// A blocked call looks for a signal this soon, and then less and less often.
+const firstCheck, slowestCheck = 200 * time.Microsecond, 10 * time.Millisecond
 
 // maxBlocked bounds the threads that a command can tie up in init.
 const maxBlocked = 1000
 
-// block answers with what call returns, without holding up other requests. If
-// a signal comes first, the caller is interrupted and cancel should end the call.
-func (r *request) block(key fileID, call func() answer, cancel func()) answer {
-	total := 0
-	for _, n := range r.waiting {
-		total += n
-	}
-	if total >= maxBlocked {
+// interruptSignal ends a blocked call of init's. It is a real-time signal that Go catches and ignores.
+const interruptSignal = 40
+
+// allowInterrupts takes SA_RESTART, which Go sets on all its handlers, off interruptSignal's.
+var allowInterrupts = sync.OnceFunc(func() {
+	const restartFlag, maskSize = 0x10000000, 8
+	var action struct{ handler, flags, restorer, mask uint64 }
+	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, interruptSignal, 0, uintptr(unsafe.Pointer(&action)), maskSize, 0, 0)
+	action.flags &^= restartFlag
+	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, interruptSignal, uintptr(unsafe.Pointer(&action)), 0, maskSize, 0, 0)
+})
+
+// block answers with what call returns, on a thread of its own, and takes over
+// fds for it. A signal to the caller interrupts the call itself, so the kernel
+// decides which came first: a FIFO that has been opened is never taken back.
+func (r *request) block(call func() answer, fds ...int) answer {
+	if r.blocked.Add(1) > maxBlocked {
+		r.blocked.Add(-1)
 		return result(unix.ENOMEM)
 	}
-	r.waiting[key]++
-	n := *r.notification
-	watcher := request{worker: &worker{Gate: r.Gate}, notification: &n}
-	done := make(chan answer, 1)
-	go func() { done <- call() }()
-	go watcher.await(key, done, cancel)
+	r.opened = slices.DeleteFunc(r.opened, func(fd int) bool { return slices.Contains(fds, fd) })
+	b := &blockedCall{Gate: r.Gate, notification: *r.notification}
+	go func() {
+		a := b.run(call)
+		for _, fd := range fds {
+			unix.Close(fd)
+		}
+		b.listener.answer(b.id, a)
+		b.blocked.Add(-1)
+	}()
 	return later
 }
 
-func (r *request) await(key fileID, done chan answer, cancel func()) {
-	leave := func() (last bool) {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.waiting[key]--
-		if r.waiting[key] == 0 {
-			delete(r.waiting, key)
-		}
-		return r.waiting[key] == 0
-	}
-	tick := time.NewTicker(checkEvery)
-	defer tick.Stop()
+type blockedCall struct {
+	*Gate
+	notification
+
+	mu sync.Mutex
+	// thread is init's that makes the call, until that has returned.
+	thread int
+}
+
+func (b *blockedCall) run(call func() answer) answer {
+	allowInterrupts()
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	interrupt := unix.Sigset_t{Val: [16]uint64{1 << (interruptSignal - 1)}}
+	_ = unix.PthreadSigmask(unix.SIG_UNBLOCK, &interrupt, nil) // sbx may have been started with it blocked
+	b.thread = unix.Gettid()
+	b.checkIn(firstCheck)
+	defer func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.thread = 0
+	}()
 	for {
-		select {
-		case a := <-done:
-			leave()
-			r.listener.answer(r.id, a)
+		if a := call(); a.errno != unix.EINTR {
+			return a
+		} else if b.abandoned() {
+			return result(errRestart)
+		}
+	}
+}
+
+// checkIn goes on interrupting, since the first signal may come just before the call begins.
+func (b *blockedCall) checkIn(wait time.Duration) {
+	time.AfterFunc(wait, func() {
+		b.mu.Lock()
+		thread := b.thread
+		b.mu.Unlock()
+		if thread == 0 {
 			return
-		case <-tick.C:
 		}
-		if r.listener.waits(r.id) && !r.signalled() {
-			continue
+		if b.abandoned() {
+			_ = unix.Tgkill(os.Getpid(), thread, interruptSignal) // if it has moved on to another call, that is repeated
 		}
-		if leave() { // cancelling would end the others' calls too
-			cancel()
-		}
-		r.listener.answer(r.id, result(errRestart))
-		if a := <-done; a.kind == answerFD {
-			unix.Close(a.fd)
-		}
-		return
-	}
-}
-
-// signalled reports whether a signal is waiting for the calling thread.
-func (r *request) signalled() bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	field := func(name string, base int) uint64 {
-		value, _ := r.statusField(name, base) // 0 if the thread has gone
-		return value
-	}
-	pending := field("SigPnd", 16)
-	// The kernel gives a process's signal to its first thread if it can.
-	if field("Tgid", 10) == uint64(r.tid) {
-		pending |= field("ShdPnd", 16)
-	}
-	return pending&^field("SigBlk", 16) != 0
-}
-
-// openSlowly opens a FIFO that waits for a reader, or a file that waits for a lease.
-func (r *request) openSlowly(f file, again, flags int) answer {
-	var err error
-	if f.fd, err = unix.FcntlInt(uintptr(f.fd), unix.F_DUPFD_CLOEXEC, 0); err != nil {
-		return result(err)
-	}
-	ownFDs, ended := r.ownFDs, make(chan struct{})
-	held := make(chan struct{}, 1) // whoever has it may use f.fd
-	return r.block(idOf(f.Stat_t), func() answer {
-		fd, err := unix.Openat(ownFDs, f.reopen(), again, 0)
-		close(ended)
-		held <- struct{}{}
-		unix.Close(f.fd)
-		return descriptor(fd, err, flags)
-	}, func() {
-		select {
-		case <-ended:
-		case held <- struct{}{}:
-			if reader, err := unix.Openat(ownFDs, f.reopen(), unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0); err == nil {
-				unix.Close(reader)
-			}
-			<-held
-		}
+		b.checkIn(min(2*wait, slowestCheck))
 	})
+}
+
+// abandoned reports whether the caller has gone, or has a signal to handle. The
+// kernel makes a caller whose call has been received sleep on through a signal,
+// in state D in place of S. That shows which thread a process's signal went to.
+func (b *blockedCall) abandoned() bool {
+	stat, _ := os.ReadFile("/proc/" + strconv.Itoa(int(b.tid)) + "/stat") // if it has gone, it does not wait either
+	afterName := stat[bytes.LastIndexByte(stat, ')')+1:]
+	return bytes.HasPrefix(afterName, []byte(" D")) || !b.listener.waits(b.id)
 }

@@ -4,97 +4,97 @@ import (
 	"bytes"
 	"errors"
 	"strconv"
-	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
-// A caller is a thread of the command's. Its descriptors go stale when the thread ends.
+// A caller is a thread of the command's, with its directory in /proc and the
+// "status" in that. The kernel fails both once the thread has ended.
 type caller struct {
-	dir, status int // /proc/TID and its "status"
-	// umask was read at umaskRead.
-	umask     int
-	umaskRead time.Time
+	tid         uint32
+	dir, status int
 }
 
-const maxCallers = 128
+// callers are those that a worker has open, by the remainder of their number.
+type callers [5]caller
 
-// inProc runs use on the calling thread's directory in /proc.
-func (r *request) inProc(use func(*caller) error) error {
-	tid := int(r.tid)
-	if c := r.callers[tid]; c != nil {
+// inProc runs use on the calling thread.
+func (r *request) inProc(use func(*caller) error) (err error) {
+	c := &r.callers[r.tid%uint32(len(r.callers))]
+	if c.tid == r.tid {
 		if err := use(c); !errors.Is(err, unix.ESRCH) && !errors.Is(err, unix.ENOENT) {
 			return err
 		}
-		r.forget(tid) // its number has been used again
 	}
-	if len(r.callers) >= maxCallers {
-		for other := range r.callers {
-			r.forget(other)
-		}
+	if c.tid != 0 { // another thread, or an earlier one with this number
+		unix.Close(c.dir)
+		unix.Close(c.status)
 	}
-	dir, err := unix.Openat(r.root, "proc/"+strconv.Itoa(tid), unix.O_PATH|unix.O_CLOEXEC, 0)
-	if err != nil {
+	*c = caller{status: -1}
+	if c.dir, err = unix.Openat(r.root, "proc/"+strconv.Itoa(int(r.tid)), unix.O_PATH|unix.O_CLOEXEC, 0); err != nil {
 		return err
 	}
-	c := &caller{dir: dir, status: -1}
-	r.callers[tid] = c
+	c.tid = r.tid
 	return use(c)
 }
 
-func (g *Gate) forget(tid int) {
-	unix.Close(g.callers[tid].dir)
-	unix.Close(g.callers[tid].status)
-	delete(g.callers, tid)
+// A status is what the gate needs of a thread's /proc/TID/status.
+type status struct {
+	umask, process int
+	// tableSize is more than the thread's highest descriptor.
+	tableSize uint64
 }
 
-// statusField returns a number from the calling thread's status.
-func (r *request) statusField(name string, base int) (value uint64, err error) {
-	err = r.inProc(func(c *caller) (err error) {
+func (r *request) readStatus() (*status, error) {
+	if r.status != nil {
+		return r.status, nil
+	}
+	err := r.inProc(func(c *caller) (err error) {
 		if c.status < 0 {
 			if c.status, err = unix.Openat(c.dir, "status", unix.O_RDONLY|unix.O_CLOEXEC, 0); err != nil {
 				return err
 			}
 		}
-		buf := &r.buf
-		n, err := unix.Pread(c.status, buf[:], 0)
+		n, err := unix.Pread(c.status, r.buf[:], 0)
 		if err != nil {
 			return err
 		}
-		_, rest, _ := bytes.Cut(buf[:n], []byte("\n"+name+":\t"))
-		field, _, _ := bytes.Cut(rest, []byte("\n"))
-		value, err = strconv.ParseUint(string(field), base, 64)
+		field := func(label string, base int) uint64 {
+			_, rest, _ := bytes.Cut(r.buf[:n], []byte(label))
+			text, _, _ := bytes.Cut(rest, []byte("\n"))
+			value, parseErr := strconv.ParseUint(string(text), base, 64)
+			err = errors.Join(err, parseErr)
+			return value
+		}
+		read := status{int(field("\nUmask:\t", 8)), int(field("\nTgid:\t", 10)), field("\nFDSize:\t", 10)}
+		if err == nil {
+			r.status = &read
+		}
 		return err
 	})
-	return value, err
+	return r.status, err
 }
 
 // takeUmask gives the worker the caller's umask, so that the kernel applies it, or a default ACL, as usual.
 func (r *request) takeUmask() error {
-	c, now := r.callers[int(r.tid)], time.Now()
-	if c == nil || now.Sub(c.umaskRead) > umaskFor || !r.umaskChange.settledFor(r.tid, c.umaskRead) {
-		mask, err := r.statusField("Umask", 8)
-		if err != nil {
-			return err
-		}
-		c = r.callers[int(r.tid)]
-		c.umask, c.umaskRead = int(mask), now
-	}
-	if c.umask != r.umask {
-		r.umask = c.umask
+	status, err := r.readStatus()
+	if err == nil && status.umask != r.umask {
+		r.umask = status.umask
 		unix.Umask(r.umask)
 	}
-	return nil
+	return err
 }
 
 // borrow returns a copy of one of the caller's descriptors.
 func (r *request) borrow(fd int) (int, error) {
-	process, err := r.statusField("Tgid", 10)
-	if err != nil {
-		return 0, err
+	pidfd, err := r.keep(unix.PidfdOpen(int(r.tid), unix.PIDFD_THREAD))
+	if errors.Is(err, unix.EINVAL) { // before Linux 6.9, only whole processes have one
+		var status *status
+		if status, err = r.readStatus(); err == nil {
+			pidfd, err = r.keep(unix.PidfdOpen(status.process, 0))
+		}
 	}
-	pidfd, err := r.keep(unix.PidfdOpen(int(process), 0))
 	if err != nil {
 		return 0, err
 	}
@@ -111,7 +111,10 @@ func (r *request) follow(fd int) (found int, err error) {
 		found, err = r.keep(unix.Openat(c.dir, name, unix.O_PATH|unix.O_CLOEXEC, 0))
 		return err
 	})
-	if errors.Is(err, unix.EACCES) && fd != unix.AT_FDCWD {
+	switch {
+	case errors.Is(err, unix.ENOENT):
+		return 0, unix.EBADF
+	case errors.Is(err, unix.EACCES) && fd != unix.AT_FDCWD:
 		return r.borrow(fd) // an undumpable process's "fd" directory is root's
 	}
 	return found, err
@@ -127,13 +130,15 @@ func (r *request) read(address uint64, buf []byte) ([]byte, error) {
 
 // text returns the string at address.
 func (r *request) text(address uint64) (string, error) {
-	buf := r.buf[:unix.PathMax]
+	buf := r.buf[:]
 	for _, size := range []int{256, len(buf)} { // most are short
 		data, err := r.read(address, buf[:size])
 		if end := bytes.IndexByte(data, 0); end >= 0 {
 			return string(data[:end]), nil
 		} else if err != nil {
 			return "", err
+		} else if len(data) < size {
+			return "", unix.EFAULT
 		}
 	}
 	return "", unix.ENAMETOOLONG

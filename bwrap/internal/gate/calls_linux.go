@@ -1,6 +1,8 @@
 package gate
 
 import (
+	"unsafe"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -39,23 +41,25 @@ func (r *request) dispatch() answer {
 	case unix.SYS_TRUNCATE:
 		return r.truncate(r.here(0), int64(r.args[1]))
 	case unix.SYS_FCHMODAT:
-		return r.chmod(r.at(0))
-	case unix.SYS_FCHMOD: // see answer.atOnce
-		return pass
-	case unix.SYS_CHDIR, unix.SYS_FCHDIR:
-		return r.changing(&r.dirChange)
-	case unix.SYS_UMASK:
-		return r.changing(&r.umaskChange)
+		return r.chmod(r.at(0), r.mode(2))
+	case unix.SYS_FCHMODAT2:
+		return r.fchmodat2(r.at(0), r.mode(2), r.int(3))
+	case unix.SYS_FCHMOD:
+		return r.fchmod(r.int(0), r.mode(1))
+	case unix.SYS_SETXATTR, unix.SYS_LSETXATTR, unix.SYS_FSETXATTR:
+		return r.setxattr()
 	case unix.SYS_BIND:
 		return r.bind()
 	case unix.SYS_CONNECT:
 		return r.connect()
-	case unix.SYS_PRCTL:
-		// Without capabilities, init could not read an undumpable process's paths.
-		if r.Mounts == nil {
-			return result(nil)
-		}
-		return pass
 	}
 	return r.dispatchOld()
+}
+
+// rawCall makes a call that takes a descriptor, a pointer and numbers.
+func rawCall(number uintptr, fd int, data *byte, a, b uintptr) error {
+	if _, _, errno := unix.Syscall6(number, uintptr(fd), uintptr(unsafe.Pointer(data)), a, b, 0, 0); errno != 0 {
+		return errno
+	}
+	return nil
 }

@@ -24,7 +24,7 @@ func (r *request) dispatchOld() answer {
 	case unix.SYS_RMDIR:
 		return r.unlink(r.here(0), unix.AT_REMOVEDIR)
 	case unix.SYS_CHMOD:
-		return r.chmod(r.here(0))
+		return r.chmod(r.here(0), r.mode(1))
 	}
 	return result(unix.ENOSYS)
 }

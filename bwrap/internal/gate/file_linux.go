@@ -11,10 +11,12 @@ import (
 	"sbx/profile"
 )
 
-// A file is something that exists, held by an O_PATH descriptor.
+// A file is something that exists, held by a descriptor.
 type file struct {
-	fd   int
-	path string
+	fd int
+	// entry has only its path, unless the verdict depends on the directory.
+	// The path is "" for what has none, such as a pipe.
+	entry
 	unix.Stat_t
 }
 
@@ -22,105 +24,109 @@ type fileID struct{ dev, ino uint64 }
 
 func idOf(st unix.Stat_t) fileID { return fileID{st.Dev, st.Ino} }
 
+func idOfFD(fd int) (fileID, error) {
+	var st unix.Stat_t
+	err := unix.Fstat(fd, &st)
+	return idOf(st), err
+}
+
 func (f file) is(kind uint32) bool { return f.Mode&unix.S_IFMT == kind }
 
 // reopen is the name, in ownFDs, by which exactly this file is opened.
 func (f file) reopen() string { return strconv.Itoa(f.fd) }
 
-func (r *request) file(rt route, followLast bool) (f file, err error) {
-	if f.fd, err = r.open(rt, followLast); err != nil {
-		return f, err
-	}
-	return r.describe(f.fd)
-}
+// exactly is reopen as a path, for calls that take no directory.
+func (f file) exactly() string { return "/proc/self/fd/" + f.reopen() }
 
-func (r *request) describe(fd int) (f file, err error) {
-	f.fd = fd
-	if f.path, err = r.pathOf(fd); err == nil {
-		err = unix.Fstat(fd, &f.Stat_t)
-	}
-	if f.Nlink == 0 { // as are the files that bubblewrap hides others with
-		f.path = strings.TrimSuffix(f.path, " (deleted)")
-	}
-	return f, err
-}
-
-// deepFile is file, but also for one whose path is too long to be read back.
-func (r *request) deepFile(rt route, followLast bool) (file, error) {
-	f, err := r.file(rt, followLast)
-	if f.fd > 0 && errors.Is(err, unix.ENOTDIR) {
-		if e, entryErr := r.entry(rt); entryErr == nil {
-			if st, statErr := e.stat(); statErr == nil && unix.Fstat(f.fd, &f.Stat_t) == nil && idOf(st) == idOf(f.Stat_t) {
-				f.path, err = e.path, nil
-			}
+// file returns what a route leads to. An empty one leads to where it starts, if that is allowed.
+func (r *request) file(rt route, followLast, mayBeEmpty bool) (f file, err error) {
+	if f.fd, f.dir = rt.from, -1; rt.text != "" || !mayBeEmpty {
+		if f.fd, err = r.open(rt, followLast); err != nil {
+			return f, err
 		}
 	}
-	return f, err
-}
-
-// mayChange reports whether init is to change f, and if not, what to answer.
-func (r *request) mayChange(f file) (answer, bool) {
-	if _, isLock := r.configOfLock(f.path); isLock {
-		return result(unix.EACCES), false
+	f.path, err = r.pathOf(f.fd)
+	if statErr := unix.Fstat(f.fd, &f.Stat_t); statErr != nil {
+		return f, statErr
 	}
 	switch {
-	case r.Rules.Access(f.path) == profile.Writable:
-		if r.isOpen(f.path) {
-			return pass, false
-		} else if f.is(unix.S_IFDIR) || r.admit(f.path, profile.File) {
-			return pass, true
+	case errors.Is(err, errNoPath), err != nil && f.Nlink == 0:
+		f.path = ""
+	case f.Nlink == 0: // as are the files that bubblewrap hides others with
+		f.path = strings.TrimSuffix(f.path, " (deleted)")
+	case err != nil || concernsGit(f.path):
+		return f, r.findEntry(&f, rt)
+	}
+	return f, nil
+}
+
+// findEntry finds the name by which rt led to f. That also serves for a file whose path is too long to be read back.
+func (r *request) findEntry(f *file, rt route) error {
+	for range maxLinks + 1 {
+		e, err := r.entry(rt)
+		if errors.Is(err, errNoEntry) && f.path != "" && rt.text != f.path { // a descriptor, or "dir/."
+			rt = route{from: r.root, text: f.path}
+			continue
+		} else if err != nil {
+			return err
 		}
-		return r.refuseName(f.path), false
-	case f.Nlink == 0 && r.Rules.Access(f.path) != profile.Hidden:
-		return pass, false // it has no name for a rule to be about
-	case f.is(unix.S_IFCHR), f.is(unix.S_IFBLK), profile.Within(f.path, "/proc"), r.isStream(f):
-		return pass, false
+		if st, err := e.stat(); err == nil && idOf(st) == idOf(f.Stat_t) {
+			f.entry = e
+			return nil
+		}
+		target, err := r.readLink(e.dir, strings.TrimRight(e.name, "/"))
+		if errors.Is(err, unix.ENAMETOOLONG) {
+			return err
+		} else if err != nil {
+			break
+		}
+		rt = route{from: e.dir, text: target}
 	}
-	return r.refuse(f.path), false
+	r.again = unix.EBUSY // it has just been renamed
+	return errInTheWay
 }
 
-// isStream reports whether f is where the command's output goes, as in "> /dev/stdout".
-func (g *Gate) isStream(f file) bool {
-	return slices.ContainsFunc(g.Streams, func(st unix.Stat_t) bool { return idOf(st) == idOf(f.Stat_t) })
+// isBeyondRules reports whether f is no file that a rule could be about: it has
+// no name, or it is a device, the kernel's, or where the command's output goes.
+func (r *request) isBeyondRules(f file) bool {
+	return f.path == "" || f.Nlink == 0 && r.Rules.Access(f.path) != profile.Hidden ||
+		f.is(unix.S_IFCHR) || f.is(unix.S_IFBLK) || profile.Within(f.path, "/proc") ||
+		slices.ContainsFunc(r.Streams, func(st unix.Stat_t) bool { return idOf(st) == idOf(f.Stat_t) })
 }
 
-// locateFile resolves a name whose file a call is about to change.
-func (r *request) locateFile(n name) (f file, miss answer, ok bool) {
-	rt, err := r.route(n, 0)
-	if err != nil {
-		return f, pass, false
+func (r *request) mayWriteFile(f file) bool {
+	if f.dir < 0 {
+		return f.path != "" && r.Rules.Access(f.path) == profile.Writable
 	}
-	if f, err = r.deepFile(rt, true); err != nil {
-		return f, r.lost(rt, err), false
+	return r.mayWrite(f.entry, kindOf(f.Stat_t))
+}
+
+// changeFile runs a call that writes f, if that is allowed and the kernel would not do it for the command.
+func (r *request) changeFile(f file, call func() answer) answer {
+	switch allowed := r.mayWriteFile(f); {
+	case allowed && r.isOpen(f.path), !allowed && r.isBeyondRules(f):
+		return pass
+	case !allowed:
+		return r.refuse(f.path)
+	case f.dir < 0:
+		return call()
 	}
-	return f, pass, true
+	return r.change(f.entry, call)
 }
 
 func (r *request) truncate(n name, length int64) answer {
-	f, miss, ok := r.locateFile(n)
-	if !ok {
-		return miss
+	rt, err := r.route(n, 0)
+	if err != nil || length < 0 {
+		return pass
 	}
-	if a, ok := r.mayChange(f); !ok {
-		return a
+	f, err := r.file(rt, true, false)
+	if err != nil {
+		return r.lost(rt, err)
 	}
-	return result(unix.Truncate("/proc/self/fd/"+f.reopen(), length))
-}
-
-// chmod is no business of Landlock's, so init either refuses it or leaves it to the kernel.
-func (r *request) chmod(n name) answer {
-	r.recent.drop()
-	f, miss, ok := r.locateFile(n)
-	if !ok {
-		return miss
-	}
-	if r.locks[f.path] != nil {
-		return pass // git gives its lock the old file's mode
-	}
-	if _, isConfig := r.configOfLock(f.path + ".lock"); isConfig {
-		r.probed.tid, r.probed.path = r.tid, f.path
-		return result(unix.EACCES)
-	}
-	a, _ := r.mayChange(f)
-	return a
+	return r.changeFile(f, func() answer {
+		if r.exceedsSize(f, length) {
+			return result(unix.EFBIG)
+		}
+		return r.block(func() answer { return result(unix.Truncate(f.exactly(), length)) }, f.fd) // for a lease
+	})
 }

@@ -4,9 +4,11 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
+	"sbx/internal/sweep"
 	"sbx/profile"
 )
 
@@ -21,20 +23,26 @@ type Config struct {
 	Streams []unix.Stat_t
 	// Pinned are the parents of protected paths, which keep their names.
 	Pinned map[string]bool
+	// Shared is a descriptor of a directory that every sandbox's gate has, and no command.
+	Shared int
 	// GitConfigs take edits that only change inert keys.
 	GitConfigs []string
-	// WatchRepos guards repositories that no rule names, but for what Lifted covers.
+	// WatchRepos has the gate note what the command makes of git's, for Close to return.
 	WatchRepos bool
-	Lifted     []profile.Pattern
-	// Touching is told at once of each path that Touched will list.
-	Touching func(dir string)
+	// Touching is told at once of the path of each such thing, in case init is killed.
+	Touching func(path string)
+	// Disarm is given them by Close.
+	Disarm func([]sweep.Held)
 	// SafeRemote judges a local path that an edit gives as a remote.
 	SafeRemote func(checkout, path string) bool
 	// Broker makes the gate judge connections to Unix sockets, of which Sockets may be the host's.
 	Broker  bool
 	Sockets []profile.Pattern
+	// Repeats says that a signal can make a caller repeat a call that init has already made, as before Linux 5.19.
+	Repeats bool
 	// Mounts is nil if init has no capabilities.
 	Mounts Mounts
+	// Report may block. The refused call waits for it, and no other does.
 	Report func(Refusal)
 }
 
@@ -53,41 +61,21 @@ type Gate struct {
 	// root and ownFDs are "/" and "/proc/self/fd".
 	root, ownFDs int
 
-	queueMu sync.Mutex
-	queue   []notification
-	serving bool
+	// serving is set while one of the receivers is busy with a call.
+	serving  atomic.Bool
+	overflow func() chan<- notification
 
-	// mu makes changes one at a time, so that no name moves between its check and its use.
-	mu                     sync.Mutex
-	recent                 recent
-	dirChange, umaskChange change
-	// callers are by thread, and locks by the path of the lock file.
-	callers map[int]*caller
-	locks   map[string]*configLock
+	reports reporter
+	notes   notes
+	drafts  drafts
 	bound   boundSockets
-	// waiting counts the blocked calls, by the file that they wait on.
-	waiting map[fileID]int
-	told    map[Refusal]bool
-	// touched are the paths ending in one of gitParts that the command has changed.
-	touched map[string]bool
-	// toSweep are the git directories that those changes may have made or armed.
-	toSweep map[string]bool
-	// unvendored are the ".git" directories that the command has moved from among packages.
-	unvendored map[fileID]bool
-	// probed is the last configuration whose mode a thread was not allowed to change.
-	probed struct {
-		tid  uint32
-		path string
-	}
+	blocked atomic.Int32
 }
 
 // Start serves the notifications on the descriptor until the process ends.
 func Start(notifications int, config Config) (*Gate, error) {
-	g := &Gate{
-		Config: config, listener: listener(notifications),
-		callers: map[int]*caller{}, locks: map[string]*configLock{}, bound: boundSockets{}, waiting: map[fileID]int{},
-		told: map[Refusal]bool{}, touched: map[string]bool{}, toSweep: map[string]bool{}, unvendored: map[fileID]bool{},
-	}
+	g := &Gate{Config: config, listener: listener(notifications)}
+	g.overflow = sync.OnceValue(g.startHelpers)
 	var errs [2]error
 	g.root, errs[0] = unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0)
 	g.ownFDs, errs[1] = unix.Open("/proc/self/fd", unix.O_PATH|unix.O_CLOEXEC, 0)
@@ -95,11 +83,20 @@ func Start(notifications int, config Config) (*Gate, error) {
 		return nil, err
 	}
 	g.listener.wakeOnSameCPU()
-	for range workers {
-		go g.work()
+	for range receivers {
+		go g.receive()
 	}
 	return g, nil
 }
+
+// Close tidies up after the command. Call it once that has ended.
+func (g *Gate) Close() {
+	g.drafts.discardAll()
+	g.Disarm(g.held())
+}
+
+// Touched returns nothing.
+func (g *Gate) Touched() []string { return nil }
 
 func (g *Gate) isOpen(path string) bool {
 	return slices.ContainsFunc(g.Open, func(dir string) bool { return profile.Within(path, dir) })

@@ -1,7 +1,8 @@
 package gate
 
 import (
-	"path/filepath"
+	"errors"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -11,40 +12,13 @@ import (
 // locate resolves a name that a call is about to make or remove.
 func (r *request) locate(n name) (e entry, miss answer, ok bool) {
 	rt, err := r.route(n, 0)
-	if err != nil {
-		return e, pass, false
+	if err == nil {
+		e, err = r.entry(rt)
 	}
-	if e, err = r.entry(rt); err != nil {
+	if err != nil {
 		return e, r.lost(rt, err), false
 	}
 	return e, pass, true
-}
-
-// allowed reports whether a name may come or go. A link may not stand where
-// it would give a protected path beneath it another meaning.
-func (g *Gate) allowed(path string, kind profile.Kind) bool {
-	_, isLock := g.configOfLock(path)
-	return !isLock && g.Rules.Access(path) == profile.Writable && (kind != profile.Link || !g.Rules.LeadsThrough(path))
-}
-
-// writable is allowed, for a file that is to be made, written or given another name.
-func (g *Gate) writable(path string, kind profile.Kind) bool {
-	return g.allowed(path, kind) && !g.armsGit(path)
-}
-
-// admit is writable for a change that is about to be made, which it notes.
-func (g *Gate) admit(path string, kind profile.Kind) bool {
-	return g.writable(path, kind) && g.note(path)
-}
-
-func kindOf(st unix.Stat_t) profile.Kind {
-	switch st.Mode & unix.S_IFMT {
-	case unix.S_IFDIR:
-		return profile.Dir
-	case unix.S_IFLNK:
-		return profile.Link
-	}
-	return profile.File
 }
 
 // makeName runs create, which fails if the name is taken, where the rules allow.
@@ -55,14 +29,28 @@ func (r *request) makeName(n name, kind profile.Kind, create func(entry) error) 
 		return miss
 	case r.isOpen(e.path):
 		return pass
-	case filepath.Base(e.path) == ".git" && e.exists(): // or it would pass for the command's own
-		return result(unix.EEXIST)
-	case r.admit(e.path, kind):
-		return result(create(e))
+	case r.mayWrite(e, kind):
+		return r.change(e, func() answer { return result(create(e)) })
 	case e.exists():
 		return pass
 	}
-	return r.refuseName(e.path)
+	return r.refuseEntry(e, kind)
+}
+
+// making runs a call that creates e. If a rule grants e but did not exist to be
+// mounted at the start, its parent is read-only, and it gets a mount now.
+func (r *request) making(e entry, create func(dir int) error) error {
+	if err := r.takeUmask(); err != nil {
+		return err
+	}
+	err := create(e.dir)
+	if errors.Is(err, unix.EROFS) && r.Mounts != nil && r.Rules.Access(profile.Parent(e.path)) == profile.ReadOnly {
+		if e.exists() {
+			return unix.EEXIST
+		}
+		return r.Mounts.Widen(e.dir, strings.TrimRight(e.name, "/"), e.path, create)
+	}
+	return err
 }
 
 func (r *request) mkdir(n name, mode uint32) answer {
@@ -72,6 +60,10 @@ func (r *request) mkdir(n name, mode uint32) answer {
 }
 
 func (r *request) mknod(n name, mode uint32, device int) answer {
+	// The kernel judges the type before the path.
+	if err := unix.Mknodat(-1, "x", mode, device); !errors.Is(err, unix.EBADF) {
+		return result(err)
+	}
 	return r.makeName(n, profile.File, func(e entry) error {
 		return r.making(e, func(dir int) error { return unix.Mknodat(dir, e.name, mode, device) })
 	})
@@ -79,7 +71,7 @@ func (r *request) mknod(n name, mode uint32, device int) answer {
 
 func (r *request) symlink(target uint64, n name) answer {
 	text, err := r.text(target)
-	if err != nil {
+	if err != nil || text == "" {
 		return pass
 	}
 	return r.makeName(n, profile.Link, func(e entry) error { return unix.Symlinkat(text, e.dir, e.name) })
@@ -90,46 +82,43 @@ func (r *request) link(from, to name, flags int) answer {
 	if err != nil || flags&^(unix.AT_SYMLINK_FOLLOW|unix.AT_EMPTY_PATH) != 0 {
 		return pass
 	}
-	var f file
-	if rt.text == "" && flags&unix.AT_EMPTY_PATH != 0 {
-		f, err = r.describe(rt.from)
-	} else {
-		f, err = r.deepFile(rt, flags&unix.AT_SYMLINK_FOLLOW != 0)
-	}
+	f, err := r.file(rt, flags&unix.AT_SYMLINK_FOLLOW != 0, flags&unix.AT_EMPTY_PATH != 0)
 	if err != nil {
 		return r.lost(rt, err)
 	}
-	return r.makeName(to, kindOf(f.Stat_t), func(e entry) error {
-		// A second name for a protected file would be a way to write it. Tools copy on EXDEV.
-		if !r.writable(f.path, profile.File) && !e.exists() {
-			return unix.EXDEV
-		}
-		return unix.Linkat(r.ownFDs, f.reopen(), e.dir, e.name, unix.AT_SYMLINK_FOLLOW)
-	})
+	link := func() answer {
+		return r.makeName(to, kindOf(f.Stat_t), func(e entry) error {
+			// A second name for a protected file would be a way to write it. Tools copy on EXDEV.
+			if f.Nlink > 0 && !f.is(unix.S_IFDIR) && !r.mayWriteFile(f) && !e.exists() {
+				return unix.EXDEV
+			}
+			return unix.Linkat(r.ownFDs, f.reopen(), e.dir, e.name, unix.AT_SYMLINK_FOLLOW)
+		})
+	}
+	if f.dir >= 0 && !f.is(unix.S_IFDIR) && !r.isOpen(f.path) && r.mayWriteFile(f) {
+		return r.change(f.entry, link)
+	}
+	return link()
 }
 
 func (r *request) unlink(n name, flags int) answer {
-	if flags&unix.AT_REMOVEDIR != 0 {
-		r.recent.drop()
+	if flags&^unix.AT_REMOVEDIR != 0 {
+		return pass
 	}
 	e, miss, ok := r.locate(n)
-	switch {
-	case !ok:
+	if !ok {
 		return miss
-	case r.isOpen(e.path):
+	} else if r.isOpen(e.path) {
 		return pass
-	case r.locks[e.path] != nil:
-		return result(r.unlockConfig(e.path))
-	case r.allowed(e.path, profile.File) || r.Rules.Removable(e.path):
-		err := unix.Unlinkat(e.dir, e.name, flags)
-		wasRepo := filepath.Base(e.path) == ".git" || filepath.Base(profile.Parent(e.path)) == "worktrees"
-		if err == nil && wasRepo {
-			r.Rules.Forget(e.path) // a repository made here from now on is the command's own
-		}
-		return result(err)
+	}
+	if edit := r.drafts.take(e); edit != nil {
+		return result(edit.discard())
+	}
+	if r.mayRemove(e) {
+		return r.remove(e, func() answer { return result(unix.Unlinkat(e.dir, e.name, flags)) })
 	}
 	if _, err := e.stat(); err != nil {
 		return result(err)
 	}
-	return r.refuseName(e.path)
+	return r.refuse(e.path)
 }

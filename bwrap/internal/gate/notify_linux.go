@@ -33,14 +33,8 @@ type (
 // An answer ends a request.
 type answer struct {
 	kind  answerKind
+	value int
 	errno unix.Errno
-	// fd is given to the caller as the call's result, and closed.
-	fd          int
-	closeOnExec bool
-	// atOnce saves a round trip, but leaves init holding fd for a moment after the
-	// caller has it. Running the file would fail with ETXTBSY then, so it is for
-	// files that a chmod, which waits its turn here, must first make executable.
-	atOnce bool
 }
 
 type answerKind int
@@ -48,8 +42,7 @@ type answerKind int
 const (
 	// answerPass lets the kernel carry the call out, with the command's own rights.
 	answerPass answerKind = iota
-	answerErrno
-	answerFD
+	answerResult
 	// answerLater is for a call that blocks, which a goroutine answers.
 	answerLater
 )
@@ -65,14 +58,7 @@ func result(err error) answer {
 	if err != nil && !ok {
 		errno = unix.EIO
 	}
-	return answer{kind: answerErrno, errno: errno}
-}
-
-func descriptor(fd int, err error, flags int) answer {
-	if err != nil {
-		return result(err)
-	}
-	return answer{kind: answerFD, fd: fd, closeOnExec: flags&unix.O_CLOEXEC != 0}
+	return answer{kind: answerResult, errno: errno}
 }
 
 type listener int
@@ -112,27 +98,25 @@ func (l listener) waits(id uint64) bool {
 	return err == nil
 }
 
+// hand gives the caller a copy of fd, as an open with these flags would, and returns the call's answer.
+//
+// The kernel could answer in the same step, but init would then still hold the
+// file when the caller goes on, which locks, leases, FIFOs and exec all notice.
+func (l listener) hand(id uint64, fd, flags int) answer {
+	add := addFD{id: id, source: uint32(fd), fdFlags: uint32(flags & unix.O_CLOEXEC)}
+	theirs, err := l.ioctl(unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&add))
+	a := result(err)
+	a.value = theirs
+	return a
+}
+
 func (l listener) answer(id uint64, a answer) {
-	reply := response{id: id, errno: -int32(a.errno)}
+	reply := response{id: id, value: int64(a.value), errno: -int32(a.errno)}
 	switch a.kind {
 	case answerLater:
 		return
 	case answerPass:
 		reply.flags = unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE
-	case answerFD:
-		add := addFD{id: id, source: uint32(a.fd)}
-		if a.closeOnExec {
-			add.fdFlags = unix.O_CLOEXEC
-		}
-		if a.atOnce {
-			add.flags = unix.SECCOMP_ADDFD_FLAG_SEND
-		}
-		fd, err := l.ioctl(unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&add))
-		unix.Close(a.fd)
-		if a.atOnce && err == nil {
-			return
-		}
-		reply.value, reply.errno = int64(fd), -int32(result(err).errno)
 	}
 	_, _ = l.ioctl(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&reply)) // the caller may have been killed
 }

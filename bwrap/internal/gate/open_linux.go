@@ -3,6 +3,7 @@ package gate
 import (
 	"encoding/binary"
 	"errors"
+	"os"
 	"slices"
 	"strings"
 
@@ -13,53 +14,62 @@ import (
 
 // openFileHow serves openat2.
 func (r *request) openFileHow() answer {
-	var buf [unix.SizeofOpenHow]byte
-	if data, err := r.read(r.args[2], buf[:]); err != nil || len(data) < len(buf) || r.args[3] < unix.SizeofOpenHow {
+	size := r.args[3]
+	if size < unix.SizeofOpenHow || size > uint64(os.Getpagesize()) {
 		return pass
 	}
-	word := func(i int) uint64 { return binary.NativeEndian.Uint64(buf[8*i:]) }
+	data, _ := r.read(r.args[2], make([]byte, size)) // a short read is the error
+	if uint64(len(data)) < size || slices.ContainsFunc(data[unix.SizeofOpenHow:], func(b byte) bool { return b != 0 }) {
+		return pass
+	}
+	word := func(i int) uint64 { return binary.NativeEndian.Uint64(data[8*i:]) }
 	how := unix.OpenHow{Flags: word(0), Mode: word(1), Resolve: word(2)}
 	// This call is strict about its arguments, and judges them before the descriptor.
 	if _, err := unix.Openat2(-1, "x", &how); !errors.Is(err, unix.EBADF) {
 		return pass
+	} else if setsID(uint32(how.Mode)) {
+		return result(unix.EPERM)
 	}
 	return r.openFile(r.at(0), int(how.Flags), uint32(how.Mode), how.Resolve)
 }
 
 func (r *request) openFile(n name, flags int, mode uint32, how uint64) answer {
-	if flags&unix.O_PATH != 0 {
+	if flags&unix.O_PATH != 0 || !validFlags(flags) {
 		return pass
 	}
 	text, err := r.text(n.address)
-	if err != nil || text == "/dev/null" || strings.HasSuffix(text, "/") && flags&unix.O_CREAT != 0 {
+	if err != nil || text == "" || text == "/dev/null" || strings.HasSuffix(text, "/") && flags&unix.O_CREAT != 0 {
 		return pass
-	}
-	if flags&unix.O_CREAT != 0 && how == 0 { // the usual case, a new file
-		e, miss, ok := r.newEntry(n, text)
-		if !ok {
-			return miss
-		}
-		// ENOENT may be about a directory that has just been replaced from outside.
-		if a := r.create(e, flags, mode); a.errno != unix.ENOENT && (a.errno != unix.EEXIST || flags&unix.O_EXCL != 0) {
-			return a
-		}
 	}
 	rt, err := r.routeOf(n.at, text, how)
+	var a answer
 	switch {
 	case err != nil:
-		return pass
-	case flags&(unix.O_ACCMODE|unix.O_CREAT|unix.O_TRUNC) == unix.O_RDONLY: // only seen when tracing
+		return r.lost(rt, err)
+	case flags&(unix.O_ACCMODE|unix.O_CREAT|unix.O_TRUNC) == unix.O_RDONLY: // only seen when tracing, and from openat2
 		return r.traceRead(rt)
 	case flags&unix.O_CREAT == 0:
-		a, _ := r.openExisting(rt, flags, mode)
-		return a
+		a, _ = r.openExisting(rt, flags, mode)
+	default:
+		a = r.openOrCreate(rt, flags, mode)
 	}
-	for range maxLinks {
-		if flags&unix.O_EXCL == 0 {
-			if a, found := r.openExisting(rt, flags, mode); found {
-				return a
-			}
-		}
+	if a.errno != 0 && r.outOfDescriptors() {
+		return result(unix.EMFILE)
+	}
+	return a
+}
+
+// validFlags is false for the combinations that the kernel may refuse before it looks at the path.
+func validFlags(flags int) bool {
+	const unnamed = unix.O_TMPFILE &^ unix.O_DIRECTORY
+	if flags&unnamed != 0 {
+		return flags&(unix.O_TMPFILE|unix.O_CREAT) == unix.O_TMPFILE && flags&unix.O_ACCMODE != unix.O_RDONLY
+	}
+	return flags&(unix.O_CREAT|unix.O_DIRECTORY) != unix.O_CREAT|unix.O_DIRECTORY
+}
+
+func (r *request) openOrCreate(rt route, flags int, mode uint32) answer {
+	for range maxLinks + 1 {
 		e, err := r.entry(rt)
 		if err != nil {
 			return r.lost(rt, err)
@@ -67,12 +77,23 @@ func (r *request) openFile(n name, flags int, mode uint32, how uint64) answer {
 		if a := r.create(e, flags, mode); a.errno != unix.EEXIST || flags&unix.O_EXCL != 0 {
 			return a
 		}
-		// A dangling link has its target created. Anything else has only just appeared.
-		if target, err := r.readLink(e.dir, e.name); err == nil {
-			if strings.HasSuffix(target, "/") || how != 0 {
-				return pass
-			}
+		if a, found := r.openExisting(rt, flags, mode); found {
+			return a
+		}
+		// A dangling link has its target created. Anything else has only just gone.
+		target, err := r.readLink(e.dir, e.name)
+		switch {
+		case err != nil:
+			r.again = unix.ENOENT
+			return pass
+		case strings.HasSuffix(target, "/"):
+			return pass
+		case rt.how == 0:
 			rt = route{from: e.dir, text: target}
+		case strings.HasPrefix(target, "/"): // from the same start, which openat2's limits are about
+			rt.text = target
+		default:
+			rt.text = strings.TrimSuffix(rt.text, e.name) + target
 		}
 	}
 	return result(unix.ELOOP)
@@ -80,13 +101,11 @@ func (r *request) openFile(n name, flags int, mode uint32, how uint64) answer {
 
 // create makes a new file. It answers EEXIST if the name is taken, even by a link.
 func (r *request) create(e entry, flags int, mode uint32) answer {
-	if config, ok := r.configOfLock(e.path); ok {
-		return r.lockConfig(e, config, flags, mode)
-	}
-	if writable := r.Rules.Access(e.path) == profile.Writable; !writable || r.isOpen(e.path) {
+	isLock, writable := r.locksConfig(e), r.mayWrite(e, profile.File)
+	if !isLock && (!writable || r.isOpen(e.path)) {
 		st, err := e.stat()
 		switch {
-		case writable && (err != nil || st.Mode&unix.S_IFMT != unix.S_IFLNK):
+		case writable && (err != nil || kindOf(st) != profile.Link):
 			return pass
 		case err == nil:
 			return result(unix.EEXIST)
@@ -95,78 +114,102 @@ func (r *request) create(e entry, flags int, mode uint32) answer {
 		}
 		return r.refuse(e.path)
 	}
-	if slices.Contains(gitParts, e.name) && e.exists() { // which is not to be noted as new
-		return result(unix.EEXIST)
-	}
-	if !r.admit(e.path, profile.File) {
-		return r.refuseName(e.path)
-	}
-	var fd int
-	err := r.making(e, func(dir int) (err error) {
-		fd, err = unix.Openat(dir, e.name, flags|unix.O_EXCL|unix.O_CLOEXEC, mode)
-		return err
-	})
-	a := descriptor(fd, err, flags)
-	a.atOnce = mode&0o111 == 0
-	return a
-}
-
-// making runs a call that creates e. If a rule grants e but did not exist to be
-// mounted at the start, its parent is read-only, and it gets a mount now.
-func (r *request) making(e entry, create func(dir int) error) error {
 	if err := r.takeUmask(); err != nil {
-		return err
+		return result(err)
+	} else if r.outOfDescriptors() {
+		return result(unix.EMFILE)
+	} else if isLock {
+		return r.lockConfig(e, flags, mode)
 	}
-	err := create(e.dir)
-	if errors.Is(err, unix.EROFS) && r.Mounts != nil && r.Rules.Access(profile.Parent(e.path)) == profile.ReadOnly {
-		if e.exists() {
-			return unix.EEXIST
+	return r.change(e, func() answer {
+		var fd int
+		err := r.making(e, func(dir int) (err error) {
+			fd, err = r.keep(unix.Openat(dir, e.name, flags|unix.O_EXCL|unix.O_CLOEXEC, mode))
+			return err
+		})
+		if err != nil {
+			return result(err)
 		}
-		return r.Mounts.Widen(e.dir, strings.TrimRight(e.name, "/"), e.path, create)
-	}
-	return err
+		a := r.listener.hand(r.id, fd, flags)
+		if a.errno == unix.EMFILE { // another thread has just taken the last one
+			_ = unix.Unlinkat(e.dir, e.name, 0)
+		}
+		return a
+	})
 }
 
 func (r *request) openExisting(rt route, flags int, mode uint32) (a answer, found bool) {
-	f, err := r.deepFile(rt, flags&unix.O_NOFOLLOW == 0)
+	f, err := r.file(rt, flags&unix.O_NOFOLLOW == 0, false)
 	if err != nil {
 		return r.lost(rt, err), !errors.Is(err, unix.ENOENT)
 	}
 	unnamed := flags&unix.O_TMPFILE == unix.O_TMPFILE
-	if f.is(unix.S_IFDIR) != unnamed || f.is(unix.S_IFLNK) {
+	switch {
+	case f.is(unix.S_IFDIR) != unnamed || f.is(unix.S_IFLNK) || flags&unix.O_DIRECTORY != 0 && !unnamed:
 		return pass, true // an error
-	}
-	// Only reading. Init still opens a lock file, which might be gone when the kernel looked.
-	if flags&(unix.O_ACCMODE|unix.O_TRUNC) == unix.O_RDONLY && (!f.is(unix.S_IFREG) || !r.writable(f.path, profile.File)) {
-		return pass, true
-	}
-	if unnamed && r.Temp != "" && (f.path == "/tmp" || f.path == "/var/tmp") && r.Rules.Access(f.path) == profile.ReadOnly {
+	case flags&(unix.O_ACCMODE|unix.O_TRUNC) == unix.O_RDONLY && (!f.is(unix.S_IFREG) || !r.mayWriteFile(f)):
+		return pass, true // only reading; init still opens a lock file, which might be gone when the kernel looked
+	case unnamed && r.Temp != "" && (f.path == "/tmp" || f.path == "/var/tmp") && r.Rules.Access(f.path) == profile.ReadOnly:
 		// tmpfile(3) ignores $TMPDIR. The file has no name, so nobody can tell where it is.
-		if f, err = r.file(route{from: r.root, text: r.Temp}, true); err != nil {
+		if f, err = r.file(route{from: r.root, text: r.Temp}, true, false); err != nil {
 			return pass, true
 		}
-	} else if a, ok := r.mayChange(f); !ok {
-		return a, true
-	}
-	again := flags&^(unix.O_CREAT|unix.O_NOFOLLOW) | unix.O_CLOEXEC
-	switch {
-	case unnamed:
-		if err := r.takeUmask(); err != nil {
-			return result(err), true
+		return r.reopen(f, rt, flags, mode), true
+	case unnamed || flags&(unix.O_ACCMODE|unix.O_TRUNC) == unix.O_RDONLY:
+		if r.mayWriteFile(f) && !r.isOpen(f.path) { // which changes no name, so it is not noted
+			return r.reopen(f, rt, flags, mode), true
 		}
-	case f.is(unix.S_IFIFO) && flags&unix.O_NONBLOCK == 0:
-		return r.openSlowly(f, again, flags), true
-	case !f.is(unix.S_IFREG) && !f.is(unix.S_IFIFO):
-		return pass, true
 	}
-	// Not blocking, because the command could hold a lease on the file.
-	fd, err := unix.Openat(r.ownFDs, f.reopen(), again|unix.O_NONBLOCK, mode)
-	if flags&unix.O_NONBLOCK == 0 {
-		if errors.Is(err, unix.EWOULDBLOCK) {
-			return r.openSlowly(f, again, flags), true
-		} else if err == nil {
+	return r.changeFile(f, func() answer { return r.reopen(f, rt, flags, mode) }), true
+}
+
+// reopen opens a file that has been judged, and hands it to the caller.
+func (r *request) reopen(f file, rt route, flags int, mode uint32) answer {
+	if !f.is(unix.S_IFREG) && !f.is(unix.S_IFIFO) && !f.is(unix.S_IFDIR) {
+		return pass
+	} else if err := r.takeUmask(); err != nil {
+		return result(err)
+	} else if r.outOfDescriptors() {
+		return result(unix.EMFILE)
+	}
+	dir, name, fds := r.ownFDs, f.reopen(), []int{f.fd}
+	ours := flags&^(unix.O_CREAT|unix.O_NOFOLLOW) | unix.O_CLOEXEC
+	// F_GETFL shows O_NOFOLLOW, with which only the file's own name can be opened.
+	if flags&unix.O_NOFOLLOW != 0 && f.is(unix.S_IFDIR) {
+		dir, name, ours = f.fd, ".", ours|unix.O_NOFOLLOW
+	} else if flags&unix.O_NOFOLLOW != 0 {
+		if judged := f.path; f.dir < 0 && (r.findEntry(&f, rt) != nil || f.path != judged) {
+			r.again = unix.EBUSY
+			return pass
+		}
+		dir, name, ours, fds = f.dir, f.name, ours|unix.O_NOFOLLOW, []int{f.dir}
+	}
+	// The file is emptied only once the caller is sure to have it.
+	access := flags & unix.O_ACCMODE
+	empties := flags&unix.O_TRUNC != 0 && f.is(unix.S_IFREG) && (access == unix.O_WRONLY || access == unix.O_RDWR)
+	if empties {
+		ours &^= unix.O_TRUNC
+	}
+	listener, id := r.listener, r.id
+	open := func(extra int) answer {
+		fd, err := unix.Openat(dir, name, ours|extra, mode)
+		if err != nil {
+			return result(err)
+		}
+		defer unix.Close(fd)
+		if extra&^flags != 0 {
 			_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETFL, flags) // they were accepted a moment ago
 		}
+		a := listener.hand(id, fd, flags)
+		if a.errno == 0 && empties {
+			a.errno = result(unix.Ftruncate(fd, 0)).errno
+		}
+		return a
 	}
-	return descriptor(fd, err, flags), true
+	// A FIFO waits for a reader, and a file for the holder of a lease.
+	a := open(unix.O_NONBLOCK)
+	if flags&unix.O_NONBLOCK == 0 && (a.errno == unix.EWOULDBLOCK || a.errno == unix.ENXIO && f.is(unix.S_IFIFO)) {
+		return r.block(func() answer { return open(0) }, fds...)
+	}
+	return a
 }

@@ -3,6 +3,7 @@ package gate
 import (
 	"errors"
 	"path/filepath"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -20,60 +21,76 @@ type Refusal struct {
 // maxTold bounds the memory that a command can use up by being refused.
 const maxTold = 10000
 
-func (g *Gate) report(refusal Refusal) {
-	if !g.told[refusal] && len(g.told) < maxTold {
-		g.told[refusal] = true
-		g.Report(refusal)
+// A reporter tells of each refusal once, in order.
+type reporter struct {
+	mu   sync.Mutex
+	told map[Refusal]bool
+	// last is closed when the latest report has been made.
+	last chan struct{}
+}
+
+func (g *Gate) answerAfterReport(id uint64, a answer, refusal Refusal) {
+	before, done := g.reports.queue(refusal)
+	if done == nil {
+		g.listener.answer(id, a)
+		return
 	}
+	go func() {
+		if before != nil {
+			<-before
+		}
+		g.Report(refusal)
+		close(done)
+		g.listener.answer(id, a)
+	}()
+}
+
+// queue returns the turn before this refusal's, if any, and its own, which is nil if it is not to be told.
+func (p *reporter) queue(refusal Refusal) (before, own chan struct{}) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.told[refusal] || len(p.told) >= maxTold {
+		return nil, nil
+	}
+	if p.told == nil {
+		p.told = map[Refusal]bool{}
+	}
+	p.told[refusal] = true
+	before, p.last = p.last, make(chan struct{})
+	return before, p.last
 }
 
 // refuse answers a change that the rules forbid. Where no rule grants it, the
 // read-only mount gives the answer, as it would with no gate.
-func (g *Gate) refuse(path string) answer {
-	g.report(Refusal{Path: path})
-	if g.Rules.Granted(path) || g.Rules.Access(path) == profile.Hidden {
+func (r *request) refuse(path string) answer {
+	r.refusal = &Refusal{Path: path}
+	if r.Rules.Granted(path) || r.Rules.Access(path) == profile.Hidden {
 		return result(unix.EACCES)
 	}
 	return pass
 }
 
-// refuseName is refuse, also for what the gate closes beyond the rules.
-func (g *Gate) refuseName(path string) answer {
-	why := "it holds, or would lead to, a protected path"
-	switch held := g.protectedIn(path); {
-	case g.armsGit(path):
-		why = "a repository's hooks and configuration are protected"
-	case held != "":
-		why += ": " + held
-	case len(g.touched) >= maxTouched:
-		why += ", or " + tooManyNotes
-	}
-	return g.refuseFor(path, why)
-}
-
 // refuseFor gives a reason of the gate's own, unless a rule closes the path anyway.
-func (g *Gate) refuseFor(path, why string) answer {
-	if g.Rules.Access(path) != profile.Writable {
-		return g.refuse(path)
+func (r *request) refuseFor(path, why string) answer {
+	if r.Rules.Access(path) != profile.Writable {
+		return r.refuse(path)
 	}
-	g.report(Refusal{Path: path, Why: why})
+	r.refusal = &Refusal{Path: path, Why: why}
 	return result(unix.EACCES)
 }
 
-const tooManyNotes = "this run has changed more of git's files than sbx can keep track of"
-
-func unlisted(dir string) string {
-	return dir + " cannot be listed, so sbx cannot check what would move"
-}
+const leadsToProtected = "it holds, or would lead to, a protected path"
 
 // lost answers a change whose path led nowhere.
 func (r *request) lost(rt route, err error) answer {
-	// If the kernel looked again, another thread might have made the directory, and it would say EACCES.
-	if errors.Is(err, unix.ENOENT) {
+	switch {
+	case errors.Is(err, unix.ENOENT):
+		// If the kernel looked again, another thread might have made the directory, and it would say EACCES.
 		return result(err)
-	}
-	if errors.Is(err, unix.EACCES) { // perhaps through a hidden directory, which the launcher can tell
-		r.report(Refusal{Path: r.spelled(rt)})
+	case errors.Is(err, unix.EMFILE):
+		return result(unix.ENFILE) // the limit is init's, not the caller's
+	case errors.Is(err, unix.EACCES): // perhaps through a hidden directory, which the launcher can tell
+		r.refusal = &Refusal{Path: r.spelled(rt)}
 	}
 	return pass
 }
@@ -81,7 +98,7 @@ func (r *request) lost(rt route, err error) answer {
 // traceRead reports a read that the kernel is about to refuse.
 func (r *request) traceRead(rt route) answer {
 	if errors.Is(unix.Faccessat(rt.from, rt.text, unix.R_OK, 0), unix.EACCES) {
-		r.report(Refusal{Path: r.spelled(rt), Read: true})
+		r.refusal = &Refusal{Path: r.spelled(rt), Read: true}
 	}
 	return pass
 }

@@ -1,30 +1,25 @@
 package gate
 
 import (
-	"io/fs"
-	"os"
+	"errors"
 	"path/filepath"
-	"strconv"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"sbx/profile"
 )
 
-// A move is what a rename does to a directory, or to something in it.
+// A move is what a rename does to one name. An exchange makes two.
 type move struct {
-	from, to string
-	// handle leads init to it through the descriptor that was checked.
-	handle string
-}
-
-func (m move) child(name string) move {
-	return move{from: m.from + "/" + name, to: m.to + "/" + name, handle: m.handle + "/" + name}
+	from, to entry
+	kind     profile.Kind
 }
 
 func (r *request) rename(from, to name, flags uint) answer {
-	r.recent.drop()
+	// The kernel judges the flags before the paths.
+	if flags != 0 && !errors.Is(unix.Renameat2(-1, "x", -1, "x", flags), unix.EBADF) {
+		return pass
+	}
 	source, miss, ok := r.locate(from)
 	if !ok {
 		return miss
@@ -36,76 +31,75 @@ func (r *request) rename(from, to name, flags uint) answer {
 	if r.isOpen(source.path) && r.isOpen(dest.path) {
 		return pass
 	}
-	if lock := r.locks[source.path]; lock != nil && lock.config == dest.path && flags == 0 {
-		return result(r.commitConfig(source.path))
-	}
-	journeys := []struct{ source, dest entry }{{source, dest}, {dest, source}}
-	if flags&unix.RENAME_EXCHANGE == 0 {
-		journeys = journeys[:1]
-	}
-	var dirs []move
-	for _, j := range journeys {
-		st, err := j.source.stat()
-		if err != nil {
-			return result(err)
+	if flags == 0 {
+		if a, isDraft := r.renameDraft(source, dest); isDraft {
+			return a
 		}
-		kind := kindOf(st)
-		if refused := r.forbiddenName(j.source, j.dest, kind); refused != "" {
-			return r.refuseName(refused)
-		}
-		if kind != profile.Dir {
-			continue
-		}
-		if flags == unix.RENAME_NOREPLACE && dest.exists() {
-			return result(unix.EEXIST) // mv tries this before it moves into the directory, and one report is enough
-		}
-		handle := "/proc/self/fd/" + strconv.Itoa(j.source.dir) + "/" + strings.TrimRight(j.source.name, "/")
-		m := move{from: j.source.path, to: j.dest.path, handle: handle}
-		// The destination is reported: the launcher is silent on a path that cannot be written outside either.
-		if why := r.forbiddenContent(m); why != "" {
-			return r.refuseFor(m.to, why)
-		}
-		switch refused, err := r.carries(m); {
-		case err != nil:
-			return r.refuseFor(m.to, unlisted(refused))
-		case refused != "":
-			return r.refuseName(refused)
-		}
-		dirs = append(dirs, m)
 	}
-	if r.isOpen(source.path) || r.isOpen(dest.path) {
-		return result(unix.EXDEV) // as between any two mounts
+	moves := []move{{from: source, to: dest}}
+	if flags&unix.RENAME_EXCHANGE != 0 {
+		moves = append(moves, move{from: dest, to: source})
 	}
-	for _, m := range dirs {
-		r.noteUnvendored(m)
+	// Between two mounts the rename fails, so there is nothing to look through.
+	crosses := r.isOpen(source.path) || r.isOpen(dest.path)
+	differs := !crosses && r.Rules.DiffersBeneath(source.path, dest.path)
+	for i := range moves {
+		if a, ok := r.checkMove(&moves[i], flags, differs); !ok {
+			return a
+		}
 	}
-	if err := unix.Renameat2(source.dir, source.name, dest.dir, dest.name, flags); err != nil {
-		return result(err)
+	if crosses {
+		return result(unix.EXDEV)
 	}
-	for _, m := range dirs { // only now, or a failed rename would claim what lies at its destination
-		r.noteMove(m.from, m.to)
+	call := func() answer { return result(unix.Renameat2(source.dir, source.name, dest.dir, dest.name, flags)) }
+	var a answer
+	if len(moves) == 1 {
+		a = r.remove(source, func() answer { return r.change(dest, call) })
+	} else {
+		a = r.change(source, func() answer { return r.change(dest, call) })
 	}
-	return result(nil)
+	if a.errno == 0 && moves[0].kind == profile.Dir {
+		r.noteMove(source.path, dest.path)
+	}
+	return a
 }
 
-// forbiddenName returns the one of the two paths that a file of this kind may not leave or take, or "".
-func (g *Gate) forbiddenName(source, dest entry, kind profile.Kind) string {
-	if !g.writable(source.path, profile.File) || kind == profile.Dir && g.holdsProtected(source.path) {
-		return source.path
+// checkMove fills in m.kind. With differs, the verdict depends on what is moved, so that is held still.
+func (r *request) checkMove(m *move, flags uint, differs bool) (answer, bool) {
+	if differs {
+		if err := r.freeze(m.from.id); err != nil {
+			return result(err), false
+		}
 	}
-	if g.armsGit(dest.path+"/config") && dest.exists() { // a ".git", which noting it would make the command's own
-		return dest.path
+	st, err := m.from.stat()
+	if err != nil {
+		return result(err), false
 	}
-	// Switching branches arms nothing, and noting it would have the user's worktree swept.
-	switchesBranch := filepath.Base(dest.path) == "HEAD" && dest.exists()
-	if !g.writable(dest.path, kind) || !switchesBranch && !g.note(dest.path) {
-		return dest.path
+	m.kind = kindOf(st)
+	// mv tries this before it moves into a directory, and one report is enough.
+	if flags == unix.RENAME_NOREPLACE && m.to.exists() {
+		return result(unix.EEXIST), false
 	}
-	return ""
+	switch {
+	case !r.mayWrite(m.from, profile.File) && (m.kind != profile.Dir || filepath.Base(m.from.path) != ".git"):
+		return r.refuse(m.from.path), false
+	case m.kind == profile.Dir && (r.Pinned[m.from.path] || r.isUsersDotGit(m.from) || r.protectedIn(m.from.path) != ""):
+		return r.refuseHolder(m.from.path), false
+	case !r.mayWrite(m.to, m.kind):
+		return r.refuseEntry(m.to, m.kind), false
+	case r.isUsersDotGit(m.to):
+		return r.refuseHolder(m.to.path), false
+	case differs && m.kind == profile.Dir && !profile.Within(m.to.path, m.from.path): // into itself, the rename fails
+		return r.checkContent(*m)
+	}
+	return pass, true
 }
 
-func (g *Gate) holdsProtected(dir string) bool {
-	return g.Pinned[dir] || g.armsGit(dir+"/config") || g.protectedIn(dir) != ""
+func (r *request) refuseHolder(dir string) answer {
+	if held := r.protectedIn(dir); held != "" {
+		return r.refuseFor(dir, leadsToProtected+": "+held)
+	}
+	return r.refuseFor(dir, leadsToProtected)
 }
 
 // protectedIn returns a path in dir that exists and that a deny names, or "".
@@ -116,40 +110,4 @@ func (g *Gate) protectedIn(dir string) string {
 		}
 	}
 	return ""
-}
-
-// forbiddenContent says why the repositories in a directory forbid its move, or returns "".
-func (g *Gate) forbiddenContent(m move) string {
-	if len(g.touched) >= maxTouched && g.notesBeneath(m.from) != nil {
-		return tooManyNotes // there is no room for them to follow
-	}
-	return g.exposedByMove(m)
-}
-
-// carries returns a protected path that something in a directory would come to have, or "".
-// With an error, the path is the directory that could not be listed.
-func (g *Gate) carries(m move) (string, error) {
-	if !g.Rules.StricterBeneath(m.to, m.from) {
-		return "", nil
-	}
-	entries, err := os.ReadDir(m.handle)
-	if err != nil {
-		return m.from, err
-	}
-	for _, e := range entries {
-		sub := m.child(e.Name())
-		kind := profile.File
-		if e.Type() == fs.ModeSymlink {
-			kind = profile.Link
-		}
-		if !g.allowed(sub.to, kind) {
-			return sub.to, nil
-		}
-		if e.IsDir() {
-			if refused, err := g.carries(sub); refused != "" {
-				return refused, err
-			}
-		}
-	}
-	return "", nil
 }

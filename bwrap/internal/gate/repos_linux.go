@@ -1,124 +1,122 @@
 package gate
 
 import (
-	"maps"
 	"path/filepath"
 	"slices"
-	"strings"
+	"strconv"
 
+	"golang.org/x/sys/unix"
+
+	"sbx/internal/gitdir"
+	"sbx/internal/sweep"
 	"sbx/profile"
 )
 
-// The search for nested repositories is bounded, but the gate sees every
-// change. It closes the hooks and configuration of any ".git" that the command
-// did not make, and notes those that it did, to be swept when the run ends.
-//
-// Notes are paths, because a later run finishes the sweep from the journal if
-// this one is killed, and they are never withdrawn. So no rename may take a
-// guarded repository to a path that has been noted: see exposedByMove.
+// Which changes leave something that must be disarmed when the command ends.
 
-var (
-	// armingParts are the names in a git directory that make it run programs.
-	armingParts = []string{"hooks", "config", "config.worktree", "commondir"}
-	// gitParts are those, and the names that make a directory a git directory.
-	gitParts = []string{"hooks", "config", "config.worktree", "commondir", ".git", "HEAD", "objects", "refs"}
-)
+const tooManyNotes = "this run has made more repositories than sbx can keep track of"
 
-// maxTouched bounds the memory that notes take. Past it, such names are refused.
-const maxTouched = 100000
+// concernsGit reports whether a change at path could make or arm a repository.
+func concernsGit(path string) bool {
+	name := filepath.Base(path)
+	return name == sweep.Modules || slices.Contains(gitdir.Marks, name) || startsRepo(path) ||
+		profile.GitPart(path, func(string) bool { return true }) != ""
+}
 
-// note records a change that is about to be made at path. It returns false if there is no room.
-func (g *Gate) note(path string) bool {
-	// A directory named "hooks" can itself be a checkout or a git directory, so both count.
-	if dir := profile.Parent(path); filepath.Base(dir) == "hooks" && !g.notePart(dir) {
-		return false
+// change runs a call that makes or writes e, and notes what that has done to git's files.
+func (r *request) change(e entry, call func() answer) answer {
+	if !r.WatchRepos || !concernsGit(e.path) || r.Rules.Lifted(e.path) {
+		return call()
 	}
-	return g.notePart(path)
-}
-
-func (g *Gate) notePart(path string) bool {
-	if !g.WatchRepos || !slices.Contains(gitParts, filepath.Base(path)) || g.touched[path] {
-		return true
+	name, dir := filepath.Base(e.path), profile.Parent(e.path)
+	existed, wasGitDir := e.exists(), e.isGitDir(dir)
+	var before []byte
+	if name == sweep.Modules {
+		before, _ = gitdir.ReadFile(e.handle()) // nil if there is none
 	}
-	if len(g.touched) >= maxTouched {
-		return false
+	if r.notes.full() {
+		return r.refuseFor(e.path, tooManyNotes)
 	}
-	g.touched[path] = true
-	if g.needsSweep(path) {
-		g.sweepLater(gitDirOf(path))
+	a := call()
+	if a.errno != 0 {
+		return a
 	}
-	return true
-}
-
-// gitDirOf returns the git directory that a path ending in one of gitParts may be, or be in.
-func gitDirOf(part string) string {
-	if filepath.Base(part) == ".git" {
-		return part
+	// Only now, so that of two sandboxes that each add half of a repository, one sees the whole.
+	st, err := e.stat()
+	switch isDir := err == nil && kindOf(st) == profile.Dir; {
+	case name == sweep.Modules, name == ".git" && !isDir:
+		r.note(e.dir, ".", note{name: name, before: before})
+	case startsRepo(e.path) && isDir && !existed:
+		r.note(e.dir, e.name, note{made: true})
+	case name == ".git" && isDir: // moved onto one that was the command's, or that is not guarded
+		r.note(e.dir, e.name, note{})
 	}
-	return profile.Parent(part)
-}
-
-// needsSweep is false for a repository whose configuration is closed, or is open by the user's choice.
-func (g *Gate) needsSweep(part string) bool {
-	if g.isLifted(part) {
-		return false
+	if part := profile.GitPart(e.path, e.isGitDir); part != "" {
+		r.noteGitDir(e, profile.Parent(part))
 	}
-	config := profile.Parent(part) + "/config"
-	return filepath.Base(part) == ".git" || g.Rules.Access(config) == profile.Writable && !g.armsGit(config) && !g.isLifted(config)
+	if slices.Contains(gitdir.Marks, name) && !wasGitDir && e.isGitDir(dir) && r.isUnguarded(dir) {
+		r.noteGitDir(e, dir)
+	}
+	return a
 }
 
-func (g *Gate) sweepLater(gitDir string) {
-	if !g.toSweep[gitDir] {
-		g.toSweep[gitDir] = true
-		g.Touching(gitDir)
+// remove runs a call that takes e away. Without one of its marks a git
+// directory is open to the command, so it is noted in case it gets that back.
+func (r *request) remove(e entry, call func() answer) answer {
+	name, dir := filepath.Base(e.path), profile.Parent(e.path)
+	if name == sweep.Modules && e.exists() {
+		return r.change(e, call) // a checkout removes the old version first
+	}
+	if r.WatchRepos && slices.Contains(gitdir.Marks, name) && e.exists() && e.isGitDir(dir) && r.isUnguarded(dir) {
+		if r.notes.full() {
+			return r.refuseFor(e.path, tooManyNotes)
+		}
+		r.noteGitDir(e, dir)
+	}
+	return call()
+}
+
+// isUnguarded reports whether nothing but its marks would keep the command from arming a git directory at dir.
+func (r *request) isUnguarded(dir string) bool {
+	config := dir + "/config"
+	return r.Rules.Access(config) == profile.Writable && !r.Rules.Lifted(config) && (filepath.Base(dir) != ".git" || !r.Rules.GuardsRepo(dir))
+}
+
+func (r *request) noteGitDir(e entry, dir string) {
+	if !r.notes.has(e.above(dir), "") {
+		r.note(e.dir, e.wayUp(dir), note{})
 	}
 }
 
-// Touched returns the git directories, and ".git" files, that the command may have made or armed.
-func (g *Gate) Touched() []string {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return slices.Sorted(maps.Keys(g.toSweep))
-}
-
-func (g *Gate) isLifted(path string) bool {
-	return slices.ContainsFunc(g.Lifted, func(p profile.Pattern) bool { return p.Covers(path) })
-}
-
-// guards reports whether the ".git" at this path, if there is one, is the user's own.
-func (g *Gate) guards(dotGit string) bool {
-	return g.WatchRepos && !g.touched[dotGit] && !g.isOpen(dotGit) && !g.Rules.Vendored(dotGit)
-}
-
-// armsGit reports whether path is one by which a guarded repository runs programs.
-func (g *Gate) armsGit(path string) bool {
-	i := strings.LastIndex(path, "/.git/")
-	if i < 0 {
-		return false
+// note holds the directory that a path leads to from another.
+func (r *request) note(from int, way string, n note) {
+	var err error
+	if n.dir, err = unix.Openat(from, way, unix.O_PATH|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0); err != nil {
+		return // it has been removed
 	}
-	dotGit := path[:i+len("/.git")]
-	part, _, _ := strings.Cut(path[len(dotGit)+1:], "/")
-	return slices.Contains(armingParts, part) && g.guards(dotGit) && !g.isOpen(path) && !g.isLifted(strings.TrimSuffix(path, ".lock"))
+	n.path, _ = r.pathOf(n.dir) // it is only for a later run, should init be killed
+	if r.notes.add(n) && !n.unvendored {
+		r.Touching(filepath.Join(n.path, n.name))
+	}
 }
 
-func (g *Gate) notesBeneath(dir string) []string {
-	var parts []string
-	for part := range g.touched {
-		if part != dir && profile.Within(part, dir) {
-			parts = append(parts, part)
+// noteMove tells of the new paths of what has been noted in a directory that was renamed.
+func (r *request) noteMove(from, to string) {
+	for _, path := range r.notes.move(from, to) {
+		r.Touching(path)
+	}
+}
+
+// held returns what has been noted, where it is now.
+func (g *Gate) held() (held []sweep.Held) {
+	w := worker{Gate: g}
+	for _, n := range g.notes.all() {
+		if path, err := w.pathOf(n.dir); err == nil {
+			n.path = path
+		}
+		if !n.unvendored {
+			held = append(held, sweep.Held{Dir: n.path, Handle: "/proc/self/fd/" + strconv.Itoa(n.dir), Name: n.name, Before: n.before})
 		}
 	}
-	return parts
-}
-
-// noteMove makes the notes follow a directory that has been renamed.
-func (g *Gate) noteMove(from, to string) {
-	for _, old := range g.notesBeneath(from) {
-		part := to + old[len(from):]
-		g.touched[part] = true
-		// What was armed among packages is still armed where it is guarded.
-		if g.needsSweep(part) || g.toSweep[gitDirOf(old)] && !g.isLifted(part) {
-			g.sweepLater(gitDirOf(part))
-		}
-	}
+	return held
 }

@@ -1,7 +1,9 @@
 package gate
 
 import (
+	"cmp"
 	"errors"
+	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -44,6 +46,8 @@ func (r *request) routeOf(at int, text string, how uint64) (route, error) {
 // An entry is a name in a directory, which may not exist.
 type entry struct {
 	dir int
+	// id is dir's.
+	id fileID
 	// name keeps its trailing slashes, which mean something to most calls.
 	name string
 	path string
@@ -51,7 +55,7 @@ type entry struct {
 
 var errNoEntry = errors.New("the path ends in no name")
 
-// entry resolves all but the last component.
+// entry resolves all but the last component, and claims that directory.
 func (r *request) entry(rt route) (entry, error) {
 	trimmed := strings.TrimRight(rt.text, "/")
 	start := strings.LastIndexByte(trimmed, '/') + 1
@@ -60,11 +64,21 @@ func (r *request) entry(rt route) (entry, error) {
 		return entry{}, errNoEntry
 	}
 	e := entry{dir: rt.from, name: rt.text[start:]}
+	var err error
 	if start > 0 {
-		var err error
 		if e.dir, err = r.open(route{rt.from, rt.text[:start], rt.how}, true); err != nil {
 			return entry{}, err
 		}
+	}
+	var st unix.Stat_t
+	if err := unix.Fstat(e.dir, &st); err != nil {
+		return entry{}, err
+	} else if kindOf(st) != profile.Dir {
+		return entry{}, unix.ENOTDIR
+	}
+	e.id = idOf(st)
+	if err := r.claim(e.dir, e.id); err != nil {
+		return entry{}, err
 	}
 	dir, err := r.pathOf(e.dir)
 	e.path = strings.TrimSuffix(dir, "/") + "/" + last
@@ -75,32 +89,79 @@ func (e entry) stat() (st unix.Stat_t, err error) {
 	return st, unix.Fstatat(e.dir, strings.TrimRight(e.name, "/"), &st, unix.AT_SYMLINK_NOFOLLOW)
 }
 
+// handle is a path that leads init to e through the directory that was judged.
+func (e entry) handle() string {
+	return "/proc/self/fd/" + strconv.Itoa(e.dir) + "/" + strings.TrimRight(e.name, "/")
+}
+
 func (e entry) exists() bool {
 	_, err := e.stat()
 	return err == nil
 }
 
 func (w *worker) readLink(dir int, name string) (string, error) {
-	buf := w.buf[:unix.PathMax]
+	buf := w.buf[:]
 	n, err := unix.Readlinkat(dir, name, buf)
 	return string(buf[:max(n, 0)]), err
 }
 
-// pathOf returns the real path of a descriptor of init's.
-func (r *request) pathOf(fd int) (string, error) {
-	path, err := r.readLink(r.ownFDs, strconv.Itoa(fd))
+var errNoPath = errors.New("it is a pipe or the like")
+
+// pathOf returns the real path of a descriptor of init's. That of a file may be too long to be read back.
+func (w *worker) pathOf(fd int) (string, error) {
+	path, err := w.readLink(w.ownFDs, strconv.Itoa(fd))
 	if errors.Is(err, unix.ENAMETOOLONG) {
-		// A directory too deep to have a name is judged as if it lay just in the nearest that has.
-		var parent int
-		if parent, err = unix.Openat(fd, "..", unix.O_PATH|unix.O_CLOEXEC, 0); err == nil {
-			defer unix.Close(parent)
-			return r.pathOf(parent)
+		if path, deepErr := w.deepPathOf(fd); !errors.Is(deepErr, unix.ENOTDIR) {
+			return path, deepErr
 		}
-	}
-	if err == nil && !filepath.IsAbs(path) {
-		err = unix.ENOTDIR // a pipe or the like
+	} else if err == nil && !filepath.IsAbs(path) {
+		err = errNoPath
 	}
 	return path, err
+}
+
+// deepPathOf finds a directory's name in its parent, and so on up to one whose path can be read.
+func (w *worker) deepPathOf(dir int) (string, error) {
+	var path string
+	id, err := idOfFD(dir)
+	if err != nil {
+		return "", err
+	}
+	for own := false; err == nil; own = true {
+		var parent int
+		parent, err = unix.Openat(dir, "..", unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+		if own {
+			unix.Close(dir)
+		}
+		if dir = parent; err != nil {
+			return "", err
+		}
+		var name string
+		if name, err = nameIn(dir, id); err != nil {
+			break
+		}
+		path = "/" + name + path
+		if above, linkErr := w.readLink(w.ownFDs, strconv.Itoa(dir)); !errors.Is(linkErr, unix.ENAMETOOLONG) {
+			path, err = above+path, linkErr
+			break
+		}
+		id, err = idOfFD(dir)
+	}
+	unix.Close(dir)
+	return path, err
+}
+
+func nameIn(dir int, id fileID) (string, error) {
+	entries, err := os.ReadDir("/proc/self/fd/" + strconv.Itoa(dir))
+	for _, e := range entries {
+		if !e.IsDir() {
+			continue
+		}
+		if st, err := (entry{dir: dir, name: e.Name()}).stat(); err == nil && idOf(st) == id {
+			return e.Name(), nil
+		}
+	}
+	return "", cmp.Or(err, error(unix.ENOENT))
 }
 
 // open returns an O_PATH descriptor of what the route leads to for the caller.
@@ -123,7 +184,7 @@ const maxLinks = 40
 
 // walk follows links one by one, since those in /proc lead elsewhere for init than for the caller.
 func (r *request) walk(rt route, followLast bool) (at int, err error) {
-	at, r.walked = rt.from, true
+	at = rt.from
 	for rest, links := rt.text, 0; rest != ""; {
 		if rest[0] == '/' {
 			at, rest = r.root, strings.TrimLeft(rest, "/")
@@ -145,7 +206,7 @@ func (r *request) walk(rt route, followLast bool) (at int, err error) {
 		if links++; links > maxLinks {
 			return 0, unix.ELOOP
 		}
-		dir, _ := r.pathOf(at) // "" is not in /proc
+		dir, _ := r.readLink(r.ownFDs, strconv.Itoa(at)) // what is too deep to be read is not in /proc
 		switch {
 		case dir == "/proc" && (component == "self" || component == "thread-self"):
 			target, err = strconv.Itoa(int(r.tid)), nil
@@ -173,7 +234,10 @@ func (r *request) jump(dir string, at int, component string) (int, error) {
 		return 0, unix.EACCES // init's own are not for the command
 	}
 	if fd, err := strconv.Atoi(component); err == nil && inside == "fd" && owner == strconv.Itoa(int(r.tid)) {
-		return r.follow(fd)
+		if found, err := r.follow(fd); !errors.Is(err, unix.EBADF) {
+			return found, err
+		}
+		return 0, unix.ENOENT
 	}
 	return r.keep(unix.Openat(at, component, unix.O_PATH|unix.O_CLOEXEC, 0))
 }

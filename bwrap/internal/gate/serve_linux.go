@@ -3,30 +3,39 @@ package gate
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"runtime"
-	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// workers is two so that one is waiting to receive while the other works. A
-// signal that comes before a call has been received makes it fail with EINTR.
-const workers = 2
+const (
+	// receivers is two, so that one is waiting for the next call while the other
+	// serves. The kernel wakes all that wait, so more would only slow each call.
+	receivers = 2
+	// helpers serve the calls that arrive meanwhile.
+	helpers = 3
+	// backlog is how many calls can wait for a helper. A thread has one at most.
+	backlog = 4096
+)
 
 // A worker is a thread with a umask and a working directory of its own.
 type worker struct {
 	*Gate
-	umask int
-	buf   [2 * unix.PathMax]byte
+	umask   int
+	callers callers
+	claims  claims
+	buf     [unix.PathMax]byte
 }
 
-func (g *Gate) work() {
+// newWorker takes over the calling goroutine's thread.
+func (g *Gate) newWorker() *worker {
 	runtime.LockOSThread()
 	if err := unix.Unshare(unix.CLONE_FS); err != nil {
 		panic(fmt.Sprintf("gate: unshare: %v", err)) // the end of init is the end of the sandbox
 	}
-	// A signal in the middle of handing over a descriptor can make the kernel answer the call with 0.
+	// A call made for the command must not be cut short by a signal to init.
 	var all unix.Sigset_t
 	all.Val[0] = ^all.Val[0]
 	_ = unix.PthreadSigmask(unix.SIG_BLOCK, &all, nil) // fails only on bad arguments
@@ -35,66 +44,83 @@ func (g *Gate) work() {
 		attr.Runtime = uint64(100 * time.Microsecond)
 		_ = unix.SchedSetAttr(0, attr, 0)
 	}
-	w := &worker{Gate: g, umask: -1}
+	return &worker{Gate: g, umask: -1}
+}
+
+func (g *Gate) receive() {
+	w := g.newWorker()
 	for {
 		n, err := g.listener.receive()
-		if errors.Is(err, errNoCallers) {
+		switch {
+		case errors.Is(err, errNoCallers):
 			return
-		} else if err != nil {
-			continue // the caller was interrupted or killed
+		case err != nil: // the caller was interrupted or killed
+		case g.serving.CompareAndSwap(false, true):
+			w.serve(&n)
+			g.serving.Store(false)
+		default:
+			g.overflow() <- n
 		}
-		if g.enqueue(n) {
-			for next, ok := g.dequeue(); ok; next, ok = g.dequeue() {
-				g.mu.Lock()
-				a := w.handle(&next)
-				g.mu.Unlock()
-				g.listener.answer(next.id, a)
+	}
+}
+
+func (g *Gate) startHelpers() chan<- notification {
+	queue := make(chan notification, backlog)
+	for range helpers {
+		go func() {
+			w := g.newWorker()
+			for n := range queue {
+				w.serve(&n)
 			}
-		}
+		}()
 	}
+	return queue
 }
 
-// enqueue reports whether the worker is to serve the queue. If another is, it goes back to receiving.
-func (g *Gate) enqueue(n notification) (serve bool) {
-	g.queueMu.Lock()
-	defer g.queueMu.Unlock()
-	g.queue = append(g.queue, n)
-	serve = !g.serving
-	g.serving = true
-	return serve
-}
-
-func (g *Gate) dequeue() (n notification, ok bool) {
-	g.queueMu.Lock()
-	defer g.queueMu.Unlock()
-	if len(g.queue) == 0 {
-		g.serving = false
-		return n, false
-	}
-	n = g.queue[0]
-	g.queue = slices.Delete(g.queue, 0, 1)
-	return n, true
-}
-
-// A request is one call that is waiting for its answer.
+// A request is one try at a call that is waiting for its answer.
 type request struct {
 	*worker
 	*notification
-	// opened are closed when the request has been handled.
+	// opened are closed before the answer is given.
 	opened []int
-	// walked is set once a link has been followed.
-	walked bool
+	// status is the caller's, once it has been read.
+	status *status
+	// refusal, if set, is reported before the answer is given.
+	refusal *Refusal
+	// again, if set, says that another call was in the way and nothing was
+	// changed. It is the error to give if that does not end.
+	again unix.Errno
 }
 
-func (w *worker) handle(n *notification) answer {
-	r := request{worker: w, notification: n}
-	defer func() {
-		for _, fd := range r.opened {
-			unix.Close(fd)
+// patience bounds how long a call is tried again. Only a gate that has been stopped keeps another waiting that long.
+const patience = 5 * time.Second
+
+func (w *worker) serve(n *notification) {
+	for waited, pause := time.Duration(0), 50*time.Microsecond; ; pause = min(2*pause, 10*time.Millisecond) {
+		r := request{worker: w, notification: n}
+		a := r.dispatch()
+		r.release()
+		switch {
+		case r.again == 0 && r.refusal != nil:
+			w.answerAfterReport(n.id, a, *r.refusal)
+			return
+		case r.again == 0:
+			w.listener.answer(n.id, a)
+			return
+		case waited > patience:
+			w.listener.answer(n.id, result(r.again))
+			return
 		}
-	}()
-	r.recall()
-	return r.dispatch()
+		time.Sleep(pause + rand.N(pause)) // at random, or two moves could keep getting in each other's way
+		waited += pause
+	}
+}
+
+func (r *request) release() {
+	r.claims.release()
+	for _, fd := range r.opened {
+		unix.Close(fd)
+	}
 }
 
 // keep passes on the result of an open, and has the descriptor closed with the request.

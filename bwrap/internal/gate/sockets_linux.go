@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 	"unsafe"
 
@@ -48,11 +49,7 @@ func unixAddress(path string) address {
 }
 
 func (a address) call(number uintptr, socket int) error {
-	_, _, errno := unix.Syscall(number, uintptr(socket), uintptr(unsafe.Pointer(unsafe.SliceData(a))), uintptr(len(a)))
-	if errno != 0 {
-		return errno
-	}
-	return nil
+	return rawCall(number, socket, unsafe.SliceData(a), uintptr(len(a)), 0)
 }
 
 func (r *request) bind() answer {
@@ -60,29 +57,36 @@ func (r *request) bind() answer {
 	if err != nil || addr.path() == "" || len(addr) > unix.SizeofSockaddrUnix {
 		return pass
 	}
-	rt, err := r.routeOf(unix.AT_FDCWD, addr.path(), 0)
-	if err != nil {
-		return pass
-	}
-	e, err := r.entry(rt)
-	switch {
-	case err != nil:
-		return r.lost(rt, err)
-	case r.isOpen(e.path) && !r.Broker:
-		return pass
-	case e.exists():
-		return result(unix.EADDRINUSE)
-	case !r.isOpen(e.path) && !r.admit(e.path, profile.File):
-		return r.refuseName(e.path)
-	}
 	socket, err := r.borrow(r.int(0))
 	if err != nil {
 		return result(err)
 	}
+	own, err := unix.Getsockname(socket)
+	ownAddr, isUnix := own.(*unix.SockaddrUnix)
+	if err != nil || !isUnix {
+		return pass // an error
+	}
+	rt, err := r.routeOf(unix.AT_FDCWD, addr.path(), 0)
+	var e entry
+	if err == nil {
+		e, err = r.entry(rt)
+	}
+	switch {
+	case err != nil:
+		return r.lost(rt, err)
+	case r.Repeats && (ownAddr.Name == rt.text || ownAddr.Name == e.name):
+		return result(nil)
+	case r.isOpen(e.path) && !r.Broker:
+		return pass
+	case e.exists():
+		return result(unix.EADDRINUSE)
+	case !r.isOpen(e.path) && !r.mayWrite(e, profile.File):
+		return r.refuse(e.path)
+	}
 	// The socket remembers the path that it was given, so the caller's is used if it can
 	// be. That is resolved a second time, which only a name that no rule mentions may risk.
 	from, began := rt.from, time.Now()
-	if r.Rules.Mentions(filepath.Base(e.path)) || strings.HasPrefix(rt.text, "/proc/") || strings.HasPrefix(rt.text, "/dev/fd/") {
+	if r.Rules.Mentions(filepath.Base(e.path)) && !r.isOpen(e.path) || strings.HasPrefix(rt.text, "/proc/") || strings.HasPrefix(rt.text, "/dev/fd/") {
 		from, addr = e.dir, unixAddress(e.name)
 	}
 	if err = r.takeUmask(); err == nil {
@@ -99,17 +103,24 @@ func (r *request) bind() answer {
 
 // boundSockets are the socket files made inside. Each is held open, so that
 // its inode number cannot pass to a socket of the host's.
-type boundSockets map[fileID]int
+type boundSockets struct {
+	// files maps a fileID to its descriptor.
+	files sync.Map
+}
 
 // clockTick is how far a file's times may lag behind the clock.
 const clockTick = 20 * time.Millisecond
 
-func (b boundSockets) add(e entry, began time.Time) {
+func (b *boundSockets) has(id fileID) bool {
+	_, ok := b.files.Load(id)
+	return ok
+}
+
+func (b *boundSockets) add(e entry, began time.Time) {
 	var st unix.Stat_t
-	for id, fd := range b {
-		if unix.Fstat(fd, &st) == nil && st.Nlink == 0 {
-			unix.Close(fd)
-			delete(b, id)
+	for id, fd := range b.files.Range {
+		if unix.Fstat(fd.(int), &st) == nil && st.Nlink == 0 && id == idOf(st) && b.files.CompareAndDelete(id, fd) {
+			unix.Close(fd.(int))
 		}
 	}
 	fd, err := unix.Openat(e.dir, e.name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
@@ -120,11 +131,11 @@ func (b boundSockets) add(e entry, began time.Time) {
 	var born unix.Statx_t
 	err = unix.Statx(fd, "", unix.AT_EMPTY_PATH, unix.STATX_BTIME, &born)
 	older := born.Mask&unix.STATX_BTIME != 0 && time.Unix(born.Btime.Sec, int64(born.Btime.Nsec)).Before(began.Add(-clockTick))
-	if err != nil || older || unix.Fstat(fd, &st) != nil || b[idOf(st)] != 0 {
+	if err != nil || older || unix.Fstat(fd, &st) != nil {
 		unix.Close(fd)
-		return
+	} else if _, known := b.files.LoadOrStore(idOf(st), fd); known {
+		unix.Close(fd)
 	}
-	b[idOf(st)] = fd
 }
 
 // connect is for kernels whose Landlock cannot judge Unix sockets. Nothing
@@ -144,19 +155,22 @@ func (r *request) connect() answer {
 		if err != nil {
 			return result(err)
 		}
-		fds, addr = append(fds, f.fd), unixAddress("/proc/self/fd/"+f.reopen())
+		fds, addr = append(fds, f.fd), unixAddress(f.exactly())
+	}
+	repeats := r.Repeats
+	connect := func() answer {
+		a := result(addr.call(unix.SYS_CONNECT, socket))
+		if repeats && a.errno == unix.EISCONN {
+			a.errno = 0
+		} else if repeats && a.errno == unix.EALREADY {
+			a.errno = unix.EINPROGRESS
+		}
+		return a
 	}
 	if flags, err := unix.FcntlInt(uintptr(socket), unix.F_GETFL, 0); err != nil || flags&unix.O_NONBLOCK != 0 {
-		return result(addr.call(unix.SYS_CONNECT, socket))
+		return connect()
 	}
-	r.opened = slices.DeleteFunc(r.opened, func(fd int) bool { return slices.Contains(fds, fd) })
-	return r.block(fileID{}, func() answer {
-		err := addr.call(unix.SYS_CONNECT, socket)
-		for _, fd := range fds {
-			unix.Close(fd)
-		}
-		return result(err)
-	}, func() {})
+	return r.block(connect, fds...)
 }
 
 func (r *request) socketFile(path string) (file, error) {
@@ -164,13 +178,13 @@ func (r *request) socketFile(path string) (file, error) {
 	if err != nil {
 		return file{}, err
 	}
-	f, err := r.file(rt, true)
+	f, err := r.file(rt, true, false)
 	switch {
 	case err != nil:
 		return f, err
 	case !f.is(unix.S_IFSOCK):
 		return f, unix.ECONNREFUSED
-	case r.bound[idOf(f.Stat_t)] != 0 || slices.ContainsFunc(r.Sockets, func(p profile.Pattern) bool { return p.Covers(f.path) }):
+	case r.bound.has(idOf(f.Stat_t)) || slices.ContainsFunc(r.Sockets, func(p profile.Pattern) bool { return p.Covers(f.path) }):
 		return f, nil
 	}
 	return f, unix.EACCES

@@ -5,6 +5,7 @@
 package main
 
 import (
+	"encoding/binary"
 	"log"
 	"os"
 	"path/filepath"
@@ -76,7 +77,7 @@ func notify(call string, when ...seccomp.ScmpCondition) rule {
 // notified lists the calls that package gate serves.
 func notified(v filter.Variant) (all []rule) {
 	if v.Notifies() {
-		all = append(all, notify("chdir"), notify("fchdir"), notify("umask"), notify("bind"), notify("prctl", is(0, unix.PR_SET_DUMPABLE), is(1, 0)))
+		all = append(all, notify("bind"))
 	}
 	if v.Sockets == filter.SocketsBrokered {
 		all = append(all, notify("connect"))
@@ -86,11 +87,14 @@ func notified(v filter.Variant) (all []rule) {
 	}
 	for _, call := range []string{
 		"creat", "openat2", "mkdir", "mkdirat", "mknod", "mknodat", "symlink", "symlinkat", "link", "linkat",
-		"rename", "renameat", "renameat2", "unlink", "unlinkat", "rmdir", "truncate", "chmod", "fchmodat",
+		"rename", "renameat", "renameat2", "unlink", "unlinkat", "rmdir", "truncate", "chmod", "fchmod", "fchmodat", "fchmodat2",
 	} {
 		all = append(all, notify(call))
 	}
-	all = append(all, notify("fchmod", masked(1, unix.S_IXUSR, unix.S_IXUSR)))
+	// An ACL sets the mode too. It is 4 bytes and then 8 for each entry.
+	for _, call := range []string{"setxattr", "lsetxattr", "fsetxattr"} {
+		all = append(all, notify(call, masked(3, 7, 4)))
+	}
 	if v.Files == filter.FilesTraced {
 		return append(all, notify("open"), notify("openat"))
 	}
@@ -100,7 +104,40 @@ func notified(v filter.Variant) (all []rule) {
 	return all
 }
 
-func build(arch seccomp.ScmpArch, v filter.Variant, path string) error {
+func extraRules(extra filter.Extra) (all []rule) {
+	switch extra {
+	case filter.NoOpenat2:
+		return []rule{refuse("openat2", unix.ENOSYS)}
+	case filter.StayDumpable:
+		return []rule{refuse("prctl", 0, is(0, unix.PR_SET_DUMPABLE), is(1, 0))}
+	}
+	// A filter cannot tell a directory, on which set-group-ID is harmless and common. The gate can.
+	setsUser := func(mode uint) seccomp.ScmpCondition { return masked(mode, unix.S_ISUID, unix.S_ISUID) }
+	all = []rule{
+		refuse("chmod", unix.EPERM, setsUser(1)), refuse("fchmod", unix.EPERM, setsUser(1)),
+		refuse("fchmodat", unix.EPERM, setsUser(2)), refuse("fchmodat2", unix.EPERM, setsUser(2)),
+	}
+	for _, bits := range []uint64{unix.S_ISUID, unix.S_ISGID | unix.S_IXGRP} {
+		all = append(all, refuse("creat", unix.EPERM, masked(1, bits, bits)),
+			refuse("mknod", unix.EPERM, masked(1, bits, bits)), refuse("mknodat", unix.EPERM, masked(2, bits, bits)))
+		// Without these flags, open ignores its mode.
+		for _, flag := range []uint64{unix.O_CREAT, unix.O_TMPFILE &^ unix.O_DIRECTORY} {
+			all = append(all, refuse("open", unix.EPERM, masked(1, flag, flag), masked(2, bits, bits)),
+				refuse("openat", unix.EPERM, masked(2, flag, flag), masked(3, bits, bits)))
+		}
+	}
+	return all
+}
+
+// noSetxattrat goes before a gated filter. That call has its size in memory, and libseccomp does not know it.
+// Its number is the same on every architecture.
+var noSetxattrat = []unix.SockFilter{
+	{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS},
+	{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: unix.SYS_SETXATTRAT, Jf: 1},
+	{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)},
+}
+
+func build(arch seccomp.ScmpArch, first []unix.SockFilter, rules []rule, path string) error {
 	f, err := seccomp.NewFilter(seccomp.ActAllow)
 	if err != nil {
 		return err
@@ -116,7 +153,7 @@ func build(arch seccomp.ScmpArch, v filter.Variant, path string) error {
 	if err := f.SetBadArchAction(seccomp.ActKillProcess); err != nil {
 		return err
 	}
-	for _, r := range rules(v) {
+	for _, r := range rules {
 		call, err := seccomp.GetSyscallFromName(r.call)
 		if err != nil {
 			return err
@@ -130,14 +167,26 @@ func build(arch seccomp.ScmpArch, v filter.Variant, path string) error {
 		return err
 	}
 	defer out.Close()
+	if err := binary.Write(out, binary.LittleEndian, first); err != nil {
+		return err
+	}
 	return f.ExportBPF(out)
 }
 
 func main() {
 	for name, arch := range map[string]seccomp.ScmpArch{"amd64": seccomp.ArchAMD64, "arm64": seccomp.ArchARM64} {
 		for _, v := range filter.Variants() {
-			if err := build(arch, v, filepath.Join(os.Args[1], v.File(name))); err != nil {
+			var first []unix.SockFilter
+			if v.Gated() {
+				first = noSetxattrat
+			}
+			if err := build(arch, first, rules(v), filepath.Join(os.Args[1], v.File(name))); err != nil {
 				log.Fatalf("%s: %v", v.File(name), err)
+			}
+		}
+		for _, extra := range filter.Extras {
+			if err := build(arch, nil, extraRules(extra), filepath.Join(os.Args[1], extra.File(name))); err != nil {
+				log.Fatalf("%s: %v", extra.File(name), err)
 			}
 		}
 	}

@@ -1,0 +1,156 @@
+package profile
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"sbx/internal/text"
+)
+
+// No search could find every repository and protected name in a large tree, or
+// those that do not exist yet. So a grant carries a Guard, which closes them by
+// their names alone.
+
+// A Guard says what stays closed at any depth beneath a grant, outside dependency folders.
+type Guard uint8
+
+// The guards. Each from GuardRepos on includes the one before.
+const (
+	GuardNothing Guard = iota
+	// GuardNever is for sbx's own directories, to which no grant around them applies.
+	GuardNever
+	// GuardRepos closes the [GitParts] of repositories, and ".git" files.
+	GuardRepos
+	// GuardProjects closes the [ProtectedNames] that hold [AtAnyDepth].
+	GuardProjects
+)
+
+// setGuards comes last, as it depends on what has been denied.
+func (b *builder) setGuards(working []string) {
+	var lifted []Pattern
+	for _, r := range b.Files.Unprotect {
+		lifted = append(lifted, liftedPattern(r))
+	}
+	guards := map[*FileRule]Guard{}
+	for _, r := range b.rules.All() {
+		switch {
+		case r.Effect != GrantWrite:
+		case b.points[r.Base] == SetupPrivate:
+			guards[r] = GuardNever
+		case len(r.Glob) == 0 && slices.Contains(working, r.Base):
+			guards[r] = GuardProjects
+		case b.rules.DeniesBeneath(r.Base):
+			// With nothing to deny, as in a tool's cache, the kernel alone serves the command, which is quicker.
+			guards[r] = GuardRepos
+		}
+	}
+	for r, guard := range guards {
+		r.Guard, r.Lifted = guard, lifted
+	}
+}
+
+// liftedPattern follows only the parent's links: one at the name itself may have been planted.
+func liftedPattern(r PathRule) Pattern {
+	return Pattern{Base: filepath.Join(RealPath(Parent(r.Base)), filepath.Base(r.Base)), Glob: r.Glob}
+}
+
+// guardAt returns the guard on the names in dir, and the grant that it comes from.
+func (s *RuleSet) guardAt(dir string) (guard Guard, grant *FileRule) {
+	for r, depth := range s.covering(dir) {
+		if r.Guard == GuardNever {
+			break
+		}
+		// A workspace is a project, whatever its parents are called.
+		if r.Guard > guard && !inDependencyFolder(dir[depth:]) {
+			guard, grant = r.Guard, r
+		}
+	}
+	return guard, grant
+}
+
+func inDependencyFolder(path string) bool {
+	for name := range strings.SplitSeq(path, "/") {
+		if isDependencyFolder(name) {
+			return true
+		}
+	}
+	return false
+}
+
+func (r *FileRule) lifts(path string) bool {
+	return slices.ContainsFunc(r.Lifted, func(p Pattern) bool { return p.Covers(path) })
+}
+
+// Lifted reports whether the user has taken sbx's own protection off path.
+func (s *RuleSet) Lifted(path string) bool {
+	for r := range s.covering(path) {
+		if r.lifts(path) {
+			return true
+		}
+	}
+	return false
+}
+
+// protectedName returns the start of path that ends in a name which is protected at any depth, or "".
+func (s *RuleSet) protectedName(path string) string {
+	for start := 1; start < len(path); {
+		first, _, _ := strings.Cut(path[start:], "/")
+		for _, name := range namesFrom(first, AtAnyDepth) {
+			if !Within(path[start:], name) {
+				continue
+			}
+			whole := path[:start+len(name)]
+			if guard, grant := s.guardAt(Parent(whole)); guard == GuardProjects && !grant.lifts(path) {
+				return whole
+			}
+		}
+		start += len(first) + 1
+	}
+	return ""
+}
+
+// leadsToName reports whether dir is the first half of a protected name, as ".claude" is.
+func (s *RuleSet) leadsToName(dir string) bool {
+	if namesFrom(filepath.Base(dir), AtAnyDepth) == nil {
+		return false
+	}
+	guard, grant := s.guardAt(dir)
+	return guard == GuardProjects && !grant.lifts(dir)
+}
+
+// GuardsRepo reports whether a git directory or ".git" file at path would have any protection.
+func (s *RuleSet) GuardsRepo(path string) bool {
+	guard, grant := s.guardAt(path)
+	return guard >= GuardRepos && !grant.lifts(path)
+}
+
+// GitPart returns the start of path that ends in one of the [GitParts] of a git
+// directory, or "". Any ".git" is one, and isGitDir is asked about other directories.
+func GitPart(path string, isGitDir func(dir string) bool) string {
+	for part := path; part != "/"; part = Parent(part) {
+		name, dir := filepath.Base(part), Parent(part)
+		if (name == "hooks" || part == path && slices.Contains(GitParts, name)) && (filepath.Base(dir) == ".git" || isGitDir(dir)) {
+			return part
+		}
+	}
+	return ""
+}
+
+// GuardedGitPart is [GitPart], if a Guard closes path on that account.
+func (s *RuleSet) GuardedGitPart(path string, isGitDir func(dir string) bool) string {
+	part := GitPart(path, isGitDir)
+	if part == "" || !s.GuardsRepo(Parent(part)) || s.Lifted(strings.TrimSuffix(path, ".lock")) {
+		return ""
+	}
+	return part
+}
+
+// guarded is the decision about a path that a Guard closes because of name.
+func (s *RuleSet) guarded(name string) Decision {
+	shown := name
+	if _, grant := s.guardAt(Parent(name)); grant != nil && grant.Guard == GuardProjects {
+		shown, _ = filepath.Rel(grant.Base, name) // both are absolute
+	}
+	return Decision{Verdict: Deny, Rule: Builtin(protectedPath, shown), Hint: "lift it with --unprotect " + text.Quote(name)}
+}
