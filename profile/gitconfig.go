@@ -21,7 +21,8 @@ import (
 // repository has no checkout, and the user's own configuration at first has neither.
 type gitSite struct{ dir, checkout string }
 
-// An include is a file of configuration, which is followed once for each site.
+// An include is what is followed only once for each site: a file of configuration,
+// a program's name, or with no path all of the user's own configuration.
 type include struct {
 	path string
 	site gitSite
@@ -94,6 +95,17 @@ func (b *builder) inPath(name string) string {
 	return ""
 }
 
+// protectInPath looks for each name once, since aliases share most of theirs.
+func (b *builder) protectInPath(name string) {
+	if b.includes[include{path: name}] {
+		return
+	}
+	b.includes[include{path: name}] = true
+	if path := b.inPath(name); path != "" && b.inReach(path) {
+		b.protect(path)
+	}
+}
+
 func isExecutable(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0
@@ -150,9 +162,7 @@ func (b *builder) protectNamed(config gitdir.Config, file string, site gitSite, 
 				case named.Use == gitdir.Include:
 					b.protectUsed(named.Use, tidy(Parent(file)+"/"+path), site, depth)
 				case named.Use == gitdir.Program && !strings.Contains(path, "/"):
-					if found := b.inPath(path); found != "" {
-						b.protectUsed(named.Use, found, site, depth)
-					}
+					b.protectInPath(path)
 				case site == gitSite{}:
 					needsSite = true
 				default:

@@ -81,7 +81,8 @@ func (w *writer) files() {
 	keychains := &profile.FileRule{Effect: profile.HideStore, PathRule: profile.PathRule{
 		Rule: profile.Builtin("the Keychain's files", ""), Pattern: profile.Pattern{Base: filepath.Join(w.policy.Places.Home, "Library", "Keychains")},
 	}}
-	for _, r := range append(w.rules(profile.Effect.Hides), keychains) {
+	hides := append(w.rules(profile.Effect.Hides), keychains)
+	for _, r := range hides {
 		var reopened []filter
 		for _, grant := range readable {
 			if r.Reopenable(grant) {
@@ -94,9 +95,48 @@ func (w *writer) files() {
 		}
 	}
 	w.allow("the loader aborts if it cannot read the root directory", "file-read*", named("literal", "/"))
-	w.allow("realpath looks at every directory on the way to a re-opened path", "file-read-metadata", "(vnode-type DIRECTORY)")
+	w.allow("a hidden directory can be seen to exist, and realpath looks at each one on the way to a re-opened path",
+		"file-read-metadata", allOf(isDirectory, w.visibleDirectories(hides, readable)))
+	w.deny("a clone is checked only at its top, so that of a directory would copy out the hidden files in it", "file-clone", isDirectory)
 	for _, path := range w.run.Readable {
 		w.allow("sbx's own helpers", "file-read*", w.covers(profile.Pattern{Base: path}, narrow))
 	}
 	w.pins(writable, guarded)
+}
+
+const isDirectory filter = "(vnode-type DIRECTORY)"
+
+// visibleDirectories matches the tops of what is hidden, and the ways to what is open beneath them.
+func (w *writer) visibleDirectories(hides, readable []*profile.FileRule) filter {
+	var filters []filter
+	add := func(p profile.Pattern) {
+		f := w.bounded("literal", w.run.Spell(p.Base))
+		if len(p.Glob) > 0 {
+			f = w.bounded("regex", regex(w.spelled(p), narrow, "$"))
+		}
+		if !slices.Contains(filters, f) {
+			filters = append(filters, f)
+		}
+	}
+	open := append([]string{w.policy.Places.Dir}, w.run.Readable...)
+	var tops []string
+	for _, r := range hides {
+		add(r.Pattern)
+		tops = append(tops, fold(r.Base))
+		open = append(open, r.Except...)
+	}
+	for _, r := range readable {
+		open = append(open, r.Base)
+		for n := range len(r.Glob) {
+			add(profile.Pattern{Base: r.Base, Glob: r.Glob[:n]})
+		}
+	}
+	for _, dir := range open {
+		for ; len(dir) > 1; dir = profile.Parent(dir) {
+			if folded := fold(dir); slices.ContainsFunc(tops, func(top string) bool { return profile.Within(folded, top) }) {
+				add(profile.Pattern{Base: dir})
+			}
+		}
+	}
+	return anyOf(filters...)
 }

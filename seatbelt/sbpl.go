@@ -49,6 +49,13 @@ func indent(f filter) string { return strings.ReplaceAll(string(f), "\n", "\n  "
 
 func anyOf(filters ...filter) filter { return combine("require-any", present(filters)) }
 
+func allOf(filters ...filter) filter {
+	if slices.Contains(filters, "") {
+		return ""
+	}
+	return combine("require-all", filters)
+}
+
 // unless matches what f does and none of the exceptions do.
 func (f filter) unless(exceptions ...filter) filter {
 	if f == "" {

@@ -50,6 +50,9 @@ func sandboxExec(args []string) error {
 			return errors.Join(fmt.Errorf("the profile refuses %+v", need), err)
 		}
 	}
+	if v, err := profile.Check(sbpl.Request{Operation: "file-clone", Path: "/Users", Type: "DIRECTORY"}); err != nil || v.Allowed {
+		return errors.Join(errors.New("the profile lets a directory be cloned"), err)
+	}
 	switch {
 	case strings.Contains(text, "cue-nested"):
 		return errors.New("sandbox_apply: Operation not permitted")

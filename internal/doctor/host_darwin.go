@@ -73,6 +73,11 @@ func seatbeltChecks(launcher int) (checks []Check) {
 	try("pinned parent", os.Rename("plain", "moved"), os.Rename("dir", "away"))
 	try("link to hidden", os.Link("moved", "again"), errors.Join(os.Link("hidden/closed", "link"), read("link")))
 	try("link to read-only", os.Link("moved", "thrice"), os.Link("dir/kept", "alias"))
+	if control := unix.Clonefile("moved", "twin", 0); errors.Is(control, unix.ENOTSUP) {
+		checks = append(checks, Check{"directory clone", Limited, "not tried: this volume cannot clone", ""})
+	} else {
+		try("directory clone", control, unix.Clonefile("dir", "copy", 0))
+	}
 	try("link at a grant", os.Symlink("/", "free"), errors.Join(os.Symlink("/", "planted"), os.Rename("planted", "../granted")))
 	try("sbx's environment", nil, environment(launcher))
 	try("signal to sbx", unix.Kill(os.Getpid(), 0), unix.Kill(launcher, 0))

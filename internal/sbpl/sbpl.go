@@ -48,7 +48,7 @@ type Verdict struct {
 
 // operations are all that this package knows. A "*" stands for those that start alike.
 const operations = ` default appleevent-send lsopen pseudo-tty signal mach-lookup mach-priv-task-port iokit-open` +
-	` file-ioctl file-read* file-read-data file-read-metadata file-write* file-write-create file-write-data file-write-unlink` +
+	` file-clone file-ioctl file-read* file-read-data file-read-metadata file-write* file-write-create file-write-data file-write-unlink` +
 	` ipc-posix-sem ipc-posix-shm* ipc-posix-shm-read-data network-bind network-inbound network-outbound` +
 	` process-exec process-fork process-info* process-info-pidinfo sysctl-read sysctl-write system-fcntl system-socket `
 
@@ -124,6 +124,9 @@ func (p *Profile) Check(req Request) (Verdict, error) {
 		return Verdict{}, fmt.Errorf("unknown operation %q", req.Operation)
 	}
 	last := p.rules[0].Verdict
+	if req.Operation == "file-clone" { // which is reported to be outside (deny default)
+		last = Verdict{Allowed: true}
+	}
 	var exact *Verdict
 	for i := range p.rules {
 		r := &p.rules[i]
