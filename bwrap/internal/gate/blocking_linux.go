@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 	"unsafe"
 
@@ -58,10 +59,8 @@ func (r *request) block(call func() answer, fds ...int) answer {
 type blockedCall struct {
 	*Gate
 	notification
-
-	mu sync.Mutex
-	// thread is init's that makes the call, until that has returned.
-	thread int
+	// returned is set once the call has.
+	returned atomic.Bool
 }
 
 func (b *blockedCall) run(call func() answer) answer {
@@ -70,13 +69,9 @@ func (b *blockedCall) run(call func() answer) answer {
 	defer runtime.UnlockOSThread()
 	interrupt := unix.Sigset_t{Val: [16]uint64{1 << (interruptSignal - 1)}}
 	_ = unix.PthreadSigmask(unix.SIG_UNBLOCK, &interrupt, nil) // sbx may have been started with it blocked
-	b.thread = unix.Gettid()
-	b.checkIn(firstCheck)
-	defer func() {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		b.thread = 0
-	}()
+	thread := unix.Gettid()
+	defer time.AfterFunc(firstCheck, func() { b.watch(thread) }).Stop()
+	defer b.returned.Store(true)
 	for {
 		if a := call(); a.errno != unix.EINTR {
 			return a
@@ -86,20 +81,23 @@ func (b *blockedCall) run(call func() answer) answer {
 	}
 }
 
-// checkIn goes on interrupting, since the first signal may come just before the call begins.
-func (b *blockedCall) checkIn(wait time.Duration) {
-	time.AfterFunc(wait, func() {
-		b.mu.Lock()
-		thread := b.thread
-		b.mu.Unlock()
-		if thread == 0 {
-			return
-		}
-		if b.abandoned() {
+// watch interrupts init's thread once the call is abandoned. It goes on doing
+// so, since the first signal may come just before the call begins.
+func (b *blockedCall) watch(thread int) {
+	// Until then init counts as a FIFO's writer, so the caller's death must not wait for the next check.
+	death := []unix.PollFd{{Fd: -1, Events: unix.POLLIN}}
+	if pidfd, err := unix.PidfdOpen(int(b.tid), 0); err == nil {
+		defer unix.Close(pidfd)
+		death[0].Fd = int32(pidfd)
+	}
+	for wait := firstCheck; !b.returned.Load(); wait = min(2*wait, slowestCheck) {
+		if death[0].Revents != 0 || b.abandoned() {
 			_ = unix.Tgkill(os.Getpid(), thread, interruptSignal) // if it has moved on to another call, that is repeated
+			death[0], wait = unix.PollFd{Fd: -1}, firstCheck
 		}
-		b.checkIn(min(2*wait, slowestCheck))
-	})
+		timeout := unix.NsecToTimespec(int64(wait))
+		_, _ = unix.Ppoll(death, &timeout, nil) // an error only makes the next check come sooner
+	}
 }
 
 // abandoned reports whether the caller has gone, or has a signal to handle. The

@@ -9,11 +9,17 @@ import (
 	"sbx/profile"
 )
 
-// locate resolves a name that a call is about to make or remove.
-func (r *request) locate(n name) (e entry, miss answer, ok bool) {
+// locate resolves a name that a call is about to make or remove. nameless is
+// the answer if the path ends in no name, as "dir/." does.
+func (r *request) locate(n name, nameless answer) (e entry, miss answer, ok bool) {
 	rt, err := r.route(n, 0)
 	if err == nil {
 		e, err = r.entry(rt)
+	}
+	if errors.Is(err, errNoEntry) {
+		if _, err = r.open(rt, true); err == nil {
+			return e, nameless, false
+		}
 	}
 	if err != nil {
 		return e, r.lost(rt, err), false
@@ -23,7 +29,7 @@ func (r *request) locate(n name) (e entry, miss answer, ok bool) {
 
 // makeName runs create, which fails if the name is taken, where the rules allow.
 func (r *request) makeName(n name, kind profile.Kind, create func(entry) error) answer {
-	e, miss, ok := r.locate(n)
+	e, miss, ok := r.locate(n, result(unix.EEXIST))
 	switch {
 	case !ok:
 		return miss
@@ -32,7 +38,7 @@ func (r *request) makeName(n name, kind profile.Kind, create func(entry) error) 
 	case r.mayWrite(e, kind):
 		return r.change(e, func() answer { return result(create(e)) })
 	case e.exists():
-		return pass
+		return result(unix.EEXIST)
 	}
 	return r.refuseEntry(e, kind)
 }
@@ -105,7 +111,7 @@ func (r *request) unlink(n name, flags int) answer {
 	if flags&^unix.AT_REMOVEDIR != 0 {
 		return pass
 	}
-	e, miss, ok := r.locate(n)
+	e, miss, ok := r.locate(n, pass)
 	if !ok {
 		return miss
 	} else if r.isOpen(e.path) {
@@ -114,7 +120,7 @@ func (r *request) unlink(n name, flags int) answer {
 	if edit := r.drafts.take(e); edit != nil {
 		return result(edit.discard())
 	}
-	if r.mayRemove(e) {
+	if r.mayRemove(e) || profile.Within(e.path, "/proc") { // where it fails, with another error than Landlock's
 		return r.remove(e, func() answer { return result(unix.Unlinkat(e.dir, e.name, flags)) })
 	}
 	if _, err := e.stat(); err != nil {

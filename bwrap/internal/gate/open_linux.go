@@ -45,7 +45,7 @@ func (r *request) openFile(n name, flags int, mode uint32, how uint64) answer {
 	var a answer
 	switch {
 	case err != nil:
-		return r.lost(rt, err)
+		a = r.lost(rt, err)
 	case flags&(unix.O_ACCMODE|unix.O_CREAT|unix.O_TRUNC) == unix.O_RDONLY: // only seen when tracing, and from openat2
 		return r.traceRead(rt)
 	case flags&unix.O_CREAT == 0:
@@ -109,8 +109,10 @@ func (r *request) create(e entry, flags int, mode uint32) answer {
 			return pass
 		case err == nil:
 			return result(unix.EEXIST)
-		case profile.Within(e.path, "/proc"):
+		case profile.Within(e.path, "/proc") && errors.Is(err, unix.EACCES):
 			return result(unix.EEXIST) // an undumpable process's descriptors cannot be listed
+		case profile.Within(e.path, "/proc"):
+			return pass
 		}
 		return r.refuse(e.path)
 	}

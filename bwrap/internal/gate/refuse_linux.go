@@ -83,13 +83,17 @@ const leadsToProtected = "it holds, or would lead to, a protected path"
 
 // lost answers a change whose path led nowhere.
 func (r *request) lost(rt route, err error) answer {
-	switch {
-	case errors.Is(err, unix.ENOENT):
+	switch errno := result(err).errno; errno {
+	case unix.ENOENT, unix.ENOTDIR, unix.ENAMETOOLONG, unix.EFAULT, unix.EBADF:
 		// If the kernel looked again, another thread might have made the directory, and it would say EACCES.
-		return result(err)
-	case errors.Is(err, unix.EMFILE):
+		return result(errno)
+	case unix.ELOOP:
+		if rt.how == 0 { // or it may be for a link in /proc, which init does not follow then
+			return result(errno)
+		}
+	case unix.EMFILE:
 		return result(unix.ENFILE) // the limit is init's, not the caller's
-	case errors.Is(err, unix.EACCES): // perhaps through a hidden directory, which the launcher can tell
+	case unix.EACCES: // perhaps through a hidden directory, which the launcher can tell
 		r.refusal = &Refusal{Path: r.spelled(rt)}
 	}
 	return pass

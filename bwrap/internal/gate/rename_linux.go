@@ -20,11 +20,11 @@ func (r *request) rename(from, to name, flags uint) answer {
 	if flags != 0 && !errors.Is(unix.Renameat2(-1, "x", -1, "x", flags), unix.EBADF) {
 		return pass
 	}
-	source, miss, ok := r.locate(from)
+	source, miss, ok := r.locate(from, pass)
 	if !ok {
 		return miss
 	}
-	dest, miss, ok := r.locate(to)
+	dest, miss, ok := r.locate(to, pass)
 	if !ok {
 		return miss
 	}
@@ -73,6 +73,10 @@ func (r *request) checkMove(m *move, flags uint, differs bool) (answer, bool) {
 	}
 	st, err := m.from.stat()
 	if err != nil {
+		// The kernel compares the mounts first, as this rename of no name does.
+		if errors.Is(unix.Renameat(m.from.dir, ".", m.to.dir, "."), unix.EXDEV) {
+			err = unix.EXDEV
+		}
 		return result(err), false
 	}
 	m.kind = kindOf(st)

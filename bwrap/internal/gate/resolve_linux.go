@@ -3,6 +3,7 @@ package gate
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -209,7 +210,7 @@ func (r *request) walk(rt route, followLast bool) (at int, err error) {
 		dir, _ := r.readLink(r.ownFDs, strconv.Itoa(at)) // what is too deep to be read is not in /proc
 		switch {
 		case dir == "/proc" && (component == "self" || component == "thread-self"):
-			target, err = strconv.Itoa(int(r.tid)), nil
+			target, err = r.ownProcDir(component)
 		case dir != "/proc" && profile.Within(dir, "/proc"):
 			if at, err = r.jump(dir, at, component); err != nil {
 				return 0, err
@@ -227,17 +228,29 @@ func (r *request) walk(rt route, followLast bool) (at int, err error) {
 	return at, nil
 }
 
+// ownProcDir returns where /proc/self or /proc/thread-self leads for the caller.
+func (r *request) ownProcDir(link string) (string, error) {
+	status, err := r.readStatus()
+	if err != nil {
+		return "", err
+	} else if link == "self" {
+		return strconv.Itoa(status.process), nil
+	}
+	return fmt.Sprint(status.process, "/task/", r.tid), nil
+}
+
 // jump follows a link such as /proc/7/fd/3, which leads to a file and not to a path.
 func (r *request) jump(dir string, at int, component string) (int, error) {
 	owner, inside, _ := strings.Cut(strings.TrimPrefix(dir, "/proc/"), "/")
 	if unix.Faccessat(r.root, "proc/1/task/"+owner, unix.F_OK, 0) == nil {
 		return 0, unix.EACCES // init's own are not for the command
 	}
-	if fd, err := strconv.Atoi(component); err == nil && inside == "fd" && owner == strconv.Itoa(int(r.tid)) {
-		if found, err := r.follow(fd); !errors.Is(err, unix.EBADF) {
-			return found, err
+	found, err := r.keep(unix.Openat(at, component, unix.O_PATH|unix.O_CLOEXEC, 0))
+	// An undumpable process's "fd" directory is root's, though the process itself may use it.
+	if fd, notNumber := strconv.Atoi(component); errors.Is(err, unix.EACCES) && notNumber == nil && filepath.Base(inside) == "fd" {
+		if self, _ := r.ownProcDir("self"); owner == self {
+			return r.borrow(fd)
 		}
-		return 0, unix.ENOENT
 	}
-	return r.keep(unix.Openat(at, component, unix.O_PATH|unix.O_CLOEXEC, 0))
+	return found, err
 }
