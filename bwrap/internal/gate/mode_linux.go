@@ -21,8 +21,8 @@ func setsID(mode uint32) bool {
 // changeMode runs call on the file that a name leads to, where the rules allow.
 func (r *request) changeMode(n name, flags int, call func(file) error) answer {
 	rt, err := r.route(n, 0)
-	if errors.Is(err, unix.EBADF) && rt.text == "" && flags&unix.AT_EMPTY_PATH == 0 {
-		return result(unix.ENOENT)
+	if errors.Is(err, unix.EBADF) && flags&unix.AT_EMPTY_PATH != 0 {
+		return result(unix.EBADF)
 	} else if err != nil {
 		return result(err)
 	}

@@ -167,7 +167,8 @@ func (r *request) openExisting(rt route, flags int, mode uint32) (a answer, foun
 
 // reopen opens a file that has been judged, and hands it to the caller.
 func (r *request) reopen(f file, rt route, flags int, mode uint32) answer {
-	if !f.is(unix.S_IFREG) && !f.is(unix.S_IFIFO) && !f.is(unix.S_IFDIR) {
+	access := flags & unix.O_ACCMODE
+	if f.is(unix.S_IFCHR) || f.is(unix.S_IFBLK) || f.is(unix.S_IFIFO) && access == unix.O_RDONLY {
 		return pass
 	} else if err := r.takeUmask(); err != nil {
 		return result(err)
@@ -187,7 +188,6 @@ func (r *request) reopen(f file, rt route, flags int, mode uint32) answer {
 		dir, name, ours, fds = f.dir, f.name, ours|unix.O_NOFOLLOW, []int{f.dir}
 	}
 	// The file is emptied only once the caller is sure to have it.
-	access := flags & unix.O_ACCMODE
 	empties := flags&unix.O_TRUNC != 0 && f.is(unix.S_IFREG) && (access == unix.O_WRONLY || access == unix.O_RDWR)
 	if empties {
 		ours &^= unix.O_TRUNC

@@ -37,10 +37,13 @@ func (r *request) route(n name, how uint64) (route, error) {
 }
 
 func (r *request) routeOf(at int, text string, how uint64) (route, error) {
-	if strings.HasPrefix(text, "/") && how == 0 {
-		return route{from: r.root, text: text}, nil
+	if strings.HasPrefix(text, "/") && how&unix.RESOLVE_IN_ROOT == 0 {
+		return route{r.root, text, how}, nil
 	}
 	from, err := r.follow(at)
+	if errors.Is(err, unix.EBADF) && text == "" {
+		err = errors.Join(unix.ENOENT, err) // the first, unless the call may take an empty path
+	}
 	return route{from, text, how}, err
 }
 
@@ -197,7 +200,7 @@ func (r *request) walk(rt route, followLast bool) (at int, err error) {
 			rest = "." // a trailing slash has a link followed, and asks for a directory
 		}
 		target, err := r.readLink(at, component)
-		isLink := err == nil || errors.Is(err, unix.EACCES) // as those in /proc may answer
+		isLink := err == nil || errors.Is(err, unix.EACCES) || errors.Is(err, unix.ENAMETOOLONG) // as those in /proc may answer
 		if !isLink || rest == "" && !followLast {
 			if at, err = r.keep(unix.Openat(at, component, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)); err != nil {
 				return 0, err
