@@ -120,7 +120,7 @@ func (r *request) unlink(n name, flags int) answer {
 	if edit := r.drafts.take(e); edit != nil {
 		return result(edit.discard())
 	}
-	if r.mayRemove(e) || profile.Within(e.path, "/proc") { // where it fails, with another error than Landlock's
+	if r.mayRemove(e) {
 		return r.remove(e, func() answer { return result(unix.Unlinkat(e.dir, e.name, flags)) })
 	}
 	if _, err := e.stat(); err != nil {
