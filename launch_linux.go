@@ -88,6 +88,11 @@ func (r *run) build(path string, spec bwrap.Spec) (*bwrap.Sandbox, error) {
 		groups, spec.MaxProcs = limits.Entrances, limits.ProcsByRlimit
 	}
 	environ.LinkConfig(policy, r.environ())
+	hiding := bwrap.NewHiding(policy)
+	if hiding.PartsRepository(policy.Places.Dir) {
+		const across = "GIT_DISCOVERY_ACROSS_FILESYSTEM"
+		spec.Env, spec.EnvWithoutRedirect = profile.Environ(spec.Env).With("1", across), profile.Environ(spec.EnvWithoutRedirect).With("1", across)
+	}
 	r.limits.NoGate = bwrap.GateObstacle(policy)
 	for {
 		spec.Gate = r.limits.NoGate == ""
@@ -100,22 +105,41 @@ func (r *run) build(path string, spec bwrap.Spec) (*bwrap.Sandbox, error) {
 				return nil, err
 			}
 		}
-		held, err := lease.Hold(points, !spec.Gate)
-		if err != nil {
-			return nil, err
+		planner := func(again bool) (bwrap.Plan, error) {
+			held, err := hold(lease, points, !spec.Gate, again)
+			if err != nil {
+				return bwrap.Plan{}, err
+			}
+			if spec.Gate {
+				held = bwrap.Gated(held, policy.Files.Rules)
+			}
+			plan := bwrap.NewPlan(held, shown.copies, policy.Isolation)
+			plan.Files, plan.Devices, plan.Hiding = shown.files, devices, hiding
+			return plan, nil
 		}
-		if spec.Gate {
-			held = bwrap.Gated(held, policy.Files.Rules)
-		}
-		spec.Plan = bwrap.NewPlan(held, shown.copies, policy.Isolation)
-		spec.Plan.Files, spec.Plan.Devices = shown.files, devices
-		box, err := bwrap.Start(path, spec, slices.Concat(r.streams.Files[:], []*os.File{lease.Journal()}, groups), r.head)
+		box, err := bwrap.Start(path, spec, planner, slices.Concat(r.streams.Files[:], []*os.File{lease.Journal()}, groups), r.head)
 		noGate, ok := errors.AsType[*bwrap.NoGateError](err)
 		if !ok {
 			return box, err
 		}
 		r.limits.NoGate = noGate.Why
 	}
+}
+
+// hold is [reserve.Lease.Hold] for points whose paths may have changed their kind since the policy
+// looked. It looks at them again if recheck is set, and after a failure.
+func hold(lease *reserve.Lease, points []profile.Point, create, recheck bool) (held []profile.Point, err error) {
+	const attempts = 10
+	for attempt := range attempts {
+		now := points
+		if recheck || attempt > 0 {
+			now = profile.Recheck(points)
+		}
+		if held, err = lease.Hold(now, create); err == nil {
+			break
+		}
+	}
+	return held, err
 }
 
 // noteForeignWorkspace explains beforehand why root will not be able to write there.

@@ -27,6 +27,7 @@ func (p Plan) Options(firstFD int) (options Options, files []string) {
 	var seal Options // read-only comes last, once the mount points beneath are made
 	mount := func(m Mount) {
 		switch {
+		case m.Skipped:
 		case m.Access == profile.Writable:
 			o.add("--bind", m.Path, m.Path)
 		case m.Access == profile.ReadOnly && m.Fleeting:
@@ -95,7 +96,7 @@ func (p Plan) Options(firstFD int) (options Options, files []string) {
 // check says why bubblewrap cannot build the plan by itself, if so.
 func (p Plan) check(options Options) error {
 	for _, m := range p.Mounts {
-		if m.Kind == profile.Link {
+		if m.Kind == profile.Link && !m.Skipped {
 			return &profile.Error{
 				Err:  fmt.Errorf("cannot protect the link %s: bubblewrap cannot mount on a link, and this host gives sbx no capability to", m.Path),
 				Hint: "replace the link with what it leads to, or lift the protection with --unprotect",

@@ -3,6 +3,7 @@ package bwrap
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,8 +16,13 @@ import (
 
 func attach(plan Plan, replace []File) (*mounter, error) {
 	m := &mounter{}
+	m.mirrors = &mirrors{hider: newHider(plan.Hiding), byPath: map[string]*mirror{}, root: &m.root, events: newInotify()}
 	defer m.forget()
-	return m, m.build(plan, replace)
+	err := m.build(plan, replace)
+	if _, hasCause := errors.AsType[initError](err); !hasCause && isChanged(err) {
+		err = initError{failRaced, err}
+	}
+	return m, err
 }
 
 func (m *mounter) build(plan Plan, replace []File) (err error) {
@@ -32,7 +38,9 @@ func (m *mounter) build(plan Plan, replace []File) (err error) {
 	held := make([]int, len(all))
 	for i, mount := range all {
 		if mount.Access == profile.Writable || mount.Access == profile.ReadOnly && mount.Outer == profile.Hidden {
-			if held[i], err = m.clone(mount.Path); err != nil {
+			if held[i], err = m.clone(mount.Path); isGone(err) && mount.Fleeting {
+				held[i] = gone
+			} else if err != nil {
 				return fmt.Errorf("opening %s: %w", mount.Path, err)
 			}
 		}
@@ -46,7 +54,7 @@ func (m *mounter) build(plan Plan, replace []File) (err error) {
 		}
 	}
 	for _, pin := range slices.Backward(plan.Pins) { // children first, or each would be cloned again
-		if err := m.bind(pin.Path, nil); err != nil && !errors.Is(err, unix.ENOENT) {
+		if err := m.bind(pin.Path, nil); err != nil && !isGone(err) {
 			return fmt.Errorf("pinning %s: %w", pin.Path, err)
 		}
 	}
@@ -68,10 +76,8 @@ func (m *mounter) build(plan Plan, replace []File) (err error) {
 			return fmt.Errorf("making /proc read-only: %w", err)
 		}
 	}
-	for i, mount := range plan.Mounts {
-		if err := m.mount(mount, held[i+1]); err != nil && (!mount.Fleeting || !errors.Is(err, unix.ENOENT)) {
-			return fmt.Errorf("mounting %s: %w", mount.Path, err)
-		}
+	if err := m.mountAll(plan, held[1:]); err != nil {
+		return err
 	}
 	for _, file := range append(replace, File{"/etc/resolv.conf", "nameserver 127.0.0.1\n"}) {
 		if err := m.replaceFile(file.Path, file.Content); err != nil {
@@ -86,16 +92,38 @@ var (
 	writable = &unix.MountAttr{Attr_clr: unix.MOUNT_ATTR_RDONLY}
 )
 
-func (m *mounter) mount(mount Mount, held int) error {
-	switch {
-	case mount.Access == profile.Hidden:
-		name, err := m.mask(mount)
-		if err != nil {
+// gone stands for the descriptor of a path that was not there to be held.
+const gone = -1
+
+// mountAll makes the mounts and the mirrors, parents first.
+func (m *mounter) mountAll(plan Plan, held []int) error {
+	dirs := slices.SortedFunc(maps.Keys(plan.Hiding.Dirs), profile.ComparePaths)
+	mirrorWhile := func(due func(dir string) bool) error {
+		for ; len(dirs) > 0 && due(dirs[0]); dirs = dirs[1:] {
+			if err := m.mirror(dirs[0]); err != nil {
+				return fmt.Errorf("mirroring %s: %w", dirs[0], err)
+			}
+		}
+		return nil
+	}
+	for i, mount := range plan.Mounts {
+		if err := mirrorWhile(func(dir string) bool { return profile.ComparePaths(dir, mount.Path) < 0 }); err != nil {
 			return err
 		}
-		return m.bindOwn(name, mount.Path)
+		// If what has gone comes back, the watcher sees to it, and first looks before the command starts.
+		if err := m.mount(mount, held[i]); err != nil && (!isGone(err) || !mount.Fleeting) {
+			return fmt.Errorf("mounting %s: %w", mount.Path, err)
+		}
+	}
+	return mirrorWhile(func(string) bool { return true })
+}
+
+func (m *mounter) mount(mount Mount, held int) error {
+	switch {
+	case held == gone:
+		return nil
 	case held == 0:
-		return m.bind(mount.Path, readOnly)
+		return m.protect(mount)
 	case mount.Access == profile.ReadOnly:
 		return m.put(held, readOnly, mount.Path)
 	case mount.Outer == profile.ReadOnly && profile.Within(mount.Path, "/dev/shm"):
@@ -104,6 +132,35 @@ func (m *mounter) mount(mount Mount, held int) error {
 		}
 	}
 	return m.put(held, nil, mount.Path)
+}
+
+// protect hides what is at mount.Path, or makes it read-only. That may be of another kind than was planned for.
+func (m *mounter) protect(mount Mount) error {
+	return m.mountOn(mount.Path, func(target int) error {
+		st, err := lookAt(target, "")
+		if err != nil {
+			return err
+		}
+		now := mount
+		if (st.kind == unix.S_IFDIR) != (mount.Kind == profile.Dir) {
+			now = Mount{Kind: profile.File}
+			if st.kind == unix.S_IFDIR {
+				now.Kind = profile.Dir
+			}
+		}
+		wasLinkToHidden := mount.Kind == profile.Link && st.kind != unix.S_IFLNK && m.mirrors.hides(mount.Path, "")
+		if mount.Access != profile.Hidden && !wasLinkToHidden {
+			return graft(target, "", readOnly, target, "")
+		}
+		if m.mirrors.holds(st) && st.mode == 0 && now.Shown == "" && len(now.Skeleton) == 0 {
+			return nil // the mirror's node is a mask already
+		}
+		name, err := m.mask(now)
+		if err != nil {
+			return err
+		}
+		return graft(m.own, name, readOnly, target, "")
+	})
 }
 
 // mask returns the name, in ownDir, of what a hidden path is covered with.
@@ -175,5 +232,6 @@ func (m *mounter) replaceFile(path, content string) error {
 	if err != nil {
 		return err
 	}
+	m.mirrors.fix(path)
 	return m.bindOwn(name, path)
 }

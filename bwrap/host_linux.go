@@ -112,6 +112,16 @@ func (e *earlyExit) raced() bool {
 		strings.Contains(e.output, "in mount table")
 }
 
+// blames returns the hidden or read-only path that bubblewrap's message names, or "".
+func (e *earlyExit) blames(plan Plan) (path string) {
+	for _, m := range plan.Mounts {
+		if m.Access != profile.Writable && len(m.Path) > len(path) && strings.Contains(e.output, m.Path) {
+			path = m.Path
+		}
+	}
+	return path
+}
+
 func (e *earlyExit) explain() error {
 	if fix := Inspect().fix(e.output); fix != "" {
 		return &UnavailableError{&profile.Error{Err: e, Hint: fix}}

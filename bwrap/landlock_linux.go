@@ -37,9 +37,11 @@ const changeNames = ll.AccessFSMakeReg | ll.AccessFSMakeDir | ll.AccessFSMakeSym
 	ll.AccessFSMakeChar | ll.AccessFSMakeBlock | ll.AccessFSRemoveFile | ll.AccessFSRemoveDir
 
 // landlockRules close what a read-only mount leaves open: the host's sockets and
-// FIFOs. With the gate they also close the places that the gate writes to. They
-// are nil if the kernel's Landlock is too old to use.
+// FIFOs. With the gate they also close the places that the gate writes to, and
+// without capabilities the hidden paths. They are nil if the kernel's Landlock is too old to use.
 func (in *initProcess) landlockRules() (*ruleset, error) {
+	var reads *readGrants
+	defer func() { landlockReads <- reads }()
 	if in.abi < abiRefer {
 		return nil, nil
 	}
@@ -55,6 +57,10 @@ func (in *initProcess) landlockRules() (*ruleset, error) {
 	if in.Gate {
 		places, names = in.openPlaces(), changeNames
 		attr.HandledAccessFS |= names
+	}
+	limitsReads := !in.Capable && len(in.Plan.Hiding.Dirs) > 0
+	if limitsReads {
+		attr.HandledAccessFS |= ll.AccessFSReadFile
 	}
 	if in.abi >= abiScopes {
 		attr.Scoped = ll.ScopeSignal
@@ -76,6 +82,9 @@ func (in *initProcess) landlockRules() (*ruleset, error) {
 		if flags, err := unix.FcntlInt(uintptr(stream), unix.F_GETFL, 0); err == nil && flags&unix.O_ACCMODE != unix.O_RDONLY {
 			_ = rules.allow(stream, write)
 		}
+	}
+	if limitsReads {
+		reads = grantReads(rules, in.Plan, in.streams.fds[:])
 	}
 	if connect != 0 {
 		for _, socket := range in.Sockets {

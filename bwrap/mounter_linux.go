@@ -4,7 +4,6 @@ import (
 	"errors"
 	"os"
 	"strconv"
-	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -24,22 +23,46 @@ type mounter struct {
 	dir     int
 	dirPath string
 	made    int
+	mirrors *mirrors
 }
 
 func cloneTree(dir int, name string) (int, error) {
-	return unix.OpenTree(dir, name, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE|unix.AT_SYMLINK_NOFOLLOW|unix.AT_EMPTY_PATH)
+	return unix.OpenTree(dir, name, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE|unix.AT_SYMLINK_NOFOLLOW|unix.AT_NO_AUTOMOUNT|unix.AT_EMPTY_PATH)
 }
+
+// graft mounts a copy of one tree on a name in another directory. An empty name means the descriptor itself.
+func graft(fromDir int, from string, attr *unix.MountAttr, toDir int, to string) error {
+	tree, err := cloneTree(fromDir, from)
+	if err != nil {
+		return err
+	}
+	return attachTree(tree, attr, toDir, to)
+}
+
+// attachTree attaches a detached tree, and closes it.
+func attachTree(tree int, attr *unix.MountAttr, dir int, name string) error {
+	defer unix.Close(tree)
+	if attr != nil {
+		if err := unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, attr); err != nil {
+			return err
+		}
+	}
+	return unix.MoveMount(tree, "", dir, name, unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
+}
+
+func fdPath(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
 
 // parent returns the directory that holds path, valid until the next call, and path's name in it.
 func (m *mounter) parent(path string) (dir int, name string, err error) {
-	if want := profile.Parent(path); want != m.dirPath {
+	want, name := split(path)
+	if want != m.dirPath {
 		m.forget()
 		if m.dir, err = openNoLinks(m.root, "."+want, unix.O_PATH|unix.O_DIRECTORY); err != nil {
 			return 0, "", err
 		}
 		m.dirPath = want
 	}
-	return m.dir, path[strings.LastIndexByte(path, '/')+1:], nil
+	return m.dir, name, nil
 }
 
 func (m *mounter) forget() {
@@ -59,43 +82,44 @@ func (m *mounter) clone(path string) (int, error) {
 
 // put attaches a detached tree at path, and closes it.
 func (m *mounter) put(tree int, attr *unix.MountAttr, path string) error {
-	defer unix.Close(tree)
-	if attr != nil {
-		if err := unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, attr); err != nil {
-			return err
-		}
-	}
 	dir, name, err := m.parent(path)
 	if err != nil {
+		unix.Close(tree)
 		return err
 	}
-	return unix.MoveMount(tree, "", dir, name, unix.MOVE_MOUNT_F_EMPTY_PATH)
+	return attachTree(tree, attr, dir, name)
 }
 
 // replaceAttempts is how often a mount is tried. It fails with ENOENT if the
 // file is replaced at that moment, as git replaces its config.
 const replaceAttempts = 1000
 
-func (m *mounter) putFrom(source func() (int, error), attr *unix.MountAttr, path string) (err error) {
-	for range replaceAttempts {
-		var tree int
-		if tree, err = source(); err == nil {
-			err = m.put(tree, attr, path)
+// mountOn has mount make a mount on what is at path. It is given that by descriptor,
+// so that what it has looked at is what it mounts on, whatever happens to the name.
+func (m *mounter) mountOn(path string, mount func(target int) error) error {
+	for attempt := 1; ; attempt++ {
+		dir, name, err := m.parent(path)
+		if err != nil {
+			return err
 		}
-		var st unix.Stat_t
-		if !errors.Is(err, unix.ENOENT) || unix.Fstatat(m.root, "."+path, &st, unix.AT_SYMLINK_NOFOLLOW) != nil {
-			break
+		target, err := unix.Openat(dir, name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+		if err != nil {
+			return err
+		}
+		err = mount(target)
+		unix.Close(target)
+		if !errors.Is(err, unix.ENOENT) || attempt == replaceAttempts {
+			return err
 		}
 	}
-	return err
 }
 
 func (m *mounter) bind(path string, attr *unix.MountAttr) error {
-	return m.putFrom(func() (int, error) { return m.clone(path) }, attr, path)
+	return m.mountOn(path, func(target int) error { return graft(target, "", attr, target, "") })
 }
 
 func (m *mounter) bindOwn(name, path string) error {
-	return m.putFrom(func() (int, error) { return cloneTree(m.own, name) }, readOnly, path)
+	return m.mountOn(path, func(target int) error { return graft(m.own, name, readOnly, target, "") })
 }
 
 func (m *mounter) makeFile(content string, mode uint32) (name string, err error) {
@@ -116,6 +140,26 @@ func (m *mounter) Widen(dir int, name, path string, create func(dir int) error) 
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	defer m.forget()
+	d := m.mirrors.byPath[profile.Parent(path)]
+	if d == nil {
+		return m.widen(dir, name, path, create)
+	}
+	return m.mirrors.open(d, func(o openMirror) error {
+		return m.widen(o.hostFD, name, path, func(dir int) error {
+			if err := create(dir); err != nil {
+				return err
+			}
+			st, err := lookAt(dir, name)
+			if err != nil {
+				return err
+			}
+			o.remove(name)
+			return o.show(o.describe(dir, d.path, name, st.kind))
+		})
+	})
+}
+
+func (m *mounter) widen(dir int, name, path string, create func(dir int) error) error {
 	view := func(name string) (int, error) {
 		tree, err := cloneTree(dir, name)
 		if err == nil && unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH, writable) != nil {

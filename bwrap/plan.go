@@ -22,6 +22,9 @@ type Mount struct {
 	Vacant bool
 	// Fleeting marks a path that may have gone since it was found, which needs no mount then.
 	Fleeting bool
+	// Skipped marks a path that gets no mount from bubblewrap. Init lets the command
+	// start only if the gate or Landlock protects it all the same.
+	Skipped bool
 	// Shown, if not empty, is what a Hidden file reads as.
 	Shown string
 	// Skeleton is what a Hidden directory must hold to reach the mounts beneath it.
@@ -45,6 +48,8 @@ type Plan struct {
 	// so they are mounted first and then covered: in plain sight they would
 	// stop renames from one directory to another.
 	Pins []Node
+	// Hiding keeps the hidden paths closed while they change outside.
+	Hiding Hiding
 	// Files are put, read-only, in FilesDir, by name.
 	Files map[string]string
 	// Devices are further entries of the host's /dev.
@@ -107,7 +112,8 @@ func NewPlan(points []profile.Point, shown map[string]string, isolation profile.
 		open = append(open, len(mounts))
 		mounts = append(mounts, Mount{
 			Path: p.Path, Access: p.Access, Kind: p.Kind, Outer: p.Outer,
-			Vacant: p.Reserved, Fleeting: p.Setup == profile.SetupNone && p.Path != "/", Shown: shown[p.Path],
+			Vacant: p.Reserved, Shown: shown[p.Path],
+			Fleeting: p.Path != "/" && (p.Setup == profile.SetupNone || p.Setup == profile.SetupReserve && p.Outer != profile.Writable),
 		})
 	}
 	for i, skeleton := range nodes {
@@ -187,11 +193,35 @@ func Gated(points []profile.Point, rules *profile.RuleSet) []profile.Point {
 	return slices.DeleteFunc(slices.Clone(points), func(p profile.Point) bool { return p.Access == profile.ReadOnly && rules.Removable(p.Path) })
 }
 
-// leftToGate drops the mounts that the gate can do without, and that only init
+// behindGate returns the plan for a sandbox whose gate guards names, so that none needs a mount to
+// stay absent. It takes out the pins, which the gate keeps too, and can tell the user about.
+func (p Plan) behindGate() (_ Plan, pins []Node) {
+	p.Mounts = slices.Clone(p.Mounts)
+	for i, m := range p.Mounts {
+		p.Mounts[i].Fleeting = m.Fleeting || m.Access != profile.Writable && m.Outer == profile.Writable
+	}
+	pins, p.Pins = p.Pins, nil
+	return p, pins
+}
+
+// leftToGate skips the mounts that the gate can do without, and that only init
 // could make or lift: those on links, and on the files that git may edit.
 func (p Plan) leftToGate(gitConfigs []string) Plan {
-	p.Mounts = slices.DeleteFunc(slices.Clone(p.Mounts), func(m Mount) bool {
+	return p.skipping(func(m Mount) bool {
 		return m.Kind == profile.Link || m.Access == profile.ReadOnly && slices.Contains(gitConfigs, m.Path)
 	})
+}
+
+// holdsByName reports whether the gate or Landlock closes m's path with no mount, as they do once it has been replaced.
+func (m Mount) holdsByName() bool {
+	return m.Access == profile.ReadOnly && m.Outer == profile.Writable || m.Access == profile.Hidden && m.Outer == profile.ReadOnly && m.Shown == ""
+}
+
+// skipping returns the plan with the mounts that skip picks marked as Skipped.
+func (p Plan) skipping(skip func(Mount) bool) Plan {
+	p.Mounts = slices.Clone(p.Mounts)
+	for i, m := range p.Mounts {
+		p.Mounts[i].Skipped = m.Skipped || skip(m)
+	}
 	return p
 }

@@ -19,6 +19,7 @@ type Spec struct {
 	Dir                string
 	// Replace lists files of the host's to cover with others, where init can mount.
 	Replace []File
+	// Plan is set by [Start].
 	Plan    Plan
 	Network Network
 	// Terminal, if set, gives the command a terminal of the sandbox's own.

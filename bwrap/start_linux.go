@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"strings"
+	"time"
 
 	"sbx/bwrap/internal/filter"
 	"sbx/internal/pack"
@@ -32,43 +33,59 @@ type NoGateError struct{ Why string }
 
 func (e *NoGateError) Error() string { return e.Why }
 
-// launchAttempts covers a file being replaced just as bubblewrap mounts on it.
-const launchAttempts = 10
+// A start is tried again if a file changed just as it was to be mounted on, within these bounds.
+const (
+	launchAttempts = 100
+	launchPatience = 5 * time.Second
+)
 
-// Start runs spec's command under the bubblewrap at path. files are its three
-// standard streams, the run's journal, and then the "cgroup.procs" of each group that it is to
-// join. head may be nil.
-func Start(path string, spec Spec, files []*os.File, head *HeadStart) (*Sandbox, error) {
+// A Planner returns the plan for the files as they are now. again is set if it has been asked before.
+type Planner func(again bool) (Plan, error)
+
+// Start runs spec's command under the bubblewrap at path, with the Plan that planner
+// gives. files are its three standard streams, the run's journal, and then the
+// "cgroup.procs" of each group that it is to join. head may be nil.
+func Start(path string, spec Spec, planner Planner, files []*os.File, head *HeadStart) (*Sandbox, error) {
 	// Capabilities are always tried: under Ubuntu's restriction, it is bubblewrap's own profile that decides.
 	spec.Capable = true
 	if spec.Network.Redirect {
 		spec.Redirects = newRedirects(spec.Network.RedirectLoopback)
 	}
-	if spec.Gate { // which can say why, as a mount cannot
-		spec.Pinned, spec.Plan.Pins = spec.Plan.Pins, nil
-	}
-	for attempt := 1; ; attempt++ {
+	unsteady := map[string]bool{} // the paths that bubblewrap has failed to mount on
+	for attempt, began := 1, time.Now(); ; attempt++ {
+		var err error
+		if spec.Plan, err = planner(attempt > 1); err != nil {
+			return nil, err
+		}
+		if spec.Gate {
+			spec.Plan, spec.Pinned = spec.Plan.behindGate()
+		}
+		if spec.Gate && !spec.Capable {
+			spec.Plan = spec.Plan.leftToGate(spec.GitConfigs).skipping(func(m Mount) bool { return unsteady[m.Path] && m.holdsByName() })
+		}
 		s, err := launch(path, spec, files, head)
-		var early *earlyExit
-		var cause initError
-		switch isEarly := errors.As(err, &early); {
+		mayRetry := attempt < launchAttempts && time.Since(began) < launchPatience
+		early, isEarly := errors.AsType[*earlyExit](err)
+		cause, _ := errors.AsType[initError](err)
+		switch {
 		case err == nil:
 			return s, nil
-		case spec.Capable && (isEarly || errors.As(err, &cause) && cause.failure == failNoCapabilities):
+		case spec.Capable && (isEarly || cause.failure == failNoCapabilities):
 			spec.Capable = false // the same boundary, built by bubblewrap alone
-		case errors.As(err, &cause) && cause.failure == failRaced && attempt < launchAttempts:
+		case cause.failure == failRaced && mayRetry:
 		case !isEarly:
 			return nil, err
-		case !early.raced() || attempt == launchAttempts:
-			return nil, early.explain()
+		default:
+			blamed := early.blames(spec.Plan)
+			if blamed == "" && !early.raced() || !mayRetry {
+				return nil, early.explain()
+			}
+			unsteady[blamed] = true
 		}
 	}
 }
 
 func launch(path string, spec Spec, files []*os.File, head *HeadStart) (_ *Sandbox, err error) {
-	if spec.Gate && !spec.Capable {
-		spec.Plan = spec.Plan.leftToGate(spec.GitConfigs)
-	}
 	process := head.take(path, spec)
 	if process == nil {
 		if process, err = startBubblewrap(path, spec); err != nil {

@@ -1,14 +1,12 @@
 package bwrap
 
 import (
-	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"time"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -17,30 +15,30 @@ import (
 
 // A watcher keeps the protections in place while files change outside. A mount
 // stands on a file, not on a name: when an editor or git replaces the file, the
-// kernel drops the mount, and a file that appears later never had one.
+// kernel drops the mount, and a file that appears later never had one. It also
+// keeps the mirrors up to date.
 type watcher struct {
 	*initProcess
+	*inotify
 	// mounted are the plan's paths, and paths those and all the others that a deny names.
 	mounted map[string]bool
 	// vital are the mounts that alone keep the command from making their names.
-	vital map[string]bool
-	paths []string
-	// inotify is -1 if the user's limit on it has been reached.
-	inotify int
-	events  uint32
-	dirs    map[int32]string
+	vital   map[string]bool
+	paths   []string
 	watched map[string]bool
+	// reads is set where Landlock keeps hidden paths closed.
+	reads *readGrants
 }
 
-// pollEvery is how often the paths are looked at without inotify.
-const pollEvery = 10 * time.Millisecond
+const (
+	// pollEvery is how often the paths are looked at without inotify.
+	pollEvery = 10 * time.Millisecond
+	// refreshEvery is how often the mirrors are looked at with it.
+	refreshEvery = 250 * time.Millisecond
+)
 
 func (in *initProcess) watch() error {
-	w := &watcher{initProcess: in, mounted: map[string]bool{}, dirs: map[int32]string{}, watched: map[string]bool{}, vital: map[string]bool{}}
-	w.events = unix.IN_CREATE | unix.IN_MOVED_TO | unix.IN_MOVE_SELF | unix.IN_ONLYDIR | unix.IN_DONT_FOLLOW
-	if !in.Gate {
-		w.events |= unix.IN_DELETE | unix.IN_MOVED_FROM
-	}
+	w := &watcher{initProcess: in, mounted: map[string]bool{}, watched: map[string]bool{}, vital: map[string]bool{}}
 	for _, m := range in.Plan.Mounts {
 		if m.Access != profile.Writable && m.Outer != profile.Hidden && !profile.Within(m.Path, "/proc") {
 			w.mounted[m.Path] = true
@@ -53,13 +51,15 @@ func (in *initProcess) watch() error {
 			paths[r.Base] = true
 		}
 	}
-	w.paths = slices.SortedFunc(maps.Keys(paths), profile.ComparePaths)
-	var err error
-	if w.inotify, err = unix.InotifyInit1(unix.IN_CLOEXEC); err != nil {
-		w.inotify = -1
+	if in.mounts == nil {
+		w.inotify, w.reads = newInotify(), <-landlockReads
 	} else {
-		closeInBackground(w.inotify)
+		w.inotify = in.mounts.mirrors.events
+		for _, path := range in.mounts.mirrors.tops { // a mirror is lost with the directory that it covers
+			paths[path] = true
+		}
 	}
+	w.paths = slices.SortedFunc(maps.Keys(paths), profile.ComparePaths)
 	// Also for what has changed since the launcher looked.
 	if err := w.checkBeneath("/"); err != nil {
 		return initError{failRaced, err}
@@ -72,9 +72,17 @@ func (in *initProcess) watch() error {
 	return nil
 }
 
+// access is the rules' answer, but Hidden for what has taken the place of a link to a hidden path.
+func (w *watcher) access(path string) profile.Access {
+	if _, ok := w.Plan.Hiding.Links[path]; ok && readLink(unix.AT_FDCWD, path) == "" {
+		return profile.Hidden
+	}
+	return w.rules.Access(path)
+}
+
 // needsMount reports whether a file at path would be more open than the rules allow.
 func (w *watcher) needsMount(path string) bool {
-	access, outer := w.rules.Access(path), w.rules.Access(profile.Parent(path))
+	access, outer := w.access(path), w.rules.Access(profile.Parent(path))
 	switch {
 	case access == outer || access == profile.Writable || outer == profile.Hidden || profile.Within(path, "/dev") || profile.Within(path, "/proc"):
 		return false
@@ -85,40 +93,50 @@ func (w *watcher) needsMount(path string) bool {
 	return w.mounted[path] || outer != profile.Writable
 }
 
+// follow returns only when the command must not go on.
 func (w *watcher) follow() error {
-	var buf [16 << 10]byte
-	for w.inotify >= 0 {
-		n, err := unix.Read(w.inotify, buf[:])
-		if errors.Is(err, unix.EINTR) {
-			continue
-		} else if err != nil {
-			break
-		}
-		for data := buf[:n]; len(data) > 0; {
-			event := (*unix.InotifyEvent)(unsafe.Pointer(&data[0]))
-			end := unix.SizeofInotifyEvent + int(event.Len)
-			name, _, _ := bytes.Cut(data[unix.SizeofInotifyEvent:end], []byte{0})
-			if err := w.handle(event, string(name)); err != nil {
+	for refreshed := time.Now(); ; {
+		if w.fd < 0 {
+			time.Sleep(pollEvery)
+			if err := cmp.Or(w.inMirrors((*mirrors).refresh), w.checkBeneath("/")); err != nil {
 				return err
 			}
-			data = data[end:]
+			continue
 		}
-	}
-	for {
-		time.Sleep(pollEvery)
-		if err := w.checkBeneath("/"); err != nil {
-			return err
+		for _, e := range w.wait(refreshEvery) {
+			if err := w.handle(e); err != nil {
+				return err
+			}
+		}
+		if time.Since(refreshed) >= refreshEvery {
+			refreshed = time.Now()
+			if err := w.inMirrors((*mirrors).refresh); err != nil {
+				return err
+			}
 		}
 	}
 }
 
-func (w *watcher) handle(event *unix.InotifyEvent, name string) error {
-	if name == "" { // events were lost, or a directory has gone
-		clear(w.watched)
-		return w.checkBeneath("/")
+// inMirrors runs change under the mounter's lock, if there are mirrors.
+func (w *watcher) inMirrors(change func(*mirrors) error) error {
+	if w.mounts == nil {
+		return nil
 	}
-	path := filepath.Join(w.dirs[event.Wd], name)
-	if err := w.check(path); err != nil || event.Mask&unix.IN_ISDIR == 0 {
+	w.mounts.mu.Lock()
+	defer w.mounts.mu.Unlock()
+	return change(w.mounts.mirrors)
+}
+
+func (w *watcher) handle(e event) error {
+	if e.name == "" { // events were lost, or a directory has gone
+		clear(w.watched)
+		return cmp.Or(w.inMirrors((*mirrors).refresh), w.checkBeneath("/"))
+	}
+	if err := w.inMirrors(func(ms *mirrors) error { return ms.update(e.dir, e.name) }); err != nil {
+		return err
+	}
+	path := join(e.dir, e.name)
+	if err := w.check(path); err != nil || !e.isDir {
 		return err
 	}
 	maps.DeleteFunc(w.watched, func(dir string, _ bool) bool { return profile.Within(dir, path) })
@@ -141,48 +159,42 @@ func (w *watcher) checkBeneath(dir string) error {
 
 // watchAbove watches the nearest directory above path that exists.
 func (w *watcher) watchAbove(path string) {
-	for dir := profile.Parent(path); w.inotify >= 0 && !w.watched[dir]; dir = profile.Parent(dir) {
+	events := uint32(arrivals | unix.IN_DONT_FOLLOW)
+	if !w.Gate {
+		events |= departures
+	}
+	for dir := profile.Parent(path); !w.watched[dir]; dir = profile.Parent(dir) {
 		w.watched[dir] = true
-		id, err := unix.InotifyAddWatch(w.inotify, dir, w.events)
-		switch {
-		case err == nil:
-			w.dirs[int32(id)] = dir
+		if w.add(dir, dir, events) {
 			return
-		case errors.Is(err, unix.ENOSPC):
-			w.inotify = -1
 		}
 	}
 }
 
 // check protects what is at path now, if it needs that and has no mount.
 func (w *watcher) check(path string) error {
-	var st unix.Statx_t
-	err := unix.Statx(unix.AT_FDCWD, path, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_TYPE, &st)
+	st, err := lookAt(unix.AT_FDCWD, path)
 	if errors.Is(err, unix.ENOENT) && w.vital[path] {
 		return fmt.Errorf("%s was removed from outside, so nothing keeps the command from making it", path)
 	}
-	if err != nil || st.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 || !w.needsMount(path) {
+	if err != nil || st.isMountRoot || w.mounts != nil && w.mounts.mirrors.holds(st) || !w.needsMount(path) {
 		return nil
 	}
-	kind := st.Mode & unix.S_IFMT
 	if w.mounts == nil {
-		if kind == unix.S_IFLNK && w.Gate {
+		if st.kind == unix.S_IFLNK && w.Gate || w.reads.refuses(path) {
 			return nil
 		}
 		return fmt.Errorf("%s was changed from outside, and this host gives sbx no capability to protect it again", path)
 	}
-	mount := Mount{Path: path, Access: w.rules.Access(path), Kind: profile.File}
-	switch kind {
-	case unix.S_IFDIR:
-		mount.Kind = profile.Dir
-	case unix.S_IFLNK:
-		mount.Access = profile.ReadOnly
+	mount := Mount{Path: path, Access: w.access(path), Kind: profile.File}
+	if st.kind == unix.S_IFLNK {
+		mount.Access, mount.Kind = profile.ReadOnly, profile.Link
 	}
 	w.mounts.mu.Lock()
 	defer w.mounts.mu.Unlock()
 	defer w.mounts.forget()
 	// If it has gone again, or lies behind a link now, it is not what the rule names.
-	if err := w.mounts.mount(mount, 0); err != nil && !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ELOOP) {
+	if err := w.mounts.protect(mount); err != nil && !isGone(err) {
 		return fmt.Errorf("%s was changed from outside, and could not be protected again: %w", path, err)
 	}
 	return nil

@@ -32,14 +32,35 @@ func TestOutsideChangesToHiddenFiles(t *testing.T) {
 func TestOutsideSignInDuringARun(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	j := w.start("echo ready; read x; cat ~/.config/other; while test -r ~/.config/gh/hosts.yml; do sleep 0.01; done; cat ~/.config/gh/hosts.yml")
-	w.write("~/.config/other", "public")
+	j := w.start("echo ready; until test -e ~/.config/gh/hosts.yml; do sleep 0.01; done; cat ~/.config/gh/hosts.yml")
 	w.write("~/.config/gh/hosts.yml", "secret")
-	_, _ = io.WriteString(j.stdin, "\n")
-	if r := j.finish().lacks("secret"); host.capable {
-		r.fails().out("public").says("Permission denied")
+	j.finish().lacks("secret").fails().says("Permission denied")
+}
+
+// Landlock's grant goes with the file, so without capabilities only stopping the command hides it.
+func TestOutsideMovesAReadableFileToAHiddenName(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.write("~/notes", "")
+	j := w.start("cat ~/notes && echo ready; while cat ~/notes || cat ~/.netrc; do sleep 0.01; done; until test -e ~/.netrc; do sleep 0.01; done; cat ~/.netrc")
+	w.sh("mv ~/notes ~/.netrc").ok()
+	if r := j.finish(); host.capable {
+		r.fails().says(".netrc: Permission denied")
 	} else {
-		r.exit(125).says("stopped the command")
+		r.exit(125).says(".netrc was changed from outside")
+	}
+}
+
+func TestOutsideReplacesALinkToAHiddenFile(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.sh("touch real; ln -s real .env").ok()
+	j := w.start("echo ready; read x; while test -r .env; do sleep 0.01; done; cat .env", "--deny-read", ".env")
+	w.sh("echo new > tmp; mv tmp .env").ok()
+	if r := j.finish(); host.capable {
+		r.fails().says(".env: Permission denied")
+	} else {
+		r.exit(125).says(".env was changed from outside")
 	}
 }
 

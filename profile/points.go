@@ -90,6 +90,30 @@ func (b *builder) collectPoints() error {
 	return nil
 }
 
+// Recheck returns the points with the kinds that their paths have now. Writable ones are left as they are.
+func Recheck(points []Point) []Point {
+	points, fs := slices.Clone(points), resolver{}
+	for i := range points {
+		p := &points[i]
+		if _, links := fs.resolve(Parent(p.Path)); len(links) > 0 && p.Outer == Writable && p.Access != Writable {
+			// A parent has become a link, and that is the name to hold in place.
+			*p = Point{Path: links[0], Access: ReadOnly, Outer: Writable, Setup: p.Setup}
+		}
+		kind := fs.kind(p.Path)
+		if kind == p.Kind || kind == Unreachable || p.Access == Writable {
+			continue
+		}
+		p.Kind, p.Target, p.Passed = kind, "", nil
+		if kind == Link {
+			p.Target, _ = os.Readlink(p.Path) // a link that has just gone leads nowhere
+			if p.Outer == ReadOnly {
+				p.Kind = Absent // there is nothing to hold in place
+			}
+		}
+	}
+	return points
+}
+
 func (b *builder) matters(p Point) bool {
 	switch {
 	case p.Path == "/" || p.Setup == SetupPrivate || p.Masked:
