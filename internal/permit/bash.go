@@ -52,10 +52,16 @@ func (j *Judge) hasCommandRules(list permrule.List) bool {
 
 func (j *Judge) decideLine(c Call) Decision {
 	h := j.hear(c)
+	d := h.decide()
+	d.Excluded = h.leaves
+	return d
+}
+
+func (h *hearing) decide() Decision {
 	if d, ok := h.objection(); ok {
 		return d
 	}
-	if j.Mode == Bypass {
+	if h.Mode == Bypass {
 		return builtin(profile.Allow, "the bypassPermissions mode", "")
 	}
 	if h.line.Err != nil {
@@ -64,7 +70,7 @@ func (j *Judge) decideLine(c Call) Decision {
 	if d, ok := h.protectedWrite(); ok {
 		return h.review(d, h.line.Written())
 	}
-	if r := j.whole(permrule.Allow, c); r != nil {
+	if r := h.whole(permrule.Allow, h.call); r != nil {
 		return byRule(profile.Allow, r, "")
 	}
 	d, open := h.approval()

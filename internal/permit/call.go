@@ -61,6 +61,8 @@ type Call struct {
 	// Subject is the command, path, URL or name that the call is about.
 	Subject string
 	Input   Input
+	// implied marks a call that stands for a path or URL in another tool's input. Rules about its tool as a whole do not apply.
+	implied bool
 }
 
 // Kind returns the family of the call's tool.

@@ -66,14 +66,23 @@ func (j *Judge) refuseFile(c Call, t target) (Decision, bool) {
 	}) || profile.Within(t.given(), "/dev/fd") {
 		return builtin(profile.Deny, "a process outside the sandbox", ""), true
 	}
+	if slices.ContainsFunc(t, isOpaque) {
+		return builtin(profile.Deny, "the path does not say which file it is", ""), true
+	}
 	check := j.withoutPathRules().CheckRead
 	if c.Kind() == Edit {
 		check = j.withoutPathRules().CheckWrite
 	}
 	// Agents differ in whether "link/.." is shortened before or after the link is followed.
 	for _, path := range []string{cmp.Or(c.Subject, "."), t.given()} {
-		if d := check(path); !d.Allowed() {
-			return Decision{Decision: d}, true
+		spelt := j.target(j.Policy.Places.Dir, path)
+		if !slices.Contains(profile.Route(spelt.given()), spelt.real()) {
+			path = spelt.real()
+		}
+		for _, path := range append([]string{path}, j.respellings(spelt.real())...) {
+			if d := check(path); !d.Allowed() {
+				return Decision{Decision: d}, true
+			}
 		}
 	}
 	if c.Kind() == Read {

@@ -3,6 +3,7 @@ package permit
 import (
 	"cmp"
 	"fmt"
+	"io/fs"
 	"strings"
 
 	"sbx/internal/permrule"
@@ -20,6 +21,9 @@ type Judge struct {
 	Tally review.Tally
 	// AgentFiles are where the agent keeps its own plans and notes. The sandbox's rules do not bind its tools there.
 	AgentFiles []profile.Pattern
+
+	// lstat, if set, stands in for os.Lstat, so that tests can have another system's spellings.
+	lstat func(string) (fs.FileInfo, error)
 }
 
 // A Decision is a verdict on a call.
@@ -29,6 +33,8 @@ type Decision struct {
 	Part string `json:"part,omitempty"`
 	// Unsettled says that nothing speaks for or against the call, so the verdict is only the mode's.
 	Unsettled bool `json:"-"`
+	// Excluded says that excludedCommands covers the call's command.
+	Excluded bool `json:"-"`
 	// Reviewed says that the reviewer gave the verdict.
 	Reviewed bool `json:"-"`
 }
@@ -94,7 +100,7 @@ func (j *Judge) rules(list permrule.List) []profile.PermissionRule {
 // whole returns the rule of a list that covers the call whatever its subject.
 func (j *Judge) whole(list permrule.List, c Call) *profile.Rule {
 	return find(j.rules(list), func(r profile.PermissionRule) bool {
-		return coversWhole(r, c, list) && (list != permrule.Allow || !j.suspended(r))
+		return !c.implied && coversWhole(r, c, list) && (list != permrule.Allow || !j.suspended(r))
 	})
 }
 
@@ -109,14 +115,17 @@ func (j *Judge) fallBack(c Call, d Decision) Decision {
 	return d
 }
 
-// decideOther judges the tools that the sandbox knows nothing of, such as those of MCP servers.
+// decideOther judges the tools that sbx does not know, such as those of MCP servers.
 func (j *Judge) decideOther(c Call) Decision {
+	objection, objects := j.objectToNamed(c)
 	for _, list := range []permrule.List{permrule.Deny, permrule.Ask, permrule.Allow} {
 		r := cmp.Or(j.whole(list, c), find(j.rules(list), func(r profile.PermissionRule) bool {
 			return r.Tool == c.Tool && r.Content != "" && c.Subject != "" && j.namesSubject(r, c, list) && (list != permrule.Allow || !j.suspended(r))
 		}))
 		if r != nil {
 			return byRule(profile.Verdict(list), r, "")
+		} else if objects && objection.Verdict == profile.Verdict(list) {
+			return objection
 		}
 	}
 	if !strings.HasPrefix(c.Tool, "mcp__") && j.Mode == Auto {

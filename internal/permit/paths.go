@@ -22,7 +22,9 @@ const (
 		"gradle-wrapper.properties maven-wrapper.properties .devcontainer.json .ripgreprc pyrightconfig.json .mcp.json .claude.json .sbx.json opencode.json opencode.jsonc"
 )
 
-// A target is a path under all its names: as given, then each link on the way, and last where it leads.
+const maxRespellings = 8
+
+// A target is a path under all its names: as given, then each link on the way, and last where it leads, as the disk spells that.
 type target []string
 
 func (j *Judge) target(dir, path string) target {
@@ -31,7 +33,16 @@ func (j *Judge) target(dir, path string) target {
 	} else if !filepath.IsAbs(path) {
 		path = dir + "/" + path // not Join, which would drop "link/.."
 	}
-	return append(target{filepath.Clean(path)}, profile.Route(path)...)
+	t := append(target{filepath.Clean(path)}, profile.Route(path)...)
+	// Each respelling can bring a link into sight, and each link another spelling.
+	for range maxRespellings {
+		spelt, _ := j.onDisk(t.real())
+		if spelt == t.real() {
+			break
+		}
+		t = append(append(t, spelt), profile.Route(spelt)...)
+	}
+	return t
 }
 
 func (t target) given() string { return t[0] }
