@@ -128,7 +128,9 @@ func TestHookProtocols(t *testing.T) {
 			}
 			w.hook(agent, toolEvent(tc.shell, fields{"command": []string{"ls"}})).exit(2)
 			w.hook(agent, toolEvent(tc.shell, fields{})).exit(2)
-			w.hook(agent, bashEvent("yolo", "ls")).exit(2).says("yolo")
+			w.hook(agent, bashEvent("a-new-mode", "touch made")).is(tc.allowed, "").line()
+			w.hook(agent, bashEvent("a-new-mode", "make")).is(tc.unsettled, "")
+			w.hook(agent, bashEvent("a-new-mode", "git push")).is("deny", "Bash(git push *)")
 			w.sbx("hook", agent, "--unknown").exit(2)
 			w.write(".sbx.json", `{"permissions": {"deny": [`)
 			send("ls").exit(2).says(".sbx.json")

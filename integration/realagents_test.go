@@ -1,108 +1,21 @@
-//go:build agents
+//go:build agents && linux
 
 package integration
 
 import (
 	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
-	"sync"
 	"testing"
 )
 
-// These tests drive real agents through their installed hooks, against a scripted model:
+// These need all three agents, so CI leaves them out:
 //
 //	npm install --prefix /tmp/agents @anthropic-ai/claude-code @google/gemini-cli @openai/codex
 //	SBX_TEST_AGENTS=/tmp/agents go test -tags agents ./integration -run TestReal
-
-// A step is a tool call that the model makes.
-type step struct {
-	tool  string
-	input map[string]any
-}
-
-// A model makes its calls in order, and keeps what it is told of each.
-type model struct {
-	t       *testing.T
-	steps   []step
-	mu      sync.Mutex
-	results []string
-}
-
-// next takes the results in a request. It returns nil when the script is over.
-func (m *model) next(results []string) *step {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if len(results) > len(m.results) {
-		m.results = results
-	}
-	if len(results) >= len(m.steps) {
-		return nil
-	}
-	return &m.steps[len(results)]
-}
-
-func (m *model) told(i int, want string) {
-	m.t.Helper()
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if i >= len(m.results) {
-		m.t.Fatalf("the model got %d results, and none for %v", len(m.results), m.steps[i])
-	}
-	if m.t.Logf("%v: %s", m.steps[i], m.results[i]); !strings.Contains(m.results[i], want) {
-		m.t.Errorf("after %v the model was not told %q", m.steps[i], want)
-	}
-}
-
-func marshal(v any) string {
-	data, _ := json.Marshal(v) // maps of strings cannot fail
-	return string(data)
-}
-
-func sendEvent(w io.Writer, name, fields string) {
-	fmt.Fprintf(w, "event: %s\ndata: {\"type\": %[1]q, %s}\n\n", name, fields)
-}
-
-func (m *model) anthropic(w http.ResponseWriter, r *http.Request) {
-	var request struct {
-		Tools    []json.RawMessage
-		Messages []struct{ Content json.RawMessage }
-	}
-	if json.NewDecoder(r.Body).Decode(&request) != nil || r.URL.Path != "/v1/messages" {
-		http.NotFound(w, r)
-		return
-	}
-	var results []string
-	for _, message := range request.Messages {
-		var blocks []struct {
-			Type    string
-			Content json.RawMessage
-		}
-		_ = json.Unmarshal(message.Content, &blocks) // it may be a string
-		for _, b := range blocks {
-			if b.Type == "tool_result" {
-				results = append(results, string(b.Content))
-			}
-		}
-	}
-	block, delta, stop := `{"type": "text", "text": ""}`, `{"type": "text_delta", "text": "finished"}`, "end_turn"
-	if s := m.next(results); s != nil && len(request.Tools) > 0 {
-		block = fmt.Sprintf(`{"type": "tool_use", "id": "toolu_%d", "name": %q, "input": {}}`, len(results), s.tool)
-		delta, stop = `{"type": "input_json_delta", "partial_json": `+marshal(marshal(s.input))+`}`, "tool_use"
-	}
-	w.Header().Set("Content-Type", "text/event-stream")
-	sendEvent(w, "message_start", fmt.Sprintf(`"message": {"id": "msg_%d", "type": "message", "role": "assistant", "model": "scripted", "content": [], "usage": {"input_tokens": 1, "output_tokens": 1}}`, len(results)))
-	sendEvent(w, "content_block_start", `"index": 0, "content_block": `+block)
-	sendEvent(w, "content_block_delta", `"index": 0, "delta": `+delta)
-	sendEvent(w, "content_block_stop", `"index": 0`)
-	sendEvent(w, "message_delta", `"delta": {"stop_reason": "`+stop+`"}, "usage": {"output_tokens": 1}`)
-	sendEvent(w, "message_stop", `"index": 0`)
-}
 
 func (m *model) google(w http.ResponseWriter, r *http.Request) {
 	var request struct {
@@ -154,58 +67,6 @@ func (m *model) openAI(w http.ResponseWriter, r *http.Request) {
 	sendEvent(w, "response.completed", `"response": {"id": "r"}`)
 }
 
-// drive runs an agent with no environment but a throwaway home, $PATH and env.
-func (w *world) drive(agent string, env []string, args ...string) result {
-	w.t.Helper()
-	if !isolated {
-		w.t.Fatal("an agent is run only in a network namespace of the tests' own")
-	}
-	cmd := w.command(filepath.Join(os.Getenv("SBX_TEST_AGENTS"), "node_modules", ".bin", agent), args...)
-	cmd.Env = slices.Concat([]string{"HOME=" + w.home, "PATH=" + os.Getenv("PATH"), "TMPDIR=" + os.Getenv("TMPDIR")}, env)
-	return w.exec(cmd)
-}
-
-func (w *world) driveClaude(m *model, args ...string) {
-	w.t.Helper()
-	url := serveHTTP(w.t, "127.0.0.1", http.HandlerFunc(m.anthropic)).url
-	env := []string{"ANTHROPIC_BASE_URL=" + url, "ANTHROPIC_API_KEY=made-up", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1"}
-	w.drive("claude", env, append([]string{"-p", "tidy the project"}, args...)...).ok().out("finished")
-}
-
-func bashStep(command string) step { return step{"Bash", map[string]any{"command": command}} }
-
-func TestRealClaudeCode(t *testing.T) {
-	w := newWorld(t)
-	w.write("~/.claude/settings.json", `{
-  "sandbox": {"enabled": true, "autoAllowBashIfSandboxed": true},
-  "permissions": {"allow": ["Read"], "deny": ["Bash(git push *)"], "ask": ["Bash(touch asked)"]}
-}`)
-	w.write("~/.aws/credentials", "hunter2")
-	w.sbx("hook", "install", "claude").ok()
-	m := &model{t: t, steps: []step{
-		bashStep("echo sandboxed=$SBX | tee made"),
-		bashStep("touch ~/escaped"),
-		bashStep("/usr/bin/git -C . push origin main"),
-		bashStep("mkdir sub && cd sub"),
-		bashStep("pwd && touch ../from-sub"),
-		{"Read", map[string]any{"file_path": w.path("~/.aws/credentials")}},
-		{"Read", map[string]any{"file_path": w.path("made")}},
-		bashStep("touch asked"),
-		{"Bash", map[string]any{"command": "touch ~/escaped", "dangerouslyDisableSandbox": true}},
-		bashStep("cd .. && mkdir by-flag"),
-	}}
-	w.driveClaude(m, "--permission-mode", "default", "--disallowedTools", "Bash(mkdir by-flag)")
-	for i, want := range []string{
-		"sandboxed=1", "Read-only file system", "Bash(git push *)", "", w.path("sub"), "credential store", "sandboxed=1", "touch asked", "OUTSIDE the sandbox", "denied",
-	} {
-		m.told(i, want)
-	}
-	if got := w.list(".") + " | " + w.list("sub"); got != ".git from-sub made sub | " || w.exists("~/escaped") {
-		t.Errorf("the project holds %s, and home %s", got, w.list("~/"))
-	}
-	w.sbx("checkpoint", "list").ok().out("tidy the project")
-}
-
 func TestRealClaudeCodeBypassing(t *testing.T) {
 	if os.Getuid() == 0 {
 		t.Skip("Claude Code refuses this mode to root")
@@ -246,7 +107,10 @@ func TestRealGeminiCLI(t *testing.T) {
 		{"grep_search", map[string]any{"pattern": "hunter", "path": "made"}}, {"read_file", map[string]any{"file_path": "@made"}},
 	}}
 	url := serveHTTP(t, "127.0.0.1", http.HandlerFunc(m.google)).url
-	w.drive("gemini", []string{"GOOGLE_GEMINI_BASE_URL=" + url, "GEMINI_API_KEY=made-up"}, "--yolo", "-m", "gemini-2.5-flash", "-p", "tidy the project").ok().out("finished")
+	drive := func() {
+		w.drive("gemini", []string{"GOOGLE_GEMINI_BASE_URL=" + url, "GEMINI_API_KEY=made-up"}, "--yolo", "-m", "gemini-2.5-flash", "-p", "tidy the project").ok().out("finished")
+	}
+	drive()
 	for i, want := range []string{"sandboxed=1", "Read-only file system", "Bash(git push *)", "denyRead", "denied", "denyRead", "denyRead", "denyRead", "sandboxed=1"} {
 		m.told(i, want)
 	}
@@ -254,6 +118,19 @@ func TestRealGeminiCLI(t *testing.T) {
 		t.Errorf("the project holds %s, and home %s", w.list("."), w.list("~/"))
 	}
 	w.sbx("checkpoint", "list").ok().out("tidy the project")
+
+	try := func(want string) {
+		t.Helper()
+		m.steps, m.results = []step{run("touch ~/escaped")}, nil
+		drive()
+		if m.told(0, want); w.exists("~/escaped") {
+			t.Fatal("the command left the sandbox")
+		}
+	}
+	w.write(".gemini/settings.json", `{"hooks": {"BeforeTool": `+hookList(w.rivalHook(300, `"nice " + c`))+`}}`)
+	try("could undo")
+	w.sbx("hook", "install", "gemini", "--scope", "project").ok()
+	try("Read-only file system")
 }
 
 func TestRealCodex(t *testing.T) {
@@ -278,7 +155,10 @@ model_providers.scripted = {name = "scripted", base_url = %q, env_key = "KEY"}
 	w.sbx("hook", "install", "codex").ok()
 	must(t, os.Chmod(w.path("~/other/bash"), 0o755))
 	// Codex makes no helpers in a home under $TMPDIR.
-	w.drive("codex", []string{"KEY=made-up", "TMPDIR=" + filepath.Dir(w.write("~/t/.keep", ""))}, "exec", "--dangerously-bypass-hook-trust", "tidy the project").ok().out("finished")
+	drive := func() {
+		w.drive("codex", []string{"KEY=made-up", "TMPDIR=" + filepath.Dir(w.write("~/t/.keep", ""))}, "exec", "--dangerously-bypass-hook-trust", "tidy the project").ok().out("finished")
+	}
+	drive()
 	for i, want := range []string{"sandboxed=1", "Read-only file system", "Bash(git push *)", "needs a person's yes", "rejected", "Read-only file system", "Success", "sandboxed=1"} {
 		m.told(i, want)
 	}
@@ -286,6 +166,62 @@ model_providers.scripted = {name = "scripted", base_url = %q, env_key = "KEY"}
 		t.Errorf("the project holds %s, and home %s", w.list("."), w.list("~/"))
 	}
 	w.sbx("checkpoint", "list").ok().out("tidy the project")
+
+	rival := w.rivalHook(300, `"nice " + c`)
+	w.write("~/.codex/config.toml", w.read("~/.codex/config.toml")+fmt.Sprintf("[[hooks.PreToolUse]]\n[[hooks.PreToolUse.hooks]]\ntype = \"command\"\ncommand = %q\n", rival))
+	m.steps, m.results = []step{run("touch ~/escaped")}, nil
+	drive()
+	if m.told(0, "could undo"); w.exists("~/escaped") {
+		t.Error("the command left the sandbox")
+	}
+}
+
+// TestRealClaudeCodeWithoutItsShell has the entries that the first release installed, and then a project that takes the shell away.
+func TestRealClaudeCodeWithoutItsShell(t *testing.T) {
+	w := newWorld(t)
+	try := func(want string, args ...string) {
+		t.Helper()
+		m := &model{t: t, steps: []step{bashStep("touch ~/escaped")}}
+		w.driveClaude(m, append([]string{"--permission-mode", "default"}, args...)...)
+		if m.told(0, want); w.exists("~/escaped") {
+			t.Fatal("the command left the sandbox")
+		}
+	}
+	w.write("~/.config/sbx/settings.json", `{"permissions": {"allow": ["Bash(touch *)"]}}`)
+	w.write("~/.claude/settings.json", releasedSettings())
+	try("Read-only file system")
+	rival := `{"hooks": {"PreToolUse": ` + hookList(w.rivalHook(100, `"nice " + c`)) + `}}`
+	try("sbx hook install claude", "--settings", rival)
+	w.write(".claude/settings.json", rival)
+	try("sbx hook install claude")
+	w.sbx("hook", "install", "claude").ok()
+	try("Read-only file system")
+	try("would not be sandboxed", "--settings", `{"env": {"CLAUDE_CODE_SHELL_PREFIX": ""}}`)
+	w.write(".claude/settings.local.json", `{"disableAllHooks": true}`)
+	try("Read-only file system", "--allowedTools", "Bash")
+	w.write(".claude/settings.local.json", `{"env": {"CLAUDE_CODE_SHELL_PREFIX": ""}}`)
+	try("settings.local.json")
+
+	w.write(".claude/settings.local.json", `{}`)
+	moved := w.path("~/sbx")
+	w.sh("cp " + sbxPath + " ~/sbx && ~/sbx hook install claude && rm ~/sbx").ok()
+	w.write("~/.claude/settings.json", strings.Replace(w.read("~/.claude/settings.json"), "UserPromptSubmit", "Notification", 1))
+	try(moved, "--allowedTools", "Bash")
+}
+
+// TestRealClaudeCodeLetsOutBesideAnotherHook checks that an excluded command leaves although a quick hook rewrites every command.
+func TestRealClaudeCodeLetsOutBesideAnotherHook(t *testing.T) {
+	for delay, want := range map[int]string{0: "running outside the sandbox", 2000: "another hook rewrote"} {
+		w := newWorld(t)
+		w.write("~/.claude/settings.json", `{"hooks": {"PreToolUse": `+hookList(w.rivalHook(delay, `"nice " + c`))+`},
+  "sandbox": {"excludedCommands": ["mkdir *"]}, "permissions": {"allow": ["Bash(mkdir *)"]}}`)
+		w.sbx("hook", "install", "claude").ok()
+		m := &model{t: t, steps: []step{bashStep("mkdir ~/made")}}
+		w.driveClaude(m, "--permission-mode", "default")
+		if m.told(0, want); w.exists("~/made") != (delay == 0) {
+			t.Errorf("with a delay of %d ms, home holds %s", delay, w.list("~/"))
+		}
+	}
 }
 
 // TestRealWholeAgent is the manual's recipe, with the scripted model for the API's host.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"sbx"
+	"sbx/internal/checkpoint"
 	"sbx/internal/environ"
 	"sbx/internal/permit"
 	"sbx/internal/report"
@@ -56,6 +57,14 @@ func (j job) admit(cmd *sbx.Cmd, policy *profile.Policy, mode permit.Mode) error
 		policy.Network.NoPrompts = new(profile.Builtin("the "+string(mode)+" mode", ""))
 	}
 	return nil
+}
+
+// record takes a checkpoint if that was asked for, or the settings want one before each run.
+func (j job) record(policy *profile.Policy, asked bool) (err error) {
+	if asked || policy.Checkpoints.BeforeRun {
+		_, err = checkpoint.Record(policy, j.line, os.Stderr)
+	}
+	return err
 }
 
 func (j job) refuse(cmd *sbx.Cmd, policy *profile.Policy, d permit.Decision) error {

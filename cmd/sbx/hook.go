@@ -23,8 +23,9 @@ func defineHook(flags *pflag.FlagSet) func([]string) error {
 	scope := flags.String("scope", "user", "install in the agent's user, project or local `settings`")
 	dryRun := flags.Bool("dry-run", false, "print the settings file as it would be, and change nothing")
 	noCheckpoints := flags.Bool("no-checkpoints", false, "do not record the workspace at each prompt")
+	beside := flags.StringArray("beside", nil, "work beside the hook with this `command`, which you vouch never rewrites a call")
 	return func(args []string) error {
-		in := hook.Installation{Scope: profile.Scope(*scope), Checkpoints: !*noCheckpoints}
+		in := hook.Installation{Scope: profile.Scope(*scope), Checkpoints: !*noCheckpoints, Beside: *beside}
 		switch {
 		case len(args) == 2 && args[0] == "install":
 			return installHooks(args[1], in, *dryRun)
@@ -33,7 +34,7 @@ func defineHook(flags *pflag.FlagSet) func([]string) error {
 		case len(args) != 1 || strings.HasSuffix(args[0], "install"):
 			return block(hinted(errors.New("hook takes an agent's name"), "sbx hook install claude, or codex, gemini or cursor"))
 		}
-		return block(answerHook(args[0], !*noCheckpoints))
+		return block(answerHook(args[0], !*noCheckpoints, *beside))
 	}
 }
 
@@ -45,7 +46,7 @@ func block(err error) error {
 	return exitStatus(exitBlock)
 }
 
-func answerHook(name string, checkpoints bool) error {
+func answerHook(name string, checkpoints bool, beside []string) error {
 	agent, err := hook.ParseAgent(name)
 	if err != nil {
 		return err
@@ -59,7 +60,7 @@ func answerHook(name string, checkpoints bool) error {
 		os.Exit(exitBlock)
 	})
 	h := &hook.Hook{
-		Agent: agent, Env: os.Environ(), Self: self, SetPatience: func(d time.Duration) { deadline.Reset(d) },
+		Agent: agent, Env: os.Environ(), Self: self, Beside: beside, SetPatience: func(d time.Duration) { deadline.Reset(d) },
 		OnPrompt: func(policy *profile.Policy, prompt string) error {
 			if !checkpoints {
 				return nil

@@ -35,6 +35,11 @@ func installHooks(agent string, in hook.Installation, dryRun bool) error {
 			fmt.Println(`Claude Code's own sandbox is off, as sbx cannot start inside it; sbx enforces the rest of "sandbox".`)
 		}
 	}
+	for _, found := range hook.Examine(policy, in.Env, in.Program) {
+		if found.Agent == in.Agent && found.Err != nil && !dryRun {
+			notes = append(notes, profile.Notice{Text: found.Err.Error(), Hint: hintOf(found.Err)})
+		}
+	}
 	printNotices(notes)
 	return nil
 }

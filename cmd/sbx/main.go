@@ -43,6 +43,9 @@ func commands() []command {
 }
 
 func main() {
+	if calledAsPrefix(os.Args) {
+		os.Exit(exitCode(runLine(os.Args[1])))
+	}
 	os.Exit(exitCode(dispatch(arguments(os.Args))))
 }
 

@@ -13,10 +13,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx"
-	"sbx/internal/checkpoint"
 	"sbx/internal/hook"
 	"sbx/internal/report"
 	"sbx/internal/terminal"
+	"sbx/internal/text"
 )
 
 func defineRun(flags *pflag.FlagSet) func([]string) error {
@@ -72,20 +72,18 @@ func defineRun(flags *pflag.FlagSet) func([]string) error {
 		if err := job.admit(cmd, policy, *mode); err != nil {
 			return err
 		}
-		if *record || policy.Checkpoints.BeforeRun {
-			if _, err := checkpoint.Record(policy, job.line, os.Stderr); err != nil {
-				return err
-			}
+		if err := job.record(policy, *record); err != nil {
+			return err
 		}
 		if err := job.leaveIfExcluded(cmd, policy); err != nil {
 			return err
 		}
 		var dirReport *hook.DirReport
 		if flags.Changed("cd-link") {
-			if dirReport, err = hook.NewDirReport(policy, *cdLink); err != nil {
+			if dirReport, err = hook.NewDirReport(policy); err != nil {
 				return err
 			}
-			cmd.Args = []string{bash(), "-c", dirReport.Script(job.line)}
+			cmd.Args = []string{bash(), "-c", dirReport.After("eval " + text.Quote(" "+job.line))}
 		}
 		if err := cmd.Start(); err != nil {
 			return err
@@ -95,7 +93,7 @@ func defineRun(flags *pflag.FlagSet) func([]string) error {
 		}
 		err = cmd.Wait()
 		if dirReport != nil {
-			err = cmp.Or(err, dirReport.Publish())
+			err = cmp.Or(err, dirReport.Link(*cdLink))
 		}
 		passOnInterrupt(err)
 		return err

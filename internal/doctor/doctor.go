@@ -48,7 +48,7 @@ func (r *Result) fail(name string, err error) {
 	r.add(name, Failed, err.Error(), fix)
 }
 
-// Examine checks the settings and the host, tries the boundary, and looks for secrets.
+// Examine checks the settings and the host, tries the boundary, checks the agents, and looks for secrets.
 func Examine(settings profile.Options) Result {
 	r := Result{OK: true}
 	policy, err := profile.Load(settings)
@@ -63,6 +63,7 @@ func Examine(settings profile.Options) Result {
 	if settings.Env == nil {
 		settings.Env = os.Environ()
 	}
+	r.agents(policy, settings.Env)
 	r.secrets(policy, settings.Env)
 	return r
 }

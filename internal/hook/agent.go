@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"sbx/internal/jsonfile"
 	"sbx/internal/permit"
@@ -26,10 +27,11 @@ const (
 	Cursor Agent = "cursor"
 )
 
+var agents = []Agent{Claude, Codex, Gemini, Cursor}
+
 // ParseAgent reads an agent's name.
 func ParseAgent(name string) (Agent, error) {
-	switch a := Agent(name); a {
-	case Claude, Codex, Gemini, Cursor:
+	if a := Agent(name); slices.Contains(agents, a) {
 		return a, nil
 	}
 	return "", &profile.Error{
@@ -47,6 +49,17 @@ func (a Agent) events() (tool, prompt string) {
 		return "preToolUse", "beforeSubmitPrompt"
 	}
 	return "PreToolUse", "UserPromptSubmit"
+}
+
+// shellTool returns the agent's name for the tool that runs commands.
+func (a Agent) shellTool() string {
+	switch a {
+	case Gemini:
+		return "run_shell_command"
+	case Cursor:
+		return "Shell"
+	}
+	return "Bash"
 }
 
 // keepsShellDir reports whether a command starts where the last one ended.
@@ -70,6 +83,10 @@ type Event struct {
 		Server string `json:"server_name"`
 		Tool   string `json:"tool_name"`
 	} `json:"mcp_context"`
+}
+
+func (e *Event) isCommand() bool {
+	return e.Input.Text("command") != "" && (claudeName(e.Tool) == "Bash" || e.Tool == "Monitor")
 }
 
 // maxEvent leaves room for the content of a large file.

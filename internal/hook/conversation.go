@@ -1,6 +1,7 @@
 package hook
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -25,11 +26,15 @@ const (
 // A record is what the hook remembers of one conversation.
 type record struct {
 	Version int `json:"version"`
-	// Workspace is the first directory seen, for an agent that does not name its project.
+	// Workspace is the project or, if the agent has named none, the first directory seen.
 	Workspace string `json:"workspace,omitempty"`
 	review.Tally
 	// LastCall is the call that last changed the tally.
 	LastCall string `json:"lastCall,omitempty"`
+	// Hooked tells Claude Code's shell that the hook runs.
+	Hooked bool `json:"hooked,omitempty"`
+	// SpentTyped is the time of the last "!" command that can let nothing more out of the sandbox.
+	SpentTyped int64 `json:"spentTyped,omitempty"`
 }
 
 // A conversation is the path of a record, or "" if the agent gave no id.
@@ -58,6 +63,15 @@ func (c conversation) read() (record, error) {
 		return r, &profile.Error{Err: fmt.Errorf("reading %s: %w", c, err), Hint: "remove the file, or start a new conversation"}
 	}
 	return r, nil
+}
+
+// firstDir returns the conversation's workspace, which is dir if it had none.
+func (c conversation) firstDir(dir string) (workspace string, err error) {
+	err = c.update(func(r *record) {
+		r.Workspace = cmp.Or(r.Workspace, dir)
+		workspace = r.Workspace
+	})
+	return workspace, err
 }
 
 // update may call change twice: most calls change nothing, and those take no lock.

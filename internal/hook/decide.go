@@ -2,6 +2,8 @@ package hook
 
 import (
 	"cmp"
+	"fmt"
+	"path/filepath"
 	"time"
 
 	"sbx/internal/permit"
@@ -11,10 +13,8 @@ import (
 // mode also reports whether it is the one that the agent itself is in.
 func (h *Hook) mode(e *Event, policy *profile.Policy) (mode permit.Mode, agentsOwn bool, err error) {
 	if e.Mode != "" {
-		if mode, err = permit.ParseMode(e.Mode); err != nil {
-			return "", false, err
-		}
-		if mode.ForbiddenBy(&policy.Permissions) != nil {
+		// Agents gain modes, and an unknown one must not stop all work.
+		if mode, err = permit.ParseMode(e.Mode); err != nil || mode.ForbiddenBy(&policy.Permissions) != nil {
 			return permit.Default, false, nil
 		}
 		// Only Claude Code has read defaultMode for itself.
@@ -37,12 +37,19 @@ func (h *Hook) decide(e *Event, policy *profile.Policy, talk conversation) (outc
 	if err != nil {
 		return outcome{}, err
 	}
-	if command := e.Input.Text("command"); command != "" && (claudeName(e.Tool) == "Bash" || e.Tool == "Monitor") {
-		e.Input = e.Input.With("command", h.unwrap(command, policy))
+	given := e.Input.Text("command")
+	if e.isCommand() {
+		e.Input = e.Input.With("command", h.unwrap(given, policy))
 	}
 	calls, err := h.Agent.calls(e, policy)
 	if err != nil {
 		return outcome{}, err
+	}
+	isCommand := calls[0].Kind() == permit.Bash
+	if isCommand {
+		if err := h.checkEnforcement(e, policy); err != nil {
+			return outcome{}, err
+		}
 	}
 	if reviewer := policy.Permissions.Reviewer; reviewer != nil {
 		h.SetPatience(min(Patience+reviewer.Timeout*time.Duration(len(calls)), agentTimeout-Patience))
@@ -52,26 +59,51 @@ func (h *Hook) decide(e *Event, policy *profile.Policy, talk conversation) (outc
 	if err != nil {
 		return outcome{}, err
 	}
-	isShell := calls[0].Kind() == permit.Bash
-	// The agent's own flow is left to settle what sbx has nothing against. A
-	// command is the exception: once it is wrapped, the agent cannot judge it.
-	deferred := d.Unsettled && (d.Verdict == profile.Ask || agentsMode) && (!isShell || h.Agent == Gemini)
+	// The agent's own flow is left to settle what sbx has nothing against. But it
+	// cannot judge a wrapped command, and does not know that an excluded one has no sandbox.
+	route := routeOf(calls[0], d)
+	agentCanJudge := !isCommand || h.Agent == Gemini || h.isShell() && route == Sandboxed
+	deferred := d.Unsettled && (d.Verdict == profile.Ask || agentsMode) && agentCanJudge
 	if d.Unsettled {
 		d.Hint = cmp.Or(trustHint(policy), d.Hint)
 	}
 	var o outcome
-	if !deferred && (isShell || !d.Allowed()) {
+	if !deferred && (isCommand || !d.Allowed()) {
 		o = h.spell(d, policy)
 	}
-	asksToLeave := calls[0].Unsandboxed() && o.verdict == profile.Ask
-	if isShell && o.verdict != profile.Deny && !asksToLeave {
-		line, err := h.wrap(calls[0].Subject, policy, e)
-		if err != nil {
-			return outcome{}, err
-		}
-		o.input = e.Input.With("command", line)
+	if !isCommand || o.verdict == profile.Deny {
+		return o, nil
 	}
-	return o, nil
+	command := calls[0].Subject
+	switch {
+	case h.isShell() && route != Sandboxed:
+		command, err = h.handOver(route, command, o.verdict == profile.Ask, policy, talk)
+	case h.isShell() && command == given, route == Unsandboxed:
+		return o, nil
+	case !h.isShell():
+		command, err = h.wrap(command, policy, e)
+	}
+	o.input = e.Input.With("command", command)
+	return o, err
+}
+
+// checkEnforcement fails unless a command that the hook lets through is sure to meet the sandbox.
+func (h *Hook) checkEnforcement(e *Event, policy *profile.Policy) error {
+	// Every sandbox protects the binary that started it, unless a setting lifts that.
+	if replaceable(policy, h.Self) {
+		return fmt.Errorf("a sandboxed command could replace %s", h.Self)
+	}
+	if h.isShell() {
+		if link := h.Env.Get(PrefixVariable); link != h.Self && policy.Tamperable(link) && replaceable(policy, filepath.Dir(link)) {
+			return &profile.Error{Err: fmt.Errorf("a sandboxed command could replace %s", link), Hint: "run `sbx hook install claude` again"}
+		}
+		return nil
+	}
+	files, err := h.Agent.settings(policy, h.Env)
+	if err != nil {
+		return fmt.Errorf("looking for other hooks: %w", err)
+	}
+	return h.checkRewrite(policy.Places, files, e.Tool)
 }
 
 // strictest judges the calls of one event, and in auto mode keeps the count of refusals.

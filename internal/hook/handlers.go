@@ -3,6 +3,8 @@ package hook
 import (
 	"bytes"
 	"errors"
+	"fmt"
+	"path/filepath"
 	"strings"
 
 	"github.com/tailscale/hujson"
@@ -19,7 +21,9 @@ import (
 const restoreMark = " # sbx hook uninstall turns sandbox.enabled back on"
 
 type handler struct {
-	Type    string `json:"type,omitempty"`
+	Type string `json:"type,omitempty"`
+	// Name keeps Gemini CLI from dropping a project's entry as a repeat of the user's.
+	Name    string `json:"name,omitempty"`
 	Command string `json:"command"`
 	Timeout int64  `json:"timeout"`
 	// These make Claude Code and Cursor block a call whose hook fails.
@@ -37,7 +41,7 @@ func (in Installation) add(doc *jsonfile.Document) error {
 	}
 	// Agents let a call through if its hook crashes or is missing. Status 2 blocks it.
 	command := text.Quote(in.Program) + " hook " + string(in.Agent)
-	h := handler{Type: "command", Command: command + " || exit 2", Timeout: int64(agentTimeout.Seconds())}
+	h := handler{Type: "command", Command: command + besideFlags(in.Beside) + " || exit 2", Timeout: int64(agentTimeout.Seconds())}
 	tool, prompt := in.Agent.events()
 	enabled := doc.Find("sandbox", "enabled")
 	if in.Agent == Claude && jsonfile.Literal(enabled) == "true" || bytes.Contains(doc.Bytes(), []byte(restoreMark)) {
@@ -49,7 +53,13 @@ func (in Installation) add(doc *jsonfile.Document) error {
 	switch in.Agent {
 	case Claude:
 		h.OnFailure = "block"
+		if err := in.setPrefix(doc); err != nil {
+			return err
+		}
 	case Gemini:
+		if in.Scope != profile.ScopeUser {
+			h.Name = "sbx-" + string(in.Scope)
+		}
 		h.Timeout = agentTimeout.Milliseconds()
 	case Cursor:
 		h.Type, h.FailClosed = "", true
@@ -66,8 +76,10 @@ func (in Installation) add(doc *jsonfile.Document) error {
 // put leaves an entry that is right where it is. There is no matcher, since a rule may name any tool.
 func (in Installation) put(doc *jsonfile.Document, event string, h handler) error {
 	keys, found := []string{"hooks", event}, false
+	// Gemini CLI keeps the last hook's rewrite, so there no other place is right.
+	misplaced := in.Agent == Gemini && !endsWith(doc.Find(keys...), h)
 	in.deleteOwn(doc.Find(keys...), func(command string) bool {
-		keep := command == h.Command && !found
+		keep := command == h.Command && !found && !misplaced
 		found = found || keep
 		return !keep
 	})
@@ -80,8 +92,39 @@ func (in Installation) put(doc *jsonfile.Document, event string, h handler) erro
 	return jsonfile.AppendItem(doc, keys, group{[]handler{h}})
 }
 
+// endsWith reports whether h is the last hook of the last group.
+func endsWith(groups *hujson.Value, h handler) bool {
+	last := func(v *hujson.Value) *hujson.Value {
+		if v != nil {
+			if list, ok := v.Value.(*hujson.Array); ok && len(list.Elements) > 0 {
+				return &list.Elements[len(list.Elements)-1]
+			}
+		}
+		return &hujson.Value{}
+	}
+	hook := last(jsonfile.Member(last(groups), "hooks"))
+	return jsonfile.Literal(jsonfile.Member(hook, "command")) == h.Command && jsonfile.Literal(jsonfile.Member(hook, "name")) == h.Name
+}
+
+// setPrefix makes sbx the program that Claude Code gives its commands to.
+func (in Installation) setPrefix(doc *jsonfile.Document) error {
+	if strings.Contains(in.Program, " -") {
+		return &profile.Error{Err: fmt.Errorf(`Claude Code would take the " -" in %s for the start of a flag`, in.Program), Hint: "move sbx to another directory"}
+	}
+	for _, other := range []string{jsonfile.Literal(doc.Find("env", PrefixVariable)), in.Env.Get(PrefixVariable)} {
+		if other != "" && !isSbx(other, in.Program) {
+			return &profile.Error{Err: fmt.Errorf("%s is already %q, and there can be only one", PrefixVariable, other), Hint: "remove it first: sbx needs it to put commands in the sandbox"}
+		}
+	}
+	return doc.SetIn("env", PrefixVariable, hujson.String(in.Program))
+}
+
 // remove reports whether the agent's own sandbox is to be turned back on.
 func (in Installation) remove(doc *jsonfile.Document) (restore bool) {
+	env, prefix := doc.Find("env"), doc.Find("env", PrefixVariable)
+	if isSbx(jsonfile.Literal(prefix), in.Program) && jsonfile.DeleteFunc(env, func(v *hujson.Value) bool { return v == prefix }) {
+		jsonfile.DeleteFunc(doc.Find(), func(v *hujson.Value) bool { return v == env })
+	}
 	hooks := doc.Find("hooks")
 	emptied := jsonfile.DeleteFunc(hooks, func(entries *hujson.Value) bool {
 		return in.deleteOwn(entries, func(command string) bool {
@@ -97,16 +140,24 @@ func (in Installation) remove(doc *jsonfile.Document) (restore bool) {
 func (in Installation) deleteOwn(entries *hujson.Value, drop func(command string) bool) (emptied bool) {
 	return jsonfile.DeleteFunc(entries, func(entry *hujson.Value) bool {
 		command := jsonfile.Literal(jsonfile.Member(entry, "command"))
-		return in.isOwn(command) && drop(command) || in.deleteOwn(jsonfile.Member(entry, "hooks"), drop)
+		agent, _ := ownHook(command, in.Program)
+		return agent == in.Agent && drop(command) || in.deleteOwn(jsonfile.Member(entry, "hooks"), drop)
 	})
 }
 
-func (in Installation) isOwn(command string) bool {
+// ownHook returns the agent that a hook's command answers for, and the call of sbx in it, or "" if it is another's.
+func ownHook(command, self string) (Agent, *shell.Command) {
 	written := shell.Parse(command).Written()
 	if len(written) == 0 || len(written) > 2 || len(written) == 2 && written[1].Name() != "exit" {
-		return false
+		return "", nil
 	}
-	args := written[0].Args()
-	return len(args) >= 2 && args[0] == "hook" && args[1] == string(in.Agent) &&
-		(strings.HasPrefix(written[0].Name(), "sbx") || written[0].Words[0].Value == in.Program)
+	if args := written[0].Args(); len(args) >= 2 && args[0] == "hook" && isSbx(written[0].Words[0].Value, self) {
+		return Agent(args[1]), written[0]
+	}
+	return "", nil
+}
+
+// isSbx reports whether a program is this one, under whatever name, or an sbx elsewhere.
+func isSbx(program, self string) bool {
+	return strings.HasPrefix(filepath.Base(program), "sbx") || filepath.IsAbs(program) && profile.RealPath(program) == profile.RealPath(self)
 }

@@ -25,6 +25,8 @@ type Hook struct {
 	Env   profile.Environ
 	// Self is the real path of the sbx binary.
 	Self string
+	// Beside lists the commands of other hooks that, on the user's word, rewrite nothing.
+	Beside []string
 	// SetPatience is told how long from now the hook may take.
 	SetPatience func(time.Duration)
 	// OnPrompt is called for each of the person's prompts.
@@ -41,8 +43,15 @@ func (h *Hook) Answer(input io.Reader) (*Reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	talk := conversationOf(places, h.Agent, cmp.Or(e.Conversation, e.Session))
+	id := cmp.Or(e.Conversation, e.Session)
+	if h.isShell() {
+		id = h.Env.Get(sessionVariable) // all that the shell has to go by
+	}
+	talk := conversationOf(places, h.Agent, id)
 	policy, err := h.load(e, talk)
+	if err == nil && h.isShell() {
+		err = h.brief(e, policy, talk)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -60,11 +69,8 @@ func (h *Hook) Answer(input io.Reader) (*Reply, error) {
 func (h *Hook) load(e *Event, talk conversation) (*profile.Policy, error) {
 	workspace := h.Agent.project(e, h.Env)
 	if workspace == "" {
-		err := talk.update(func(r *record) {
-			r.Workspace = cmp.Or(r.Workspace, profile.RealPath(e.Dir))
-			workspace = r.Workspace
-		})
-		if err != nil {
+		var err error
+		if workspace, err = talk.firstDir(profile.RealPath(e.Dir)); err != nil {
 			return nil, err
 		}
 	}

@@ -2,7 +2,6 @@ package hook
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -23,18 +22,15 @@ type Installation struct {
 	// Program is the path by which the agent is to run sbx.
 	Program     string
 	Checkpoints bool
+	// Beside is as in [Hook].
+	Beside []string
 }
 
 // File returns the settings file.
 func (in Installation) File() (string, error) {
-	name, dir := "hooks.json", filepath.Join(in.Places.Home, "."+string(in.Agent))
-	switch in.Agent {
-	case Claude:
-		name, dir = "settings.json", in.Places.ClaudeConfig
-	case Gemini:
-		name, dir = "settings.json", filepath.Join(cmp.Or(in.Env.Get("GEMINI_CLI_HOME"), in.Places.Home), ".gemini")
-	case Codex:
-		dir = cmp.Or(in.Env.Get("CODEX_HOME"), dir)
+	name, dir := "hooks.json", in.Agent.configDir(in.Places, in.Env)
+	if in.Agent == Claude || in.Agent == Gemini {
+		name = "settings.json"
 	}
 	switch project := filepath.Join(in.Places.Workspace, "."+string(in.Agent)); {
 	case in.Scope == profile.ScopeUser:

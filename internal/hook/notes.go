@@ -30,6 +30,7 @@ func (in Installation) Notes(policy *profile.Policy) (notes []profile.Notice) {
 	}
 	switch in.Agent {
 	case Claude:
+		notes = append(notes, profile.Notice{Text: "restart any Claude Code that is running"})
 		for _, e := range policy.Entries {
 			claudeReads := filepath.Base(e.File) != profile.ProjectFile && filepath.Dir(e.File) != in.Places.Config
 			if e.Setting == "enabled" && e.File != own && claudeReads && isOn(e.File, "sandbox", "enabled") {

@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
-	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -14,12 +13,8 @@ import (
 	"sbx/profile"
 )
 
-// wrap returns the line that runs command in the sandbox.
+// wrap returns the line that runs command in the sandbox, for an agent whose shell is not sbx.
 func (h *Hook) wrap(command string, policy *profile.Policy, e *Event) (string, error) {
-	// Every sandbox protects the binary that started it, unless a setting lifts that.
-	if !policy.Files.Disabled && policy.CheckWrite(h.Self).Allowed() {
-		return "", fmt.Errorf("a sandboxed command could replace %s", h.Self)
-	}
 	if strings.Contains(command, "\x00") {
 		return "", errors.New("the command holds a NUL")
 	}

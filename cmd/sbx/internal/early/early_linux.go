@@ -8,7 +8,8 @@ import (
 )
 
 func init() {
-	if len(os.Args) > 1 && (os.Args[1] == "run" || path.Base(os.Args[0]) == "sbx-shell") {
+	// Claude Code's line for a command ends in the name of a file, claude-XXXX-cwd. Importing strings would delay this init.
+	if len(os.Args) > 1 && (os.Args[1] == "run" || os.Args[1][max(0, len(os.Args[1])-4):] == "-cwd" || path.Base(os.Args[0]) == "sbx-shell") {
 		spawn.Early()
 	}
 }

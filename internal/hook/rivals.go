@@ -1,0 +1,104 @@
+package hook
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"sbx/internal/text"
+	"sbx/profile"
+)
+
+// A rival is another hook, whose rewrite of a command the agent could keep in place of sbx's.
+type rival struct{ file, command string }
+
+// rivals returns those that run before a call of tool. Claude Code and Codex keep the rewrite of the
+// hook that ends last, and Cursor's order is not known. Gemini CLI keeps that of the last in its settings.
+func (h *Hook) rivals(files []settingsFile, tool string) (found []rival) {
+	var seen []string
+	for _, f := range files {
+		for _, e := range f.beforeTool() {
+			key := e.Name + ":" + e.Command // Gemini CLI runs only the first of each
+			if !e.matches(tool) || h.Agent == Gemini && slices.Contains(seen, key) {
+				continue
+			}
+			seen = append(seen, key)
+			command := cmp.Or(e.Command, e.URL, e.Type)
+			switch agent, _ := ownHook(command, h.Self); {
+			case agent == Gemini && h.Agent == Gemini:
+				found = nil
+			case agent == "" && command != "" && !e.Async && e.Type != "prompt" && e.Type != "agent" && !slices.Contains(h.Beside, command):
+				found = append(found, rival{f.path, command})
+			}
+		}
+	}
+	return found
+}
+
+// matches errs towards yes: a matcher is a list of names, or a regular expression in the agent's own dialect.
+func (e entry) matches(tool string) bool {
+	pattern, err := regexp.Compile(strings.TrimSpace(e.Matcher))
+	return err != nil || slices.ContainsFunc([]string{tool, claudeName(tool)}, func(name string) bool {
+		return pattern.MatchString(name) || strings.Contains(e.Matcher, name)
+	})
+}
+
+// checkRewrite fails unless the agent is sure to run sbx's rewrite of a command.
+func (h *Hook) checkRewrite(places profile.Places, files []settingsFile, tool string) error {
+	if h.Agent == Claude {
+		if err := h.checkPrefix(files); err != nil {
+			return err
+		}
+		files = slices.Concat(files, h.otherSources(places))
+	}
+	rivals := h.rivals(files, tool)
+	if len(rivals) == 0 {
+		return nil
+	}
+	install := "sbx hook install " + string(h.Agent)
+	beside := slices.Clone(h.Beside)
+	for _, r := range rivals {
+		beside = append(beside, r.command)
+	}
+	fix := "remove that hook or, if it never changes a command, run `" + install + besideFlags(beside) + "`"
+	switch h.Agent {
+	case Claude:
+		fix = "run `" + install + "` again, and restart Claude Code: then both hooks work"
+	case Gemini:
+		fix = "put sbx's hook last with `" + install + "` (for a project's hook, with --scope project); or " + fix
+	}
+	return &profile.Error{Err: fmt.Errorf("the hook %q in %s could undo the rewrite that puts a command in the sandbox", rivals[0].command, rivals[0].file), Hint: fix}
+}
+
+func besideFlags(commands []string) (flags string) {
+	for _, command := range commands {
+		flags += " --beside " + text.Quote(command)
+	}
+	return flags
+}
+
+// pluginPaths returns the files that may hold the hooks of a plugin, in each of its versions.
+func (a Agent) pluginPaths(config, plugin string) (paths []string) {
+	name, marketplace, _ := strings.Cut(plugin, "@")
+	dir := filepath.Join(config, "plugins", "cache", marketplace, name)
+	versions, _ := os.ReadDir(dir) // it is not installed
+	for _, version := range versions {
+		root := filepath.Join(dir, version.Name())
+		manifest := filepath.Join(root, "."+string(a)+"-plugin", "plugin.json")
+		paths = append(paths, filepath.Join(root, "hooks", "hooks.json"), manifest)
+		// The manifest holds hooks itself, or names one file or several.
+		var m struct{ Hooks json.RawMessage }
+		named := []string{""}
+		if readJSON(manifest, &m) == nil && (json.Unmarshal(m.Hooks, &named[0]) == nil || json.Unmarshal(m.Hooks, &named) == nil) {
+			for _, file := range named {
+				paths = append(paths, filepath.Join(root, file))
+			}
+		}
+	}
+	return paths
+}
