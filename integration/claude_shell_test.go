@@ -6,6 +6,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
+
+	"sbx/internal/text"
 )
 
 // These tests stand in for Claude Code, to put the hook and the shell in orders that the real one seldom would.
@@ -47,6 +50,7 @@ func TestClaudesShellKeepsTheProject(t *testing.T) {
 	r := w.hook("claude", bashEvent("bypassPermissions", "greet")).is("allow", "")
 	r.want(r.input == nil, "the command unchanged")
 	w.hook("claude", bashEvent("default", "make")).is("", "")
+	w.hook("claude", bashEvent("a-new-mode", "make")).is("ask", "no rule")
 	w.claudeShell(w.project, "greet; echo $SBX").ok().out("hello\n1")
 	w.claudeShell(w.project, "nice git push").exit(126)
 
@@ -69,8 +73,8 @@ func TestClaudesShellKeepsTheProject(t *testing.T) {
 func TestClaudesShellTellsCommandsFromHooks(t *testing.T) {
 	t.Parallel()
 	w := shellWorld(t, "{}")
-	line := func(text string, env ...string) result {
-		cmd := w.command(sbxPath, text)
+	line := func(code string, env ...string) result {
+		cmd := w.command(sbxPath, code)
 		cmd.Env = append(cmd.Env, env...)
 		return w.exec(cmd)
 	}
@@ -142,8 +146,8 @@ func TestClaudesShellLetsOutWhatThePersonTyped(t *testing.T) {
 	t.Parallel()
 	w := shellWorld(t, "{}")
 	history := ""
-	types := func(session, text string) {
-		history += fmt.Sprintf(`{"display":%q,"timestamp":%d,"sessionId":%q}`+"\n", text, len(history)+1, session)
+	types := func(session, typed string) {
+		history += fmt.Sprintf(`{"display":%q,"timestamp":%d,"sessionId":%q}`+"\n", typed, len(history)+1, session)
 		w.write("~/.claude/history.jsonl", history)
 	}
 	const write = "touch ~/typed"
@@ -267,4 +271,40 @@ func TestHookJudgesAnyToolsPathsAndURLs(t *testing.T) {
 	}
 	w.hook("claude", toolEvent("Monitor", fields{"ws": fields{"url": "ws://unlisted.test"}})).is("ask", "allowedDomains")
 	w.sbx("check", "Artifact", `{"file_path": "`+key+`"}`).exit(1).out("credential store")
+}
+
+func TestAFailedCheckpointIsANote(t *testing.T) {
+	t.Parallel()
+	w := claudeWorld(t, "{}")
+	prompt := func(agent, event string) hookReply {
+		return w.hook(agent, fields{"hook_event_name": event, "prompt": "go on"})
+	}
+	prompt("claude", "UserPromptSubmit").ok().lacks("checkpoint")
+	w.sh("cd ~/.local/state/sbx && chmod -R u+w checkpoints && rm -r checkpoints && touch checkpoints").ok()
+	prompt("claude", "UserPromptSubmit").ok().out(`"systemMessage":"sbx: `).out(`"additionalContext":"sbx: `)
+	prompt("gemini", "BeforeAgent").ok().out(`"hookEventName":"BeforeAgent"`)
+	prompt("cursor", "beforeSubmitPrompt").ok().out(`"user_message":"sbx: `).out(`"continue":true`)
+}
+
+// BenchmarkClaudesShell times a hook and its command, with the shells that Claude Code starts
+// for them: through the prefix, and through a rewrite. They take turns.
+func BenchmarkClaudesShell(b *testing.B) {
+	prefixed, rewritten := shellWorld(b, "{}"), claudeWorld(b, releasedSettings())
+	rewritten.write("~/.claude/shell-snapshots/s.sh", prefixed.read("~/.claude/shell-snapshots/s.sh"))
+	turn := func(w *world, wrap func(string) string, command string) time.Duration {
+		start := time.Now()
+		hook := w.command("sh", "-c", wrap(sbxPath+" hook claude || exit 2"))
+		hook.Stdin = strings.NewReader(`{"session_id": "one", "cwd": "` + w.project + `", "tool_name": "Bash", "tool_input": {"command": "true"}}`)
+		w.exec(hook).ok().out("allow")
+		w.exec(w.command("bash", "-c", wrap(w.claudeLine(command)))).ok()
+		return time.Since(start)
+	}
+	line := rewritten.hook("claude", bashEvent("default", "true")).line()
+	var after, before time.Duration
+	for range 200 {
+		after += turn(prefixed, func(line string) string { return sbxPath + " " + text.Quote(line) }, "true")
+		before += turn(rewritten, func(line string) string { return line }, line)
+	}
+	b.ReportMetric(float64(after)/float64(before), "x-rewrite")
+	b.ReportMetric(after.Seconds()*1000/200, "ms/call")
 }

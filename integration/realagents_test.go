@@ -209,16 +209,18 @@ func TestRealClaudeCodeWithoutItsShell(t *testing.T) {
 	try(moved, "--allowedTools", "Bash")
 }
 
-// TestRealClaudeCodeLetsOutBesideAnotherHook checks that an excluded command leaves although a quick hook rewrites every command.
+// TestRealClaudeCodeLetsOutBesideAnotherHook checks that excluded and approved commands leave although a hook rewrites every command.
+// A slow one wins over sbx's "allow", but not over its "ask".
 func TestRealClaudeCodeLetsOutBesideAnotherHook(t *testing.T) {
 	for delay, want := range map[int]string{0: "running outside the sandbox", 2000: "another hook rewrote"} {
 		w := newWorld(t)
 		w.write("~/.claude/settings.json", `{"hooks": {"PreToolUse": `+hookList(w.rivalHook(delay, `"nice " + c`))+`},
   "sandbox": {"excludedCommands": ["mkdir *"]}, "permissions": {"allow": ["Bash(mkdir *)"]}}`)
 		w.sbx("hook", "install", "claude").ok()
-		m := &model{t: t, steps: []step{bashStep("mkdir ~/made")}}
-		w.driveClaude(m, "--permission-mode", "default")
-		if m.told(0, want); w.exists("~/made") != (delay == 0) {
+		m := &model{t: t, steps: []step{bashStep("mkdir ~/made"), outsideStep("touch ~/approved"), outsideStep("touch ~/refused")}}
+		w.driveClaude(m, append(w.personFlags(), "--permission-mode", "default")...)
+		m.told(2, "not that one")
+		if m.told(0, want); w.exists("~/made") != (delay == 0) || !w.exists("~/approved") || w.exists("~/refused") {
 			t.Errorf("with a delay of %d ms, home holds %s", delay, w.list("~/"))
 		}
 	}

@@ -212,6 +212,15 @@ const personServer = `require("readline").createInterface({input: process.stdin}
   if (id !== undefined) console.log(JSON.stringify(result ? {jsonrpc: "2.0", id, result} : {jsonrpc: "2.0", id, error: {code: -32601, message: "unknown"}}))
 })`
 
+func (w *world) personFlags() []string {
+	servers := `{"mcpServers": {"person": {"command": "node", "args": ["` + w.write("~/the person.js", personServer) + `"]}}}`
+	return []string{"--mcp-config", servers, "--permission-prompt-tool", "mcp__person__ask"}
+}
+
+func outsideStep(command string) step {
+	return step{"Bash", map[string]any{"command": command, "dangerouslyDisableSandbox": true}}
+}
+
 func TestRealClaudeCodeKeepsItsShell(t *testing.T) {
 	t.Parallel()
 	need(t, "zsh", "node")
@@ -221,25 +230,21 @@ func TestRealClaudeCodeKeepsItsShell(t *testing.T) {
 			w := newWorld(t)
 			w.env = append(w.env, "SHELL=/bin/"+shell)
 			w.write("~/."+shell+"rc", "alias greet='echo hello'\nenter() { mkdir -p \"$1\" && cd \"$1\"; }\n")
-			servers := `{"mcpServers": {"person": {"command": "node", "args": ["` + w.write("~/the person.js", personServer) + `"]}}}`
 			w.write("~/.claude/settings.json", `{"hooks": {"PostToolUse": `+hookList("cat >> ~/seen")+`},
   "sandbox": {"excludedCommands": ["ln *"]}, "permissions": {"allow": ["Bash(ln *)"]}}`)
 			w.sbx("hook", "install", "claude").ok()
-			outside := func(command string) step {
-				return step{"Bash", map[string]any{"command": command, "dangerouslyDisableSandbox": true}}
-			}
 			m := &model{t: t, steps: []step{
 				bashStep("greet $SBX"),
 				bashStep(`enter "it's here"`),
 				bashStep("pwd; touch ../from-below"),
 				bashStep("ln -s x ~/excluded"),
-				outside("greet out$SBX; touch ~/approved"),
-				outside("touch ~/refused"),
+				outsideStep("greet out$SBX; touch ~/approved"),
+				outsideStep("touch ~/refused"),
 				bashStep("touch ~/refused"),
 				{"Bash", map[string]any{"command": "touch ~/background; echo $SBX > ../ended", "run_in_background": true}},
 				bashStep("until [ -s ../ended ]; do sleep 0.05; done; echo background=$(cat ../ended)"),
 			}}
-			w.driveClaude(m, "--permission-mode", "default", "--allowedTools", "Bash", "--mcp-config", servers, "--permission-prompt-tool", "mcp__person__ask")
+			w.driveClaude(m, append(w.personFlags(), "--permission-mode", "default", "--allowedTools", "Bash")...)
 			for i, want := range []string{"hello 1", "", w.path("it's here"), "", "hello out", "not that one", "ead-only file system", "", "background=1"} {
 				m.told(i, want)
 			}

@@ -61,15 +61,11 @@ func answerHook(name string, checkpoints bool, beside []string) error {
 	})
 	h := &hook.Hook{
 		Agent: agent, Env: os.Environ(), Self: self, Beside: beside, SetPatience: func(d time.Duration) { deadline.Reset(d) },
-		OnPrompt: func(policy *profile.Policy, prompt string) error {
+		OnPrompt: func(policy *profile.Policy, prompt string) string {
 			if !checkpoints {
-				return nil
+				return ""
 			}
-			// A workspace that is too broad to record is also read-only.
-			if _, err := checkpoint.Record(policy, prompt, nil); !errors.Is(err, checkpoint.ErrTooBroad) {
-				return err
-			}
-			return nil
+			return checkpoint.AtPrompt(policy, prompt)
 		},
 	}
 	reply, err := h.Answer(os.Stdin)

@@ -59,10 +59,11 @@ func (h *Hook) decide(e *Event, policy *profile.Policy, talk conversation) (outc
 	if err != nil {
 		return outcome{}, err
 	}
-	// The agent's own flow is left to settle what sbx has nothing against. But it
-	// cannot judge a wrapped command, and does not know that an excluded one has no sandbox.
+	// The agent's own flow is left to settle what sbx has nothing against. But it cannot judge a wrapped
+	// command, does not know that an excluded one has no sandbox, and in other modes might ask nobody.
 	route := routeOf(calls[0], d)
-	agentCanJudge := !isCommand || h.Agent == Gemini || h.isShell() && route == Sandboxed
+	asksAPerson := agentsMode && mode != permit.Auto && mode != permit.Plan
+	agentCanJudge := !isCommand || h.Agent == Gemini || h.isShell() && route == Sandboxed && asksAPerson
 	deferred := d.Unsettled && (d.Verdict == profile.Ask || agentsMode) && agentCanJudge
 	if d.Unsettled {
 		d.Hint = cmp.Or(trustHint(policy), d.Hint)

@@ -2,7 +2,6 @@ package hook
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"path/filepath"
@@ -29,8 +28,8 @@ type Hook struct {
 	Beside []string
 	// SetPatience is told how long from now the hook may take.
 	SetPatience func(time.Duration)
-	// OnPrompt is called for each of the person's prompts.
-	OnPrompt func(policy *profile.Policy, prompt string) error
+	// OnPrompt is called for each of the person's prompts. It may return a note for them and the model.
+	OnPrompt func(policy *profile.Policy, prompt string) (note string)
 }
 
 // Answer reads an event. The reply is nil if there is nothing to say.
@@ -91,10 +90,8 @@ func (h *Hook) load(e *Event, talk conversation) (*profile.Policy, error) {
 func (h *Hook) prompted(e *Event, policy *profile.Policy, talk conversation) (*Reply, error) {
 	h.SetPatience(agentTimeout - Patience)
 	// A person has spoken, so the refusals before are not in a row with those after.
-	err := talk.update(func(r *record) { r.InARow = 0 })
-	err = errors.Join(err, h.OnPrompt(policy, e.Prompt))
-	if err != nil || h.Agent != Cursor {
+	if err := talk.update(func(r *record) { r.InARow = 0 }); err != nil {
 		return nil, err
 	}
-	return &Reply{Continue: true}, nil
+	return h.Agent.promptReply(h.OnPrompt(policy, e.Prompt)), nil
 }

@@ -21,6 +21,8 @@ type outcome struct {
 // A Reply is the hook's output. Each agent reads some of the fields.
 type Reply struct {
 	Specific *specific `json:"hookSpecificOutput,omitempty"`
+	// Message is shown to the person.
+	Message string `json:"systemMessage,omitempty"`
 
 	// Gemini CLI.
 	Decision profile.Verdict `json:"decision,omitempty"`
@@ -40,6 +42,20 @@ type specific struct {
 	Reason       string          `json:"permissionDecisionReason,omitempty"`
 	UpdatedInput permit.Input    `json:"updatedInput,omitempty"`
 	ToolInput    permit.Input    `json:"tool_input,omitempty"`
+	// Context is shown to the model.
+	Context string `json:"additionalContext,omitempty"`
+}
+
+// promptReply lets a prompt go on, with a note if there is one. Cursor has no way to give that to the model.
+func (a Agent) promptReply(note string) *Reply {
+	_, event := a.events()
+	switch {
+	case a == Cursor:
+		return &Reply{Continue: true, UserMessage: note}
+	case note == "":
+		return nil
+	}
+	return &Reply{Message: note, Specific: &specific{Event: event, Context: note}}
 }
 
 // reply returns nil if there is nothing to say.
