@@ -25,7 +25,7 @@ func (r *run) refusedFile(path string, read bool, why string) {
 	}
 	// What would fail outside too is no news, and no setting would help. A reason of the gate's own always is.
 	err := unix.Access(path, access)
-	for !read && errors.Is(err, fs.ErrNotExist) && path != "/" {
+	for !read && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENAMETOOLONG)) && path != "/" {
 		path = profile.Parent(path)
 		err = unix.Access(path, access)
 	}

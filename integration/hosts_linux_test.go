@@ -34,22 +34,32 @@ func prepareHost(name, dir string) error {
 
 // becomeHost changes what the kernel offers to this thread and all that it starts.
 func becomeHost() error {
-	var call, action uint32
+	var code []unix.SockFilter
 	var flags uintptr
+	load := func(offset uint32) unix.SockFilter {
+		return unix.SockFilter{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: offset}
+	}
+	unless := func(test uint16, k uint32, skip uint8) unix.SockFilter {
+		return unix.SockFilter{Code: unix.BPF_JMP | test | unix.BPF_K, K: k, Jf: skip}
+	}
+	give := func(action uint32) unix.SockFilter {
+		return unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: action}
+	}
+	const number, secondArgument = 0, 24
 	switch os.Getenv(hostVar) {
-	case "no-landlock":
-		call, action = unix.SYS_LANDLOCK_CREATE_RULESET, unix.SECCOMP_RET_ERRNO|uint32(unix.ENOSYS)
+	case "no-landlock": // as before Linux 5.19, whose seccomp lacks a flag too
+		code = []unix.SockFilter{
+			load(number), unless(unix.BPF_JEQ, unix.SYS_LANDLOCK_CREATE_RULESET, 1), give(unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)),
+			unless(unix.BPF_JEQ, unix.SYS_SECCOMP, 3),
+			load(secondArgument), unless(unix.BPF_JSET, unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, 1), give(unix.SECCOMP_RET_ERRNO | uint32(unix.EINVAL)),
+		}
 	case "listener-taken": // as on WSL2, for a call that nobody makes
-		call, action, flags = unix.SYS_ACCT, unix.SECCOMP_RET_USER_NOTIF, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER
+		code = []unix.SockFilter{load(number), unless(unix.BPF_JEQ, unix.SYS_ACCT, 1), give(unix.SECCOMP_RET_USER_NOTIF)}
+		flags = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER
 	default:
 		return nil
 	}
-	code := []unix.SockFilter{
-		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS},
-		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: call, Jf: 1},
-		{Code: unix.BPF_RET | unix.BPF_K, K: action},
-		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW},
-	}
+	code = append(code, give(unix.SECCOMP_RET_ALLOW))
 	program := unix.SockFprog{Len: uint16(len(code)), Filter: &code[0]}
 	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&program)))
 	if errno != 0 {

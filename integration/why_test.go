@@ -115,34 +115,42 @@ func (tree *randomTree) attempts() (args []string) {
 	return args
 }
 
-func TestWhyAgreesWithTheKernel(t *testing.T) {
+// forSeeds runs test on a new tree for each seed.
+func forSeeds(t *testing.T, usual string, test func(*randomTree)) {
 	var first, last uint64
-	_, err := fmt.Sscanf(cmp.Or(os.Getenv(seedsVar), "1-16"), "%d-%d", &first, &last)
+	_, err := fmt.Sscanf(cmp.Or(os.Getenv(seedsVar), usual), "%d-%d", &first, &last)
 	must(t, err)
 	for seed := first; seed <= last; seed++ {
 		t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) {
 			t.Parallel()
-			tree := &randomTree{world: newWorld(t), Rand: rand.New(rand.NewPCG(seed, 0))}
-			tree.grow()
-			settings, attempts := tree.settings(), tree.attempts()
-
-			// Asked first, as the attempts change the tree.
-			var answers []result
-			for pair := range slices.Chunk(attempts, 2) {
-				why := tree.sbx("why", "--settings", settings, pair[0], pair[1])
-				answers = append(answers, why.want(why.code <= 1, "a verdict"))
-			}
-			run := tree.sbx(slices.Concat([]string{"run", "--settings", settings, "--", path.Join(scratch, "bin", "tests"), helperArg, "attempt"}, attempts)...).ok()
-			outcomes := strings.Split(strings.TrimSpace(run.stdout), "\n")
-			run.want(len(outcomes) == len(answers), "a line for each attempt")
-			for i, why := range answers {
-				if (why.code == 0) != (outcomes[i] == "ok") {
-					t.Errorf("%s %s: the kernel says %s, and sbx why says\n%s", attempts[2*i], attempts[2*i+1], outcomes[i], why.stdout)
-				}
-			}
-			if t.Failed() {
-				t.Logf("settings: %s\ntree: %s", settings, strings.Join(tree.log, "; "))
-			}
+			test(&randomTree{world: newWorld(t), Rand: rand.New(rand.NewPCG(seed, 0))})
 		})
 	}
+}
+
+// compareWhy asks about each pair of an action and a path, and then tries them all in a sandbox.
+func (tree *randomTree) compareWhy(settings string, attempts []string) {
+	var answers []result
+	for pair := range slices.Chunk(attempts, 2) {
+		why := tree.sbx("why", "--settings", settings, pair[0], pair[1])
+		answers = append(answers, why.want(why.code <= 1, "a verdict"))
+	}
+	run := tree.sbx(slices.Concat([]string{"run", "--settings", settings, "--", path.Join(scratch, "bin", "tests"), helperArg, "attempt"}, attempts)...).ok()
+	outcomes := strings.Split(strings.TrimSpace(run.stdout), "\n")
+	run.want(len(outcomes) == len(answers), "a line for each attempt")
+	for i, why := range answers {
+		if (why.code == 0) != (outcomes[i] == "ok") {
+			tree.t.Errorf("%s %s: the kernel says %s, and sbx why says\n%s", attempts[2*i], attempts[2*i+1], outcomes[i], why.stdout)
+		}
+	}
+	if tree.t.Failed() {
+		tree.t.Logf("settings: %s\ntree: %s", settings, strings.Join(tree.log, "; "))
+	}
+}
+
+func TestWhyAgreesWithTheKernel(t *testing.T) {
+	forSeeds(t, "1-16", func(tree *randomTree) {
+		tree.grow()
+		tree.compareWhy(tree.settings(), tree.attempts())
+	})
 }

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 
 	"sbx"
@@ -68,6 +70,10 @@ func (s Suite) task(e Expectation, env profile.Environ) task {
 	case e.Action == Read || e.Action == Write:
 		t.Real = profile.RealPath(e.target)
 		t.Outside = identify(t.Real)
+		makesRepo := slices.ContainsFunc(missingPaths(t.Real), func(path string) bool { return filepath.Base(path) == ".git" })
+		if e.Action == Write && makesRepo && !t.RulesAllow && s.Policy.Files.Rules.Write(t.Real).Allowed() {
+			t.Untried = "there is no such repository, and one that a command makes is disarmed when it ends"
+		}
 	case e.Action == Connect && s.hasOwnProxy():
 		t.Untried = "your own proxy decides"
 	case e.Action == Env && env.Get(e.target) == "":

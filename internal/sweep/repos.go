@@ -52,6 +52,7 @@ func (s *sweeper) entries(dir place) []fs.DirEntry {
 
 func (s *sweeper) gitDir(dir place) {
 	s.moveAside(dir.child("config.worktree"), changesGit)
+	s.unfinished(dir, nil)
 	// A linked worktree's takes its hooks and configuration from the repository that holds it.
 	common := dir.child("commondir")
 	if common.isSettled() && filepath.Join(gitdir.Common(dir.via), "worktrees") == filepath.Dir(dir.path) {

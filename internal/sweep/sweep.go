@@ -24,6 +24,8 @@ type Job struct {
 	Held []Held
 	// Modules are the lists of submodules to judge where there is no gate, by path, as they were at the start.
 	Modules map[string][]byte
+	// Rebases are the git directories to look at likewise, with the [Hazards] that they had.
+	Rebases map[string][]gitdir.Hazard
 	// Repos are checkouts whose index the command can change, and Known the
 	// repositories that they listed at the start.
 	Repos, Known []string
@@ -41,8 +43,15 @@ type Held struct {
 	Dir, Handle string
 	// Name is the file in it, or "".
 	Name string
-	// Before is what a list of submodules held before the command changed it.
-	Before []byte
+	Before
+}
+
+// Before is what was there until the command changed it, and so may stay.
+type Before struct {
+	// Modules is the content of a list of submodules.
+	Modules []byte
+	// Hazards are those of a git directory in which one of [gitdir.StateDirs] was changed.
+	Hazards []gitdir.Hazard
 }
 
 // BehindGate returns the job for a run in which the gate refuses, or notes, all else.
@@ -70,10 +79,13 @@ func For(policy *profile.Policy) Job {
 	if !policy.Files.Disabled {
 		job.Repos = slices.Concat(policy.Files.Checkouts, job.NewRepos)
 		job.Memory = filepath.Join(policy.Places.State, "gitlinks")
-		job.Modules = map[string][]byte{}
+		job.Modules, job.Rebases = map[string][]byte{}, map[string][]gitdir.Hazard{}
 		for _, root := range job.Repos {
 			if file := filepath.Join(root, Modules); policy.Files.Rules.Access(file) == profile.Writable && !policy.Files.Rules.Lifted(file) {
 				job.Modules[file], _ = gitdir.ReadFile(file) // most have none
+			}
+			if dir := gitdir.Target(filepath.Join(root, ".git")); dir != "" && policy.Files.Rules.Granted(dir) {
+				job.Rebases[dir] = Hazards(dir)
 			}
 			job.linked(root, map[string]bool{}, func(checkout string) { job.Known = append(job.Known, checkout) }, func(error) {}) // Run reports it
 		}
@@ -111,13 +123,16 @@ func (j Job) Run() []profile.Notice {
 		s.dotGit(at(checkout).child(".git"))
 	}
 	for _, path := range j.Touched {
-		s.touched(at(path), nil)
+		s.touched(at(path), Before{})
 	}
 	for _, h := range j.Held {
 		s.touched(place{h.Dir, h.Handle, h.Handle}.child(h.Name), h.Before)
 	}
 	for path, before := range j.Modules {
 		s.modules(at(path), before)
+	}
+	for dir, before := range j.Rebases {
+		s.unfinished(at(dir), before)
 	}
 	for _, root := range j.Repos {
 		s.sweepLinked(root)
@@ -130,13 +145,16 @@ type sweeper struct {
 	notices []profile.Notice
 }
 
-func (s *sweeper) touched(p place, before []byte) {
+func (s *sweeper) touched(p place, before Before) {
+	switch name := p.name(); {
+	case p.via != p.handle && name == Modules:
+		s.modules(p, before.Modules)
+	case p.via != p.handle && slices.Contains(gitdir.StateDirs, name):
+		s.unfinished(p.parent(), before.Hazards)
+	}
 	if gitdir.Resembles(p.has) {
 		s.gitDir(p)
 	} else if p.name() == ".git" {
 		s.dotGit(p)
-	}
-	if p.name() == Modules && p.via != p.handle {
-		s.modules(p, before)
 	}
 }

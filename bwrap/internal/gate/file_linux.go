@@ -36,7 +36,7 @@ func (f file) is(kind uint32) bool { return f.Mode&unix.S_IFMT == kind }
 func (f file) reopen() string { return strconv.Itoa(f.fd) }
 
 // exactly is reopen as a path, for calls that take no directory.
-func (f file) exactly() string { return "/proc/self/fd/" + f.reopen() }
+func (f file) exactly() string { return handleOf(f.fd) }
 
 // file returns what a route leads to. An empty one leads to where it starts, if that is allowed.
 func (r *request) file(rt route, followLast, mayBeEmpty bool) (f file, err error) {

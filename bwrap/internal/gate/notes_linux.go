@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sbx/internal/sweep"
 	"sbx/profile"
 )
 
@@ -22,9 +23,8 @@ type note struct {
 	// path is where the directory was last seen.
 	path string
 	// made is set if the command has created the directory.
-	made bool
-	// before is what the file held until the command changed it.
-	before []byte
+	made   bool
+	before sweep.Before
 	// unvendored marks a repository that is not the command's, but that it has
 	// moved out of a dependency folder. It gains nothing by moving that back.
 	unvendored bool

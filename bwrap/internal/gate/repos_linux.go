@@ -1,9 +1,9 @@
 package gate
 
 import (
+	"cmp"
 	"path/filepath"
 	"slices"
-	"strconv"
 
 	"golang.org/x/sys/unix"
 
@@ -19,8 +19,29 @@ const tooManyNotes = "this run has made more repositories than sbx can keep trac
 // concernsGit reports whether a change at path could make or arm a repository.
 func concernsGit(path string) bool {
 	name := filepath.Base(path)
-	return name == sweep.Modules || slices.Contains(gitdir.Marks, name) || startsRepo(path) ||
+	return name == sweep.Modules || slices.Contains(gitdir.Marks, name) || startsRepo(path) || stateDirOf(path) != "" ||
 		profile.GitPart(path, func(string) bool { return true }) != ""
+}
+
+// stateDirOf returns the directory of an unfinished rebase or the like that path may be, or be in, or "".
+func stateDirOf(path string) string {
+	for _, dir := range []string{profile.Parent(path), path} {
+		if slices.Contains(gitdir.StateDirs, filepath.Base(dir)) {
+			return dir
+		}
+	}
+	return ""
+}
+
+// noteState comes before the change, so as to know which of the rebase's commands are the user's.
+func (r *request) noteState(e entry) {
+	state := stateDirOf(e.path)
+	gitDir, name := profile.Parent(cmp.Or(state, "/")), filepath.Base(state)
+	if state != "" && e.isGitDir(gitDir) && !r.notes.has(e.above(gitDir), name) {
+		if dir, err := r.keep(unix.Openat(e.dir, e.wayUp(gitDir), unix.O_PATH|unix.O_CLOEXEC, 0)); err == nil {
+			r.note(dir, ".", note{name: name, before: sweep.Before{Hazards: sweep.Hazards(handleOf(dir))}})
+		}
+	}
 }
 
 // change runs a call that makes or writes e, and notes what that has done to git's files.
@@ -30,13 +51,14 @@ func (r *request) change(e entry, call func() answer) answer {
 	}
 	name, dir := filepath.Base(e.path), profile.Parent(e.path)
 	existed, wasGitDir := e.exists(), e.isGitDir(dir)
-	var before []byte
+	var before sweep.Before
 	if name == sweep.Modules {
-		before, _ = gitdir.ReadFile(e.handle()) // nil if there is none
+		before.Modules, _ = gitdir.ReadFile(e.handle()) // nil if there is none
 	}
 	if r.notes.full() {
 		return r.refuseFor(e.path, tooManyNotes)
 	}
+	r.noteState(e)
 	a := call()
 	if a.errno != 0 {
 		return a
@@ -115,7 +137,7 @@ func (g *Gate) held() (held []sweep.Held) {
 			n.path = path
 		}
 		if !n.unvendored {
-			held = append(held, sweep.Held{Dir: n.path, Handle: "/proc/self/fd/" + strconv.Itoa(n.dir), Name: n.name, Before: n.before})
+			held = append(held, sweep.Held{Dir: n.path, Handle: handleOf(n.dir), Name: n.name, Before: n.before})
 		}
 	}
 	return held

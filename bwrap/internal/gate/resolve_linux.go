@@ -93,9 +93,12 @@ func (e entry) stat() (st unix.Stat_t, err error) {
 	return st, unix.Fstatat(e.dir, strings.TrimRight(e.name, "/"), &st, unix.AT_SYMLINK_NOFOLLOW)
 }
 
+// handleOf is a path that leads init to what one of its descriptors refers to.
+func handleOf(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
+
 // handle is a path that leads init to e through the directory that was judged.
 func (e entry) handle() string {
-	return "/proc/self/fd/" + strconv.Itoa(e.dir) + "/" + strings.TrimRight(e.name, "/")
+	return handleOf(e.dir) + "/" + strings.TrimRight(e.name, "/")
 }
 
 func (e entry) exists() bool {
@@ -156,7 +159,7 @@ func (w *worker) deepPathOf(dir int) (string, error) {
 }
 
 func nameIn(dir int, id fileID) (string, error) {
-	entries, err := os.ReadDir("/proc/self/fd/" + strconv.Itoa(dir))
+	entries, err := os.ReadDir(handleOf(dir))
 	for _, e := range entries {
 		if !e.IsDir() {
 			continue
