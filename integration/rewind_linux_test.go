@@ -112,13 +112,14 @@ func TestDiffOnATerminal(t *testing.T) {
 func TestCheckpointShowsProgressOnATerminal(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	f, err := os.Create(w.path("huge"))
-	must(t, err)
-	must(t, f.Truncate(1<<40))
-	must(t, f.Close())
+	// Each name is read, so this takes long and little room.
+	w.write("huge", strings.Repeat("x", 16<<20))
+	for i := range 8191 {
+		must(t, os.Link(w.path("huge"), w.path(fmt.Sprint("link", i))))
+	}
 	c := w.console()
 	c.enter("sbx checkpoint '" + checkpointSetting(`"maxSizeMB": 2000000`) + "'").expect("sbx: reading changes")
-	c.expect("of 1024.0 GiB")
+	c.expect("of 128.0 GiB")
 	c.send("\x03").expect(prompt)
 }
 

@@ -212,7 +212,7 @@ func TestRewindFromAStoreOfFormat1(t *testing.T) {
 	w.sbx("rewind", "--yes", "2").ok()
 	w.mustHold(".env", "KEY=2\n")
 
-	w.write(storeDir+"/format", "sbx checkpoints 2\n")
+	w.write(storeDir+"/format", "sbx checkpoints 3\n")
 	for _, action := range [][]string{{"checkpoint"}, {"checkpoint", "prune"}, {"rewind", "--yes"}} {
 		w.sbx(action...).exit(125).says("the version of sbx that wrote it")
 	}

@@ -92,6 +92,8 @@ func listCheckpoints(s *checkpoint.Store, asJSON bool) error {
 	for _, c := range list {
 		if c.Damaged {
 			c.Label = "(damaged)"
+		} else if c.NotCovered != "" {
+			c.Label = "(partial) " + c.Label
 		}
 		fmt.Fprintf(table, "%d\t%s\t%d\t%s\t%s\n", c.ID, c.Time.Local().Format(time.DateTime), c.Files, progress.Size(c.Bytes), text.Escape(c.Label))
 	}

@@ -24,7 +24,7 @@ func defineDiff(flags *pflag.FlagSet) func([]string) error {
 			if err != nil {
 				return err
 			}
-			defer noteLostHistory(d)
+			defer noteGaps(d)
 			p := newPrinter(d, policy, os.Stdout)
 			p.InsideGit = slices.ContainsFunc(paths, func(path string) bool { return strings.Contains("/"+path+"/", "/.git/") })
 			if *stat {

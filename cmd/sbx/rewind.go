@@ -19,6 +19,7 @@ import (
 
 func defineRewind(flags *pflag.FlagSet) func([]string) error {
 	yes := flags.BoolP("yes", "y", false, "do not ask")
+	force := flags.Bool("force", false, "go ahead even if a program has one of the files open for writing")
 	settings := storeFlags(flags)
 	return func(args []string) error {
 		id, paths, err := idAndPaths(flags, args)
@@ -30,27 +31,27 @@ func defineRewind(flags *pflag.FlagSet) func([]string) error {
 			if err != nil {
 				return err
 			}
-			return rewind(s, policy, plan, *yes)
+			return rewind(s, policy, plan, checkpoint.Consent{Agreed: !*yes, Force: *force})
 		})
 	}
 }
 
-func rewind(s *checkpoint.Store, policy *profile.Policy, plan *checkpoint.Plan, yes bool) error {
+func rewind(s *checkpoint.Store, policy *profile.Policy, plan *checkpoint.Plan, consent checkpoint.Consent) error {
 	if !plan.IsEmpty() {
 		if err := showPlan(os.Stdout, plan, policy); err != nil {
 			return err
 		}
 	}
-	if !yes && !plan.IsEmpty() {
+	if consent.Agreed && !plan.IsEmpty() {
 		if err := confirm(plan, policy); err != nil {
 			return err
 		}
 	}
-	undo, err := s.Rewind(plan, !yes)
+	undo, err := s.Rewind(plan, consent)
 	if err != nil {
 		return err
 	}
-	noteLostHistory(plan.Diff)
+	noteGaps(plan.Diff)
 	hint := fmt.Sprintf("`sbx rewind %d` tries again", plan.From.ID)
 	if undo != 0 {
 		hint += fmt.Sprintf(", and `sbx rewind %d` undoes the rest", undo)
@@ -76,7 +77,7 @@ func showPlan(out *os.File, plan *checkpoint.Plan, policy *profile.Policy) error
 		about += ", " + text.Escape(plan.From.Label)
 	}
 	fmt.Fprintf(out, "%s to checkpoint %d (%s) will:\n", what, plan.From.ID, about)
-	return newPrinter(plan.Diff, policy, out).Plan(out)
+	return newPrinter(plan.Diff, policy, out).Plan(out, plan.Open)
 }
 
 // confirm asks on the terminal, never through a pipe: `yes |` is not a person.

@@ -74,7 +74,11 @@ func newPrinter(d *checkpoint.Diff, policy *profile.Policy, out *os.File) *chang
 	return &changes.Printer{Diff: d, Policy: policy, Terminal: shown, Colour: shown && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}
 }
 
-func noteLostHistory(d *checkpoint.Diff) {
+// noteGaps names what may differ from the checkpoint although it is not among the changes.
+func noteGaps(d *checkpoint.Diff) {
+	if d.From.NotCovered != "" {
+		report.Line(os.Stderr, fmt.Sprintf("checkpoint %d does not cover %s, so a rewind changes nothing there", d.From.ID, d.From.NotCovered), "")
+	}
 	if d.GitDir != "" {
 		report.Line(os.Stderr,
 			fmt.Sprintf("the history in %s has changed too, and a rewind does not write there: it is outside the workspace", d.GitDir),

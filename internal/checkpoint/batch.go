@@ -2,7 +2,6 @@ package checkpoint
 
 import (
 	"bytes"
-	"crypto/sha256"
 	"errors"
 	"io"
 	"io/fs"
@@ -28,39 +27,39 @@ type batch struct {
 	size  int64
 }
 
-// put stores data, unless a sound copy is there.
-func (b *batch) put(data []byte) (Hash, error) {
-	h := Hash(sha256.Sum256(data))
-	if b == nil {
-		return h, nil
+// put stores data whose hash is h, unless a sound copy is there.
+func (b *batch) put(h Hash, data []byte) error {
+	if b == nil || b.store.checkObject(h) == nil {
+		return nil
 	}
-	_, _, err := b.keep(h, bytes.NewReader(data))
-	return h, err
+	_, _, err := b.add(discard, bytes.NewReader(data), int64(len(data)))
+	return err
 }
 
-// putFile stores up to size bytes of f, and returns how many there were.
-func (b *batch) putFile(f *os.File, size int64, meter io.Writer) (Hash, int64, error) {
-	h, n, err := pour(meter, io.NewSectionReader(f, 0, size))
+// putFile stores up to size bytes of f, unless a sound copy is there, and
+// returns how many there were. watch sees the data each time that it is read.
+func (b *batch) putFile(f *os.File, size int64, watch sink) (Hash, int64, error) {
+	h, n, err := pour(watch, f, size)
 	if err != nil || b == nil {
 		return h, n, err
 	}
-	stored, copied, err := b.keep(h, io.NewSectionReader(f, 0, n))
-	if stored != h {
-		return stored, copied, err // it changed between the two readings
+	if _, _, err := b.store.pourObject(watch, h); err == nil || errors.Is(err, errLate) {
+		return h, n, err
 	}
-	return h, n, err
+	return b.add(watch, f, n)
 }
 
-// keep stores r unless the store has what it is expected to hold. The object is named by what was really read.
-func (b *batch) keep(expected Hash, r io.Reader) (Hash, int64, error) {
-	if b.store.copyObject(io.Discard, expected) == nil {
-		return expected, 0, nil
-	}
+// add stores r. The object is named by what was really read, as a file may have changed since it was hashed.
+func (b *batch) add(watch sink, r io.ReaderAt, size int64) (Hash, int64, error) {
 	f, err := os.CreateTemp(b.store.path(tempDir), "")
 	if err != nil {
 		return Hash{}, 0, err
 	}
-	h, n, err := pour(&sparse{file: f}, r)
+	w := fileWriter{file: f}
+	h, n, err := pour(both(watch, w.write), r, size)
+	if err == nil {
+		err = w.finish(n)
+	}
 	path := b.store.objectPath(h)
 	isNew := errors.Is(unix.Access(path, unix.F_OK), fs.ErrNotExist)
 
@@ -68,7 +67,7 @@ func (b *batch) keep(expected Hash, r io.Reader) (Hash, int64, error) {
 	b.written++
 	singly := b.written <= syncedSingly
 	if isNew && err == nil {
-		b.added, b.size = append(b.added, h), b.size+onDisk(n)
+		b.added, b.size = append(b.added, h), b.size+onDisk(w.written)
 	}
 	b.mu.Unlock()
 
@@ -77,9 +76,6 @@ func (b *batch) keep(expected Hash, r io.Reader) (Hash, int64, error) {
 	}
 	return h, n, install(f, path, err)
 }
-
-// onDisk rounds up to whole blocks.
-func onDisk(size int64) int64 { return (size + 4095) &^ 4095 }
 
 // flush makes the objects outlast a loss of power.
 func (b *batch) flush() error {

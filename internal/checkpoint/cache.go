@@ -46,8 +46,8 @@ func (s *Store) loadCache() cache {
 		return nil
 	}
 	d := decoder{rest: data[:end]}
-	if _, err := s.readRecord(ID(d.number())); err != nil {
-		return nil // its objects may have been pruned with it
+	if c, err := s.readRecord(ID(d.number())); err != nil || c.format != format {
+		return nil // its objects may have been pruned with it, or be named in another way
 	}
 	if u, _ := loadJSON[usage](s, usageFile); u.Shape != s.shape() { // a missing one differs
 		return nil // something else has deleted objects

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"sbx/internal/progress"
 )
@@ -24,7 +25,7 @@ func (m *marker) mark(entries []Entry) error {
 		switch {
 		case e.Kind == File && !wasLive && !isFound:
 			m.found[e.Hash] = false
-			m.size += onDisk(e.Size)
+			m.size += m.roomOf(&e)
 		case e.Kind == Dir && !wasListing && !isListing:
 			children, err := m.listing(e.Hash)
 			if err != nil && !errors.Is(err, ErrDamaged) {
@@ -38,6 +39,20 @@ func (m *marker) mark(entries []Entry) error {
 		}
 	}
 	return nil
+}
+
+// roomOf returns what a file's copy takes. Only a large one is worth a look for holes.
+func (s *Store) roomOf(e *Entry) int64 {
+	if e.Size > 16*blockSize {
+		if info, err := os.Lstat(s.objectPath(e.Hash)); err == nil {
+			return roomTaken(info)
+		}
+	}
+	return onDisk(e.Size)
+}
+
+func roomTaken(info fs.FileInfo) int64 {
+	return onDisk(min(info.Size(), info.Sys().(*syscall.Stat_t).Blocks*512))
 }
 
 // collect deletes the objects that are not live, and returns the room that they took.
@@ -56,7 +71,7 @@ func (s *Store) collect(live map[Hash]bool, meter *progress.Meter) (freed int64,
 			}
 		}
 		if info, err := e.Info(); err == nil {
-			freed += onDisk(info.Size())
+			freed += roomTaken(info)
 		}
 		return os.Remove(path)
 	})

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"iter"
 	"path"
+	"slices"
 
 	"sbx/profile"
 )
@@ -52,9 +53,20 @@ var (
 )
 
 type comparer struct {
-	*Store
+	from *Checkpoint
+	// old is one of its roots.
+	old   *recordedTree
 	paths []string
+
+	// scan is nil unless that root is the workspace, and locks is then from [pathsToLocks].
+	scan  *scan
+	locks map[string]bool
+	// others and detached are for the Diff.
+	others, detached []string
 }
+
+// compareRoot returns nil if there is nothing to do.
+func (c *comparer) compareRoot(now *Entry) *Change { return c.compare(".", c.old.root, now, nil) }
 
 // wants reports whether rel is chosen, or else lies on the way to what is.
 func (c *comparer) wants(rel string) (chosen, onTheWay bool) {
@@ -65,17 +77,25 @@ func (c *comparer) wants(rel string) (chosen, onTheWay bool) {
 	return chosen || len(c.paths) == 0, onTheWay
 }
 
-// compare returns nil if there is nothing to do at or beneath rel.
-func (c *comparer) compare(rel string, old, now *Entry) *Change {
+// compare returns nil if there is nothing to do at or beneath rel. repo is nil outside git directories.
+func (c *comparer) compare(rel string, old, now *Entry, repo *repoTarget) *Change {
 	chosen, onTheWay := c.wants(rel)
+	old = repo.of(rel, old, now)
 	if old.Is(Special) && !now.Is(Special) || old.Is(LeftOut) && !now.Is(Dir) {
 		old = nil // it cannot come back, and what has its name was made since
 	}
+	if c.from.format == 1 && c.sameInFormat1(old, now) {
+		renamed := *old
+		renamed.Hash = now.Hash
+		old = &renamed
+	}
 	change := &Change{Path: rel, Old: old, New: now}
 	switch {
-	case !chosen && !onTheWay, old == nil && now == nil, old.Is(Unreadable), old.Is(LeftOut):
+	case !chosen && !onTheWay, old == nil && now == nil, old.isUnknown(), old.Is(LeftOut):
 		return nil
-	case now.Is(LeftOut) || now.Is(Unreadable):
+	case old.Is(Dir) && len(c.from.partialRepos) > 0 && slices.Contains(c.from.partialRepos, path.Join(c.old.root.Name, rel)):
+		return nil
+	case now.Is(LeftOut) || now.isUnknown():
 		if old == nil {
 			return nil
 		}
@@ -84,21 +104,25 @@ func (c *comparer) compare(rel string, old, now *Entry) *Change {
 			change.Problem = errUnreadable
 		}
 		return change
-	case old != nil && now != nil && old.Kind == now.Kind && old.Mode == now.Mode && old.Hash == now.Hash && old.Target == now.Target:
+	case old != nil && now != nil && old.equals(now) && !c.locks[rel]:
 		return nil
 	}
 
-	var olds, nows []Entry
-	if old.Is(Dir) {
-		if olds, change.Problem = c.listing(old.Hash); change.Problem != nil {
-			return change
-		}
+	olds, err := c.old.children(old)
+	if err == nil {
+		err = repo.problem(rel, now)
 	}
-	if now.Is(Dir) {
-		nows = now.children
+	if err == nil && (old.Is(Dir) || now.Is(Dir)) {
+		var inner *repoTarget
+		inner, err = c.repoTargetAt(rel, old, now, olds)
+		repo = cmp.Or(inner, repo)
 	}
-	for o, n := range pairs(olds, nows) {
-		child := c.compare(path.Join(rel, cmp.Or(n, o).Name), o, n)
+	if err != nil {
+		change.Problem, change.pinned = err, true
+		return change
+	}
+	for o, n := range pairs(olds, orAbsent(now).children) {
+		child := c.compare(path.Join(rel, cmp.Or(n, o).Name), o, n, repo)
 		if child != nil {
 			change.children = append(change.children, child)
 		}
@@ -118,6 +142,15 @@ func (c *comparer) compare(rel string, old, now *Entry) *Change {
 		return nil
 	}
 	return change
+}
+
+// sameInFormat1 reports whether two files' hashes differ only because format 1 hashed holes as data.
+func (c *comparer) sameInFormat1(old, now *Entry) bool {
+	if !old.Is(File) || !now.Is(File) || old.Hash == now.Hash || old.Size != now.Size || old.Size < blockSize {
+		return false
+	}
+	h, _, err := c.old.store.pourObject(discard, old.Hash)
+	return err == nil && h == now.Hash
 }
 
 // pairs yields the entries of two listings side by side, with nil where one lacks a name.

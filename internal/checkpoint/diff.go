@@ -1,11 +1,11 @@
 package checkpoint
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"iter"
 	"path/filepath"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -19,6 +19,10 @@ type Diff struct {
 	// GitDir is set if the repository's git directory lies outside the
 	// workspace, and has lost objects or moved refs since.
 	GitDir string
+	// OtherCheckouts are the linked worktrees whose part of a git directory is not among the changes.
+	OtherCheckouts []string
+	// Detached are the branches that those have taken since. HEAD is to be detached instead.
+	Detached []string
 
 	scan *scan
 	root *Change
@@ -73,15 +77,21 @@ func (s *Store) relative(paths []string) (rels []string, err error) {
 
 // diff scans the workspace into b, and compares it. The caller has its turn.
 func (s *Store) diff(from Checkpoint, paths []string, known cache, b *batch) (*Diff, error) {
-	sc, err := s.newScan(known)
-	if err == nil {
-		err = sc.read(b)
+	sc := s.newScan(known)
+	sc.compared = s.treeOf(&from.roots[0])
+	err := sc.list()
+	if err == nil && b != nil {
+		err = sc.capture(b)
+	} else if err == nil {
+		err = errors.Join(sc.read(nil), sc.seal(nil))
 	}
 	if err != nil {
 		return nil, err
 	}
-	d := &Diff{From: from, scan: sc, root: (&comparer{s, paths}).compare(".", &from.roots[0], &sc.roots[0])}
-	if len(from.roots) > 1 && len(paths) == 0 && sc.lostHistory(&from.roots[1]) {
+	c := &comparer{from: &from, old: sc.compared, paths: paths, scan: sc, locks: pathsToLocks(&sc.roots[0])}
+	d := &Diff{From: from, scan: sc, root: c.compareRoot(&sc.roots[0])}
+	d.OtherCheckouts, d.Detached = c.others, c.detached
+	if len(from.roots) > 1 && len(paths) == 0 && sc.lostHistory(&from) {
 		d.GitDir = from.roots[1].Name
 	}
 	return d, nil
@@ -90,60 +100,47 @@ func (s *Store) diff(from Checkpoint, paths []string, known cache, b *batch) (*D
 // checkPaths catches a misspelt path, which would otherwise look unchanged.
 func (d *Diff) checkPaths(paths []string) error {
 	for _, rel := range paths {
-		now := d.scan.lookup(d.scan.roots[0].Name + "/" + rel)
-		if rel != "." && (now == nil || now.Kind == LeftOut) && d.scan.lacks(d.From.roots[0], rel) {
+		isRecorded := func(e *Entry) bool { return e != nil && e.Kind != LeftOut && e.Kind != Untracked }
+		old, err := d.scan.compared.lookup(rel) // the comparison reports the error
+		if err == nil && !isRecorded(old) && !isRecorded(d.scan.roots[0].at(rel)) {
 			return fmt.Errorf("%q is left out, or is neither in checkpoint %d nor in the workspace", rel, d.From.ID)
 		}
 	}
 	return nil
 }
 
-func (s *Store) lacks(e Entry, rel string) bool {
-	for name := range strings.SplitSeq(rel, "/") {
-		if e.Kind != Dir {
-			return true
-		}
-		entries, err := s.listing(e.Hash)
-		child := find(entries, name)
-		if child == nil {
-			return err == nil // the comparison reports the error
-		}
-		e = *child
-	}
-	return e.Kind == LeftOut
-}
-
 // Contents returns both sides of a change to a file that is small enough to hold in memory.
 func (d *Diff) Contents(c *Change) (old, now []byte, err error) {
-	if c.Old.Is(File) {
+	if c.Old.Is(File) && c.Old.draft != nil {
+		old = *c.Old.draft
+	} else if c.Old.Is(File) {
 		if old, err = d.scan.object(c.Old.Hash); err != nil {
 			return nil, nil, err
 		}
 	}
-	if c.New.Is(File) {
-		now, err = d.scan.readPresent(c)
+	if !c.New.Is(File) {
+		return old, nil, nil
 	}
+	done, err := d.scan.takeTurn()
+	if err != nil {
+		return nil, nil, err
+	}
+	defer done()
+	now, err = d.scan.readPresent(c.Path, c.New.Size)
 	return old, now, err
 }
 
-func (s *Store) readPresent(c *Change) ([]byte, error) {
-	done, err := s.takeTurn()
-	if err != nil {
-		return nil, err
-	}
-	defer done()
-	dir := &nofollow.Dir{FD: unix.AT_FDCWD}
-	names := strings.Split(c.Path, "/")
-	for _, name := range append([]string{s.policy.Places.Workspace}, names[:len(names)-1]...) {
-		if dir, err = dir.Open(name, nofollow.Read); err != nil {
-			return nil, err
+// readPresent reads up to limit bytes of a file in the workspace. The caller has its turn.
+func (s *Store) readPresent(rel string, limit int64) (data []byte, err error) {
+	workspace := s.policy.Places.Workspace
+	err = inParent(workspace, workspace+"/"+rel, func(dir *nofollow.Dir) error {
+		f, err := dir.OpenFile(filepath.Base(rel), new(unix.Stat_t))
+		if err != nil {
+			return err
 		}
-		defer dir.Close()
-	}
-	f, err := dir.OpenFile(c.New.Name, new(unix.Stat_t))
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	return io.ReadAll(io.LimitReader(f, c.New.Size))
+		defer f.Close()
+		data, err = io.ReadAll(io.LimitReader(f, limit))
+		return err
+	})
+	return data, err
 }

@@ -3,6 +3,7 @@ package checkpoint
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"math"
 	"slices"
 	"strings"
 
@@ -11,7 +12,7 @@ import (
 	"sbx/internal/nofollow"
 )
 
-// A Hash is the SHA-256 of an object, and its name in the store.
+// A Hash is the [digest] of an object, and its name in the store.
 type Hash [sha256.Size]byte
 
 func (h Hash) String() string { return hex.EncodeToString(h[:]) }
@@ -31,6 +32,10 @@ const (
 	LeftOut Kind = 'x'
 	// Unreadable is closed to the user, or nested too deeply.
 	Unreadable Kind = 'u'
+	// Untracked is a file in a rebuildable folder that also holds files that git tracks.
+	Untracked Kind = 'o'
+	// Skipped is what a prompt's checkpoint had no time or room for.
+	Skipped Kind = 'k'
 	// absent is dropped before a directory is encoded.
 	absent Kind = 0
 )
@@ -48,17 +53,32 @@ type Entry struct {
 	Hash Hash
 	// Target is a Link's.
 	Target string
+	// draft, if set, is the content of a file that a rewind composes. It is not in the store.
+	draft *[]byte
 
 	// The rest is known only for the workspace.
 
 	stamp stamp
 	// unread is set on a file that the cache does not vouch for, and on the directories above it.
-	unread   bool
+	unread bool
+	// blocks is how many a file takes, its holes apart.
+	blocks   uint32
 	children []Entry
 }
 
 // Is reports whether e exists and is of that kind.
 func (e *Entry) Is(kind Kind) bool { return e != nil && e.Kind == kind }
+
+// isUnknown reports whether e stands for something that was not looked at, and so is never touched.
+func (e *Entry) isUnknown() bool { return e.Is(Unreadable) || e.Is(Untracked) || e.Is(Skipped) }
+
+// equals compares all that a rewind restores, the owner apart.
+func (e *Entry) equals(other *Entry) bool {
+	return e.Kind == other.Kind && e.Mode == other.Mode && e.Hash == other.Hash && e.Target == other.Target
+}
+
+// room is about what a copy of a file of the workspace takes.
+func (e *Entry) room() int64 { return min(e.Size, int64(e.blocks)*blockSize) }
 
 // describe fills in what st says.
 func (e *Entry) describe(st *unix.Stat_t) {
@@ -66,6 +86,7 @@ func (e *Entry) describe(st *unix.Stat_t) {
 	switch st.Mode & unix.S_IFMT {
 	case unix.S_IFREG:
 		e.Kind, e.Size, e.stamp = File, st.Size, stampOf(st)
+		e.blocks = uint32(min(onDisk(st.Blocks*512)/blockSize, math.MaxUint32))
 	case unix.S_IFDIR:
 		e.Kind = Dir
 	case unix.S_IFLNK:

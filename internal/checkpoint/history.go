@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"sbx/profile"
@@ -13,11 +14,12 @@ import (
 
 // lostHistory reports whether a git directory outside the workspace now lacks
 // an object or a ref that it had, or has moved a ref.
-func (sc *scan) lostHistory(old *Entry) bool {
+func (sc *scan) lostHistory(from *Checkpoint) bool {
+	old := &from.roots[1]
 	if len(sc.roots) < 2 || sc.roots[1].Name != old.Name {
 		return true
 	}
-	for c := range (&comparer{Store: sc.Store}).compare(".", old, &sc.roots[1]).all {
+	for c := range (&comparer{from: from, old: sc.treeOf(old)}).compareRoot(&sc.roots[1]).all {
 		top, _, _ := strings.Cut(c.Path, "/")
 		matters := top == "objects" || top == "refs" || top == "reftable" || top == "packed-refs" || filepath.Base(c.Path) == "HEAD"
 		if matters && c.Old != nil {
@@ -40,6 +42,9 @@ func (s *Store) ExtractGit(id ID, to string) (Checkpoint, error) {
 			Hint: "`sbx rewind -- .git` restores one that is inside",
 		}
 	}
+	if slices.ContainsFunc(c.partialRepos, func(repo string) bool { return profile.Within(repo, c.roots[1].Name) }) {
+		return c, fmt.Errorf("checkpoint %d does not cover all of %s", c.ID, c.roots[1].Name)
+	}
 	if !filepath.IsAbs(to) {
 		to = filepath.Join(s.policy.Places.Dir, to)
 	}
@@ -52,7 +57,7 @@ func (s *Store) ExtractGit(id ID, to string) (Checkpoint, error) {
 	if err := os.Mkdir(to, 0o700); err != nil {
 		return c, err
 	}
-	root := (&comparer{Store: s}).compare(".", &c.roots[1], &Entry{Kind: Dir, Mode: 0o700})
+	root := (&comparer{from: &c, old: s.treeOf(&c.roots[1])}).compareRoot(&Entry{Kind: Dir, Mode: 0o700})
 	r := restorer{Store: s, temp: tempPrefix + rand.Text()}
 	if err := r.run(to, root); err != nil {
 		return c, explain("cannot write "+to, err)

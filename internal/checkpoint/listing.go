@@ -37,7 +37,7 @@ func parseListing(data []byte) (entries []Entry, ok bool) {
 			e.Hash = d.hash()
 		case Link:
 			e.Target = string(d.text())
-		case FIFO, Special, LeftOut, Unreadable:
+		case FIFO, Special, LeftOut, Unreadable, Untracked, Skipped:
 		default:
 			return nil, false
 		}

@@ -3,18 +3,149 @@ package checkpoint
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"time"
 
 	"sbx/internal/text"
 	"sbx/profile"
 )
 
+// promptTime is how long the workspace is read for a prompt. The prompt waits at most twice as long.
+const promptTime = 8 * time.Second
+
 // AtPrompt records the workspace before an agent acts on a prompt. It never
 // fails the prompt: it returns a note for the person and the model that says
 // what a rewind could not bring back, or "" if the checkpoint is whole.
+//
+// What does not fit the time or the size limit is not recorded at all: read
+// once the agent is at work, it would not be the state at the prompt. The next
+// prompt goes on from there. The process should end soon after this returns.
 func AtPrompt(policy *profile.Policy, prompt string) (note string) {
-	_, err := Record(policy, prompt, nil)
-	if err == nil || errors.Is(err, ErrTooBroad) { // a workspace that is too broad to record is also read-only
-		return ""
+	return text.Escape(atPrompt(policy, prompt, promptTime))
+}
+
+func atPrompt(policy *profile.Policy, prompt string, allowed time.Duration) string {
+	type outcome struct {
+		Checkpoint
+		err error
 	}
-	return text.Escape(fmt.Sprintf("sbx: this prompt has no checkpoint, so `sbx rewind` cannot come back to it: %v.", err))
+	// Locks and disks can take any time, so the work runs apart. It reads nothing past its deadline.
+	recorded, ended := make(chan outcome, 1), make(chan struct{})
+	limit := budget{allowed: allowed, deadline: time.Now().Add(allowed)}
+	go func() {
+		defer close(ended)
+		s, err := Open(policy, nil)
+		if err != nil {
+			recorded <- outcome{err: err}
+			return
+		}
+		defer s.Close()
+		c, err := s.record(prompt, limit)
+		if recorded <- (outcome{c, err}); err == nil {
+			_ = s.pruneIfDue() // a later checkpoint tries again
+		}
+	}()
+	select {
+	case <-ended:
+	case <-time.After(2 * allowed):
+	}
+	o := outcome{err: errLate}
+	select {
+	case o = <-recorded:
+	default:
+	}
+	switch {
+	case errors.Is(o.err, ErrTooBroad): // such a workspace is also read-only
+		return ""
+	case o.err != nil:
+		return fmt.Sprintf("sbx: this prompt has no checkpoint, so `sbx rewind` cannot come back to it: %v. To try again, run `sbx checkpoint` in a terminal.", o.err)
+	case o.NotCovered != "":
+		return fmt.Sprintf("sbx: checkpoint %d does not cover %s, for lack of time or room, so `sbx rewind` cannot undo changes there. "+
+			"`sbx checkpoint`, in a terminal, records the rest or says why not.", o.ID, o.NotCovered)
+	}
+	return ""
+}
+
+var errLate = errors.New("it took too long")
+
+// A budget lets a checkpoint skip what it has no time or room for. The zero budget skips nothing.
+type budget struct {
+	allowed  time.Duration
+	deadline time.Time
+	// tooLarge, if set, is the room from which a file is skipped.
+	tooLarge int64
+}
+
+func (b *budget) isLate() bool { return !b.deadline.IsZero() && time.Now().After(b.deadline) }
+
+// isSource chooses what is read first when time is short: the small files that are not git's own.
+func isSource(path string, e *Entry) bool {
+	if e.Kind == Dir {
+		return !isGitDir(path, e.children)
+	}
+	return e.room() <= 1<<20
+}
+
+// pace returns a sink that counts a file's data, and gives up on a file that
+// cannot be done in time, early enough for others to be.
+func (sc *scan) pace(e *Entry) sink {
+	began, done, total := time.Now(), int64(0), e.room()
+	return func(data []byte, _ int64) error {
+		if done < total {
+			sc.meter.Bytes.Add(int64(len(data)))
+		}
+		if done += int64(len(data)); sc.deadline.IsZero() {
+			return nil
+		}
+		spent := time.Since(began)
+		left := time.Duration(float64(spent) * float64(2*total-done) / float64(done)) // it is hashed, and then copied
+		if sc.isLate() || spent > sc.allowed/8 && left > time.Until(sc.deadline) {
+			return errLate
+		}
+		return nil
+	}
+}
+
+// fitInto skips the largest files, so that the rest take no more than limit.
+func (sc *scan) fitInto(limit int64) {
+	var sizes []int64
+	for i := range sc.roots {
+		sc.roots[i].walk("", func(_ string, e *Entry) bool { sizes = append(sizes, e.room()); return true })
+	}
+	slices.Sort(sizes)
+	for _, size := range sizes {
+		if limit -= size; limit < 0 {
+			sc.tooLarge = size
+			return
+		}
+	}
+}
+
+// skippedIn lists what a budget has kept out of a directory.
+func skippedIn(path string, dir *Entry) (paths []string) {
+	for i := range dir.children {
+		switch e := &dir.children[i]; e.Kind {
+		case Skipped:
+			paths = append(paths, path+"/"+e.Name)
+		case Dir:
+			paths = append(paths, skippedIn(path+"/"+e.Name, e)...)
+		}
+	}
+	return paths
+}
+
+// notCovered names what a rewind to the scan would leave as it is, or is "".
+func (sc *scan) notCovered() string {
+	paths := slices.Clone(sc.partialRepos)
+	if !sc.deadline.IsZero() {
+		for _, path := range skippedIn(sc.roots[0].Name, &sc.roots[0]) {
+			if !withinAny(path, sc.partialRepos) {
+				paths = append(paths, path)
+			}
+		}
+	}
+	for i, path := range paths {
+		paths[i] = sc.shorten(path)
+	}
+	return some(paths)
 }

@@ -36,17 +36,27 @@ type Checkpoint struct {
 	Label string    `json:"label"`
 	Files int64     `json:"files"`
 	Bytes int64     `json:"bytes"`
+	// NotCovered names what was not recorded and is not left out on purpose, or is "".
+	NotCovered string `json:"notCovered,omitempty"`
 	// Damaged is set if nothing but the ID and the time is known.
 	Damaged bool `json:"damaged,omitempty"`
 
 	// roots are named by absolute paths: the workspace, then its git directory if that lies outside.
-	roots []Entry
+	roots  []Entry
+	format int
+	// busyRepos are the git directories that were being written, and partialRepos those
+	// that are not whole. The files of those are there only to spare reading them again.
+	busyRepos, partialRepos []string
 }
 
 // A record is a Checkpoint as it is stored.
 type record struct {
 	Checkpoint
 	Roots []root `json:"roots"`
+	// Format is missing from format 1.
+	Format       int      `json:"format"`
+	BusyRepos    [][]byte `json:"busyRepos,omitempty"`
+	PartialRepos [][]byte `json:"partialRepos,omitempty"`
 }
 
 // A root's path is bytes, since a JSON string must be UTF-8.
@@ -54,6 +64,14 @@ type root struct {
 	Path []byte `json:"path"`
 	Mode uint32 `json:"mode"`
 	Hash []byte `json:"hash"`
+}
+
+// convertAll turns paths into bytes for JSON, or back.
+func convertAll[To, From string | []byte](paths []From) (converted []To) {
+	for _, path := range paths {
+		converted = append(converted, To(path))
+	}
+	return converted
 }
 
 func recordName(id ID) string { return recordsDir + "/" + strconv.FormatUint(uint64(id), 10) }
@@ -85,6 +103,7 @@ func (s *Store) readRecord(id ID) (Checkpoint, error) {
 	if r.ID != id || len(r.roots) == 0 {
 		return Checkpoint{}, ErrDamaged
 	}
+	r.format, r.busyRepos, r.partialRepos = max(r.Format, 1), convertAll[string](r.BusyRepos), convertAll[string](r.PartialRepos)
 	return r.Checkpoint, nil
 }
 
@@ -101,13 +120,16 @@ func (s *Store) add(c Checkpoint) (_ Checkpoint, err error) {
 	if c.ID, err = s.nextID(); err != nil {
 		return c, err
 	}
+	if err := s.declareFormat(); err != nil {
+		return c, err
+	}
 	c.Time = time.Now()
 	if label := []rune(strings.Join(strings.Fields(c.Label), " ")); len(label) > maxLabel {
 		c.Label = string(label[:maxLabel-1]) + "…"
 	} else {
 		c.Label = string(label)
 	}
-	r := record{Checkpoint: c}
+	r := record{Checkpoint: c, Format: c.format, BusyRepos: convertAll[[]byte](c.busyRepos), PartialRepos: convertAll[[]byte](c.partialRepos)}
 	for _, e := range c.roots {
 		r.Roots = append(r.Roots, root{[]byte(e.Name), e.Mode, e.Hash[:]})
 	}

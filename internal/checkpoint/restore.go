@@ -1,8 +1,8 @@
 package checkpoint
 
 import (
+	"bytes"
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 
@@ -135,6 +135,13 @@ func ignoreMissing(err error) error {
 	return err
 }
 
+func ignoreGone(err error) error {
+	if nofollow.Gone(err) {
+		return nil
+	}
+	return err
+}
+
 // removeDir removes an empty directory, unless a sandbox has a mount on it. See package reserve.
 func removeDir(parent *nofollow.Dir, name string) error {
 	dir, err := parent.Open(name, nofollow.Read)
@@ -168,7 +175,7 @@ func unchanged(dir *nofollow.Dir, e *Entry) error {
 		return err
 	}
 	defer f.Close()
-	h, _, err := pour(io.Discard, f)
+	h, _, err := pour(discard, f, st.Size)
 	if err == nil && h != e.Hash {
 		return errChanged
 	}
@@ -191,7 +198,7 @@ func (r *restorer) make(dir *nofollow.Dir, e *Entry) error {
 	if err != nil {
 		return err
 	}
-	if err = r.copyObject(io.MultiWriter(&sparse{file: f}, r.meter), e.Hash); err == nil {
+	if err = r.fill(f, e); err == nil {
 		err = unix.Fchmod(int(f.Fd()), own(int(f.Fd()), e))
 	} else if errors.Is(err, ErrDamaged) {
 		r.distrustCache()
@@ -199,6 +206,23 @@ func (r *restorer) make(dir *nofollow.Dir, e *Entry) error {
 		err = failure.Err
 	}
 	return errors.Join(err, f.Close())
+}
+
+func (r *restorer) fill(f *os.File, e *Entry) (err error) {
+	w := fileWriter{file: f}
+	write := func(data []byte, offset int64) error {
+		r.meter.Bytes.Add(offset + int64(len(data)) - w.end)
+		return w.write(data, offset)
+	}
+	if e.draft != nil {
+		_, _, err = pour(write, bytes.NewReader(*e.draft), e.Size)
+	} else {
+		_, _, err = r.pourObject(write, e.Hash)
+	}
+	if err != nil {
+		return err
+	}
+	return w.finish(e.Size)
 }
 
 // own gives a new file its recorded owner, and returns its mode. If that is

@@ -4,10 +4,10 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 
+	"sbx/internal/inuse"
 	"sbx/internal/progress"
 	"sbx/profile"
 )
@@ -27,6 +27,8 @@ type Plan struct {
 	*Diff
 	// Resumes is the checkpoint from before an interrupted rewind that this one finishes, or 0.
 	Resumes ID
+	// Open are the uses of the files that it would replace or remove. Their paths start at the workspace.
+	Open []inuse.Use
 
 	paths []string
 }
@@ -61,6 +63,9 @@ func (s *Store) Plan(id ID, paths []string) (*Plan, error) {
 		return nil, err
 	}
 	p.spareGuarded()
+	if p.Open, err = p.openFiles(); err != nil {
+		return nil, err
+	}
 	if p.Resumes == 0 { // what a first attempt removed is on neither side
 		err = p.checkPaths(p.paths)
 	}
@@ -70,7 +75,7 @@ func (s *Store) Plan(id ID, paths []string) (*Plan, error) {
 // spareGuarded leaves hidden and protected paths alone while a sandbox runs:
 // its mounts stand on the files that are there, and would go with them.
 func (d *Diff) spareGuarded() {
-	if !d.scan.running {
+	if !d.scan.activity.Running {
 		return
 	}
 	policy := d.scan.policy
@@ -91,11 +96,18 @@ func (p *Plan) IsEmpty() bool {
 	return true
 }
 
+// A Consent is what the user has said to a plan.
+type Consent struct {
+	// Agreed is set if they have agreed to it as it stands, its open files included. No other path may be touched.
+	Agreed bool
+	// Force lets it replace any file that is open for writing.
+	Force bool
+}
+
 // Rewind records the present state, restores the plan's checkpoint, and returns
 // the checkpoint that undoes that, or 0 if there was nothing to do. The plan
-// then lists what was done, and the problems. If agreed is set, the user has
-// agreed to the plan as it stands, and no other path may be touched.
-func (s *Store) Rewind(p *Plan, agreed bool) (undo ID, err error) {
+// then lists what was done, and the problems.
+func (s *Store) Rewind(p *Plan, consent Consent) (undo ID, err error) {
 	if p.IsEmpty() && p.Resumes == 0 {
 		p.scan.warnOfGaps()
 		return 0, nil
@@ -109,7 +121,7 @@ func (s *Store) Rewind(p *Plan, agreed bool) (undo ID, err error) {
 	for _, rel := range p.paths {
 		next.Paths = append(next.Paths, []byte(rel))
 	}
-	if next.Undo, err = s.recordPresent(p, agreed, next); errors.Is(err, errMovedOn) {
+	if next.Undo, err = s.recordPresent(p, consent, next); errors.Is(err, errMovedOn) || errors.Is(err, errOpen) {
 		return 0, err
 	} else if err != nil {
 		return 0, explain("nothing was restored, because the present state could not be recorded", err)
@@ -125,7 +137,7 @@ func (s *Store) Rewind(p *Plan, agreed bool) (undo ID, err error) {
 }
 
 // recordPresent brings the plan up to date, and stores all that it will overwrite, and then the intent.
-func (s *Store) recordPresent(p *Plan, agreed bool, next intent) (ID, error) {
+func (s *Store) recordPresent(p *Plan, consent Consent, next intent) (ID, error) {
 	b := &batch{store: s}
 	d, err := s.diff(p.From, p.paths, s.loadCache(), b)
 	if err == nil && !d.isStored() {
@@ -133,9 +145,7 @@ func (s *Store) recordPresent(p *Plan, agreed bool, next intent) (ID, error) {
 	}
 	if err == nil {
 		d.spareGuarded()
-		if agreed {
-			err = d.within(p.Diff)
-		}
+		err = consent.covers(d, p)
 	}
 	if err != nil {
 		b.abandon()
@@ -186,7 +196,7 @@ func (d *Diff) isStored() bool {
 	var sound func(c *Change) bool
 	sound = func(c *Change) bool {
 		meter.Files.Add(1)
-		if (c.New.Is(File) || c.New.Is(Dir)) && d.scan.copyObject(io.Discard, c.New.Hash) != nil {
+		if (c.New.Is(File) || c.New.Is(Dir)) && d.scan.checkObject(c.New.Hash) != nil {
 			return false
 		}
 		for _, child := range c.children {
@@ -197,6 +207,21 @@ func (d *Diff) isStored() bool {
 		return true
 	}
 	return d.root == nil || sound(d.root)
+}
+
+// covers checks the changes as they are now against the plan that was shown.
+func (c Consent) covers(d *Diff, shown *Plan) error {
+	var accepted []inuse.Use
+	if c.Agreed {
+		if err := d.within(shown.Diff); err != nil {
+			return err
+		}
+		accepted = shown.Open
+	}
+	if c.Force {
+		return nil
+	}
+	return d.checkWriters(accepted)
 }
 
 var errMovedOn = errors.New("changed while you were being asked")

@@ -6,8 +6,8 @@ import (
 	"io/fs"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -32,61 +32,89 @@ type scan struct {
 	own []string
 	// litter is the name of a killed rewind's temporary files, or "".
 	litter string
+	// checkout is the one that the workspace is in, or "".
+	checkout string
+	// compared is the checkpoint that the scan is for, or nil.
+	compared *recordedTree
+	budget
 
 	// roots are as in a Checkpoint.
 	roots []Entry
-	// running is set if a sandbox is at work here.
-	running bool
-	// files and bytes count it all, and unreadBytes what the cache does not vouch for.
-	files, bytes, unreadBytes int64
-
-	mu sync.Mutex
-	// unreadable and restless are the paths that could not be read, or not in peace.
-	unreadable, restless []string
+	// began is when the last listing did.
+	began       time.Time
+	listingTook time.Duration
+	// activity is that of the sandboxes at work here.
+	activity reserve.Activity
+	// files, bytes and room count it all, and unreadRoom what the cache does not vouch for.
+	files, bytes, room, unreadRoom int64
 	// stale is set if the cache no longer describes the workspace.
 	stale bool
+	// restless are the paths that never held still. The repositories are as in a Checkpoint.
+	restless, busyRepos, partialRepos []string
+
+	mu sync.Mutex
+	// unreadable are the paths that could not be read, and changing those that may have changed since began.
+	unreadable, changing []string
 }
 
-// newScan looks at every name, and reads no file. The caller has its turn.
-func (s *Store) newScan(known cache) (*scan, error) {
+// newScan prepares a scan. The caller has its turn.
+func (s *Store) newScan(known cache) *scan {
 	places := s.policy.Places
 	sc := &scan{Store: s, cache: known, crew: newCrew(), roots: []Entry{{Name: places.Workspace}}}
 	sc.own = []string{filepath.Dir(s.dir), profile.RealPath(places.State), filepath.Dir(places.Cache), filepath.Dir(places.Temp)}
 	if intent, err := loadJSON[intent](s, intentFile); err == nil {
 		sc.litter = intent.Temp
 	}
+	repo, _ := gitdir.Find(places.Workspace)
+	sc.checkout = repo.Root
 	// A command can destroy the history there too.
-	if repo, _ := gitdir.Find(places.Workspace); repo.CommonDir != "" && !profile.Within(repo.CommonDir, places.Workspace) &&
+	if repo.CommonDir != "" && !profile.Within(repo.CommonDir, places.Workspace) &&
 		s.policy.Files.Rules.Write(repo.CommonDir+"/objects").Allowed() {
 		sc.roots = append(sc.roots, Entry{Name: repo.CommonDir})
 	}
+	return sc
+}
 
-	sc.meter = progress.Start(s.messages, "looking for changes", 0)
+// list looks at every name, and reads no file. What an earlier pass has read stays known.
+func (sc *scan) list() error {
+	sc.meter = progress.Start(sc.messages, "looking for changes", 0)
 	defer sc.meter.Stop()
+	previous := sc.roots
+	sc.roots, sc.began, sc.unreadable, sc.changing = make([]Entry, len(previous)), time.Now(), nil, nil
+	var around region
+	if sc.checkout != "" {
+		around = sc.inCheckout(around, sc.checkout)
+	}
 	top := &nofollow.Dir{FD: unix.AT_FDCWD}
-	activity, err := reserve.Observe(places, func() error {
+	err := sc.observe(func() error {
 		return sc.crew.each(len(sc.roots), 1, func(i int) error {
 			root := &sc.roots[i]
+			root.Name = previous[i].Name
 			if err := sc.stat(top, root); err != nil {
 				return fmt.Errorf("%s: %w", root.Name, err)
 			}
-			return sc.listDir(top, root.Name, root, 0)
+			return sc.listDir(top, root.Name, root, &previous[i], around)
 		})
 	})
-	if err != nil {
-		return nil, err
+	if sc.listingTook = time.Since(sc.began); err != nil {
+		return err
 	}
-	sc.running = activity.Running
-	sc.disregard(activity)
-	for i := range sc.roots {
-		sc.count(&sc.roots[i])
+	return sc.checkRoots()
+}
+
+// observe runs look, and then disregards what running sandboxes have put in the workspace.
+func (sc *scan) observe(look func() error) (err error) {
+	if sc.activity, err = reserve.Observe(sc.policy.Places, look); err == nil {
+		sc.disregard(sc.activity)
 	}
-	return sc, sc.checkRoots()
+	return err
 }
 
 func (sc *scan) checkRoots() error {
 	for _, root := range sc.roots {
-		if root.Kind != Dir {
+		if root.Kind == Skipped {
+			return errLate
+		} else if root.Kind != Dir {
 			return fmt.Errorf("%s is not a directory that you can read", root.Name)
 		}
 	}
@@ -113,6 +141,7 @@ func (sc *scan) excuse(path string, e *Entry, err error) error {
 	case err == nil:
 	case nofollow.Gone(err):
 		e.become(absent)
+		sc.note(&sc.changing, path)
 	case errors.Is(err, fs.ErrPermission):
 		e.become(Unreadable)
 		sc.note(&sc.unreadable, path)
@@ -128,9 +157,13 @@ func (sc *scan) note(list *[]string, path string) {
 	*list = append(*list, path)
 }
 
-func (sc *scan) listDir(parent *nofollow.Dir, path string, e *Entry, depth int) (err error) {
-	if depth > maxDepth {
+// listDir lists e and all beneath it. previous is what an earlier pass found there, or nil.
+func (sc *scan) listDir(parent *nofollow.Dir, path string, e, previous *Entry, r region) (err error) {
+	if r.depth > maxDepth {
 		return sc.excuse(path, e, fs.ErrPermission)
+	} else if sc.isLate() {
+		e.become(Skipped)
+		return nil
 	}
 	dir, err := parent.Open(e.Name, nofollow.Read)
 	if err != nil {
@@ -140,6 +173,9 @@ func (sc *scan) listDir(parent *nofollow.Dir, path string, e *Entry, depth int) 
 	names, err := dir.Names()
 	if err != nil {
 		return sc.excuse(path, e, err)
+	}
+	if r.only != nil {
+		names = slices.DeleteFunc(names, func(name string) bool { return !r.only(name) })
 	}
 	slices.Sort(names)
 	names = slices.Compact(names) // one that is renamed meanwhile may be listed twice
@@ -159,75 +195,88 @@ func (sc *scan) listDir(parent *nofollow.Dir, path string, e *Entry, depth int) 
 		return err
 	}
 	sc.meter.Files.Add(int64(len(names)))
-	sc.cache[path].recall(children)
+	sc.recall(path, children, previous)
 	e.children = children
 
-	var subdirs []*Entry
+	type subdir struct {
+		*Entry
+		region
+	}
+	var subdirs []subdir
+	r = sc.regionOf(r, path, children)
 	for i := range children {
-		switch child := &children[i]; {
-		case child.Kind != Dir:
-		case sc.leavesOut(path+"/"+child.Name, children):
-			child.become(LeftOut)
-		default:
-			subdirs = append(subdirs, child)
+		child, inner := &children[i], r
+		if child.Kind == Dir || r.leftOut && child.Kind != absent {
+			inner = sc.sift(r, path+"/"+child.Name, child, children)
+		}
+		if child.Kind == Dir {
+			subdirs = append(subdirs, subdir{child, inner})
+		} else if child.Kind == File && !child.stamp.settled(sc.began) {
+			sc.note(&sc.changing, path+"/"+child.Name)
 		}
 	}
+	// Only a stamp from after the listing shows that no name came or went during it.
+	var st unix.Stat_t
+	if unix.Fstat(dir.FD, &st) != nil || !stampOf(&st).settled(sc.began) {
+		sc.note(&sc.changing, path)
+	}
 	return sc.crew.each(len(subdirs), 1, func(i int) error {
-		return sc.listDir(dir, path+"/"+subdirs[i].Name, subdirs[i], depth+1)
+		sub := subdirs[i]
+		return sc.listDir(dir, path+"/"+sub.Name, sub.Entry, previous.at(sub.Name), sub.region)
 	})
 }
 
-func (sc *scan) leavesOut(path string, siblings []Entry) bool {
-	rel, inside := strings.CutPrefix(path, sc.policy.Places.Workspace+"/")
-	return slices.Contains(sc.own, path) ||
-		inside && sc.policy.Checkpoints.LeavesOut(rel, func(name string) bool { return find(siblings, name) != nil })
-}
-
-// lookup returns the entry at an absolute path, or nil.
-func (sc *scan) lookup(path string) *Entry {
-	for i := range sc.roots {
-		e := &sc.roots[i]
-		rel, inside := strings.CutPrefix(path, e.Name+"/")
-		if !inside {
-			continue
-		}
-		for name := range strings.SplitSeq(rel, "/") {
-			if e = find(e.children, name); e == nil {
-				break
-			}
-		}
-		return e
+// recall gives their hashes to the files that the cache or an earlier pass vouches for.
+func (sc *scan) recall(path string, children []Entry, previous *Entry) {
+	sc.cache[path].recall(children)
+	if previous == nil || len(previous.children) == 0 {
+		return
 	}
-	return nil
+	for i := range children {
+		e := &children[i]
+		if was := find(previous.children, e.Name); e.unread && was.Is(File) && !was.unread && was.stamp == e.stamp {
+			e.Hash, e.unread = was.Hash, false
+		}
+	}
 }
 
 // disregard drops what is there only while a sandbox runs, so that a rewind
 // neither takes away its placeholders nor brings back what it was to sweep up.
 func (sc *scan) disregard(activity reserve.Activity) {
 	for _, path := range activity.Swept {
-		if e := sc.lookup(path); e != nil {
+		if e := lookup(sc.roots, path); e != nil {
 			e.become(absent)
 		}
 	}
 	slices.Sort(activity.Placeholders)
 	for _, path := range slices.Backward(activity.Placeholders) { // children first
-		if e := sc.lookup(path); e.Is(Dir) && !slices.ContainsFunc(e.children, func(c Entry) bool { return c.Kind != absent }) {
+		if e := lookup(sc.roots, path); e.Is(Dir) && !slices.ContainsFunc(e.children, func(c Entry) bool { return c.Kind != absent }) {
 			e.become(absent)
 		}
 	}
 }
 
+// tally counts the files, and marks the directories that lead to unread ones.
+func (sc *scan) tally() {
+	sc.files, sc.bytes, sc.room, sc.unreadRoom = 0, 0, 0, 0
+	for i := range sc.roots {
+		sc.count(&sc.roots[i])
+	}
+}
+
 func (sc *scan) count(dir *Entry) {
+	dir.unread = false
 	for i := range dir.children {
 		e := &dir.children[i]
-		switch e.Kind {
-		case Dir:
+		switch {
+		case e.Kind == Dir:
 			sc.count(e)
-		case File, Link:
-			sc.files++
-			sc.bytes += e.Size
+		case sc.tooLarge > 0 && e.room() >= sc.tooLarge:
+			e.become(Skipped)
+		case e.Kind == File || e.Kind == Link:
+			sc.files, sc.bytes, sc.room = sc.files+1, sc.bytes+e.Size, sc.room+e.room()
 			if e.unread {
-				sc.unreadBytes += e.Size
+				sc.unreadRoom, sc.stale = sc.unreadRoom+e.room(), true
 			}
 		}
 		dir.unread = dir.unread || e.unread

@@ -25,7 +25,9 @@ import (
 // The store holds formatFile, and a directory with the rest for each workspace.
 const (
 	formatFile = "format"
-	format     = "sbx checkpoints 1"
+	// format 2 names content with holes in another way, and has more kinds of entry.
+	// It reads all that format 1 wrote, and each record says which it is in.
+	format = 2
 
 	objectsDir = "objects" // contents and listings, as they are, by hash
 	recordsDir = "records" // a Checkpoint each, by ID
@@ -43,6 +45,8 @@ type Store struct {
 	policy   *profile.Policy
 	messages io.Writer
 	dir      string
+	// outdated is set while formatFile names an earlier format.
+	outdated bool
 	// inUse is locked exclusively to delete objects, and shared otherwise.
 	inUse *os.File
 }
@@ -91,9 +95,10 @@ func (s *Store) prepare(top string) error {
 	if err != nil && !isNew {
 		return err
 	}
-	if found := strings.TrimSpace(string(found)); !isNew && found != format {
+	s.outdated = isNew || strings.TrimSpace(string(found)) == formatName(1)
+	if found := strings.TrimSpace(string(found)); !s.outdated && found != formatName(format) {
 		return &profile.Error{
-			Err:  fmt.Errorf("%s says %.40q, and this sbx knows only %q", filepath.Join(top, formatFile), found, format),
+			Err:  fmt.Errorf("%s says %.40q, and this sbx knows none after %q", filepath.Join(top, formatFile), found, formatName(format)),
 			Hint: "use the version of sbx that wrote it, or move that directory away",
 		}
 	}
@@ -113,7 +118,21 @@ func (s *Store) prepare(top string) error {
 		return err
 	}
 	defer done()
-	return s.replace(filepath.Join(top, formatFile), []byte(format+"\n"), durable)
+	return s.declareFormat()
+}
+
+func formatName(n int) string { return fmt.Sprint("sbx checkpoints ", n) }
+
+// declareFormat keeps an earlier sbx from misreading what this one is about to
+// record. Until then the store stays as it is, so that it opens on a full disk.
+// The caller has its turn.
+func (s *Store) declareFormat() error {
+	if !s.outdated {
+		return nil
+	}
+	err := s.replace(filepath.Join(filepath.Dir(s.dir), formatFile), []byte(formatName(format)+"\n"), durable)
+	s.outdated = err != nil
+	return err
 }
 
 func makePrivate(dir string) error {

@@ -17,7 +17,7 @@ func Record(policy *profile.Policy, label string, messages io.Writer) (Checkpoin
 		return Checkpoint{}, err
 	}
 	defer s.Close()
-	c, err := s.record(label)
+	c, err := s.record(label, budget{})
 	if err != nil {
 		return c, explain("cannot record a checkpoint", err)
 	}
@@ -27,24 +27,30 @@ func Record(policy *profile.Policy, label string, messages io.Writer) (Checkpoin
 	return c, nil
 }
 
-func (s *Store) record(label string) (Checkpoint, error) {
+func (s *Store) record(label string, limit budget) (Checkpoint, error) {
 	done, err := s.takeTurn()
 	if err != nil {
 		return Checkpoint{}, err
 	}
 	defer done()
-	sc, err := s.newScan(s.loadCache())
-	if err != nil {
+	sc := s.newScan(s.loadCache())
+	if sc.budget = limit; sc.isLate() { // it has waited for its turn
+		return Checkpoint{}, errLate
+	}
+	if err := sc.list(); err != nil {
 		return Checkpoint{}, err
 	}
-	if limit := s.policy.Checkpoints.MaxSize(); sc.bytes > limit {
+	sc.tally()
+	if most := s.policy.Checkpoints.MaxSize(); sc.room > most && limit != (budget{}) {
+		sc.fitInto(most)
+	} else if sc.room > most {
 		return Checkpoint{}, &profile.Error{
-			Err:  fmt.Errorf("the workspace holds %s, and the limit is %s", progress.Size(sc.bytes), progress.Size(limit)),
+			Err:  fmt.Errorf("the workspace holds %s, and the limit is %s", progress.Size(sc.room), progress.Size(most)),
 			Hint: "raise sandbox.checkpoints.maxSizeMB in your settings, or name rebuildable folders in sandbox.checkpoints.leaveOut",
 		}
 	}
 	b := &batch{store: s}
-	if err := sc.read(b); err != nil {
+	if err := sc.capture(b); err != nil {
 		b.abandon()
 		return Checkpoint{}, err
 	}
@@ -65,7 +71,10 @@ func (s *Store) record(label string) (Checkpoint, error) {
 func (sc *scan) commit(b *batch, label string) (c Checkpoint, err error) {
 	meter := progress.Start(sc.messages, "writing the checkpoint to disk", 0)
 	if err = b.flush(); err == nil {
-		c, err = sc.add(Checkpoint{Label: label, Files: sc.files, Bytes: sc.bytes, roots: sc.roots})
+		c, err = sc.add(Checkpoint{
+			Label: label, Files: sc.files, Bytes: sc.bytes, NotCovered: sc.notCovered(),
+			roots: sc.roots, format: format, busyRepos: sc.busyRepos, partialRepos: sc.partialRepos,
+		})
 	}
 	meter.Stop()
 	if err != nil {

@@ -2,7 +2,6 @@ package checkpoint
 
 import (
 	"errors"
-	"io"
 	"path"
 
 	"sbx/internal/progress"
@@ -27,12 +26,12 @@ func (s *Store) Verify() ([]Damage, error) {
 		return nil, err
 	}
 	s.distrustCache()
-	sc, err := s.newScan(nil)
-	if err != nil {
+	sc := s.newScan(nil)
+	if err := sc.list(); err != nil {
 		return nil, err
 	}
 	b := &batch{store: s}
-	if err := errors.Join(sc.read(b), b.flush()); err != nil {
+	if err := errors.Join(sc.read(b), sc.seal(b), b.flush()); err != nil {
 		return nil, explain("cannot mend the checkpoints", err)
 	}
 	return s.verify()
@@ -80,7 +79,7 @@ func (v *verifier) firstDamaged(entries []Entry) (string, error) {
 		case seen:
 		case e.Kind == File:
 			v.meter.Files.Add(1)
-			err = v.copyObject(io.Discard, e.Hash)
+			err = v.checkObject(e.Hash)
 		case e.Kind == Dir:
 			var children []Entry
 			if children, err = v.listing(e.Hash); err == nil {

@@ -66,12 +66,6 @@ func (m *Meter) show(w io.Writer, what string, total int64) {
 	}
 }
 
-// Write counts bytes.
-func (m *Meter) Write(p []byte) (int, error) {
-	m.Bytes.Add(int64(len(p)))
-	return len(p), nil
-}
-
 // Stop wipes the line.
 func (m *Meter) Stop() {
 	close(m.stop)
