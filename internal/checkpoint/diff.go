@@ -78,7 +78,7 @@ func (s *Store) relative(paths []string) (rels []string, err error) {
 // diff scans the workspace into b, and compares it. The caller has its turn.
 func (s *Store) diff(from Checkpoint, paths []string, known cache, b *batch) (*Diff, error) {
 	sc := s.newScan(known)
-	sc.compared = s.treeOf(&from.roots[0])
+	sc.compared, sc.onlyShown = s.treeOf(&from.roots[0]), b == nil
 	err := sc.list()
 	if err == nil && b != nil {
 		err = sc.capture(b)

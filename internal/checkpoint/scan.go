@@ -36,6 +36,8 @@ type scan struct {
 	checkout string
 	// compared is the checkpoint that the scan is for, or nil.
 	compared *recordedTree
+	// onlyShown is set if the scan is neither recorded nor acted on.
+	onlyShown bool
 	budget
 
 	// roots are as in a Checkpoint.
@@ -106,6 +108,8 @@ func (sc *scan) list() error {
 func (sc *scan) observe(look func() error) (err error) {
 	if sc.activity, err = reserve.Observe(sc.policy.Places, look); err == nil {
 		sc.disregard(sc.activity)
+	} else if isFull(err) && sc.onlyShown { // observing writes a file, and a diff must work on a full disk
+		return look()
 	}
 	return err
 }
