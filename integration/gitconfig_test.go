@@ -3,7 +3,7 @@ package integration
 import "testing"
 
 // Git outside runs each of these scripts, so a command can change none of them.
-func TestScriptsThatGitRunsAreProtected(t *testing.T) {
+func TestWhatGitRunsIsProtected(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.write("~/.gitconfig", "\ufeff[credential \"\"]\r\n\thelper =\r\n[core]\r\n\thooksPath = hooks\r\n[alias]\r\n\tcheck = !sh tools/alias src.txt\r\n")

@@ -29,6 +29,8 @@ func (d Denial) Event(policy *profile.Policy) report.Event {
 		e.Op, e.Decision = report.Read, policy.CheckRead(d.Target)
 	case strings.HasPrefix(op, "file-write"):
 		e.Op, e.Decision = report.Write, policy.CheckWrite(d.Target)
+	case op == "file-clone":
+		why, hint = "a directory cannot be cloned", "copy it file by file"
 	case op == "network-outbound" && strings.HasPrefix(d.Target, "/"):
 		e.Op, why, hint = report.Connect, "not in allowUnixSockets", ""
 	case op == "network-outbound":
@@ -144,7 +146,7 @@ func isNoise(d Denial) bool {
 			func(name string) bool { return strings.Contains(d.Target, name) })
 	case "network-outbound":
 		return d.Target == resolverSocket || d.Target == "/private/var/run/syslog"
-	case "appleevent-send", "lsopen":
+	case "appleevent-send", "lsopen", "file-clone":
 		return false
 	}
 	return !strings.HasPrefix(d.Operation, "file-read") && !strings.HasPrefix(d.Operation, "file-write") && !strings.HasPrefix(d.Operation, "network-")

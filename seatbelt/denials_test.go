@@ -14,6 +14,7 @@ func TestDenials(t *testing.T) {
 		"Sandbox: cat(42) deny(1) file-read-data " + s.home + "/.aws/a b\nTAG":                 "read " + s.home + `/.aws/a b (credential store "~/.aws")`,
 		"3 duplicate reports for Sandbox: touch(7) deny(1) file-write-create /opt/x\nTAG":      "write /opt/x (not in allowWrite)",
 		"Sandbox: mv(7) deny(1) file-write-unlink " + s.project + "\nTAG":                      "write " + s.project + " (not in the Seatbelt profile)",
+		"Sandbox: cp(7) deny(1) file-clone /x\nTAG":                                            "file-clone /x (a directory cannot be cloned)",
 		"Sandbox: nc(7) deny(1) network-outbound remote:*:443\nTAG":                            "connect remote:*:443 (not through the proxy)",
 		"Sandbox: go(7) deny(1) mach-lookup com.apple.trustd.agent\nTAG":                       "mach-lookup com.apple.trustd.agent (not in allowMachLookup)",
 		"Sandbox: sh(7) deny(1) mach-lookup com.apple.diagnosticd\nTAG":                        "",

@@ -68,12 +68,19 @@ func (w *writer) files() {
 		w.allow(r.Rule.String(), "file-write*", w.covers(r.Pattern, narrow))
 	}
 	var guarded []*profile.FileRule
+	var found []string
 	for _, r := range w.rules(func(e profile.Effect) bool { return e == profile.DenyWrite || e == profile.Protect }) {
-		if inWritable(r) {
+		switch {
+		case !inWritable(r):
+		case w.isFound(r):
+			found = append(found, r.Base)
+		default:
 			guarded = append(guarded, r)
 			w.deny(r.Rule.String(), "file-write*", w.closes(r))
 		}
 	}
+	w.deny("protected paths that were found in subdirectories", "file-write*", w.anyPath(w.policy.Places.Workspace, found, beneath))
+	w.guards(writable)
 	hidden := "file-read* file-write*"
 	if w.policy.Isolation.AllUnixSockets || len(w.policy.Files.Sockets) > 0 {
 		hidden += " network-outbound" // a socket in a hidden directory, such as gpg-agent's
@@ -101,10 +108,13 @@ func (w *writer) files() {
 	for _, path := range w.run.Readable {
 		w.allow("sbx's own helpers", "file-read*", w.covers(profile.Pattern{Base: path}, narrow))
 	}
-	w.pins(writable, guarded)
+	w.pins(writable, guarded, found)
 }
 
-const isDirectory filter = "(vnode-type DIRECTORY)"
+const (
+	isDirectory filter = "(vnode-type DIRECTORY)"
+	isLink      filter = "(vnode-type SYMLINK)"
+)
 
 // visibleDirectories matches the tops of what is hidden, and the ways to what is open beneath them.
 func (w *writer) visibleDirectories(hides, readable []*profile.FileRule) filter {

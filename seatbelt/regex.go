@@ -20,8 +20,9 @@ const (
 
 // The pieces avoid ".", counted repeats and anything but ASCII in a class, on which dialects differ.
 const (
-	oneLevel = "/[^/]+"
-	beneath  = "(/|$)"
+	oneLevel  = "/[^/]+"
+	anyLevels = "(" + oneLevel + ")*"
+	beneath   = "(/|$)"
 	// otherBytes is at least one character that is not printable ASCII.
 	otherBytes = "[^ -~]+"
 )
@@ -31,7 +32,7 @@ func regex(p profile.Pattern, r reach, tail string) string {
 	rest := ""
 	for _, component := range p.Glob {
 		if component == "**" {
-			rest += "(" + oneLevel + ")*"
+			rest += anyLevels
 		} else {
 			rest += "/" + globRegex(component, r)
 		}

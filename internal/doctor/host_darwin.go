@@ -78,6 +78,7 @@ func seatbeltChecks(launcher int) (checks []Check) {
 	} else {
 		try("directory clone", control, unix.Clonefile("dir", "copy", 0))
 	}
+	try("name at any depth", os.MkdirAll("new/node_modules/.vscode", 0o700), os.Mkdir("new/.vscode", 0o700))
 	try("link at a grant", os.Symlink("/", "free"), errors.Join(os.Symlink("/", "planted"), os.Rename("planted", "../granted")))
 	try("sbx's environment", nil, environment(launcher))
 	try("signal to sbx", unix.Kill(os.Getpid(), 0), unix.Kill(launcher, 0))

@@ -9,13 +9,11 @@ import (
 )
 
 // git runs git in dir with no configuration but the test's own.
-func git(t *testing.T, dir string, args ...string) string {
+func git(t *testing.T, dir string, args ...string) {
 	t.Helper()
-	out, err := gitCommand(dir, args...).CombinedOutput()
-	if err != nil {
+	if out, err := gitCommand(dir, args...).CombinedOutput(); err != nil {
 		t.Fatalf("git %q: %v\n%s", args, err, out)
 	}
-	return string(out)
 }
 
 func gitCommand(dir string, args ...string) *exec.Cmd {

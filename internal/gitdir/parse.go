@@ -22,7 +22,8 @@ func ParseConfig(data []byte) (Config, error) {
 	var e Entry
 	for s := text; ; {
 		s = strings.TrimLeft(s, blanks+"\n")
-		rest, ok := "", true
+		var rest string
+		ok := true
 		switch {
 		case s == "":
 			return config, nil
