@@ -38,6 +38,9 @@ func (f file) reopen() string { return strconv.Itoa(f.fd) }
 // exactly is reopen as a path, for calls that take no directory.
 func (f file) exactly() string { return handleOf(f.fd) }
 
+// unlinked ends the path of a file that has lost the name by which it was opened.
+const unlinked = " (deleted)"
+
 // file returns what a route leads to. An empty one leads to where it starts, if that is allowed.
 func (r *request) file(rt route, followLast, mayBeEmpty bool) (f file, err error) {
 	if f.fd, f.dir = rt.from, -1; rt.text != "" || !mayBeEmpty {
@@ -53,8 +56,8 @@ func (r *request) file(rt route, followLast, mayBeEmpty bool) (f file, err error
 	case errors.Is(err, errNoPath), err != nil && f.Nlink == 0:
 		f.path = ""
 	case f.Nlink == 0: // as are the files that bubblewrap hides others with
-		f.path = strings.TrimSuffix(f.path, " (deleted)")
-	case err != nil || concernsGit(f.path):
+		f.path = strings.TrimSuffix(f.path, unlinked)
+	case err != nil || concernsGit(f.path) && !strings.HasSuffix(f.path, unlinked):
 		return f, r.findEntry(&f, rt)
 	}
 	return f, nil
@@ -67,6 +70,8 @@ func (r *request) findEntry(f *file, rt route) error {
 		if errors.Is(err, errNoEntry) && f.path != "" && rt.text != f.path { // a descriptor, or "dir/."
 			rt = route{from: r.root, text: f.path}
 			continue
+		} else if errors.Is(err, errNoEntry) {
+			return unix.ENAMETOOLONG // nothing tells what a descriptor's file is called, so it cannot be judged
 		} else if err != nil {
 			return err
 		}

@@ -95,7 +95,7 @@ func (r *request) link(from, to name, flags int) answer {
 	link := func() answer {
 		return r.makeName(to, kindOf(f.Stat_t), func(e entry) error {
 			// A second name for a protected file would be a way to write it. Tools copy on EXDEV.
-			if f.Nlink > 0 && !f.is(unix.S_IFDIR) && !r.mayWriteFile(f) && !e.exists() {
+			if f.Nlink > 0 && !f.is(unix.S_IFDIR) && !r.mayWriteFile(f) && !e.exists() && !strings.HasSuffix(e.name, "/") {
 				return unix.EXDEV
 			}
 			return unix.Linkat(r.ownFDs, f.reopen(), e.dir, e.name, unix.AT_SYMLINK_FOLLOW)
@@ -104,7 +104,11 @@ func (r *request) link(from, to name, flags int) answer {
 	if f.dir >= 0 && !f.is(unix.S_IFDIR) && !r.isOpen(f.path) && r.mayWriteFile(f) {
 		return r.change(f.entry, link)
 	}
-	return link()
+	a := link()
+	if a == pass && rt.text == "" && r.refusal != nil {
+		return result(unix.EACCES) // the kernel would say ENOENT of a file that init has opened
+	}
+	return a
 }
 
 func (r *request) unlink(n name, flags int) answer {

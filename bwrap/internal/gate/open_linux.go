@@ -73,6 +73,8 @@ func (r *request) openOrCreate(rt route, flags int, mode uint32) answer {
 		e, err := r.entry(rt)
 		if err != nil {
 			return r.lost(rt, err)
+		} else if rt.how != 0 && profile.Within(e.path, "/proc") {
+			return pass // "self" has led to init
 		}
 		if a := r.create(e, flags, mode); a.errno != unix.EEXIST || flags&unix.O_EXCL != 0 {
 			return a

@@ -72,18 +72,18 @@ func (r *request) checkMove(m *move, flags uint, differs bool) (answer, bool) {
 		}
 	}
 	st, err := m.from.stat()
+	// mv tries this before it moves into a directory, and one report is enough.
+	if err == nil && flags == unix.RENAME_NOREPLACE && m.to.exists() {
+		err = unix.EEXIST
+	}
 	if err != nil {
-		// The kernel compares the mounts first, as this rename of no name does.
-		if errors.Is(unix.Renameat(m.from.dir, ".", m.to.dir, "."), unix.EXDEV) {
-			err = unix.EXDEV
+		// The kernel looks at the two directories first, as this rename of no name does.
+		if first := unix.Renameat(m.from.dir, ".", m.to.dir, "."); !errors.Is(first, unix.EBUSY) {
+			err = first
 		}
 		return result(err), false
 	}
 	m.kind = kindOf(st)
-	// mv tries this before it moves into a directory, and one report is enough.
-	if flags == unix.RENAME_NOREPLACE && m.to.exists() {
-		return result(unix.EEXIST), false
-	}
 	switch {
 	case !r.mayWrite(m.from, profile.File) && (m.kind != profile.Dir || filepath.Base(m.from.path) != ".git"):
 		return r.refuse(m.from.path), false

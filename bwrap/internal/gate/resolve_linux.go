@@ -255,7 +255,9 @@ func (r *request) jump(dir string, at int, component string) (int, error) {
 	// An undumpable process's "fd" directory is root's, though the process itself may use it.
 	if fd, notNumber := strconv.Atoi(component); errors.Is(err, unix.EACCES) && notNumber == nil && filepath.Base(inside) == "fd" {
 		if self, _ := r.ownProcDir("self"); owner == self {
-			return r.borrow(fd)
+			if found, err = r.borrow(fd); errors.Is(err, unix.EBADF) {
+				err = unix.ENOENT
+			}
 		}
 	}
 	return found, err
