@@ -172,7 +172,7 @@ func (c *Cmd) Start() error {
 // Wait waits until the command and all that it started have ended, delivers what
 // they sent over the network, and tidies up. If the command failed the error is an
 // [*ExitError]. If delivery is given up, Messages is told, or with none the error
-// is an [*UndeliveredError].
+// holds an [*UndeliveredError].
 func (c *Cmd) Wait() error {
 	if c.run == nil || c.run.waited {
 		return errors.New("sbx: not running")

@@ -35,7 +35,7 @@ func TestInspectedRequestsArrive(t *testing.T) {
 	for _, c := range []struct {
 		way  string
 		size int
-	}{{"tls", 5}, {"tls", bulk}, {"h2", 5}} {
+	}{{"tls", 5}, {"tls", bulk}, {"h2", 5}, {"websocket", bulk}} {
 		w.send(c.way, "allowed.test", site.port, c.size, networkSetting(terminateAll)...)
 		arrives(t, c.way, total, c.size)
 	}

@@ -39,7 +39,7 @@ elif way == "http":
     s.sendall(f"POST http://{host}:{port}/{post}{login}\r\n".encode())
 elif way != "direct":
     s.sendall(f"CONNECT {host}:{port} HTTP/1.1\r\n{login}\r\n".encode()); s.recv(100)
-if way in ("tls", "h2"):
+if way in ("tls", "h2", "websocket"):
     context = ssl.create_default_context()
     context.maximum_version = ssl.TLSVersion.TLSv1_2  # no tickets to leave unread
     context.set_alpn_protocols(["h2" if way == "h2" else "http/1.1"])
@@ -52,6 +52,8 @@ if way == "h2":
     os._exit(0)
 if way == "tls":
     s.sendall(f"POST /{post}\r\n".encode())
+if way == "websocket":
+    s.sendall(f"GET / HTTP/1.1\r\nHost: {host}:{port}\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n".encode()); s.recv(1000)
 s.sendall(bytes(size))
 os._exit(0)
 `
@@ -71,9 +73,16 @@ func arrives(t *testing.T, what string, total *atomic.Int64, want int) {
 }
 
 func countBodies(total *atomic.Int64) http.HandlerFunc {
-	return func(_ http.ResponseWriter, r *http.Request) {
+	return func(w http.ResponseWriter, r *http.Request) {
+		body := r.Body
+		if r.Header.Get("Upgrade") != "" {
+			c, _, _ := http.NewResponseController(w).Hijack()
+			defer c.Close()
+			_, _ = io.WriteString(c, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
+			body = c
+		}
 		time.Sleep(100 * time.Millisecond)
-		n, _ := io.Copy(io.Discard, r.Body)
+		n, _ := io.Copy(io.Discard, body)
 		total.Add(n)
 	}
 }
