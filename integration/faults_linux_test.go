@@ -27,12 +27,11 @@ func TestACommandThatEndedInTimeHasNotTimedOut(t *testing.T) {
 }
 
 // lockAsAStoppedRun holds the lock that a run has while it removes path.
-func lockAsAStoppedRun(t *testing.T, path string) *os.File {
+func lockAsAStoppedRun(t *testing.T, path string) {
 	f, err := os.Open(path)
 	must(t, err)
 	t.Cleanup(func() { f.Close() })
 	must(t, syscall.Flock(int(f.Fd()), syscall.LOCK_EX))
-	return f
 }
 
 func TestNoRunWaitsForALock(t *testing.T) {

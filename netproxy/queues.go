@@ -23,7 +23,7 @@ func control(socket io.Closer, f func(fd int)) {
 // polls reports whether one of events has happened to a socket, or it has failed.
 func polls(fd int, events int16) bool {
 	for {
-		if n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: events}}, 0); err != unix.EINTR { //nolint:errorlint // a bare errno
+		if n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: events}}, 0); err != unix.EINTR {
 			return n > 0
 		}
 	}
