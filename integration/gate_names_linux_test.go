@@ -98,6 +98,24 @@ func TestGateProtectsNamesAtAnyDepth(t *testing.T) {
 	w.run("mkdir -p u/docs; mv u " + deep + ".claude; mv node_modules node_modules.old; mv " + deep + "mine moved; $HELPER helper deep .claude/notes").ok().lacks("sbx:")
 }
 
+func TestGateKeepsLinksOutOfGitDirectories(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	if !w.hasGate() {
+		return
+	}
+	for _, code := range []string{
+		"ln -s ~/.bashrc .git/COMMIT_EDITMSG", "ln -s config l; mv l .git/FETCH_HEAD", "mkdir logs; ln -s ~/.bashrc logs/HEAD; mv logs .git",
+		"mkdir -p new/g; ln -s ~/.bashrc new/g/ORIG_HEAD; mv new/g new/.git", "mkdir .git/modules; ln -s $TMPDIR .git/modules/lib",
+	} {
+		w.run(code).fails().says("git would write through a link")
+	}
+	w.run("git init -q other; ln -s ~/.bashrc other/link; git -C other config core.symlinks || git commit -q --allow-empty -m x").ok().lacks("false").lacks("sbx:")
+	if w.sh("git commit -q --allow-empty -m y").ok(); w.exists("~/.bashrc") {
+		t.Error("git wrote through a link")
+	}
+}
+
 func TestGateRefusesEveryWayToChangeAMode(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)

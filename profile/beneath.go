@@ -48,6 +48,8 @@ func (s *RuleSet) DiffersBeneath(a, b string) bool {
 		return true
 	case filepath.Base(a) != filepath.Base(b) && (s.leadsToName(a) || s.leadsToName(b)):
 		return true
+	case s.GitWritesThrough(a) != s.GitWritesThrough(b), (filepath.Base(a) == ".git") != (filepath.Base(b) == ".git"):
+		return true
 	case grant != nil && slices.ContainsFunc(grant.Lifted, func(p Pattern) bool { return p.Covers(a) != p.Covers(b) || p.differs(a, b) }):
 		return true
 	}
@@ -56,9 +58,9 @@ func (s *RuleSet) DiffersBeneath(a, b string) bool {
 	})
 }
 
-// LeadsThrough reports whether a deny or a Guard names path as a directory on the way to what it covers.
+// LeadsThrough reports whether a link at path is forbidden: it would be on the way to what a deny or a Guard covers, or git would write through it.
 func (s *RuleSet) LeadsThrough(path string) bool {
-	return s.leadsToName(path) || s.anyDeny(func(r *FileRule) bool {
+	return s.leadsToName(path) || s.GitWritesThrough(path) || s.anyDeny(func(r *FileRule) bool {
 		if Within(r.Base, path) {
 			return true
 		}

@@ -146,6 +146,25 @@ func (s *RuleSet) GuardedGitPart(path string, isGitDir func(dir string) bool) st
 	return part
 }
 
+// GitWritesThrough reports whether a link at path could make git, run outside,
+// write to where it leads. Git follows one in place of a reflog or COMMIT_EDITMSG.
+func (s *RuleSet) GitWritesThrough(path string) bool {
+	i := strings.LastIndex(path, "/.git/")
+	if i < 0 {
+		return false
+	}
+	dotGit := path[:i+len("/.git")]
+	// Hooks have their own rule, and git-annex makes its links here.
+	if Within(path, dotGit+"/hooks") || Within(path, dotGit+"/annex") {
+		return false
+	}
+	// A workspace may lie in a git directory, as a linked worktree can.
+	if guard, grant := s.guardAt(Parent(path)); guard == GuardProjects && len(grant.Base) > len(dotGit) {
+		return false
+	}
+	return s.GuardsRepo(dotGit) && !s.Lifted(path)
+}
+
 // guarded is the decision about a path that a Guard closes because of name.
 func (s *RuleSet) guarded(name string) Decision {
 	shown := name

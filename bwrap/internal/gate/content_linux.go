@@ -86,7 +86,7 @@ func (c contentCheck) name(e fs.DirEntry, dir fileID, from, to string) error {
 	case c.Rules.Access(to) != profile.Writable && (!replaces || !c.Rules.Removable(to)):
 		return objection{c.refuse(to)}
 	case e.Type() == fs.ModeSymlink && c.Rules.LeadsThrough(to):
-		return objection{c.refuseFor(to, leadsToProtected)}
+		return objection{c.refuseLink(to)}
 	case e.Name() == ".git" && !e.IsDir() && c.exposes(from, to) && !c.notes.has(dir, ".git") && !c.notes.wasVendored(dir):
 		return c.object("the repository " + profile.Parent(from) + " would lose its protection there")
 	}

@@ -98,7 +98,14 @@ func kindOf(st unix.Stat_t) profile.Kind {
 // refuseEntry answers a change that mayWrite has refused.
 func (r *request) refuseEntry(e entry, kind profile.Kind) answer {
 	if kind == profile.Link && r.Rules.LeadsThrough(e.path) {
-		return r.refuseFor(e.path, leadsToProtected)
+		return r.refuseLink(e.path)
 	}
 	return r.refuse(e.path)
+}
+
+func (r *request) refuseLink(path string) answer {
+	if r.Rules.GitWritesThrough(path) {
+		return r.refuseFor(path, "git would write through a link here, outside the sandbox")
+	}
+	return r.refuseFor(path, leadsToProtected)
 }

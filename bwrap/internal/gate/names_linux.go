@@ -30,9 +30,14 @@ func (r *request) locate(n name, nameless answer) (e entry, miss answer, ok bool
 // makeName runs create, which fails if the name is taken, where the rules allow.
 func (r *request) makeName(n name, kind profile.Kind, create func(entry) error) answer {
 	e, miss, ok := r.locate(n, result(unix.EEXIST))
-	switch {
-	case !ok:
+	if !ok {
 		return miss
+	}
+	return r.makeEntry(e, kind, create)
+}
+
+func (r *request) makeEntry(e entry, kind profile.Kind, create func(entry) error) answer {
+	switch {
 	case r.isOpen(e.path):
 		return pass
 	case r.mayWrite(e, kind):
@@ -80,7 +85,16 @@ func (r *request) symlink(target uint64, n name) answer {
 	if err != nil || text == "" {
 		return pass
 	}
-	return r.makeName(n, profile.Link, func(e entry) error { return unix.Symlinkat(text, e.dir, e.name) })
+	e, miss, ok := r.locate(n, result(unix.EEXIST))
+	if !ok {
+		return miss
+	}
+	kind := profile.Link
+	// "git init" sees whether links work by making this one, which can only lead to a harmless name beside it.
+	if text == "testing" && r.Rules.GitWritesThrough(e.path) {
+		kind = profile.File
+	}
+	return r.makeEntry(e, kind, func(e entry) error { return unix.Symlinkat(text, e.dir, e.name) })
 }
 
 func (r *request) link(from, to name, flags int) answer {
