@@ -40,10 +40,6 @@ func (w *world) claudeShell(dir, command string, env ...string) result {
 	return w.exec(cmd)
 }
 
-func outsideEvent(command string) fields {
-	return toolEvent("Bash", fields{"command": command, "dangerouslyDisableSandbox": true})
-}
-
 func TestClaudesShellKeepsTheProject(t *testing.T) {
 	t.Parallel()
 	w := shellWorld(t, `{"permissions": {"deny": ["Bash(git push *)"]}}`)
@@ -81,6 +77,7 @@ func TestClaudesShellTellsCommandsFromHooks(t *testing.T) {
 	const write = "touch ~/escaped"
 	line("touch ~/by-hook; exit 3").exit(3)
 	w.read("~/by-hook")
+	line(sbxPath + " hook claude || exit 2").exit(2).says("the hook's input")
 	line("version").ok().out("sbx")
 	line(w.claudeLine(write)).fails()
 	line(write, "AI_AGENT=claude-code_agent").fails()
@@ -122,7 +119,8 @@ func TestClaudesShellLetsOutOnlyWhatTheHookDid(t *testing.T) {
 	w.hook("claude", bashEvent("default", "ln -s asked ~/asked")).is("ask", "")
 	inside(run("ln -s asked ~/asked"))
 	const write = "greet && touch ~/written"
-	refused := w.hook("claude", outsideEvent(write)).is("ask", "OUTSIDE").line()
+	outside := toolEvent("Bash", fields{"command": write, "dangerouslyDisableSandbox": true})
+	refused := w.hook("claude", outside).is("ask", "OUTSIDE").line()
 	run(write).fails()
 	run("ls -R ~/.local/state/sbx/passes").fails()
 	w.hook("claude", bashEvent("bypassPermissions", refused)).is("allow", "")
@@ -131,15 +129,15 @@ func TestClaudesShellLetsOutOnlyWhatTheHookDid(t *testing.T) {
 		t.Fatal("a command used the pass of another")
 	}
 
-	approved := w.hook("claude", outsideEvent(write)).is("ask", "OUTSIDE").line()
+	approved := w.hook("claude", outside).is("ask", "OUTSIDE").line()
 	run(approved).ok().out("hello")
 	must(t, os.Remove(w.path("~/written")))
 	run(approved).fails()
 
-	approved = w.hook("claude", outsideEvent(write)).line()
+	approved = w.hook("claude", outside).line()
 	w.write("~/.config/sbx/settings.json", `{"sandbox": {"filesystem": {"allowWrite": ["~/.claude"], "unprotect": ["~/.claude/shell-snapshots"]}}}`)
 	run(approved).fails().says("could have written")
-	w.hook("claude", outsideEvent(write)).exit(2).says("shell-snapshots")
+	w.hook("claude", outside).exit(2).says("shell-snapshots")
 }
 
 func TestClaudesShellLetsOutWhatThePersonTyped(t *testing.T) {

@@ -207,6 +207,9 @@ func TestRealClaudeCodeWithoutItsShell(t *testing.T) {
 	w.sh("cp " + sbxPath + " ~/sbx && ~/sbx hook install claude && rm ~/sbx").ok()
 	w.write("~/.claude/settings.json", strings.Replace(w.read("~/.claude/settings.json"), "UserPromptSubmit", "Notification", 1))
 	try(moved, "--allowedTools", "Bash")
+	m := &model{t: t, steps: []step{{"Read", map[string]any{"file_path": w.write("plain", "")}}}}
+	w.driveClaude(m, "--permission-mode", "default")
+	m.told(0, moved)
 }
 
 // TestRealClaudeCodeLetsOutBesideAnotherHook checks that excluded and approved commands leave although a hook rewrites every command.

@@ -29,6 +29,9 @@ func calledAsPrefix(argv []string) bool {
 func runLine(text string) error {
 	defer early.Abandon()
 	if !hook.IsCommand(text, os.Environ()) {
+		if args := hook.OwnArgs(text, os.Args[0]); args != nil {
+			return dispatch(args) // which saves starting a shell, and sbx again, before every call
+		}
 		early.Abandon()
 		return becomeShell("/bin/sh", text)
 	}

@@ -109,7 +109,7 @@ func endsWith(groups *hujson.Value, h handler) bool {
 // setPrefix makes sbx the program that Claude Code gives its commands to.
 func (in Installation) setPrefix(doc *jsonfile.Document) error {
 	if strings.Contains(in.Program, " -") {
-		return &profile.Error{Err: fmt.Errorf(`Claude Code would take the " -" in %s for the start of a flag`, in.Program), Hint: "move sbx to another directory"}
+		return &profile.Error{Err: fmt.Errorf(`the " -" in %s would be the start of a flag to Claude Code`, in.Program), Hint: "move sbx to another directory"}
 	}
 	for _, other := range []string{jsonfile.Literal(doc.Find("env", PrefixVariable)), in.Env.Get(PrefixVariable)} {
 		if other != "" && !isSbx(other, in.Program) {
@@ -117,6 +117,15 @@ func (in Installation) setPrefix(doc *jsonfile.Document) error {
 		}
 	}
 	return doc.SetIn("env", PrefixVariable, hujson.String(in.Program))
+}
+
+// OwnArgs returns the arguments in a line that is just what installing writes for program, or nil.
+func OwnArgs(line, program string) []string {
+	rest, own := strings.CutPrefix(strings.TrimSuffix(line, restoreMark), text.Quote(program)+" ")
+	if args, blocks := strings.CutSuffix(rest, " || exit 2"); own && blocks && strings.TrimSuffix(args, " --no-checkpoints") == "hook claude" {
+		return strings.Fields(args)
+	}
+	return nil
 }
 
 // remove reports whether the agent's own sandbox is to be turned back on.

@@ -110,7 +110,8 @@ func use(verbs, key []string, value string) (tool, subject string) {
 		return "", ""
 	}
 	moved := hasAny(last, sourceWords+" "+outputWords) && !spaced && hasAny(verbs, "copy "+removeVerbs)
-	if !(isPath || moved || isRooted(value) && (!spaced || exists(value))) || isRemote(value) {
+	standsAlone := isRooted(value) && (!spaced || exists(value))
+	if !isPath && !moved && !standsAlone || isRemote(value) {
 		return "", ""
 	}
 	switch {
