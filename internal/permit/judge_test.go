@@ -23,7 +23,7 @@ func TestModes(t *testing.T) {
 		{"Bash", "echo x > a", "ask allow ask allow deny allow"},
 		{"Bash", "cp a ../b", "ask ask ask ask deny allow"},
 		{"Bash", "make", "ask ask ask ask deny allow"},
-		{"Edit", "new/.zed/tasks.json", "ask ask deny ask deny allow"},
+		{"Edit", "new/.mvn/extensions.xml", "ask ask deny ask deny allow"},
 		{"Edit", ".npmrc", "ask ask deny ask deny allow"},
 		{"Bash", "allowed > .husky/pre-commit", "ask ask ask ask deny allow"},
 		{"Bash", "cp x/.npmrc .", "ask ask ask ask deny allow"},
