@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -95,6 +96,58 @@ func TestCheckpointOfAMappedFile(t *testing.T) {
 	must(t, unix.Munmap(memory))
 	w.sbx("rewind", "--yes").ok()
 	w.mustHold("db", "1")
+}
+
+func TestRewindOfExtendedAttributes(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	// Version 2, then the tag, permissions and ID of the owner, the group, the mask and the others.
+	const acl = "\x02\x00\x00\x00" + "\x01\x00\x07\x00\xff\xff\xff\xff" + "\x04\x00\x00\x00\xff\xff\xff\xff" +
+		"\x10\x00\x06\x00\xff\xff\xff\xff" + "\x20\x00\x00\x00\xff\xff\xff\xff"
+	set := func(name, attr, value string) { must(t, unix.Setxattr(w.path(name), attr, []byte(value), 0)) }
+	attrs := func() (all []string) {
+		for _, name := range []string{"d", "d/shared", "d/plain", "tagged"} {
+			for _, attr := range []string{"user.tag", "system.posix_acl_access", "system.posix_acl_default"} {
+				value := make([]byte, 100)
+				n, _ := unix.Getxattr(w.path(name), attr, value)
+				all = append(all, string(value[:max(n, 0)]))
+			}
+		}
+		return all
+	}
+	w.sh("mkdir d; echo old | tee d/shared d/plain tagged").ok()
+	set("d/shared", "system.posix_acl_access", acl) // without it, the mode would let the group in
+	set("d", "system.posix_acl_default", acl)
+	set("tagged", "user.tag", "old")
+	before, want := w.picture(), attrs()
+	w.sh("sleep 0.05; sbx checkpoint; sbx checkpoint").ok() // the second has them from the cache
+
+	set("tagged", "user.tag", "new")
+	set("d", "user.tag", "new")
+	w.sbx("diff").ok().out("# tagged: extended attributes changed")
+	for _, damage := range []string{"echo new | tee d/shared d/plain", "rm -r d tagged"} {
+		w.sh(damage + "; sbx rewind --yes 2").ok()
+		if w.picture().mustBe(t, before); !slices.Equal(attrs(), want) {
+			t.Fatalf("after %s, the attributes are %q, want %q", damage, attrs(), want)
+		}
+	}
+}
+
+// Two files that a program writes in turn are recorded as a pair that existed, or are named.
+func TestCheckpointOfFilesThatBelongTogether(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.write("a", "0\n")
+	w.write("m/large", strings.Repeat("x", 8<<20)) // it is read between the two
+	w.write("z", "0\n")
+	stop := w.keepRunning("echo $n > ~/n; mv ~/n a; echo $n > ~/n; mv ~/n z; sleep 0.0$((n%2*3))")
+	named := w.sbx("checkpoint").ok().stderr != ""
+	stop()
+	if r := w.sbx("rewind", "--yes", "1").ok(); named {
+		r.says("as read while being written")
+	} else {
+		w.sh("test $(($(cat a) - $(cat z))) -le 1; test $(cat a) -ge $(cat z)").ok()
+	}
 }
 
 // Reading the holes of this file would take longer than any test may.

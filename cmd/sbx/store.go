@@ -74,10 +74,13 @@ func newPrinter(d *checkpoint.Diff, policy *profile.Policy, out *os.File) *chang
 	return &changes.Printer{Diff: d, Policy: policy, Terminal: shown, Colour: shown && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}
 }
 
-// noteGaps names what may differ from the checkpoint although it is not among the changes.
+// noteGaps says where undoing the changes would not give the state at the checkpoint.
 func noteGaps(d *checkpoint.Diff) {
 	if d.From.NotCovered != "" {
 		report.Line(os.Stderr, fmt.Sprintf("checkpoint %d does not cover %s, so a rewind changes nothing there", d.From.ID, d.From.NotCovered), "")
+	}
+	if d.From.Changing != "" {
+		report.Line(os.Stderr, fmt.Sprintf("checkpoint %d has %s as read while being written", d.From.ID, d.From.Changing), "")
 	}
 	if d.GitDir != "" {
 		report.Line(os.Stderr,

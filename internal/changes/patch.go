@@ -106,6 +106,8 @@ func describe(c *checkpoint.Change) string {
 		return "deleted " + noun(c.Old.Kind)
 	case c.Old.Mode != c.New.Mode:
 		return fmt.Sprintf("mode %04o to %04o", c.Old.Mode, c.New.Mode)
+	case c.Old.Attrs != c.New.Attrs:
+		return "extended attributes changed"
 	}
 	return ""
 }
@@ -122,6 +124,8 @@ func noun(kind checkpoint.Kind) string {
 		return "FIFO"
 	case checkpoint.LeftOut:
 		return "folder that is left out"
+	case checkpoint.Untracked:
+		return "file that is left out"
 	case checkpoint.Unreadable:
 		return "unreadable path"
 	}

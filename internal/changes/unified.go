@@ -24,7 +24,8 @@ func gitMode(e *checkpoint.Entry) uint32 {
 }
 
 func (p *Printer) unified(c *checkpoint.Change, patch patch) {
-	if !hasContent(c.Old) && !hasContent(c.New) {
+	onlyAttrs := c.Old.Is(checkpoint.File) && c.New.Is(checkpoint.File) && c.Old.Hash == c.New.Hash && c.Old.Mode == c.New.Mode
+	if onlyAttrs || !hasContent(c.Old) && !hasContent(c.New) {
 		p.line(bold, "# %s: %s", quote(c.Path), describe(c))
 		return
 	}

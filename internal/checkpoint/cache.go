@@ -30,12 +30,13 @@ func (s stamp) settled(moment time.Time) bool {
 // A cache spares reading the files that one checkpoint read and that have kept
 // their stamps. It is keyed by the absolute path of a directory. Losing it costs only time.
 //
-// The file holds that checkpoint's ID, each directory's path, hash and files, and a CRC.
+// The file holds a zero, with which none of format 1 began, the format, that
+// checkpoint's ID, each directory's path, hash and files, and a CRC.
 type cache map[string]cachedDir
 
 type cachedDir struct {
 	hash Hash
-	// files holds the name, stamp and hash of each, in order.
+	// files holds the name, stamp, hash and attributes of each, in order.
 	files []byte
 }
 
@@ -46,8 +47,11 @@ func (s *Store) loadCache() cache {
 		return nil
 	}
 	d := decoder{rest: data[:end]}
-	if c, err := s.readRecord(ID(d.number())); err != nil || c.format != format {
-		return nil // its objects may have been pruned with it, or be named in another way
+	if d.number() != 0 || d.number() != format {
+		return nil
+	}
+	if _, err := s.readRecord(ID(d.number())); err != nil {
+		return nil // its objects may have been pruned with it
 	}
 	if u, _ := loadJSON[usage](s, usageFile); u.Shape != s.shape() { // a missing one differs
 		return nil // something else has deleted objects
@@ -74,7 +78,7 @@ func (s *Store) shape() uint32 {
 // recall gives the files that have not changed their hashes, and marks the others.
 func (c cachedDir) recall(entries []Entry) {
 	d := decoder{rest: c.files}
-	var name []byte
+	var name, attrs []byte
 	var known stamp
 	var hash Hash
 	for i := range entries {
@@ -83,14 +87,14 @@ func (c cachedDir) recall(entries []Entry) {
 			continue
 		}
 		for string(name) < e.Name && len(d.rest) > 0 {
-			name, known, hash = d.text(), stamp{d.number(), d.number(), d.number(), d.number()}, d.hash()
+			name, known, hash, attrs = d.text(), stamp{d.number(), d.number(), d.number(), d.number()}, d.hash(), d.text()
 		}
-		e.Hash, e.unread = hash, string(name) != e.Name || known != e.stamp
+		e.Hash, e.Attrs, e.unread = hash, string(attrs), string(name) != e.Name || known != e.stamp
 	}
 }
 
 func (s *Store) saveCache(id ID, roots []Entry) error {
-	data := appendNumbers(nil, uint64(id))
+	data := appendNumbers(nil, 0, format, uint64(id))
 	var files []byte
 	var add func(path string, dir *Entry)
 	add = func(path string, dir *Entry) {
@@ -98,7 +102,7 @@ func (s *Store) saveCache(id ID, roots []Entry) error {
 		for i := range dir.children {
 			if e := &dir.children[i]; e.Kind == File && e.stamp != (stamp{}) {
 				files = appendNumbers(appendText(files, e.Name), e.stamp.inode, e.stamp.size, e.stamp.mtime, e.stamp.ctime)
-				files = append(files, e.Hash[:]...)
+				files = appendText(append(files, e.Hash[:]...), e.Attrs)
 			}
 		}
 		data = append(appendText(data, path), dir.Hash[:]...)

@@ -84,10 +84,8 @@ func (c *comparer) compare(rel string, old, now *Entry, repo *repoTarget) *Chang
 	if old.Is(Special) && !now.Is(Special) || old.Is(LeftOut) && !now.Is(Dir) {
 		old = nil // it cannot come back, and what has its name was made since
 	}
-	if c.from.format == 1 && c.sameInFormat1(old, now) {
-		renamed := *old
-		renamed.Hash = now.Hash
-		old = &renamed
+	if c.from.format == 1 && old != nil && now != nil && old.Kind == now.Kind {
+		old = c.fromFormat1(*old, now)
 	}
 	change := &Change{Path: rel, Old: old, New: now}
 	switch {
@@ -131,7 +129,7 @@ func (c *comparer) compare(rel string, old, now *Entry, repo *repoTarget) *Chang
 	switch {
 	case !now.Is(Dir):
 	case old.Is(Dir):
-		change.passage = old.Mode == now.Mode || !chosen
+		change.passage = old.Mode == now.Mode && old.Attrs == now.Attrs || !chosen
 	case !chosen || old == nil && change.pinned:
 		change.passage, change.pinned = true, true
 	case change.pinned:
@@ -144,13 +142,16 @@ func (c *comparer) compare(rel string, old, now *Entry, repo *repoTarget) *Chang
 	return change
 }
 
-// sameInFormat1 reports whether two files' hashes differ only because format 1 hashed holes as data.
-func (c *comparer) sameInFormat1(old, now *Entry) bool {
-	if !old.Is(File) || !now.Is(File) || old.Hash == now.Hash || old.Size != now.Size || old.Size < blockSize {
-		return false
+// fromFormat1 keeps the formats' differences from showing as changes. Format 1
+// says nothing of extended attributes, and hashed holes as data.
+func (c *comparer) fromFormat1(old Entry, now *Entry) *Entry {
+	old.Attrs = now.Attrs
+	if old.Kind == File && old.Hash != now.Hash && old.Size == now.Size && old.Size >= blockSize {
+		if h, _, err := c.old.store.pourObject(discard, old.Hash); err == nil && h == now.Hash {
+			old.Hash = h
+		}
 	}
-	h, _, err := c.old.store.pourObject(discard, old.Hash)
-	return err == nil && h == now.Hash
+	return &old
 }
 
 // pairs yields the entries of two listings side by side, with nil where one lacks a name.

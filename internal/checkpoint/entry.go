@@ -53,6 +53,8 @@ type Entry struct {
 	Hash Hash
 	// Target is a Link's.
 	Target string
+	// Attrs are a File's or a Dir's extended attributes, encoded.
+	Attrs string
 	// draft, if set, is the content of a file that a rewind composes. It is not in the store.
 	draft *[]byte
 
@@ -74,7 +76,7 @@ func (e *Entry) isUnknown() bool { return e.Is(Unreadable) || e.Is(Untracked) ||
 
 // equals compares all that a rewind restores, the owner apart.
 func (e *Entry) equals(other *Entry) bool {
-	return e.Kind == other.Kind && e.Mode == other.Mode && e.Hash == other.Hash && e.Target == other.Target
+	return e.Kind == other.Kind && e.Mode == other.Mode && e.Hash == other.Hash && e.Target == other.Target && e.Attrs == other.Attrs
 }
 
 // room is about what a copy of a file of the workspace takes.

@@ -6,12 +6,19 @@ import (
 	"strings"
 )
 
+// attrsMark is no [Kind].
+const attrsMark = '+'
+
 // appendListing encodes a directory, whose entries are sorted by name. Each is
 // its kind, name, mode, owner and group, then a file's size and hash, a
-// directory's hash or a link's target. Numbers and lengths are varints.
+// directory's hash or a link's target. Numbers and lengths are varints. An entry
+// with extended attributes has attrsMark and those before it.
 func appendListing(b []byte, entries []Entry) []byte {
 	for i := range entries {
 		e := &entries[i]
+		if e.Attrs != "" {
+			b = appendText(append(b, attrsMark), e.Attrs)
+		}
 		b = appendText(append(b, byte(e.Kind)), e.Name)
 		b = appendNumbers(b, uint64(e.Mode), uint64(e.uid), uint64(e.gid))
 		switch e.Kind {
@@ -28,7 +35,12 @@ func appendListing(b []byte, entries []Entry) []byte {
 
 func parseListing(data []byte) (entries []Entry, ok bool) {
 	for d := (decoder{rest: data}); len(d.rest) > 0; {
-		e := Entry{Kind: Kind(d.take(1)[0]), Name: string(d.text())}
+		var e Entry
+		if d.rest[0] == attrsMark {
+			d.take(1)
+			e.Attrs = string(d.text())
+		}
+		e.Kind, e.Name = Kind(d.number()), string(d.text())
 		e.Mode, e.uid, e.gid = uint32(d.number()), uint32(d.number()), uint32(d.number())
 		switch e.Kind {
 		case File:

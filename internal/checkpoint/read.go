@@ -67,6 +67,7 @@ func (sc *scan) readFile(b *batch, dir *nofollow.Dir, path string, e *Entry) err
 	}
 	defer f.Close()
 	e.describe(&before)
+	e.Attrs = readAttrs(int(f.Fd()))
 	if b != nil {
 		watchMappings(f)
 	}

@@ -38,6 +38,8 @@ type Checkpoint struct {
 	Bytes int64     `json:"bytes"`
 	// NotCovered names what was not recorded and is not left out on purpose, or is "".
 	NotCovered string `json:"notCovered,omitempty"`
+	// Changing names what was being written all the time that it was read, git's own files apart, or is "".
+	Changing string `json:"changing,omitempty"`
 	// Damaged is set if nothing but the ID and the time is known.
 	Damaged bool `json:"damaged,omitempty"`
 

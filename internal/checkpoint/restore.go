@@ -44,7 +44,7 @@ func (r *restorer) run(path string, root *Change) error {
 	return r.enter(&nofollow.Dir{FD: unix.AT_FDCWD}, path, root)
 }
 
-// enter undoes the changes in a directory, and to its mode.
+// enter undoes the changes in a directory, and to its mode and attributes.
 func (r *restorer) enter(parent *nofollow.Dir, name string, c *Change) (err error) {
 	dir, err := parent.Open(name, nofollow.Write)
 	if err != nil {
@@ -69,6 +69,9 @@ func (r *restorer) enter(parent *nofollow.Dir, name string, c *Change) (err erro
 				return child.Problem
 			}
 		}
+	}
+	if c.Old.Is(Dir) && !c.passage && c.Path != "." { // last, since an ACL may forbid the above
+		return writeAttrs(dir.FD, c.Old.Attrs)
 	}
 	return nil
 }
@@ -199,7 +202,8 @@ func (r *restorer) make(dir *nofollow.Dir, e *Entry) error {
 		return err
 	}
 	if err = r.fill(f, e); err == nil {
-		err = unix.Fchmod(int(f.Fd()), own(int(f.Fd()), e))
+		mode := own(int(f.Fd()), e) // first, since a change of owner clears capabilities
+		err = errors.Join(writeAttrs(int(f.Fd()), e.Attrs), unix.Fchmod(int(f.Fd()), mode))
 	} else if errors.Is(err, ErrDamaged) {
 		r.distrustCache()
 	} else if failure, ok := errors.AsType[*os.PathError](err); ok && failure.Path == r.temp {

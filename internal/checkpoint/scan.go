@@ -200,7 +200,9 @@ func (sc *scan) listDir(parent *nofollow.Dir, path string, e, previous *Entry, r
 	}
 	sc.meter.Files.Add(int64(len(names)))
 	sc.recall(path, children, previous)
-	e.children = children
+	if e.children = children; r.depth > 0 { // a root is in no listing
+		e.Attrs = readAttrs(dir.FD)
+	}
 
 	type subdir struct {
 		*Entry
@@ -239,7 +241,7 @@ func (sc *scan) recall(path string, children []Entry, previous *Entry) {
 	for i := range children {
 		e := &children[i]
 		if was := find(previous.children, e.Name); e.unread && was.Is(File) && !was.unread && was.stamp == e.stamp {
-			e.Hash, e.unread = was.Hash, false
+			e.Hash, e.Attrs, e.unread = was.Hash, was.Attrs, false
 		}
 	}
 }

@@ -35,7 +35,7 @@ func (sc *scan) capture(b *batch) error {
 	}
 	for _, path := range changing {
 		if !withinAny(path, sc.busyRepos) {
-			sc.restless = append(sc.restless, path) // a log, say: the last reading is the best there is
+			sc.restless = append(sc.restless, sc.shorten(path)) // a log, say: the last reading is the best there is
 		}
 	}
 	return sc.seal(b)

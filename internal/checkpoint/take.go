@@ -72,7 +72,7 @@ func (sc *scan) commit(b *batch, label string) (c Checkpoint, err error) {
 	meter := progress.Start(sc.messages, "writing the checkpoint to disk", 0)
 	if err = b.flush(); err == nil {
 		c, err = sc.add(Checkpoint{
-			Label: label, Files: sc.files, Bytes: sc.bytes, NotCovered: sc.notCovered(),
+			Label: label, Files: sc.files, Bytes: sc.bytes, NotCovered: sc.notCovered(), Changing: some(sc.restless),
 			roots: sc.roots, format: format, busyRepos: sc.busyRepos, partialRepos: sc.partialRepos,
 		})
 	}
