@@ -28,6 +28,7 @@ func isUnavailable(err error) bool { return errors.Is(err, seatbelt.ErrUnavailab
 // launch starts the command under Seatbelt.
 func (r *run) launch() (err error) {
 	job := seatbelt.Job{Sweep: sweep.For(r.policy), Trace: r.Trace}
+	job.Sweep.Paths = append(job.Sweep.Paths, seatbelt.Unpinned(r.policy)...)
 	if job.Scratch, err = r.prepareHost(job.Sweep); err != nil {
 		return err
 	}

@@ -110,7 +110,7 @@ func (in *initProcess) startGate(c confinement) (err error) {
 		return err
 	}
 	config := gate.Config{
-		Rules: in.rules, Temp: in.Temp, Pinned: map[string]bool{}, Shared: shared, Disarm: in.disarm,
+		Rules: in.rules, Temp: in.Temp, Pinned: map[string]bool{}, Shared: shared,
 		Broker: c.variant.Sockets == filter.SocketsBrokered, Sockets: in.Sockets, Repeats: c.repeats,
 		SafeRemote: func(checkout, path string) bool {
 			return !slices.ContainsFunc(append(slices.Clip(in.Checkouts), checkout), func(from string) bool { return !in.Sweep.SafeRemote(from, path) })

@@ -18,7 +18,6 @@ import (
 	"sbx/internal/pack"
 	"sbx/internal/reserve"
 	"sbx/internal/spawn"
-	"sbx/internal/sweep"
 	"sbx/profile"
 )
 
@@ -79,11 +78,7 @@ func runInit() {
 // finish sweeps up what only init knows of, and tells the launcher how the command ended.
 func (in *initProcess) finish(status unix.WaitStatus) {
 	if in.gate != nil {
-		in.gate.Close()
-		job := sweep.Job{Touched: in.gate.Touched(), Scratch: in.Sweep.Scratch, Transient: append(in.openPlaces(), in.Sweep.Transient...)}
-		for _, n := range job.Run() {
-			_ = in.launcher.send(message{kind: msgNotice, text: n.Text + "\x00" + n.Hint}) // nobody else to tell
-		}
+		in.disarm(in.gate.Close())
 	}
 	if lost := in.lost.Load(); lost != nil && status.Signaled() {
 		_ = in.launcher.send(message{kind: msgLost, text: (*lost).Error()}) // the next fails too

@@ -125,3 +125,12 @@ func TestSeatbeltPublishedPortMustBeFree(t *testing.T) {
 	l.Close()
 	w.run("true", "--publish", port).ok()
 }
+
+func TestSeatbeltSweepsANameThatCameWithItsParent(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.run("mkdir -p node_modules/x/hooks node_modules/x/workflows; mv node_modules/x .github").ok().says(".github/hooks aside")
+	if w.exists(".github/hooks") || !w.exists(".github/workflows") {
+		t.Errorf(".github holds %s", w.list(".github"))
+	}
+}

@@ -128,6 +128,6 @@ func isStream(path string) bool {
 // leads to, or a link on the way there.
 func (p *Policy) Plantable(path string) bool {
 	return slices.ContainsFunc(Route(path), func(path string) bool {
-		return p.Files.Rules.Granted(path) || p.Places.inPastWorkspace(path)
+		return p.Files.Rules.Granted(path) || p.Places.wasWritable(path)
 	})
 }

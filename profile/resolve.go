@@ -156,7 +156,7 @@ func (b *builder) plantable(links []string) string {
 		case b.wanted.Granted(Parent(link)),
 			runtime.GOOS == "darwin" && b.wanted.Granted(link), // where globs are live, it can make one that they match
 			Within(link, Parent(b.Places.Temp)), Within(link, Parent(b.Places.Cache)),
-			b.Places.inPastWorkspace(link):
+			b.Places.wasWritable(link):
 			return link
 		}
 	}

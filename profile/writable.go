@@ -89,12 +89,12 @@ func (p Places) records() []string {
 
 // PlantableLink reports whether some sandboxed command could have made link.
 func (p *Policy) PlantableLink(link string) bool {
-	return p.Plantable(Parent(link)) || p.Places.inPastWorkspace(link)
+	return p.Plantable(Parent(link)) || p.Places.wasWritable(link)
 }
 
-// inPastWorkspace reports whether path is, or lies in, a place that some run
+// wasWritable reports whether path is, or lies in, a place that some run
 // could write to. The caches stand for those that are not carried over yet.
-func (p Places) inPastWorkspace(path string) bool {
+func (p Places) wasWritable(path string) bool {
 	records := p.records()
 	var changed int64 // the latest time at which path may have been put where it is
 	isLink := false

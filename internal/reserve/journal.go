@@ -32,7 +32,7 @@ const (
 	recordKnown     = 'k'
 	recordTransient = 't'
 	recordSwept     = 'x' // what came before it is done
-	recordTouched   = 'n' // a git directory, or a ".git" file
+	recordTouched   = 'n' // a git directory, or a file of git's: see sweep.Job
 	recordMemory    = 'm'
 )
 

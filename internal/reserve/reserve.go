@@ -27,6 +27,9 @@ type Lease struct {
 	home    string
 	journal *journal
 	held    []*os.File
+	// compare is the part of the sweep that depends on how things were at the start.
+	// It is not in the journal: by a later run, a difference could be the user's.
+	compare sweep.Job
 }
 
 // Begin makes sbx's own directories, and records where the command can write and
@@ -54,7 +57,7 @@ func Begin(policy *profile.Policy, job sweep.Job) (*Lease, []profile.Point, erro
 		l.journal, err = newJournal(l.dir)
 	}
 	if err == nil {
-		err = l.journal.add(jobRecords(job)...)
+		err = l.Expect(job)
 	}
 	if err != nil {
 		return nil, nil, &profile.Error{Err: err, Hint: ownDirsHint}
@@ -63,7 +66,10 @@ func Begin(policy *profile.Policy, job sweep.Job) (*Lease, []profile.Point, erro
 }
 
 // Expect adds to what is swept when the run ends.
-func (l *Lease) Expect(job sweep.Job) error { return l.journal.add(jobRecords(job)...) }
+func (l *Lease) Expect(job sweep.Job) error {
+	l.compare = sweep.Job{Modules: job.Modules, Rebases: job.Rebases}
+	return l.journal.add(jobRecords(job)...)
+}
 
 const ownDirsHint = "sbx keeps its own files under $XDG_STATE_HOME, $XDG_CACHE_HOME and $TMPDIR: point them at directories that you can write to"
 

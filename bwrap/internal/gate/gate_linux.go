@@ -31,8 +31,6 @@ type Config struct {
 	WatchRepos bool
 	// Touching is told at once of the path of each such thing, in case init is killed.
 	Touching func(path string)
-	// Disarm is given them by Close.
-	Disarm func([]sweep.Held)
 	// SafeRemote judges a local path that an edit gives as a remote.
 	SafeRemote func(checkout, path string) bool
 	// Broker makes the gate judge connections to Unix sockets, of which Sockets may be the host's.
@@ -89,14 +87,11 @@ func Start(notifications int, config Config) (*Gate, error) {
 	return g, nil
 }
 
-// Close tidies up after the command. Call it once that has ended.
-func (g *Gate) Close() {
+// Close tidies up after the command, once that has ended, and returns what is to be swept.
+func (g *Gate) Close() []sweep.Held {
 	g.drafts.discardAll()
-	g.Disarm(g.held())
+	return g.held()
 }
-
-// Touched returns nothing.
-func (g *Gate) Touched() []string { return nil }
 
 func (g *Gate) isOpen(path string) bool {
 	return slices.ContainsFunc(g.Open, func(dir string) bool { return profile.Within(path, dir) })
