@@ -19,6 +19,8 @@ const (
 	AboveProject
 	// AtAnyDepth is every directory in a working directory, but for dependency folders.
 	AtAnyDepth
+	// InClaudeConfig is Claude Code's own directory, when that holds the workspace and so is not protected as a whole.
+	InClaudeConfig
 )
 
 // A ProtectedName is one whose content runs later, outside the sandbox, or changes what the sandbox allows.
@@ -33,8 +35,7 @@ const (
 	editorReach = InHome | InProject | AtAnyDepth
 	// An agent looks upwards too.
 	agentReach = editorReach | AboveProject
-	// Claude Code's own directory in the home is protected as a whole.
-	claudeReach = agentReach &^ InHome
+	claudeReach = agentReach&^InHome | InClaudeConfig
 )
 
 // ProtectedNames is the one table of them. Git's files are in [GitParts].
@@ -46,6 +47,8 @@ var ProtectedNames = slices.Concat(
 	withReach(claudeReach,
 		".claude/settings.json", ".claude/settings.local.json", ".claude/skills", ".claude/agents", ".claude/commands",
 		".claude/hooks", ".claude/workflows", ".claude/scheduled_tasks.json"),
+	// Its shell sources the first two outside the sandbox, and the history tells sbx which commands the person typed.
+	withReach(InClaudeConfig, ".claude/shell-snapshots", ".claude/session-env", ".claude/history.jsonl", ".claude/plugins"),
 	withReach(editorReach, ".envrc", ".vscode", ".idea", ".zed", ".devcontainer", ".devcontainer.json"),
 	// These run only if a project's folder is made the home, so tests and images may ship them further down.
 	withReach(InHome|InProject, ".bashrc", ".bash_profile", ".profile", ".zshrc", ".zprofile", ".zshenv", ".gitconfig", ".ripgreprc"),

@@ -38,7 +38,7 @@ func (b *builder) protectAll(repo gitdir.Repo) {
 	}
 	for _, dir := range slices.Compact([]string{places.ClaudeConfig, b.home(".claude")}) {
 		if Within(places.Workspace, RealPath(dir)) {
-			b.protectClaude(dir)
+			b.protectClaude(dir, InClaudeConfig)
 		} else {
 			b.protect(dir)
 		}
@@ -69,7 +69,7 @@ func (b *builder) protectNames(dir string, reach Reach) {
 	if dir == b.Places.Home {
 		return
 	}
-	b.protectClaude(child(dir, claudeDir))
+	b.protectClaude(child(dir, claudeDir), reach)
 	if !b.rules.Granted(dir) {
 		return
 	}
@@ -83,7 +83,7 @@ func (b *builder) protectNames(dir string, reach Reach) {
 const claudeDir = ".claude"
 
 // protectClaude protects the names in a directory of Claude Code's, which a variable may have given another name.
-func (b *builder) protectClaude(dir string) {
+func (b *builder) protectClaude(dir string, reach Reach) {
 	if !b.rules.Granted(dir) && b.fs.kind(dir) != Link {
 		return
 	}
@@ -93,7 +93,7 @@ func (b *builder) protectClaude(dir string) {
 		b.protect(dir)
 		return
 	}
-	for _, name := range namesFrom(claudeDir, InProject) {
+	for _, name := range namesFrom(claudeDir, reach) {
 		b.protect(dir + strings.TrimPrefix(name, claudeDir))
 	}
 }
