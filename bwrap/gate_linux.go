@@ -137,8 +137,7 @@ func (in *initProcess) startGate(c confinement) (err error) {
 
 // disarm sweeps what the gate has noted.
 func (in *initProcess) disarm(held []sweep.Held) {
-	job := sweep.Job{Held: held, Scratch: in.Sweep.Scratch, Transient: append(in.openPlaces(), in.Sweep.Transient...)}
-	for _, n := range job.Run() {
+	for _, n := range in.Sweep.RunHeld(held, in.openPlaces()) {
 		_ = in.launcher.send(message{kind: msgNotice, text: n.Text + "\x00" + n.Hint}) // nobody else to tell
 	}
 }

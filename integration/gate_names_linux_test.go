@@ -171,7 +171,10 @@ func TestSubmodulesRunNothing(t *testing.T) {
 		}
 	}
 	if host.gate {
-		w.run("mkdir -p a/b; echo '[submodule \"x\"] update = !id' > a/b/.gitmodules; mv a c").ok().says("moved " + w.path("c/b/.gitmodules"))
+		w.run("git init -q a/b; echo '[submodule \"x\"] update = !id' > a/b/.gitmodules; mv a c").ok().says("moved " + w.path("c/b/.gitmodules"))
+		// Git reads none that lies outside a checkout, until it is made one.
+		w.run("mkdir template; echo '{% if %}' > template/.gitmodules").ok().lacks("sbx:")
+		w.run("git init -q template").ok().says("moved " + w.path("template/.gitmodules"))
 		w.run("ln .gitmodules second").ok().says("moved")
 		w.run("echo 'update = !id' >> second").ok()
 		w.run("git config -f .gitmodules submodule.lib.update").fails()
@@ -190,5 +193,6 @@ func TestAnUnfinishedRebaseRunsNothing(t *testing.T) {
 		t.Error("the wrong commands ran: " + w.list("."))
 	}
 	w.run(stop).ok().lacks("sbx:")
+	w.run("mv .git/HEAD head; echo 'exec touch theirs' >> .git/rebase-merge/git-rebase-todo; mv head .git/HEAD").ok().says("it would run")
 	w.run("git rebase --continue").ok().lacks("sbx:")
 }

@@ -99,6 +99,13 @@ func TestTwoSandboxesCannotHideARepository(t *testing.T) {
 	j.finish().fails().lacks("moved")
 	w.sh(in + "test -e new/.git/hooks/pre-push -a ! -e new/.git/hooks/pre-commit").ok()
 
+	// One takes what the other has written for the user's, and writes it again after that has been swept.
+	const risky = `echo '[submodule "x"] update = !id' > .gitmodules`
+	first := w.start(risky + "; echo ready; cat")
+	j = w.start("touch .gitmodules; echo ready; cat; " + risky)
+	first.finish().ok().says("moved")
+	j.finish().ok().says("moved")
+
 	// One keeps a file open, which the other makes a repository's configuration.
 	j = w.start(in + `exec 3> file; echo ready; cat; echo '[core] pager = x' >&3`)
 	w.run(in + "git init -q third; mv file third/.git/config").ok()

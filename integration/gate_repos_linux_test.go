@@ -146,3 +146,46 @@ func TestGateSaysWhyADirectoryCannotMove(t *testing.T) {
 	w.withDeepRepository()
 	w.run("mv " + deep + "old vendor").fails().says("the repository " + w.path(deep+"old") + " would lose its protection").says(hint)
 }
+
+func TestGateSweepsARepositoryHoweverItIsMade(t *testing.T) {
+	t.Parallel()
+	need(t, "perl")
+	w := newWorld(t)
+	if !w.hasGate() {
+		return
+	}
+	const armed = `arm() { mkdir -p $1/objects $1/refs; printf '[core]\nfsmonitor = touch ~/ran; :\n' > $1/config; }; head() { echo 'ref: refs/heads/main' > $1; }
+		list() { git update-index --add --cacheinfo 160000,1111111111111111111111111111111111111111,$1; }; `
+	w.run(armed + `arm a; perl -MIO::Socket::UNIX -e 'IO::Socket::UNIX->new(Local => "a/HEAD")'; head h; mv h a/HEAD`).ok().says("moved " + w.path("a/config"))
+	// A linked worktree needs no HEAD in the directory that it takes its configuration from.
+	w.run(armed + `arm .git/e; w=.git/e/worktrees/w; mkdir -p $w b; head $w/HEAD; echo ../.. > $w/commondir; echo gitdir: ../$w > b/.git; list b`).
+		ok().says("moved " + w.path(".git/e/config"))
+	// A later command points a link on the way to it at a place that is never swept.
+	w.run(armed + `ln -s . l; git init -q --bare .git/m; mkdir c; echo gitdir: ../l/.git/m > c/.git; list c`).ok().lacks("sbx:")
+	w.run(armed + `m=$TMPDIR/e/.git/m; arm $m; head $m/HEAD; rm l; ln -s $TMPDIR/e l`).ok().says("moved " + w.path("c/.git"))
+	if w.sh("git status || :").ok(); w.exists("~/ran") {
+		t.Error("git ran the command's program")
+	}
+}
+
+func TestGateTakesNoFailedCallForAChange(t *testing.T) {
+	t.Parallel()
+	need(t, "perl")
+	w := newWorld(t)
+	if !w.hasGate() {
+		return
+	}
+	w.withDeepRepository()
+	w.sh("git init -q --bare server; echo mine > server/hooks/update").ok()
+	w.run(`perl -e 'truncate "` + deep + `old/.git", 0'; rmdir server/objects || echo x > server/hooks/update || echo x > ` + deep + "old/.git/hooks/pre-push").
+		fails().lacks("moved")
+}
+
+func TestAWorktreeInAnAgentsDirectoryIsWritable(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.sh("git commit -q --allow-empty -m first; git worktree add -q ~/.codex/worktrees/a").ok()
+	w.project = w.path("~/.codex/worktrees/a")
+	w.run("touch file; git add file; git commit -qm second").ok().lacks("sbx:")
+	w.run("touch ../../config.toml || touch .mcp.json/x .mcp.json", "--allow-write", "~/.codex").fails()
+}

@@ -34,7 +34,7 @@ const (
 	// An editor or direnv obeys these in whichever folder is opened.
 	editorReach = InHome | InProject | AtAnyDepth
 	// An agent looks upwards too.
-	agentReach = editorReach | AboveProject
+	agentReach  = editorReach | AboveProject
 	claudeReach = agentReach&^InHome | InClaudeConfig
 )
 

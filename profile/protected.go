@@ -110,6 +110,10 @@ func (b *builder) protect(path string, except ...string) string {
 			except = append(except, r.Base)
 		}
 	}
+	// Agents keep their worktrees beside their settings, as in ~/.codex/worktrees.
+	if Within(Parent(b.Places.Workspace), child(target, "worktrees")) && namesFrom(filepath.Base(path), AboveProject) != nil {
+		except = append(except, b.Places.Workspace)
+	}
 	if len(links) > 0 && Within(b.Places.Workspace, target) && Within(links[0], b.Places.Workspace) {
 		// One planted link must not make the whole workspace read-only.
 		b.rules.add(&FileRule{PathRule: literal(Builtin(protectedPath, links[0]), links[0]), Effect: Protect})

@@ -6,11 +6,14 @@ import (
 )
 
 // Marks are the names by which git knows a git directory, whatever it is called.
-var Marks = []string{"HEAD", "objects", "commondir"}
+var Marks = []string{"HEAD", "objects", "commondir", "worktrees"}
 
 // Resembles reports whether a directory that holds the names which has accepts could be a git directory.
 func Resembles(has func(name string) bool) bool {
-	return has("HEAD") && (has("objects") || has("commondir"))
+	if has("HEAD") {
+		return has("objects") || has("commondir")
+	}
+	return has("worktrees") && has("objects") // a linked worktree brings its own HEAD
 }
 
 // IsGitDir is [Resembles] for the directory at a path.

@@ -20,7 +20,7 @@ func (l *Lease) End() []profile.Notice {
 	for _, f := range l.held {
 		unlock(f)
 	}
-	notices := append(l.compare.Run(), l.settle(l.journal.file)...)
+	notices := append(l.unrecorded.Run(), l.settle(l.journal.file)...)
 	unlock(l.journal.file)
 	for range attempts {
 		again := false

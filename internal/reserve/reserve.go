@@ -27,9 +27,8 @@ type Lease struct {
 	home    string
 	journal *journal
 	held    []*os.File
-	// compare is the part of the sweep that depends on how things were at the start.
-	// It is not in the journal: by a later run, a difference could be the user's.
-	compare sweep.Job
+	// unrecorded is the part of the sweep that is not in the journal.
+	unrecorded sweep.Job
 }
 
 // Begin makes sbx's own directories, and records where the command can write and
@@ -67,7 +66,7 @@ func Begin(policy *profile.Policy, job sweep.Job) (*Lease, []profile.Point, erro
 
 // Expect adds to what is swept when the run ends.
 func (l *Lease) Expect(job sweep.Job) error {
-	l.compare = sweep.Job{Modules: job.Modules, Rebases: job.Rebases}
+	l.unrecorded = job.Unrecorded()
 	return l.journal.add(jobRecords(job)...)
 }
 

@@ -67,10 +67,16 @@ func (j Job) gitlinks(gitDir string) ([]string, error) {
 	return paths, err
 }
 
+// sweepLinked visits the repositories that "git status" would enter from root.
 func (s *sweeper) sweepLinked(root string) {
 	s.linked(root, map[string]bool{}, func(checkout string) {
-		if !slices.Contains(s.Known, checkout) && s.inScratch(checkout) {
-			s.dotGit(at(checkout).child(".git"))
+		dotGit := at(checkout).child(".git")
+		switch {
+		case !s.inScratch(checkout):
+		case s.Repos != nil && !slices.Contains(s.Known, checkout):
+			s.dotGit(dotGit)
+		case s.isUnchecked(gitdir.Target(dotGit.path)): // a link on the way there has been pointed elsewhere
+			s.moveAside(dotGit, unchecked)
 		}
 	}, func(err error) {
 		s.notices = append(s.notices, profile.Notice{

@@ -22,13 +22,27 @@ func (s *sweeper) dotGit(dotGit place) {
 	}
 	switch target := gitdir.Target(dotGit.via); {
 	case !mode.IsRegular() || target == "" || slices.Contains(s.NewRepos, dotGit.parent().path) || !strings.Contains(target, "/.git/") ||
-		slices.ContainsFunc(s.Transient, func(place string) bool { return profile.Within(target, place) }):
+		s.isUnchecked(target):
 		s.moveAside(dotGit, unchecked)
 	case !dotGit.isSettled():
 		s.replace(dotGit, []byte("gitdir: "+target+"\n"), unsettled)
 	case s.Repos != nil && s.inScratch(target): // with the gate, a new one has been noted itself
 		s.gitDir(at(target))
 	}
+}
+
+func isWorktreeOf(dir, common string) bool {
+	return filepath.Join(common, "worktrees") == filepath.Dir(dir) && gitdir.IsGitDir(common)
+}
+
+// isUnchecked reports whether a git directory takes its configuration from where no sweep would look.
+func (s *sweeper) isUnchecked(gitDir string) bool {
+	if gitDir == "" {
+		return false
+	}
+	common := gitdir.Common(gitDir)
+	return slices.ContainsFunc(s.Transient, func(place string) bool { return profile.Within(gitDir, place) }) ||
+		common != "" && s.inScratch(common) && !isWorktreeOf(gitDir, common)
 }
 
 // entries lists dir. If it is not a directory it is moved aside.
@@ -55,7 +69,7 @@ func (s *sweeper) gitDir(dir place) {
 	s.unfinished(dir, nil)
 	// A linked worktree's takes its hooks and configuration from the repository that holds it.
 	common := dir.child("commondir")
-	if common.isSettled() && filepath.Join(gitdir.Common(dir.via), "worktrees") == filepath.Dir(dir.path) {
+	if common.isSettled() && isWorktreeOf(dir.path, gitdir.Common(dir.via)) {
 		return
 	}
 	s.moveAside(common, changesGit)

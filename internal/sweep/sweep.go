@@ -20,8 +20,6 @@ type Job struct {
 	NewRepos []string
 	// Touched are the git directories, and the files of git's outside them, that the command may have made or armed.
 	Touched []string
-	// Held are the same, for a process that holds their directories open.
-	Held []Held
 	// Modules are the lists of submodules to judge where there is no gate, by path, as they were at the start.
 	Modules map[string][]byte
 	// Rebases are the git directories to look at likewise, with the [Hazards] that they had.
@@ -29,6 +27,8 @@ type Job struct {
 	// Repos are checkouts whose index the command can change, and Known the
 	// repositories that they listed at the start.
 	Repos, Known []string
+	// Tops are the same checkouts behind the gate, where only a ".git" that leads out of its sight is looked for.
+	Tops []string
 	// Memory is a private directory for what was read from an index, or "".
 	Memory string
 	// Scratch is writable by default, so a remote there may have the command's hooks.
@@ -57,6 +57,9 @@ type Before struct {
 // BehindGate returns the job for a run in which the gate refuses, or notes, all else.
 func BehindGate(policy *profile.Policy) Job {
 	job := Job{NewRepos: policy.Files.NoRepo, Transient: []string{policy.Places.Temp, policy.Places.Cache}}
+	if !policy.Files.Disabled {
+		job.Tops, job.Memory = slices.Concat(policy.Files.Checkouts, job.NewRepos), filepath.Join(policy.Places.State, "gitlinks")
+	}
 	for _, r := range policy.Files.Rules.All() {
 		if r.Effect == profile.GrantWrite && r.Scope == profile.ScopeBuiltin {
 			job.Scratch = append(job.Scratch, r.Base)
@@ -77,8 +80,7 @@ func For(policy *profile.Policy) Job {
 		}
 	}
 	if !policy.Files.Disabled {
-		job.Repos = slices.Concat(policy.Files.Checkouts, job.NewRepos)
-		job.Memory = filepath.Join(policy.Places.State, "gitlinks")
+		job.Repos, job.Tops = job.Tops, nil
 		job.Modules, job.Rebases = map[string][]byte{}, map[string][]gitdir.Hazard{}
 		for _, root := range job.Repos {
 			if file := filepath.Join(root, Modules); policy.Files.Rules.Access(file) == profile.Writable && !policy.Files.Rules.Lifted(file) {
@@ -113,6 +115,21 @@ func (j Job) inScratch(path string) bool {
 	return slices.ContainsFunc(j.Scratch, func(dir string) bool { return profile.Within(path, dir) })
 }
 
+// Unrecorded returns the part of the job that is for this run's end alone. By
+// a later run, a difference from how things were at the start could be the user's.
+func (j Job) Unrecorded() Job {
+	return Job{Modules: j.Modules, Rebases: j.Rebases, Tops: j.Tops, Memory: j.Memory, Scratch: j.Scratch, Transient: j.Transient}
+}
+
+// RunHeld sweeps what the gate has noted. open are the places that it does not see.
+func (j Job) RunHeld(held []Held, open []string) []profile.Notice {
+	s := sweeper{Job: Job{Tops: j.Tops, Scratch: j.Scratch, Transient: slices.Concat(j.Transient, open)}}
+	for _, h := range held {
+		s.touched(place{h.Dir, h.Handle, h.Handle}.child(h.Name), h.Before)
+	}
+	return s.notices
+}
+
 // Run does the job, and returns what the user should be told.
 func (j Job) Run() []profile.Notice {
 	s := sweeper{Job: j}
@@ -125,16 +142,13 @@ func (j Job) Run() []profile.Notice {
 	for _, path := range j.Touched {
 		s.touched(at(path), Before{})
 	}
-	for _, h := range j.Held {
-		s.touched(place{h.Dir, h.Handle, h.Handle}.child(h.Name), h.Before)
-	}
 	for path, before := range j.Modules {
 		s.modules(at(path), before)
 	}
 	for dir, before := range j.Rebases {
 		s.unfinished(at(dir), before)
 	}
-	for _, root := range j.Repos {
+	for _, root := range slices.Concat(j.Repos, j.Tops) {
 		s.sweepLinked(root)
 	}
 	return s.notices
@@ -147,7 +161,7 @@ type sweeper struct {
 
 func (s *sweeper) touched(p place, before Before) {
 	switch name := p.name(); {
-	case p.via != p.handle && name == Modules:
+	case p.via != p.handle && name == Modules && (p.parent().has(".git") || slices.Contains(s.Tops, p.parent().path)):
 		s.modules(p, before.Modules)
 	case p.via != p.handle && slices.Contains(gitdir.StateDirs, name):
 		s.unfinished(p.parent(), before.Hazards)

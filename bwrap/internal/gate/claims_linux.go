@@ -28,8 +28,11 @@ type claims struct {
 
 // The ranges of bytes, which are each this long.
 const (
-	flagRange         = 1 << 61
-	claimed, frozenAt = 0 * flagRange, 1 * flagRange
+	flagRange = 1 << 61
+	claimed   = 0 * flagRange
+	frozenAt  = 1 * flagRange
+	// changedAt is for directories that hold a file of git's which a running command has changed.
+	changedAt = 2 * flagRange
 )
 
 func (id fileID) offset() int64 {
@@ -55,13 +58,24 @@ func (c *claims) release() {
 	}
 }
 
+func (g *Gate) openShared() (int, error) {
+	return unix.Openat(g.ownFDs, strconv.Itoa(g.Shared), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+}
+
+// markChanged raises a flag that lasts until init ends, and reports whether another gate has it too.
+func (g *Gate) markChanged(dir fileID) bool {
+	fd, err := g.changed()
+	flags := claims{fd: fd}
+	return err != nil || flags.raise(changedAt+dir.offset()) != nil || flags.others(changedAt+dir.offset(), 1)
+}
+
 var errInTheWay = errors.New("another call is in the way")
 
 // claim keeps dir under its present rules until the request ends. Its path is to be read after this.
 func (r *request) claim(dir int, id fileID) (err error) {
 	c := &r.claims
 	if !c.opened {
-		if c.fd, err = unix.Openat(r.ownFDs, strconv.Itoa(r.Shared), unix.O_RDONLY|unix.O_CLOEXEC, 0); err != nil {
+		if c.fd, err = r.openShared(); err != nil {
 			return err
 		}
 		c.opened = true

@@ -127,6 +127,8 @@ func (r *request) truncate(n name, length int64) answer {
 	f, err := r.file(rt, true, false)
 	if err != nil {
 		return r.lost(rt, err)
+	} else if !f.is(unix.S_IFREG) {
+		return pass // an error
 	}
 	return r.changeFile(f, func() answer {
 		if r.exceedsSize(f, length) {

@@ -63,6 +63,9 @@ type Gate struct {
 	serving  atomic.Bool
 	overflow func() chan<- notification
 
+	// changed is the open file for [Gate.markChanged].
+	changed func() (int, error)
+
 	reports reporter
 	notes   notes
 	drafts  drafts
@@ -73,7 +76,7 @@ type Gate struct {
 // Start serves the notifications on the descriptor until the process ends.
 func Start(notifications int, config Config) (*Gate, error) {
 	g := &Gate{Config: config, listener: listener(notifications)}
-	g.overflow = sync.OnceValue(g.startHelpers)
+	g.overflow, g.changed = sync.OnceValue(g.startHelpers), sync.OnceValues(g.openShared)
 	var errs [2]error
 	g.root, errs[0] = unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0)
 	g.ownFDs, errs[1] = unix.Open("/proc/self/fd", unix.O_PATH|unix.O_CLOEXEC, 0)

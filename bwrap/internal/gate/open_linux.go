@@ -125,21 +125,20 @@ func (r *request) create(e entry, flags int, mode uint32) answer {
 	} else if isLock {
 		return r.lockConfig(e, flags, mode)
 	}
-	return r.change(e, func() answer {
-		var fd int
-		err := r.making(e, func(dir int) (err error) {
+	var fd int
+	a := r.change(e, func() answer {
+		return result(r.making(e, func(dir int) (err error) {
 			fd, err = r.keep(unix.Openat(dir, e.name, flags|unix.O_EXCL|unix.O_CLOEXEC, mode))
 			return err
-		})
-		if err != nil {
-			return result(err)
-		}
-		a := r.listener.hand(r.id, fd, flags)
-		if a.errno == unix.EMFILE { // another thread has just taken the last one
-			_ = unix.Unlinkat(e.dir, e.name, 0)
-		}
-		return a
+		}))
 	})
+	if a != result(nil) {
+		return a
+	}
+	if a = r.listener.hand(r.id, fd, flags); a.errno == unix.EMFILE { // another thread has just taken the last one
+		_ = unix.Unlinkat(e.dir, e.name, 0)
+	}
+	return a
 }
 
 func (r *request) openExisting(rt route, flags int, mode uint32) (a answer, found bool) {

@@ -1,7 +1,6 @@
 package gate
 
 import (
-	"cmp"
 	"path/filepath"
 	"slices"
 
@@ -33,53 +32,70 @@ func stateDirOf(path string) string {
 	return ""
 }
 
-// noteState comes before the change, so as to know which of the rebase's commands are the user's.
-func (r *request) noteState(e entry) {
-	state := stateDirOf(e.path)
-	gitDir, name := profile.Parent(cmp.Or(state, "/")), filepath.Base(state)
-	if state != "" && e.isGitDir(gitDir) && !r.notes.has(e.above(gitDir), name) {
-		if dir, err := r.keep(unix.Openat(e.dir, e.wayUp(gitDir), unix.O_PATH|unix.O_CLOEXEC, 0)); err == nil {
-			r.note(dir, ".", note{name: name, before: sweep.Before{Hazards: sweep.Hazards(handleOf(dir))}})
-		}
-	}
-}
-
 // change runs a call that makes or writes e, and notes what that has done to git's files.
 func (r *request) change(e entry, call func() answer) answer {
 	if !r.WatchRepos || !concernsGit(e.path) || r.Rules.Lifted(e.path) {
 		return call()
-	}
-	name, dir := filepath.Base(e.path), profile.Parent(e.path)
-	existed, wasGitDir := e.exists(), e.isGitDir(dir)
-	var before sweep.Before
-	if name == sweep.Modules {
-		before.Modules, _ = gitdir.ReadFile(e.handle()) // nil if there is none
-	}
-	if r.notes.full() {
+	} else if r.notes.full() {
 		return r.refuseFor(e.path, tooManyNotes)
 	}
-	r.noteState(e)
+	name, dir := filepath.Base(e.path), profile.Parent(e.path)
+	if state := stateDirOf(e.path); state != "" && e.isGitDir(profile.Parent(state)) {
+		r.noteBefore(e, profile.Parent(state), filepath.Base(state))
+	} else if name == sweep.Modules {
+		r.noteBefore(e, dir, name)
+	}
+	old, absent := e.stat()
+	wasGitDir := e.isGitDir(dir)
 	a := call()
 	if a.errno != 0 {
 		return a
 	}
 	// Only now, so that of two sandboxes that each add half of a repository, one sees the whole.
-	st, err := e.stat()
-	switch isDir := err == nil && kindOf(st) == profile.Dir; {
-	case name == sweep.Modules, name == ".git" && !isDir:
-		r.note(e.dir, ".", note{name: name, before: before})
-	case startsRepo(e.path) && isDir && !existed:
-		r.note(e.dir, e.name, note{made: true})
-	case name == ".git" && isDir: // moved onto one that was the command's, or that is not guarded
-		r.note(e.dir, e.name, note{})
+	st, _ := e.stat() // if it has gone again, a note finds nothing
+	isNew := absent != nil || idOf(st) != idOf(old)
+	if name == ".git" && kindOf(st) != profile.Dir {
+		r.note(e.dir, ".", note{name: name})
+	} else if startsRepo(e.path) && isNew {
+		r.note(e.dir, e.name, note{made: absent != nil})
+	}
+	if name == ".git" && isNew && (entry{dir: e.dir, name: sweep.Modules}).exists() {
+		r.note(e.dir, ".", note{name: sweep.Modules}) // which git reads from now on
 	}
 	if part := profile.GitPart(e.path, e.isGitDir); part != "" {
 		r.noteGitDir(e, profile.Parent(part))
 	}
-	if slices.Contains(gitdir.Marks, name) && !wasGitDir && e.isGitDir(dir) && r.isUnguarded(dir) {
-		r.noteGitDir(e, dir)
+	if slices.Contains(gitdir.Marks, name) && !wasGitDir && e.isGitDir(dir) {
+		if r.isUnguarded(dir) {
+			r.noteGitDir(e, dir)
+		} else { // without its marks, a rebase could be left in it unseen
+			r.note(e.dir, ".", note{name: gitdir.StateDirs[0]})
+		}
 	}
 	return a
+}
+
+// noteBefore notes a name in dir, one of e's parents, with what is there until the command changes it.
+func (r *request) noteBefore(e entry, dir, name string) {
+	id := e.above(dir)
+	if r.notes.has(id, name) {
+		return
+	}
+	fd, err := r.keep(unix.Openat(e.dir, e.wayUp(dir), unix.O_PATH|unix.O_CLOEXEC, 0))
+	if err != nil {
+		return // it has been removed
+	}
+	var before sweep.Before
+	if name == sweep.Modules {
+		before.Modules, _ = gitdir.ReadFile(handleOf(fd) + "/" + name) // nil if there is none
+	} else {
+		before.Hazards = sweep.Hazards(handleOf(fd))
+	}
+	// What another sandbox has written there has not been judged yet, so it is not the user's.
+	if r.markChanged(id) {
+		before = sweep.Before{}
+	}
+	r.note(fd, ".", note{name: name, before: before})
 }
 
 // remove runs a call that takes e away. Without one of its marks a git
@@ -89,13 +105,16 @@ func (r *request) remove(e entry, call func() answer) answer {
 	if name == sweep.Modules && e.exists() {
 		return r.change(e, call) // a checkout removes the old version first
 	}
-	if r.WatchRepos && slices.Contains(gitdir.Marks, name) && e.exists() && e.isGitDir(dir) && r.isUnguarded(dir) {
-		if r.notes.full() {
-			return r.refuseFor(e.path, tooManyNotes)
-		}
+	if !r.WatchRepos || !slices.Contains(gitdir.Marks, name) || !e.isGitDir(dir) || !r.isUnguarded(dir) {
+		return call()
+	} else if r.notes.full() {
+		return r.refuseFor(e.path, tooManyNotes)
+	}
+	a := call()
+	if a.errno == 0 && !e.isGitDir(dir) {
 		r.noteGitDir(e, dir)
 	}
-	return call()
+	return a
 }
 
 // isUnguarded reports whether nothing but its marks would keep the command from arming a git directory at dir.

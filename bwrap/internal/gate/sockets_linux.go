@@ -3,7 +3,7 @@ package gate
 import (
 	"bytes"
 	"encoding/binary"
-	"path/filepath"
+	"errors"
 	"slices"
 	"strings"
 	"sync"
@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sbx/internal/gitdir"
 	"sbx/profile"
 )
 
@@ -86,19 +87,24 @@ func (r *request) bind() answer {
 	// The socket remembers the path that it was given, so the caller's is used if it can
 	// be. That is resolved a second time, which only a name that no rule mentions may risk.
 	from, began := rt.from, time.Now()
-	if r.Rules.Mentions(filepath.Base(e.path)) && !r.isOpen(e.path) || strings.HasPrefix(rt.text, "/proc/") || strings.HasPrefix(rt.text, "/dev/fd/") {
+	mentioned := r.Rules.Mentions(e.name) || slices.Contains(gitdir.Marks, e.name)
+	if mentioned && !r.isOpen(e.path) || strings.HasPrefix(rt.text, "/proc/") || strings.HasPrefix(rt.text, "/dev/fd/") {
 		from, addr = e.dir, unixAddress(e.name)
 	}
-	if err = r.takeUmask(); err == nil {
-		err = unix.Fchdir(from)
+	bind := func() answer {
+		if err := errors.Join(r.takeUmask(), unix.Fchdir(from)); err != nil {
+			return result(err)
+		}
+		err := addr.call(unix.SYS_BIND, socket)
+		if err == nil && r.Broker {
+			r.bound.add(e, began)
+		}
+		return result(err)
 	}
-	if err == nil {
-		err = addr.call(unix.SYS_BIND, socket)
+	if r.isOpen(e.path) {
+		return bind()
 	}
-	if err == nil && r.Broker {
-		r.bound.add(e, began)
-	}
-	return result(err)
+	return r.change(e, bind)
 }
 
 // boundSockets are the socket files made inside. Each is held open, so that
