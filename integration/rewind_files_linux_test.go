@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -165,13 +166,53 @@ func TestCheckpointOfASparseFile(t *testing.T) {
 	w.sbx("checkpoint", "prune").ok().out("Removed 0").lacks("GiB")
 }
 
+func TestPromptWithMoreThanACheckpointHolds(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.write("~/.config/sbx/settings.json", `{"sandbox": {"checkpoints": {"maxSizeMB": 1}}}`)
+	prompt := func() result {
+		return w.sh(`printf '{"hook_event_name": "UserPromptSubmit", "session_id": "s", "cwd": "%s", "prompt": "go"}' "$PWD" | sbx hook claude`).ok()
+	}
+	w.sh("echo old > f; truncate -s 11G sparse").ok()
+	prompt().lacks("checkpoint")
+	w.write("video", strings.Repeat("v", 2<<20))
+	prompt().out("checkpoint 2 does not cover video")
+	w.sh("echo new | tee f video sparse").ok()
+	w.sbx("checkpoint", "list").ok().out("(partial) go")
+	w.sbx("rewind", "--yes").ok().says("does not cover video")
+	w.sh("cat f video; stat -c %s sparse").ok().out("old\nnew\n11811160064\n")
+}
+
+// useStore gives the project the checkpoints of a fixture.
+func (w *world) useStore(fixture, format string) {
+	w.t.Helper()
+	w.sbx("checkpoint", "list").ok()
+	w.sh("cd " + scratch + "; cp -R testdata/" + fixture + "/. " + filepath.Dir(w.storeFile("records"))).ok()
+	w.write(storeDir+"/format", format)
+}
+
+// testdata/store-2 is never written again: every later version must restore it.
+func TestRewindFromAStoreOfFormat2(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.useStore("store-2", "sbx checkpoints 2\n")
+	w.sh("rm -r .git; mkdir node_modules; echo new | tee video node_modules/untracked").ok()
+	w.sbx("checkpoint", "verify").ok()
+	w.sbx("rewind", "--yes").ok().says("does not cover video")
+	w.sh("cat node_modules/tracked node_modules/untracked video").ok().out("old\nnew\nnew\n")
+	w.mustHold("holes", strings.Repeat("\x00", 8192)+"end\n")
+	tag := make([]byte, 3)
+	if _, err := unix.Getxattr(w.path("holes"), "user.tag", tag); string(tag) != "old" {
+		t.Errorf("the attribute is %q: %v", tag, err)
+	}
+}
+
 // testdata/store-1-busy is from the release. Its checkpoint has git's locks, a
 // branch whose commit was written too late to be recorded, and a file with a hole.
 func TestRewindFromABusyRepositoryInFormat1(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	w.sbx("checkpoint", "list").ok()
-	w.sh("cd " + scratch + "; cp testdata/store-1/format " + w.path(storeDir) + "; cp -R testdata/store-1-busy/. " + strings.TrimSuffix(w.storeFile("records"), "records")).ok()
+	w.useStore("store-1-busy", "sbx checkpoints 1\n")
 	w.sh(`export GIT_AUTHOR_DATE='1000000000 +0000' GIT_COMMITTER_DATE='1000000000 +0000'
 		for n in 1 2 3; do ` + commitAnother + `; done; { head -c 8192 /dev/zero; echo end; } > holes`).ok()
 	w.sbx("checkpoint", "verify").ok()

@@ -80,3 +80,16 @@ func TestRewindKeepsANewRepositoryThatHasAnotherCheckout(t *testing.T) {
 		t.Fatal("only the repository with no other checkout should have gone")
 	}
 }
+
+// The tables are stand-ins, as not every git can write them.
+func TestRewindOfARefTable(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	const list = ".git/reftable/tables.list"
+	w.sh(`n=first; ` + commitAnother + `; mkdir .git/reftable; : > ` + list + `; sbx checkpoint; echo > ` + list + `; sbx rewind --yes 1`).ok()
+	w.mustHold(list, "")
+	w.sh("git worktree add -q ~/other; echo new > f; echo > " + list).ok()
+	w.sbx("rewind", "--yes", "1").exit(125).says("another checkout's branches")
+	w.mustHold(list, "\n")
+	w.mustHold("f", "first\n")
+}

@@ -27,7 +27,7 @@ func attrNames(fd int) []string {
 }
 
 // readAttrs encodes each name and value. ACLs come last, since setting one can take away the right to set the rest.
-func readAttrs(fd int) string {
+func readAttrs(fd int) Attrs {
 	var attrs []byte
 	for _, name := range slices.Backward(attrNames(fd)) {
 		value := make([]byte, maxAttr)
@@ -35,18 +35,18 @@ func readAttrs(fd int) string {
 			attrs = appendText(appendText(attrs, name), string(value[:n]))
 		}
 	}
-	return string(attrs)
+	return attrsOf(attrs)
 }
 
 // writeAttrs replaces the attributes, an ACL from the parent directory included.
 // Like an owner, one that the user may not set is passed over.
-func writeAttrs(fd int, attrs string) error {
+func writeAttrs(fd int, attrs Attrs) error {
 	for _, name := range attrNames(fd) {
 		if err := unix.Fremovexattr(fd, name); err != nil && !isRefusal(err) {
 			return err
 		}
 	}
-	for d := (decoder{rest: []byte(attrs)}); len(d.rest) > 0; {
+	for d := (decoder{rest: []byte(attrs.text())}); len(d.rest) > 0; {
 		if err := unix.Fsetxattr(fd, string(d.text()), d.text(), 0); err != nil && !isRefusal(err) {
 			return err
 		}

@@ -101,13 +101,6 @@ func (sc *scan) rereadRepository(b *batch, path string, repo *Entry) (whole bool
 	return !lost && headStands && sc.hasRefTables(path, repo) && len(skippedIn(path, repo)) == 0, nil
 }
 
-func orAbsent(e *Entry) *Entry {
-	if e == nil {
-		return new(Entry)
-	}
-	return e
-}
-
 // objectFiles lists the files that hold a repository's objects, with those that went while they were listed.
 func objectFiles(repo *Entry) (paths []string) {
 	repo.at("objects").walk("objects", func(rel string, _ *Entry) bool {

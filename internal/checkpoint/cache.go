@@ -17,6 +17,12 @@ func stampOf(st *unix.Stat_t) stamp {
 	return stamp{st.Ino, uint64(st.Size), uint64(st.Mtim.Nano()), uint64(st.Ctim.Nano())}
 }
 
+func appendStamp(b []byte, s stamp) []byte {
+	return appendNumbers(b, s.inode, s.size, s.mtime, s.ctime)
+}
+
+func (d *decoder) stamp() stamp { return stamp{d.number(), d.number(), d.number(), d.number()} }
+
 // settled reports whether a change after the moment would get another
 // timestamp. They advance by clock ticks, or on some file systems by two seconds.
 func (s stamp) settled(moment time.Time) bool {
@@ -31,11 +37,14 @@ func (s stamp) settled(moment time.Time) bool {
 // their stamps. It is keyed by the absolute path of a directory. Losing it costs only time.
 //
 // The file holds a zero, with which none of format 1 began, the format, that
-// checkpoint's ID, each directory's path, hash and files, and a CRC.
+// checkpoint's ID, each directory's path, hash, stamp, attributes and files, and a CRC.
 type cache map[string]cachedDir
 
 type cachedDir struct {
 	hash Hash
+	// attrs are the directory's own, for as long as it has that stamp.
+	stamp stamp
+	attrs Attrs
 	// files holds the name, stamp, hash and attributes of each, in order.
 	files []byte
 }
@@ -59,7 +68,7 @@ func (s *Store) loadCache() cache {
 	c := cache{}
 	for len(d.rest) > 0 {
 		path := string(d.text())
-		c[path] = cachedDir{hash: d.hash(), files: d.text()}
+		c[path] = cachedDir{hash: d.hash(), stamp: d.stamp(), attrs: attrsOf(d.text()), files: d.text()}
 	}
 	return c
 }
@@ -87,9 +96,9 @@ func (c cachedDir) recall(entries []Entry) {
 			continue
 		}
 		for string(name) < e.Name && len(d.rest) > 0 {
-			name, known, hash, attrs = d.text(), stamp{d.number(), d.number(), d.number(), d.number()}, d.hash(), d.text()
+			name, known, hash, attrs = d.text(), d.stamp(), d.hash(), d.text()
 		}
-		e.Hash, e.Attrs, e.unread = hash, string(attrs), string(name) != e.Name || known != e.stamp
+		e.Hash, e.Attrs, e.unread = hash, attrsOf(attrs), string(name) != e.Name || known != e.stamp
 	}
 }
 
@@ -101,11 +110,12 @@ func (s *Store) saveCache(id ID, roots []Entry) error {
 		files = files[:0]
 		for i := range dir.children {
 			if e := &dir.children[i]; e.Kind == File && e.stamp != (stamp{}) {
-				files = appendNumbers(appendText(files, e.Name), e.stamp.inode, e.stamp.size, e.stamp.mtime, e.stamp.ctime)
-				files = appendText(append(files, e.Hash[:]...), e.Attrs)
+				files = appendStamp(appendText(files, e.Name), e.stamp)
+				files = appendText(append(files, e.Hash[:]...), e.Attrs.text())
 			}
 		}
 		data = append(appendText(data, path), dir.Hash[:]...)
+		data = appendText(appendStamp(data, dir.stamp), dir.Attrs.text())
 		data = append(appendNumbers(data, uint64(len(files))), files...)
 		for i := range dir.children {
 			if e := &dir.children[i]; e.Kind == Dir {

@@ -61,7 +61,8 @@ type comparer struct {
 	// scan is nil unless that root is the workspace, and locks is then from [pathsToLocks].
 	scan  *scan
 	locks map[string]bool
-	// others and detached are for the Diff.
+	// The rest is for the Diff.
+	drafts           drafts
 	others, detached []string
 }
 

@@ -24,9 +24,13 @@ type Diff struct {
 	// Detached are the branches that those have taken since. HEAD is to be detached instead.
 	Detached []string
 
-	scan *scan
-	root *Change
+	scan   *scan
+	root   *Change
+	drafts drafts
 }
+
+// drafts are the contents that a rewind composes. They are not in the store.
+type drafts map[Hash][]byte
 
 // Changes yields the changes in the order of their paths.
 func (d *Diff) Changes() iter.Seq[*Change] { return d.root.all }
@@ -88,9 +92,9 @@ func (s *Store) diff(from Checkpoint, paths []string, known cache, b *batch) (*D
 	if err != nil {
 		return nil, err
 	}
-	c := &comparer{from: &from, old: sc.compared, paths: paths, scan: sc, locks: pathsToLocks(&sc.roots[0])}
+	c := &comparer{from: &from, old: sc.compared, paths: paths, scan: sc, locks: pathsToLocks(&sc.roots[0]), drafts: drafts{}}
 	d := &Diff{From: from, scan: sc, root: c.compareRoot(&sc.roots[0])}
-	d.OtherCheckouts, d.Detached = c.others, c.detached
+	d.OtherCheckouts, d.Detached, d.drafts = c.others, c.detached, c.drafts
 	if len(from.roots) > 1 && len(paths) == 0 && sc.lostHistory(&from) {
 		d.GitDir = from.roots[1].Name
 	}
@@ -111,9 +115,7 @@ func (d *Diff) checkPaths(paths []string) error {
 
 // Contents returns both sides of a change to a file that is small enough to hold in memory.
 func (d *Diff) Contents(c *Change) (old, now []byte, err error) {
-	if c.Old.Is(File) && c.Old.draft != nil {
-		old = *c.Old.draft
-	} else if c.Old.Is(File) {
+	if old = d.drafts[orAbsent(c.Old).Hash]; old == nil && c.Old.Is(File) {
 		if old, err = d.scan.object(c.Old.Hash); err != nil {
 			return nil, nil, err
 		}

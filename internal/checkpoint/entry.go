@@ -53,10 +53,8 @@ type Entry struct {
 	Hash Hash
 	// Target is a Link's.
 	Target string
-	// Attrs are a File's or a Dir's extended attributes, encoded.
-	Attrs string
-	// draft, if set, is the content of a file that a rewind composes. It is not in the store.
-	draft *[]byte
+	// Attrs are a File's or a Dir's extended attributes.
+	Attrs Attrs
 
 	// The rest is known only for the workspace.
 
@@ -98,6 +96,14 @@ func (e *Entry) describe(st *unix.Stat_t) {
 	default:
 		e.Kind, e.Mode = Special, 0
 	}
+}
+
+// orAbsent spares a test for nil.
+func orAbsent(e *Entry) *Entry {
+	if e == nil {
+		return new(Entry)
+	}
+	return e
 }
 
 // become keeps nothing of e but its name.

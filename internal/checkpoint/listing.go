@@ -16,8 +16,8 @@ const attrsMark = '+'
 func appendListing(b []byte, entries []Entry) []byte {
 	for i := range entries {
 		e := &entries[i]
-		if e.Attrs != "" {
-			b = appendText(append(b, attrsMark), e.Attrs)
+		if e.Attrs != (Attrs{}) {
+			b = appendText(append(b, attrsMark), e.Attrs.text())
 		}
 		b = appendText(append(b, byte(e.Kind)), e.Name)
 		b = appendNumbers(b, uint64(e.Mode), uint64(e.uid), uint64(e.gid))
@@ -38,7 +38,7 @@ func parseListing(data []byte) (entries []Entry, ok bool) {
 		var e Entry
 		if d.rest[0] == attrsMark {
 			d.take(1)
-			e.Attrs = string(d.text())
+			e.Attrs = attrsOf(d.text())
 		}
 		e.Kind, e.Name = Kind(d.number()), string(d.text())
 		e.Mode, e.uid, e.gid = uint32(d.number()), uint32(d.number()), uint32(d.number())

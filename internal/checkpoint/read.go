@@ -16,7 +16,6 @@ import (
 
 // read gives every file its hash, and adds to b what the store may lack.
 func (sc *scan) read(b *batch) error {
-	sc.tally()
 	sc.meter = progress.Start(sc.messages, "reading changes", sc.unreadRoom)
 	defer sc.meter.Stop()
 	turns := []func(string, *Entry) bool{everything}
@@ -89,7 +88,9 @@ func (sc *scan) readFile(b *batch, dir *nofollow.Dir, path string, e *Entry) err
 
 // seal hashes every listing, and adds to b those that the store may lack.
 func (sc *scan) seal(b *batch) error {
-	sc.tally()
+	if sc.stale || len(sc.busyRepos) > 0 { // reading may have changed the counts
+		sc.tally()
+	}
 	for i := range sc.roots {
 		if err := sc.sealDir(b, sc.roots[i].Name, &sc.roots[i], new([]byte)); err != nil {
 			return err

@@ -24,8 +24,9 @@ var (
 type restorer struct {
 	*Store
 	// temp is the name that a file has until it is whole.
-	temp  string
-	meter *progress.Meter
+	temp   string
+	drafts drafts
+	meter  *progress.Meter
 }
 
 // run undoes root at path. What cannot be undone gets a Problem, and only a full disk ends the work.
@@ -218,8 +219,8 @@ func (r *restorer) fill(f *os.File, e *Entry) (err error) {
 		r.meter.Bytes.Add(offset + int64(len(data)) - w.end)
 		return w.write(data, offset)
 	}
-	if e.draft != nil {
-		_, _, err = pour(write, bytes.NewReader(*e.draft), e.Size)
+	if draft, ok := r.drafts[e.Hash]; ok {
+		_, _, err = pour(write, bytes.NewReader(draft), e.Size)
 	} else {
 		_, _, err = r.pourObject(write, e.Hash)
 	}

@@ -126,7 +126,7 @@ func (s *Store) Rewind(p *Plan, consent Consent) (undo ID, err error) {
 	} else if err != nil {
 		return 0, explain("nothing was restored, because the present state could not be recorded", err)
 	}
-	r := restorer{Store: s, temp: next.Temp}
+	r := restorer{Store: s, temp: next.Temp, drafts: p.drafts}
 	if err := r.run(s.policy.Places.Workspace, p.root); err != nil {
 		return 0, &profile.Error{
 			Err:  fmt.Errorf("the rewind stopped part of the way: %w", err),

@@ -101,6 +101,7 @@ func (sc *scan) list() error {
 	if sc.listingTook = time.Since(sc.began); err != nil {
 		return err
 	}
+	sc.tally()
 	return sc.checkRoots()
 }
 
@@ -169,7 +170,7 @@ func (sc *scan) listDir(parent *nofollow.Dir, path string, e, previous *Entry, r
 		e.become(Skipped)
 		return nil
 	}
-	dir, err := parent.Open(e.Name, nofollow.Read)
+	dir, err := parent.OpenListed(e.Name, e.Mode)
 	if err != nil {
 		return sc.excuse(path, e, err)
 	}
@@ -200,9 +201,8 @@ func (sc *scan) listDir(parent *nofollow.Dir, path string, e, previous *Entry, r
 	}
 	sc.meter.Files.Add(int64(len(names)))
 	sc.recall(path, children, previous)
-	if e.children = children; r.depth > 0 { // a root is in no listing
-		e.Attrs = readAttrs(dir.FD)
-	}
+	e.children = children
+	sc.finishDir(dir, path, e, r.depth == 0)
 
 	type subdir struct {
 		*Entry
@@ -221,15 +221,25 @@ func (sc *scan) listDir(parent *nofollow.Dir, path string, e, previous *Entry, r
 			sc.note(&sc.changing, path+"/"+child.Name)
 		}
 	}
-	// Only a stamp from after the listing shows that no name came or went during it.
-	var st unix.Stat_t
-	if unix.Fstat(dir.FD, &st) != nil || !stampOf(&st).settled(sc.began) {
-		sc.note(&sc.changing, path)
-	}
 	return sc.crew.each(len(subdirs), 1, func(i int) error {
 		sub := subdirs[i]
 		return sc.listDir(dir, path+"/"+sub.Name, sub.Entry, previous.at(sub.Name), sub.region)
 	})
+}
+
+// finishDir comes after a directory's listing, since only a later stamp shows that no name came or went during it.
+func (sc *scan) finishDir(dir *nofollow.Dir, path string, e *Entry, isRoot bool) {
+	var st unix.Stat_t
+	if unix.Fstat(dir.FD, &st) == nil && stampOf(&st).settled(sc.began) {
+		e.stamp = stampOf(&st)
+	} else {
+		sc.note(&sc.changing, path)
+	}
+	if known := sc.cache[path]; e.stamp != (stamp{}) && e.stamp == known.stamp {
+		e.Attrs = known.attrs
+	} else if !isRoot { // which is in no listing
+		e.Attrs = readAttrs(dir.FD)
+	}
 }
 
 // recall gives their hashes to the files that the cache or an earlier pass vouches for.

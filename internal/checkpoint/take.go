@@ -40,7 +40,6 @@ func (s *Store) record(label string, limit budget) (Checkpoint, error) {
 	if err := sc.list(); err != nil {
 		return Checkpoint{}, err
 	}
-	sc.tally()
 	if most := s.policy.Checkpoints.MaxSize(); sc.room > most && limit != (budget{}) {
 		sc.fitInto(most)
 	} else if sc.room > most {

@@ -264,7 +264,7 @@ func (p *repoPair) compose(s *sharing, name string, data []byte) {
 		p.fail(errors.New("its " + name + " changed while it was read"))
 		return
 	}
-	e := Entry{Name: name, Kind: File, Mode: like.Mode, Attrs: like.Attrs, uid: like.uid, gid: like.gid, draft: &data}
+	e := Entry{Name: name, Kind: File, Mode: like.Mode, Attrs: like.Attrs, uid: like.uid, gid: like.gid}
 	e.Hash, e.Size, _ = pour(discard, bytes.NewReader(data), int64(len(data))) // memory does not fail
-	s.targets[name] = &e
+	s.targets[name], p.drafts[e.Hash] = &e, data
 }

@@ -94,6 +94,16 @@ func (d *Dir) Open(name string, access Access) (*Dir, error) {
 	return &Dir{FD: fd, mode: mode, reset: lent}, nil
 }
 
+// OpenListed opens for reading a subdirectory whose mode has just been seen, which spares a call.
+func (d *Dir) OpenListed(name string, mode uint32) (*Dir, error) {
+	if Access(mode)&Read == Read {
+		if fd, err := d.open(name, unix.O_RDONLY|unix.O_DIRECTORY, 0); err == nil {
+			return &Dir{FD: fd}, nil
+		}
+	}
+	return d.Open(name, Read)
+}
+
 // SetMode gives the directory a mode when it is closed.
 func (d *Dir) SetMode(mode uint32) { d.mode, d.reset = mode, true }
 
