@@ -93,3 +93,16 @@ func TestRewindOfARefTable(t *testing.T) {
 	w.mustHold(list, "\n")
 	w.mustHold("f", "first\n")
 }
+
+func TestRewindWithAWorktreeThatCannotBeFound(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.sh(`n=first; ` + commitAnother + `; sbx checkpoint; git worktree add -qf ~/gone main; rm -r ~/gone; n=mine; ` + commitAnother + `
+		git worktree add -q ~/other; mv ~/other ~/moved; cd ~/moved; n=theirs; ` + commitAnother).ok()
+	theirs := w.checkoutState("~/moved")
+	w.sbx("rewind", "--yes").ok()
+	w.sh("git log --format=%s").ok().out("first").lacks("mine")
+	if got := w.checkoutState("~/moved"); got != theirs {
+		t.Fatalf("the moved checkout was\n%s\nand is\n%s", theirs, got)
+	}
+}

@@ -11,7 +11,8 @@ import (
 // isGitDir reports whether a directory is a repository's, bare or not. One
 // called .git counts whatever a command has left of it.
 func isGitDir(dir string, children []Entry) bool {
-	return path.Base(dir) == ".git" || find(children, "HEAD") != nil && find(children, "objects").Is(Dir) && find(children, "refs").Is(Dir)
+	hasDir := func(name string) bool { e := find(children, name); return e.Is(Dir) || e.Is(Skipped) }
+	return path.Base(dir) == ".git" || find(children, "HEAD") != nil && hasDir("objects") && hasDir("refs")
 }
 
 // eachGitDir visits the git directories at and beneath a directory of the workspace, parents first.

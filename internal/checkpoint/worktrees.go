@@ -92,6 +92,7 @@ func (c *comparer) sharingOf(rel string, now *Entry) (sharing, error) {
 		return *s, err
 	}
 	var others []string
+	anyExists := false
 	checkedOut := map[string]bool{}
 	for o, n := range pairs(olds, orAbsent(now.at("worktrees")).children) {
 		if !o.Is(Dir) && !n.Is(Dir) {
@@ -108,13 +109,18 @@ func (c *comparer) sharingOf(rel string, now *Entry) (sharing, error) {
 		if s.worktrees[name] = n != nil || !exists; n == nil && !exists {
 			continue
 		}
-		others = append(others, checkout)
+		others, anyExists = append(others, checkout), anyExists || exists
 		p.addBranches(s, checkedOut, "worktrees/"+name)
 	}
 	if s.inUse = len(others) > 0; !s.inUse {
 		return *s, p.err
 	}
 	c.others = append(c.others, others...)
+	// One that cannot be found may have been moved. But a command can write such an
+	// entry too, and it must not keep this checkout's own branch from going back.
+	if !anyExists {
+		delete(s.refs, gitdir.HeadBranch(p.now("HEAD")))
+	}
 	p.spareRefs(s)
 	p.spareConfig(s)
 	p.detachHead(s, checkedOut)
