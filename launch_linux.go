@@ -89,7 +89,7 @@ func (r *run) build(path string, spec bwrap.Spec) (*bwrap.Sandbox, error) {
 	}
 	environ.LinkConfig(policy, r.environ())
 	hiding := bwrap.NewHiding(policy)
-	if hiding.PartsRepository(policy.Places.Dir) {
+	if hiding.HoldsRepository() {
 		const across = "GIT_DISCOVERY_ACROSS_FILESYSTEM"
 		spec.Env, spec.EnvWithoutRedirect = profile.Environ(spec.Env).With("1", across), profile.Environ(spec.EnvWithoutRedirect).With("1", across)
 	}

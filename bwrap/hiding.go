@@ -106,14 +106,12 @@ func (h Hiding) addDirs(rules *profile.RuleSet, dir, home string, byGlob bool) {
 	}
 }
 
-// PartsRepository reports whether git would meet a mirror on its way up from dir to a
-// repository, such as one of dotfiles in home. It stops at another file system unless told not to.
-func (h Hiding) PartsRepository(dir string) bool {
-	for mirrored := false; dir != "/"; dir = profile.Parent(dir) {
-		_, ok := h.Dirs[dir]
-		mirrored = mirrored || ok
+// HoldsRepository reports whether one of the Dirs is a git checkout, as a home directory may be.
+// Its mirror is a file system of its own, at which git's search from a subdirectory would stop.
+func (h Hiding) HoldsRepository() bool {
+	for dir := range h.Dirs {
 		if _, err := os.Lstat(dir + "/.git"); err == nil {
-			return mirrored
+			return true
 		}
 	}
 	return false

@@ -93,7 +93,7 @@ func (h *hider) listAtStart(fd int, path string) (entries []entry, ok bool) {
 // stays waits until an entry is too old to be a draft, and reports whether it is still there.
 func stays(dir int, name string, deadline time.Time) bool {
 	first, err := lookAt(dir, name)
-	for st := first; err == nil && st.id == first.id && st.born.Equal(first.born); st, err = lookAt(dir, name) {
+	for st := first; err == nil && st.is(first); st, err = lookAt(dir, name) {
 		if !st.youngerThan(draftTimeAtStart) || time.Now().After(deadline) {
 			return true
 		}
@@ -128,6 +128,9 @@ func lookAt(dir int, name string) (status, error) {
 		deleted: st.Nlink == 0, isMountRoot: st.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0,
 	}, err
 }
+
+// is reports whether both are of one file. An inode's number alone is soon used again.
+func (s status) is(other status) bool { return s.id == other.id && s.born.Equal(other.born) }
 
 func (s status) youngerThan(age time.Duration) bool { return time.Since(s.born).Abs() < age }
 

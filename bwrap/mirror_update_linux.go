@@ -86,7 +86,7 @@ func (o openMirror) update(name string) error {
 		err = o.showMirror(e, child)
 	case !e.hidden && o.withholds(e, st):
 		o.remove(name)
-	case isShown && e == old.entry && e.kind != unix.S_IFDIR && o.swap(e):
+	case isShown && e == old.entry && e.kind != unix.S_IFDIR && o.swap(e, st):
 	case old.kind == unix.S_IFLNK && e.kind == unix.S_IFLNK && !old.hidden && !e.hidden:
 		err = o.relink(e)
 	default:
@@ -133,14 +133,16 @@ func (o openMirror) showMirror(e entry, child *mirror) error {
 }
 
 // swap puts the host's new file in place of the old, with no moment at which there is neither.
-func (o openMirror) swap(e entry) bool {
+// It returns false if that cannot be done.
+func (o openMirror) swap(e entry, st status) bool {
 	old, err := unix.Openat(o.viewFD, e.name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return false
 	}
 	defer unix.Close(old)
 	if o.mount(e, moveMountBeneath) != nil {
-		return false
+		now, err := lookAt(o.hostFD, e.name)
+		return err != nil || !now.is(st) // the old one stays until the event for the latest
 	}
 	// By descriptor: if the new file is replaced in its turn, the kernel takes the old one off it.
 	_ = unix.Unmount(fdPath(old), unix.MNT_DETACH)

@@ -140,6 +140,49 @@ func TestOutsideChangesToOrdinaryFiles(t *testing.T) {
 	w.run("cat ~/private ~/new ~/.gitconfig").ok()
 }
 
+// Neither a failed read nor a further mount may come of a file's being saved.
+func TestSavingAnOrdinaryFileLeavesNoGap(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	if !host.capable {
+		w.write("~/.gitconfig", "old")
+		j := w.start("echo ready; read x; cat ~/.gitconfig")
+		w.replace("~/.gitconfig", ".gitconfig.lock", "new", 0o644)
+		j.finish().fails().says("Permission denied") // never the old content
+		return
+	}
+	w.write("~/.gitconfig", "old")
+	j := w.start(`$HELPER helper poll ~/.gitconfig; until grep -q last ~/.gitconfig; do sleep 0.01; done
+		until test $(grep -c /.gitconfig /proc/self/mountinfo) = 1; do sleep 0.01; done`)
+	w.repeat(100, "echo new > .gitconfig.lock; mv .gitconfig.lock .gitconfig")
+	w.replace("~/.gitconfig", ".gitconfig.lock", "last", 0o644)
+	j.finish().ok().out("old").lacks("denied").lacks("no such file")
+}
+
+func TestMirrorsNeedNoInotify(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.write("~/.netrc", "secret")
+	needNetwork(t) // as a sign that namespaces can be nested here
+	// The limit is that of a user namespace of the test's own.
+	j := w.startCommand(w.command("unshare", "-Ur", "sh", "-ec", `echo 0 > /proc/sys/user/max_inotify_instances
+		exec sbx run -c 'echo ready; until test -e ~/new; do sleep 0.01; done; cat ~/.netrc'`))
+	w.replace("~/.netrc", "tmp", "secret", 0o644)
+	w.write("~/new", "")
+	j.finish().fails().lacks("secret").says("Permission denied")
+}
+
+func BenchmarkLargeHome(b *testing.B) {
+	homes := map[string]*world{"empty": newWorld(b), "100-entries": newWorld(b), "500-entries": newWorld(b)}
+	for i := range 500 {
+		homes["100-entries"].write(fmt.Sprintf("~/%d", i%100), "")
+		homes["500-entries"].write(fmt.Sprintf("~/%d", i), "")
+	}
+	compare(b, 100, []subject{{"empty", sbxRun()}, {"100-entries", sbxRun()}, {"500-entries", sbxRun()}}, func(s subject) float64 {
+		return homes[s.name].seconds(homes[s.name].under(s, "true"))
+	})
+}
+
 func TestGitFindsARepositoryInHome(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
