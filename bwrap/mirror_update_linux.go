@@ -86,7 +86,8 @@ func (o openMirror) update(name string) error {
 		err = o.showMirror(e, child)
 	case !e.hidden && o.withholds(e, st):
 		o.remove(name)
-	case isShown && e == old.entry && e.kind != unix.S_IFDIR && o.swap(e, st):
+	case isShown && e == old.entry && e.kind != unix.S_IFDIR:
+		err = o.swap(e, st)
 	case old.kind == unix.S_IFLNK && e.kind == unix.S_IFLNK && !old.hidden && !e.hidden:
 		err = o.relink(e)
 	default:
@@ -132,21 +133,24 @@ func (o openMirror) showMirror(e entry, child *mirror) error {
 	return o.updateAll(child)
 }
 
-// swap puts the host's new file in place of the old, with no moment at which there is neither.
-// It returns false if that cannot be done.
-func (o openMirror) swap(e entry, st status) bool {
+// swap puts the host's new file in place of the old. Where the kernel can, there is no moment
+// with neither. Elsewhere the bare node shows for one, so a read fails and the file never seems absent.
+func (o openMirror) swap(e entry, st status) error {
 	old, err := unix.Openat(o.viewFD, e.name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return false
+		return err
 	}
 	defer unix.Close(old)
-	if o.mount(e, moveMountBeneath) != nil {
-		now, err := lookAt(o.hostFD, e.name)
-		return err != nil || !now.is(st) // the old one stays until the event for the latest
+	if o.mount(e, moveMountBeneath) == nil {
+		// By descriptor: if the new file is replaced in its turn, the kernel takes the old one off it.
+		_ = unix.Unmount(fdPath(old), unix.MNT_DETACH)
+		return nil
 	}
-	// By descriptor: if the new file is replaced in its turn, the kernel takes the old one off it.
-	_ = unix.Unmount(fdPath(old), unix.MNT_DETACH)
-	return true
+	if now, err := lookAt(o.hostFD, e.name); err != nil || !now.is(st) {
+		return nil // the old one stays until the event for the latest
+	}
+	o.unmount(e.name)
+	return o.mount(e, 0)
 }
 
 // relink points a link elsewhere, with no moment at which there is none.
@@ -159,8 +163,22 @@ func (o openMirror) relink(e entry) error {
 	return nil
 }
 
-// remove takes a name out of the mirror, if it can. A mask stays. So does a directory that was moved
-// while it is in use or has mounts in it: detaching would take those off, beneath whoever is in there.
+// unmount takes the mounts off a name. It leaves a directory that was moved while it is in
+// use or has mounts in it: detaching would take those off, beneath whoever is in there.
+func (o openMirror) unmount(name string) {
+	for {
+		st, err := lookAt(o.viewFD, name)
+		flags := unix.UMOUNT_NOFOLLOW
+		if err != nil || st.kind != unix.S_IFDIR || st.deleted {
+			flags |= unix.MNT_DETACH
+		}
+		if unix.Unmount(join(o.path, name), flags) != nil {
+			return
+		}
+	}
+}
+
+// remove takes a name out of the mirror, unless it has a mask or a mount that must stay.
 func (o openMirror) remove(name string) {
 	old, ok := o.shown[name]
 	if !ok || old.fixed {
@@ -170,15 +188,8 @@ func (o openMirror) remove(name string) {
 	if child := o.byPath[path]; child != nil {
 		o.empty(child)
 	}
-	for !old.hidden {
-		st, err := lookAt(o.viewFD, name)
-		flags := unix.UMOUNT_NOFOLLOW
-		if err != nil || st.kind != unix.S_IFDIR || st.deleted {
-			flags |= unix.MNT_DETACH
-		}
-		if unix.Unmount(path, flags) != nil {
-			break
-		}
+	if !old.hidden {
+		o.unmount(name)
 	}
 	flags := 0
 	if old.kind == unix.S_IFDIR {

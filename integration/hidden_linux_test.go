@@ -117,7 +117,9 @@ func TestOrdinaryFilesBesideHiddenOnes(t *testing.T) {
 	w.sh("sbx run -- cat /dev/stdin <<E\npublic\nE").ok().out("public")
 
 	// The store holds the host's directories, so it must stay covered even for one who can enter anything.
-	w.run("unshare -Ur find /dev/.sbx -name .netrc", sandboxSetting(`"allowNestedUserNamespaces": true`)...).lacks("mirrors/0")
+	if host.capable && os.Getuid() != 0 { // root cannot map itself without its privileges
+		w.run("unshare -Ur find /dev/.sbx", sandboxSetting(`"allowNestedUserNamespaces": true`)...).ok().out("mirrors").lacks("mirrors/")
+	}
 }
 
 func TestOutsideChangesToOrdinaryFiles(t *testing.T) {
@@ -144,19 +146,24 @@ func TestOutsideChangesToOrdinaryFiles(t *testing.T) {
 func TestSavingAnOrdinaryFileLeavesNoGap(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
+	w.write("~/.gitconfig", "old")
 	if !host.capable {
-		w.write("~/.gitconfig", "old")
 		j := w.start("echo ready; read x; cat ~/.gitconfig")
 		w.replace("~/.gitconfig", ".gitconfig.lock", "new", 0o644)
 		j.finish().fails().says("Permission denied") // never the old content
 		return
 	}
-	w.write("~/.gitconfig", "old")
 	j := w.start(`$HELPER helper poll ~/.gitconfig; until grep -q last ~/.gitconfig; do sleep 0.01; done
 		until test $(grep -c /.gitconfig /proc/self/mountinfo) = 1; do sleep 0.01; done`)
 	w.repeat(100, "echo new > .gitconfig.lock; mv .gitconfig.lock .gitconfig")
 	w.replace("~/.gitconfig", ".gitconfig.lock", "last", 0o644)
-	j.finish().ok().out("old").lacks("denied").lacks("no such file")
+	r := j.finish().ok().out("old").lacks("no such file")
+	var major, minor int
+	_, err := fmt.Sscanf(w.sh("uname -r").stdout, "%d.%d", &major, &minor)
+	must(t, err)
+	if major*100+minor >= 605 { // which can mount beneath a mount
+		r.lacks("denied")
+	}
 }
 
 func TestMirrorsNeedNoInotify(t *testing.T) {
