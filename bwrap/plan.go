@@ -113,7 +113,7 @@ func NewPlan(points []profile.Point, shown map[string]string, isolation profile.
 		mounts = append(mounts, Mount{
 			Path: p.Path, Access: p.Access, Kind: p.Kind, Outer: p.Outer,
 			Vacant: p.Reserved, Shown: shown[p.Path],
-			Fleeting: p.Path != "/" && (p.Setup == profile.SetupNone || p.Setup == profile.SetupReserve && p.Outer != profile.Writable),
+			Fleeting: p.Path != "/" && (p.Setup == profile.SetupNone || p.Setup == profile.SetupReserve && p.Outer == profile.ReadOnly),
 		})
 	}
 	for i, skeleton := range nodes {

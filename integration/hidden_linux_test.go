@@ -51,10 +51,10 @@ func (w *world) repeat(times int, code string) {
 }
 
 // replace saves a file as careful programs do, by way of another name in its directory.
-func (w *world) replace(name, draft, content string, mode os.FileMode) {
+func (w *world) replace(name, draft, content string) {
 	w.t.Helper()
 	draft = filepath.Join(filepath.Dir(w.path(name)), draft)
-	must(w.t, errors.Join(os.WriteFile(draft, []byte(content), mode), os.Rename(draft, w.path(name))))
+	must(w.t, errors.Join(os.WriteFile(draft, []byte(content), 0o644), os.Rename(draft, w.path(name))))
 }
 
 func TestOutsideChangesNeverShowAHiddenPath(t *testing.T) {
@@ -94,7 +94,7 @@ func TestOutsideRefreshAsTheRunStarts(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.write("~/.netrc", "secret")
-	defer w.meanwhile(func() { w.replace("~/.netrc", ".netrc.new", "secret", 0o644) })()
+	defer w.meanwhile(func() { w.replace("~/.netrc", ".netrc.new", "secret") })()
 	for range 10 {
 		w.run("cat ~/.netrc* || :").ok().lacks("secret")
 	}
@@ -149,14 +149,14 @@ func TestSavingAnOrdinaryFileLeavesNoGap(t *testing.T) {
 	w.write("~/.gitconfig", "old")
 	if !host.capable {
 		j := w.start("echo ready; read x; cat ~/.gitconfig")
-		w.replace("~/.gitconfig", ".gitconfig.lock", "new", 0o644)
+		w.replace("~/.gitconfig", ".gitconfig.lock", "new")
 		j.finish().fails().says("Permission denied") // never the old content
 		return
 	}
 	j := w.start(`$HELPER helper poll ~/.gitconfig; until grep -q last ~/.gitconfig; do sleep 0.01; done
 		until test $(grep -c /.gitconfig /proc/self/mountinfo) = 1; do sleep 0.01; done`)
 	w.repeat(100, "echo new > .gitconfig.lock; mv .gitconfig.lock .gitconfig")
-	w.replace("~/.gitconfig", ".gitconfig.lock", "last", 0o644)
+	w.replace("~/.gitconfig", ".gitconfig.lock", "last")
 	r := j.finish().ok().out("old").lacks("no such file")
 	var major, minor int
 	_, err := fmt.Sscanf(w.sh("uname -r").stdout, "%d.%d", &major, &minor)
@@ -174,7 +174,7 @@ func TestMirrorsNeedNoInotify(t *testing.T) {
 	// The limit is that of a user namespace of the test's own.
 	j := w.startCommand(w.command("unshare", "-Ur", "sh", "-ec", `echo 0 > /proc/sys/user/max_inotify_instances
 		exec sbx run -c 'echo ready; until test -e ~/new; do sleep 0.01; done; cat ~/.netrc'`))
-	w.replace("~/.netrc", "tmp", "secret", 0o644)
+	w.replace("~/.netrc", "tmp", "secret")
 	w.write("~/new", "")
 	j.finish().fails().lacks("secret").says("Permission denied")
 }
