@@ -154,7 +154,7 @@ func TestSavingAnOrdinaryFileLeavesNoGap(t *testing.T) {
 		return
 	}
 	j := w.start(`$HELPER helper poll ~/.gitconfig; until grep -q last ~/.gitconfig; do sleep 0.01; done
-		until test $(grep -c /.gitconfig /proc/self/mountinfo) = 1; do sleep 0.01; done`)
+		until test $(grep -c " $HOME/.gitconfig " /proc/self/mountinfo) = 1; do sleep 0.01; done`)
 	w.repeat(100, "echo new > .gitconfig.lock; mv .gitconfig.lock .gitconfig")
 	w.replace("~/.gitconfig", ".gitconfig.lock", "last")
 	r := j.finish().ok().out("old").lacks("no such file")
