@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"syscall"
 	"time"
 
 	"sbx/internal/jsonfile"
@@ -85,28 +84,19 @@ func (c conversation) update(change func(*record)) error {
 	if _, differs, err := changed(); !differs {
 		return err
 	}
-	dir := filepath.Dir(string(c))
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	return jsonfile.Edit(string(c), func(doc *jsonfile.Document) error {
+		r, _, err := changed()
+		if err != nil {
+			return err
+		}
+		data, _ := json.Marshal(r) // its types cannot fail
+		next, err := jsonfile.Parse(string(c), data)
+		if err == nil {
+			*doc = *next
+			prune(filepath.Dir(string(c)), recordLife, maxRecords)
+		}
 		return err
-	}
-	lock, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	defer lock.Close()
-	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
-		return &fs.PathError{Op: "lock", Path: dir, Err: err}
-	}
-	r, differs, err := changed()
-	if !differs {
-		return err
-	}
-	data, err := json.Marshal(r)
-	if err != nil {
-		return err
-	}
-	prune(dir, recordLife, maxRecords)
-	return jsonfile.WriteAtomic(string(c), data)
+	})
 }
 
 // prune leaves room for one more among the newest entries of dir. What it misses, the next call gets.
