@@ -29,11 +29,17 @@ const (
 	searchVerbs = "search grep archive zip"
 )
 
+// textTools are those of Claude Code's own that only pass their input on, to the model or the person.
+const textTools = "StructuredOutput Skill AskUserQuestion TaskCreate TaskUpdate ReportFindings"
+
 // maxNamed bounds the work for one call.
 const maxNamed = 10_000
 
 // objectToNamed returns the strictest objection to what a call's input names.
 func (j *Judge) objectToNamed(c Call) (worst Decision, found bool) {
+	if shell.OneOf(c.Tool, textTools) {
+		return worst, false
+	}
 	calls := named(c)
 	if len(calls) > maxNamed {
 		return builtin(profile.Deny, fmt.Sprintf("it names more than %d paths and URLs", maxNamed), ""), true
