@@ -1,7 +1,6 @@
 package hook
 
 import (
-	"bytes"
 	"encoding/json"
 	"io/fs"
 	"os"
@@ -17,16 +16,16 @@ import (
 func (h *Hook) otherSources(places profile.Places) (files []settingsFile) {
 	// A skill or subagent brings the hooks in its front matter while it is in use.
 	for _, dir := range []string{places.ClaudeConfig, filepath.Join(places.Workspace, ".claude")} {
-		for _, pattern := range []string{"skills/*/SKILL.md", "agents/*.md", "commands/*.md"} {
-			names, _ := fs.Glob(os.DirFS(dir), pattern) // the patterns are well formed
-			for _, name := range names {
-				text, _ := os.ReadFile(filepath.Join(dir, name)) // nor can Claude Code read it
-				if front, _, _ := bytes.Cut(text, []byte("\n---")); bytes.HasPrefix(front, []byte("---")) && bytes.Contains(front, []byte("PreToolUse:")) {
-					f := settingsFile{path: filepath.Join(dir, name)}
+		skills, _ := fs.Glob(os.DirFS(dir), "skills/*/SKILL.md") // the pattern is well formed
+		for _, root := range append(skills, "agents", "commands") {
+			_ = fs.WalkDir(os.DirFS(dir), root, func(name string, _ fs.DirEntry, _ error) error { // it returns no error
+				if path := filepath.Join(dir, name); filepath.Ext(name) == ".md" && bringsHook(path) {
+					f := settingsFile{path: path}
 					f.Hooks.PreToolUse = []entry{{Command: "PreToolUse"}}
 					files = append(files, f)
 				}
-			}
+				return nil
+			})
 		}
 	}
 	cmdline, _ := os.ReadFile("/proc/" + h.Env.Get("CLAUDE_PID") + "/cmdline") // Linux only
@@ -51,4 +50,11 @@ func (h *Hook) otherSources(places profile.Places) (files []settingsFile) {
 		files = append(files, f)
 	}
 	return files
+}
+
+// bringsHook reports whether a Markdown file's front matter names the event before a tool call.
+func bringsHook(path string) bool {
+	text, _ := os.ReadFile(path) // nor can Claude Code read it
+	front, _, _ := strings.Cut(strings.TrimPrefix(string(text), "\ufeff"), "\n---")
+	return strings.HasPrefix(front, "---") && strings.Contains(strings.NewReplacer(`"`, "", "'", "", " ", "").Replace(front), "PreToolUse:")
 }

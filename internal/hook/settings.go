@@ -156,7 +156,8 @@ func isAbsent(err error) bool {
 func readSettings(path string) (settingsFile, error) {
 	f := settingsFile{path: path}
 	if filepath.Ext(path) != ".toml" {
-		return f, readJSON(path, &f)
+		err := readJSON(path, &f)
+		return f, err
 	}
 	data, err := os.ReadFile(path)
 	if err != nil {
