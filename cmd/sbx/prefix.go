@@ -56,7 +56,8 @@ func runLine(text string) error {
 		report.Line(os.Stderr, "staying in the sandbox: "+why, "")
 	case route == hook.Unsandboxed:
 		cancel()
-		return becomeShell(agentsShell(), text)
+		os.Remove(line.DirFile) // if it stays, the line leaves it alone
+		return becomeShell(agentsShell(), line.Outside())
 	}
 	// The deny rules are tried again, since another hook may have changed the command.
 	job := shellCall([]string{"-c", "--", line.Command})

@@ -1,8 +1,10 @@
 package hook
 
 import (
+	"path/filepath"
 	"strings"
 
+	"sbx/internal/text"
 	"sbx/profile"
 )
 
@@ -39,10 +41,21 @@ func ParseLine(line string) Line {
 	rest, file := cutLastWord(line)
 	script, reports := strings.CutSuffix(rest, reportsDir)
 	rest, command := cutLastWord(strings.TrimSuffix(script, " < /dev/null"))
-	if !reports || !strings.HasPrefix(file, "/") || !strings.HasSuffix(" "+rest, " eval ") {
+	// sbx replaces the file. If a later Claude Code lets a command's text end the line, that must not name one of the user's.
+	named, _ := filepath.Match("claude-*-cwd", filepath.Base(file)) // the pattern is well formed
+	if !reports || !named || !filepath.IsAbs(file) || !strings.HasSuffix(" "+rest, " eval ") {
 		return Line{Script: line, Command: line}
 	}
 	return Line{script, command, file}
+}
+
+// Outside returns the line to run with no sandbox. It makes DirFile only if nothing is there:
+// where settings open that directory, a sandboxed command may have left a link to a file of the user's.
+func (l Line) Outside() string {
+	if l.DirFile == "" {
+		return l.Script
+	}
+	return l.Script + " && { set -C; pwd -P > " + text.Quote(l.DirFile) + " || :; }"
 }
 
 // cutLastWord undoes Claude Code's quoting: a word is bare, or in single quotes with '"'"' for each quote.

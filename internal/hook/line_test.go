@@ -17,7 +17,7 @@ func TestParseLineFindsExactlyTheCommand(t *testing.T) {
 		return s
 	}
 	for range 20_000 {
-		command, file := text(), "/"+text()
+		command, file := text(), "/"+text()+"/claude-1-cwd"
 		script := "{ eval 'x'; } && eval " + quote(command) + []string{"", " < /dev/null"}[random.IntN(2)]
 		if got, want := ParseLine(script+reportsDir+quote(file)), (Line{script, command, file}); got != want {
 			t.Fatalf("got %q, want %q", got, want)
@@ -26,7 +26,7 @@ func TestParseLineFindsExactlyTheCommand(t *testing.T) {
 	if got := ParseLine("eval ls < /dev/null && pwd -P >| /tmp/claude-1-cwd"); got != (Line{"eval ls < /dev/null", "ls", "/tmp/claude-1-cwd"}) {
 		t.Errorf("a bare word gives %q", got)
 	}
-	for _, odd := range []string{"", "'", "ls", `eval "a b" && pwd -P >| /x`, "eval a b && pwd -P >| /x", "eval ls && pwd -P >| x"} {
+	for _, odd := range []string{"", "'", "ls", `eval "a b" && pwd -P >| /claude-1-cwd`, "eval a b && pwd -P >| /claude-1-cwd", "eval ls && pwd -P >| claude-1-cwd", "eval ls && pwd -P >| /x"} {
 		if got := ParseLine(odd); got != (Line{Script: odd, Command: odd}) {
 			t.Errorf("%q gives %q", odd, got)
 		}

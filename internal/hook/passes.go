@@ -8,8 +8,6 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
-
-	"sbx/internal/permit"
 )
 
 // A Route is the way in which Claude Code's shell runs a command.
@@ -81,10 +79,11 @@ func (c conversation) issue(route Route, command string, asked bool) (string, er
 }
 
 // revokeQuoted voids the passes whose ids are in a call. A model can find them in its transcript.
-func (c conversation) revokeQuoted(input permit.Input) error {
+// A skill voids all, as its commands meet no hook and can piece an id together from its arguments.
+func (c conversation) revokeQuoted(e *Event) error {
 	for _, id := range c.passIDs() {
-		for name, value := range input {
-			if bytes.Contains(value, []byte(id)) || strings.Contains(input.Text(name), id) {
+		for name, value := range e.Input {
+			if e.Tool == "Skill" || bytes.Contains(value, []byte(id)) || strings.Contains(e.Input.Text(name), id) {
 				if err := os.RemoveAll(c.passPrefix() + id); err != nil {
 					return err
 				}

@@ -18,6 +18,8 @@ import (
 // sessionVariable names the conversation, to hooks and commands alike.
 const sessionVariable = "CLAUDE_CODE_SESSION_ID"
 
+var errNoSession = &profile.Error{Err: errors.New("this Claude Code does not set " + sessionVariable), Hint: "update Claude Code"}
+
 // A Shell is the side of a conversation that runs its commands.
 type Shell struct {
 	// Workspace is the project, wherever the commands have moved to.
@@ -34,6 +36,9 @@ func OpenShell(env profile.Environ) (*Shell, error) {
 		return nil, err
 	}
 	s := &Shell{session: env.Get(sessionVariable)}
+	if s.session == "" { // each command would have for its workspace the directory that the last one chose
+		return nil, errNoSession
+	}
 	s.talk = conversationOf(places, Claude, s.session)
 	s.Workspace, err = s.talk.firstDir(places.Dir)
 	return s, err
@@ -61,7 +66,7 @@ func (s *Shell) Route(policy *profile.Policy, command string) (route Route, why 
 
 func (s *Shell) routeTyped(policy *profile.Policy, command string) (route Route, err error) {
 	text, at := lastTyped(policy.Places, s.session)
-	if at == 0 || s.talk == "" || text != strings.TrimSpace(command) {
+	if at == 0 || text != strings.TrimSpace(command) {
 		return Sandboxed, nil
 	}
 	spent := true
@@ -104,7 +109,7 @@ func (h *Hook) brief(e *Event, policy *profile.Policy, talk conversation) error 
 	if e.isCommand() || e.Tool == "Skill" { // a skill's text can hold commands
 		_, typedAt = lastTyped(policy.Places, h.Env.Get(sessionVariable))
 	}
-	return errors.Join(talk.revokeQuoted(e.Input), talk.update(func(r *record) {
+	return errors.Join(talk.revokeQuoted(e), talk.update(func(r *record) {
 		r.Workspace, r.Hooked, r.SpentTyped = policy.Places.Workspace, true, max(r.SpentTyped, typedAt)
 	}))
 }
@@ -124,7 +129,7 @@ func (h *Hook) checkPrefix(files []settingsFile) error {
 		case profile.RealPath(got) != h.Self:
 			return &profile.Error{Err: fmt.Errorf("%s is %s, which is not the sbx that runs this hook", PrefixVariable, got), Hint: "run `sbx hook install claude` for each scope that has it"}
 		}
-		return &profile.Error{Err: errors.New("this Claude Code does not set " + sessionVariable), Hint: "update Claude Code"}
+		return errNoSession
 	}
 	return nil
 }
