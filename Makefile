@@ -56,7 +56,7 @@ bench: bubblewrap
 	SBX_TEST_USER=user go test -timeout 60m -run '^$$' -bench '$(value BENCH)' -benchtime 1x ./integration
 
 soak: bubblewrap
-	SBX_TEST_USER=user SBX_TEST_SOAK=full go test -count=1 -timeout 60m -v -run TestSoak ./integration
+	SBX_TEST_USER=user SBX_TEST_SOAK=full go test -count=1 -timeout 60m -v -run 'TestSoak|TestGateMatchesTheKernel' ./integration
 
 dist: build
 	scripts/dist
