@@ -81,7 +81,7 @@ print(free)
 `), "500\n")
 }
 
-// All 200 threads stay alive, but few have a file open at a time, so only the gate could run out.
+// The threads never have more than 200 files open, so only the gate could run out.
 func TestGateServesManyThreadsWithFewDescriptors(t *testing.T) {
 	t.Parallel()
 	need(t, "python3")

@@ -323,13 +323,18 @@ static void supervise(void) {
 		alarm(20 * PATIENCE_SECONDS);
 		act(shared->actors);
 	}
-	for (int seen = -1; seen != shared->progress;) {
-		seen = shared->progress;
+	static int patience = PATIENCE_SECONDS;
+	for (;;) {
+		int seen = shared->progress;
 		struct timespec until;
 		clock_gettime(CLOCK_MONOTONIC, &until);
-		until.tv_sec += PATIENCE_SECONDS;
+		until.tv_sec += patience;
 		if (!sem_clockwait(&shared->steps[shared->count].turn, CLOCK_MONOTONIC, &until))
 			break;
+		if (seen == shared->progress) {
+			patience = 1; // the test has failed, and should say so before its own time is up
+			break;
+		}
 	}
 	kill(-first, SIGKILL);
 	while (wait(NULL) > 0) {}
