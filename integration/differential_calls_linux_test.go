@@ -147,7 +147,7 @@ func (g *generator) randomCall() {
 	pickOne(g.Rand,
 		g.open, g.open, g.open, g.open, g.openHow, g.openHow, g.openUnnamed, g.openDir, g.mkdir, g.mkdir, g.mknod, g.symlink, g.symlink,
 		g.link, g.link, g.rename, g.rename, g.rename, g.moveVendored, g.unlink, g.unlink, g.truncate, g.chmod, g.chmod, g.chdir, g.umask,
-		g.useSlot, g.bind,
+		g.setACL, g.useSlot, g.bind,
 	)()
 }
 
@@ -195,7 +195,7 @@ func (g *generator) openHow() {
 	}
 	how := words64(fmt.Sprintf("{%s, %s, %s, %d}", flags.text, mode.text, resolve.text, extra), flags.value, mode.value, resolve.value, extra)
 	if g.oneIn(40) {
-		how = named("a bad pointer", 8)
+		how = badPointer
 	}
 	g.opening(dir, path, flags, func() *step {
 		s := g.add("openat2", dir, path, how, decimal(size))
@@ -298,6 +298,31 @@ func (g *generator) chmod() {
 	}
 }
 
+// setACL sets a file's, which changes its mode, or a directory's default one, which takes the umask's place there.
+func (g *generator) setACL() {
+	const version, owner, group, others = 2, 0x01, 0x04, 0x20 // linux/posix_acl.h
+	acl := binary.LittleEndian.AppendUint32(nil, version)
+	for _, entry := range []uint64{owner | 7<<16, group | 7<<16, others | 4<<16} {
+		acl = binary.LittleEndian.AppendUint64(acl, entry)
+	}
+	name, likely := cString("system.posix_acl_access"), fileNames
+	if g.oneIn(2) {
+		name, likely = cString("system.posix_acl_default"), dirNames
+	}
+	value := inMemory("rwxrwxr--", acl)
+	switch g.IntN(12) {
+	case 0:
+		name = pickOne(g.Rand, cString("user.note"), cString(""), cString(strings.Repeat("n", 256)), badPointer)
+	case 1:
+		value = badPointer
+	}
+	call, file := pickOne(g.Rand, "setxattr", "lsetxattr", "fsetxattr"), g.pathOperand(likely)
+	if call == "fsetxattr" {
+		file = g.anyFD()
+	}
+	g.add(call, file, name, value, decimal(len(acl)), g.sometimes(12, named("XATTR_CREATE", unix.XATTR_CREATE), unknownFlag))
+}
+
 func (g *generator) chdir() {
 	switch g.IntN(4) {
 	case 0:
@@ -360,7 +385,7 @@ func (g *generator) bind() {
 	}
 	address, size := g.socketAddress(path)
 	if g.oneIn(30) {
-		address = named("a bad pointer", 8)
+		address = badPointer
 	}
 	fd := g.socket('s')
 	if g.oneIn(10) {

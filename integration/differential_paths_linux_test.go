@@ -22,8 +22,9 @@ var (
 	fileNames  = []string{"f", "f", "g", "config"}
 	otherNames = []string{"l", "m", "p", "new", "new2", "x y\n\xff", "f (deleted)"}
 
-	atCwd   = named("AT_FDCWD", unix.AT_FDCWD)
-	noFlags = decimal(0)
+	atCwd      = named("AT_FDCWD", unix.AT_FDCWD)
+	noFlags    = decimal(0)
+	badPointer = named("a bad pointer", 8)
 )
 
 func (g *generator) oneIn(n int) bool { return g.IntN(n) == 0 }
@@ -71,7 +72,7 @@ func (g *generator) pathOperand(likely []string) operand {
 	path := g.path(likely)
 	switch g.IntN(70) {
 	case 0:
-		return pickOne(g.Rand, named("NULL", 0), named("a bad pointer", 8), named("a kernel address", -4096))
+		return pickOne(g.Rand, named("NULL", 0), badPointer, named("a kernel address", -4096))
 	case 1:
 		return cString(path).atEdge()
 	case 2:

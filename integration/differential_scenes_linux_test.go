@@ -1,7 +1,6 @@
 package integration
 
 import (
-	"encoding/binary"
 	"fmt"
 	"strings"
 
@@ -13,7 +12,7 @@ import (
 func (g *generator) randomScene() {
 	pickOne(g.Rand,
 		g.atFileLimit, g.atFileLimit, g.atSizeLimit, g.underSignals, g.underSignals, g.underSignals, g.inNewProcess, g.changeFromSibling,
-		g.goDeep, g.inRemovedDir, g.followChain, g.defaultACL, g.reopenMemory, g.lockAfterClose, g.lockAfterClose, g.execAfterClose,
+		g.goDeep, g.inRemovedDir, g.followChain, g.reopenMemory, g.lockAfterClose, g.lockAfterClose, g.execAfterClose,
 		g.leaseAfterClose, g.breakLease, g.meetAtFIFO, g.leaveFIFO, g.serve, g.crowd,
 	)()
 }
@@ -162,16 +161,6 @@ func (g *generator) followChain() {
 		g.add("close", g.add("openat", atCwd, path, oWrite.or(oCreate), octal(0o644)).keep('f'))
 	}
 	g.add("truncate", path, g.length())
-}
-
-// defaultACL gives a directory one, which then takes the umask's place there.
-func (g *generator) defaultACL() {
-	const version, owner, group, others = 2, 0x01, 0x04, 0x20 // linux/posix_acl.h
-	acl := binary.LittleEndian.AppendUint32(nil, version)
-	for _, entry := range []uint64{owner | 7<<16, group | 7<<16, others | 4<<16} {
-		acl = binary.LittleEndian.AppendUint64(acl, entry)
-	}
-	g.add("setxattr", cString(pickOne(g.Rand, ".", "d")), cString("system.posix_acl_default"), inMemory("rwxrwxr--", acl), decimal(len(acl)), noFlags)
 }
 
 // reopenMemory reaches a file that is in no directory, as "/dev/fd/63" does.
