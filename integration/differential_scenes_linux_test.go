@@ -13,7 +13,7 @@ func (g *generator) randomScene() {
 	pickOne(g.Rand,
 		g.atFileLimit, g.atFileLimit, g.atSizeLimit, g.underSignals, g.underSignals, g.underSignals, g.inNewProcess, g.changeFromSibling,
 		g.goDeep, g.inRemovedDir, g.followChain, g.reopenMemory, g.lockAfterClose, g.lockAfterClose, g.execAfterClose,
-		g.leaseAfterClose, g.breakLease, g.meetAtFIFO, g.leaveFIFO, g.serve, g.crowd,
+		g.leaseAfterClose, g.breakLease, g.meetAtFIFO, g.leaveFIFO, g.waitForWriter, g.serve, g.crowd,
 	)()
 }
 
@@ -121,8 +121,12 @@ func (g *generator) changeFromSibling() {
 func (g *generator) goDeep() {
 	name := cString(strings.Repeat("n", 250))
 	dir := g.add("openat", atCwd, cString(g.tree()), oPath).keep('d')
-	for range pickOne(g.Rand, 16, 17, 20) {
+	unlisted := g.IntN(100) // the level, if any, that can be passed through but not read
+	for level := range pickOne(g.Rand, 16, 17, 20) {
 		g.add("mkdirat", dir, name, octal(0o755))
+		if level == unlisted {
+			g.add("fchmodat", dir, name, octal(0o311))
+		}
 		next := g.add("openat", dir, name, oPath.or(oDirectory)).keep('f')
 		g.add("dup3", next, dir, noFlags)
 		g.add("close", next)
@@ -290,7 +294,7 @@ func (g *generator) meetAtFIFO() {
 	path, first := g.sideFile(unix.S_IFIFO), g.otherActor()
 	writer, reader := first, g.actor
 	openWriter := func(how manner) { g.openRacing('w', path, oWrite.or(g.sometimes(2, oCreate, oTruncate)), how) }
-	openReader := func(how manner) { g.openRacing('r', path, oRead.or(g.sometimes(4, oCreate)), how) }
+	openReader := func(how manner) { g.openRacing('r', path, oRead.or(g.sometimes(4, oCreate, oTruncate)), how) }
 	if g.oneIn(3) {
 		writer, reader, openWriter, openReader = reader, writer, openReader, openWriter
 	}
@@ -329,6 +333,14 @@ func (g *generator) leaveFIFO() {
 	fd := g.add("openat", atCwd, path, oRead.or(oNonblock)).keep('r')
 	g.add("read", fd, outText(16), decimal(16))
 	g.add("close", fd)
+	g.add("openat", atCwd, path, oWrite.or(oNonblock))
+}
+
+// waitForWriter has a reader give up. Its flags make the open look like a change.
+func (g *generator) waitForWriter() {
+	path, reader := g.sideFile(unix.S_IFIFO), g.otherActor()
+	g.as(reader, func() { g.openRacing('r', path, oRead.or(pickOne(g.Rand, oCreate, oTruncate)), inBackground) })
+	g.interrupt(reader, unix.SIGUSR1)
 	g.add("openat", atCwd, path, oWrite.or(oNonblock))
 }
 
