@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -31,12 +32,16 @@ type generator struct {
 	// actors and names count those that have been given out.
 	actors actor
 	names  int
+	// closesDirs allows modes with which a directory cannot be listed. A known difference: the gate refuses what it
+	// then cannot check, which is a move into or out of vendor, or a change deeper than PATH_MAX. So such a sequence has neither.
+	closesDirs bool
 }
 
 const episodesPerSequence = 120
 
 func newSequence(seed uint64, box string) sequence {
 	g := &generator{Rand: rand.New(rand.NewPCG(seed, 0)), sequence: sequence{seed: seed, box: box}, actors: lastingActors}
+	g.closesDirs = seed%3 == 0
 	g.episode(mainThread, g.startActors)
 	g.episode(mainThread, func() { g.furnish(atCwd) })
 	for range episodesPerSequence {
@@ -50,6 +55,14 @@ func newSequence(seed uint64, box string) sequence {
 }
 
 func (g *generator) tree() string { return g.box + "/tree" }
+
+// packages is the name of the directory that holds other people's code.
+func (g *generator) packages() string {
+	if g.closesDirs {
+		return "lib"
+	}
+	return "vendor"
+}
 
 func (g *generator) episode(by actor, add func()) {
 	g.episodes, g.actor = append(g.episodes, nil), by
@@ -95,7 +108,7 @@ func (g *generator) addEither(old, call string, args ...operand) *step {
 func (g *generator) startActors() {
 	g.add("umask", octal(0o022))
 	g.limit(unix.RLIMIT_NOFILE, usualFiles)
-	for _, dir := range []string{".", "d", "vendor"} {
+	for _, dir := range []string{".", "d", g.packages()} {
 		g.add("mkdirat", atCwd, cString(dir), octal(0o755))
 		g.add("openat", atCwd, cString(dir), pickOne(g.Rand, oRead, oPath))
 	}
@@ -108,10 +121,10 @@ func (g *generator) startActors() {
 
 // furnish fills a directory, so that random names tend to exist.
 func (g *generator) furnish(dir operand) {
-	for _, name := range []string{"d", "d/e", "hooks", "vendor/d"} {
+	for _, name := range []string{"d", "d/e", "hooks", g.packages() + "/d"} {
 		g.add("mkdirat", dir, cString(name), octal(0o755))
 	}
-	for _, name := range []string{"f", "config", "d/f", "vendor/d/config"} {
+	for _, name := range []string{"f", "config", "d/f", g.packages() + "/d/config"} {
 		fd := g.add("openat", dir, cString(name), oWrite.or(oCreate).or(oExclusive), octal(0o644)).keep('f')
 		g.write(fd)
 		g.add("close", fd)
@@ -199,7 +212,7 @@ func (g *generator) openHow() {
 	}
 	g.opening(dir, path, flags, func() *step {
 		s := g.add("openat2", dir, path, how, decimal(size))
-		s.manner |= untilSettled
+		s.manner |= untilSettled // it gives EAGAIN if anything on the machine is renamed meanwhile
 		return s
 	})
 }
@@ -225,7 +238,7 @@ func (g *generator) openDir() {
 }
 
 func (g *generator) mkdir() {
-	g.addEither("mkdir", "mkdirat", g.dirFD(), g.entryOperand(dirNames), g.mode(0o777))
+	g.addEither("mkdir", "mkdirat", g.dirFD(), g.entryOperand(dirNames), g.dirMode(0o777))
 }
 
 func (g *generator) mknod() {
@@ -264,7 +277,7 @@ func (g *generator) rename() {
 
 // moveVendored moves a directory into or out of vendor, where the gate's rules change.
 func (g *generator) moveVendored() {
-	ends := []string{pickOne(g.Rand, "d", "e", "hooks", "d/e"), pickOne(g.Rand, "vendor/d", "vendor/e", "vendor/hooks", "vendor")}
+	ends := []string{pickOne(g.Rand, "d", "e", "hooks", "d/e"), g.packages() + pickOne(g.Rand, "/d", "/e", "/hooks", "")}
 	from := g.IntN(2)
 	g.add("renameat2", atCwd, cString(g.tree()+"/"+ends[from]), atCwd, cString(g.tree()+"/"+ends[1-from]), g.sometimes(4, renameExchange, renameNoReplace))
 }
@@ -272,11 +285,11 @@ func (g *generator) moveVendored() {
 func (g *generator) unlink() {
 	switch {
 	case g.oneIn(20):
-		g.add("unlinkat", g.dirFD(), g.entryOperand(fileNames), unknownFlag)
+		g.add("unlinkat", g.dirFD(), g.removedOperand(fileNames), unknownFlag)
 	case g.oneIn(2):
-		g.addEither("rmdir", "unlinkat", g.dirFD(), g.entryOperand(dirNames), atRemoveDir)
+		g.addEither("rmdir", "unlinkat", g.dirFD(), g.removedOperand(dirNames), atRemoveDir)
 	default:
-		g.addEither("unlink", "unlinkat", g.dirFD(), g.entryOperand(fileNames), noFlags)
+		g.addEither("unlink", "unlinkat", g.dirFD(), g.removedOperand(fileNames), noFlags)
 	}
 }
 
@@ -285,7 +298,7 @@ func (g *generator) length() operand { return decimal(pickOne(g.Rand, 0, 0, 3, 2
 func (g *generator) truncate() { g.add("truncate", g.pathOperand(fileNames), g.length()) }
 
 func (g *generator) chmod() {
-	dir, path, mode := g.dirFD(), g.pathOperand(pickOne(g.Rand, fileNames, fileNames, dirNames)), g.mode(0o750)
+	dir, path, mode := g.dirFD(), g.pathOperand(pickOne(g.Rand, fileNames, fileNames, dirNames)), g.dirMode(0o750)
 	switch g.IntN(6) {
 	case 0:
 		g.add("fchmod", g.anyFD(), mode)
@@ -318,7 +331,7 @@ func (g *generator) setACL() {
 	}
 	call, file := pickOne(g.Rand, "setxattr", "lsetxattr", "fsetxattr"), g.pathOperand(likely)
 	if call == "fsetxattr" {
-		file = g.anyFD()
+		file = decimal(g.IntN(allSlots+1) - 1) // a known difference: new kernels happen to take AT_FDCWD here
 	}
 	g.add(call, file, name, value, decimal(len(acl)), g.sometimes(12, named("XATTR_CREATE", unix.XATTR_CREATE), unknownFlag))
 }
@@ -378,6 +391,13 @@ func (g *generator) socketAddress(path string) (address, size operand) {
 	return inMemory(cString(path).text, append(data, make([]byte, unix.SizeofSockaddrUnix)...)), decimal(length)
 }
 
+// keepsItsName is false for a known difference: init binds by the last name alone, which getsockname then gives, if
+// the path would lead elsewhere for init, or if a rule mentions that name, so that it must not be resolved twice.
+func keepsItsName(path string) bool {
+	last := filepath.Base(path)
+	return !strings.HasPrefix(path, "/proc/") && !strings.HasPrefix(path, "/dev/fd/") && last != "config" && last != "hooks"
+}
+
 func (g *generator) bind() {
 	path := g.path(otherNames)
 	if g.oneIn(12) { // around the most that fits
@@ -387,15 +407,19 @@ func (g *generator) bind() {
 	if g.oneIn(30) {
 		address = badPointer
 	}
-	fd := g.socket('s')
+	fd, asksName := g.socket('s'), keepsItsName(path)
 	if g.oneIn(10) {
 		g.add("bind", g.anyFD(), address, size)
 	}
 	g.add("bind", fd, address, size)
 	if g.oneIn(6) {
-		address, size = g.socketAddress(g.path(otherNames))
+		second := g.path(otherNames)
+		address, size = g.socketAddress(second)
 		g.add("bind", fd, address, size)
+		asksName = asksName && keepsItsName(second)
 	}
-	g.add("getsockname", fd, outText(128), words64("128", 128))
+	if asksName {
+		g.add("getsockname", fd, outText(128), words64("128", 128))
+	}
 	g.add("close", fd)
 }

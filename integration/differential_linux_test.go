@@ -18,7 +18,8 @@ import (
 )
 
 // TestGateMatchesTheKernel runs random sequences of calls natively and in the
-// sandbox, and wants the same results and the same tree.
+// sandbox, and wants the same results and the same tree. Where the generator
+// keeps off something, its comment says "a known difference" and why.
 func TestGateMatchesTheKernel(t *testing.T) {
 	t.Parallel()
 	need(t, "cc")
@@ -243,6 +244,6 @@ func (d *differential) reduce(seq sequence, want, got transcript) string {
 			try(seq.episodes[:max(1, end-size)], seq.episodes[end:])
 		}
 	}
-	return fmt.Sprintf("reduced to %d episodes, starting in BOX/tree with 0, 1 and 2 open on ., d and vendor:\n%s%s",
+	return fmt.Sprintf("reduced to %d episodes, starting in BOX/tree with 0, 1 and 2 open on ., d and vendor or lib:\n%s%s",
 		len(seq.episodes)-1, seq.listing(want, at), what)
 }

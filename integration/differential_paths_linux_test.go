@@ -2,6 +2,7 @@ package integration
 
 import (
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -37,7 +38,7 @@ func (g *generator) leaf(likely []string) string {
 	case g.oneIn(3):
 		likely = pickOne(g.Rand, dirNames, fileNames, otherNames)
 	}
-	return pickOne(g.Rand, likely...)
+	return strings.Replace(pickOne(g.Rand, likely...), "vendor", g.packages(), 1)
 }
 
 func (g *generator) ownLink(slot int) string {
@@ -96,6 +97,17 @@ func (g *generator) entryOperand(likely []string) operand {
 	return g.pathOperand(likely)
 }
 
+var ownLinkText = regexp.MustCompile(`/fd/\d+"$`)
+
+// removedOperand avoids a known difference: Landlock refuses to remove a name in /proc before /proc itself can, with another error.
+func (g *generator) removedOperand(likely []string) operand {
+	for {
+		if o := g.entryOperand(likely); !ownLinkText.MatchString(o.text) {
+			return o
+		}
+	}
+}
+
 func (g *generator) anyFD() operand {
 	if g.oneIn(12) {
 		return pickOne(g.Rand, decimal(-1), decimal(999), atCwd)
@@ -122,9 +134,17 @@ func (g *generator) mode(usual int) operand {
 	}
 	mode := pickOne(g.Rand, 0, 0o100, 0o200, 0o311, 0o444, 0o555, 0o600, 0o700, 0o755, 0o777, 0o1777, 0o2775, 0o4755, 1<<16|0o755)
 	if os.Getuid() == 0 {
-		mode &^= unix.S_ISUID | unix.S_ISGID // which the sandbox refuses to root
+		mode &^= unix.S_ISUID | unix.S_ISGID // a known difference: they would give root's rights to others outside
 	}
 	return octal(mode)
+}
+
+// dirMode is mode for what may be a directory.
+func (g *generator) dirMode(usual int) operand {
+	if g.closesDirs {
+		return g.mode(usual)
+	}
+	return octal(g.mode(usual).value | 0o500)
 }
 
 // sometimes returns each of the flags one time in n.

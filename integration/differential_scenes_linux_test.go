@@ -119,14 +119,13 @@ func (g *generator) changeFromSibling() {
 
 // goDeep leaves a slot, and perhaps the working directory, where the path is about PATH_MAX long or longer.
 func (g *generator) goDeep() {
+	if g.closesDirs {
+		return
+	}
 	name := cString(strings.Repeat("n", 250))
 	dir := g.add("openat", atCwd, cString(g.tree()), oPath).keep('d')
-	unlisted := g.IntN(100) // the level, if any, that can be passed through but not read
-	for level := range pickOne(g.Rand, 16, 17, 20) {
+	for range pickOne(g.Rand, 16, 17, 20) {
 		g.add("mkdirat", dir, name, octal(0o755))
-		if level == unlisted {
-			g.add("fchmodat", dir, name, octal(0o311))
-		}
 		next := g.add("openat", dir, name, oPath.or(oDirectory)).keep('f')
 		g.add("dup3", next, dir, noFlags)
 		g.add("close", next)
@@ -320,7 +319,10 @@ func (g *generator) meetAtFIFO() {
 // leaveFIFO has a writer give up or die, after which a reader must find no trace of it.
 func (g *generator) leaveFIFO() {
 	path, flags := g.sideFile(unix.S_IFIFO), oWrite.or(g.sometimes(2, oCreate, oTruncate))
+	var reading manner
 	if g.oneIn(3) {
+		// A known difference: init waits in the writer's place, and learns of its death only a moment later.
+		reading = untilSettled
 		writer := g.fork()
 		g.as(writer, func() { g.openRacing('w', path, flags, inBackground) })
 		g.add("nap", decimal(2000))
@@ -331,7 +333,7 @@ func (g *generator) leaveFIFO() {
 		g.interrupt(writer, unix.SIGUSR1)
 	}
 	fd := g.add("openat", atCwd, path, oRead.or(oNonblock)).keep('r')
-	g.add("read", fd, outText(16), decimal(16))
+	g.add("read", fd, outText(16), decimal(16)).manner = reading
 	g.add("close", fd)
 	g.add("openat", atCwd, path, oWrite.or(oNonblock))
 }

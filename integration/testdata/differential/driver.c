@@ -42,7 +42,7 @@ enum manner {
 	UNLESS_FIFO = 2, // skipped if the last "probe" found a FIFO, whose open would wait for ever
 	INTERRUPTED = 4, // SIGUSR1 comes at about the time of the call
 	RESTARTED = 8,   // SIGUSR2 does
-	SETTLED = 16,    // repeated after EAGAIN, which openat2 gives if anything on the machine was renamed meanwhile
+	SETTLED = 16,    // repeated for a few seconds while it gives EAGAIN
 	INFALLIBLE = 32, // EINTR is not excused: programs do not check this call
 };
 
@@ -203,10 +203,11 @@ static long attempt(struct step *s) {
 	long args[MAX_ARGS];
 	for (int i = 0; i < MAX_ARGS; i++)
 		args[i] = s->kinds[i] == 'r' ? shared->registers[s->args[i]] : s->args[i];
-	long result, tries = s->manner & SETTLED ? 1000 : 1;
-	do
+	long result = perform(s, args);
+	for (int tries = 0; s->manner & SETTLED && result < 0 && errno == EAGAIN && tries < 5000; tries++) {
+		usleep(1000);
 		result = perform(s, args);
-	while (result < 0 && errno == EAGAIN && --tries);
+	}
 	return result < 0 ? -errno : result;
 }
 
