@@ -12,7 +12,7 @@ import (
 func (g *generator) randomScene() {
 	pickOne(g.Rand,
 		g.atFileLimit, g.atFileLimit, g.atSizeLimit, g.underSignals, g.underSignals, g.underSignals, g.inNewProcess, g.changeFromSibling,
-		g.goDeep, g.inRemovedDir, g.followChain, g.reopenMemory, g.lockAfterClose, g.lockAfterClose, g.execAfterClose,
+		g.goDeep, g.inRemovedDir, g.followChain, g.reopenMemory, g.outliveName, g.lockAfterClose, g.lockAfterClose, g.execAfterClose,
 		g.leaseAfterClose, g.breakLease, g.meetAtFIFO, g.leaveFIFO, g.waitForWriter, g.serve, g.crowd,
 	)()
 }
@@ -168,14 +168,29 @@ func (g *generator) followChain() {
 
 // reopenMemory reaches a file that is in no directory, as "/dev/fd/63" does.
 func (g *generator) reopenMemory() {
-	fd := g.add("memfd_create", cString("memory"), noFlags).keep('m')
+	g.useByDescriptor(g.add("memfd_create", cString("memory"), noFlags).keep('m'))
+}
+
+// outliveName uses a file that has lost the name by which it was opened, and may have another.
+func (g *generator) outliveName() {
+	path := cString(pickOne(g.Rand, "", "d/", "hooks/") + pickOne(g.Rand, fileNames...))
+	fd := g.add("openat", atCwd, path, pickOne(g.Rand, oRead, oReadWrite).or(oCreate).or(oNonblock), octal(0o644)).keep('m')
+	if g.oneIn(2) {
+		g.add("linkat", atCwd, path, atCwd, cString(g.sidePath()), noFlags)
+	}
+	g.add("unlinkat", atCwd, path, noFlags)
+	g.useByDescriptor(fd)
+}
+
+// useByDescriptor changes a file with no use of its name, and closes it.
+func (g *generator) useByDescriptor(fd operand) {
 	const slot = allSlots + 20
 	g.add("dup3", fd, decimal(slot), noFlags)
 	path := cString(g.ownLink(slot))
-	g.add("close", g.add("openat", atCwd, path, g.openFlags(), octal(0o644)).keep('f'))
+	g.add("close", g.add("openat", atCwd, path, g.openFlags().or(oNonblock), octal(0o644)).keep('f'))
 	g.add("truncate", path, g.length())
-	g.add("fchmodat", atCwd, path, g.mode(0o755))
-	g.add("fchmod", fd, g.mode(0o700))
+	g.add("fchmodat", atCwd, path, g.dirMode(0o755))
+	g.add("fchmod", fd, g.dirMode(0o700))
 	g.describe(fd)
 	g.add("close", decimal(slot))
 	g.add("close", fd)
