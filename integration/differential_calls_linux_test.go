@@ -12,7 +12,7 @@ import (
 )
 
 // An episode is a few steps that belong together. A sequence still runs if any but its first is left out.
-type episode []*step
+type episode []*driverStep
 
 // A sequence is what one seed gives.
 type sequence struct {
@@ -22,7 +22,7 @@ type sequence struct {
 	episodes []episode
 }
 
-func (s sequence) steps() []*step { return slices.Concat(s.episodes...) }
+func (s sequence) steps() []*driverStep { return slices.Concat(s.episodes...) }
 
 type generator struct {
 	*rand.Rand
@@ -69,21 +69,21 @@ func (g *generator) episode(by actor, add func()) {
 	add()
 }
 
-func (g *generator) add(call string, args ...operand) *step {
-	s := &step{actor: g.actor, call: call, args: args}
+func (g *generator) add(call string, args ...operand) *driverStep {
+	s := &driverStep{actor: g.actor, call: call, args: args}
 	last := &g.episodes[len(g.episodes)-1]
 	*last = append(*last, s)
 	return s
 }
 
 // keep has the step's result stored, and returns the operand that stands for it.
-func (s *step) keep(r register) operand {
+func (s *driverStep) keep(r register) operand {
 	s.into = r
 	return r.operand()
 }
 
 // addEither adds a call that takes directories, or its older form if that says the same.
-func (g *generator) addEither(old, call string, args ...operand) *step {
+func (g *generator) addEither(old, call string, args ...operand) *driverStep {
 	dirs := map[string][]int{"symlinkat": {1}, "linkat": {0, 2}, "renameat": {0, 2}}[call]
 	if dirs == nil {
 		dirs = []int{0}
@@ -165,7 +165,7 @@ func (g *generator) randomCall() {
 }
 
 // opening adds an open, and looks at what it gave.
-func (g *generator) opening(dir, path, flags operand, add func() *step) {
+func (g *generator) opening(dir, path, flags operand, add func() *driverStep) {
 	mayWait := flags.value&unix.O_NONBLOCK == 0
 	if mayWait {
 		g.add("probe", dir, path)
@@ -185,10 +185,10 @@ func (g *generator) opening(dir, path, flags operand, add func() *step) {
 func (g *generator) open() {
 	dir, path, flags, mode := g.dirFD(), g.pathOperand(fileNames), g.openFlags(), g.mode(0o666)
 	if _, exists := oldCallNumbers["creat"]; g.oneIn(8) && exists {
-		g.opening(atCwd, path, oWrite, func() *step { return g.add("creat", path, mode) })
+		g.opening(atCwd, path, oWrite, func() *driverStep { return g.add("creat", path, mode) })
 		return
 	}
-	g.opening(dir, path, flags, func() *step { return g.addEither("open", "openat", dir, path, flags, mode) })
+	g.opening(dir, path, flags, func() *driverStep { return g.addEither("open", "openat", dir, path, flags, mode) })
 }
 
 func (g *generator) openHow() {
@@ -210,7 +210,7 @@ func (g *generator) openHow() {
 	if g.oneIn(40) {
 		how = badPointer
 	}
-	g.opening(dir, path, flags, func() *step {
+	g.opening(dir, path, flags, func() *driverStep {
 		s := g.add("openat2", dir, path, how, decimal(size))
 		s.manner |= untilSettled // it gives EAGAIN if anything on the machine is renamed meanwhile
 		return s

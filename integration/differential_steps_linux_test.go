@@ -143,7 +143,7 @@ var callNumbers = func() map[string]int {
 	return all
 }()
 
-type step struct {
+type driverStep struct {
 	actor  actor
 	manner manner
 	into   register
@@ -153,7 +153,7 @@ type step struct {
 	racy bool
 }
 
-func (s *step) wire() string {
+func (s *driverStep) wire() string {
 	call := s.call
 	if number, ok := callNumbers[call]; ok {
 		call = strconv.Itoa(number)
@@ -165,7 +165,7 @@ func (s *step) wire() string {
 	return line + "\n"
 }
 
-func (s *step) String() string {
+func (s *driverStep) String() string {
 	var args []string
 	for _, a := range s.args {
 		args = append(args, a.text)
@@ -180,7 +180,7 @@ func (s *step) String() string {
 }
 
 // outcome puts the driver's line for this step in a form that is the same for equal runs.
-func (s *step) outcome(line string) (string, error) {
+func (s *driverStep) outcome(line string) (string, error) {
 	var how string
 	var value, oversize int
 	if _, err := fmt.Sscan(line, &how, &value, &oversize); err != nil {
