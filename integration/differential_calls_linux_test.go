@@ -35,6 +35,8 @@ type generator struct {
 	// closesDirs allows modes with which a directory cannot be listed. A known difference: the gate refuses what it
 	// then cannot check, which is a move into or out of vendor, or a change deeper than PATH_MAX. So such a sequence has neither.
 	closesDirs bool
+	// plain makes this episode's paths single likely names, or too few calls would succeed.
+	plain bool
 }
 
 const episodesPerSequence = 120
@@ -65,7 +67,7 @@ func (g *generator) packages() string {
 }
 
 func (g *generator) episode(by actor, add func()) {
-	g.episodes, g.actor = append(g.episodes, nil), by
+	g.episodes, g.actor, g.plain = append(g.episodes, nil), by, g.oneIn(3)
 	add()
 }
 

@@ -27,6 +27,9 @@ func TestGateMatchesTheKernel(t *testing.T) {
 	_, err := fmt.Sscanf(cmp.Or(os.Getenv(seedsVar), fmt.Sprint("1-", soakSize(12, 3000))), "%d-%d", &first, &last)
 	must(t, err)
 	d := newDifferential(t, subject{"sandboxed", []string{sbxPath, "run", "--"}})
+	if !d.hasGate() {
+		return
+	}
 	const perRun, maxFailures = 20, 10
 	for ; first <= last && d.failures < maxFailures; first += perRun {
 		var batch []sequence

@@ -47,6 +47,9 @@ func (g *generator) ownLink(slot int) string {
 
 // path always ends in a name, or in a slash or a dot after one.
 func (g *generator) path(likely []string) string {
+	if g.plain {
+		return g.leaf(likely)
+	}
 	var path string
 	switch g.IntN(24) {
 	case 0, 1, 2:
@@ -117,7 +120,7 @@ func (g *generator) anyFD() operand {
 
 func (g *generator) dirFD() operand {
 	switch n := g.IntN(30); {
-	case n < 18:
+	case n < 16 || g.plain:
 		return atCwd
 	case n < 27:
 		return decimal(g.IntN(dirSlots))

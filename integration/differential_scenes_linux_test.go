@@ -189,6 +189,7 @@ func (g *generator) useByDescriptor(fd operand) {
 	path := cString(g.ownLink(slot))
 	g.add("close", g.add("openat", atCwd, path, g.openFlags().or(oNonblock), octal(0o644)).keep('f'))
 	g.add("truncate", path, g.length())
+	g.add("ftruncate", fd, g.length())
 	g.add("fchmodat", atCwd, path, g.dirMode(0o755))
 	g.add("fchmod", fd, g.dirMode(0o700))
 	g.describe(fd)
