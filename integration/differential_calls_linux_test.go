@@ -37,6 +37,9 @@ type generator struct {
 	closesDirs bool
 	// plain makes this episode's paths single likely names, or too few calls would succeed.
 	plain bool
+	// deep keeps files out of the slots. A known difference: the gate cannot learn the
+	// path of a file deeper than PATH_MAX from a descriptor, so it refuses changes through one.
+	deep bool
 }
 
 const episodesPerSequence = 120
@@ -152,7 +155,7 @@ func (g *generator) describe(fd operand) {
 
 // release closes a descriptor, and may leave a copy in one of the slots for later calls.
 func (g *generator) release(fd operand, firstSlot, endSlot int) {
-	if g.oneIn(2) {
+	if g.oneIn(2) && (!g.deep || endSlot <= dirSlots) {
 		g.add("dup3", fd, decimal(firstSlot+g.IntN(endSlot-firstSlot)), noFlags)
 	}
 	g.add("close", fd)
@@ -230,6 +233,9 @@ func (g *generator) openUnnamed() {
 		g.add("linkat", fd, cString(""), g.dirFD(), g.entryOperand(otherNames), atEmptyPath)
 	} else {
 		g.add("linkat", atCwd, cString(g.ownLink(slot)), g.dirFD(), g.entryOperand(otherNames), atFollow)
+	}
+	if g.deep {
+		g.add("close", decimal(slot))
 	}
 	g.add("close", fd)
 }

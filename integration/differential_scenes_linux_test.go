@@ -117,11 +117,13 @@ func (g *generator) changeFromSibling() {
 	g.names++
 }
 
-// goDeep leaves a slot, and perhaps the working directory, where the path is about PATH_MAX long or longer.
+// goDeep has a new process work where the path is about PATH_MAX long or longer.
 func (g *generator) goDeep() {
 	if g.closesDirs {
 		return
 	}
+	parent, child := g.actor, g.fork()
+	g.actor, g.deep = child, true
 	name := cString(strings.Repeat("n", 250))
 	dir := g.add("openat", atCwd, cString(g.tree()), oPath).keep('d')
 	for range pickOne(g.Rand, 16, 17, 20) {
@@ -132,6 +134,8 @@ func (g *generator) goDeep() {
 	}
 	g.furnish(dir)
 	g.visit(dir)
+	g.actor, g.deep = parent, false
+	g.add("kill", child.operand())
 }
 
 // visit makes some calls from a directory, and releases it.
