@@ -151,7 +151,11 @@ func (g *generator) inRemovedDir() {
 	path := cString(g.tree() + "/gone")
 	g.add("mkdirat", atCwd, path, octal(0o755))
 	dir := g.add("openat", atCwd, path, oRead.or(oDirectory)).keep('d')
-	g.add("unlinkat", atCwd, path, atRemoveDir)
+	if _, exists := oldCallNumbers["rmdir"]; exists {
+		g.add("rmdir", path)
+	} else {
+		g.add("unlinkat", atCwd, path, atRemoveDir)
+	}
 	g.visit(dir)
 }
 
@@ -267,10 +271,9 @@ func (g *generator) leaseAfterClose() {
 }
 
 // openRacing adds an open beside which another thread may be opening too.
-func (g *generator) openRacing(r register, path, flags operand, how manner) operand {
+func (g *generator) openRacing(r register, path, flags operand, how manner) {
 	s := g.add("openat", atCwd, path, flags, octal(0o644))
-	s.manner, s.racy = how, true
-	return s.keep(r)
+	s.manner, s.racy, s.into = how, true, r
 }
 
 // interrupt signals an actor that is waiting. SIGUSR1 ends its call, and SIGUSR2 restarts it.
