@@ -119,7 +119,7 @@ func (r *request) link(from, to name, flags int) answer {
 		return r.change(f.entry, link)
 	}
 	a := link()
-	if a == pass && rt.text == "" && r.refusal != nil {
+	if a == pass && rt.text == "" && r.refusal != nil && !profile.Within(r.refusal.Path, "/proc") {
 		return result(unix.EACCES) // the kernel would say ENOENT of a file that init has opened
 	}
 	return a

@@ -26,6 +26,9 @@ func (r *request) rename(from, to name, flags uint) answer {
 	}
 	dest, miss, ok := r.locate(to, pass)
 	if !ok {
+		if _, err := source.stat(); errors.Is(err, unix.EACCES) {
+			return result(err) // the kernel finds that out first
+		}
 		return miss
 	}
 	if r.isOpen(source.path) && r.isOpen(dest.path) {
