@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"syscall"
 
@@ -74,6 +75,11 @@ func (r *run) build(path string, spec bwrap.Spec) (*bwrap.Sandbox, error) {
 		return nil, explainNested(err)
 	}
 	r.tidy = lease.End
+	shared, err := os.Open(filepath.Dir(lease.Journal().Name()))
+	if err != nil {
+		return nil, err
+	}
+	defer shared.Close()
 	devices, err := bwrap.CheckDevices(r.Devices)
 	if err != nil {
 		return nil, err
@@ -117,7 +123,7 @@ func (r *run) build(path string, spec bwrap.Spec) (*bwrap.Sandbox, error) {
 			plan.Files, plan.Devices, plan.Hiding = shown.files, devices, hiding
 			return plan, nil
 		}
-		box, err := bwrap.Start(path, spec, planner, slices.Concat(r.streams.Files[:], []*os.File{lease.Journal()}, groups), r.head)
+		box, err := bwrap.Start(path, spec, planner, slices.Concat(r.streams.Files[:], []*os.File{lease.Journal(), shared}, groups), r.head)
 		noGate, ok := errors.AsType[*bwrap.NoGateError](err)
 		if !ok {
 			return box, err

@@ -29,9 +29,6 @@ func (r *run) spec() bwrap.Spec {
 	if !policy.Files.Disabled {
 		spec.Temp = policy.Places.Temp
 	}
-	for _, lift := range policy.Files.Unprotect {
-		spec.Lifted = append(spec.Lifted, lift.Pattern)
-	}
 	// The user's own proxy keeps its port inside.
 	way := func(scheme string, own uint16) *url.URL {
 		addr := loopback(bwrap.ProxyPort)

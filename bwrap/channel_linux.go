@@ -56,7 +56,7 @@ func (m message) closeFDs() {
 const (
 	headerSize = 5
 	maxText    = 16 << 10
-	maxFDs     = 7
+	maxFDs     = 8
 )
 
 // receiveSize is no constant, or the buffer would go on the stack, which has to grow and be cleared.

@@ -69,9 +69,7 @@ func foldsCase(dir string) bool {
 func BareRules(policy *profile.Policy) []*profile.FileRule {
 	var rules []*profile.FileRule
 	for _, r := range policy.Files.Rules.All() {
-		bare := *r
-		bare.Rule = profile.Rule{Origin: profile.Origin{Scope: r.Scope}}
-		rules = append(rules, &bare)
+		rules = append(rules, bare(r))
 	}
 	return rules
 }
@@ -105,12 +103,8 @@ func (in *initProcess) canInspect() error {
 }
 
 func (in *initProcess) startGate(c confinement) (err error) {
-	shared, err := unix.Open("/dev/full", unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
 	config := gate.Config{
-		Rules: in.rules, Temp: in.Temp, Pinned: map[string]bool{}, Shared: shared,
+		Rules: in.rules, Temp: in.Temp, Pinned: map[string]bool{}, Shared: in.shared,
 		Broker: c.variant.Sockets == filter.SocketsBrokered, Sockets: in.Sockets, Repeats: c.repeats,
 		SafeRemote: func(checkout, path string) bool {
 			return !slices.ContainsFunc(append(slices.Clip(in.Checkouts), checkout), func(from string) bool { return !in.Sweep.SafeRemote(from, path) })

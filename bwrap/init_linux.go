@@ -40,8 +40,10 @@ type initProcess struct {
 	launcher channel
 	streams  streams
 	journal  int
-	command  int
-	rules    *profile.RuleSet
+	// shared is the directory by which the gates of several sandboxes keep out of each other's way.
+	shared  int
+	command int
+	rules   *profile.RuleSet
 	// abi is Landlock's, asked for once so that the seccomp filter and the ruleset agree.
 	abi int
 	// listening holds the sockets until the launcher has them.
@@ -108,8 +110,8 @@ func (in *initProcess) start() error {
 	if err != nil {
 		return err
 	}
-	spec, streams, cgroups := m.fds[0], m.fds[1:4], m.fds[5:]
-	in.journal = m.fds[4]
+	spec, streams, cgroups := m.fds[0], m.fds[1:4], m.fds[6:]
+	in.journal, in.shared = m.fds[4], m.fds[5]
 	if err := in.readSpec(spec); err != nil {
 		return err
 	}

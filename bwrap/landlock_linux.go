@@ -73,7 +73,7 @@ func (in *initProcess) landlockRules() (*ruleset, error) {
 
 	rules.allowPath("/", ll.AccessFSRefer)
 	rules.allowPath("/dev", write)
-	rules.allowPath("/proc", write)
+	rules.allowPath("/proc", write|names) // no name there can change, and the kernel gives its usual errors
 	for _, path := range places {
 		rules.allowPath(path, write|names)
 	}

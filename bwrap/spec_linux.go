@@ -42,9 +42,8 @@ type Spec struct {
 	Trace bool
 	// GitConfigs take the command's inert edits, through the gate.
 	GitConfigs []string
-	// WatchRepos has the gate guard repositories that no rule names, but for what Lifted covers.
+	// WatchRepos has the gate note the repositories that the command makes, to be swept.
 	WatchRepos bool
-	Lifted     []profile.Pattern
 
 	// MaxProcs, if not 0, is enforced by a resource limit.
 	MaxProcs int

@@ -43,7 +43,7 @@ const (
 type Planner func(again bool) (Plan, error)
 
 // Start runs spec's command under the bubblewrap at path, with the Plan that planner
-// gives. files are its three standard streams, the run's journal, and then the
+// gives. files are its three standard streams, the run's journal, the directory of journals, and then the
 // "cgroup.procs" of each group that it is to join. head may be nil.
 func Start(path string, spec Spec, planner Planner, files []*os.File, head *HeadStart) (*Sandbox, error) {
 	// Capabilities are always tried: under Ubuntu's restriction, it is bubblewrap's own profile that decides.

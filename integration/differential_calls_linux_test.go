@@ -293,11 +293,11 @@ func (g *generator) moveVendored() {
 func (g *generator) unlink() {
 	switch {
 	case g.oneIn(20):
-		g.add("unlinkat", g.dirFD(), g.removedOperand(fileNames), unknownFlag)
+		g.add("unlinkat", g.dirFD(), g.entryOperand(fileNames), unknownFlag)
 	case g.oneIn(2):
-		g.addEither("rmdir", "unlinkat", g.dirFD(), g.removedOperand(dirNames), atRemoveDir)
+		g.addEither("rmdir", "unlinkat", g.dirFD(), g.entryOperand(dirNames), atRemoveDir)
 	default:
-		g.addEither("unlink", "unlinkat", g.dirFD(), g.removedOperand(fileNames), noFlags)
+		g.addEither("unlink", "unlinkat", g.dirFD(), g.entryOperand(fileNames), noFlags)
 	}
 }
 

@@ -24,7 +24,7 @@ func TestGateMatchesTheKernel(t *testing.T) {
 	t.Parallel()
 	need(t, "cc")
 	var first, last uint64
-	_, err := fmt.Sscanf(cmp.Or(os.Getenv(seedsVar), fmt.Sprint("1-", soakSize(9, 2000))), "%d-%d", &first, &last)
+	_, err := fmt.Sscanf(cmp.Or(os.Getenv(seedsVar), fmt.Sprint("1-", soakSize(12, 2000))), "%d-%d", &first, &last)
 	must(t, err)
 	d := newDifferential(t, subject{"sandboxed", []string{sbxPath, "run", "--"}})
 	if !d.hasGate() {

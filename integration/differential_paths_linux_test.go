@@ -102,15 +102,6 @@ func (g *generator) entryOperand(likely []string) operand {
 
 var ownLinkText = regexp.MustCompile(`/fd/\d+"$`)
 
-// removedOperand avoids a known difference: Landlock refuses to remove a name in /proc before /proc itself can, with another error.
-func (g *generator) removedOperand(likely []string) operand {
-	for {
-		if o := g.entryOperand(likely); !ownLinkText.MatchString(o.text) {
-			return o
-		}
-	}
-}
-
 func (g *generator) anyFD() operand {
 	if g.oneIn(12) {
 		return pickOne(g.Rand, decimal(-1), decimal(999), atCwd)

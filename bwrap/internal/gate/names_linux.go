@@ -109,7 +109,8 @@ func (r *request) link(from, to name, flags int) answer {
 	link := func() answer {
 		return r.makeName(to, kindOf(f.Stat_t), func(e entry) error {
 			// A second name for a protected file would be a way to write it. Tools copy on EXDEV.
-			if f.Nlink > 0 && !f.is(unix.S_IFDIR) && !r.mayWriteFile(f) && !e.exists() && !strings.HasSuffix(e.name, "/") {
+			failsAnyway := f.is(unix.S_IFDIR) || profile.Within(f.path, "/proc") || strings.HasSuffix(e.name, "/")
+			if f.Nlink > 0 && !failsAnyway && !r.mayWriteFile(f) && !e.exists() {
 				return unix.EXDEV
 			}
 			return unix.Linkat(r.ownFDs, f.reopen(), e.dir, e.name, unix.AT_SYMLINK_FOLLOW)

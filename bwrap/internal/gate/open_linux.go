@@ -79,7 +79,9 @@ func (r *request) openOrCreate(rt route, flags int, mode uint32) answer {
 		if a := r.create(e, flags, mode); a.errno != unix.EEXIST || flags&unix.O_EXCL != 0 {
 			return a
 		}
-		if a, found := r.openExisting(rt, flags, mode); found {
+		if a, found := r.openExisting(rt, flags, mode); a.errno == unix.ELOOP || a.errno == unix.ENOTDIR {
+			return pass // for a link that ends in a slash, the kernel has another error
+		} else if found {
 			return a
 		}
 		// A dangling link has its target created. Anything else has only just gone.
