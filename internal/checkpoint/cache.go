@@ -24,13 +24,16 @@ func appendStamp(b []byte, s stamp) []byte {
 func (d *decoder) stamp() stamp { return stamp{d.number(), d.number(), d.number(), d.number()} }
 
 // settled reports whether a change after the moment would get another
-// timestamp. They advance by clock ticks, or on some file systems by two seconds.
-func (s stamp) settled(moment time.Time) bool {
-	tick := 25 * time.Millisecond
-	if s.ctime%uint64(10*time.Millisecond) == 0 {
-		tick = 3 * time.Second
+// timestamp. They advance by clock ticks.
+func (s stamp) settled(moment time.Time) bool { return s.precedes(moment.Add(-25 * time.Millisecond)) }
+
+// precedes reports whether the last change came before a moment of [fileTime].
+// It allows no margin, which would cost a second pass after every `git status`.
+func (s stamp) precedes(moment time.Time) bool {
+	if s.ctime%uint64(10*time.Millisecond) == 0 { // the file system rounds, by up to two seconds
+		moment = moment.Add(-3 * time.Second)
 	}
-	return int64(s.ctime) < moment.Add(-tick).UnixNano()
+	return int64(s.ctime) < moment.UnixNano()
 }
 
 // A cache spares reading the files that one checkpoint read and that have kept

@@ -42,7 +42,7 @@ type scan struct {
 
 	// roots are as in a Checkpoint.
 	roots []Entry
-	// began is when the last listing did.
+	// began is when the last listing did, by [fileTime].
 	began       time.Time
 	listingTook time.Duration
 	// activity is that of the sandboxes at work here.
@@ -82,7 +82,7 @@ func (sc *scan) list() error {
 	sc.meter = progress.Start(sc.messages, "looking for changes", 0)
 	defer sc.meter.Stop()
 	previous := sc.roots
-	sc.roots, sc.began, sc.unreadable, sc.changing = make([]Entry, len(previous)), time.Now(), nil, nil
+	sc.roots, sc.began, sc.unreadable, sc.changing = make([]Entry, len(previous)), fileTime(), nil, nil
 	var around region
 	if sc.checkout != "" {
 		around = sc.inCheckout(around, sc.checkout)
@@ -217,7 +217,7 @@ func (sc *scan) listDir(parent *nofollow.Dir, path string, e, previous *Entry, r
 		}
 		if child.Kind == Dir {
 			subdirs = append(subdirs, subdir{child, inner})
-		} else if child.Kind == File && !child.stamp.settled(sc.began) {
+		} else if child.Kind == File && !child.stamp.precedes(sc.began) {
 			sc.note(&sc.changing, path+"/"+child.Name)
 		}
 	}
@@ -230,10 +230,10 @@ func (sc *scan) listDir(parent *nofollow.Dir, path string, e, previous *Entry, r
 // finishDir comes after a directory's listing, since only a later stamp shows that no name came or went during it.
 func (sc *scan) finishDir(dir *nofollow.Dir, path string, e *Entry, isRoot bool) {
 	var st unix.Stat_t
-	if unix.Fstat(dir.FD, &st) == nil && stampOf(&st).settled(sc.began) {
-		e.stamp = stampOf(&st)
-	} else {
+	if unix.Fstat(dir.FD, &st) != nil || !stampOf(&st).precedes(sc.began) {
 		sc.note(&sc.changing, path)
+	} else if stampOf(&st).settled(sc.began) {
+		e.stamp = stampOf(&st)
 	}
 	if known := sc.cache[path]; e.stamp != (stamp{}) && e.stamp == known.stamp {
 		e.Attrs = known.attrs
