@@ -59,8 +59,8 @@ type Gate struct {
 	// root and ownFDs are "/" and "/proc/self/fd".
 	root, ownFDs int
 
-	// serving is set while one of the receivers is busy with a call.
-	serving  atomic.Bool
+	// turn lets one receiver at a time serve.
+	turn     atomic.Pointer[notification]
 	overflow func() chan<- notification
 
 	// changed is the open file for [Gate.markChanged].

@@ -55,12 +55,32 @@ func (g *Gate) receive() {
 		case errors.Is(err, errNoCallers):
 			return
 		case err != nil: // the caller was interrupted or killed
-		case g.serving.CompareAndSwap(false, true):
-			w.serve(&n)
-			g.serving.Store(false)
-		default:
+		case g.turn.CompareAndSwap(idle, working):
+			w.takeTurn(&n)
+		case !g.turn.CompareAndSwap(answering, &n):
 			g.overflow() <- n
 		}
+	}
+}
+
+// A gate's turn is one of these, or the call that the serving receiver is to take next.
+var (
+	idle    *notification
+	working = new(notification)
+	// answering is apart, since the caller often makes its next call before the
+	// thread that answered it runs again. Waking a helper would cost more than waiting for that.
+	answering = new(notification)
+)
+
+func (w *worker) takeTurn(n *notification) {
+	for {
+		reply := w.handle(n)
+		w.turn.Store(answering)
+		reply()
+		if w.turn.CompareAndSwap(answering, idle) {
+			return
+		}
+		n = w.turn.Swap(working)
 	}
 }
 
@@ -70,7 +90,7 @@ func (g *Gate) startHelpers() chan<- notification {
 		go func() {
 			w := g.newWorker()
 			for n := range queue {
-				w.serve(&n)
+				w.handle(&n)()
 			}
 		}()
 	}
@@ -95,21 +115,21 @@ type request struct {
 // patience bounds how long a call is tried again. Only a gate that has been stopped keeps another waiting that long.
 const patience = 5 * time.Second
 
-func (w *worker) serve(n *notification) {
+// handle makes a call, and returns what answers it.
+func (w *worker) handle(n *notification) (reply func()) {
 	for waited, pause := time.Duration(0), 50*time.Microsecond; ; pause = min(2*pause, 10*time.Millisecond) {
 		r := request{worker: w, notification: n}
 		a := r.dispatch()
 		r.release()
 		switch {
 		case r.again == 0 && r.refusal != nil:
-			w.answerAfterReport(n.id, a, *r.refusal)
-			return
+			refusal := *r.refusal
+			return func() { w.answerAfterReport(n.id, a, refusal) }
 		case r.again == 0:
-			w.listener.answer(n.id, a)
-			return
+			return func() { w.listener.answer(n.id, a) }
 		case waited > patience:
-			w.listener.answer(n.id, result(r.again))
-			return
+			a = result(r.again)
+			return func() { w.listener.answer(n.id, a) }
 		}
 		time.Sleep(pause + rand.N(pause)) // at random, or two moves could keep getting in each other's way
 		waited += pause
