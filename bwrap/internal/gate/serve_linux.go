@@ -15,7 +15,7 @@ const (
 	// serves. The kernel wakes all that wait, so more would only slow each call.
 	receivers = 2
 	// helpers serve the calls that arrive meanwhile.
-	helpers = 3
+	helpers = 2
 	// backlog is how many calls can wait for a helper. A thread has one at most.
 	backlog = 4096
 )
@@ -85,6 +85,8 @@ func (w *worker) takeTurn(n *notification) {
 }
 
 func (g *Gate) startHelpers() chan<- notification {
+	// A receiver that had to wait for one of Go's processors would not be waiting for the next call.
+	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), receivers+helpers+1))
 	queue := make(chan notification, backlog)
 	for range helpers {
 		go func() {
