@@ -8,7 +8,9 @@ import (
 	"strings"
 	"syscall"
 
-	"sbx/internal/gitdir"
+	"sbx/internal/fspath"
+	"sbx/internal/git"
+	"sbx/internal/rules"
 	"sbx/profile"
 )
 
@@ -26,11 +28,11 @@ func (r *run) explainGit(status syscall.WaitStatus) {
 	workspace := r.policy.Places.Workspace
 	var ignored []string
 	for _, list := range []string{".gitignore", ".git/info/exclude"} {
-		data, _ := gitdir.ReadFile(filepath.Join(workspace, list)) // either may be absent
+		data, _ := git.ReadFile(filepath.Join(workspace, list)) // either may be absent
 		ignored = append(ignored, strings.Fields(string(data))...)
 	}
 	for _, p := range r.policy.Files.Points {
-		if p.Access != profile.Hidden || p.Kind != profile.File || p.Masked || p.Outer != profile.Writable || !profile.Within(p.Path, workspace) {
+		if p.Access != rules.Hidden || p.Kind != fspath.File || p.Masked || p.Outer != rules.Writable || !fspath.Within(p.Path, workspace) {
 			continue
 		}
 		name := p.Path[len(workspace)+1:]

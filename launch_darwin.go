@@ -12,7 +12,10 @@ import (
 	"slices"
 
 	"sbx/internal/environ"
+	"sbx/internal/fspath"
+	"sbx/internal/fsplan"
 	"sbx/internal/reserve"
+	"sbx/internal/rules"
 	"sbx/internal/sweep"
 	"sbx/profile"
 	"sbx/seatbelt"
@@ -61,7 +64,7 @@ func (r *run) launch() (err error) {
 	}
 	facts := seatbelt.Run{
 		ProxyPort: port, Publish: r.Publish, LiveNetwork: r.LiveNetwork,
-		Readable: []string{profile.RealPath(self), job.Scratch}, Tag: job.Tag, Spell: seatbelt.Spell,
+		Readable: []string{fspath.RealPath(self), job.Scratch}, Tag: job.Tag, Spell: seatbelt.Spell,
 	}
 	var tty *seatbelt.Terminal
 	if r.terminal != nil {
@@ -101,15 +104,15 @@ func (r *run) prepareHost(job sweep.Job) (files string, err error) {
 		os.RemoveAll(files)
 		return lease.End()
 	}
-	var parents []profile.Point
+	var parents []fsplan.Point
 	for _, dir := range seatbelt.MissingParents(r.policy) {
-		parents = append(parents, profile.Point{Path: dir, Outer: profile.Writable, Setup: profile.SetupReserve})
+		parents = append(parents, fsplan.Point{Path: dir, Outer: rules.Writable, Setup: fsplan.SetupReserve})
 	}
 	if _, err := lease.Hold(parents, true); err != nil {
 		return "", err
 	}
 	environ.LinkConfig(r.policy, r.environ())
-	return os.MkdirTemp(profile.RealPath(r.policy.Places.State), "files-")
+	return os.MkdirTemp(fspath.RealPath(r.policy.Places.State), "files-")
 }
 
 // checkPublished refuses a port that is taken. The command shares the host's

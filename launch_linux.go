@@ -11,6 +11,7 @@ import (
 	"sbx/bwrap"
 	"sbx/internal/cgroup"
 	"sbx/internal/environ"
+	"sbx/internal/fsplan"
 	"sbx/internal/reserve"
 	"sbx/internal/sweep"
 	"sbx/profile"
@@ -134,12 +135,12 @@ func (r *run) build(path string, spec bwrap.Spec) (*bwrap.Sandbox, error) {
 
 // hold is [reserve.Lease.Hold] for points whose paths may have changed their kind since the policy
 // looked. It looks at them again if recheck is set, and after a failure.
-func hold(lease *reserve.Lease, points []profile.Point, create, recheck bool) (held []profile.Point, err error) {
+func hold(lease *reserve.Lease, points []fsplan.Point, create, recheck bool) (held []fsplan.Point, err error) {
 	const attempts = 10
 	for attempt := range attempts {
 		now := points
 		if recheck || attempt > 0 {
-			now = profile.Recheck(points)
+			now = fsplan.Recheck(points)
 		}
 		if held, err = lease.Hold(now, create); err == nil {
 			break

@@ -7,7 +7,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sbx/internal/fspath"
 	"sbx/internal/report"
+	"sbx/internal/rules"
 	"sbx/profile"
 )
 
@@ -17,7 +19,7 @@ func (r *run) refusedFile(path string, read bool, why string) {
 	access := uint32(unix.W_OK)
 	switch {
 	case why != "":
-		event.Decision = profile.Decision{Verdict: profile.Deny, Rule: profile.Builtin(why, ""), Hint: "make that change outside the sandbox"}
+		event.Decision = profile.Decision{Verdict: profile.Deny, Rule: rules.Builtin(why, ""), Hint: "make that change outside the sandbox"}
 	case read:
 		event.Op, event.Decision, access = report.Read, r.policy.CheckRead(path), unix.R_OK
 	default:
@@ -26,7 +28,7 @@ func (r *run) refusedFile(path string, read bool, why string) {
 	// What would fail outside too is no news, and no setting would help. A reason of the gate's own always is.
 	err := unix.Access(path, access)
 	for !read && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENAMETOOLONG)) && path != "/" {
-		path = profile.Parent(path)
+		path = fspath.Parent(path)
 		err = unix.Access(path, access)
 	}
 	if !event.Allowed() && (err == nil || why != "") {

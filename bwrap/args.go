@@ -7,6 +7,9 @@ import (
 	"slices"
 	"strconv"
 
+	"sbx/internal/fspath"
+	"sbx/internal/fsplan"
+	"sbx/internal/rules"
 	"sbx/internal/spawn"
 	"sbx/profile"
 )
@@ -28,13 +31,13 @@ func (p Plan) Options(firstFD int) (options Options, files []string) {
 	mount := func(m Mount) {
 		switch {
 		case m.Skipped:
-		case m.Access == profile.Writable:
+		case m.Access == rules.Writable:
 			o.add("--bind", m.Path, m.Path)
-		case m.Access == profile.ReadOnly && m.Fleeting:
+		case m.Access == rules.ReadOnly && m.Fleeting:
 			o.add("--ro-bind-try", m.Path, m.Path)
-		case m.Access == profile.ReadOnly:
+		case m.Access == rules.ReadOnly:
 			o.add("--ro-bind", m.Path, m.Path)
-		case m.Kind != profile.Dir:
+		case m.Kind != fspath.Dir:
 			perms := "0000"
 			if m.Shown != "" {
 				perms = "0400"
@@ -45,9 +48,9 @@ func (p Plan) Options(firstFD int) (options Options, files []string) {
 			o.add("--perms", fmt.Sprintf("%04o", m.dirMode()), "--tmpfs", m.Path)
 			for _, n := range m.Skeleton {
 				switch n.Kind {
-				case profile.Dir:
+				case fspath.Dir:
 					o.add("--perms", "0111", "--dir", n.Path)
-				case profile.Link:
+				case fspath.Link:
 					o.add("--symlink", n.Target, n.Path)
 				}
 			}
@@ -62,14 +65,14 @@ func (p Plan) Options(firstFD int) (options Options, files []string) {
 		o.add("--dev-bind", cmp.Or(device.Target, device.Path), device.Path)
 	}
 	o.add("--perms", "1777", "--tmpfs", "/dev/shm")
-	o.add("--perms", "0000", "--dir", profile.Parent(deniedPath))
+	o.add("--perms", "0000", "--dir", fspath.Parent(deniedPath))
 	for _, name := range slices.Sorted(maps.Keys(p.Files)) {
 		o.add("--perms", "0444", "--file", strconv.Itoa(firstFD+len(files)), FilesDir+"/"+name)
 		files = append(files, p.Files[name])
 	}
 	pins := p.Pins
 	for i, m := range append([]Mount{p.Root}, p.Mounts...) {
-		if m.Access == profile.Writable {
+		if m.Access == rules.Writable {
 			var rest []Node
 			for _, pin := range pins {
 				if pin.Path == m.Path || p.nearestWritable(pin.Path) != m.Path {
@@ -96,7 +99,7 @@ func (p Plan) Options(firstFD int) (options Options, files []string) {
 // check says why bubblewrap cannot build the plan by itself, if so.
 func (p Plan) check(options Options) error {
 	for _, m := range p.Mounts {
-		if m.Kind == profile.Link && !m.Skipped {
+		if m.Kind == fspath.Link && !m.Skipped {
 			return &profile.Error{
 				Err:  fmt.Errorf("cannot protect the link %s: bubblewrap cannot mount on a link, and this host gives sbx no capability to", m.Path),
 				Hint: "replace the link with what it leads to, or lift the protection with --unprotect",
@@ -116,8 +119,8 @@ func (p Plan) check(options Options) error {
 func Describe(policy *profile.Policy) Options {
 	points := slices.Clone(policy.Files.Points)
 	for i, p := range points {
-		if p.Kind == profile.Absent && p.Setup != profile.SetupSweep {
-			points[i].Kind, points[i].Reserved = profile.Dir, p.Setup == profile.SetupReserve
+		if p.Kind == fspath.Absent && p.Setup != fsplan.SetupSweep {
+			points[i].Kind, points[i].Reserved = fspath.Dir, p.Setup == fsplan.SetupReserve
 		}
 	}
 	options, _ := NewPlan(points, nil, policy.Isolation).Options(spawn.FirstFileFD)
@@ -126,7 +129,7 @@ func Describe(policy *profile.Policy) Options {
 
 func (p Plan) nearestWritable(path string) (nearest string) {
 	for _, dir := range p.Writable() {
-		if dir != path && profile.Within(path, dir) {
+		if dir != path && fspath.Within(path, dir) {
 			nearest = dir
 		}
 	}

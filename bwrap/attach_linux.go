@@ -9,9 +9,10 @@ import (
 	"slices"
 	"strconv"
 
-	"golang.org/x/sys/unix"
+	"sbx/internal/fspath"
+	"sbx/internal/rules"
 
-	"sbx/profile"
+	"golang.org/x/sys/unix"
 )
 
 func attach(plan Plan, replace []File) (*mounter, error) {
@@ -37,7 +38,7 @@ func (m *mounter) build(plan Plan, replace []File) (err error) {
 	all := append([]Mount{plan.Root}, plan.Mounts...)
 	held := make([]int, len(all))
 	for i, mount := range all {
-		if mount.Access == profile.Writable || mount.Access == profile.ReadOnly && mount.Outer == profile.Hidden {
+		if mount.Access == rules.Writable || mount.Access == rules.ReadOnly && mount.Outer == rules.Hidden {
 			if held[i], err = m.clone(mount.Path); isGone(err) && mount.Fleeting {
 				held[i] = gone
 			} else if err != nil {
@@ -66,7 +67,7 @@ func (m *mounter) build(plan Plan, replace []File) (err error) {
 			return err
 		}
 	}
-	if plan.Root.Access != profile.ReadOnly {
+	if plan.Root.Access != rules.ReadOnly {
 		if err := m.changeRoot(plan.Root, held[0]); err != nil {
 			return fmt.Errorf("mounting the root: %w", err)
 		}
@@ -97,7 +98,7 @@ const gone = -1
 
 // mountAll makes the mounts and the mirrors, parents first.
 func (m *mounter) mountAll(plan Plan, held []int) error {
-	dirs := slices.SortedFunc(maps.Keys(plan.Hiding.Dirs), profile.ComparePaths)
+	dirs := slices.SortedFunc(maps.Keys(plan.Hiding.Dirs), fspath.Compare)
 	mirrorWhile := func(due func(dir string) bool) error {
 		for ; len(dirs) > 0 && due(dirs[0]); dirs = dirs[1:] {
 			if err := m.mirror(dirs[0]); err != nil {
@@ -107,7 +108,7 @@ func (m *mounter) mountAll(plan Plan, held []int) error {
 		return nil
 	}
 	for i, mount := range plan.Mounts {
-		if err := mirrorWhile(func(dir string) bool { return profile.ComparePaths(dir, mount.Path) < 0 }); err != nil {
+		if err := mirrorWhile(func(dir string) bool { return fspath.Compare(dir, mount.Path) < 0 }); err != nil {
 			return err
 		}
 		// If what has gone comes back, the watcher sees to it, and first looks before the command starts.
@@ -124,9 +125,9 @@ func (m *mounter) mount(mount Mount, held int) error {
 		return nil
 	case held == 0:
 		return m.protect(mount)
-	case mount.Access == profile.ReadOnly:
+	case mount.Access == rules.ReadOnly:
 		return m.put(held, readOnly, mount.Path)
-	case mount.Outer == profile.ReadOnly && profile.Within(mount.Path, "/dev/shm"):
+	case mount.Outer == rules.ReadOnly && fspath.Within(mount.Path, "/dev/shm"):
 		if err := os.MkdirAll(mount.Path, 0o755); err != nil {
 			return err
 		}
@@ -142,14 +143,14 @@ func (m *mounter) protect(mount Mount) error {
 			return err
 		}
 		now := mount
-		if (st.kind == unix.S_IFDIR) != (mount.Kind == profile.Dir) {
-			now = Mount{Kind: profile.File}
+		if (st.kind == unix.S_IFDIR) != (mount.Kind == fspath.Dir) {
+			now = Mount{Kind: fspath.File}
 			if st.kind == unix.S_IFDIR {
-				now.Kind = profile.Dir
+				now.Kind = fspath.Dir
 			}
 		}
-		wasLinkToHidden := mount.Kind == profile.Link && st.kind != unix.S_IFLNK && m.mirrors.hides(mount.Path, "")
-		if mount.Access != profile.Hidden && !wasLinkToHidden {
+		wasLinkToHidden := mount.Kind == fspath.Link && st.kind != unix.S_IFLNK && m.mirrors.hides(mount.Path, "")
+		if mount.Access != rules.Hidden && !wasLinkToHidden {
 			return graft(target, "", readOnly, target, "")
 		}
 		if m.mirrors.holds(st) && st.mode == 0 && now.Shown == "" && len(now.Skeleton) == 0 {
@@ -166,9 +167,9 @@ func (m *mounter) protect(mount Mount) error {
 // mask returns the name, in ownDir, of what a hidden path is covered with.
 func (m *mounter) mask(mount Mount) (string, error) {
 	switch {
-	case mount.Kind != profile.Dir && mount.Shown != "":
+	case mount.Kind != fspath.Dir && mount.Shown != "":
 		return m.makeFile(mount.Shown, 0o400)
-	case mount.Kind != profile.Dir:
+	case mount.Kind != fspath.Dir:
 		return "file", nil
 	case mount.Vacant:
 		return "vacant", nil
@@ -177,14 +178,14 @@ func (m *mounter) mask(mount Mount) (string, error) {
 	}
 	m.made++
 	top := strconv.Itoa(m.made)
-	nodes := append([]Node{{Path: mount.Path, Kind: profile.Dir}}, mount.Skeleton...)
+	nodes := append([]Node{{Path: mount.Path, Kind: fspath.Dir}}, mount.Skeleton...)
 	name := func(n Node) string { return filepath.Join(top, n.Path[len(mount.Path):]) }
 	var errs []error
 	for _, n := range nodes {
 		switch n.Kind {
-		case profile.Dir:
+		case fspath.Dir:
 			errs = append(errs, unix.Mkdirat(m.own, name(n), 0o311))
-		case profile.Link:
+		case fspath.Link:
 			errs = append(errs, unix.Symlinkat(n.Target, m.own, name(n)))
 		default:
 			errs = append(errs, unix.Mknodat(m.own, name(n), unix.S_IFREG, 0))
@@ -200,7 +201,7 @@ func (m *mounter) changeRoot(root Mount, tree int) error {
 	if err := errors.Join(err1, err2); err != nil {
 		return err
 	}
-	if root.Access == profile.Hidden {
+	if root.Access == rules.Hidden {
 		name, err := m.mask(root)
 		if err != nil {
 			return err
@@ -224,7 +225,7 @@ func (m *mounter) changeRoot(root Mount, tree int) error {
 
 // replaceFile covers a file, or a link, that the command can read.
 func (m *mounter) replaceFile(path, content string) error {
-	path = filepath.Join(profile.RealPath(profile.Parent(path)), filepath.Base(path))
+	path = filepath.Join(fspath.RealPath(fspath.Parent(path)), filepath.Base(path))
 	if info, err := os.Lstat(path); err != nil || info.Mode().Perm() == 0 {
 		return nil
 	}

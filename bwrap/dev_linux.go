@@ -8,29 +8,30 @@ import (
 	"os"
 	"path/filepath"
 
-	"golang.org/x/sys/unix"
+	"sbx/internal/fspath"
+	"sbx/internal/rules"
 
-	"sbx/profile"
+	"golang.org/x/sys/unix"
 )
 
 // CheckDevices returns the Plan.Devices for paths: devices, or directories of them, in /dev.
 func CheckDevices(paths []string) ([]Node, error) {
 	var nodes []Node
 	for _, path := range paths {
-		node := Node{Path: filepath.Clean(path), Kind: profile.File, Target: profile.RealPath(path)}
+		node := Node{Path: filepath.Clean(path), Kind: fspath.File, Target: fspath.RealPath(path)}
 		info, err := os.Stat(path)
 		if err != nil {
 			return nil, fmt.Errorf("cannot pass in a device: %w", err)
 		}
 		for _, p := range []string{node.Path, node.Target} {
 			// The sandbox has terminals and shared memory of its own.
-			if p == "/dev" || !profile.Within(p, "/dev") || profile.Within(p, "/dev/shm") || profile.Within(p, "/dev/pts") ||
+			if p == "/dev" || !fspath.Within(p, "/dev") || fspath.Within(p, "/dev/shm") || fspath.Within(p, "/dev/pts") ||
 				!info.IsDir() && info.Mode()&fs.ModeDevice == 0 {
 				return nil, fmt.Errorf("cannot pass in %s: want a device, or a directory of devices, in /dev", path)
 			}
 		}
 		if info.IsDir() {
-			node.Kind = profile.Dir
+			node.Kind = fspath.Dir
 		}
 		nodes = append(nodes, node)
 	}
@@ -40,7 +41,7 @@ func CheckDevices(paths []string) ([]Node, error) {
 // makeDev builds what bubblewrap's --dev would, and ownDir in it.
 func (m *mounter) makeDev(extra []Node) error {
 	var nodes []Node
-	for _, name := range profile.Devices {
+	for _, name := range rules.Devices {
 		nodes = append(nodes, Node{Path: "/dev/" + name})
 	}
 	nodes = append(nodes, extra...)
@@ -85,10 +86,10 @@ func (m *mounter) makeDev(extra []Node) error {
 
 // makeMountPoint makes a place for node, unless an earlier device has brought one.
 func makeMountPoint(node Node) error {
-	if node.Kind == profile.Dir {
+	if node.Kind == fspath.Dir {
 		return os.MkdirAll(node.Path, 0o755)
 	}
-	if dir := profile.Parent(node.Path); dir != "/dev" {
+	if dir := fspath.Parent(node.Path); dir != "/dev" {
 		if err := os.MkdirAll(dir, 0o755); err != nil {
 			return err
 		}

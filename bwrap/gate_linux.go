@@ -8,8 +8,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/bwrap/internal/filter"
-	"sbx/bwrap/internal/gate"
+	"sbx/internal/fspath"
+	"sbx/internal/fsplan"
+	"sbx/internal/linux/gate"
 	"sbx/internal/reserve"
+	"sbx/internal/rules"
 	"sbx/internal/sweep"
 	"sbx/profile"
 )
@@ -41,10 +44,10 @@ func GateObstacle(policy *profile.Policy) string {
 		return "this kernel lacks Landlock ABI 2"
 	}
 	for _, p := range policy.Files.Points {
-		if p.Access != profile.Writable || p.Kind != profile.Dir || p.Setup == profile.SetupPrivate || !policy.Files.Rules.DeniesBeneath(p.Path) {
+		if p.Access != rules.Writable || p.Kind != fspath.Dir || p.Setup == fsplan.SetupPrivate || !policy.Files.Rules.DeniesBeneath(p.Path) {
 			continue
 		}
-		if profile.Within(p.Path, "/dev") { // all of which Landlock leaves writable
+		if fspath.Within(p.Path, "/dev") { // all of which Landlock leaves writable
 			return p.Path + " is in /dev"
 		}
 		if foldsCase(p.Path) {
@@ -66,8 +69,8 @@ func foldsCase(dir string) bool {
 }
 
 // BareRules returns the policy's file rules without the text that only explains them.
-func BareRules(policy *profile.Policy) []*profile.FileRule {
-	var rules []*profile.FileRule
+func BareRules(policy *profile.Policy) []*rules.FileRule {
+	var rules []*rules.FileRule
 	for _, r := range policy.Files.Rules.All() {
 		rules = append(rules, bare(r))
 	}
@@ -77,13 +80,13 @@ func BareRules(policy *profile.Policy) []*profile.FileRule {
 // openPlaces are the writable mounts in which there is nothing to protect.
 func (in *initProcess) openPlaces() []string { return openPlaces(in.Plan, in.rules) }
 
-func openPlaces(plan Plan, rules *profile.RuleSet) []string {
+func openPlaces(plan Plan, rules *rules.RuleSet) []string {
 	return append(slices.DeleteFunc(plan.Writable(), rules.DeniesBeneath), "/dev/shm")
 }
 
 // opensUsersPlace reports whether any of the open places is not sbx's own. It does not wait for the mounts.
 func (in *initProcess) opensUsersPlace() bool {
-	return slices.ContainsFunc(openPlaces(in.Plan, profile.NewRuleSet(in.Rules...)), func(dir string) bool {
+	return slices.ContainsFunc(openPlaces(in.Plan, rules.NewRuleSet(in.Rules...)), func(dir string) bool {
 		return dir != "/dev/shm" && !slices.Contains(in.Sweep.Transient, dir)
 	})
 }

@@ -5,6 +5,9 @@ import (
 	"strings"
 	"time"
 
+	"sbx/internal/fspath"
+	"sbx/internal/fsplan"
+	"sbx/internal/rules"
 	"sbx/profile"
 )
 
@@ -15,7 +18,7 @@ import (
 // can mount and by Landlock where it cannot.
 type Hiding struct {
 	// Rules are the policy's rules about reads.
-	Rules []*profile.FileRule
+	Rules []*rules.FileRule
 	// Links are those through which a rule names a hidden path, with their targets.
 	// Whatever takes the place of one is hidden.
 	Links map[string]string
@@ -37,57 +40,57 @@ func NewHiding(policy *profile.Policy) Hiding {
 	if policy.Files.Disabled {
 		return h
 	}
-	rules, home := policy.Files.Rules, policy.Places.Home
+	set, home := policy.Files.Rules, policy.Places.Home
 	// Nothing replaces sbx's own directories, and their parents, such as /tmp, are large and busy.
 	own := map[string]bool{}
 	for _, p := range policy.Files.Points {
-		if p.Setup == profile.SetupPrivate {
+		if p.Setup == fsplan.SetupPrivate {
 			own[p.Path] = true
 		}
 	}
 	hides := map[profile.Rule]bool{}
-	for _, r := range rules.All() {
-		if r.Effect.Hides() || r.Effect == profile.GrantRead {
+	for _, r := range set.All() {
+		if r.Effect.Hides() || r.Effect == rules.GrantRead {
 			h.Rules = append(h.Rules, bare(r))
 		}
 		switch {
 		case !r.Effect.Hides() || own[r.Base]:
 		case len(r.Glob) > 0:
 			hides[r.Rule] = true
-			h.addDirs(rules, r.Base, home, false)
-		case rules.Access(r.Base) == profile.Hidden:
+			h.addDirs(set, r.Base, home, false)
+		case set.Access(r.Base) == rules.Hidden:
 			hides[r.Rule] = true
-			h.addPath(rules, r.Base, home, r.Derived)
+			h.addPath(set, r.Base, home, r.Derived)
 		}
 	}
-	for _, r := range rules.All() {
+	for _, r := range set.All() {
 		// Each link that a hiding entry crosses has a DenyWrite in that entry's name.
-		if r.Effect == profile.DenyWrite && hides[r.Rule] && !own[r.Base] && rules.Access(r.Base) != profile.Hidden {
+		if r.Effect == rules.DenyWrite && hides[r.Rule] && !own[r.Base] && set.Access(r.Base) != rules.Hidden {
 			h.Links[r.Base], _ = os.Readlink(r.Base) // if it has just gone, no link has that target
-			h.addPath(rules, r.Base, home, false)
+			h.addPath(set, r.Base, home, false)
 		}
 	}
 	for _, p := range policy.Files.Points {
-		if p.Access == profile.Hidden && p.Outer == profile.ReadOnly && !own[p.Path] && p.Path != "/" {
-			h.addPath(rules, p.Path, home, true)
+		if p.Access == rules.Hidden && p.Outer == rules.ReadOnly && !own[p.Path] && p.Path != "/" {
+			h.addPath(set, p.Path, home, true)
 		}
 	}
 	return h
 }
 
-func (h Hiding) addPath(rules *profile.RuleSet, path, home string, byGlob bool) {
+func (h Hiding) addPath(set *rules.RuleSet, path, home string, byGlob bool) {
 	parent, name := split(path)
-	h.addDirs(rules, parent, home, byGlob)
+	h.addDirs(set, parent, home, byGlob)
 	if dir, ok := h.Dirs[parent]; ok {
 		dir.Names[name] = true
 	}
 }
 
 // addDirs adds dir and its parents: up to home if it is in there, and otherwise up to the first that exists.
-func (h Hiding) addDirs(rules *profile.RuleSet, dir, home string, byGlob bool) {
-	for ; dir != "/" && !isKernels(dir); dir = profile.Parent(dir) {
+func (h Hiding) addDirs(set *rules.RuleSet, dir, home string, byGlob bool) {
+	for ; dir != "/" && !isKernels(dir); dir = fspath.Parent(dir) {
 		known, ok := h.Dirs[dir]
-		if ok && (byGlob || !known.ByGlob) || rules.Access(dir) != profile.ReadOnly || rules.Removable(dir) {
+		if ok && (byGlob || !known.ByGlob) || set.Access(dir) != rules.ReadOnly || set.Removable(dir) {
 			return
 		}
 		if !ok {
@@ -98,7 +101,7 @@ func (h Hiding) addDirs(rules *profile.RuleSet, dir, home string, byGlob bool) {
 		if dir == home {
 			return
 		}
-		if !profile.Within(dir, home) {
+		if !fspath.Within(dir, home) {
 			if _, err := os.Lstat(dir); err == nil {
 				return
 			}
@@ -118,16 +121,16 @@ func (h Hiding) HoldsRepository() bool {
 }
 
 func isKernels(path string) bool {
-	return profile.Within(path, "/dev") || profile.Within(path, "/proc") || profile.Within(path, "/sys")
+	return fspath.Within(path, "/dev") || fspath.Within(path, "/proc") || fspath.Within(path, "/sys")
 }
 
 // split returns the directory and the name of a clean, absolute path.
 func split(path string) (dir, name string) {
-	return profile.Parent(path), path[strings.LastIndexByte(path, '/')+1:]
+	return fspath.Parent(path), path[strings.LastIndexByte(path, '/')+1:]
 }
 
 // bare returns r without the text that only explains it.
-func bare(r *profile.FileRule) *profile.FileRule {
+func bare(r *rules.FileRule) *rules.FileRule {
 	copied := *r
 	copied.Rule = profile.Rule{Origin: profile.Origin{Scope: r.Scope}}
 	return &copied

@@ -7,26 +7,26 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"sbx/internal/rules"
 
-	"sbx/profile"
+	"golang.org/x/sys/unix"
 )
 
 // A hider is a Hiding that is ready for questions.
 type hider struct {
 	Hiding
-	rules *profile.RuleSet
+	rules *rules.RuleSet
 	spent allowance
 }
 
-func newHider(h Hiding) *hider { return &hider{Hiding: h, rules: profile.NewRuleSet(h.Rules...)} }
+func newHider(h Hiding) *hider { return &hider{Hiding: h, rules: rules.NewRuleSet(h.Rules...)} }
 
 // hides reports whether what is at path now must be hidden. target is where it leads, if it is a link.
 func (h *hider) hides(path, target string) bool {
 	if before, ok := h.Links[path]; ok && (target == "" || target != before) {
 		return true
 	}
-	return h.rules.Access(path) == profile.Hidden
+	return h.rules.Access(path) == rules.Hidden
 }
 
 // An entry is a name in a directory of the host's.

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sbx/internal/rules"
 	"sbx/internal/spawn"
 	"sbx/profile"
 )
@@ -115,7 +116,7 @@ func (e *earlyExit) raced() bool {
 // blames returns the hidden or read-only path that bubblewrap's message names, or "".
 func (e *earlyExit) blames(plan Plan) (path string) {
 	for _, m := range plan.Mounts {
-		if m.Access != profile.Writable && len(m.Path) > len(path) && strings.Contains(e.output, m.Path) {
+		if m.Access != rules.Writable && len(m.Path) > len(path) && strings.Contains(e.output, m.Path) {
 			path = m.Path
 		}
 	}

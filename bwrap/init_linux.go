@@ -13,12 +13,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/bwrap/internal/filter"
-	"sbx/bwrap/internal/gate"
 	"sbx/internal/environ"
+	"sbx/internal/linux/gate"
 	"sbx/internal/pack"
 	"sbx/internal/reserve"
+	"sbx/internal/rules"
 	"sbx/internal/spawn"
-	"sbx/profile"
 )
 
 // Any program that imports this package can act as the sandbox's init.
@@ -43,7 +43,7 @@ type initProcess struct {
 	// shared is the directory by which the gates of several sandboxes keep out of each other's way.
 	shared  int
 	command int
-	rules   *profile.RuleSet
+	rules   *rules.RuleSet
 	// abi is Landlock's, asked for once so that the seccomp filter and the ruleset agree.
 	abi int
 	// listening holds the sockets until the launcher has them.
@@ -131,7 +131,7 @@ func (in *initProcess) start() error {
 			return err
 		}
 	}
-	in.rules = profile.NewRuleSet(in.Rules...)
+	in.rules = rules.NewRuleSet(in.Rules...)
 	watching := make(chan error, 1)
 	go func() { watching <- in.watch() }()
 	path, err := in.enter(streams)

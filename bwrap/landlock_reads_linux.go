@@ -3,10 +3,11 @@ package bwrap
 import (
 	"fmt"
 
+	"sbx/internal/fspath"
+	"sbx/internal/rules"
+
 	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
 	"golang.org/x/sys/unix"
-
-	"sbx/profile"
 )
 
 // readGrants keep hidden paths closed where init cannot mount. Landlock has no deny, so each
@@ -23,10 +24,10 @@ type readGrants struct {
 // landlockReads takes init's one readGrants, or nil, to its watcher, which starts beside the making of them.
 var landlockReads = make(chan *readGrants, 1)
 
-func grantReads(rules *ruleset, plan Plan, streams []int) *readGrants {
-	g := &readGrants{hider: newHider(plan.Hiding), ruleset: rules, onTheWay: map[string]bool{}, granted: map[fileID]bool{}}
+func grantReads(set *ruleset, plan Plan, streams []int) *readGrants {
+	g := &readGrants{hider: newHider(plan.Hiding), ruleset: set, onTheWay: map[string]bool{}, granted: map[fileID]bool{}}
 	for dir := range g.Dirs {
-		for ; !g.onTheWay[dir]; dir = profile.Parent(dir) {
+		for ; !g.onTheWay[dir]; dir = fspath.Parent(dir) {
 			g.onTheWay[dir] = true
 		}
 	}
@@ -36,12 +37,12 @@ func grantReads(rules *ruleset, plan Plan, streams []int) *readGrants {
 	}
 	g.grant(unix.AT_FDCWD, "/", "/")
 	for _, m := range plan.Mounts { // those that the walk does not come to
-		if m.Access == profile.Writable || m.Shown != "" || m.Access == profile.ReadOnly && m.Outer == profile.Hidden {
+		if m.Access == rules.Writable || m.Shown != "" || m.Access == rules.ReadOnly && m.Outer == rules.Hidden {
 			g.grant(unix.AT_FDCWD, m.Path, m.Path)
 		}
 	}
 	for _, dir := range []string{"/dev", "/proc"} { // even under a hidden root
-		rules.allowPath(dir, ll.AccessFSReadFile)
+		set.allowPath(dir, ll.AccessFSReadFile)
 	}
 	for _, stream := range streams {
 		// For "< /dev/stdin", wherever that leads. Pipes take no rule and need none.
@@ -90,7 +91,7 @@ func (g *readGrants) refuses(path string) bool {
 	if g == nil {
 		return false
 	}
-	for ; ; path = profile.Parent(path) {
+	for ; ; path = fspath.Parent(path) {
 		if st, err := lookAt(unix.AT_FDCWD, path); err == nil && g.granted[st.id] {
 			return false
 		}

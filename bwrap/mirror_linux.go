@@ -6,9 +6,9 @@ import (
 	"strconv"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"sbx/internal/fspath"
 
-	"sbx/profile"
+	"golang.org/x/sys/unix"
 )
 
 // A mirror stands in for one of [Hiding.Dirs]. It is a directory in memory, with each ordinary
@@ -241,7 +241,7 @@ func (ms *mirrors) fix(path string) {
 // forgetBeneath drops the mirrors at and beneath path.
 func (ms *mirrors) forgetBeneath(path string) {
 	for other := range ms.byPath {
-		if profile.Within(other, path) {
+		if fspath.Within(other, path) {
 			delete(ms.byPath, other)
 		}
 	}

@@ -6,9 +6,9 @@ import (
 	"strconv"
 	"sync"
 
-	"golang.org/x/sys/unix"
+	"sbx/internal/fspath"
 
-	"sbx/profile"
+	"golang.org/x/sys/unix"
 )
 
 // A mounter builds a Plan with init's own capabilities, on top of [spawn.Base].
@@ -140,7 +140,7 @@ func (m *mounter) Widen(dir int, name, path string, create func(dir int) error) 
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	defer m.forget()
-	d := m.mirrors.byPath[profile.Parent(path)]
+	d := m.mirrors.byPath[fspath.Parent(path)]
 	if d == nil {
 		return m.widen(dir, name, path, create)
 	}

@@ -8,16 +8,19 @@ import (
 	"os"
 	"slices"
 
+	"sbx/internal/fspath"
+	"sbx/internal/fsplan"
+	"sbx/internal/rules"
 	"sbx/profile"
 )
 
 // A Mount gives one path its access.
 type Mount struct {
 	Path   string
-	Access profile.Access
-	Kind   profile.Kind
+	Access rules.Access
+	Kind   fspath.Kind
 	// Outer is the access that Path has before this mount.
-	Outer profile.Access
+	Outer rules.Access
 	// Vacant marks a Hidden directory that only holds a name: it has nothing to hide.
 	Vacant bool
 	// Fleeting marks a path that may have gone since it was found, which needs no mount then.
@@ -34,7 +37,7 @@ type Mount struct {
 // A Node is one entry of a hidden directory's skeleton.
 type Node struct {
 	Path   string
-	Kind   profile.Kind
+	Kind   fspath.Kind
 	Target string // of a Link
 }
 
@@ -73,13 +76,13 @@ const (
 // NewPlan lays out the mounts for points, which are a Policy's own or those
 // after reservation. A point that is still Absent gets no mount. shown holds
 // the copies of masked files, by real path; one that has none is hidden.
-func NewPlan(points []profile.Point, shown map[string]string, isolation profile.Isolation) Plan {
+func NewPlan(points []fsplan.Point, shown map[string]string, isolation profile.Isolation) Plan {
 	var mounts []Mount
 	var open []int // the mounts above the current point
-	pins := map[string]profile.Kind{}
+	pins := map[string]fspath.Kind{}
 	nodes := map[int]map[string]Node{}
 	for _, p := range points {
-		for len(open) > 0 && !profile.Within(p.Path, mounts[open[len(open)-1]].Path) {
+		for len(open) > 0 && !fspath.Within(p.Path, mounts[open[len(open)-1]].Path) {
 			open = open[:len(open)-1]
 		}
 		if len(open) > 0 {
@@ -89,31 +92,31 @@ func NewPlan(points []profile.Point, shown map[string]string, isolation profile.
 			}
 			p.Outer = mounts[outer].Access
 			switch p.Outer {
-			case profile.Writable:
-				for dir := profile.Parent(p.Path); dir != mounts[outer].Path && p.Kind != profile.Absent; dir = profile.Parent(dir) {
-					pins[dir] = profile.Dir
+			case rules.Writable:
+				for dir := fspath.Parent(p.Path); dir != mounts[outer].Path && p.Kind != fspath.Absent; dir = fspath.Parent(dir) {
+					pins[dir] = fspath.Dir
 				}
-				if p.Access == profile.Writable && p.Kind != profile.Absent {
+				if p.Access == rules.Writable && p.Kind != fspath.Absent {
 					pins[p.Path] = p.Kind
 				}
-			case profile.Hidden:
+			case rules.Hidden:
 				addNodes(nodes[outer], mounts[outer].Path, p)
 			}
-			if p.Kind == profile.Absent || p.Access == p.Outer && !p.Masked || p.Kind == profile.Link && p.Outer == profile.Hidden {
+			if p.Kind == fspath.Absent || p.Access == p.Outer && !p.Masked || p.Kind == fspath.Link && p.Outer == rules.Hidden {
 				continue
 			}
 		}
-		if p.Kind == profile.Link {
-			p.Access = profile.ReadOnly // what it leads to has a point of its own
+		if p.Kind == fspath.Link {
+			p.Access = rules.ReadOnly // what it leads to has a point of its own
 		}
-		if p.Access == profile.Hidden && p.Kind == profile.Dir {
+		if p.Access == rules.Hidden && p.Kind == fspath.Dir {
 			nodes[len(mounts)] = decoys(p)
 		}
 		open = append(open, len(mounts))
 		mounts = append(mounts, Mount{
 			Path: p.Path, Access: p.Access, Kind: p.Kind, Outer: p.Outer,
 			Vacant: p.Reserved, Shown: shown[p.Path],
-			Fleeting: p.Path != "/" && (p.Setup == profile.SetupNone || p.Setup == profile.SetupReserve && p.Outer == profile.ReadOnly),
+			Fleeting: p.Path != "/" && (p.Setup == fsplan.SetupNone || p.Setup == fsplan.SetupReserve && p.Outer == rules.ReadOnly),
 		})
 	}
 	for i, skeleton := range nodes {
@@ -127,42 +130,42 @@ func NewPlan(points []profile.Point, shown map[string]string, isolation profile.
 	return plan
 }
 
-func compareNodes(a, b Node) int { return profile.ComparePaths(a.Path, b.Path) }
+func compareNodes(a, b Node) int { return fspath.Compare(a.Path, b.Path) }
 
 // mountable reports whether p means the same inside, where /dev and /proc are the sandbox's own.
-func mountable(p profile.Point) bool {
+func mountable(p fsplan.Point) bool {
 	switch {
-	case profile.Within(p.Path, "/dev/shm"):
-		return p.Path != "/dev/shm" && (p.Access == profile.Writable || p.Outer != profile.ReadOnly)
-	case profile.Within(p.Path, "/dev"):
-		return p.Access == profile.Hidden && slices.Contains(profile.Devices, p.Path[min(len(p.Path), len("/dev/")):])
-	case profile.Within(p.Path, "/proc"):
-		return p.Access == profile.Hidden
+	case fspath.Within(p.Path, "/dev/shm"):
+		return p.Path != "/dev/shm" && (p.Access == rules.Writable || p.Outer != rules.ReadOnly)
+	case fspath.Within(p.Path, "/dev"):
+		return p.Access == rules.Hidden && slices.Contains(rules.Devices, p.Path[min(len(p.Path), len("/dev/")):])
+	case fspath.Within(p.Path, "/proc"):
+		return p.Access == rules.Hidden
 	}
 	return true
 }
 
 // decoys stand in for a hidden directory's real entries, which would otherwise seem not to exist.
-func decoys(p profile.Point) map[string]Node {
+func decoys(p fsplan.Point) map[string]Node {
 	nodes := map[string]Node{}
 	for _, path := range p.Passed {
-		nodes[path] = Node{Path: path, Kind: profile.Link, Target: deniedPath}
+		nodes[path] = Node{Path: path, Kind: fspath.Link, Target: deniedPath}
 	}
 	if p.Path == "/" {
 		for _, dir := range []string{"/dev", "/proc"} {
-			nodes[dir] = Node{Path: dir, Kind: profile.Dir}
+			nodes[dir] = Node{Path: dir, Kind: fspath.Dir}
 		}
 	}
 	return nodes
 }
 
-func addNodes(nodes map[string]Node, top string, p profile.Point) {
-	if p.Kind == profile.Absent {
+func addNodes(nodes map[string]Node, top string, p fsplan.Point) {
+	if p.Kind == fspath.Absent {
 		return
 	}
 	nodes[p.Path] = Node{Path: p.Path, Kind: p.Kind, Target: p.Target}
-	for dir := profile.Parent(p.Path); dir != top; dir = profile.Parent(dir) {
-		nodes[dir] = Node{Path: dir, Kind: profile.Dir}
+	for dir := fspath.Parent(p.Path); dir != top; dir = fspath.Parent(dir) {
+		nodes[dir] = Node{Path: dir, Kind: fspath.Dir}
 	}
 }
 
@@ -170,7 +173,7 @@ func addNodes(nodes map[string]Node, top string, p profile.Point) {
 func (p Plan) Writable() []string {
 	var paths []string
 	for _, m := range append([]Mount{p.Root}, p.Mounts...) {
-		if m.Access == profile.Writable {
+		if m.Access == rules.Writable {
 			paths = append(paths, m.Path)
 		}
 	}
@@ -189,8 +192,8 @@ func (m Mount) dirMode() uint32 {
 }
 
 // Gated returns the points that need a mount even though the gate is there.
-func Gated(points []profile.Point, rules *profile.RuleSet) []profile.Point {
-	return slices.DeleteFunc(slices.Clone(points), func(p profile.Point) bool { return p.Access == profile.ReadOnly && rules.Removable(p.Path) })
+func Gated(points []fsplan.Point, set *rules.RuleSet) []fsplan.Point {
+	return slices.DeleteFunc(slices.Clone(points), func(p fsplan.Point) bool { return p.Access == rules.ReadOnly && set.Removable(p.Path) })
 }
 
 // behindGate returns the plan for a sandbox whose gate guards names, so that none needs a mount to
@@ -198,7 +201,7 @@ func Gated(points []profile.Point, rules *profile.RuleSet) []profile.Point {
 func (p Plan) behindGate() (_ Plan, pins []Node) {
 	p.Mounts = slices.Clone(p.Mounts)
 	for i, m := range p.Mounts {
-		p.Mounts[i].Fleeting = m.Fleeting || m.Access != profile.Writable && m.Outer == profile.Writable
+		p.Mounts[i].Fleeting = m.Fleeting || m.Access != rules.Writable && m.Outer == rules.Writable
 	}
 	pins, p.Pins = p.Pins, nil
 	return p, pins
@@ -208,13 +211,13 @@ func (p Plan) behindGate() (_ Plan, pins []Node) {
 // could make or lift: those on links, and on the files that git may edit.
 func (p Plan) leftToGate(gitConfigs []string) Plan {
 	return p.skipping(func(m Mount) bool {
-		return m.Kind == profile.Link || m.Access == profile.ReadOnly && slices.Contains(gitConfigs, m.Path)
+		return m.Kind == fspath.Link || m.Access == rules.ReadOnly && slices.Contains(gitConfigs, m.Path)
 	})
 }
 
 // holdsByName reports whether the gate or Landlock closes m's path with no mount, as they do once it has been replaced.
 func (m Mount) holdsByName() bool {
-	return m.Access == profile.ReadOnly && m.Outer == profile.Writable || m.Access == profile.Hidden && m.Outer == profile.ReadOnly && m.Shown == ""
+	return m.Access == rules.ReadOnly && m.Outer == rules.Writable || m.Access == rules.Hidden && m.Outer == rules.ReadOnly && m.Shown == ""
 }
 
 // skipping returns the plan with the mounts that skip picks marked as Skipped.

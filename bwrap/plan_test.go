@@ -4,19 +4,22 @@ import (
 	"strings"
 	"testing"
 
+	"sbx/internal/fspath"
+	"sbx/internal/fsplan"
+	"sbx/internal/rules"
 	"sbx/internal/spawn"
 	"sbx/profile"
 )
 
 func TestOptions(t *testing.T) {
-	points := []profile.Point{
-		{Path: "/", Kind: profile.Dir},
-		{Path: "/home/.ssh", Kind: profile.Dir, Access: profile.Hidden, Passed: []string{"/home/.ssh/id", "/home/.ssh/id.pub"}},
-		{Path: "/home/.ssh/id.pub", Kind: profile.File, Setup: profile.SetupReserve},
-		{Path: "/project", Kind: profile.Dir, Access: profile.Writable},
-		{Path: "/project/.vscode", Kind: profile.Absent, Setup: profile.SetupReserve},
-		{Path: "/project/a/b/.env", Kind: profile.File, Access: profile.Hidden},
-		{Path: "/project/token", Kind: profile.File, Access: profile.Hidden, Masked: true},
+	points := []fsplan.Point{
+		{Path: "/", Kind: fspath.Dir},
+		{Path: "/home/.ssh", Kind: fspath.Dir, Access: rules.Hidden, Passed: []string{"/home/.ssh/id", "/home/.ssh/id.pub"}},
+		{Path: "/home/.ssh/id.pub", Kind: fspath.File, Setup: fsplan.SetupReserve},
+		{Path: "/project", Kind: fspath.Dir, Access: rules.Writable},
+		{Path: "/project/.vscode", Kind: fspath.Absent, Setup: fsplan.SetupReserve},
+		{Path: "/project/a/b/.env", Kind: fspath.File, Access: rules.Hidden},
+		{Path: "/project/token", Kind: fspath.File, Access: rules.Hidden, Masked: true},
 	}
 	plan := NewPlan(points, map[string]string{"/project/token": "placeholder"}, profile.Isolation{})
 	plan.SealProc = false
@@ -50,7 +53,7 @@ func TestOptions(t *testing.T) {
 }
 
 func TestBubblewrapAloneRefusesWhatItCannotBuild(t *testing.T) {
-	link := Plan{Mounts: []Mount{{Path: "/project/.envrc", Kind: profile.Link}}}
+	link := Plan{Mounts: []Mount{{Path: "/project/.envrc", Kind: fspath.Link}}}
 	if err := link.check(nil); err == nil || !strings.Contains(err.Error(), "/project/.envrc") {
 		t.Errorf("a link to protect: %v", err)
 	}

@@ -5,9 +5,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sbx/internal/rules"
 	"sbx/internal/spawn"
 	"sbx/internal/sweep"
-	"sbx/profile"
 )
 
 // A Spec is all that init is told. It travels by descriptor and holds nothing
@@ -26,12 +26,12 @@ type Spec struct {
 	Terminal *Terminal
 
 	// Sockets are the host's Unix sockets that may be used.
-	Sockets              []profile.Pattern
+	Sockets              []rules.Pattern
 	AllSockets           bool
 	NestedUserNamespaces bool
 
 	// Rules are the policy's, by which init keeps the protections in place.
-	Rules []*profile.FileRule
+	Rules []*rules.FileRule
 	// Gate guards absent names, which then need no placeholder. See [GateObstacle].
 	Gate bool
 	// Temp is the command's $TMPDIR, or "".

@@ -8,9 +8,10 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"sbx/internal/fspath"
+	"sbx/internal/rules"
 
-	"sbx/profile"
+	"golang.org/x/sys/unix"
 )
 
 // A watcher keeps the protections in place while files change outside. A mount
@@ -40,9 +41,9 @@ const (
 func (in *initProcess) watch() error {
 	w := &watcher{initProcess: in, mounted: map[string]bool{}, watched: map[string]bool{}, vital: map[string]bool{}}
 	for _, m := range in.Plan.Mounts {
-		if m.Access != profile.Writable && m.Outer != profile.Hidden && !profile.Within(m.Path, "/proc") {
+		if m.Access != rules.Writable && m.Outer != rules.Hidden && !fspath.Within(m.Path, "/proc") {
 			w.mounted[m.Path] = true
-			w.vital[m.Path] = !in.Gate && !m.Fleeting && m.Outer == profile.Writable && (m.Access == profile.ReadOnly || m.Vacant)
+			w.vital[m.Path] = !in.Gate && !m.Fleeting && m.Outer == rules.Writable && (m.Access == rules.ReadOnly || m.Vacant)
 		}
 	}
 	paths := maps.Clone(w.mounted)
@@ -59,7 +60,7 @@ func (in *initProcess) watch() error {
 			paths[path] = true
 		}
 	}
-	w.paths = slices.SortedFunc(maps.Keys(paths), profile.ComparePaths)
+	w.paths = slices.SortedFunc(maps.Keys(paths), fspath.Compare)
 	// Also for what has changed since the launcher looked.
 	if err := w.checkBeneath("/"); err != nil {
 		return initError{failRaced, err}
@@ -73,24 +74,24 @@ func (in *initProcess) watch() error {
 }
 
 // access is the rules' answer, but Hidden for what has taken the place of a link to a hidden path.
-func (w *watcher) access(path string) profile.Access {
+func (w *watcher) access(path string) rules.Access {
 	if _, ok := w.Plan.Hiding.Links[path]; ok && readLink(unix.AT_FDCWD, path) == "" {
-		return profile.Hidden
+		return rules.Hidden
 	}
 	return w.rules.Access(path)
 }
 
 // needsMount reports whether a file at path would be more open than the rules allow.
 func (w *watcher) needsMount(path string) bool {
-	access, outer := w.access(path), w.rules.Access(profile.Parent(path))
+	access, outer := w.access(path), w.rules.Access(fspath.Parent(path))
 	switch {
-	case access == outer || access == profile.Writable || outer == profile.Hidden || profile.Within(path, "/dev") || profile.Within(path, "/proc"):
+	case access == outer || access == rules.Writable || outer == rules.Hidden || fspath.Within(path, "/dev") || fspath.Within(path, "/proc"):
 		return false
 	case w.Gate:
-		return access == profile.Hidden || w.mounts != nil && !w.rules.Removable(path) // the gate refuses writes by name
+		return access == rules.Hidden || w.mounts != nil && !w.rules.Removable(path) // the gate refuses writes by name
 	}
 	// With no gate, what appears in a writable place may be the command's own work.
-	return w.mounted[path] || outer != profile.Writable
+	return w.mounted[path] || outer != rules.Writable
 }
 
 // follow returns only when the command must not go on.
@@ -139,14 +140,14 @@ func (w *watcher) handle(e event) error {
 	if err := w.check(path); err != nil || !e.isDir {
 		return err
 	}
-	maps.DeleteFunc(w.watched, func(dir string, _ bool) bool { return profile.Within(dir, path) })
+	maps.DeleteFunc(w.watched, func(dir string, _ bool) bool { return fspath.Within(dir, path) })
 	return w.checkBeneath(path)
 }
 
 func (w *watcher) checkBeneath(dir string) error {
-	start, _ := slices.BinarySearchFunc(w.paths, dir, profile.ComparePaths)
+	start, _ := slices.BinarySearchFunc(w.paths, dir, fspath.Compare)
 	for _, path := range w.paths[start:] {
-		if !profile.Within(path, dir) {
+		if !fspath.Within(path, dir) {
 			break
 		}
 		w.watchAbove(path)
@@ -163,7 +164,7 @@ func (w *watcher) watchAbove(path string) {
 	if !w.Gate {
 		events |= departures
 	}
-	for dir := profile.Parent(path); !w.watched[dir]; dir = profile.Parent(dir) {
+	for dir := fspath.Parent(path); !w.watched[dir]; dir = fspath.Parent(dir) {
 		w.watched[dir] = true
 		if w.add(dir, dir, events) {
 			return
@@ -186,9 +187,9 @@ func (w *watcher) check(path string) error {
 		}
 		return fmt.Errorf("%s was changed from outside, and this host gives sbx no capability to protect it again", path)
 	}
-	mount := Mount{Path: path, Access: w.access(path), Kind: profile.File}
+	mount := Mount{Path: path, Access: w.access(path), Kind: fspath.File}
 	if st.kind == unix.S_IFLNK {
-		mount.Access, mount.Kind = profile.ReadOnly, profile.Link
+		mount.Access, mount.Kind = rules.ReadOnly, fspath.Link
 	}
 	w.mounts.mu.Lock()
 	defer w.mounts.mu.Unlock()

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"sbx/hostport"
+	"sbx/internal/rules"
 	"sbx/internal/text"
 )
 
@@ -12,7 +13,7 @@ import (
 // dialled. own holds this machine's addresses. It assumes that t itself is
 // allowed, so an IP literal always passes.
 func (n *Network) CheckResolved(t hostport.Target, addr netip.Addr, own []netip.Addr) Decision {
-	pass := Decision{Verdict: Allow, Rule: Builtin("the address is not forbidden", "")}
+	pass := Decision{Verdict: Allow, Rule: rules.Builtin("the address is not forbidden", "")}
 	if t.Host.Addr().IsValid() {
 		return pass
 	}
@@ -38,7 +39,7 @@ func (n *Network) CheckResolved(t hostport.Target, addr netip.Addr, own []netip.
 	if kind == "" || t.Host.IsLocalhost() && addr.IsLoopback() {
 		return pass
 	}
-	return Decision{Deny, Builtin("resolves to "+kind, addr.String()), "if that is meant, add --allow-host " + text.Quote(to.String())}
+	return Decision{Deny, rules.Builtin("resolves to "+kind, addr.String()), "if that is meant, add --allow-host " + text.Quote(to.String())}
 }
 
 // forbidden says what is special about an address that no allowed name should

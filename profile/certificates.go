@@ -1,6 +1,11 @@
 package profile
 
-import "path/filepath"
+import (
+	"path/filepath"
+
+	"sbx/internal/fspath"
+	"sbx/internal/rules"
+)
 
 // TrustVariables each name a file of the certificates that some tools trust.
 var TrustVariables = []string{
@@ -14,11 +19,11 @@ func (p *Policy) Inspects() bool {
 }
 
 // TrustFiles returns the files of certificates that env adds to the host's, each as a rule.
-func (p *Policy) TrustFiles(env Environ) []PathRule {
-	var files []PathRule
+func (p *Policy) TrustFiles(env Environ) []rules.PathRule {
+	var files []rules.PathRule
 	for _, name := range TrustVariables {
 		if path := env.Get(name); path != "" && filepath.Clean(path) != "/" {
-			files = append(files, literal(Builtin("certificates that sbx trusts", "$"+name), absolute(p.Places.Dir, path)))
+			files = append(files, rules.Literal(rules.Builtin("certificates that sbx trusts", "$"+name), fspath.Absolute(p.Places.Dir, path)))
 		}
 	}
 	return files
@@ -31,8 +36,8 @@ func (b *builder) guardCertificates() {
 		return
 	}
 	for _, file := range b.TrustFiles(b.env) {
-		if b.fs.kind(RealPath(file.Base)) != Dir {
-			b.add(DenyWrite, file)
+		if b.fs.Kind(fspath.RealPath(file.Base)) != fspath.Dir {
+			b.add(rules.DenyWrite, file)
 		}
 	}
 	t := b.Network.TLSTerminate
@@ -40,10 +45,10 @@ func (b *builder) guardCertificates() {
 		return
 	}
 	for _, path := range t.ExtraCACerts {
-		b.add(DenyWrite, literal(t.Rule, path))
+		b.add(rules.DenyWrite, rules.Literal(t.Rule, path))
 	}
 	if t.CAKey != "" {
-		b.add(DenyWrite, literal(t.Rule, t.CACert))
-		b.add(Seal, literal(t.Rule, t.CAKey))
+		b.add(rules.DenyWrite, rules.Literal(t.Rule, t.CACert))
+		b.add(rules.Seal, rules.Literal(t.Rule, t.CAKey))
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"sbx/hostport"
+	"sbx/internal/rules"
 	"sbx/internal/settings"
 )
 
@@ -26,7 +27,7 @@ type Credentials struct {
 type Mask struct {
 	Rule
 	// File is the zero Pattern for a variable.
-	File Pattern
+	File rules.Pattern
 	// Extract is a regular expression in JavaScript's syntax.
 	Extract string
 	// OnExtractNoMatch is "warn", "deny", "error", or "" if the file has none.
@@ -86,7 +87,7 @@ func (c *collector) secretFile(rule Rule, file settings.SecretFile) {
 	mask := c.mask(rule, file.Mask)
 	mask.KeepDuplicates = file.MaskDuplicates.IsSet() && !file.MaskDuplicates.Value
 	var err error
-	if mask.File, err = ParsePattern(file.Path, c.anchor, c.Places.Home); err != nil {
+	if mask.File, err = rules.ParsePattern(file.Path, c.anchor, c.Places.Home); err != nil {
 		c.fail(rule, err, "")
 	} else if strings.HasSuffix(file.Path, "/") {
 		c.fail(rule, errors.New("a directory cannot be masked"), `hide it with "mode": "deny"`)
@@ -143,7 +144,7 @@ func (s *Credentials) dropDeniedMasks(files *Files) {
 	}
 	// A repository could open its own deny again, and so undo the mask.
 	s.MaskFiles = slices.DeleteFunc(s.MaskFiles, func(m Mask) bool {
-		return !files.Disabled && slices.ContainsFunc(files.DenyRead, func(deny PathRule) bool {
+		return !files.Disabled && slices.ContainsFunc(files.DenyRead, func(deny rules.PathRule) bool {
 			return !deny.Scope.IsRepo() && deny.Pattern.String() == m.File.String()
 		})
 	})

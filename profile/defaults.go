@@ -7,7 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	"sbx/internal/gitdir"
+	"sbx/internal/fspath"
+	"sbx/internal/fsplan"
+	"sbx/internal/git"
+	"sbx/internal/rules"
 )
 
 // credentialStores are hidden by default. They are relative to the home directory.
@@ -49,24 +52,24 @@ func (b *builder) inHome(rel string) []string {
 // addOwnPlaces opens this workspace's temporary and cache directories, and closes the rest of what sbx keeps.
 func (b *builder) addOwnPlaces() {
 	places := b.Places
-	state := Builtin("sbx's own state", "")
+	state := rules.Builtin("sbx's own state", "")
 	for _, dir := range []string{places.State, b.home(".local/state/sbx")} {
-		b.add(DenyWrite, literal(state, dir))
+		b.add(rules.DenyWrite, rules.Literal(state, dir))
 		// Checkpoints hold copies of hidden files.
-		b.add(Seal, literal(state, child(dir, "checkpoints")))
+		b.add(rules.Seal, rules.Literal(state, fspath.Child(dir, "checkpoints")))
 		if !b.Files.Disabled {
-			b.add(HideStore, literal(state, dir))
+			b.add(rules.HideStore, rules.Literal(state, dir))
 		}
 	}
-	b.mark(RealPath(places.State), SetupPrivate)
-	if store := RealPath(child(places.State, "checkpoints")); b.Files.Disabled || len(b.Files.AllowRead) > 0 {
-		b.mark(store, SetupPrivate) // it could otherwise come into sight during the run
+	b.points.Add(fspath.RealPath(places.State), fsplan.SetupPrivate)
+	if store := fspath.RealPath(fspath.Child(places.State, "checkpoints")); b.Files.Disabled || len(b.Files.AllowRead) > 0 {
+		b.points.Add(store, fsplan.SetupPrivate) // it could otherwise come into sight during the run
 	}
 	if runtime.GOOS == "linux" {
-		b.rules.add(&FileRule{PathRule: literal(Builtin("the sandbox's own /dev/shm", ""), "/dev/shm"), Effect: GrantWrite})
+		b.rules.Add(&rules.FileRule{PathRule: rules.Literal(rules.Builtin("the sandbox's own /dev/shm", ""), "/dev/shm"), Effect: rules.GrantWrite})
 		for _, path := range wslBridges {
-			if !b.Isolation.AllUnixSockets && b.fs.kind(path) != Absent {
-				b.add(HideStore, literal(Builtin("a bridge to Windows", ""), path))
+			if !b.Isolation.AllUnixSockets && b.fs.Kind(path) != fspath.Absent {
+				b.add(rules.HideStore, rules.Literal(rules.Builtin("a bridge to Windows", ""), path))
 			}
 		}
 	}
@@ -79,19 +82,19 @@ func (b *builder) addOwnPlaces() {
 // addPrivate opens a directory of this workspace's, and hides those beside it. They
 // are added as they stand: the launcher refuses a link in their place.
 func (b *builder) addPrivate(name, dir string) {
-	own := literal(Builtin(name, ""), dir)
-	others := &FileRule{PathRule: literal(Builtin("another workspace's files", ""), Parent(dir)), Effect: HideStore}
-	if Within(b.Places.Workspace, others.Base) {
+	own := rules.Literal(rules.Builtin(name, ""), dir)
+	others := &rules.FileRule{PathRule: rules.Literal(rules.Builtin("another workspace's files", ""), fspath.Parent(dir)), Effect: rules.HideStore}
+	if fspath.Within(b.Places.Workspace, others.Base) {
 		others.Except = []string{b.Places.Workspace}
 	}
-	b.rules.add(others)
-	b.rules.add(&FileRule{PathRule: own, Effect: GrantWrite})
-	b.rules.add(&FileRule{PathRule: own, Effect: GrantRead})
-	b.mark(others.Base, SetupPrivate)
-	b.mark(dir, SetupPrivate)
+	b.rules.Add(others)
+	b.rules.Add(&rules.FileRule{PathRule: own, Effect: rules.GrantWrite})
+	b.rules.Add(&rules.FileRule{PathRule: own, Effect: rules.GrantRead})
+	b.points.Add(others.Base, fsplan.SetupPrivate)
+	b.points.Add(dir, fsplan.SetupPrivate)
 }
 
-func (b *builder) defaultGrants(repo gitdir.Repo) []PathRule {
+func (b *builder) defaultGrants(repo git.Repo) []rules.PathRule {
 	workspace := b.Places.Workspace
 	if b.Files.ReadOnlyWorkspace {
 		return nil
@@ -101,9 +104,9 @@ func (b *builder) defaultGrants(repo gitdir.Repo) []PathRule {
 			"the workspace %s stays read-only, because it holds your whole home directory", workspace)
 		return nil
 	}
-	grants := []PathRule{literal(Builtin("the workspace", ""), workspace)}
+	grants := []rules.PathRule{rules.Literal(rules.Builtin("the workspace", ""), workspace)}
 	if repo.GitDir != "" && !b.Places.tooBroad(repo.Root) && !b.Places.tooBroad(repo.CommonDir) {
-		grants = append(grants, literal(Builtin("the workspace's git directory", ""), repo.CommonDir))
+		grants = append(grants, rules.Literal(rules.Builtin("the workspace's git directory", ""), repo.CommonDir))
 	}
 	return grants
 }
@@ -113,9 +116,9 @@ func (b *builder) hideStores() {
 		return
 	}
 	hide := func(path string, except ...string) {
-		b.add(HideStore, literal(Builtin("credential store", b.Places.Tilde(path)), path), except...)
+		b.add(rules.HideStore, rules.Literal(rules.Builtin("credential store", b.Places.Tilde(path)), path), except...)
 	}
-	hide(b.home(".ssh"), publicSSHFiles(RealPath(b.home(".ssh")))...)
+	hide(b.home(".ssh"), publicSSHFiles(fspath.RealPath(b.home(".ssh")))...)
 	hide(filepath.Join(b.Places.ClaudeConfig, ".credentials.json"))
 	for _, store := range credentialStores {
 		for _, path := range b.inHome(store) {
@@ -123,7 +126,7 @@ func (b *builder) hideStores() {
 		}
 	}
 	for _, moved := range movedStores {
-		if dir := b.env.dir(moved.variable, ""); dir != "" && !Within(dir, "/dev") {
+		if dir := b.env.dir(moved.variable, ""); dir != "" && !fspath.Within(dir, "/dev") {
 			hide(filepath.Join(dir, moved.file))
 		}
 	}
@@ -136,7 +139,7 @@ func publicSSHFiles(dir string) []string {
 	for _, e := range entries {
 		isKey := strings.HasSuffix(e.Name(), ".pub") && keys < maxPublicKeys
 		if !e.IsDir() && (isKey || e.Name() == "known_hosts" || e.Name() == "allowed_signers") {
-			files = append(files, child(dir, e.Name()))
+			files = append(files, fspath.Child(dir, e.Name()))
 			if isKey {
 				keys++
 			}
@@ -146,7 +149,7 @@ func publicSSHFiles(dir string) []string {
 }
 
 // hideAllButWork applies Files.WorkspaceOnlyReads.
-func (b *builder) hideAllButWork(grants []PathRule) {
+func (b *builder) hideAllButWork(grants []rules.PathRule) {
 	if b.Files.WorkspaceOnlyReads == nil {
 		return
 	}
@@ -161,13 +164,13 @@ func (b *builder) hideAllButWork(grants []PathRule) {
 	}
 	var except []string
 	for _, path := range paths {
-		if target, links := b.fs.resolve(path); b.plantable(links) == "" && !b.Places.tooBroad(target) {
+		if target, links := b.fs.Resolve(path); b.plantable(links) == "" && !b.Places.tooBroad(target) {
 			except = append(append(except, target), links...)
 		}
 	}
 	for _, dir := range append([]string{b.Places.Home}, privateAreas...) {
-		if b.fs.kind(dir) != Absent {
-			b.add(DenyRead, literal(*b.Files.WorkspaceOnlyReads, dir), except...)
+		if b.fs.Kind(dir) != fspath.Absent {
+			b.add(rules.DenyRead, rules.Literal(*b.Files.WorkspaceOnlyReads, dir), except...)
 		}
 	}
 }

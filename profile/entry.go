@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"sbx/hostport"
+	"sbx/internal/rules"
 	"sbx/internal/settings"
 )
 
@@ -34,7 +35,7 @@ type Entry struct {
 	untrusted bool
 	// section is no value, but stands for a section whose mere use engages a lock.
 	section bool
-	paths   *Pattern
+	paths   *rules.Pattern
 	hosts   *hostport.Pattern
 	apply   func()
 }

@@ -8,7 +8,9 @@ import (
 	"strings"
 
 	"sbx/hostport"
+	"sbx/internal/fspath"
 	"sbx/internal/jsonfile"
+	"sbx/internal/rules"
 	"sbx/internal/text"
 )
 
@@ -53,7 +55,7 @@ func (p *Policy) Explain(action Action, target string) (Explanation, error) {
 func (p *Policy) explainPath(action Action, path string) Explanation {
 	x := Explanation{Action: action, Target: p.fromDir(path)}
 	if !isStream(x.Target) {
-		x.Target = RealPath(x.Target)
+		x.Target = fspath.RealPath(x.Target)
 	}
 	check, flag := p.CheckRead, "--deny-read"
 	if action == ActionWrite {
@@ -139,9 +141,9 @@ func (p *Policy) Defaults() []*Entry {
 		}
 		setting := settingDenyWrite
 		switch {
-		case r.Effect == GrantWrite:
+		case r.Effect == rules.GrantWrite:
 			setting = settingAllowWrite
-		case r.Effect == GrantRead:
+		case r.Effect == rules.GrantRead:
 			setting = settingAllowRead
 		case r.Effect.Hides():
 			setting = settingDenyRead

@@ -5,33 +5,22 @@ import (
 	"slices"
 	"strings"
 
-	"sbx/internal/gitdir"
+	"sbx/internal/fspath"
+	"sbx/internal/fsplan"
+	"sbx/internal/git"
+	"sbx/internal/rules"
 )
-
-// A PathRule is a rule about the paths that its Pattern covers.
-type PathRule struct {
-	Rule
-	Pattern
-}
-
-// NewPathRule parses rule.Text as a sandbox path; see [ParsePattern].
-func NewPathRule(rule Rule, anchor, home string) (PathRule, error) {
-	pattern, err := ParsePattern(rule.Text, anchor, home)
-	return PathRule{Rule: rule, Pattern: pattern}, err
-}
-
-func (r PathRule) String() string { return r.Rule.String() }
 
 // Files holds the rules about paths.
 type Files struct {
-	AllowWrite, DenyWrite []PathRule
-	AllowRead, DenyRead   []PathRule
+	AllowWrite, DenyWrite []rules.PathRule
+	AllowRead, DenyRead   []rules.PathRule
 	// WorkingDirs are further workspaces: writable, with the same protected names.
-	WorkingDirs []PathRule
+	WorkingDirs []rules.PathRule
 	// Unprotect lifts the protected paths that it covers.
-	Unprotect []PathRule
+	Unprotect []rules.PathRule
 	// UnixSockets are the host's sockets that the command may connect to.
-	UnixSockets []PathRule
+	UnixSockets []rules.PathRule
 	// SettingsFiles are the files that settings were, or could be, read from.
 	// They are protected from writes.
 	SettingsFiles []string
@@ -52,13 +41,13 @@ type Files struct {
 	// The rest is what the entries above came to on this machine.
 
 	// Rules are the entries and the defaults, with their links followed.
-	Rules *RuleSet
+	Rules *rules.RuleSet
 	// Points are the existing or reservable paths that a rule names, parents first.
-	Points []Point
+	Points []fsplan.Point
 	// Sockets are the real paths of UnixSockets.
-	Sockets []Pattern
+	Sockets []rules.Pattern
 	// AbsentGrants are the AllowWrite entries that name nothing yet, in a read-only place.
-	AbsentGrants []PathRule
+	AbsentGrants []rules.PathRule
 	// NoRepo lists the working directories that have no ".git" yet.
 	NoRepo []string
 	// Checkouts are the roots of the repositories whose index the command can change.
@@ -81,17 +70,17 @@ func (p *Policy) CheckWrite(path string) Decision {
 // decideWrite refuses the files of a repository that does not exist yet too.
 // A command may write those, but only because they are disarmed when it ends.
 func (p *Policy) decideWrite(path string) Decision {
-	rules := p.Files.Rules
-	d, part := rules.Write(path), rules.GuardedGitPart(path, gitdir.IsGitDir)
+	set := p.Files.Rules
+	d, part := set.Write(path), set.GuardedGitPart(path, git.IsGitDir)
 	switch {
 	case !d.Allowed():
 	case part != "":
-		d = rules.guarded(strings.TrimSuffix(part, ".lock"))
+		d = set.Guarded(strings.TrimSuffix(part, ".lock"))
 		d.Rule.Reason = "a repository's hooks and configuration are protected"
-	case filepath.Base(path) == ".git" && rules.GuardsRepo(path) && (resolver{}).kind(path) != Dir:
-		d = rules.guarded(path)
+	case filepath.Base(path) == ".git" && set.GuardsRepo(path) && (fspath.Resolver{}).Kind(path) != fspath.Dir:
+		d = set.Guarded(path)
 	}
-	if d.Rule.Key == protectedPath && filepath.Base(strings.TrimSuffix(part, ".lock")) == "config" {
+	if d.Rule.Key == rules.ProtectedPath && filepath.Base(strings.TrimSuffix(part, ".lock")) == "config" {
 		d.Hint = "git can still set harmless keys, such as user.name, where sbx has the gate; for the rest, " + d.Hint
 	}
 	return d
@@ -99,7 +88,7 @@ func (p *Policy) decideWrite(path string) Decision {
 
 // fromDir makes absolute a path as the command would spell it.
 func (p *Policy) fromDir(path string) string {
-	path = expandHome(path, p.Places.Home)
+	path = fspath.ExpandHome(path, p.Places.Home)
 	if filepath.IsAbs(path) {
 		return path
 	}
@@ -111,7 +100,7 @@ func (p *Policy) check(path string, decide func(string) Decision) Decision {
 	if isStream(path) {
 		return decide("/dev/null") // they lead to the command's descriptors, not to ours
 	}
-	target, links := resolver{}.resolve(path)
+	target, links := fspath.Resolver{}.Resolve(path)
 	for _, link := range links {
 		if d := p.Files.Rules.Read(link); !d.Allowed() {
 			return d
@@ -121,13 +110,13 @@ func (p *Policy) check(path string, decide func(string) Decision) Decision {
 }
 
 func isStream(path string) bool {
-	return path == "/dev/stdin" || path == "/dev/stdout" || path == "/dev/stderr" || Within(path, "/dev/fd")
+	return path == "/dev/stdin" || path == "/dev/stdout" || path == "/dev/stderr" || fspath.Within(path, "/dev/fd")
 }
 
 // Plantable reports whether some sandboxed command could have made what path
 // leads to, or a link on the way there.
 func (p *Policy) Plantable(path string) bool {
-	return slices.ContainsFunc(Route(path), func(path string) bool {
+	return slices.ContainsFunc(fspath.Route(path), func(path string) bool {
 		return p.Files.Rules.Granted(path) || p.Places.wasWritable(path)
 	})
 }

@@ -5,7 +5,9 @@ import (
 	"os"
 	"slices"
 
-	"sbx/internal/gitdir"
+	"sbx/internal/fspath"
+	"sbx/internal/fsplan"
+	"sbx/internal/git"
 )
 
 // maxWorktrees is how many linked worktrees are protected file by file. With
@@ -15,7 +17,7 @@ const maxWorktrees = 16
 // protectUnreservable protects a name whose mere presence changes what git does.
 func (b *builder) protectUnreservable(path string) {
 	if target := b.protect(path); target != "" {
-		b.mark(target, SetupSweep)
+		b.points.Add(target, fsplan.SetupSweep)
 	}
 }
 
@@ -31,14 +33,14 @@ func (b *builder) protectTop(dir string) {
 	if !b.rules.Granted(dir) {
 		return
 	}
-	if head := child(dir, "HEAD"); b.fs.kind(head) == Absent {
+	if head := fspath.Child(dir, "HEAD"); b.fs.Kind(head) == fspath.Absent {
 		b.protectUnreservable(head)
 	} else {
 		b.protectGitDir(dir, dir, "")
 	}
-	if dotGit := child(dir, ".git"); b.fs.kind(dotGit) == Absent {
+	if dotGit := fspath.Child(dir, ".git"); b.fs.Kind(dotGit) == fspath.Absent {
 		b.Files.NoRepo = append(b.Files.NoRepo, dir)
-		if _, inRepo := gitdir.Find(dir); !inRepo {
+		if _, inRepo := git.Find(dir); !inRepo {
 			b.protectUserConfigured(gitSite{checkout: dir}) // for the one that the command may make
 		}
 	} else if !slices.Contains(b.Files.Checkouts, dir) {
@@ -49,19 +51,19 @@ func (b *builder) protectTop(dir string) {
 // protectCheckout protects root/.git and what it leads to. own is the git
 // directory of the workspace, if root is its checkout.
 func (b *builder) protectCheckout(root, own string) {
-	dotGit := child(root, ".git")
-	dir := gitdir.Target(dotGit)
+	dotGit := fspath.Child(root, ".git")
+	dir := git.Target(dotGit)
 	switch {
-	case b.fs.kind(dotGit) == Link && dir != "" && b.fs.kind(RealPath(dotGit)) == Dir:
+	case b.fs.Kind(dotGit) == fspath.Link && dir != "" && b.fs.Kind(fspath.RealPath(dotGit)) == fspath.Dir:
 		b.protectGitDir(dotGit, root, own) // by way of the link, which pins it
 		return
-	case b.fs.kind(dotGit) != Dir:
+	case b.fs.Kind(dotGit) != fspath.Dir:
 		b.protect(dotGit)
 	}
 	if dir == "" {
 		return
 	}
-	if common := gitdir.Common(dir); common != "" && Parent(dir) == child(common, "worktrees") {
+	if common := git.Common(dir); common != "" && fspath.Parent(dir) == fspath.Child(common, "worktrees") {
 		b.protectConfigured(gitSite{common, root}, dir)
 		dir = common
 	}
@@ -77,15 +79,15 @@ func (b *builder) protectGitDir(dir, checkout, own string) {
 		return
 	}
 	b.gitDirs[dir] = true
-	b.protect(child(dir, "hooks"))
-	configFile := b.protect(child(dir, "config"))
+	b.protect(fspath.Child(dir, "hooks"))
+	configFile := b.protect(fspath.Child(dir, "config"))
 	if configFile != "" && b.rules.Granted(configFile) && !b.nested {
 		b.Files.GitConfigs = append(b.Files.GitConfigs, configFile)
 	}
-	b.protectUnreservable(child(dir, "commondir"))
-	b.protectUnreservable(child(dir, "config.worktree"))
-	b.protectWorktrees(child(dir, "worktrees"), own)
-	b.protectModules(child(dir, "modules"))
+	b.protectUnreservable(fspath.Child(dir, "commondir"))
+	b.protectUnreservable(fspath.Child(dir, "config.worktree"))
+	b.protectWorktrees(fspath.Child(dir, "worktrees"), own)
+	b.protectModules(fspath.Child(dir, "modules"))
 }
 
 // protectWorktrees protects the git directories of linked worktrees, of which own may be one.
@@ -94,9 +96,9 @@ func (b *builder) protectWorktrees(worktrees, own string) {
 	var each []string
 	if len(entries) <= maxWorktrees {
 		for _, e := range entries {
-			each = append(each, child(worktrees, e.Name()))
+			each = append(each, fspath.Child(worktrees, e.Name()))
 		}
-	} else if own != "" && Parent(own) == worktrees {
+	} else if own != "" && fspath.Parent(own) == worktrees {
 		b.protect(worktrees, own)
 		each = []string{own}
 	} else {
@@ -104,11 +106,11 @@ func (b *builder) protectWorktrees(worktrees, own string) {
 	}
 	for _, worktree := range each {
 		protect := func() {
-			b.protect(child(worktree, "commondir"))
-			b.protect(child(worktree, "gitdir"))
-			b.protectUnreservable(child(worktree, "config.worktree"))
-			if checkout := gitdir.LinkedCheckout(worktree); checkout != "" && b.rules.Granted(checkout) {
-				b.protectConfigured(gitSite{Parent(worktrees), checkout}, worktree)
+			b.protect(fspath.Child(worktree, "commondir"))
+			b.protect(fspath.Child(worktree, "gitdir"))
+			b.protectUnreservable(fspath.Child(worktree, "config.worktree"))
+			if checkout := git.LinkedCheckout(worktree); checkout != "" && b.rules.Granted(checkout) {
+				b.protectConfigured(gitSite{fspath.Parent(worktrees), checkout}, worktree)
 			}
 		}
 		if worktree == own {
@@ -116,13 +118,13 @@ func (b *builder) protectWorktrees(worktrees, own string) {
 		} else {
 			b.asNested(protect)
 		}
-		b.protectModules(child(worktree, "modules"))
+		b.protectModules(fspath.Child(worktree, "modules"))
 	}
 }
 
 // protectModules protects the submodules under dir, whose names may hold slashes.
 func (b *builder) protectModules(dir string) {
-	if b.fs.kind(dir) != Dir || !b.rules.Granted(dir) {
+	if b.fs.Kind(dir) != fspath.Dir || !b.rules.Granted(dir) {
 		return
 	}
 	entries, err := os.ReadDir(dir)
@@ -130,15 +132,15 @@ func (b *builder) protectModules(dir string) {
 		b.protect(dir)
 	}
 	for _, e := range entries {
-		module := child(dir, e.Name())
-		if b.fs.kind(child(module, "config")) != File {
+		module := fspath.Child(dir, e.Name())
+		if b.fs.Kind(fspath.Child(module, "config")) != fspath.File {
 			b.protectModules(module)
 			continue
 		}
-		checkout := gitdir.Checkout(module)
+		checkout := git.Checkout(module)
 		b.protectGitDir(module, checkout, "")
-		if checkout != "" && b.fs.kind(child(checkout, ".git")) == File {
-			b.protect(child(checkout, ".git"))
+		if checkout != "" && b.fs.Kind(fspath.Child(checkout, ".git")) == fspath.File {
+			b.protect(fspath.Child(checkout, ".git"))
 		}
 	}
 }

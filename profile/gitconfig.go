@@ -11,7 +11,9 @@ import (
 	"slices"
 	"strings"
 
-	"sbx/internal/gitdir"
+	"sbx/internal/fspath"
+	"sbx/internal/git"
+	"sbx/internal/rules"
 )
 
 // Git's configuration names hooks, scripts and more configuration. Git runs
@@ -34,7 +36,7 @@ const maxIncludes = 10
 // protectConfigured protects what git runs at site. own is the git directory that holds its "config.worktree".
 func (b *builder) protectConfigured(site gitSite, own string) {
 	b.protectUserConfigured(site)
-	for _, path := range []string{child(site.dir, "config"), child(own, "config.worktree")} {
+	for _, path := range []string{fspath.Child(site.dir, "config"), fspath.Child(own, "config.worktree")} {
 		b.followConfig(path, site, 0)
 	}
 }
@@ -42,16 +44,16 @@ func (b *builder) protectConfigured(site gitSite, own string) {
 // protectUserConfigured protects what the configuration that holds in every repository names at site.
 func (b *builder) protectUserConfigured(site gitSite) {
 	if b.userGit == nil {
-		b.userGit = map[string]gitdir.Config{}
+		b.userGit = map[string]git.Config{}
 		for _, path := range b.userGitFiles() {
-			if b.fs.kind(path) != Absent {
+			if b.fs.Kind(path) != fspath.Absent {
 				b.protect(path)
 				b.followConfig(path, gitSite{}, 0)
-			} else if target, _ := b.fs.resolve(path); b.rules.Access(target) == Writable {
+			} else if target, _ := b.fs.Resolve(path); b.rules.Access(target) == rules.Writable {
 				b.protectUnreservable(path)
 			}
 		}
-		b.protectNamed(gitdir.FromEnv(b.env.Get), child(b.Places.Dir, "the environment"), gitSite{}, 0)
+		b.protectNamed(git.FromEnv(b.env.Get), fspath.Child(b.Places.Dir, "the environment"), gitSite{}, 0)
 	}
 	if seen := (include{site: site}); site != (gitSite{}) && !b.includes[seen] {
 		b.includes[seen] = true
@@ -69,7 +71,7 @@ func (b *builder) userGitFiles() []string {
 	}
 	for _, variable := range []string{"GIT_CONFIG_SYSTEM", "GIT_CONFIG_GLOBAL"} {
 		if path := b.env.Get(variable); path != "" && path != os.DevNull {
-			files = append(files, absolute(b.Places.Dir, path))
+			files = append(files, fspath.Absolute(b.Places.Dir, path))
 		}
 	}
 	return files
@@ -81,14 +83,14 @@ func (b *builder) gitPrefixes() []string {
 	if git == "" {
 		return nil
 	}
-	target, _ := b.fs.resolve(git)
-	return slices.Compact([]string{Parent(Parent(git)), Parent(Parent(target))})
+	target, _ := b.fs.Resolve(git)
+	return slices.Compact([]string{fspath.Parent(fspath.Parent(git)), fspath.Parent(fspath.Parent(target))})
 }
 
 // inPath returns the file that $PATH gives for name, or "".
 func (b *builder) inPath(name string) string {
 	for dir := range strings.SplitSeq(b.env.Get("PATH"), ":") {
-		if path := filepath.Join(dir, name); filepath.IsAbs(path) && b.fs.kind(path) != Absent && isExecutable(path) {
+		if path := filepath.Join(dir, name); filepath.IsAbs(path) && b.fs.Kind(path) != fspath.Absent && isExecutable(path) {
 			return path
 		}
 	}
@@ -113,7 +115,7 @@ func isExecutable(path string) bool {
 
 // inReach reports whether some rule lets the command write path, or a link on the way there.
 func (b *builder) inReach(path string) bool {
-	target, links := b.fs.resolve(path)
+	target, links := b.fs.Resolve(path)
 	return b.rules.Granted(target) || slices.ContainsFunc(links, b.rules.Granted)
 }
 
@@ -122,7 +124,7 @@ func (b *builder) followConfig(path string, site gitSite, depth int) {
 		return
 	}
 	b.includes[include{path, site}] = true
-	config, err := gitdir.Obeyed(path)
+	config, err := git.Obeyed(path)
 	// The user's git cannot read such a file either, unless a command closed it to blind sbx.
 	if err != nil && (!errors.Is(err, fs.ErrPermission) || b.inReach(path)) {
 		b.closeSite(site, path, err)
@@ -140,14 +142,14 @@ func (b *builder) closeSite(site gitSite, file string, cause error) {
 		}
 	}
 	for _, place := range places {
-		b.add(DenyWrite, literal(Builtin("sbx cannot read git's configuration", file), place))
+		b.add(rules.DenyWrite, rules.Literal(rules.Builtin("sbx cannot read git's configuration", file), place))
 	}
 	b.notice("mend that file outside the sandbox", "%s stays read-only, because sbx cannot tell what git would run there: %s: %v",
 		strings.Join(places, ", "), file, cause)
 }
 
 // protectNamed protects what config, which is in file, names. With no site, it keeps in userGit the variables that need one.
-func (b *builder) protectNamed(config gitdir.Config, file string, site gitSite, depth int) {
+func (b *builder) protectNamed(config git.Config, file string, site gitSite, depth int) {
 	for i, e := range config {
 		needsSite := false
 		for _, named := range config[i : i+1].Named(b.env.Get) {
@@ -159,16 +161,16 @@ func (b *builder) protectNamed(config gitdir.Config, file string, site gitSite, 
 				switch {
 				case filepath.IsAbs(path):
 					b.protectUsed(named.Use, tidy(path), site, depth)
-				case named.Use == gitdir.Include:
-					b.protectUsed(named.Use, tidy(Parent(file)+"/"+path), site, depth)
-				case named.Use == gitdir.Program && !strings.Contains(path, "/"):
+				case named.Use == git.Include:
+					b.protectUsed(named.Use, tidy(fspath.Parent(file)+"/"+path), site, depth)
+				case named.Use == git.Program && !strings.Contains(path, "/"):
 					b.protectInPath(path)
 				case site == gitSite{}:
 					needsSite = true
 				default:
 					b.protectUsed(named.Use, tidy(cmp.Or(site.checkout, site.dir)+"/"+path), site, depth)
 					// The hooks of a push start in the git directory.
-					if (named.Use == gitdir.Hooks || e.Section == "hook") && site.dir != "" && site.checkout != "" {
+					if (named.Use == git.Hooks || e.Section == "hook") && site.dir != "" && site.checkout != "" {
 						b.protectPushHook(named.Use, tidy(site.dir+"/"+path), site)
 					}
 				}
@@ -202,7 +204,7 @@ func (b *builder) expandGitPath(path string) (paths []string, err error) {
 	first, _, _ := strings.Cut(path, "/")
 	name, isHome := strings.CutPrefix(first, "~")
 	if !isHome || name == "" {
-		return []string{expandHome(path, b.Places.Home)}, nil
+		return []string{fspath.ExpandHome(path, b.Places.Home)}, nil
 	}
 	account, err := user.Lookup(name)
 	switch {
@@ -214,26 +216,26 @@ func (b *builder) expandGitPath(path string) (paths []string, err error) {
 	return nil, err
 }
 
-func (b *builder) protectUsed(use gitdir.Use, path string, site gitSite, depth int) {
-	target, _ := b.fs.resolve(path)
-	switch kind := b.fs.kind(target); {
-	case Within(target, "/dev") && !Within(target, "/dev/shm"):
-	case use == gitdir.Include:
+func (b *builder) protectUsed(use git.Use, path string, site gitSite, depth int) {
+	target, _ := b.fs.Resolve(path)
+	switch kind := b.fs.Kind(target); {
+	case fspath.Within(target, "/dev") && !fspath.Within(target, "/dev/shm"):
+	case use == git.Include:
 		b.protectUnreservable(path) // git dies on an include that is a directory
 		b.followConfig(path, site, depth+1)
-	case use == gitdir.Hooks:
+	case use == git.Hooks:
 		for _, path := range b.hookPlaces(path, site) {
 			b.protect(path)
 		}
-	case use == gitdir.Directory:
+	case use == git.Directory:
 		b.protect(path)
 	case !b.inReach(path):
-	case use == gitdir.Remote:
-		if bare := b.fs.kind(child(target, "objects")) == Dir && b.fs.kind(child(target, "HEAD")) == File; bare && !b.gitDirs[target] {
+	case use == git.Remote:
+		if bare := b.fs.Kind(fspath.Child(target, "objects")) == fspath.Dir && b.fs.Kind(fspath.Child(target, "HEAD")) == fspath.File; bare && !b.gitDirs[target] {
 			b.asNested(func() { b.protectGitDir(target, "", "") })
 		}
-	case kind == Dir: // as in "go run ./cmd/x", which is ordinary source
-	case use != gitdir.Operand || isExecutable(target):
+	case kind == fspath.Dir: // as in "go run ./cmd/x", which is ordinary source
+	case use != git.Operand || isExecutable(target):
 		b.protect(path)
 	}
 }
@@ -241,27 +243,27 @@ func (b *builder) protectUsed(use gitdir.Use, path string, site gitSite, depth i
 // hookPlaces returns a directory of hooks, or the hooks' own names if it also holds the project.
 func (b *builder) hookPlaces(dir string, site gitSite) (paths []string) {
 	if filepath.Base(dir) == "_" { // husky's stubs run the scripts one level up
-		if paths = b.hookPlaces(Parent(dir), site); len(paths) > 1 || b.fs.kind(dir) == Link {
+		if paths = b.hookPlaces(fspath.Parent(dir), site); len(paths) > 1 || b.fs.Kind(dir) == fspath.Link {
 			paths = append(paths, dir)
 		}
 		return paths
 	}
-	target, _ := b.fs.resolve(dir)
-	if !Within(b.Places.Workspace, target) && !Within(site.checkout, target) && !Within(site.dir, target) {
+	target, _ := b.fs.Resolve(dir)
+	if !fspath.Within(b.Places.Workspace, target) && !fspath.Within(site.checkout, target) && !fspath.Within(site.dir, target) {
 		return []string{dir}
 	}
-	for _, name := range gitdir.HookNames() {
-		paths = append(paths, child(dir, name))
+	for _, name := range git.HookNames() {
+		paths = append(paths, fspath.Child(dir, name))
 	}
 	return paths
 }
 
 // protectPushHook leaves no placeholder, since few repositories are ever pushed to.
-func (b *builder) protectPushHook(use gitdir.Use, path string, site gitSite) {
+func (b *builder) protectPushHook(use git.Use, path string, site gitSite) {
 	paths := []string{path}
-	if use == gitdir.Hooks {
+	if use == git.Hooks {
 		paths = b.hookPlaces(path, site)
-	} else if target, _ := b.fs.resolve(path); use == gitdir.Operand || b.fs.kind(target) == Dir {
+	} else if target, _ := b.fs.Resolve(path); use == git.Operand || b.fs.Kind(target) == fspath.Dir {
 		return
 	}
 	for _, path := range paths {

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"sbx/internal/fspath"
 )
 
 // A gitCase is a repository, with "$W" for its checkout, and a home beside it.
@@ -19,7 +21,7 @@ type gitCase struct {
 
 func (c gitCase) check(t *testing.T) *Policy {
 	t.Helper()
-	root := RealPath(t.TempDir())
+	root := fspath.RealPath(t.TempDir())
 	work := root + "/work"
 	fill := strings.NewReplacer("$W", work, "$ROOT", root).Replace
 	files := map[string]string{".git/HEAD": "", "../home/x": "", "src/main.js": "", "tools/run": "", "tools/other": ""}
@@ -31,7 +33,7 @@ func (c gitCase) check(t *testing.T) *Policy {
 	}
 	for name, text := range files {
 		path := filepath.Join(work, name)
-		err := os.MkdirAll(Parent(path), 0o755)
+		err := os.MkdirAll(fspath.Parent(path), 0o755)
 		if to, isLink := strings.CutPrefix(text, "-> "); err == nil && isLink {
 			err = os.Symlink(to, path)
 		} else if err == nil {

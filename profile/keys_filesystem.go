@@ -5,7 +5,8 @@ import (
 	"strconv"
 	"strings"
 
-	"sbx/internal/gitdir"
+	"sbx/internal/git"
+	"sbx/internal/rules"
 	"sbx/internal/settings"
 )
 
@@ -55,10 +56,10 @@ func (c *collector) allowGitConfig(v settings.Bool) {
 			return
 		}
 		dir := filepath.Join(c.Places.Workspace, ".git")
-		if repo, ok := gitdir.Find(c.Places.Workspace); ok && repo.CommonDir != "" {
+		if repo, ok := git.Find(c.Places.Workspace); ok && repo.CommonDir != "" {
 			dir = repo.CommonDir
 		}
-		c.Files.Unprotect = append(c.Files.Unprotect, PathRule{rule, Pattern{Base: filepath.Join(dir, "config")}})
+		c.Files.Unprotect = append(c.Files.Unprotect, rules.PathRule{rule, rules.Pattern{Base: filepath.Join(dir, "config")}})
 	})
 }
 
@@ -80,7 +81,7 @@ func (c *collector) pathList(setting string, values []settings.String) {
 
 // sandboxPath adds rule.Text, in the syntax of sandbox paths, to a list.
 func (c *collector) sandboxPath(setting string, rule Rule) *Entry {
-	r, err := NewPathRule(rule, c.anchor, c.Places.Home)
+	r, err := rules.NewPathRule(rule, c.anchor, c.Places.Home)
 	if err != nil {
 		c.fail(rule, err, "")
 	}
@@ -94,10 +95,10 @@ func (c *collector) sandboxPath(setting string, rule Rule) *Entry {
 }
 
 // joinPaths adds a rule to a list of paths, with that list's limits.
-func (c *collector) joinPaths(setting string, r PathRule) *Entry {
+func (c *collector) joinPaths(setting string, r rules.PathRule) *Entry {
 	e := c.join(setting, r.Rule, 0, nil)
 	e.Path, e.paths = r.Pattern.String(), &r.Pattern
-	var rules *[]PathRule
+	var rules *[]rules.PathRule
 	switch setting {
 	case settingAllowWrite:
 		rules, e.limits = &c.Files.AllowWrite, widens|lockAdmin|lockReads|lockWorkspace

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"sbx/hostport"
+	"sbx/internal/fspath"
 	"sbx/internal/settings"
 )
 
@@ -70,5 +71,5 @@ func (c *collector) anchored(path string) string {
 	if path == "" {
 		return ""
 	}
-	return absolute(c.anchor, expandHome(path, c.Places.Home))
+	return fspath.Absolute(c.anchor, fspath.ExpandHome(path, c.Places.Home))
 }

@@ -4,6 +4,9 @@ import (
 	"fmt"
 	"math/bits"
 	"slices"
+
+	"sbx/internal/fspath"
+	"sbx/internal/rules"
 )
 
 // A limit is something that can set an entry aside. Limits combine with |.
@@ -128,7 +131,7 @@ func (p *Policy) engagedLocks() map[limit]*Entry {
 	return locks
 }
 
-func (e *Entry) lockedOut(locks map[limit]*Entry, hidden []Pattern) string {
+func (e *Entry) lockedOut(locks map[limit]*Entry, hidden []rules.Pattern) string {
 	for lock := firstLock; lock <= e.limits; lock <<= 1 {
 		by := locks[lock]
 		switch {
@@ -143,14 +146,14 @@ func (e *Entry) lockedOut(locks map[limit]*Entry, hidden []Pattern) string {
 }
 
 // hiddenBy returns what some scopes deny reading, as written and with links followed.
-func (p *Policy) hiddenBy(scopes func(Scope) bool) []Pattern {
+func (p *Policy) hiddenBy(scopes func(Scope) bool) []rules.Pattern {
 	if !slices.ContainsFunc(p.Entries, func(e *Entry) bool { return e.Scope.IsRepo() && e.limits&lockReads != 0 }) {
 		return nil // nothing will be compared, so spare the look-ups
 	}
-	var hidden []Pattern
+	var hidden []rules.Pattern
 	for _, e := range p.Entries {
 		if e.Setting == settingDenyRead && e.Ignored == "" && scopes(e.Scope) {
-			hidden = append(hidden, *e.paths, Pattern{RealPath(e.paths.Base), e.paths.Glob})
+			hidden = append(hidden, *e.paths, rules.Pattern{fspath.RealPath(e.paths.Base), e.paths.Glob})
 		}
 	}
 	return hidden
@@ -158,12 +161,12 @@ func (p *Policy) hiddenBy(scopes func(Scope) bool) []Pattern {
 
 // mayReach reports whether an allow could open something that hidden covers.
 // Where a glob or an automounted path leads cannot be known beforehand.
-func mayReach(allow Pattern, hidden []Pattern) bool {
-	if len(allow.Glob) > 0 || Within(allow.Base, "/net") {
+func mayReach(allow rules.Pattern, hidden []rules.Pattern) bool {
+	if len(allow.Glob) > 0 || fspath.Within(allow.Base, "/net") {
 		return true
 	}
-	target := RealPath(allow.Base)
-	return slices.ContainsFunc(hidden, func(deny Pattern) bool { return deny.Covers(allow.Base) || deny.Covers(target) })
+	target := fspath.RealPath(allow.Base)
+	return slices.ContainsFunc(hidden, func(deny rules.Pattern) bool { return deny.Covers(allow.Base) || deny.Covers(target) })
 }
 
 // exemptCarveOuts frees from locks and trust a repository's allowRead that only
@@ -174,7 +177,7 @@ func (p *Policy) exemptCarveOuts(locks map[limit]*Entry) {
 		if e.Setting != settingAllowRead || !e.Scope.IsRepo() || mayReach(*e.paths, others) || !mayReach(*e.paths, own) {
 			continue
 		}
-		if locks[lockWorkspace] == nil || Within(RealPath(e.paths.Base), p.Places.Workspace) {
+		if locks[lockWorkspace] == nil || fspath.Within(fspath.RealPath(e.paths.Base), p.Places.Workspace) {
 			e.limits &^= lockAdminReads | lockReads | lockWorkspace
 			e.harmless = true
 		}

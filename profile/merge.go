@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+
+	"sbx/internal/fspath"
 )
 
 // A collector turns each source into entries, which then pass the same checks
@@ -61,7 +63,7 @@ func (c *collector) collect(s *source) {
 		nested = append(nested, &source{File: file.File, anchor: s.anchor, preset: &rule})
 	}
 	for _, dir := range slices.Sorted(maps.Keys(s.Sandbox.Workspaces)) {
-		section, path := s.Sandbox.Workspaces[dir], expandHome(dir, c.Places.Home)
+		section, path := s.Sandbox.Workspaces[dir], fspath.ExpandHome(dir, c.Places.Home)
 		switch {
 		case s.scope.IsRepo():
 			c.add("workspaces", dir, section.Line, trustedOnly, nil)
@@ -71,7 +73,7 @@ func (c *collector) collect(s *source) {
 			inner := &source{anchor: c.Places.Workspace}
 			inner.Sandbox.Sandbox = section.Value
 			nested = append(nested, inner)
-		case RealPath(path) == c.Places.Workspace:
+		case fspath.RealPath(path) == c.Places.Workspace:
 			// A command might have pointed the link here, to gain what the section opens.
 			c.fail(c.rule("workspaces", dir, section.Line), errors.New("it reaches this workspace through a link"), "write "+strconv.Quote(c.Places.Workspace))
 		}

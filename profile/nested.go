@@ -7,6 +7,9 @@ import (
 	"os"
 	"slices"
 	"syscall"
+
+	"sbx/internal/fspath"
+	"sbx/internal/rules"
 )
 
 // The search for nested repositories and configuration runs before every
@@ -32,7 +35,7 @@ func (b *builder) searchNested(working []string) {
 		queue = append(queue, searchItem{dir, cmp.Or(b.Files.SearchDepth, defaultSearchDepth)})
 	}
 	for _, r := range b.rules.All() {
-		if r.Effect == GrantWrite && r.Scope != ScopeBuiltin && len(r.Glob) == 0 && r.Base != "/" && b.fs.kind(r.Base) == Dir {
+		if r.Effect == rules.GrantWrite && r.Scope != ScopeBuiltin && len(r.Glob) == 0 && r.Base != "/" && b.fs.Kind(r.Base) == fspath.Dir {
 			queue = append(queue, searchItem{dir: r.Base})
 		}
 	}
@@ -41,19 +44,19 @@ func (b *builder) searchNested(working []string) {
 	for i := 0; i < len(queue); i++ {
 		item := queue[i]
 		thorough := budget > 0 || i < roots
-		if seen[item.dir] || !thorough && item.sure < 0 || b.rules.Access(item.dir) != Writable {
+		if seen[item.dir] || !thorough && item.sure < 0 || b.rules.Access(item.dir) != rules.Writable {
 			continue
 		}
 		seen[item.dir] = true
 		if !thorough || !isSmall(item.dir) && i >= roots {
-			if b.fs.kind(child(item.dir, ".git")) != Absent {
+			if b.fs.Kind(fspath.Child(item.dir, ".git")) != fspath.Absent {
 				b.asNested(func() { b.protectCheckout(item.dir, "") })
 			}
 			if item.sure <= 0 || isLeaf(item.dir) {
 				continue
 			}
 		}
-		entries, err := readDir(item.dir)
+		entries, err := fspath.ReadDir(item.dir)
 		if errors.Is(err, fs.ErrPermission) {
 			b.protect(item.dir) // an earlier command may have closed it to blind this search
 		}
@@ -63,8 +66,8 @@ func (b *builder) searchNested(working []string) {
 			case name == ".git":
 				b.asNested(func() { b.protectCheckout(item.dir, "") })
 			case b.protectExisting(item.dir, name):
-			case e.IsDir() && !isDependencyFolder(name):
-				queue = append(queue, searchItem{child(item.dir, name), item.sure - 1})
+			case e.IsDir() && !rules.IsDependencyFolder(name):
+				queue = append(queue, searchItem{fspath.Child(item.dir, name), item.sure - 1})
 			}
 		}
 	}
@@ -72,10 +75,10 @@ func (b *builder) searchNested(working []string) {
 
 // protectExisting protects the names that exist and start with an entry of dir, and reports whether the entry is one itself.
 func (b *builder) protectExisting(dir, entry string) bool {
-	names := namesFrom(entry, InProject)
+	names := rules.NamesFrom(entry, rules.InProject)
 	for _, name := range names {
-		if target, _ := b.fs.resolve(child(dir, name)); name == entry || b.fs.kind(target) != Absent {
-			b.protect(child(dir, name))
+		if target, _ := b.fs.Resolve(fspath.Child(dir, name)); name == entry || b.fs.Kind(target) != fspath.Absent {
+			b.protect(fspath.Child(dir, name))
 		}
 	}
 	return slices.Contains(names, entry)

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"sbx/hostport"
+	"sbx/internal/rules"
 	"sbx/internal/text"
 )
 
@@ -76,7 +77,7 @@ func (n *Network) unlessNobodyIsAsked(d Decision) Decision {
 
 // listed decides by the allow lists alone.
 func (n *Network) listed(t hostport.Target) Decision {
-	d := Decision{Ask, Builtin(Unlisted, ""), "allow it with --allow-host " + text.Quote(entryFor(t))}
+	d := Decision{Ask, rules.Builtin(Unlisted, ""), "allow it with --allow-host " + text.Quote(entryFor(t))}
 	if n.Strict != nil {
 		d.Verdict = Deny
 	}
@@ -182,3 +183,6 @@ func removeHint(r Rule) string {
 	}
 	return "remove the entry at " + r.Origin.String()
 }
+
+// Unlisted is the Key of the default that refuses, or asks about, a host that no entry names.
+const Unlisted = "not in allowedDomains"

@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"sbx/hostport"
+	"sbx/internal/fspath"
 	"sbx/internal/permrule"
+	"sbx/internal/rules"
 	"sbx/internal/settings"
 )
 
@@ -95,7 +97,7 @@ func (c *collector) reviewer(v settings.Reviewer, line int) {
 	const defaultSeconds = 30
 	r := &Reviewer{Timeout: time.Duration(cmp.Or(v.TimeoutSeconds.Value, defaultSeconds)) * time.Second}
 	for _, word := range v.Command {
-		r.Command = append(r.Command, expandHome(word.Value, c.Places.Home))
+		r.Command = append(r.Command, fspath.ExpandHome(word.Value, c.Places.Home))
 	}
 	e := c.set("permissions.reviewer", strings.Join(r.Command, " "), line, trustedOnly|lockRules, func() { c.Permissions.Reviewer = r })
 	r.Rule = e.Rule
@@ -182,19 +184,19 @@ func (c *collector) rulePaths(setting string, rule Rule, path permrule.Path) {
 		return
 	}
 	anchor := [...]string{permrule.Current: c.Places.Workspace, permrule.Source: c.anchor, permrule.Home: c.Places.Home, permrule.Root: "/"}[path.Anchor]
-	top, err := ParsePattern("./"+path.Glob, anchor, "")
+	top, err := rules.ParsePattern("./"+path.Glob, anchor, "")
 	if err != nil {
-		top = Pattern{Base: filepath.Join(anchor, path.Glob)}
+		top = rules.Pattern{Base: filepath.Join(anchor, path.Glob)}
 	}
 	// A glob binds only what exists, so the plain name is what keeps it from being created.
 	if !path.AnyDepth || setting == settingDenyWrite && len(top.Glob) == 0 {
-		c.joinPaths(setting, PathRule{rule, top})
+		c.joinPaths(setting, rules.PathRule{rule, top})
 	}
 	if path.AnyDepth {
-		deep, err := ParsePattern("**/"+path.Glob, anchor, "")
+		deep, err := rules.ParsePattern("**/"+path.Glob, anchor, "")
 		if err != nil {
 			c.fail(rule, err, "")
 		}
-		c.joinPaths(setting, PathRule{rule, deep})
+		c.joinPaths(setting, rules.PathRule{rule, deep})
 	}
 }

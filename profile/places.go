@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+
+	"sbx/internal/fspath"
 )
 
 // Places are the directories that a policy is anchored to. All are absolute;
@@ -39,27 +41,27 @@ func Locate(env Environ, dir, workspace string) (Places, error) {
 	}
 	var p Places
 	var err error
-	p.Home = RealPath(home)
+	p.Home = fspath.RealPath(home)
 	if p.Dir, err = realDir(dir); err != nil {
 		return Places{}, fmt.Errorf("working directory: %w", err)
 	}
 	p.Workspace = p.Dir
 	if workspace != "" {
-		if p.Workspace, err = realDir(absolute(p.Dir, workspace)); err != nil {
+		if p.Workspace, err = realDir(fspath.Absolute(p.Dir, workspace)); err != nil {
 			return Places{}, fmt.Errorf("workspace: %w", err)
 		}
 	}
 	p.ClaudeConfig = filepath.Join(p.Home, ".claude")
 	if v := env.Get("CLAUDE_CONFIG_DIR"); v != "" {
-		p.ClaudeConfig = absolute(p.Workspace, expandHome(v, p.Home))
+		p.ClaudeConfig = fspath.Absolute(p.Workspace, fspath.ExpandHome(v, p.Home))
 	}
 	p.Config = filepath.Join(env.dir("XDG_CONFIG_HOME", filepath.Join(p.Home, ".config")), "sbx")
 	p.State = filepath.Join(env.dir("XDG_STATE_HOME", filepath.Join(p.Home, ".local", "state")), "sbx")
-	p.Cache = filepath.Join(RealPath(env.dir("XDG_CACHE_HOME", filepath.Join(p.Home, ".cache"))), "sbx", p.WorkspaceID())
+	p.Cache = filepath.Join(fspath.RealPath(env.dir("XDG_CACHE_HOME", filepath.Join(p.Home, ".cache"))), "sbx", p.WorkspaceID())
 
-	base := RealPath(env.dir("CLAUDE_CODE_TMPDIR", env.dir("TMPDIR", "/tmp")))
+	base := fspath.RealPath(env.dir("CLAUDE_CODE_TMPDIR", env.dir("TMPDIR", "/tmp")))
 	if len(base) > maxTempBase {
-		base = RealPath("/tmp")
+		base = fspath.RealPath("/tmp")
 	}
 	p.Temp = filepath.Join(base, "sbx-"+strconv.Itoa(os.Getuid()), p.WorkspaceID())
 	return p, nil
@@ -75,14 +77,14 @@ func pathID(path string) string {
 
 // Tilde spells a path under the home directory with "~".
 func (p Places) Tilde(path string) string {
-	if p.Home != "/" && Within(path, p.Home) {
+	if p.Home != "/" && fspath.Within(path, p.Home) {
 		return "~" + path[len(p.Home):]
 	}
 	return path
 }
 
 // tooBroad reports whether dir is the home directory or a parent of it.
-func (p Places) tooBroad(dir string) bool { return Within(p.Home, dir) }
+func (p Places) tooBroad(dir string) bool { return fspath.Within(p.Home, dir) }
 
 func realDir(dir string) (string, error) {
 	if !filepath.IsAbs(dir) {
@@ -90,7 +92,7 @@ func realDir(dir string) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		dir = filepath.Join(RealPath(cwd), dir)
+		dir = filepath.Join(fspath.RealPath(cwd), dir)
 	}
 	info, err := os.Stat(dir)
 	if err != nil {
@@ -99,5 +101,5 @@ func realDir(dir string) (string, error) {
 	if !info.IsDir() {
 		return "", fmt.Errorf("%s is not a directory", dir)
 	}
-	return RealPath(dir), nil
+	return fspath.RealPath(dir), nil
 }

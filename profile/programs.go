@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"sbx/internal/fspath"
 )
 
 // Tamperable reports whether a sandboxed command could change what an absolute
@@ -14,7 +16,7 @@ func (p *Policy) Tamperable(path string) bool {
 	if p.Files.Disabled || !p.Plantable(path) {
 		return false // with no file rules, no place is safer than another
 	}
-	return !Within(path, p.Places.Workspace) || RealPath(path) != path || p.CheckWrite(path).Allowed()
+	return !fspath.Within(path, p.Places.Workspace) || fspath.RealPath(path) != path || p.CheckWrite(path).Allowed()
 }
 
 // SafePath returns env with only those directories in $PATH that no sandboxed command can write.

@@ -7,28 +7,28 @@ import (
 	"slices"
 	"strings"
 
-	"sbx/internal/gitdir"
+	"sbx/internal/fspath"
+	"sbx/internal/fsplan"
+	"sbx/internal/git"
+	"sbx/internal/rules"
 )
 
-// protectedPath is the Key of the rules that sbx adds against what would run later, outside the sandbox.
-const protectedPath = "protected path"
-
-func (b *builder) protectAll(repo gitdir.Repo) {
+func (b *builder) protectAll(repo git.Repo) {
 	places := b.Places
 	var working []string
-	for _, r := range append([]PathRule{literal(Rule{}, places.Workspace)}, b.Files.WorkingDirs...) {
-		working = append(working, RealPath(r.Base))
+	for _, r := range append([]rules.PathRule{rules.Literal(Rule{}, places.Workspace)}, b.Files.WorkingDirs...) {
+		working = append(working, fspath.RealPath(r.Base))
 	}
 	seen := map[string]bool{places.Home: true}
 	for _, dir := range append(working, places.Home) {
-		b.protectNames(dir, InProject)
-		for ; dir != "/" && !seen[Parent(dir)]; dir = Parent(dir) {
-			seen[Parent(dir)] = true
-			b.protectNames(Parent(dir), AboveProject)
+		b.protectNames(dir, rules.InProject)
+		for ; dir != "/" && !seen[fspath.Parent(dir)]; dir = fspath.Parent(dir) {
+			seen[fspath.Parent(dir)] = true
+			b.protectNames(fspath.Parent(dir), rules.AboveProject)
 		}
 	}
-	for _, name := range ProtectedNames {
-		if name.Reach&InHome == 0 {
+	for _, name := range rules.ProtectedNames {
+		if name.Reach&rules.InHome == 0 {
 			continue
 		}
 		// Even if home is read-only, since a dotfile manager's link may lead into the workspace.
@@ -37,8 +37,8 @@ func (b *builder) protectAll(repo gitdir.Repo) {
 		}
 	}
 	for _, dir := range slices.Compact([]string{places.ClaudeConfig, b.home(".claude")}) {
-		if Within(places.Workspace, RealPath(dir)) {
-			b.protectClaude(dir, InClaudeConfig)
+		if fspath.Within(places.Workspace, fspath.RealPath(dir)) {
+			b.protectClaude(dir, rules.InClaudeConfig)
 		} else {
 			b.protect(dir)
 		}
@@ -65,17 +65,17 @@ func (b *builder) protectAll(repo gitdir.Repo) {
 }
 
 // protectNames protects the names with that reach in dir, unless it is the home directory, which has its own.
-func (b *builder) protectNames(dir string, reach Reach) {
+func (b *builder) protectNames(dir string, reach rules.Reach) {
 	if dir == b.Places.Home {
 		return
 	}
-	b.protectClaude(child(dir, claudeDir), reach)
+	b.protectClaude(fspath.Child(dir, claudeDir), reach)
 	if !b.rules.Granted(dir) {
 		return
 	}
-	for _, name := range ProtectedNames {
-		if name.Reach&reach != 0 && !Within(name.Path, claudeDir) {
-			b.protect(child(dir, name.Path))
+	for _, name := range rules.ProtectedNames {
+		if name.Reach&reach != 0 && !fspath.Within(name.Path, claudeDir) {
+			b.protect(fspath.Child(dir, name.Path))
 		}
 	}
 }
@@ -83,52 +83,52 @@ func (b *builder) protectNames(dir string, reach Reach) {
 const claudeDir = ".claude"
 
 // protectClaude protects the names in a directory of Claude Code's, which a variable may have given another name.
-func (b *builder) protectClaude(dir string, reach Reach) {
-	if !b.rules.Granted(dir) && b.fs.kind(dir) != Link {
+func (b *builder) protectClaude(dir string, reach rules.Reach) {
+	if !b.rules.Granted(dir) && b.fs.Kind(dir) != fspath.Link {
 		return
 	}
 	// One reservation serves for all the names, unless the user lifted one of them.
-	lifted := slices.ContainsFunc(b.Files.Unprotect, func(r PathRule) bool { return Within(r.Base, dir) })
-	if !lifted && (b.fs.kind(dir) == Absent || isEmptyDir(dir)) {
+	lifted := slices.ContainsFunc(b.Files.Unprotect, func(r rules.PathRule) bool { return fspath.Within(r.Base, dir) })
+	if !lifted && (b.fs.Kind(dir) == fspath.Absent || fspath.IsEmptyDir(dir)) {
 		b.protect(dir)
 		return
 	}
-	for _, name := range namesFrom(claudeDir, reach) {
+	for _, name := range rules.NamesFrom(claudeDir, reach) {
 		b.protect(dir + strings.TrimPrefix(name, claudeDir))
 	}
 }
 
 // protect closes path to writes, unless the user lifted it. It returns the real path, or "".
 func (b *builder) protect(path string, except ...string) string {
-	target, links := b.fs.resolve(path)
+	target, links := b.fs.Resolve(path)
 	for _, r := range b.Files.Unprotect {
 		r.Pattern = liftedPattern(r)
 		if r.Covers(path) || r.Covers(target) {
 			return ""
 		}
-		if len(r.Glob) == 0 && Within(r.Base, target) {
+		if len(r.Glob) == 0 && fspath.Within(r.Base, target) {
 			except = append(except, r.Base)
 		}
 	}
 	// Agents keep their worktrees beside their settings, as in ~/.codex/worktrees.
-	if Within(Parent(b.Places.Workspace), child(target, "worktrees")) && namesFrom(filepath.Base(path), AboveProject) != nil {
+	if fspath.Within(fspath.Parent(b.Places.Workspace), fspath.Child(target, "worktrees")) && rules.NamesFrom(filepath.Base(path), rules.AboveProject) != nil {
 		except = append(except, b.Places.Workspace)
 	}
-	if len(links) > 0 && Within(b.Places.Workspace, target) && Within(links[0], b.Places.Workspace) {
+	if len(links) > 0 && fspath.Within(b.Places.Workspace, target) && fspath.Within(links[0], b.Places.Workspace) {
 		// One planted link must not make the whole workspace read-only.
-		b.rules.add(&FileRule{PathRule: literal(Builtin(protectedPath, links[0]), links[0]), Effect: Protect})
-		b.mark(links[0], SetupNone)
+		b.rules.Add(&rules.FileRule{PathRule: rules.Literal(rules.Builtin(rules.ProtectedPath, links[0]), links[0]), Effect: rules.Protect})
+		b.points.Add(links[0], fsplan.SetupNone)
 		return ""
 	}
-	if len(links) == 0 && slices.ContainsFunc(b.rules.byBase[target], func(r *FileRule) bool { return r.Effect == Protect }) {
+	if len(links) == 0 && slices.ContainsFunc(b.rules.At(target), func(r *rules.FileRule) bool { return r.Effect == rules.Protect }) {
 		return target
 	}
 	name := b.Places.Tilde(path)
 	if rel, err := filepath.Rel(b.Places.Workspace, path); err == nil && filepath.IsLocal(rel) {
 		name = rel
 	}
-	b.add(Protect, literal(Builtin(protectedPath, name), path), except...)
-	if b.fs.kind(target) == Dir && !b.listed[target] {
+	b.add(rules.Protect, rules.Literal(rules.Builtin(rules.ProtectedPath, name), path), except...)
+	if b.fs.Kind(target) == fspath.Dir && !b.listed[target] {
 		b.listed[target] = true
 		b.protectLinksIn(target)
 	}
@@ -138,13 +138,42 @@ func (b *builder) protect(path string, except ...string) string {
 // protectLinksIn protects what the links in a protected directory lead to, as
 // when a hook is a link to a script in the checkout.
 func (b *builder) protectLinksIn(dir string) {
-	entries, _ := readDir(dir) // what cannot be listed cannot be told apart
+	entries, _ := fspath.ReadDir(dir) // what cannot be listed cannot be told apart
 	for _, e := range entries {
-		switch path := child(dir, e.Name()); {
-		case e.Type() == fs.ModeSymlink && slices.ContainsFunc(Route(path), func(step string) bool { return b.rules.Access(step) == Writable }):
+		switch path := fspath.Child(dir, e.Name()); {
+		case e.Type() == fs.ModeSymlink && slices.ContainsFunc(fspath.Route(path), func(step string) bool { return b.rules.Access(step) == rules.Writable }):
 			b.protect(path)
-		case e.IsDir() && slices.Contains(namesFrom(claudeDir, InProject), claudeDir+"/"+e.Name()):
+		case e.IsDir() && slices.Contains(rules.NamesFrom(claudeDir, rules.InProject), claudeDir+"/"+e.Name()):
 			b.protectLinksIn(path)
 		}
 	}
+}
+
+// setGuards comes last, as it depends on what has been denied.
+func (b *builder) setGuards(working []string) {
+	var lifted []rules.Pattern
+	for _, r := range b.Files.Unprotect {
+		lifted = append(lifted, liftedPattern(r))
+	}
+	guards := map[*rules.FileRule]rules.Guard{}
+	for _, r := range b.rules.All() {
+		switch {
+		case r.Effect != rules.GrantWrite:
+		case b.points[r.Base] == fsplan.SetupPrivate:
+			guards[r] = rules.GuardNever
+		case len(r.Glob) == 0 && slices.Contains(working, r.Base):
+			guards[r] = rules.GuardProjects
+		case b.rules.DeniesBeneath(r.Base):
+			// With nothing to deny, as in a tool's cache, the kernel alone serves the command, which is quicker.
+			guards[r] = rules.GuardRepos
+		}
+	}
+	for r, guard := range guards {
+		r.Guard, r.Lifted = guard, lifted
+	}
+}
+
+// liftedPattern follows only the parent's links: one at the name itself may have been planted.
+func liftedPattern(r rules.PathRule) rules.Pattern {
+	return rules.Pattern{Base: filepath.Join(fspath.RealPath(fspath.Parent(r.Base)), filepath.Base(r.Base)), Glob: r.Glob}
 }

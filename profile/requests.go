@@ -10,6 +10,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"sbx/hostport"
+	"sbx/internal/rules"
 )
 
 // A Request is what the rules can tell about one HTTP request.
@@ -80,7 +81,7 @@ func (n *Network) CheckRequest(req Request) Decision {
 	if i := slices.IndexFunc(n.DenyRequests, guards); i >= 0 {
 		return Decision{Deny, n.DenyRequests[i].Rule, removeHint(n.DenyRequests[i].Rule)}
 	}
-	d := Decision{Verdict: Allow, Rule: Builtin("no entry restricts the request", "")}
+	d := Decision{Verdict: Allow, Rule: rules.Builtin("no entry restricts the request", "")}
 	if narrowed := firstCovering(n.AllowRequests, req.Target); narrowed != nil {
 		d = n.listed(req.Target)
 		if i := slices.IndexFunc(n.AllowRequests, func(r RequestRule) bool { return r.admits(req, path) }); i >= 0 {

@@ -6,22 +6,25 @@ import (
 	"slices"
 	"strings"
 
-	"sbx/internal/gitdir"
+	"sbx/internal/fspath"
+	"sbx/internal/fsplan"
+	"sbx/internal/git"
+	"sbx/internal/rules"
 )
 
 // A builder turns the entries of Files into its Rules and Points.
 type builder struct {
 	*Policy
 	env   Environ
-	fs    resolver
-	rules *RuleSet
+	fs    fspath.Resolver
+	rules *rules.RuleSet
 	// wanted holds every entry that asks for write access, honoured or not. A
 	// link beneath one of them may be the work of an earlier command.
-	wanted *RuleSet
+	wanted *rules.RuleSet
 	// points are the paths at which access may change.
-	points map[string]Setup
+	points fsplan.Marks
 	// globs wait for the walk.
-	globs []*FileRule
+	globs []*rules.FileRule
 	// skipped are the grants that lead through a link which sbx will not follow.
 	skipped []skippedGrant
 	// gitDirs are those already protected.
@@ -33,83 +36,84 @@ type builder struct {
 	// listed are the protected directories whose links have been looked at.
 	listed map[string]bool
 	// userGit is the configuration that holds in every repository, by directory.
-	userGit map[string]gitdir.Config
+	userGit map[string]git.Config
 }
 
 type skippedGrant struct {
-	rule *FileRule
+	rule *rules.FileRule
 	link string
 }
 
 // resolveFiles adds the defaults and looks at the file system.
 func (p *Policy) resolveFiles(env Environ) error {
 	b := &builder{
-		Policy: p, env: env, fs: resolver{}, rules: NewRuleSet(), wanted: NewRuleSet(),
-		points: map[string]Setup{"/": SetupNone}, gitDirs: map[string]bool{}, includes: map[include]bool{}, listed: map[string]bool{},
+		Policy: p, env: env, fs: fspath.Resolver{}, rules: rules.NewRuleSet(), wanted: rules.NewRuleSet(),
+		points: fsplan.Marks{"/": fsplan.SetupNone}, gitDirs: map[string]bool{}, includes: map[include]bool{}, listed: map[string]bool{},
 	}
 	p.Files.Rules = b.rules
 	b.addOwnPlaces()
 	if p.Files.Disabled {
-		b.add(GrantWrite, literal(Builtin("filesystem.disabled", ""), "/"))
+		b.add(rules.GrantWrite, rules.Literal(rules.Builtin("filesystem.disabled", ""), "/"))
 	} else {
 		b.addEntries()
 	}
 	b.guardCertificates()
 	for _, m := range p.Credentials.MaskFiles {
-		b.add(MaskFile, PathRule{m.Rule, m.File})
+		b.add(rules.MaskFile, rules.PathRule{m.Rule, m.File})
 	}
 	b.expandGlobs()
 	for _, r := range p.Files.UnixSockets {
-		target, links := b.fs.resolve(r.Base)
+		target, links := b.fs.Resolve(r.Base)
 		if link := b.plantable(links); link != "" {
 			b.noteLink(r.Rule, link, target)
 			continue
 		}
-		p.Files.Sockets = append(p.Files.Sockets, Pattern{Base: target, Glob: r.Glob})
+		p.Files.Sockets = append(p.Files.Sockets, rules.Pattern{Base: target, Glob: r.Glob})
 	}
 	b.notePointlessGrants()
-	return b.collectPoints()
+	b.closeUnreachable()
+	var err error
+	if p.Files.Points, err = b.points.Points(b.rules, b.fs, p.Places.Dir); err != nil {
+		return &Error{err, "name the directories that hold them, in place of a glob for the files"}
+	}
+	return nil
 }
 
 func (b *builder) addEntries() {
 	f := &b.Files
-	repo, _ := gitdir.Find(b.Places.Workspace)
+	repo, _ := git.Find(b.Places.Workspace)
 	grants := slices.Concat(b.defaultGrants(repo), f.WorkingDirs, f.AllowWrite)
 	for _, r := range grants {
-		r.Base, _ = b.fs.resolve(r.Base)
-		b.wanted.add(&FileRule{PathRule: r, Effect: GrantWrite})
+		r.Base, _ = b.fs.Resolve(r.Base)
+		b.wanted.Add(&rules.FileRule{PathRule: r, Effect: rules.GrantWrite})
 	}
-	b.addAll(GrantWrite, grants)
-	b.addAll(DenyWrite, f.DenyWrite)
-	b.addAll(GrantRead, f.AllowRead)
-	b.addAll(DenyRead, f.DenyRead)
+	b.addAll(rules.GrantWrite, grants)
+	b.addAll(rules.DenyWrite, f.DenyWrite)
+	b.addAll(rules.GrantRead, f.AllowRead)
+	b.addAll(rules.DenyRead, f.DenyRead)
 	b.hideStores()
 	b.hideAllButWork(grants)
 	b.expandGlobs()
 	b.protectAll(repo)
 }
 
-func literal(rule Rule, path string) PathRule {
-	return PathRule{Rule: rule, Pattern: Pattern{Base: path}}
-}
-
-func (b *builder) addAll(effect Effect, rules []PathRule) {
+func (b *builder) addAll(effect rules.Effect, rules []rules.PathRule) {
 	for _, r := range rules {
 		b.add(effect, r)
 	}
 }
 
-func (b *builder) add(effect Effect, r PathRule, except ...string) {
-	b.follow(&FileRule{PathRule: r, Effect: effect, Except: except, Removable: b.nested})
+func (b *builder) add(effect rules.Effect, r rules.PathRule, except ...string) {
+	b.follow(&rules.FileRule{PathRule: r, Effect: effect, Except: except, Removable: b.nested})
 }
 
 // follow records rule at the place that its links lead to.
-func (b *builder) follow(rule *FileRule) {
+func (b *builder) follow(rule *rules.FileRule) {
 	r, effect := rule.PathRule, rule.Effect
 	if effect.Grants() && isStream(r.Base) {
 		return // always open, and following it would lead to sbx's own descriptor
 	}
-	target, links := b.fs.resolve(r.Base)
+	target, links := b.fs.Resolve(r.Base)
 	rule.Base = target
 	if effect.Grants() {
 		if link := b.plantable(links); link != "" {
@@ -120,42 +124,38 @@ func (b *builder) follow(rule *FileRule) {
 	for _, link := range links {
 		// The name that the rule was given by must go on leading to the same
 		// place: visible for a grant, and not replaceable for a deny.
-		onLink := DenyWrite
+		onLink := rules.DenyWrite
 		if effect.Grants() {
-			onLink = GrantRead
-		} else if effect == Protect {
-			onLink = Protect
+			onLink = rules.GrantRead
+		} else if effect == rules.Protect {
+			onLink = rules.Protect
 		}
-		b.rules.add(&FileRule{PathRule: literal(r.Rule, link), Effect: onLink})
-		b.mark(link, SetupNone)
+		b.rules.Add(&rules.FileRule{PathRule: rules.Literal(r.Rule, link), Effect: onLink})
+		b.points.Add(link, fsplan.SetupNone)
 	}
-	b.rules.add(rule)
+	b.rules.Add(rule)
 	for _, path := range rule.Except {
-		b.mark(path, SetupNone)
+		b.points.Add(path, fsplan.SetupNone)
 	}
 	switch {
 	case len(r.Glob) > 0:
 		b.globs = append(b.globs, rule)
-	case effect == GrantWrite && (strings.HasSuffix(r.Text, "/") || strings.HasSuffix(r.Text, "/**")):
-		b.mark(target, SetupCreate)
+	case effect == rules.GrantWrite && (strings.HasSuffix(r.Text, "/") || strings.HasSuffix(r.Text, "/**")):
+		b.points.Add(target, fsplan.SetupCreate)
 	case effect.Grants():
-		b.mark(target, SetupNone)
+		b.points.Add(target, fsplan.SetupNone)
 	default:
-		b.mark(target, SetupReserve)
+		b.points.Add(target, fsplan.SetupReserve)
 	}
-}
-
-func (b *builder) mark(path string, setup Setup) {
-	b.points[path] = max(b.points[path], setup)
 }
 
 // plantable returns the first of the links that a sandboxed command could have made, or "".
 func (b *builder) plantable(links []string) string {
 	for _, link := range links {
 		switch {
-		case b.wanted.Granted(Parent(link)),
+		case b.wanted.Granted(fspath.Parent(link)),
 			runtime.GOOS == "darwin" && b.wanted.Granted(link), // where globs are live, it can make one that they match
-			Within(link, Parent(b.Places.Temp)), Within(link, Parent(b.Places.Cache)),
+			fspath.Within(link, fspath.Parent(b.Places.Temp)), fspath.Within(link, fspath.Parent(b.Places.Cache)),
 			b.Places.wasWritable(link):
 			return link
 		}
@@ -176,17 +176,52 @@ func (b *builder) noteLink(rule Rule, link, target string) {
 func (b *builder) notePointlessGrants() {
 	for _, s := range b.skipped {
 		access := b.rules.Access(s.rule.Base)
-		if access == Hidden || access == ReadOnly && s.rule.Effect == GrantWrite {
+		if access == rules.Hidden || access == rules.ReadOnly && s.rule.Effect == rules.GrantWrite {
 			b.noteLink(s.rule.Rule, s.link, s.rule.Base)
 		}
 	}
 	for _, r := range b.rules.All() {
-		if r.Effect == GrantWrite && len(r.Glob) == 0 && b.points[r.Base] == SetupNone && r.Scope != ScopeBuiltin &&
-			b.fs.kind(r.Base) == Absent && !b.rules.Granted(Parent(r.Base)) {
+		if r.Effect == rules.GrantWrite && len(r.Glob) == 0 && b.points[r.Base] == fsplan.SetupNone && r.Scope != ScopeBuiltin &&
+			b.fs.Kind(r.Base) == fspath.Absent && !b.rules.Granted(fspath.Parent(r.Base)) {
 			b.Files.AbsentGrants = append(b.Files.AbsentGrants, r.PathRule)
 		}
 	}
 	if d := b.rules.Read(b.Places.Dir); !d.Allowed() {
 		b.notice(d.Hint, "the working directory is hidden (%v)", d.Rule)
+	}
+}
+
+// expandGlobs finds what the globs match, all in one walk. Only a glob that
+// meets a link by name needs another, beyond that link.
+func (b *builder) expandGlobs() {
+	for len(b.globs) > 0 {
+		globs := b.globs
+		b.globs = nil
+		for _, m := range rules.Walk(globs...) {
+			b.fs[m.Path] = m.Kind
+			if m.Derive {
+				b.follow(&rules.FileRule{PathRule: rules.PathRule{m.Rule.Rule, rules.Pattern{m.Path, m.Rest}}, Effect: m.Rule.Effect, Derived: true})
+			} else {
+				b.points.Add(m.Path, fsplan.SetupNone)
+			}
+		}
+	}
+}
+
+// closeUnreachable widens each deny that lies beneath a directory which the
+// user cannot search. A command that owns that directory could open it.
+func (b *builder) closeUnreachable() {
+	for _, r := range b.rules.All() {
+		if r.Effect.Grants() || b.fs.Kind(r.Base) != fspath.Unreachable {
+			continue
+		}
+		dir := r.Base
+		for dir != "/" && b.fs.Kind(dir) == fspath.Unreachable {
+			dir = fspath.Parent(dir)
+		}
+		if b.rules.Granted(dir) {
+			b.rules.Add(&rules.FileRule{PathRule: rules.Literal(r.Rule, dir), Effect: rules.DenyWrite})
+			b.points.Add(dir, fsplan.SetupNone)
+		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"sbx/hostport"
+	"sbx/internal/fspath"
 )
 
 func TestMain(m *testing.M) {
@@ -38,7 +39,7 @@ type site struct {
 
 func newSite(t *testing.T, files layout) *site {
 	t.Helper()
-	s := &site{T: t, root: RealPath(t.TempDir())}
+	s := &site{T: t, root: fspath.RealPath(t.TempDir())}
 	s.opts = Options{Env: Environ{"HOME=" + s.path("home"), "TMPDIR=" + s.path("tmp")}, Dir: s.path("home/project")}
 	s.must(os.MkdirAll(s.opts.Dir, 0o700))
 	for name, content := range files {

@@ -11,7 +11,8 @@ import (
 	"strings"
 	"syscall"
 
-	"sbx/internal/gitdir"
+	"sbx/internal/fspath"
+	"sbx/internal/git"
 	"sbx/internal/jsonfile"
 	"sbx/internal/settings"
 )
@@ -78,7 +79,7 @@ func (p *Policy) readSources(opts Options) error {
 // localRoot is the directory whose .claude holds the local settings: the main
 // checkout, unless that is the home directory or another user's.
 func (p Places) localRoot() string {
-	repo, ok := gitdir.Find(p.Workspace)
+	repo, ok := git.Find(p.Workspace)
 	if !ok || repo.MainRoot == p.Home || repo.MainRoot == p.Workspace {
 		return p.Workspace
 	}
@@ -91,19 +92,15 @@ func (p Places) localRoot() string {
 	return repo.MainRoot
 }
 
-func isAbsent(err error) bool {
-	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
-}
-
 func (p *Policy) readIfPresent(s source) error {
 	doc, err := jsonfile.Read(s.name)
 	switch {
-	case isAbsent(err), s.scope == ScopeManaged && errors.Is(err, jsonfile.ErrEmpty):
+	case fspath.IsAbsent(err), s.scope == ScopeManaged && errors.Is(err, jsonfile.ErrEmpty):
 		return nil
 	case errors.Is(err, fs.ErrPermission):
 		return &Error{err, "sbx does not run without rules that the file may hold; make it readable, or check $HOME"}
 	case errors.Is(err, syscall.EISDIR):
-		if isReserved(s.name) {
+		if fspath.IsReserved(s.name) {
 			return nil
 		}
 	}
@@ -142,12 +139,12 @@ func (p *Policy) readSettingsFlag(value string) error {
 	if strings.HasPrefix(strings.TrimSpace(value), "{") {
 		doc, err = jsonfile.Parse(s.name, []byte(value))
 	} else {
-		s.name = absolute(p.Places.Dir, expandHome(value, p.Places.Home))
+		s.name = fspath.Absolute(p.Places.Dir, fspath.ExpandHome(value, p.Places.Home))
 		s.anchor = filepath.Dir(s.name)
 		p.Files.SettingsFiles = append(p.Files.SettingsFiles, s.name)
 		doc, err = jsonfile.Read(s.name)
 	}
-	if isAbsent(err) {
+	if fspath.IsAbsent(err) {
 		return &Error{fmt.Errorf("the settings file %s does not exist", s.name), "--settings takes a file, or JSON that starts with {"}
 	} else if err != nil {
 		return err
@@ -175,7 +172,7 @@ func (p *Policy) readManaged(env Environ) error {
 	p.Files.SettingsFiles = append(p.Files.SettingsFiles, dir)
 	names := []string{filepath.Join(dir, "managed-settings.json")}
 	dropIns, err := os.ReadDir(filepath.Join(dir, "managed-settings.d"))
-	if err != nil && !isAbsent(err) {
+	if err != nil && !fspath.IsAbsent(err) {
 		return err
 	}
 	for _, file := range dropIns {

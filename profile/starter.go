@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"sbx/internal/fspath"
 )
 
 const starter = `// What commands under sbx may do in this project. With no entries, they can write
@@ -58,7 +60,7 @@ func WriteProjectFile(workspace string, named []string) (path string, on []strin
 	path = filepath.Join(workspace, ProjectFile)
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	switch {
-	case errors.Is(err, fs.ErrExist) && isEmptyDir(path):
+	case errors.Is(err, fs.ErrExist) && fspath.IsEmptyDir(path):
 		return "", nil, &Error{fmt.Errorf("a sandbox holds the name %s", path), "let the commands under `sbx run` here end; if none is running, remove the empty directory"}
 	case errors.Is(err, fs.ErrExist):
 		return "", nil, &Error{fmt.Errorf("%s exists already", path), "edit it, or remove it to start again"}

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"sbx/internal/fspath"
 	"sbx/internal/jsonfile"
 	"sbx/internal/text"
 )
@@ -96,7 +97,7 @@ func (p *Policy) checkTrust() {
 		return
 	}
 	record, err := readTrust(p.Places)
-	if err != nil && !isAbsent(err) {
+	if err != nil && !fspath.IsAbsent(err) {
 		p.Notices = append(p.Notices, Notice{Text: "the record of trust cannot be used: " + err.Error()})
 	}
 	widening := p.grants(widens)

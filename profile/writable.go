@@ -8,6 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"sbx/internal/fspath"
+	"sbx/internal/rules"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -33,12 +36,12 @@ func (p *Policy) RecordWritable() error {
 	for _, r := range p.Files.Rules.All() {
 		place := r.Base
 		switch {
-		case r.Effect != GrantWrite, r.Scope == ScopeBuiltin && place == "/dev/shm": // which ends with the sandbox
+		case r.Effect != rules.GrantWrite, r.Scope == ScopeBuiltin && place == "/dev/shm": // which ends with the sandbox
 			continue
 		case p.Files.Disabled:
 			place = places.Workspace // with no file rules, no place is safer than another
 		case place == places.Temp, place == places.Cache:
-			place = Parent(place)
+			place = fspath.Parent(place)
 		}
 		name := pathID(place)
 		if len(r.Glob) > 0 || places.tooBroad(place) {
@@ -53,13 +56,13 @@ func (p *Policy) RecordWritable() error {
 // carryOver records the workspaces that are known only by the names of their
 // caches, which is all that an sbx without this record leaves.
 func (p Places) carryOver() error {
-	caches := Parent(p.Cache)
+	caches := fspath.Parent(p.Cache)
 	done := pathID(caches) + carriedSuffix
 	if _, err := os.Lstat(filepath.Join(p.State, writableDir, done)); err == nil {
 		return nil
 	}
 	entries, err := os.ReadDir(caches)
-	if err != nil && !isAbsent(err) {
+	if err != nil && !fspath.IsAbsent(err) {
 		return err
 	}
 	for _, e := range entries {
@@ -76,7 +79,7 @@ func (p Places) record(name, place string) error {
 	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if err := os.MkdirAll(Parent(path), 0o700); err != nil {
+	if err := os.MkdirAll(fspath.Parent(path), 0o700); err != nil {
 		return err
 	}
 	return os.WriteFile(path, []byte(place+"\n"), 0o600)
@@ -89,7 +92,7 @@ func (p Places) records() []string {
 
 // PlantableLink reports whether some sandboxed command could have made link.
 func (p *Policy) PlantableLink(link string) bool {
-	return p.Plantable(Parent(link)) || p.Places.wasWritable(link)
+	return p.Plantable(fspath.Parent(link)) || p.Places.wasWritable(link)
 }
 
 // wasWritable reports whether path is, or lies in, a place that some run
@@ -100,18 +103,18 @@ func (p Places) wasWritable(path string) bool {
 	isLink := false
 	for dir := path; ; dir = filepath.Dir(dir) {
 		id := pathID(dir)
-		for _, in := range append(records, Parent(p.Cache)) {
-			if _, err := os.Lstat(child(in, id)); err == nil && !p.tooBroad(dir) {
+		for _, in := range append(records, fspath.Parent(p.Cache)) {
+			if _, err := os.Lstat(fspath.Child(in, id)); err == nil && !p.tooBroad(dir) {
 				return true
 			}
 		}
 		for _, in := range records {
-			in = child(in, id+broadSuffix)
-			marks, _ := readDir(in) // most places have none
+			in = fspath.Child(in, id+broadSuffix)
+			marks, _ := fspath.ReadDir(in) // most places have none
 			for _, mark := range marks {
 				// Of all that was ever put in the home directory, only links are doubted.
-				pattern, since := readMark(child(in, mark.Name()), dir)
-				if changed >= since && (isLink || len(pattern.Glob) > 0) && NewRuleSet(&FileRule{PathRule: PathRule{Pattern: pattern}, Effect: GrantWrite}).Granted(path) {
+				pattern, since := readMark(fspath.Child(in, mark.Name()), dir)
+				if changed >= since && (isLink || len(pattern.Glob) > 0) && rules.NewRuleSet(&rules.FileRule{PathRule: rules.PathRule{Pattern: pattern}, Effect: rules.GrantWrite}).Granted(path) {
 					return true
 				}
 			}
@@ -127,10 +130,10 @@ func (p Places) wasWritable(path string) bool {
 }
 
 // readMark returns what a broad mark covers, and from when. One that cannot be read covers all of base.
-func readMark(mark, base string) (_ Pattern, since int64) {
+func readMark(mark, base string) (_ rules.Pattern, since int64) {
 	if info, err := os.Lstat(mark); err == nil {
 		since = info.ModTime().UnixNano()
 	}
 	data, _ := os.ReadFile(mark)
-	return Pattern{Base: base, Glob: strings.Split(strings.TrimSuffix(string(data), "\n"), "\x00")[1:]}, since
+	return rules.Pattern{Base: base, Glob: strings.Split(strings.TrimSuffix(string(data), "\n"), "\x00")[1:]}, since
 }

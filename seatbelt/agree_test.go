@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"sbx/hostport"
+	"sbx/internal/rules"
 	"sbx/internal/sbpl"
 	"sbx/profile"
 )
@@ -103,15 +104,15 @@ func TestNarrowerWins(t *testing.T) {
 	for i := 0; len(paths) < 63; i++ {
 		paths = append(paths, paths[i]+"/a", paths[i]+"/b")
 	}
-	rule := func(effect profile.Effect, text string) *profile.FileRule {
-		r, err := profile.NewPathRule(profile.Rule{Text: text}, "/w", "/h")
+	rule := func(effect rules.Effect, text string) *rules.FileRule {
+		r, err := rules.NewPathRule(profile.Rule{Text: text}, "/w", "/h")
 		must(t, err)
-		return &profile.FileRule{PathRule: r, Effect: effect}
+		return &rules.FileRule{PathRule: r, Effect: effect}
 	}
-	for _, effect := range []profile.Effect{profile.DenyRead, profile.HideStore, profile.Seal, profile.MaskFile} {
+	for _, effect := range []rules.Effect{rules.DenyRead, rules.HideStore, rules.Seal, rules.MaskFile} {
 		for _, hide := range shapes {
 			for _, grant := range shapes {
-				rules := profile.NewRuleSet(rule(effect, hide), rule(profile.GrantRead, grant))
+				rules := rules.NewRuleSet(rule(effect, hide), rule(rules.GrantRead, grant))
 				j := newJudge(t, &profile.Policy{Places: profile.Places{Home: "/h", Temp: "/t"}, Files: profile.Files{Rules: rules}}, Run{})
 				for _, path := range paths {
 					if want := rules.Read(path).Allowed(); j.file("read-data", path) != want {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"sbx/internal/report"
+	"sbx/internal/rules"
 	"sbx/profile"
 )
 
@@ -43,7 +44,7 @@ func (d Denial) Event(policy *profile.Policy) report.Event {
 		why, hint = "allowAppleEvents is not set", ""
 	}
 	if e.Verdict != profile.Deny {
-		e.Decision = profile.Decision{Verdict: profile.Deny, Rule: profile.Builtin(why, ""), Hint: hint}
+		e.Decision = profile.Decision{Verdict: profile.Deny, Rule: rules.Builtin(why, ""), Hint: hint}
 	}
 	return e
 }

@@ -5,7 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"sbx/profile"
+	"sbx/internal/fspath"
+	"sbx/internal/rules"
 )
 
 const (
@@ -18,7 +19,7 @@ const (
 
 // reopened matches the paths, among those that hide covers, where grant is the
 // narrower rule. A filter cannot say how deep it matched, so depth goes into the globs.
-func (w *writer) reopened(hide, grant *profile.FileRule) filter {
+func (w *writer) reopened(hide, grant *rules.FileRule) filter {
 	h, g := w.spelled(hide.Pattern), w.spelled(grant.Pattern)
 	tie := 0 // how much deeper than the deny the grant must match
 	if !hide.Yields(grant) {
@@ -47,15 +48,15 @@ func (w *writer) reopened(hide, grant *profile.FileRule) filter {
 }
 
 // overlap reports whether two patterns could cover one path.
-func overlap(a, b profile.Pattern) bool {
+func overlap(a, b rules.Pattern) bool {
 	x, y := fold(a.Base), fold(b.Base)
-	return profile.Within(x, y) || profile.Within(y, x)
+	return fspath.Within(x, y) || fspath.Within(y, x)
 }
 
-func isFixed(p profile.Pattern) bool { return !slices.Contains(p.Glob, "**") }
+func isFixed(p rules.Pattern) bool { return !slices.Contains(p.Glob, "**") }
 
 // levels returns how many components the shortest match has.
-func levels(p profile.Pattern) int {
+func levels(p rules.Pattern) int {
 	n := strings.Count(strings.TrimSuffix(p.Base, "/"), "/")
 	for _, component := range p.Glob {
 		if component != "**" {
@@ -66,7 +67,7 @@ func levels(p profile.Pattern) int {
 }
 
 // matchesFrom covers what p does by a match of at least depth components.
-func (w *writer) matchesFrom(p profile.Pattern, depth int, r reach) filter {
+func (w *writer) matchesFrom(p rules.Pattern, depth int, r reach) filter {
 	globs := [][]string{p.Glob}
 	// Each round gives one "**" one more level that it must match.
 	for range depth - levels(p) {
@@ -87,7 +88,7 @@ func (w *writer) matchesFrom(p profile.Pattern, depth int, r reach) filter {
 	}
 	var choices []filter
 	for _, glob := range globs {
-		choices = append(choices, w.match(profile.Pattern{Base: p.Base, Glob: glob}, r))
+		choices = append(choices, w.match(rules.Pattern{Base: p.Base, Glob: glob}, r))
 	}
 	return anyOf(choices...)
 }

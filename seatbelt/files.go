@@ -5,17 +5,19 @@ import (
 	"slices"
 	"strings"
 
+	"sbx/internal/fspath"
+	"sbx/internal/rules"
 	"sbx/profile"
 )
 
-func (w *writer) spelled(p profile.Pattern) profile.Pattern {
-	return profile.Pattern{Base: w.run.Spell(p.Base), Glob: p.Glob}
+func (w *writer) spelled(p rules.Pattern) rules.Pattern {
+	return rules.Pattern{Base: w.run.Spell(p.Base), Glob: p.Glob}
 }
 
-func (w *writer) covers(p profile.Pattern, r reach) filter { return w.match(w.spelled(p), r) }
+func (w *writer) covers(p rules.Pattern, r reach) filter { return w.match(w.spelled(p), r) }
 
 // match is covers for a pattern that is spelled already.
-func (w *writer) match(p profile.Pattern, r reach) filter {
+func (w *writer) match(p rules.Pattern, r reach) filter {
 	switch {
 	case len(p.Glob) > 0:
 		return w.bounded("regex", regex(p, r, beneath))
@@ -26,17 +28,17 @@ func (w *writer) match(p profile.Pattern, r reach) filter {
 	return anyOf(w.bounded("subpath", p.Base), w.bounded("regex", regex(p, r, beneath)))
 }
 
-func (w *writer) closes(r *profile.FileRule, reopened ...filter) filter {
+func (w *writer) closes(r *rules.FileRule, reopened ...filter) filter {
 	for _, path := range r.Except {
-		reopened = append(reopened, w.covers(profile.Pattern{Base: path}, narrow))
+		reopened = append(reopened, w.covers(rules.Pattern{Base: path}, narrow))
 	}
 	return w.covers(r.Pattern, wide).unless(reopened...)
 }
 
 // rules returns, once each, the rules with an effect that keep accepts.
-func (w *writer) rules(keep func(profile.Effect) bool) (rules []*profile.FileRule) {
+func (w *writer) rules(keep func(rules.Effect) bool) (set []*rules.FileRule) {
 	type key struct {
-		effect       profile.Effect
+		effect       rules.Effect
 		repo         bool
 		base, glob   string
 		exceptedList string
@@ -47,19 +49,19 @@ func (w *writer) rules(keep func(profile.Effect) bool) (rules []*profile.FileRul
 		forLinux := r.Scope == profile.ScopeBuiltin && r.Base == "/dev/shm"
 		if keep(r.Effect) && !seen[k] && !forLinux {
 			seen[k] = true
-			rules = append(rules, r)
+			set = append(set, r)
 		}
 	}
-	slices.SortStableFunc(rules, func(a, b *profile.FileRule) int { return profile.ComparePaths(a.Base, b.Base) })
-	return rules
+	slices.SortStableFunc(set, func(a, b *rules.FileRule) int { return fspath.Compare(a.Base, b.Base) })
+	return set
 }
 
 // files writes the grants first. Nothing re-opens a deny but the exceptions built into it.
 func (w *writer) files() {
-	writable := w.rules(func(e profile.Effect) bool { return e == profile.GrantWrite })
-	readable := w.rules(func(e profile.Effect) bool { return e == profile.GrantRead })
-	inWritable := func(r *profile.FileRule) bool {
-		return slices.ContainsFunc(writable, func(g *profile.FileRule) bool { return overlap(w.spelled(r.Pattern), w.spelled(g.Pattern)) })
+	writable := w.rules(func(e rules.Effect) bool { return e == rules.GrantWrite })
+	readable := w.rules(func(e rules.Effect) bool { return e == rules.GrantRead })
+	inWritable := func(r *rules.FileRule) bool {
+		return slices.ContainsFunc(writable, func(g *rules.FileRule) bool { return overlap(w.spelled(r.Pattern), w.spelled(g.Pattern)) })
 	}
 
 	w.section("Files")
@@ -67,9 +69,9 @@ func (w *writer) files() {
 	for _, r := range writable {
 		w.allow(r.Rule.String(), "file-write*", w.covers(r.Pattern, narrow))
 	}
-	var guarded []*profile.FileRule
+	var guarded []*rules.FileRule
 	var found []string
-	for _, r := range w.rules(func(e profile.Effect) bool { return e == profile.DenyWrite || e == profile.Protect }) {
+	for _, r := range w.rules(func(e rules.Effect) bool { return e == rules.DenyWrite || e == rules.Protect }) {
 		switch {
 		case !inWritable(r):
 		case w.isFound(r):
@@ -85,10 +87,10 @@ func (w *writer) files() {
 	if w.policy.Isolation.AllUnixSockets || len(w.policy.Files.Sockets) > 0 {
 		hidden += " network-outbound" // a socket in a hidden directory, such as gpg-agent's
 	}
-	keychains := &profile.FileRule{Effect: profile.HideStore, PathRule: profile.PathRule{
-		Rule: profile.Builtin("the Keychain's files", ""), Pattern: profile.Pattern{Base: filepath.Join(w.policy.Places.Home, "Library", "Keychains")},
+	keychains := &rules.FileRule{Effect: rules.HideStore, PathRule: rules.PathRule{
+		Rule: rules.Builtin("the Keychain's files", ""), Pattern: rules.Pattern{Base: filepath.Join(w.policy.Places.Home, "Library", "Keychains")},
 	}}
-	hides := append(w.rules(profile.Effect.Hides), keychains)
+	hides := append(w.rules(rules.Effect.Hides), keychains)
 	for _, r := range hides {
 		var reopened []filter
 		for _, grant := range readable {
@@ -106,7 +108,7 @@ func (w *writer) files() {
 		"file-read-metadata", allOf(isDirectory, w.visibleDirectories(hides, readable)))
 	w.deny("a clone is checked only at its top, so that of a directory would copy out the hidden files in it", "file-clone", isDirectory)
 	for _, path := range w.run.Readable {
-		w.allow("sbx's own helpers", "file-read*", w.covers(profile.Pattern{Base: path}, narrow))
+		w.allow("sbx's own helpers", "file-read*", w.covers(rules.Pattern{Base: path}, narrow))
 	}
 	w.pins(writable, guarded, found)
 }
@@ -117,9 +119,9 @@ const (
 )
 
 // visibleDirectories matches the tops of what is hidden, and the ways to what is open beneath them.
-func (w *writer) visibleDirectories(hides, readable []*profile.FileRule) filter {
+func (w *writer) visibleDirectories(hides, readable []*rules.FileRule) filter {
 	var filters []filter
-	add := func(p profile.Pattern) {
+	add := func(p rules.Pattern) {
 		f := w.bounded("literal", w.run.Spell(p.Base))
 		if len(p.Glob) > 0 {
 			f = w.bounded("regex", regex(w.spelled(p), narrow, "$"))
@@ -138,13 +140,13 @@ func (w *writer) visibleDirectories(hides, readable []*profile.FileRule) filter 
 	for _, r := range readable {
 		open = append(open, r.Base)
 		for n := range len(r.Glob) {
-			add(profile.Pattern{Base: r.Base, Glob: r.Glob[:n]})
+			add(rules.Pattern{Base: r.Base, Glob: r.Glob[:n]})
 		}
 	}
 	for _, dir := range open {
-		for ; len(dir) > 1; dir = profile.Parent(dir) {
-			if folded := fold(dir); slices.ContainsFunc(tops, func(top string) bool { return profile.Within(folded, top) }) {
-				add(profile.Pattern{Base: dir})
+		for ; len(dir) > 1; dir = fspath.Parent(dir) {
+			if folded := fold(dir); slices.ContainsFunc(tops, func(top string) bool { return fspath.Within(folded, top) }) {
+				add(rules.Pattern{Base: dir})
 			}
 		}
 	}

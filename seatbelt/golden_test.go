@@ -10,6 +10,8 @@ import (
 	"github.com/rogpeppe/go-internal/diff"
 	"github.com/rogpeppe/go-internal/txtar"
 
+	"sbx/internal/fspath"
+	"sbx/internal/rules"
 	"sbx/profile"
 )
 
@@ -21,10 +23,10 @@ func golden(t *testing.T, s site, sandbox string) []byte {
 	self, err := os.Executable()
 	must(t, err)
 	// These depend on what the machine has outside the site.
-	policy.Files.Rules = profile.NewRuleSet(slices.DeleteFunc(policy.Files.Rules.All(), func(r *profile.FileRule) bool {
-		return !profile.Within(r.Base, s.root) && r.Base != "/" && !strings.HasPrefix(r.Text, "/opt") || r.Base == self
+	policy.Files.Rules = rules.NewRuleSet(slices.DeleteFunc(policy.Files.Rules.All(), func(r *rules.FileRule) bool {
+		return !fspath.Within(r.Base, s.root) && r.Base != "/" && !strings.HasPrefix(r.Text, "/opt") || r.Base == self
 	})...)
-	temp := profile.Parent(policy.Places.Temp)
+	temp := fspath.Parent(policy.Places.Temp)
 	fixed := strings.NewReplacer(temp, "/x/tmp", policy.Places.WorkspaceID(), "id", s.root, "/x")
 	j := newJudge(t, policy, Run{ProxyPort: ExamplePort, Spell: fixed.Replace})
 	return []byte(fixed.Replace(j.text))

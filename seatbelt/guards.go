@@ -4,14 +4,15 @@ import (
 	"path"
 	"slices"
 
-	"sbx/profile"
+	"sbx/internal/fspath"
+	"sbx/internal/rules"
 )
 
-// guards closes by name what a [profile.Guard] does, in rules whose size does not depend on the tree.
-func (w *writer) guards(writable []*profile.FileRule) {
+// guards closes by name what a [rules.Guard] does, in rules whose size does not depend on the tree.
+func (w *writer) guards(writable []*rules.FileRule) {
 	var names, halves []string
-	for _, n := range profile.ProtectedNames {
-		if n.Reach&profile.AtAnyDepth == 0 {
+	for _, n := range rules.ProtectedNames {
+		if n.Reach&rules.AtAnyDepth == 0 {
 			continue
 		}
 		names = append(names, n.Path)
@@ -20,12 +21,12 @@ func (w *writer) guards(writable []*profile.FileRule) {
 		}
 	}
 	for _, grant := range writable {
-		if grant.Guard < profile.GuardRepos {
+		if grant.Guard < rules.GuardRepos {
 			continue
 		}
 		g := w.newGuard(grant, writable)
 		linkless := []string{".git/hooks"}
-		if grant.Guard == profile.GuardProjects {
+		if grant.Guard == rules.GuardProjects {
 			w.deny("protected names, at any depth outside dependency folders", "file-write*", g.names(names, beneath))
 			linkless = append(linkless, halves...)
 		}
@@ -33,7 +34,7 @@ func (w *writer) guards(writable []*profile.FileRule) {
 		// "git clone" writes samples, "config" and ".git" files, and no rule can tell its repository from an older one.
 		swept := []filter{named("regex", "^"+anyLevels+`/[^/]*\.sample$`)}
 		for _, dir := range w.policy.Files.NoRepo {
-			swept = append(swept, w.covers(profile.Pattern{Base: path.Join(dir, ".git")}, narrow))
+			swept = append(swept, w.covers(rules.Pattern{Base: path.Join(dir, ".git")}, narrow))
 		}
 		w.deny("what arms a repository, at any depth; it can still be deleted", "file-write-create file-write-data file-write-mode",
 			anyOf(g.names([]string{".git/hooks"}, "/"), g.names([]string{".git/commondir", ".git/config.worktree"}, "$")).unless(swept...))
@@ -43,18 +44,18 @@ func (w *writer) guards(writable []*profile.FileRule) {
 // A guard writes the filters for one grant.
 type guard struct {
 	*writer
-	grant profile.Pattern
+	grant rules.Pattern
 	// open match where the guard does not hold.
 	open []filter
 }
 
-func (w *writer) newGuard(grant *profile.FileRule, writable []*profile.FileRule) guard {
+func (w *writer) newGuard(grant *rules.FileRule, writable []*rules.FileRule) guard {
 	g := guard{writer: w, grant: w.spelled(grant.Pattern)}
 	for _, p := range grant.Lifted {
 		g.open = append(g.open, w.covers(p, narrow))
 	}
 	for _, r := range writable {
-		if r.Guard == profile.GuardNever && profile.Within(r.Base, grant.Base) {
+		if r.Guard == rules.GuardNever && fspath.Within(r.Base, grant.Base) {
 			g.open = append(g.open, w.covers(r.Pattern, narrow))
 		}
 	}
@@ -69,7 +70,7 @@ func (w *writer) newGuard(grant *profile.FileRule, writable []*profile.FileRule)
 func (g guard) names(names []string, tail string) filter {
 	start := skip(g.grant) + anyLevels + "/"
 	var folders []string
-	for _, folder := range profile.DependencyFolders {
+	for _, folder := range rules.DependencyFolders {
 		folders = append(folders, globRegex(folder, narrow))
 	}
 	folder := either(folders) + beneath

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"sbx/internal/rules"
 	"sbx/internal/sbpl"
 	"sbx/profile"
 )
@@ -16,10 +17,10 @@ func TestEveryProtectedNameAgreesAtAnyDepth(t *testing.T) {
 	policy := s.load(t, "", profile.Options{AddDirs: []string{"target/added"}, Unprotect: []string{"lifted", "**/.zed"}})
 	j := newJudge(t, policy, Run{})
 	dirs := []string{"a/b/c", "vendors", "lifted/a", "target/added/a", policy.Places.Temp}
-	for _, folder := range profile.DependencyFolders {
+	for _, folder := range rules.DependencyFolders {
 		dirs = append(dirs, "a/"+strings.ReplaceAll(folder, "*", ".old")+"/b")
 	}
-	for _, n := range profile.ProtectedNames {
+	for _, n := range rules.ProtectedNames {
 		paths := []string{"a/" + n.Path + "x", "a/x" + n.Path, "a/" + n.Path + "/node_modules/" + n.Path}
 		for _, dir := range dirs {
 			paths = append(paths, dir+"/"+n.Path)
@@ -29,7 +30,7 @@ func TestEveryProtectedNameAgreesAtAnyDepth(t *testing.T) {
 				t.Errorf("making %s should be %t", path, want)
 			}
 		}
-		if open := n.Reach&profile.AtAnyDepth == 0; j.file("write-create", s.path("a/"+strings.ToUpper(n.Path))) != open {
+		if open := n.Reach&rules.AtAnyDepth == 0; j.file("write-create", s.path("a/"+strings.ToUpper(n.Path))) != open {
 			t.Errorf("making %s in upper case should be %t", n.Path, open)
 		}
 	}

@@ -3,6 +3,7 @@ package seatbelt
 import (
 	"testing"
 
+	"sbx/internal/fspath"
 	"sbx/internal/sbpl"
 	"sbx/profile"
 )
@@ -22,7 +23,7 @@ func TestNamesInAHiddenDirectoryCannotBeConfirmed(t *testing.T) {
 	policy := s.load(t, "", profile.Options{DenyRead: []string{"~/private", "**/keys"}, AllowRead: []string{"~/private/a/b/open", "~/private/c/*/open"}})
 	j := newJudge(t, policy, Run{Readable: []string{s.path("~/private/bin/sbx")}})
 	for name, want := range map[string]bool{
-		"~/private": true, "~/.ssh": true, "x/keys": true, "x": true, profile.Parent(policy.Places.Temp): true,
+		"~/private": true, "~/.ssh": true, "x/keys": true, "x": true, fspath.Parent(policy.Places.Temp): true,
 		"~/private/a": true, "~/private/a/b": true, "~/private/a/b/open/x": true, "~/private/c/any": true, "~/private/bin": true,
 		"~/private/d": false, "~/private/a/d": false, "~/private/c/any/d": false, "~/.ssh/clients": false, "x/keys/d": false,
 	} {

@@ -6,13 +6,13 @@ import (
 	"slices"
 	"strings"
 
-	"sbx/profile"
+	"sbx/internal/rules"
 )
 
 // Many names share one expression, since a rule for each would spell out the workspace's path again and again.
 
 // skip matches as many levels as p has, whatever their names. Another filter must check those.
-func skip(p profile.Pattern) string { return "^" + strings.Repeat(oneLevel, levels(p)) }
+func skip(p rules.Pattern) string { return "^" + strings.Repeat(oneLevel, levels(p)) }
 
 func wideNames(names []string) []string {
 	choices := make([]string, len(names))
@@ -41,7 +41,7 @@ const maxPacked = 350
 
 // anyPath matches every spelling of the paths, which lie beneath root, followed by tail.
 func (w *writer) anyPath(root string, paths []string, tail string) filter {
-	top := w.spelled(profile.Pattern{Base: root})
+	top := w.spelled(rules.Pattern{Base: root})
 	names := map[string][]string{}
 	var alone, shared []filter
 	for _, p := range slices.Compact(slices.Sorted(slices.Values(paths))) {
@@ -49,7 +49,7 @@ func (w *writer) anyPath(root string, paths []string, tail string) filter {
 		rest, ok := strings.CutPrefix(p, top.Base+"/")
 		dir, name := path.Split("/" + rest)
 		if dir, name = spellings(dir, wide), spellings(name, wide); !ok || max(len(dir), len(name), len(skip(top))+100) > maxPacked {
-			alone = append(alone, w.bounded("regex", regex(profile.Pattern{Base: p}, wide, tail)))
+			alone = append(alone, w.bounded("regex", regex(rules.Pattern{Base: p}, wide, tail)))
 			continue
 		}
 		if n := len(names[dir]) - 1; n >= 0 && len(names[dir][n])+len(name) < maxPacked {
@@ -72,10 +72,10 @@ func (w *writer) anyPath(root string, paths []string, tail string) filter {
 }
 
 // isFound reports whether r protects what the search at the start found in a subdirectory of the workspace.
-func (w *writer) isFound(r *profile.FileRule) bool {
+func (w *writer) isFound(r *rules.FileRule) bool {
 	rest, ok := strings.CutPrefix(r.Base, w.policy.Places.Workspace+"/")
-	if !ok || r.Effect != profile.Protect || len(r.Glob)+len(r.Except) > 0 {
+	if !ok || r.Effect != rules.Protect || len(r.Glob)+len(r.Except) > 0 {
 		return false
 	}
-	return r.Removable || slices.ContainsFunc(profile.ProtectedNames, func(n profile.ProtectedName) bool { return strings.HasSuffix(rest, "/"+n.Path) })
+	return r.Removable || slices.ContainsFunc(rules.ProtectedNames, func(n rules.ProtectedName) bool { return strings.HasSuffix(rest, "/"+n.Path) })
 }

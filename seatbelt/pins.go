@@ -8,16 +8,18 @@ import (
 	"slices"
 	"strings"
 
+	"sbx/internal/fspath"
+	"sbx/internal/rules"
 	"sbx/profile"
 )
 
 // pins keep paths leading to the same files, since the rules go by path.
-func (w *writer) pins(writable, guarded []*profile.FileRule, found []string) {
-	rules := w.policy.Files.Rules
+func (w *writer) pins(writable, guarded []*rules.FileRule, found []string) {
+	set := w.policy.Files.Rules
 	roots, parents, above, holders := map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}
 	climb := func(set map[string]bool, dir string) {
-		for ; dir != "/"; dir = profile.Parent(dir) {
-			inReach := func(g *profile.FileRule) bool { return profile.Within(fold(dir), fold(g.Base)) }
+		for ; dir != "/"; dir = fspath.Parent(dir) {
+			inReach := func(g *rules.FileRule) bool { return fspath.Within(fold(dir), fold(g.Base)) }
 			if !roots[dir] && !parents[dir] && !above[dir] && slices.ContainsFunc(writable, inReach) {
 				set[dir] = true
 			}
@@ -26,32 +28,32 @@ func (w *writer) pins(writable, guarded []*profile.FileRule, found []string) {
 	var inside []filter
 	for _, r := range writable {
 		inside = append(inside, w.bounded("regex", regex(w.spelled(r.Pattern), narrow, "/")))
-		if len(r.Glob) == 0 && r.Base != "/" && rules.Access(profile.Parent(r.Base)) != profile.Writable {
+		if len(r.Glob) == 0 && r.Base != "/" && set.Access(fspath.Parent(r.Base)) != rules.Writable {
 			roots[r.Base] = true
 		}
 	}
 	loose := Unpinned(w.policy)
 	for _, r := range guarded {
-		if r.Effect == profile.Protect && slices.Contains(loose, r.Base) {
-			climb(parents, profile.Parent(pinned(r)))
+		if r.Effect == rules.Protect && slices.Contains(loose, r.Base) {
+			climb(parents, fspath.Parent(pinned(r)))
 		} else {
 			climb(parents, pinned(r))
 		}
 	}
 	for _, path := range found {
-		climb(above, profile.Parent(path))
+		climb(above, fspath.Parent(path))
 	}
 	for _, p := range w.policy.Files.Points {
-		if p.Outer == profile.Writable && p.Access != profile.Writable && !slices.Contains(loose, p.Path) {
-			climb(holders, profile.Parent(p.Path))
+		if p.Outer == rules.Writable && p.Access != rules.Writable && !slices.Contains(loose, p.Path) {
+			climb(holders, fspath.Parent(p.Path))
 		}
 	}
 	list := func(set map[string]bool, r reach) (filters []filter) {
-		for _, dir := range slices.SortedFunc(maps.Keys(set), profile.ComparePaths) {
+		for _, dir := range slices.SortedFunc(maps.Keys(set), fspath.Compare) {
 			dir = w.run.Spell(dir)
 			filters = append(filters, w.bounded("literal", dir))
 			if r == wide {
-				filters = append(filters, w.bounded("regex", regex(profile.Pattern{Base: dir}, wide, "$")))
+				filters = append(filters, w.bounded("regex", regex(rules.Pattern{Base: dir}, wide, "$")))
 			}
 		}
 		return filters
@@ -67,12 +69,12 @@ func (w *writer) pins(writable, guarded []*profile.FileRule, found []string) {
 // MissingParents returns the writable directories that hold a closed path and
 // do not exist. The command may not make them, so the launcher does.
 func MissingParents(policy *profile.Policy) (dirs []string) {
-	rules, loose := policy.Files.Rules, Unpinned(policy)
-	for _, r := range rules.All() {
-		if r.Effect == profile.Protect && slices.Contains(loose, r.Base) {
+	set, loose := policy.Files.Rules, Unpinned(policy)
+	for _, r := range set.All() {
+		if r.Effect == rules.Protect && slices.Contains(loose, r.Base) {
 			continue
 		}
-		if dir := pinned(r); !r.Effect.Grants() && rules.Access(dir) == profile.Writable && isMissing(dir) {
+		if dir := pinned(r); !r.Effect.Grants() && set.Access(dir) == rules.Writable && isMissing(dir) {
 			dirs = append(dirs, dir)
 		}
 	}
@@ -85,9 +87,9 @@ func MissingParents(policy *profile.Policy) (dirs []string) {
 // ".github" into place, and these must be swept when the run ends.
 func Unpinned(policy *profile.Policy) (paths []string) {
 	for _, p := range policy.Files.Points {
-		if p.Kind == profile.Absent && slices.ContainsFunc(profile.ProtectedNames, func(n profile.ProtectedName) bool {
+		if p.Kind == fspath.Absent && slices.ContainsFunc(rules.ProtectedNames, func(n rules.ProtectedName) bool {
 			half, _, two := strings.Cut(n.Path, "/")
-			return two && half != ".claude" && n.Reach&profile.AtAnyDepth != 0 && strings.HasSuffix(p.Path, "/"+n.Path)
+			return two && half != ".claude" && n.Reach&rules.AtAnyDepth != 0 && strings.HasSuffix(p.Path, "/"+n.Path)
 		}) {
 			paths = append(paths, p.Path)
 		}
@@ -96,11 +98,11 @@ func Unpinned(policy *profile.Policy) (paths []string) {
 }
 
 // pinned returns the deepest directory that must stay in place for r to hold.
-func pinned(r *profile.FileRule) string {
+func pinned(r *rules.FileRule) string {
 	if len(r.Glob) > 0 {
 		return r.Base
 	}
-	return profile.Parent(r.Base)
+	return fspath.Parent(r.Base)
 }
 
 func isMissing(path string) bool {

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"unicode"
 
-	"sbx/profile"
+	"sbx/internal/rules"
 )
 
 // A reach says which way a regular expression errs. Seatbelt compares bytes,
@@ -28,7 +28,7 @@ const (
 )
 
 // regex returns the expression for the paths that p matches, followed by tail.
-func regex(p profile.Pattern, r reach, tail string) string {
+func regex(p rules.Pattern, r reach, tail string) string {
 	rest := ""
 	for _, component := range p.Glob {
 		if component == "**" {
@@ -75,7 +75,7 @@ func either(choices []string) string {
 
 // globRegex returns the expression for one component of a glob.
 func globRegex(component string, r reach) string {
-	if !profile.IsGlob(component) {
+	if !rules.IsGlob(component) {
 		return spellings(component, r)
 	} else if strings.Trim(component, "*") == "" {
 		return oneLevel[1:]
@@ -113,7 +113,7 @@ func withOthers(choices []string, r reach) []string {
 // classRegex asks the Policy's own matcher which characters a class holds.
 func classRegex(class string, r reach) string {
 	negated := class[1] == '!' || class[1] == '^'
-	pattern := profile.Pattern{Base: "/", Glob: []string{class}}
+	pattern := rules.Pattern{Base: "/", Glob: []string{class}}
 	holds := func(c rune) bool {
 		return pattern.Covers("/"+string(c)) || r == wide && !negated &&
 			(pattern.Covers("/"+string(unicode.ToLower(c))) || pattern.Covers("/"+string(unicode.ToUpper(c))))

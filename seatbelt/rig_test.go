@@ -7,6 +7,7 @@ import (
 	"testing"
 	_ "unsafe" // for go:linkname
 
+	"sbx/internal/fspath"
 	"sbx/internal/sbpl"
 	"sbx/profile"
 )
@@ -38,7 +39,7 @@ func newSite(t *testing.T, project string, files ...string) site {
 	root, err := os.MkdirTemp("/tmp", "sb") // short enough to hold $TMPDIR
 	must(t, err)
 	t.Cleanup(func() { os.RemoveAll(root) })
-	root = profile.RealPath(root)
+	root = fspath.RealPath(root)
 	s := site{root, root + "/home", root + "/" + project}
 	for _, name := range append(files, "~/.profile", "README") {
 		must(t, os.MkdirAll(filepath.Dir(s.path(name)), 0o755))

@@ -4,7 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"sbx/profile"
+	"sbx/internal/fspath"
+	"sbx/internal/rules"
 )
 
 const sameSandbox filter = "(target same-sandbox)"
@@ -82,7 +83,7 @@ func (w *writer) services() {
 
 func (w *writer) devices() {
 	w.section("Devices")
-	standard := append(each("literal", "/dev/", strings.Join(profile.Devices, " ")+" stdin stdout stderr dtracehelper autofs_nowait"), named("subpath", "/dev/fd"))
+	standard := append(each("literal", "/dev/", strings.Join(rules.Devices, " ")+" stdin stdout stderr dtracehelper autofs_nowait"), named("subpath", "/dev/fd"))
 	// The kernel gives the extension to whoever opened the other side.
 	terminals := []filter{named("literal", "/dev/ptmx"), combine("require-all", []filter{named("regex", "^/dev/ttys[0-9]+$"), named("extension", "com.apple.sandbox.pty")})}
 	if w.run.Terminal != "" {
@@ -90,7 +91,7 @@ func (w *writer) devices() {
 	}
 	var granted []filter
 	for _, r := range w.policy.Files.Rules.All() {
-		if r.Effect.Grants() && profile.Within(r.Base, "/dev") {
+		if r.Effect.Grants() && fspath.Within(r.Base, "/dev") {
 			granted = append(granted, w.covers(r.Pattern, narrow))
 		}
 	}

@@ -6,9 +6,9 @@ import (
 	"runtime"
 	"unsafe"
 
-	"golang.org/x/sys/unix"
+	"sbx/internal/fspath"
 
-	"sbx/profile"
+	"golang.org/x/sys/unix"
 )
 
 const setModes = unix.TIOCSETA
@@ -30,7 +30,7 @@ func Spell(path string) string {
 			return name
 		}
 	}
-	return filepath.Join(Spell(profile.Parent(path)), filepath.Base(path))
+	return filepath.Join(Spell(fspath.Parent(path)), filepath.Base(path))
 }
 
 // fetchName returns the string that call puts at the address it is given.

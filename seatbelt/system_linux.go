@@ -5,9 +5,9 @@ import (
 	"os"
 	"strconv"
 
-	"golang.org/x/sys/unix"
+	"sbx/internal/fspath"
 
-	"sbx/profile"
+	"golang.org/x/sys/unix"
 )
 
 // On Linux a profile is printed or judged, and the launch is tested with a stand-in for sandbox-exec.
@@ -16,7 +16,7 @@ const setModes = unix.TCSETS
 
 // Spell returns a real path as a Mac's kernel would report it: there /tmp, /var and /etc are links into /private.
 func Spell(path string) string {
-	if profile.Within(path, "/tmp") || profile.Within(path, "/var") || profile.Within(path, "/etc") {
+	if fspath.Within(path, "/tmp") || fspath.Within(path, "/var") || fspath.Within(path, "/etc") {
 		return "/private" + path
 	}
 	return path

@@ -12,6 +12,7 @@ import (
 	"sbx/internal/environ"
 	"sbx/internal/permit"
 	"sbx/internal/report"
+	"sbx/internal/rules"
 	"sbx/internal/shell"
 	"sbx/internal/terminal"
 	"sbx/internal/text"
@@ -54,7 +55,7 @@ func (j job) admit(cmd *sbx.Cmd, policy *profile.Policy, mode permit.Mode) error
 		return j.refuse(cmd, policy, d)
 	}
 	if mode == permit.DontAsk || mode == permit.Auto {
-		policy.Network.NoPrompts = new(profile.Builtin("the "+string(mode)+" mode", ""))
+		policy.Network.NoPrompts = new(rules.Builtin("the "+string(mode)+" mode", ""))
 	}
 	return nil
 }

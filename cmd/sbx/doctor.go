@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"sbx/internal/doctor"
+	"sbx/cmd/sbx/internal/doctor"
 	"sbx/internal/text"
 )
 

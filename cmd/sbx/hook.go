@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"sbx/cmd/sbx/internal/hook"
 	"sbx/internal/checkpoint"
-	"sbx/internal/hook"
 	"sbx/internal/report"
 	"sbx/profile"
 )

@@ -5,7 +5,8 @@ import (
 	"os"
 	"os/exec"
 
-	"sbx/internal/hook"
+	"sbx/cmd/sbx/internal/hook"
+	"sbx/internal/fspath"
 	"sbx/internal/report"
 	"sbx/internal/text"
 	"sbx/profile"
@@ -86,7 +87,7 @@ func printDryRun(change hook.Change) {
 
 // lastingName prefers a package manager's link on $PATH, which survives an upgrade, to the binary's own path.
 func lastingName(policy *profile.Policy, self string) string {
-	if link, err := exec.LookPath("sbx"); err == nil && profile.RealPath(link) == self && !policy.Plantable(link) {
+	if link, err := exec.LookPath("sbx"); err == nil && fspath.RealPath(link) == self && !policy.Plantable(link) {
 		return link
 	}
 	return self

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"sbx"
-	"sbx/internal/learn"
+	"sbx/cmd/sbx/internal/learn"
 	"sbx/internal/report"
 )
 

@@ -14,7 +14,7 @@ import (
 
 	"sbx"
 	"sbx/cmd/sbx/internal/early"
-	"sbx/internal/hook"
+	"sbx/cmd/sbx/internal/hook"
 	"sbx/internal/report"
 )
 

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"sbx/bwrap"
-	"sbx/internal/expect"
+	"sbx/cmd/sbx/internal/expect"
 	"sbx/internal/text"
 	"sbx/profile"
 	"sbx/seatbelt"

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"sbx/internal/changes"
+	"sbx/cmd/sbx/internal/changes"
 	"sbx/internal/checkpoint"
 	"sbx/internal/progress"
 	"sbx/internal/report"

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx"
-	"sbx/internal/hook"
+	"sbx/cmd/sbx/internal/hook"
 	"sbx/internal/report"
 	"sbx/internal/terminal"
 	"sbx/internal/text"

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"sbx/internal/expect"
+	"sbx/cmd/sbx/internal/expect"
 	"sbx/profile"
 )
 

@@ -6,10 +6,10 @@ import (
 	"strings"
 	"time"
 
-	"sbx/internal/gitdir"
+	"sbx/internal/fspath"
+	"sbx/internal/git"
 	"sbx/internal/nofollow"
 	"sbx/internal/progress"
-	"sbx/profile"
 )
 
 // repoPatience is how long a repository that git keeps rewriting is tried.
@@ -29,7 +29,7 @@ func (sc *scan) settleRepositories(b *batch, changing []string) (err error) {
 	for i := range sc.roots {
 		eachGitDir(sc.roots[i].Name, &sc.roots[i], func(path string, repo *Entry) {
 			whole := len(skippedIn(path, repo)) == 0
-			if err == nil && slices.ContainsFunc(changing, func(p string) bool { return profile.Within(p, path) }) {
+			if err == nil && slices.ContainsFunc(changing, func(p string) bool { return fspath.Within(p, path) }) {
 				sc.busyRepos = append(sc.busyRepos, path)
 				if whole {
 					whole, err = sc.settleRepository(b, path, repo)
@@ -122,9 +122,9 @@ func (sc *scan) stored(e *Entry) []byte {
 }
 
 func (sc *scan) headExists(repo *Entry) bool {
-	branch := gitdir.HeadBranch(sc.stored(repo.at("HEAD")))
+	branch := git.HeadBranch(sc.stored(repo.at("HEAD")))
 	return branch == "" || repo.at(branch) != nil || repo.at("reftable") != nil ||
-		gitdir.ParsePackedRefs(sc.stored(repo.at("packed-refs")))[branch] != ""
+		git.ParsePackedRefs(sc.stored(repo.at("packed-refs")))[branch] != ""
 }
 
 // hasRefTables reports whether every table that a reftable's list names was read.

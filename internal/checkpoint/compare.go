@@ -7,7 +7,7 @@ import (
 	"path"
 	"slices"
 
-	"sbx/profile"
+	"sbx/internal/fspath"
 )
 
 // A Change is a path at which the workspace differs from a checkpoint.
@@ -72,8 +72,8 @@ func (c *comparer) compareRoot(now *Entry) *Change { return c.compare(".", c.old
 // wants reports whether rel is chosen, or else lies on the way to what is.
 func (c *comparer) wants(rel string) (chosen, onTheWay bool) {
 	for _, p := range c.paths {
-		chosen = chosen || p == "." || profile.Within(rel, p)
-		onTheWay = onTheWay || rel == "." || profile.Within(p, rel)
+		chosen = chosen || p == "." || fspath.Within(rel, p)
+		onTheWay = onTheWay || rel == "." || fspath.Within(p, rel)
 	}
 	return chosen || len(c.paths) == 0, onTheWay
 }

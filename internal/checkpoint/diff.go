@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sbx/internal/fspath"
 	"sbx/internal/nofollow"
-	"sbx/profile"
 )
 
 // A Diff is how the workspace differs from a checkpoint.
@@ -65,8 +65,8 @@ func (s *Store) relative(paths []string) (rels []string, err error) {
 		if !filepath.IsAbs(abs) {
 			abs = filepath.Join(places.Dir, abs)
 		}
-		for dir := abs; dir != "/" && !profile.Within(abs, places.Workspace); dir = filepath.Dir(dir) {
-			if profile.RealPath(dir) == places.Workspace {
+		for dir := abs; dir != "/" && !fspath.Within(abs, places.Workspace); dir = filepath.Dir(dir) {
+			if fspath.RealPath(dir) == places.Workspace {
 				abs = places.Workspace + abs[len(dir):]
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"sbx/internal/fspath"
 	"sbx/profile"
 )
 
@@ -42,7 +43,7 @@ func (s *Store) ExtractGit(id ID, to string) (Checkpoint, error) {
 			Hint: "`sbx rewind -- .git` restores one that is inside",
 		}
 	}
-	if slices.ContainsFunc(c.partialRepos, func(repo string) bool { return profile.Within(repo, c.roots[1].Name) }) {
+	if slices.ContainsFunc(c.partialRepos, func(repo string) bool { return fspath.Within(repo, c.roots[1].Name) }) {
 		return c, fmt.Errorf("checkpoint %d does not cover all of %s", c.ID, c.roots[1].Name)
 	}
 	if !filepath.IsAbs(to) {
@@ -50,10 +51,10 @@ func (s *Store) ExtractGit(id ID, to string) (Checkpoint, error) {
 	}
 	to = filepath.Clean(to)
 	parent := filepath.Dir(to)
-	if profile.RealPath(parent) != parent && s.policy.Plantable(parent) {
+	if fspath.RealPath(parent) != parent && s.policy.Plantable(parent) {
 		return c, fmt.Errorf("%s is reached by a link that a sandboxed command could have made", parent)
 	}
-	to = filepath.Join(profile.RealPath(parent), filepath.Base(to))
+	to = filepath.Join(fspath.RealPath(parent), filepath.Base(to))
 	if err := os.Mkdir(to, 0o700); err != nil {
 		return c, err
 	}

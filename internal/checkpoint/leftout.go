@@ -6,7 +6,7 @@ import (
 	"strings"
 	"sync"
 
-	"sbx/internal/gitdir"
+	"sbx/internal/git"
 )
 
 // A region is what the directories above say about how one is listed.
@@ -27,11 +27,11 @@ type region struct {
 func (sc *scan) inCheckout(r region, checkout string) region {
 	r.checkout, r.inGit = checkout, false
 	r.tracked = sync.OnceValue(func() []string {
-		gitDir := gitdir.Target(filepath.Join(checkout, ".git"))
+		gitDir := git.Target(filepath.Join(checkout, ".git"))
 		if gitDir == "" {
 			return nil
 		}
-		paths, _ := gitdir.Tracked(gitDir) // git cannot tell what a broken index tracks either
+		paths, _ := git.Tracked(gitDir) // git cannot tell what a broken index tracks either
 		return paths
 	})
 	return r

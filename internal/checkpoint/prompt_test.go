@@ -8,13 +8,14 @@ import (
 	"testing"
 	"time"
 
+	"sbx/internal/fspath"
 	"sbx/profile"
 )
 
 // workspace returns the policy of a new workspace in a throwaway home, and a way to write its files.
 func workspace(t *testing.T, settings string) (policy *profile.Policy, write func(name, content string)) {
 	t.Helper()
-	home := profile.RealPath(t.TempDir())
+	home := fspath.RealPath(t.TempDir())
 	dir := filepath.Join(home, "project")
 	write = func(name, content string) {
 		must(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o755))

@@ -11,11 +11,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"sbx/internal/gitdir"
+	"sbx/internal/fspath"
+	"sbx/internal/git"
 	"sbx/internal/nofollow"
 	"sbx/internal/progress"
 	"sbx/internal/reserve"
-	"sbx/profile"
 )
 
 // maxDepth bounds the directories that are open at once.
@@ -63,14 +63,14 @@ type scan struct {
 func (s *Store) newScan(known cache) *scan {
 	places := s.policy.Places
 	sc := &scan{Store: s, cache: known, crew: newCrew(), roots: []Entry{{Name: places.Workspace}}}
-	sc.own = []string{filepath.Dir(s.dir), profile.RealPath(places.State), filepath.Dir(places.Cache), filepath.Dir(places.Temp)}
+	sc.own = []string{filepath.Dir(s.dir), fspath.RealPath(places.State), filepath.Dir(places.Cache), filepath.Dir(places.Temp)}
 	if intent, err := loadJSON[intent](s, intentFile); err == nil {
 		sc.litter = intent.Temp
 	}
-	repo, _ := gitdir.Find(places.Workspace)
+	repo, _ := git.Find(places.Workspace)
 	sc.checkout = repo.Root
 	// A command can destroy the history there too.
-	if repo.CommonDir != "" && !profile.Within(repo.CommonDir, places.Workspace) &&
+	if repo.CommonDir != "" && !fspath.Within(repo.CommonDir, places.Workspace) &&
 		s.policy.Files.Rules.Write(repo.CommonDir+"/objects").Allowed() {
 		sc.roots = append(sc.roots, Entry{Name: repo.CommonDir})
 	}

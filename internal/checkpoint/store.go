@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sbx/internal/fspath"
 	"sbx/internal/progress"
 	"sbx/internal/report"
 	"sbx/profile"
@@ -55,12 +56,12 @@ type Store struct {
 // which may be nil, and so does progress if it is a terminal.
 func Open(policy *profile.Policy, messages io.Writer) (*Store, error) {
 	places := policy.Places
-	top := profile.RealPath(filepath.Join(places.State, "checkpoints"))
+	top := fspath.RealPath(filepath.Join(places.State, "checkpoints"))
 	const hint = "run from a project directory, or name one with --workspace"
 	switch {
-	case profile.Within(places.Home, places.Workspace):
+	case fspath.Within(places.Home, places.Workspace):
 		return nil, &profile.Error{Err: fmt.Errorf("%s has no checkpoints: %w", places.Workspace, ErrTooBroad), Hint: hint}
-	case profile.Within(places.Workspace, top) || places.Workspace == profile.RealPath(places.State):
+	case fspath.Within(places.Workspace, top) || places.Workspace == fspath.RealPath(places.State):
 		return nil, &profile.Error{Err: fmt.Errorf("%s has no checkpoints: it is where sbx keeps them", places.Workspace), Hint: hint}
 	}
 	if messages == nil {

@@ -7,8 +7,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sbx/internal/fspath"
 	"sbx/internal/nofollow"
-	"sbx/profile"
 )
 
 // A recordedTree looks up paths in a checkpoint. It is safe for concurrent use.
@@ -80,7 +80,7 @@ func (e *Entry) walk(path string, visit func(path string, e *Entry) bool) {
 // rootOf returns the root that an absolute path is in, or nil.
 func rootOf(roots []Entry, path string) *Entry {
 	for i := range roots {
-		if profile.Within(path, roots[i].Name) {
+		if fspath.Within(path, roots[i].Name) {
 			return &roots[i]
 		}
 	}
@@ -97,7 +97,7 @@ func lookup(roots []Entry, path string) *Entry {
 }
 
 func withinAny(path string, dirs []string) bool {
-	return slices.ContainsFunc(dirs, func(dir string) bool { return profile.Within(path, dir) })
+	return slices.ContainsFunc(dirs, func(dir string) bool { return fspath.Within(path, dir) })
 }
 
 // shorten makes a path start at the workspace, if it is in it.

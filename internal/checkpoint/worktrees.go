@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"sbx/internal/gitdir"
-	"sbx/profile"
+	"sbx/internal/fspath"
+	"sbx/internal/git"
 )
 
 // A sharing is what, in a git directory of the workspace, belongs to linked
@@ -104,7 +104,7 @@ func (c *comparer) sharingOf(rel string, now *Entry) (sharing, error) {
 			continue
 		}
 		// One that was removed must not come back. One whose entry a command deleted must.
-		pointer, _ := gitdir.ReadFile(checkout + "/.git") // if it cannot be read, it is gone
+		pointer, _ := git.ReadFile(checkout + "/.git") // if it cannot be read, it is gone
 		exists := bytes.HasSuffix(bytes.TrimSpace(pointer), []byte("/worktrees/"+name))
 		if s.worktrees[name] = n != nil || !exists; n == nil && !exists {
 			continue
@@ -119,7 +119,7 @@ func (c *comparer) sharingOf(rel string, now *Entry) (sharing, error) {
 	// One that cannot be found may have been moved. But a command can write such an
 	// entry too, and it must not keep this checkout's own branch from going back.
 	if !anyExists {
-		delete(s.refs, gitdir.HeadBranch(p.now("HEAD")))
+		delete(s.refs, git.HeadBranch(p.now("HEAD")))
 	}
 	p.spareRefs(s)
 	p.spareConfig(s)
@@ -139,13 +139,13 @@ func (p *repoPair) checkoutOf(name string) string {
 	if !path.IsAbs(dotGit) {
 		dotGit = path.Join(p.scan.roots[0].Name, p.rel, "worktrees", name, dotGit)
 	}
-	return profile.RealPath(path.Dir(dotGit))
+	return fspath.RealPath(path.Dir(dotGit))
 }
 
 // covers reports whether a checkout's files go back with this rewind.
 func (c *comparer) covers(checkout string) bool {
 	workspace := &c.scan.roots[0]
-	if !profile.Within(checkout, workspace.Name) {
+	if !fspath.Within(checkout, workspace.Name) {
 		return false
 	}
 	rel := path.Clean("." + checkout[len(workspace.Name):])
@@ -159,7 +159,7 @@ func (c *comparer) covers(checkout string) bool {
 
 // addBranches notes the branches that a worktree is on, is rebasing or bisecting, or has been on since the checkpoint.
 func (p *repoPair) addBranches(s *sharing, checkedOut map[string]bool, dir string) {
-	branches := []string{gitdir.HeadBranch(p.latest(dir + "/HEAD"))}
+	branches := []string{git.HeadBranch(p.latest(dir + "/HEAD"))}
 	for _, name := range []string{"rebase-merge/head-name", "rebase-apply/head-name", "rebase-merge/update-refs"} {
 		branches = append(branches, strings.Fields(string(p.now(dir+"/"+name)))...)
 	}
@@ -169,7 +169,7 @@ func (p *repoPair) addBranches(s *sharing, checkedOut map[string]bool, dir strin
 			s.refs[ref], checkedOut[ref] = true, true
 		}
 	}
-	ours := []string{gitdir.HeadBranch(p.then("HEAD")), gitdir.HeadBranch(p.now("HEAD"))}
+	ours := []string{git.HeadBranch(p.then("HEAD")), git.HeadBranch(p.now("HEAD"))}
 	for _, message := range p.logged(dir + "/logs/HEAD") {
 		if move, ok := strings.CutPrefix(message, "checkout: moving from "); ok {
 			if left, _, _ := strings.Cut(move, " "); !slices.Contains(ours, "refs/heads/"+left) {
@@ -179,11 +179,11 @@ func (p *repoPair) addBranches(s *sharing, checkedOut map[string]bool, dir strin
 	}
 }
 
-func (p *repoPair) logged(log string) []string { return gitdir.ReflogAdded(p.then(log), p.now(log)) }
+func (p *repoPair) logged(log string) []string { return git.ReflogAdded(p.then(log), p.now(log)) }
 
 // spareRefs settles which refs stay as they are, whether loose or packed.
 func (p *repoPair) spareRefs(s *sharing) {
-	recorded, packed := gitdir.ParsePackedRefs(p.then("packed-refs")), gitdir.ParsePackedRefs(p.now("packed-refs"))
+	recorded, packed := git.ParsePackedRefs(p.then("packed-refs")), git.ParsePackedRefs(p.now("packed-refs"))
 	existing := maps.Clone(packed)
 	p.present.at("refs").walk("refs", func(ref string, e *Entry) bool {
 		if e.Kind == File {
@@ -222,9 +222,9 @@ func (p *repoPair) spareRefs(s *sharing) {
 // spareConfig keeps the upstreams of their branches, and the extensions that a worktree may have turned on.
 func (p *repoPair) spareConfig(s *sharing) {
 	data := p.then("config")
-	recorded, _ := gitdir.ParseConfig(data)           // git would refuse it too
-	present, _ := gitdir.ParseConfig(p.now("config")) // as above
-	var added gitdir.Config
+	recorded, _ := git.ParseConfig(data)           // git would refuse it too
+	present, _ := git.ParseConfig(p.now("config")) // as above
+	var added git.Config
 	for _, e := range present {
 		isUpstream := e.Section == "branch" && s.refs["refs/heads/"+e.Subsection] && (e.Name == "remote" || e.Name == "merge")
 		isExtension := e.Key() == "extensions.worktreeconfig" || e.Key() == "extensions.relativeworktrees"
@@ -233,7 +233,7 @@ func (p *repoPair) spareConfig(s *sharing) {
 		}
 	}
 	if added.Get("extensions.relativeworktrees") != "" {
-		added = append(added, gitdir.Entry{Section: "core", Name: "repositoryformatversion", Value: "1"})
+		added = append(added, git.Entry{Section: "core", Name: "repositoryformatversion", Value: "1"})
 	}
 	switch {
 	case len(added) == 0:
@@ -246,13 +246,13 @@ func (p *repoPair) spareConfig(s *sharing) {
 
 // detachHead keeps this checkout off a branch that another has taken since, where its commits would move the other's HEAD.
 func (p *repoPair) detachHead(s *sharing, checkedOut map[string]bool) {
-	branch := gitdir.HeadBranch(p.then("HEAD"))
-	if !checkedOut[branch] || !s.refs[branch] || gitdir.HeadBranch(p.now("HEAD")) == branch {
+	branch := git.HeadBranch(p.then("HEAD"))
+	if !checkedOut[branch] || !s.refs[branch] || git.HeadBranch(p.now("HEAD")) == branch {
 		return
 	}
 	commit := strings.TrimSpace(string(p.then(branch)))
 	if commit == "" {
-		commit = gitdir.ParsePackedRefs(p.then("packed-refs"))[branch]
+		commit = git.ParsePackedRefs(p.then("packed-refs"))[branch]
 	}
 	if s.targets["HEAD"] = stays; commit != "" { // else it had no commits yet
 		p.compose(s, "HEAD", []byte(commit+"\n"))

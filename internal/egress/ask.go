@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"sbx/hostport"
+	"sbx/internal/rules"
 	"sbx/profile"
 )
 
@@ -56,9 +57,9 @@ func (ask AskFunc) put(ctx context.Context, t hostport.Target, request string, w
 func (a Answer) settle(why profile.Decision) profile.Decision {
 	switch a {
 	case Once, ForRun, Always:
-		return profile.Decision{Verdict: profile.Allow, Rule: profile.Builtin("allowed when asked", "")}
+		return profile.Decision{Verdict: profile.Allow, Rule: rules.Builtin("allowed when asked", "")}
 	case No:
-		return profile.Decision{Verdict: profile.Deny, Rule: profile.Builtin("refused when asked", ""), Hint: why.Hint}
+		return profile.Decision{Verdict: profile.Deny, Rule: rules.Builtin("refused when asked", ""), Hint: why.Hint}
 	}
 	return why
 }

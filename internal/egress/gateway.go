@@ -15,6 +15,7 @@ import (
 
 	"sbx/hostport"
 	"sbx/internal/report"
+	"sbx/internal/rules"
 	"sbx/netproxy"
 	"sbx/profile"
 )
@@ -148,7 +149,7 @@ func (g *Gateway) decideName(host hostport.Host) netproxy.Verdict {
 	d := g.network.Load().CheckName(host)
 	if d.Verdict == profile.Ask && g.options.Ask != nil {
 		// The answer is made up, and the question waits until the port is known.
-		d = profile.Decision{Verdict: profile.Allow, Rule: profile.Builtin("to be asked about when it is dialled", "")}
+		d = profile.Decision{Verdict: profile.Allow, Rule: rules.Builtin("to be asked about when it is dialled", "")}
 	}
 	return verdict(d)
 }
@@ -190,9 +191,9 @@ func (g *Gateway) observe(e netproxy.Event) {
 	case ok:
 		event.Decision = s.Decision
 	case e.Allowed:
-		event.Decision = profile.Decision{Verdict: profile.Allow, Rule: profile.Builtin(e.Reason, ""), Hint: e.Hint}
+		event.Decision = profile.Decision{Verdict: profile.Allow, Rule: rules.Builtin(e.Reason, ""), Hint: e.Hint}
 	default:
-		event.Decision = profile.Decision{Verdict: profile.Deny, Rule: profile.Builtin(e.Reason, ""), Hint: e.Hint}
+		event.Decision = profile.Decision{Verdict: profile.Deny, Rule: rules.Builtin(e.Reason, ""), Hint: e.Hint}
 	}
 	if e.Via.Port != 0 && e.Target.Port != 0 && !e.Allowed {
 		event.Rule.Reason = cmp.Or(event.Rule.Reason, "named inside a connection to "+e.Via.String())

@@ -11,7 +11,8 @@ import (
 	"strings"
 
 	"sbx/hostport"
-	"sbx/internal/gitdir"
+	"sbx/internal/fspath"
+	"sbx/internal/git"
 	"sbx/profile"
 )
 
@@ -58,13 +59,13 @@ func withYarn1Cache(env profile.Environ, policy *profile.Policy) profile.Environ
 // namesYarn1Cache reports whether a .yarnrc outranks $XDG_CACHE_HOME, in a project that is not a later Yarn's.
 func namesYarn1Cache(places profile.Places) bool {
 	names := slices.ContainsFunc([]string{places.Home, places.Workspace}, func(dir string) bool {
-		data, _ := gitdir.ReadFile(filepath.Join(dir, ".yarnrc")) // it may be absent
+		data, _ := git.ReadFile(filepath.Join(dir, ".yarnrc")) // it may be absent
 		return bytes.Contains(data, []byte("cache-folder"))
 	})
 	if !names {
 		return false
 	}
-	for dir := places.Dir; dir != "/" && dir != places.Home; dir = profile.Parent(dir) {
+	for dir := places.Dir; dir != "/" && dir != places.Home; dir = fspath.Parent(dir) {
 		if _, err := os.Stat(filepath.Join(dir, ".yarnrc.yml")); err == nil {
 			return false
 		}

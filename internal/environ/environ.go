@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"sbx/internal/fspath"
 	"sbx/internal/text"
 	"sbx/profile"
 )
@@ -54,7 +55,7 @@ func For(policy *profile.Policy, outside profile.Environ, proxies Proxies) profi
 	if os.Getuid() == 0 { // root cannot give files away inside
 		env = env.With(strings.TrimSpace("--no-same-owner "+env.Get("TAR_OPTIONS")), "TAR_OPTIONS")
 	}
-	if pwd, ok := env.Lookup("PWD"); ok && profile.RealPath(pwd) != policy.Places.Dir {
+	if pwd, ok := env.Lookup("PWD"); ok && fspath.RealPath(pwd) != policy.Places.Dir {
 		env = env.With(policy.Places.Dir, "PWD")
 	}
 	for _, dir := range policy.Isolation.SafeDirectories {

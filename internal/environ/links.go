@@ -6,6 +6,9 @@ import (
 	"path/filepath"
 	"slices"
 
+	"sbx/internal/fspath"
+	"sbx/internal/fsplan"
+	"sbx/internal/rules"
 	"sbx/profile"
 )
 
@@ -83,7 +86,7 @@ func userCaches(policy *profile.Policy) string {
 func movesUserCaches(policy *profile.Policy) bool {
 	from := userCaches(policy)
 	// No link can stand for a cache that the command is allowed to make.
-	awaited := slices.ContainsFunc(policy.Files.AbsentGrants, func(r profile.PathRule) bool { return profile.Within(r.Base, from) })
+	awaited := slices.ContainsFunc(policy.Files.AbsentGrants, func(r rules.PathRule) bool { return fspath.Within(r.Base, from) })
 	return !awaited && !isWritable(policy, from)
 }
 
@@ -121,9 +124,9 @@ func linkUserCaches(cache *os.Root, policy *profile.Policy) {
 
 // isReopened reports whether dir, which lies in a hidden place, or something in it can be read.
 func isReopened(policy *profile.Policy, dir string) bool {
-	dir = profile.RealPath(dir)
-	return policy.CheckRead(dir).Allowed() || slices.ContainsFunc(policy.Files.Points, func(p profile.Point) bool {
-		return p.Access != profile.Hidden && profile.Within(p.Path, dir)
+	dir = fspath.RealPath(dir)
+	return policy.CheckRead(dir).Allowed() || slices.ContainsFunc(policy.Files.Points, func(p fsplan.Point) bool {
+		return p.Access != rules.Hidden && fspath.Within(p.Path, dir)
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"sbx/internal/fspath"
 	"sbx/internal/shell"
 	"sbx/profile"
 )
@@ -54,7 +55,7 @@ func (h *hearing) isCritical(w shell.Word, recursive bool) bool {
 		path = dir + "."
 	}
 	return slices.ContainsFunc(h.targets(shell.Word{Value: path, Pattern: w.LeastPattern, Home: w.Home, Glob: w.Glob && !everything}), func(t target) bool {
-		paths := []string{t.given(), filepath.Join(profile.RealPath(profile.Parent(t.given())), filepath.Base(t.given()))}
+		paths := []string{t.given(), filepath.Join(fspath.RealPath(fspath.Parent(t.given())), filepath.Base(t.given()))}
 		if everything || last == "" {
 			paths = append(paths, t.real())
 		}
@@ -75,13 +76,13 @@ func (h *hearing) isCriticalPath(path string, recursive, contents bool) bool {
 	places := h.Policy.Places
 	kept := []string{places.Home, places.Workspace, places.Dir}
 	if contents {
-		kept = append(h.workingDirs(), places.Home, profile.Parent(places.Dir))
+		kept = append(h.workingDirs(), places.Home, fspath.Parent(places.Dir))
 	}
-	atRoot := profile.Parent(path) == "/" && !strings.Contains(path, shell.Something)
-	if atRoot || slices.ContainsFunc(kept, func(dir string) bool { return profile.Within(dir, path) }) {
+	atRoot := fspath.Parent(path) == "/" && !strings.Contains(path, shell.Something)
+	if atRoot || slices.ContainsFunc(kept, func(dir string) bool { return fspath.Within(dir, path) }) {
 		return true
 	}
-	return (recursive || contents) && !profile.Within(path, places.Workspace) && slices.ContainsFunc(strings.Fields(nearMounts), func(pattern string) bool {
+	return (recursive || contents) && !fspath.Within(path, places.Workspace) && slices.ContainsFunc(strings.Fields(nearMounts), func(pattern string) bool {
 		matched, _ := filepath.Match(pattern, path) // the patterns are valid
 		return matched
 	})

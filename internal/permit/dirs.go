@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"sbx/internal/fspath"
 	"sbx/internal/shell"
-	"sbx/profile"
 )
 
 // Where a line's commands run, and so which paths its words stand for.
@@ -28,7 +28,7 @@ func (h *hearing) followDirs() {
 		h.lost = h.lost || to.Dynamic || to.Glob || to.Value == "-" || isOthersHome(to) || h.line.Loops || c.Name() == "popd"
 		for _, t := range h.targets(to) {
 			// The shell shortens "link/.." first, unless told not to.
-			for _, dir := range []string{profile.RealPath(t.given()), t.real()} {
+			for _, dir := range []string{fspath.RealPath(t.given()), t.real()} {
 				if len(h.dirs) == maxDirs {
 					h.lost = true
 				} else if !slices.Contains(h.dirs, dir) {

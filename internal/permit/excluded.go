@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"sbx/internal/fspath"
 	"sbx/internal/shell"
 	"sbx/profile"
 )
@@ -41,7 +42,7 @@ func Excluded(policy *profile.Policy, env profile.Environ, command string) ([]pr
 
 // plantedRepo returns a repository, other than the workspace's, that git would find from a directory that a cd led to.
 func plantedRepo(policy *profile.Policy) string {
-	for dir := policy.Places.Dir; dir != policy.Places.Workspace && dir != "/"; dir = profile.Parent(dir) {
+	for dir := policy.Places.Dir; dir != policy.Places.Workspace && dir != "/"; dir = fspath.Parent(dir) {
 		for _, name := range []string{"/.git", "/HEAD"} {
 			if _, err := os.Lstat(dir + name); err == nil && policy.Tamperable(dir) {
 				return dir

@@ -8,7 +8,9 @@ import (
 	"strings"
 	"syscall"
 
+	"sbx/internal/fspath"
 	"sbx/internal/permrule"
+	"sbx/internal/rules"
 	"sbx/profile"
 )
 
@@ -22,7 +24,7 @@ func (j *Judge) decideFile(c Call) Decision {
 	if r := j.pathRule(permrule.Deny, Read, t); r != nil {
 		return byRule(profile.Deny, r, "")
 	}
-	own := slices.ContainsFunc(j.AgentFiles, func(p profile.Pattern) bool { return p.Covers(t.real()) })
+	own := slices.ContainsFunc(j.AgentFiles, func(p rules.Pattern) bool { return p.Covers(t.real()) })
 	if d, refused := j.refuseFile(c, t); refused && !own {
 		return d
 	}
@@ -33,7 +35,7 @@ func (j *Judge) decideFile(c Call) Decision {
 		return byRule(profile.Ask, r, "")
 	case own:
 		return builtin(profile.Allow, "the agent's own file", "")
-	case profile.Within(t.given(), "/net"):
+	case fspath.Within(t.given(), "/net"):
 		return builtin(profile.Ask, "a path under /net reaches the network", "")
 	case kind == Edit && j.isProtected(t):
 		return j.fallBack(c, builtin(profile.Ask, "a protected path", ""))
@@ -63,7 +65,7 @@ func (j *Judge) refuseFile(c Call, t target) (Decision, bool) {
 	if slices.ContainsFunc(t, func(path string) bool {
 		rest, inProc := strings.CutPrefix(path, "/proc/")
 		return inProc && (strings.IndexAny(rest, "0123456789") == 0 || strings.HasPrefix(rest, "self") || strings.HasPrefix(rest, "thread-self"))
-	}) || profile.Within(t.given(), "/dev/fd") {
+	}) || fspath.Within(t.given(), "/dev/fd") {
 		return builtin(profile.Deny, "a process outside the sandbox", ""), true
 	}
 	if slices.ContainsFunc(t, isOpaque) {
@@ -76,7 +78,7 @@ func (j *Judge) refuseFile(c Call, t target) (Decision, bool) {
 	// Agents differ in whether "link/.." is shortened before or after the link is followed.
 	for _, path := range []string{cmp.Or(c.Subject, "."), t.given()} {
 		spelt := j.target(j.Policy.Places.Dir, path)
-		if !slices.Contains(profile.Route(spelt.given()), spelt.real()) {
+		if !slices.Contains(fspath.Route(spelt.given()), spelt.real()) {
 			path = spelt.real()
 		}
 		for _, path := range append([]string{path}, j.respellings(spelt.real())...) {
@@ -101,7 +103,7 @@ func (j *Judge) refuseFile(c Call, t target) (Decision, bool) {
 // it. The sandbox knows nothing of their "!", and they have been tried already.
 func (j *Judge) withoutPathRules() *profile.Policy {
 	policy := *j.Policy
-	policy.Files.Rules = profile.NewRuleSet(slices.DeleteFunc(slices.Clone(policy.Files.Rules.All()), func(r *profile.FileRule) bool {
+	policy.Files.Rules = rules.NewRuleSet(slices.DeleteFunc(slices.Clone(policy.Files.Rules.All()), func(r *rules.FileRule) bool {
 		return r.Key == "permissions.deny"
 	})...)
 	return &policy
@@ -113,7 +115,7 @@ func (j *Judge) refuseSearch(c Call, t target) (Decision, bool) {
 		return Decision{}, false
 	}
 	for _, p := range j.Policy.Files.Points {
-		if p.Access != profile.Hidden || !profile.Within(p.Path, t.real()) || p.Path == t.real() {
+		if p.Access != rules.Hidden || !fspath.Within(p.Path, t.real()) || p.Path == t.real() {
 			continue
 		}
 		// Glob gives only names, and an empty directory may be a running sandbox's placeholder.

@@ -8,6 +8,7 @@ import (
 
 	"sbx/internal/permrule"
 	"sbx/internal/review"
+	"sbx/internal/rules"
 	"sbx/profile"
 )
 
@@ -20,7 +21,7 @@ type Judge struct {
 	// Tally holds the reviewer's refusals so far.
 	Tally review.Tally
 	// AgentFiles are where the agent keeps its own plans and notes. The sandbox's rules do not bind its tools there.
-	AgentFiles []profile.Pattern
+	AgentFiles []rules.Pattern
 
 	// lstat, if set, stands in for os.Lstat, so that tests can have another system's spellings.
 	lstat func(string) (fs.FileInfo, error)
@@ -52,7 +53,7 @@ func byRule(verdict profile.Verdict, rule *profile.Rule, part string) Decision {
 }
 
 func builtin(verdict profile.Verdict, why, part string) Decision {
-	return byRule(verdict, new(profile.Builtin(why, "")), part)
+	return byRule(verdict, new(rules.Builtin(why, "")), part)
 }
 
 func unsettled(why, part string) Decision {

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"sbx/internal/fspath"
 	"sbx/profile"
 )
 
@@ -222,7 +223,7 @@ func TestOutsideReviewer(t *testing.T) {
 	s := newSite(t)
 	judge := func(program, script string) *Judge {
 		s.write(program, "#!/bin/sh\n"+script)
-		return s.judge(Auto, "deny Bash(forbidden)", `+"reviewer": {"command": ["`+profile.RealPath(s.project+"/"+program)+`"], "timeoutSeconds": 2}`)
+		return s.judge(Auto, "deny Bash(forbidden)", `+"reviewer": {"command": ["`+fspath.RealPath(s.project+"/"+program)+`"], "timeoutSeconds": 2}`)
 	}
 	const yes = `echo '{"decision": "allow"}'`
 	j := judge("../review", `if grep -q '"command":"make"'; then `+yes+`; else echo '{"decision": "deny", "reason": "not that"}'; fi`)

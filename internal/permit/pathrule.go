@@ -7,7 +7,9 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"sbx/internal/fspath"
 	"sbx/internal/permrule"
+	"sbx/internal/rules"
 	"sbx/profile"
 )
 
@@ -52,12 +54,12 @@ func (j *Judge) pathPattern(r profile.PermissionRule, list permrule.List) pathPa
 	if p.AnyDepth {
 		parts = slices.Insert(parts, 0, "**")
 	}
-	for len(parts) > 0 && (p.Escapes || !profile.IsGlob(parts[0])) {
+	for len(parts) > 0 && (p.Escapes || !rules.IsGlob(parts[0])) {
 		base, parts = filepath.Join(base, parts[0]), parts[1:]
 	}
 	p.glob = strings.NewReplacer(`\`, `\\`, `{`, `\{`, `}`, `\}`).Replace(strings.Join(parts, "/"))
 	if list != permrule.Allow {
-		p.bases = []string{base, profile.RealPath(base)}
+		p.bases = []string{base, fspath.RealPath(base)}
 	} else if !p.Escapes {
 		p.bases = []string{base}
 	}
@@ -75,7 +77,7 @@ func (p pathPattern) matches(path string) bool {
 		if p.fold {
 			path, base, glob = strings.ToLower(path), strings.ToLower(base), strings.ToLower(glob)
 		}
-		if !profile.Within(path, base) || (path == base) != (glob == "") {
+		if !fspath.Within(path, base) || (path == base) != (glob == "") {
 			return false
 		}
 		rest := strings.TrimPrefix(path[len(base):], "/")

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"sbx/internal/fspath"
 	"sbx/internal/shell"
-	"sbx/profile"
 )
 
 // foldsCase is set where file systems usually ignore case, so that a refusal must too.
@@ -33,14 +33,14 @@ func (j *Judge) target(dir, path string) target {
 	} else if !filepath.IsAbs(path) {
 		path = dir + "/" + path // not Join, which would drop "link/.."
 	}
-	t := append(target{filepath.Clean(path)}, profile.Route(path)...)
+	t := append(target{filepath.Clean(path)}, fspath.Route(path)...)
 	// Each respelling can bring a link into sight, and each link another spelling.
 	for range maxRespellings {
 		spelt, _ := j.onDisk(t.real())
 		if spelt == t.real() {
 			break
 		}
-		t = append(append(t, spelt), profile.Route(spelt)...)
+		t = append(append(t, spelt), fspath.Route(spelt)...)
 	}
 	return t
 }
@@ -51,22 +51,22 @@ func (t target) real() string  { return t[len(t)-1] }
 func (j *Judge) workingDirs() []string {
 	dirs := []string{j.Policy.Places.Workspace}
 	for _, r := range j.Policy.Files.WorkingDirs {
-		dirs = append(dirs, profile.RealPath(r.Base))
+		dirs = append(dirs, fspath.RealPath(r.Base))
 	}
 	return dirs
 }
 
 func (j *Judge) inWorkingDirs(t target) bool {
-	return slices.ContainsFunc(j.workingDirs(), func(dir string) bool { return profile.Within(t.real(), dir) })
+	return slices.ContainsFunc(j.workingDirs(), func(dir string) bool { return fspath.Within(t.real(), dir) })
 }
 
 func (j *Judge) isProtected(t target) bool {
 	return slices.ContainsFunc(t, func(path string) bool {
-		if slices.ContainsFunc(j.Policy.Files.SettingsFiles, func(file string) bool { return path == file || path == profile.RealPath(file) }) {
+		if slices.ContainsFunc(j.Policy.Files.SettingsFiles, func(file string) bool { return path == file || path == fspath.RealPath(file) }) {
 			return true
 		}
 		// A workspace may itself lie in such a directory.
-		if profile.Within(path, j.Policy.Places.Workspace) {
+		if fspath.Within(path, j.Policy.Places.Workspace) {
 			path = path[len(j.Policy.Places.Workspace):]
 		}
 		path = strings.ReplaceAll(strings.ToLower(path), "/.claude/worktrees/", "/")

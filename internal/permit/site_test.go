@@ -8,6 +8,7 @@ import (
 	"testing"
 	_ "unsafe" // for linkname
 
+	"sbx/internal/fspath"
 	"sbx/profile"
 )
 
@@ -26,7 +27,7 @@ type site struct {
 }
 
 func newSite(t *testing.T) *site {
-	root := profile.RealPath(t.TempDir())
+	root := fspath.RealPath(t.TempDir())
 	s := &site{t, root, filepath.Join(root, "home"), filepath.Join(root, "project")}
 	s.write("../home/.keep", "")
 	s.write(".keep", "")

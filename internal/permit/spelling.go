@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/text/unicode/norm"
 
+	"sbx/internal/fspath"
 	"sbx/internal/shell"
-	"sbx/profile"
 )
 
 // Rules compare text, but a file system may take many spellings for one file: macOS's ignore letter case
@@ -82,12 +82,12 @@ func (j *Judge) respellings(path string) (paths []string) {
 	}
 	there := path
 	for _, err := j.stat(there); err != nil && there != "/"; _, err = j.stat(there) {
-		there = profile.Parent(there)
+		there = fspath.Parent(there)
 	}
 	paths = append(paths, there+fold(path[len(there):])) // sbx's own protected names are in lower case
 	folded, names := fold(path), strings.Split(paths[0], "/")
 	for _, r := range j.Policy.Files.Rules.All() {
-		if !r.Effect.Grants() && r.Base != "/" && profile.Within(folded, fold(r.Base)) {
+		if !r.Effect.Grants() && r.Base != "/" && fspath.Within(folded, fold(r.Base)) {
 			paths = append(paths, filepath.Join(r.Base, filepath.Join(names[strings.Count(r.Base, "/")+1:]...)))
 		}
 	}

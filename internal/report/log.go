@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 
+	"sbx/internal/fspath"
 	"sbx/profile"
 )
 
@@ -26,7 +27,7 @@ func OpenLog(policy *profile.Policy, path string) (*Log, error) {
 	}
 	flags := os.O_WRONLY | os.O_APPEND
 	if !IsDevice(path) {
-		route := profile.Route(path)
+		route := fspath.Route(path)
 		for _, link := range route[:len(route)-1] {
 			if policy.PlantableLink(link) {
 				return nil, fmt.Errorf("a sandboxed command could have made the link %s", link)

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sbx/internal/fspath"
 	"sbx/profile"
 )
 
@@ -43,7 +44,7 @@ func Observe(places profile.Places, look func() error) (Activity, error) {
 		return a, err
 	}
 	overlaps := func(dir string) bool {
-		return profile.Within(dir, places.Workspace) || profile.Within(places.Workspace, dir)
+		return fspath.Within(dir, places.Workspace) || fspath.Within(places.Workspace, dir)
 	}
 	note := func(f *os.File) {
 		placeholders, job, _ := readJournal(f) // a later version's lists nothing

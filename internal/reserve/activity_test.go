@@ -5,11 +5,14 @@ import (
 	"slices"
 	"testing"
 
+	"sbx/internal/fspath"
+	"sbx/internal/fsplan"
+	"sbx/internal/rules"
 	"sbx/profile"
 )
 
 func TestObserveSeesARunThatCameAndWent(t *testing.T) {
-	root := profile.RealPath(t.TempDir())
+	root := fspath.RealPath(t.TempDir())
 	name := root + "/.vscode"
 	activity, err := Observe(profile.Places{State: root + "/state", Workspace: root}, func() error {
 		j, err := newJournal(root + "/state/runs")
@@ -18,7 +21,7 @@ func TestObserveSeesARunThatCameAndWent(t *testing.T) {
 		}
 		l := &Lease{dir: root + "/state/runs", journal: j}
 		defer l.End()
-		_, err = l.Hold([]profile.Point{{Path: name, Outer: profile.Writable, Setup: profile.SetupReserve}}, true)
+		_, err = l.Hold([]fsplan.Point{{Path: name, Outer: rules.Writable, Setup: fsplan.SetupReserve}}, true)
 		return err
 	})
 	if err != nil || !slices.Contains(activity.Placeholders, name) || activity.Running {

@@ -10,18 +10,20 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"sbx/internal/fspath"
+	"sbx/internal/fsplan"
+	"sbx/internal/rules"
 
-	"sbx/profile"
+	"golang.org/x/sys/unix"
 )
 
 // Hold makes sure that each protected point in a writable place stays in
 // being until End, and returns the points as they then stand. With create
 // false, one that does not exist is left Absent for the caller to guard.
-func (l *Lease) Hold(points []profile.Point, create bool) ([]profile.Point, error) {
-	var held []profile.Point
+func (l *Lease) Hold(points []fsplan.Point, create bool) ([]fsplan.Point, error) {
+	var held []fsplan.Point
 	for _, p := range points {
-		if p.Outer == profile.Writable && p.Setup == profile.SetupReserve && p.Kind != profile.Link {
+		if p.Outer == rules.Writable && p.Setup == fsplan.SetupReserve && p.Kind != fspath.Link {
 			var err error
 			if p, err = l.hold(p, create); err != nil {
 				return nil, fmt.Errorf("cannot protect %s: %w", p.Path, err)
@@ -30,20 +32,20 @@ func (l *Lease) Hold(points []profile.Point, create bool) ([]profile.Point, erro
 		held = append(held, p)
 	}
 	// A point may have moved up to a parent, which then stands for all beneath it.
-	slices.SortStableFunc(held, func(a, b profile.Point) int { return profile.ComparePaths(a.Path, b.Path) })
-	return slices.CompactFunc(held, func(a, b profile.Point) bool { return a.Path == b.Path }), nil
+	slices.SortStableFunc(held, func(a, b fsplan.Point) int { return fspath.Compare(a.Path, b.Path) })
+	return slices.CompactFunc(held, func(a, b fsplan.Point) bool { return a.Path == b.Path }), nil
 }
 
-func (l *Lease) hold(p profile.Point, create bool) (profile.Point, error) {
+func (l *Lease) hold(p fsplan.Point, create bool) (fsplan.Point, error) {
 	for range attempts {
 		info, err := os.Lstat(p.Path)
 		switch {
 		case err == nil && info.Mode().Type() == fs.ModeSymlink:
 			return p, errors.New("it has just become a link")
 		case err == nil:
-			p.Kind = profile.File
+			p.Kind = fspath.File
 			if info.IsDir() {
-				p.Kind = profile.Dir
+				p.Kind = fspath.Dir
 			}
 			if held, err := l.lock(p.Path, info); held || err != nil {
 				return p, err
@@ -51,17 +53,17 @@ func (l *Lease) hold(p profile.Point, create bool) (profile.Point, error) {
 			continue
 		case errors.Is(err, unix.ENOTDIR):
 			// A file is in the way, and only has to stay there.
-			return profile.Point{Path: existingParent(p.Path), Kind: profile.File, Access: profile.Writable}, nil
+			return fsplan.Point{Path: existingParent(p.Path), Kind: fspath.File, Access: rules.Writable}, nil
 		case !errors.Is(err, fs.ErrNotExist):
 			return p, err
 		case !create:
-			p.Kind = profile.Absent
+			p.Kind = fspath.Absent
 			return p, nil
 		}
 		switch err := l.create(p.Path); {
 		case errors.Is(err, fs.ErrPermission) || errors.Is(err, unix.EROFS):
 			// The command could not create it either, unless it changed the parent's mode.
-			return profile.Point{Path: existingParent(p.Path), Kind: profile.Dir, Access: profile.ReadOnly}, nil
+			return fsplan.Point{Path: existingParent(p.Path), Kind: fspath.Dir, Access: rules.ReadOnly}, nil
 		case err != nil && !errors.Is(err, fs.ErrExist) && !errors.Is(err, fs.ErrNotExist):
 			return p, err
 		}
@@ -89,7 +91,7 @@ func (l *Lease) lock(path string, info fs.FileInfo) (bool, error) {
 		return errors.Is(err, fs.ErrPermission), nil
 	}
 	if info.IsDir() {
-		if vacant, err := profile.IsPlaceholder(f); !vacant {
+		if vacant, err := fspath.IsPlaceholder(f); !vacant {
 			f.Close()
 			return err == nil, nil
 		}
@@ -112,7 +114,7 @@ func (l *Lease) lock(path string, info fs.FileInfo) (bool, error) {
 // pin keeps a directory that is locked for removal, by a run that may be
 // stopped. With something in it, that run's rmdir fails whenever it comes.
 func (l *Lease) pin(dir *os.File) (bool, error) {
-	name := profile.PinPrefix + rand.Text()
+	name := fspath.PinPrefix + rand.Text()
 	if err := l.journal.add(record{recordDir, filepath.Join(dir.Name(), name)}); err != nil {
 		return false, err
 	}
@@ -145,7 +147,7 @@ func (l *Lease) wantsFile(path string) bool { return path == filepath.Join(l.hom
 
 func (l *Lease) create(path string) error {
 	parent := existingParent(path)
-	if profile.RealPath(parent) != parent {
+	if fspath.RealPath(parent) != parent {
 		return errors.New("a parent has just become a link")
 	}
 	records := []record{{recordDir, path}}

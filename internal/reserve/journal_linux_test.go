@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"sbx/profile"
+	"sbx/internal/fspath"
 )
 
 func write(t *testing.T, path, content string) {
@@ -19,7 +19,7 @@ func write(t *testing.T, path, content string) {
 }
 
 func TestJournalVersions(t *testing.T) {
-	root := profile.RealPath(t.TempDir())
+	root := fspath.RealPath(t.TempDir())
 	j, err := newJournal(root + "/runs")
 	if err != nil {
 		t.Fatal(err)

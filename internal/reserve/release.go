@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sbx/internal/fspath"
 	"sbx/internal/sweep"
 	"sbx/profile"
 )
@@ -86,7 +87,7 @@ func (l *Lease) replace(f *os.File, kept, listed []record) bool {
 
 // removeFree returns the placeholders that are still in use.
 func (l *Lease) removeFree(placeholders []record) (kept []record) {
-	childrenFirst := func(a, b record) int { return profile.ComparePaths(b.path, a.path) }
+	childrenFirst := func(a, b record) int { return fspath.Compare(b.path, a.path) }
 	for _, r := range slices.SortedFunc(slices.Values(placeholders), childrenFirst) {
 		if holdsAny(r.path, kept) || !l.remove(r) {
 			kept = append(kept, r)
@@ -96,13 +97,13 @@ func (l *Lease) removeFree(placeholders []record) (kept []record) {
 }
 
 func holdsAny(dir string, records []record) bool {
-	return slices.ContainsFunc(records, func(r record) bool { return r.path != dir && profile.Within(r.path, dir) })
+	return slices.ContainsFunc(records, func(r record) bool { return r.path != dir && fspath.Within(r.path, dir) })
 }
 
 // remove returns false if another run still needs the placeholder. Anything
 // that the user has filled, or is reached by a link, is not ours and stays.
 func (l *Lease) remove(r record) bool {
-	if profile.RealPath(r.path) != r.path {
+	if fspath.RealPath(r.path) != r.path {
 		return true
 	}
 	f, err := os.OpenFile(r.path, os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)

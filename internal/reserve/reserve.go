@@ -17,6 +17,8 @@ import (
 	"slices"
 	"syscall"
 
+	"sbx/internal/fspath"
+	"sbx/internal/fsplan"
 	"sbx/internal/sweep"
 	"sbx/profile"
 )
@@ -33,14 +35,14 @@ type Lease struct {
 
 // Begin makes sbx's own directories, and records where the command can write and
 // what to sweep when the run ends. It returns the policy's points as they then stand.
-func Begin(policy *profile.Policy, job sweep.Job) (*Lease, []profile.Point, error) {
+func Begin(policy *profile.Policy, job sweep.Job) (*Lease, []fsplan.Point, error) {
 	points := slices.Clone(policy.Files.Points)
 	for i, p := range points {
 		var err error
 		switch {
-		case p.Setup == profile.SetupPrivate:
+		case p.Setup == fsplan.SetupPrivate:
 			err = makePrivate(p.Path)
-		case p.Setup == profile.SetupCreate && p.Kind == profile.Absent:
+		case p.Setup == fsplan.SetupCreate && p.Kind == fspath.Absent:
 			err = os.MkdirAll(p.Path, 0o777)
 		default:
 			continue
@@ -48,7 +50,7 @@ func Begin(policy *profile.Policy, job sweep.Job) (*Lease, []profile.Point, erro
 		if err != nil {
 			return nil, nil, err
 		}
-		points[i].Kind = profile.Dir
+		points[i].Kind = fspath.Dir
 	}
 	l := &Lease{dir: filepath.Join(policy.Places.State, "runs"), home: policy.Places.Home}
 	var err error

@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"unicode"
 
-	"sbx/internal/gitdir"
+	"sbx/internal/git"
 	"sbx/internal/shell"
 )
 
@@ -85,7 +85,7 @@ func pushesToMain(c *shell.Command, at place) bool {
 
 // head returns the ref that is checked out in dir, or "".
 func head(dir string) string {
-	repo, _ := gitdir.Find(dir)
+	repo, _ := git.Find(dir)
 	if repo.GitDir == "" {
 		return ""
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"sbx/internal/rules"
 	"sbx/internal/shell"
 	"sbx/profile"
 )
@@ -127,7 +128,7 @@ func Stops(c *shell.Command, line *shell.Line, dir string) (profile.Decision, bo
 
 // Builtin returns the rule for a finding of the built-in reviewer.
 func Builtin(reason string) profile.Rule {
-	rule := profile.Builtin("the built-in reviewer", "")
+	rule := rules.Builtin("the built-in reviewer", "")
 	rule.Reason = reason
 	return rule
 }

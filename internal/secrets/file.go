@@ -8,6 +8,8 @@ import (
 	"io/fs"
 	"unicode/utf8"
 
+	"sbx/internal/fspath"
+	"sbx/internal/rules"
 	"sbx/profile"
 )
 
@@ -34,11 +36,11 @@ func (v *Vault) maskFile(m profile.Mask) error {
 	return nil
 }
 
-func (v *Vault) readFile(file profile.Pattern) (path, content string, err error) {
+func (v *Vault) readFile(file rules.Pattern) (path, content string, err error) {
 	if len(file.Glob) > 0 {
 		return "", "", errors.New("it is a glob")
 	}
-	route := profile.Route(file.Base)
+	route := fspath.Route(file.Base)
 	path = route[len(route)-1]
 	for _, link := range route[:len(route)-1] {
 		if v.policy.PlantableLink(link) {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"sbx/hostport"
+	"sbx/internal/fspath"
 	"sbx/profile"
 )
 
@@ -57,7 +58,7 @@ func Open(policy *profile.Policy, env profile.Environ) (*Vault, error) {
 			whole[m.Text] = v.secrets[len(v.secrets)-1]
 		}
 	}
-	realPath := func(m profile.Mask) string { return profile.RealPath(m.File.Base) }
+	realPath := func(m profile.Mask) string { return fspath.RealPath(m.File.Base) }
 	files := lastOfEach(policy.Credentials.MaskFiles, realPath)
 	for _, m := range files {
 		if err := v.maskFile(m); err != nil {

@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"sbx/hostport"
+	"sbx/internal/fspath"
+	"sbx/internal/rules"
 	"sbx/profile"
 )
 
@@ -92,7 +94,7 @@ func TestJWTClaims(t *testing.T) {
 }
 
 func TestEveryJWTOfAFileCounts(t *testing.T) {
-	m := profile.Mask{JWT: true, Claims: []string{"key"}, File: profile.Pattern{Base: "/file"}}
+	m := profile.Mask{JWT: true, Claims: []string{"key"}, File: rules.Pattern{Base: "/file"}}
 	with, without := jwt(`{"key":"the-real-api-key"}`), jwt(`{"sub":"somebody"}`)
 	v := &Vault{policy: &profile.Policy{}}
 	if shown, visible, err := v.mask(m, "a: "+with+"\nb: "+with); err != nil || !visible || strings.Contains(shown, with) {
@@ -120,15 +122,15 @@ func TestWhatCannotBeMaskedIsHiddenOrRefused(t *testing.T) {
 }
 
 func TestFiles(t *testing.T) {
-	dir := profile.RealPath(t.TempDir())
-	policy := &profile.Policy{Files: profile.Files{Rules: profile.NewRuleSet()}}
+	dir := fspath.RealPath(t.TempDir())
+	policy := &profile.Policy{Files: profile.Files{Rules: rules.NewRuleSet()}}
 	for name, content := range map[string]string{"text": token, "binary": token + "\xff", "large": token + strings.Repeat(" ", maxFileSize), "absent": "", ".": ""} {
 		if content != "" {
 			if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600); err != nil {
 				t.Fatal(err)
 			}
 		}
-		policy.Credentials.MaskFiles = append(policy.Credentials.MaskFiles, profile.Mask{File: profile.Pattern{Base: filepath.Join(dir, name)}})
+		policy.Credentials.MaskFiles = append(policy.Credentials.MaskFiles, profile.Mask{File: rules.Pattern{Base: filepath.Join(dir, name)}})
 	}
 	v, err := Open(policy, nil)
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 
+	"sbx/internal/fspath"
 	"sbx/profile"
 )
 
@@ -31,7 +32,7 @@ func (s *sweeper) moveAside(file place, why string) bool {
 		return false
 	}
 	// If a parent has become a link, that is what leads git to the file.
-	if route := profile.Route(file.parent().path); file.handle == "" && len(route) > 1 {
+	if route := fspath.Route(file.parent().path); file.handle == "" && len(route) > 1 {
 		file = at(route[0])
 	}
 	path, name := file.path, file.name()

@@ -12,7 +12,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"sbx/internal/gitdir"
+	"sbx/internal/fspath"
+	"sbx/internal/git"
 	"sbx/profile"
 )
 
@@ -21,7 +22,7 @@ import (
 
 // linked calls visit for each repository that git would enter from checkout, however deep.
 func (j Job) linked(checkout string, seen map[string]bool, visit func(checkout string), fail func(error)) {
-	gitDir := gitdir.Target(filepath.Join(checkout, ".git"))
+	gitDir := git.Target(filepath.Join(checkout, ".git"))
 	if gitDir == "" || seen[gitDir] {
 		return
 	}
@@ -31,7 +32,7 @@ func (j Job) linked(checkout string, seen map[string]bool, visit func(checkout s
 		fail(err)
 	}
 	for _, path := range paths {
-		sub := profile.RealPath(checkout + "/" + path)
+		sub := fspath.RealPath(checkout + "/" + path)
 		if at(sub).has(".git") && sub != checkout {
 			visit(sub)
 			j.linked(sub, seen, visit, fail)
@@ -45,10 +46,10 @@ const settled = 50 * time.Millisecond
 // gitlinks remembers its answers, since an index grows with the tree.
 func (j Job) gitlinks(gitDir string) ([]string, error) {
 	var st unix.Stat_t
-	hashSize := gitdir.HashSize(gitDir)
+	hashSize := git.HashSize(gitDir)
 	const small = 32 << 10 // quicker to read than to remember
 	if unix.Stat(filepath.Join(gitDir, "index"), &st) != nil || st.Size < small || j.Memory == "" {
-		paths, _, err := gitdir.Gitlinks(gitDir, hashSize)
+		paths, _, err := git.Gitlinks(gitDir, hashSize)
 		return paths, err
 	}
 	sum := sha256.Sum256([]byte(gitDir))
@@ -59,7 +60,7 @@ func (j Job) gitlinks(gitDir string) ([]string, error) {
 		return fields[:len(fields)-1], nil
 	}
 	old := time.Since(time.Unix(st.Ctim.Unix())) > settled
-	paths, split, err := gitdir.Gitlinks(gitDir, hashSize)
+	paths, split, err := git.Gitlinks(gitDir, hashSize)
 	if err == nil && !split && old && os.MkdirAll(j.Memory, 0o700) == nil {
 		// The stamp comes last, so a file that is cut short is not believed.
 		_ = os.WriteFile(memory, []byte(strings.Join(append(slices.Clip(paths), stamp), "\x00")), 0o600)
@@ -75,7 +76,7 @@ func (s *sweeper) sweepLinked(root string) {
 		case !s.inScratch(checkout):
 		case s.Repos != nil && !slices.Contains(s.Known, checkout):
 			s.dotGit(dotGit)
-		case s.isUnchecked(gitdir.Target(dotGit.path)): // a link on the way there has been pointed elsewhere
+		case s.isUnchecked(git.Target(dotGit.path)): // a link on the way there has been pointed elsewhere
 			s.moveAside(dotGit, unchecked)
 		}
 	}, func(err error) {

@@ -1,6 +1,6 @@
 package sweep
 
-import "sbx/internal/gitdir"
+import "sbx/internal/git"
 
 // Modules is the name of the file that lists a checkout's submodules. Every
 // clone and checkout writes it, so it is judged afterwards and not closed.
@@ -12,8 +12,8 @@ func (s *sweeper) modules(file place, before []byte) {
 		s.moveAside(file, unchecked)
 		return
 	}
-	now, err := gitdir.ReadFile(file.via)
-	switch why := gitdir.RiskyModule(before, now); {
+	now, err := git.ReadFile(file.via)
+	switch why := git.RiskyModule(before, now); {
 	case err != nil:
 		s.replace(file, before, "it could not be read")
 	case why != "":

@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"sbx/profile"
+	"sbx/internal/fspath"
 )
 
 // A place is a file or directory to look at.
@@ -43,7 +43,7 @@ func (p place) stat() (fs.FileInfo, error) {
 // have taken its permissions away to keep this package out.
 func (p place) open() (*os.Root, error) {
 	mode, ok := p.kind() // which opens the way there
-	if !ok || !mode.IsDir() || p.handle == "" && profile.RealPath(p.path) != p.path {
+	if !ok || !mode.IsDir() || p.handle == "" && fspath.RealPath(p.path) != p.path {
 		return nil, fs.ErrNotExist
 	}
 	if info, err := p.stat(); err == nil && info.Mode().Perm()&0o700 != 0o700 {

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"sbx/internal/gitdir"
-	"sbx/profile"
+	"sbx/internal/fspath"
+	"sbx/internal/git"
 )
 
 // dotGit disarms a ".git". One that only points elsewhere may stay, unless it
@@ -20,7 +20,7 @@ func (s *sweeper) dotGit(dotGit place) {
 		s.gitDir(dotGit)
 		return
 	}
-	switch target := gitdir.Target(dotGit.via); {
+	switch target := git.Target(dotGit.via); {
 	case !mode.IsRegular() || target == "" || slices.Contains(s.NewRepos, dotGit.parent().path) || !strings.Contains(target, "/.git/") ||
 		s.isUnchecked(target):
 		s.moveAside(dotGit, unchecked)
@@ -32,7 +32,7 @@ func (s *sweeper) dotGit(dotGit place) {
 }
 
 func isWorktreeOf(dir, common string) bool {
-	return filepath.Join(common, "worktrees") == filepath.Dir(dir) && gitdir.IsGitDir(common)
+	return filepath.Join(common, "worktrees") == filepath.Dir(dir) && git.IsGitDir(common)
 }
 
 // isUnchecked reports whether a git directory takes its configuration from where no sweep would look.
@@ -40,8 +40,8 @@ func (s *sweeper) isUnchecked(gitDir string) bool {
 	if gitDir == "" {
 		return false
 	}
-	common := gitdir.Common(gitDir)
-	return slices.ContainsFunc(s.Transient, func(place string) bool { return profile.Within(gitDir, place) }) ||
+	common := git.Common(gitDir)
+	return slices.ContainsFunc(s.Transient, func(place string) bool { return fspath.Within(gitDir, place) }) ||
 		common != "" && s.inScratch(common) && !isWorktreeOf(gitDir, common)
 }
 
@@ -69,7 +69,7 @@ func (s *sweeper) gitDir(dir place) {
 	s.unfinished(dir, nil)
 	// A linked worktree's takes its hooks and configuration from the repository that holds it.
 	common := dir.child("commondir")
-	if common.isSettled() && isWorktreeOf(dir.path, gitdir.Common(dir.via)) {
+	if common.isSettled() && isWorktreeOf(dir.path, git.Common(dir.via)) {
 		return
 	}
 	s.moveAside(common, changesGit)
@@ -105,11 +105,11 @@ func (s *sweeper) config(dir place) {
 		return
 	}
 	settled := file.isSettled() // first, or it could be changed between the reading and this
-	config, err := gitdir.ReadConfig(file.via)
+	config, err := git.ReadConfig(file.via)
 	checkout := filepath.Dir(dir.path)
 	// A submodule's names its checkout, which must name it in turn.
-	named := gitdir.Checkout(dir.via)
-	isModule := named != "" && gitdir.Target(filepath.Join(named, ".git")) == dir.path
+	named := git.Checkout(dir.via)
+	isModule := named != "" && git.Target(filepath.Join(named, ".git")) == dir.path
 	if isModule {
 		checkout = named
 	}
@@ -117,7 +117,7 @@ func (s *sweeper) config(dir place) {
 	kept := config
 	for range 2 { // dropping a remote changes what a branch's "remote" means
 		judged := kept
-		kept = slices.DeleteFunc(slices.Clone(kept), func(e gitdir.Entry) bool {
+		kept = slices.DeleteFunc(slices.Clone(kept), func(e git.Entry) bool {
 			if isModule && e.Key() == "core.worktree" || judged.Inert(e, func(remote string) bool { return s.SafeRemote(checkout, remote) }) {
 				return false
 			}

@@ -8,7 +8,10 @@ import (
 	"slices"
 	"strings"
 
-	"sbx/internal/gitdir"
+	"sbx/internal/fspath"
+	"sbx/internal/fsplan"
+	"sbx/internal/git"
+	"sbx/internal/rules"
 	"sbx/profile"
 )
 
@@ -23,7 +26,7 @@ type Job struct {
 	// Modules are the lists of submodules to judge where there is no gate, by path, as they were at the start.
 	Modules map[string][]byte
 	// Rebases are the git directories to look at likewise, with the [Hazards] that they had.
-	Rebases map[string][]gitdir.Hazard
+	Rebases map[string][]git.Hazard
 	// Repos are checkouts whose index the command can change, and Known the
 	// repositories that they listed at the start.
 	Repos, Known []string
@@ -50,8 +53,8 @@ type Held struct {
 type Before struct {
 	// Modules is the content of a list of submodules.
 	Modules []byte
-	// Hazards are those of a git directory in which one of [gitdir.StateDirs] was changed.
-	Hazards []gitdir.Hazard
+	// Hazards are those of a git directory in which one of [git.StateDirs] was changed.
+	Hazards []git.Hazard
 }
 
 // BehindGate returns the job for a run in which the gate refuses, or notes, all else.
@@ -61,12 +64,12 @@ func BehindGate(policy *profile.Policy) Job {
 		job.Tops, job.Memory = slices.Concat(policy.Files.Checkouts, job.NewRepos), filepath.Join(policy.Places.State, "gitlinks")
 	}
 	for _, r := range policy.Files.Rules.All() {
-		if r.Effect == profile.GrantWrite && r.Scope == profile.ScopeBuiltin {
+		if r.Effect == rules.GrantWrite && r.Scope == profile.ScopeBuiltin {
 			job.Scratch = append(job.Scratch, r.Base)
 		}
 	}
 	for _, r := range policy.Files.WorkingDirs {
-		job.Scratch = append(job.Scratch, profile.RealPath(r.Base))
+		job.Scratch = append(job.Scratch, fspath.RealPath(r.Base))
 	}
 	return job
 }
@@ -75,18 +78,18 @@ func BehindGate(policy *profile.Policy) Job {
 func For(policy *profile.Policy) Job {
 	job := BehindGate(policy)
 	for _, p := range policy.Files.Points {
-		if p.Kind == profile.Absent && p.Setup == profile.SetupSweep {
+		if p.Kind == fspath.Absent && p.Setup == fsplan.SetupSweep {
 			job.Paths = append(job.Paths, p.Path)
 		}
 	}
 	if !policy.Files.Disabled {
 		job.Repos, job.Tops = job.Tops, nil
-		job.Modules, job.Rebases = map[string][]byte{}, map[string][]gitdir.Hazard{}
+		job.Modules, job.Rebases = map[string][]byte{}, map[string][]git.Hazard{}
 		for _, root := range job.Repos {
-			if file := filepath.Join(root, Modules); policy.Files.Rules.Access(file) == profile.Writable && !policy.Files.Rules.Lifted(file) {
-				job.Modules[file], _ = gitdir.ReadFile(file) // most have none
+			if file := filepath.Join(root, Modules); policy.Files.Rules.Access(file) == rules.Writable && !policy.Files.Rules.Lifted(file) {
+				job.Modules[file], _ = git.ReadFile(file) // most have none
 			}
-			if dir := gitdir.Target(filepath.Join(root, ".git")); dir != "" && policy.Files.Rules.Granted(dir) {
+			if dir := git.Target(filepath.Join(root, ".git")); dir != "" && policy.Files.Rules.Granted(dir) {
 				job.Rebases[dir] = Hazards(dir)
 			}
 			job.linked(root, map[string]bool{}, func(checkout string) { job.Known = append(job.Known, checkout) }, func(error) {}) // Run reports it
@@ -97,13 +100,13 @@ func For(policy *profile.Policy) Job {
 
 // SafeRemote reports whether a remote at a local path, named from checkout, is out of the command's reach.
 func (j Job) SafeRemote(checkout, path string) bool {
-	if strings.HasPrefix(path, "~") || profile.Within(filepath.Clean(path), "/proc") {
+	if strings.HasPrefix(path, "~") || fspath.Within(filepath.Clean(path), "/proc") {
 		return false
 	}
 	if !filepath.IsAbs(path) {
 		path = checkout + "/" + path
 	}
-	route := profile.Route(path)
+	route := fspath.Route(path)
 	// The workspace's own repository has its hooks and configuration protected.
 	if target := route[len(route)-1]; slices.Contains(j.Scratch, target) && !slices.Contains(j.Transient, target) {
 		route = route[:len(route)-1]
@@ -112,7 +115,7 @@ func (j Job) SafeRemote(checkout, path string) bool {
 }
 
 func (j Job) inScratch(path string) bool {
-	return slices.ContainsFunc(j.Scratch, func(dir string) bool { return profile.Within(path, dir) })
+	return slices.ContainsFunc(j.Scratch, func(dir string) bool { return fspath.Within(path, dir) })
 }
 
 // Unrecorded returns the part of the job that is for this run's end alone. By
@@ -163,10 +166,10 @@ func (s *sweeper) touched(p place, before Before) {
 	switch name := p.name(); {
 	case p.via != p.handle && name == Modules && (p.parent().has(".git") || slices.Contains(s.Tops, p.parent().path)):
 		s.modules(p, before.Modules)
-	case p.via != p.handle && slices.Contains(gitdir.StateDirs, name):
+	case p.via != p.handle && slices.Contains(git.StateDirs, name):
 		s.unfinished(p.parent(), before.Hazards)
 	}
-	if gitdir.Resembles(p.has) {
+	if git.Resembles(p.has) {
 		s.gitDir(p)
 	} else if p.name() == ".git" {
 		s.dotGit(p)

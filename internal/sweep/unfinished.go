@@ -4,13 +4,13 @@ import (
 	"slices"
 	"strings"
 
-	"sbx/internal/gitdir"
+	"sbx/internal/git"
 )
 
 // Hazards returns what the unfinished rebase or the like in a git directory
 // would run, with each file named from that directory, wherever it moves.
-func Hazards(gitDir string) []gitdir.Hazard {
-	hazards := gitdir.Unfinished(gitDir)
+func Hazards(gitDir string) []git.Hazard {
+	hazards := git.Unfinished(gitDir)
 	for i, h := range hazards {
 		hazards[i].File = strings.TrimPrefix(h.File, gitDir+"/")
 	}
@@ -19,12 +19,12 @@ func Hazards(gitDir string) []gitdir.Hazard {
 
 // unfinished takes out of a stopped rebase what the user's "git rebase --continue"
 // would run, unless it was there before the command.
-func (s *sweeper) unfinished(gitDir place, before []gitdir.Hazard) {
-	for _, name := range gitdir.StateDirs {
+func (s *sweeper) unfinished(gitDir place, before []git.Hazard) {
+	for _, name := range git.StateDirs {
 		if dir := gitDir.child(name); gitDir.has(name) {
 			for _, e := range s.entries(dir) {
 				if file := dir.child(e.Name()); e.Type().IsRegular() && !file.isSettled() && gitDir.handle != "" {
-					data, _ := gitdir.ReadFile(file.via) // what cannot be read is not put back
+					data, _ := git.ReadFile(file.via) // what cannot be read is not put back
 					s.replace(file, data, unsettled)
 				}
 			}
@@ -39,8 +39,8 @@ func (s *sweeper) unfinished(gitDir place, before []gitdir.Hazard) {
 		file := gitDir.child(h.File)
 		var rest []byte
 		// Git could not go on without its list of steps.
-		if todo, err := gitdir.ReadFile(file.via); err == nil && strings.HasSuffix(h.File, "todo") && file.isSettled() && !slices.Contains(todo, 0) {
-			rest = gitdir.WithoutCommands(todo, func(why string) bool { return slices.Contains(before, gitdir.Hazard{File: h.File, Why: why}) })
+		if todo, err := git.ReadFile(file.via); err == nil && strings.HasSuffix(h.File, "todo") && file.isSettled() && !slices.Contains(todo, 0) {
+			rest = git.WithoutCommands(todo, func(why string) bool { return slices.Contains(before, git.Hazard{File: h.File, Why: why}) })
 		}
 		s.replace(file, rest, h.Why)
 	}

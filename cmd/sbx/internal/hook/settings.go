@@ -1,0 +1,187 @@
+package hook
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"syscall"
+
+	"github.com/pelletier/go-toml/v2"
+	"github.com/tailscale/hujson"
+
+	"sbx/internal/fspath"
+	"sbx/internal/jsonfile"
+	"sbx/profile"
+)
+
+// A settingsFile is what one of an agent's files says about hooks. The agents' formats differ little.
+type settingsFile struct {
+	path  string
+	Hooks struct {
+		// JSON keys match in any case, so PreToolUse is Cursor's preToolUse too.
+		PreToolUse, BeforeTool []entry
+	}
+	Env struct {
+		Prefix *string `json:"CLAUDE_CODE_SHELL_PREFIX"`
+	}
+	DisableAllHooks *bool
+	HooksConfig     struct{ Enabled *bool }
+	// EnabledPlugins is Claude Code's and Plugins is Codex's. Both name a plugin NAME@MARKETPLACE.
+	EnabledPlugins map[string]json.RawMessage         `toml:"-"`
+	Plugins        map[string]struct{ Enabled *bool } `json:"-"`
+}
+
+// An entry is a hook, or a group of them under one matcher.
+type entry struct {
+	Matcher, Type, Name, Command, URL string
+	Async                             bool
+	Hooks                             []entry
+}
+
+func (f settingsFile) prefix() string { return *cmp.Or(f.Env.Prefix, new("")) }
+
+// beforeTool returns the file's hooks for tool calls, in order, each with its group's matcher.
+func (f settingsFile) beforeTool() (hooks []entry) {
+	for _, group := range slices.Concat(f.Hooks.PreToolUse, f.Hooks.BeforeTool) {
+		if group.Hooks == nil {
+			hooks = append(hooks, group)
+		}
+		for _, h := range group.Hooks {
+			h.Matcher = group.Matcher
+			hooks = append(hooks, h)
+		}
+	}
+	return hooks
+}
+
+// configDir returns the directory of the user's settings for the agent.
+func (a Agent) configDir(places profile.Places, env profile.Environ) string {
+	switch a {
+	case Claude:
+		return places.ClaudeConfig
+	case Gemini:
+		return filepath.Join(cmp.Or(env.Get("GEMINI_CLI_HOME"), places.Home), ".gemini")
+	case Codex:
+		return cmp.Or(env.Get("CODEX_HOME"), filepath.Join(places.Home, ".codex"))
+	}
+	return filepath.Join(places.Home, "."+string(a))
+}
+
+// settingsPaths returns the files that the agent may take hooks from, in the order in which it merges them.
+func (a Agent) settingsPaths(policy *profile.Policy, env profile.Environ) (paths []string) {
+	user, workspace := a.configDir(policy.Places, env), policy.Places.Workspace
+	system := func(linux, mac string) string {
+		if runtime.GOOS == "darwin" {
+			return "/Library/Application Support/" + mac
+		}
+		return "/etc/" + linux
+	}
+	switch a {
+	case Claude:
+		return slices.DeleteFunc(slices.Clone(policy.Files.SettingsFiles), func(path string) bool {
+			return filepath.Base(path) == profile.ProjectFile || filepath.Dir(path) == policy.Places.Config
+		})
+	case Gemini:
+		admin := cmp.Or(env.Get("GEMINI_CLI_SYSTEM_SETTINGS_PATH"), system("gemini-cli", "GeminiCli")+"/settings.json")
+		paths = []string{
+			cmp.Or(env.Get("GEMINI_CLI_SYSTEM_DEFAULTS_PATH"), filepath.Dir(admin)+"/system-defaults.json"),
+			user + "/settings.json", workspace + "/.gemini/settings.json", admin,
+		}
+		extensions, _ := os.ReadDir(user + "/extensions") // there may be none
+		for _, e := range extensions {
+			dir := user + "/extensions/" + e.Name()
+			var install struct{ Type, Source string }
+			if readJSON(dir+"/.gemini-extension-install.json", &install) == nil && install.Type == "link" {
+				dir = install.Source
+			}
+			paths = append(paths, dir+"/hooks/hooks.json")
+		}
+	case Codex:
+		paths = []string{"/etc/codex/requirements.toml", "/etc/codex/managed_config.toml"}
+		dirs := []string{"/etc/codex", user}
+		for dir := workspace; dir != "/" && dir != policy.Places.Home; dir = fspath.Parent(dir) {
+			dirs = append(dirs, dir+"/.codex")
+		}
+		for _, dir := range dirs {
+			paths = append(paths, dir+"/hooks.json", dir+"/config.toml")
+		}
+	case Cursor: // it loads Claude Code's hooks too
+		paths = append(Claude.settingsPaths(policy, env), user+"/hooks.json", workspace+"/.cursor/hooks.json", system("cursor", "Cursor")+"/hooks.json")
+	}
+	return paths
+}
+
+// settings reads those of the agent's files that exist, and then those of its plugins.
+func (a Agent) settings(policy *profile.Policy, env profile.Environ) (files []settingsFile, err error) {
+	read := func(paths []string) {
+		for _, path := range paths {
+			f, readErr := readSettings(path)
+			if readErr == nil {
+				files = append(files, f)
+			} else if !isAbsent(readErr) {
+				err = cmp.Or(err, readErr)
+			}
+		}
+	}
+	read(a.settingsPaths(policy, env))
+	enabled := map[string]bool{}
+	for _, f := range files {
+		for name, on := range f.EnabledPlugins {
+			enabled[name] = string(on) != "false"
+		}
+		for name, plugin := range f.Plugins {
+			enabled[name] = plugin.Enabled == nil || *plugin.Enabled
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(enabled)) {
+		if enabled[name] {
+			read(a.pluginPaths(a.configDir(policy.Places, env), name))
+		}
+	}
+	return files, err
+}
+
+// isAbsent is also true of a directory, which may be a running sandbox's reservation of the name.
+func isAbsent(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.EISDIR) || errors.Is(err, jsonfile.ErrEmpty)
+}
+
+func readSettings(path string) (settingsFile, error) {
+	f := settingsFile{path: path}
+	if filepath.Ext(path) != ".toml" {
+		err := readJSON(path, &f)
+		return f, err
+	}
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return f, err
+	}
+	if err := toml.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &f); err != nil {
+		return f, fmt.Errorf("%s: %w", path, err)
+	}
+	return f, nil
+}
+
+// readJSON skips a value of the wrong type, as the agents do.
+func readJSON[T any](path string, into *T) error {
+	doc, err := jsonfile.Read(path)
+	if err != nil {
+		return err
+	}
+	data, err := hujson.Standardize(doc.Bytes())
+	if err == nil {
+		err = json.Unmarshal(data, into)
+	}
+	if _, mistyped := errors.AsType[*json.UnmarshalTypeError](err); mistyped {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,40 @@
+package backend
+
+import (
+	"fmt"
+	"os"
+)
+
+// A Role is a job for which sbx starts its own program again, with the Role as
+// the first argument. That program may be any that imports package sbx, so a
+// role is served while packages are initialised, and main never runs.
+type Role string
+
+// The roles.
+const (
+	// RoleInit is PID 1 of a Linux sandbox.
+	RoleInit Role = "--sbx-init"
+	// RoleSupervise stays outside a Seatbelt sandbox, and ends it.
+	RoleSupervise Role = "--sbx-supervise"
+	// RoleExec becomes the command, inside a Seatbelt sandbox.
+	RoleExec Role = "--sbx-start"
+	// RoleConnect is ssh's ProxyCommand, where nothing redirects its connections.
+	RoleConnect Role = "--sbx-connect"
+	// These try the boundary from inside, for "sbx doctor" and "sbx test".
+	RoleDoctor         Role = "--sbx-probe"
+	RoleDoctorSeatbelt Role = "--sbx-probe-seatbelt"
+	RoleExpect         Role = "--sbx-expect"
+)
+
+// Serve runs main and exits, if this process was started in the role with that
+// many more arguments. Call it from an init function.
+func (r Role) Serve(arguments int, main func(args []string) error) {
+	if len(os.Args) != 2+arguments || os.Args[1] != string(r) {
+		return
+	}
+	if err := main(os.Args[2:]); err != nil {
+		fmt.Fprintln(os.Stderr, "sbx:", err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}

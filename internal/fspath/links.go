@@ -1,0 +1,104 @@
+package fspath
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+)
+
+// A Kind is what was found at a path.
+type Kind uint8
+
+// The kinds.
+const (
+	Absent Kind = iota
+	File        // anything that is not a directory or a link
+	Dir
+	Link
+	// Unreachable is a path beneath a directory that the user cannot search.
+	Unreachable
+)
+
+func kindOf(mode fs.FileMode) Kind {
+	switch {
+	case mode.IsDir():
+		return Dir
+	case mode&fs.ModeSymlink != 0:
+		return Link
+	}
+	return File
+}
+
+// maxLinks is the kernel's limit on links in one path.
+const maxLinks = 40
+
+// A Resolver follows symbolic links, and looks at each path only once.
+type Resolver map[string]Kind
+
+func (r Resolver) Kind(path string) Kind {
+	kind, ok := r[path]
+	if ok {
+		return kind
+	}
+	switch info, err := os.Lstat(path); {
+	case err == nil:
+		kind = kindOf(info.Mode())
+	case !IsAbsent(err):
+		kind = Unreachable
+	}
+	r[path] = kind
+	return kind
+}
+
+// Resolve returns where an absolute path leads, even if that does not exist,
+// and the links that it crosses on the way.
+func (r Resolver) Resolve(path string) (target string, links []string) {
+	target = "/"
+	for rest := path; rest != ""; {
+		var name string
+		name, rest, _ = strings.Cut(rest, "/")
+		switch name {
+		case "", ".":
+			continue
+		case "..":
+			target = Parent(target)
+			continue
+		}
+		next := Child(target, name)
+		if target != "/" && r.Kind(target) == Absent {
+			r[next] = Absent
+		}
+		if r.Kind(next) == Link && len(links) < maxLinks {
+			if dest, err := os.Readlink(next); err == nil {
+				links = append(links, next)
+				if filepath.IsAbs(dest) {
+					target = "/"
+				}
+				rest = dest + "/" + rest
+				continue
+			}
+		}
+		target = next
+	}
+	return target, links
+}
+
+// Route returns the links that an absolute path crosses, and then where it leads.
+func Route(path string) []string {
+	target, links := Resolver{}.Resolve(path)
+	return append(links, target)
+}
+
+// RealPath returns where an absolute path leads, even if that does not exist.
+func RealPath(path string) string {
+	target, _ := Resolver{}.Resolve(path)
+	return target
+}
+
+// IsAbsent reports whether err says that there is nothing at a path.
+func IsAbsent(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+}

@@ -1,0 +1,136 @@
+package git
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path/filepath"
+	"syscall"
+)
+
+// From gitformat-index(5).
+const (
+	statSize     = 40
+	modeOffset   = 24
+	modeGitlink  = 0o160000
+	flagExtended = 0x4000
+	nameMask     = 0xfff
+	maxIndex     = 1 << 30
+)
+
+// HashSize returns the length of an object's name in the repository that gitDir belongs to.
+func HashSize(gitDir string) int {
+	if common := Common(gitDir); common != "" {
+		gitDir = common
+	}
+	if config, _ := ReadConfig(filepath.Join(gitDir, "config")); config.Get("extensions.objectformat") == "sha256" {
+		return 32
+	}
+	return 20
+}
+
+// Gitlinks returns the paths that gitDir's index lists as repositories of their
+// own. Git enters each, and obeys its configuration, for as little as a status.
+// split says that the answer also depends on a second file.
+func Gitlinks(gitDir string, hashSize int) (paths []string, split bool, err error) {
+	paths, shared, err := readIndex(filepath.Join(gitDir, "index"), hashSize, false)
+	if err != nil || shared == "" {
+		return paths, false, err
+	}
+	// An entry with no name changes one in the shared index, which may then be any.
+	anyEntry := len(paths) > 0 && paths[0] == ""
+	more, _, err := readIndex(filepath.Join(gitDir, "sharedindex."+shared), hashSize, anyEntry)
+	return append(paths, more...), true, err
+}
+
+func readIndex(path string, hashSize int, all bool) (paths []string, shared string, err error) {
+	f, err := openAtOnce(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, "", nil
+	} else if err != nil {
+		return nil, "", err
+	}
+	defer f.Close()
+	bad := fmt.Errorf("%s is not an index of at most 1 GiB that sbx can read", path)
+	info, err := f.Stat()
+	if err != nil || !info.Mode().IsRegular() || info.Size() > maxIndex {
+		return nil, "", bad
+	}
+	r := bufio.NewReaderSize(f, 64<<10)
+	var header struct {
+		Magic          [4]byte
+		Version, Count uint32
+	}
+	if binary.Read(r, binary.BigEndian, &header) != nil || string(header.Magic[:]) != "DIRC" {
+		return nil, "", bad
+	}
+	fixed := make([]byte, statSize+hashSize+2)
+	var name []byte
+	for range header.Count {
+		if _, err := io.ReadFull(r, fixed); err != nil {
+			return paths, "", bad
+		}
+		if name, err = readName(r, header.Version, fixed, name); err != nil {
+			return paths, "", bad
+		}
+		if all || binary.BigEndian.Uint32(fixed[modeOffset:])&syscall.S_IFMT == modeGitlink {
+			paths = append(paths, string(name))
+		}
+	}
+	for {
+		var extension struct {
+			Name [4]byte
+			Size uint32
+		}
+		if binary.Read(r, binary.BigEndian, &extension) != nil {
+			return paths, "", nil
+		}
+		if string(extension.Name[:]) == "link" {
+			hash, _ := r.Peek(hashSize) // one that is cut short names no file
+			return paths, hex.EncodeToString(hash), nil
+		}
+		_, _ = r.Discard(int(extension.Size)) // the checksum at the end reads as one that is cut short
+	}
+}
+
+var errEntry = errors.New("not a valid entry of an index")
+
+// readName reads what follows an entry's fixed part. Version 4 builds on the previous name.
+func readName(r *bufio.Reader, version uint32, fixed, previous []byte) ([]byte, error) {
+	flags, size := binary.BigEndian.Uint16(fixed[len(fixed)-2:]), len(fixed)
+	if flags&flagExtended != 0 {
+		n, _ := r.Discard(2) // the next read fails too
+		size += n
+	}
+	keep := 0
+	if version >= 4 {
+		strip := 0
+		for {
+			c, err := r.ReadByte()
+			strip = strip<<7 | int(c&0x7f)
+			if err != nil || strip > len(previous) {
+				return nil, errEntry
+			}
+			if c&0x80 == 0 {
+				break
+			}
+			strip++
+		}
+		keep = len(previous) - strip
+	}
+	rest, err := r.ReadSlice(0)
+	name := append(previous[:keep], bytes.TrimSuffix(rest, []byte{0})...)
+	// Git goes by the stated length, so an entry that misstates it would read differently there.
+	if err != nil || min(len(name), nameMask) != int(flags&nameMask) {
+		return nil, errEntry
+	}
+	if version < 4 {
+		_, err = r.Discard(-(size + len(rest)) & 7)
+	}
+	return name, err
+}

@@ -1,0 +1,132 @@
+// Package git reads a repository's layout and configuration without running
+// git, which would run whatever that configuration names.
+package git
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+)
+
+// A Repo is a checkout and the directories that hold its history.
+type Repo struct {
+	// Root is the checkout: the directory that holds ".git".
+	Root string
+	// GitDir is where ".git" leads. It is "" if that directory does not point
+	// back at Root: anyone who can write to Root can make ".git" lead anywhere.
+	GitDir string
+	// CommonDir is GitDir, or the main checkout's in a linked worktree.
+	CommonDir string
+	// MainRoot is Root, or the main checkout in a linked worktree.
+	MainRoot string
+}
+
+// Find returns the repository that dir, an absolute path with no links, is in.
+func Find(dir string) (Repo, bool) {
+	for {
+		if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
+			return open(dir), true
+		}
+		if dir == filepath.Dir(dir) {
+			return Repo{}, false
+		}
+		dir = filepath.Dir(dir)
+	}
+}
+
+func open(root string) Repo {
+	repo := Repo{Root: root, MainRoot: root}
+	dotGit := filepath.Join(root, ".git")
+	dir := Target(dotGit)
+	switch {
+	case dir == "":
+	case dir == dotGit:
+		repo.GitDir, repo.CommonDir = dir, dir
+	case follow(dir, readLine(filepath.Join(dir, "gitdir"))) == dotGit:
+		// The back pointer vouches only for the directory that it lies in.
+		if common := Common(dir); filepath.Dir(dir) == filepath.Join(common, "worktrees") {
+			repo.GitDir, repo.CommonDir = dir, common
+			if filepath.Base(common) == ".git" {
+				repo.MainRoot = filepath.Dir(common)
+			}
+		}
+	case Checkout(dir) == root:
+		repo.GitDir, repo.CommonDir = dir, dir
+	}
+	return repo
+}
+
+// Target returns the directory that a ".git" entry is or names, or "".
+func Target(dotGit string) string {
+	if info, err := os.Stat(dotGit); err == nil && info.IsDir() {
+		return follow("", dotGit)
+	}
+	if path, ok := strings.CutPrefix(readLine(dotGit), "gitdir: "); ok {
+		return follow(filepath.Dir(dotGit), path)
+	}
+	return ""
+}
+
+// Common returns the directory that a linked worktree's git directory shares, or "".
+func Common(gitDir string) string {
+	return follow(gitDir, readLine(filepath.Join(gitDir, "commondir")))
+}
+
+// Checkout returns the work tree that a submodule's git directory names, or "".
+func Checkout(gitDir string) string {
+	config, _ := ReadConfig(filepath.Join(gitDir, "config")) // an unreadable one names none
+	return follow(gitDir, config.Get("core.worktree"))
+}
+
+// LinkedCheckout returns the work tree that a linked worktree's git directory names, or "".
+func LinkedCheckout(gitDir string) string {
+	if dotGit := follow(gitDir, readLine(filepath.Join(gitDir, "gitdir"))); dotGit != "" {
+		return filepath.Dir(dotGit)
+	}
+	return ""
+}
+
+// follow returns the real path that path names from dir, or "".
+func follow(dir, path string) string {
+	if path == "" {
+		return ""
+	}
+	if !filepath.IsAbs(path) {
+		path = dir + "/" + path
+	}
+	path, _ = filepath.EvalSymlinks(path) // "" on failure
+	return path
+}
+
+func readLine(path string) string {
+	data, _ := ReadFile(path) // an unreadable pointer points nowhere
+	return strings.TrimRight(string(data), "\r\n")
+}
+
+// maxFile bounds what a command can make sbx read.
+const maxFile = 4 << 20
+
+// openAtOnce does not wait on a FIFO that was put in a file's place.
+func openAtOnce(path string) (*os.File, error) {
+	return os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
+}
+
+// ReadFile reads one of git's small files.
+func ReadFile(path string) ([]byte, error) {
+	f, err := openAtOnce(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	if err != nil {
+		return nil, err
+	}
+	if !info.Mode().IsRegular() || info.Size() > maxFile {
+		return nil, fmt.Errorf("%s is not a regular file of at most 4 MiB", path)
+	}
+	return io.ReadAll(io.LimitReader(f, maxFile))
+}

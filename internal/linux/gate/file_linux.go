@@ -1,0 +1,140 @@
+package gate
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+
+	"sbx/internal/fspath"
+	"sbx/internal/rules"
+
+	"golang.org/x/sys/unix"
+)
+
+// A file is something that exists, held by a descriptor.
+type file struct {
+	fd int
+	// entry has only its path, unless the verdict depends on the directory.
+	// The path is "" for what has none, such as a pipe.
+	entry
+	unix.Stat_t
+}
+
+type fileID struct{ dev, ino uint64 }
+
+func idOf(st unix.Stat_t) fileID { return fileID{st.Dev, st.Ino} }
+
+func idOfFD(fd int) (fileID, error) {
+	var st unix.Stat_t
+	err := unix.Fstat(fd, &st)
+	return idOf(st), err
+}
+
+func (f file) is(kind uint32) bool { return f.Mode&unix.S_IFMT == kind }
+
+// reopen is the name, in ownFDs, by which exactly this file is opened.
+func (f file) reopen() string { return strconv.Itoa(f.fd) }
+
+// exactly is reopen as a path, for calls that take no directory.
+func (f file) exactly() string { return handleOf(f.fd) }
+
+// unlinked ends the path of a file that has lost the name by which it was opened.
+const unlinked = " (deleted)"
+
+// file returns what a route leads to. An empty one leads to where it starts, if that is allowed.
+func (r *request) file(rt route, followLast, mayBeEmpty bool) (f file, err error) {
+	if f.fd, f.dir = rt.from, -1; rt.text != "" || !mayBeEmpty {
+		if f.fd, err = r.open(rt, followLast); err != nil {
+			return f, err
+		}
+	}
+	f.path, err = r.pathOf(f.fd)
+	if statErr := unix.Fstat(f.fd, &f.Stat_t); statErr != nil {
+		return f, statErr
+	}
+	switch {
+	case errors.Is(err, errNoPath), err != nil && f.Nlink == 0:
+		f.path = ""
+	case f.Nlink == 0: // as are the files that bubblewrap hides others with
+		f.path = strings.TrimSuffix(f.path, unlinked)
+	case err != nil || concernsGit(f.path) && !strings.HasSuffix(f.path, unlinked):
+		return f, r.findEntry(&f, rt)
+	}
+	return f, nil
+}
+
+// findEntry finds the name by which rt led to f. That also serves for a file whose path is too long to be read back.
+func (r *request) findEntry(f *file, rt route) error {
+	for range maxLinks + 1 {
+		e, err := r.entry(rt)
+		if errors.Is(err, errNoEntry) && f.path != "" && rt.text != f.path { // a descriptor, or "dir/."
+			rt = route{from: r.root, text: f.path}
+			continue
+		} else if errors.Is(err, errNoEntry) {
+			return unix.ENAMETOOLONG // nothing tells what a descriptor's file is called, so it cannot be judged
+		} else if err != nil {
+			return err
+		}
+		if st, err := e.stat(); err == nil && idOf(st) == idOf(f.Stat_t) {
+			f.entry = e
+			return nil
+		}
+		target, err := r.readLink(e.dir, strings.TrimRight(e.name, "/"))
+		if errors.Is(err, unix.ENAMETOOLONG) {
+			return err
+		} else if err != nil {
+			break
+		}
+		rt = route{from: e.dir, text: target}
+	}
+	r.again = unix.EBUSY // it has just been renamed
+	return errInTheWay
+}
+
+// isBeyondRules reports whether f is no file that a rule could be about: it has
+// no name, or it is a device, the kernel's, or where the command's output goes.
+func (r *request) isBeyondRules(f file) bool {
+	return f.path == "" || f.Nlink == 0 && r.Rules.Access(f.path) != rules.Hidden ||
+		f.is(unix.S_IFCHR) || f.is(unix.S_IFBLK) || fspath.Within(f.path, "/proc") ||
+		slices.ContainsFunc(r.Streams, func(st unix.Stat_t) bool { return idOf(st) == idOf(f.Stat_t) })
+}
+
+func (r *request) mayWriteFile(f file) bool {
+	if f.dir < 0 {
+		return f.path != "" && r.Rules.Access(f.path) == rules.Writable
+	}
+	return r.mayWrite(f.entry, kindOf(f.Stat_t))
+}
+
+// changeFile runs a call that writes f, if that is allowed and the kernel would not do it for the command.
+func (r *request) changeFile(f file, call func() answer) answer {
+	switch allowed := r.mayWriteFile(f); {
+	case allowed && r.isOpen(f.path), !allowed && r.isBeyondRules(f):
+		return pass
+	case !allowed:
+		return r.refuse(f.path)
+	case f.dir < 0:
+		return call()
+	}
+	return r.change(f.entry, call)
+}
+
+func (r *request) truncate(n name, length int64) answer {
+	rt, err := r.route(n, 0)
+	if err != nil || length < 0 {
+		return pass
+	}
+	f, err := r.file(rt, true, false)
+	if err != nil {
+		return r.lost(rt, err)
+	} else if !f.is(unix.S_IFREG) {
+		return pass // an error
+	}
+	return r.changeFile(f, func() answer {
+		if r.exceedsSize(f, length) {
+			return result(unix.EFBIG)
+		}
+		return r.block(func() answer { return result(unix.Truncate(f.exactly(), length)) }, f.fd) // for a lease
+	})
+}

@@ -1,0 +1,128 @@
+package gate
+
+import (
+	"errors"
+	"os"
+
+	"sbx/internal/fspath"
+
+	"golang.org/x/sys/unix"
+)
+
+// Landlock does not govern modes, so a call that went back to the kernel could
+// be turned on another file. Init makes each one, and gives each error itself.
+
+// setsID reports whether a file of root's with this mode would give root's rights to whoever runs it outside.
+func setsID(mode uint32) bool {
+	const setsGroup = unix.S_ISGID | unix.S_IXGRP
+	return (mode&unix.S_ISUID != 0 || mode&setsGroup == setsGroup) && os.Getuid() == 0
+}
+
+// changeMode runs call on the file that a name leads to, where the rules allow.
+func (r *request) changeMode(n name, flags int, call func(file) error) answer {
+	rt, err := r.route(n, 0)
+	if errors.Is(err, unix.EBADF) && flags&unix.AT_EMPTY_PATH != 0 {
+		return result(unix.EBADF)
+	} else if err != nil {
+		return result(err)
+	}
+	f, err := r.file(rt, flags&unix.AT_SYMLINK_NOFOLLOW == 0, flags&unix.AT_EMPTY_PATH != 0)
+	if err != nil {
+		r.lost(rt, err) // for its report
+		return result(err)
+	}
+	return r.changeModeOf(f, call)
+}
+
+// changeModeAt is changeMode for one of the caller's descriptors.
+func (r *request) changeModeAt(fd int, call func(file) error) answer {
+	ours, err := r.borrow(fd)
+	if err != nil {
+		return result(err)
+	}
+	f := file{fd: ours}
+	flags, err := unix.FcntlInt(uintptr(ours), unix.F_GETFL, 0)
+	if access := flags & unix.O_ACCMODE; err != nil || access == unix.O_WRONLY || access == unix.O_RDWR || flags&unix.O_PATH != 0 {
+		// It was judged when it was opened for writing. With O_PATH the call fails.
+		return result(errors.Join(err, unix.Fstat(ours, &f.Stat_t), call(f)))
+	}
+	if f, err = r.file(route{from: ours}, true, true); err != nil {
+		return result(err)
+	}
+	return r.changeModeOf(f, call)
+}
+
+func (r *request) changeModeOf(f file, call func(file) error) answer {
+	lock := f.entry
+	lock.name, lock.path = f.name+".lock", f.path+".lock"
+	switch {
+	case r.mayWriteFile(f) || r.isBeyondRules(f) || r.drafts.has(f.entry): // git gives its lock the old file's mode
+		return result(call(f))
+	case f.dir >= 0 && r.locksConfig(lock):
+		r.drafts.swapProbe(probe{r.tid, f.id})
+		return result(unix.EACCES)
+	case r.refuse(f.path) == pass:
+		return result(unix.EROFS)
+	}
+	return result(unix.EACCES)
+}
+
+func withMode(mode uint32, set func(file) error) func(file) error {
+	return func(f file) error {
+		if setsID(mode) && kindOf(f.Stat_t) != fspath.Dir {
+			return unix.EPERM
+		}
+		return set(f)
+	}
+}
+
+func (r *request) chmod(n name, mode uint32) answer {
+	return r.changeMode(n, 0, withMode(mode, func(f file) error { return unix.Chmod(f.exactly(), mode) }))
+}
+
+func (r *request) fchmod(fd int, mode uint32) answer {
+	return r.changeModeAt(fd, withMode(mode, func(f file) error { return unix.Fchmod(f.fd, mode) }))
+}
+
+func (r *request) fchmodat2(n name, mode uint32, flags int) answer {
+	call := func(fd, flags int) error {
+		empty, _ := unix.BytePtrFromString("") // it holds no NUL
+		return rawCall(unix.SYS_FCHMODAT2, fd, empty, uintptr(mode), uintptr(flags))
+	}
+	// The kernel may lack the call, and judges the flags before the descriptor.
+	if err := call(-1, flags); errors.Is(err, unix.ENOSYS) || errors.Is(err, unix.EINVAL) {
+		return result(err)
+	}
+	return r.changeMode(n, flags, withMode(mode, func(f file) error { return call(f.fd, unix.AT_EMPTY_PATH) }))
+}
+
+// The limits of extended attributes, from linux/limits.h.
+const maxAttributeName, maxAttributeValue = 255, 64 << 10
+
+// setxattr serves the three forms of that call. It gets those whose value is as long as an ACL, which sets the mode too.
+func (r *request) setxattr() answer {
+	size, flags := r.args[3], r.int(4)
+	attribute, err := r.text(r.args[1])
+	switch {
+	case flags&^(unix.XATTR_CREATE|unix.XATTR_REPLACE) != 0:
+		return result(unix.EINVAL)
+	case errors.Is(err, unix.ENAMETOOLONG) || err == nil && (attribute == "" || len(attribute) > maxAttributeName):
+		return result(unix.ERANGE)
+	case err != nil:
+		return result(err)
+	case size > maxAttributeValue:
+		return result(unix.E2BIG)
+	}
+	value, _ := r.read(r.args[2], make([]byte, size)) // a short read is the error
+	if uint64(len(value)) < size {
+		return result(unix.EFAULT)
+	}
+	byName := func(f file) error { return unix.Setxattr(f.exactly(), attribute, value, flags) }
+	switch r.call {
+	case unix.SYS_SETXATTR:
+		return r.changeMode(r.here(0), 0, byName)
+	case unix.SYS_LSETXATTR:
+		return r.changeMode(r.here(0), unix.AT_SYMLINK_NOFOLLOW, byName)
+	}
+	return r.changeModeAt(r.int(0), func(f file) error { return unix.Fsetxattr(f.fd, attribute, value, flags) })
+}

@@ -1,0 +1,150 @@
+package gate
+
+import (
+	"errors"
+	"strings"
+
+	"sbx/internal/fspath"
+	"sbx/internal/rules"
+
+	"golang.org/x/sys/unix"
+)
+
+// locate resolves a name that a call is about to make or remove. nameless is
+// the answer if the path ends in no name, as "dir/." does.
+func (r *request) locate(n name, nameless answer) (e entry, miss answer, ok bool) {
+	rt, err := r.route(n, 0)
+	if err == nil {
+		e, err = r.entry(rt)
+	}
+	if errors.Is(err, errNoEntry) {
+		if _, err = r.open(rt, true); err == nil {
+			return e, nameless, false
+		}
+	}
+	if err != nil {
+		return e, r.lost(rt, err), false
+	}
+	return e, pass, true
+}
+
+// makeName runs create, which fails if the name is taken, where the rules allow.
+func (r *request) makeName(n name, kind fspath.Kind, create func(entry) error) answer {
+	e, miss, ok := r.locate(n, result(unix.EEXIST))
+	if !ok {
+		return miss
+	}
+	return r.makeEntry(e, kind, create)
+}
+
+func (r *request) makeEntry(e entry, kind fspath.Kind, create func(entry) error) answer {
+	switch {
+	case r.isOpen(e.path):
+		return pass
+	case r.mayWrite(e, kind):
+		return r.change(e, func() answer { return result(create(e)) })
+	case e.exists():
+		return result(unix.EEXIST)
+	}
+	return r.refuseEntry(e, kind)
+}
+
+// making runs a call that creates e. If a rule grants e but did not exist to be
+// mounted at the start, its parent is read-only, and it gets a mount now.
+func (r *request) making(e entry, create func(dir int) error) error {
+	if err := r.takeUmask(); err != nil {
+		return err
+	}
+	err := create(e.dir)
+	if errors.Is(err, unix.EROFS) && r.Mounts != nil && r.Rules.Access(fspath.Parent(e.path)) == rules.ReadOnly {
+		if e.exists() {
+			return unix.EEXIST
+		}
+		return r.Mounts.Widen(e.dir, strings.TrimRight(e.name, "/"), e.path, create)
+	}
+	return err
+}
+
+func (r *request) mkdir(n name, mode uint32) answer {
+	return r.makeName(n, fspath.Dir, func(e entry) error {
+		return r.making(e, func(dir int) error { return unix.Mkdirat(dir, e.name, mode) })
+	})
+}
+
+func (r *request) mknod(n name, mode uint32, device int) answer {
+	// The kernel judges the type before the path.
+	if err := unix.Mknodat(-1, "x", mode, device); !errors.Is(err, unix.EBADF) {
+		return result(err)
+	}
+	return r.makeName(n, fspath.File, func(e entry) error {
+		return r.making(e, func(dir int) error { return unix.Mknodat(dir, e.name, mode, device) })
+	})
+}
+
+func (r *request) symlink(target uint64, n name) answer {
+	text, err := r.text(target)
+	if err != nil || text == "" {
+		return pass
+	}
+	e, miss, ok := r.locate(n, result(unix.EEXIST))
+	if !ok {
+		return miss
+	}
+	kind := fspath.Link
+	// "git init" sees whether links work by making this one, which can only lead to a harmless name beside it.
+	if text == "testing" && r.Rules.GitWritesThrough(e.path) {
+		kind = fspath.File
+	}
+	return r.makeEntry(e, kind, func(e entry) error { return unix.Symlinkat(text, e.dir, e.name) })
+}
+
+func (r *request) link(from, to name, flags int) answer {
+	rt, err := r.route(from, 0)
+	if err != nil || flags&^(unix.AT_SYMLINK_FOLLOW|unix.AT_EMPTY_PATH) != 0 {
+		return pass
+	}
+	f, err := r.file(rt, flags&unix.AT_SYMLINK_FOLLOW != 0, flags&unix.AT_EMPTY_PATH != 0)
+	if err != nil {
+		return r.lost(rt, err)
+	}
+	link := func() answer {
+		return r.makeName(to, kindOf(f.Stat_t), func(e entry) error {
+			// A second name for a protected file would be a way to write it. Tools copy on EXDEV.
+			failsAnyway := f.is(unix.S_IFDIR) || fspath.Within(f.path, "/proc") || strings.HasSuffix(e.name, "/")
+			if f.Nlink > 0 && !failsAnyway && !r.mayWriteFile(f) && !e.exists() {
+				return unix.EXDEV
+			}
+			return unix.Linkat(r.ownFDs, f.reopen(), e.dir, e.name, unix.AT_SYMLINK_FOLLOW)
+		})
+	}
+	if f.dir >= 0 && !f.is(unix.S_IFDIR) && !r.isOpen(f.path) && r.mayWriteFile(f) {
+		return r.change(f.entry, link)
+	}
+	a := link()
+	if a == pass && rt.text == "" && r.refusal != nil && !fspath.Within(r.refusal.Path, "/proc") {
+		return result(unix.EACCES) // the kernel would say ENOENT of a file that init has opened
+	}
+	return a
+}
+
+func (r *request) unlink(n name, flags int) answer {
+	if flags&^unix.AT_REMOVEDIR != 0 {
+		return pass
+	}
+	e, miss, ok := r.locate(n, pass)
+	if !ok {
+		return miss
+	} else if r.isOpen(e.path) {
+		return pass
+	}
+	if edit := r.drafts.take(e); edit != nil {
+		return result(edit.discard())
+	}
+	if r.mayRemove(e) {
+		return r.remove(e, func() answer { return result(unix.Unlinkat(e.dir, e.name, flags)) })
+	}
+	if _, err := e.stat(); err != nil {
+		return result(err)
+	}
+	return r.refuse(e.path)
+}

@@ -1,0 +1,120 @@
+package gate
+
+import (
+	"errors"
+	"path/filepath"
+
+	"sbx/internal/fspath"
+
+	"golang.org/x/sys/unix"
+)
+
+// A move is what a rename does to one name. An exchange makes two.
+type move struct {
+	from, to entry
+	kind     fspath.Kind
+}
+
+func (r *request) rename(from, to name, flags uint) answer {
+	// The kernel judges the flags before the paths.
+	if flags != 0 && !errors.Is(unix.Renameat2(-1, "x", -1, "x", flags), unix.EBADF) {
+		return pass
+	}
+	source, miss, ok := r.locate(from, pass)
+	if !ok {
+		return miss
+	}
+	dest, miss, ok := r.locate(to, pass)
+	if !ok {
+		if _, err := source.stat(); errors.Is(err, unix.EACCES) {
+			return result(err) // the kernel finds that out first
+		}
+		return miss
+	}
+	if r.isOpen(source.path) && r.isOpen(dest.path) {
+		return pass
+	}
+	if flags == 0 {
+		if a, isDraft := r.renameDraft(source, dest); isDraft {
+			return a
+		}
+	}
+	moves := []move{{from: source, to: dest}}
+	if flags&unix.RENAME_EXCHANGE != 0 {
+		moves = append(moves, move{from: dest, to: source})
+	}
+	// Between two mounts the rename fails, so there is nothing to look through.
+	crosses := r.isOpen(source.path) || r.isOpen(dest.path)
+	differs := !crosses && r.Rules.DiffersBeneath(source.path, dest.path)
+	for i := range moves {
+		if a, ok := r.checkMove(&moves[i], flags, differs); !ok {
+			return a
+		}
+	}
+	if crosses {
+		return result(unix.EXDEV)
+	}
+	call := func() answer { return result(unix.Renameat2(source.dir, source.name, dest.dir, dest.name, flags)) }
+	var a answer
+	if len(moves) == 1 {
+		a = r.remove(source, func() answer { return r.change(dest, call) })
+	} else {
+		a = r.change(source, func() answer { return r.change(dest, call) })
+	}
+	if a.errno == 0 && moves[0].kind == fspath.Dir {
+		r.noteMove(source.path, dest.path)
+	}
+	return a
+}
+
+// checkMove fills in m.kind. With differs, the verdict depends on what is moved, so that is held still.
+func (r *request) checkMove(m *move, flags uint, differs bool) (answer, bool) {
+	if differs {
+		if err := r.freeze(m.from.id); err != nil {
+			return result(err), false
+		}
+	}
+	st, err := m.from.stat()
+	// mv tries this before it moves into a directory, and one report is enough.
+	if err == nil && flags == unix.RENAME_NOREPLACE && m.to.exists() {
+		err = unix.EEXIST
+	}
+	if err != nil {
+		// The kernel looks at the two directories first, as this rename of no name does.
+		if first := unix.Renameat(m.from.dir, ".", m.to.dir, "."); !errors.Is(first, unix.EBUSY) {
+			err = first
+		}
+		return result(err), false
+	}
+	m.kind = kindOf(st)
+	switch {
+	case !r.mayWrite(m.from, fspath.File) && (m.kind != fspath.Dir || filepath.Base(m.from.path) != ".git"):
+		return r.refuse(m.from.path), false
+	case m.kind == fspath.Dir && (r.Pinned[m.from.path] || r.isUsersDotGit(m.from) || r.protectedIn(m.from.path) != ""):
+		return r.refuseHolder(m.from.path), false
+	case !r.mayWrite(m.to, m.kind):
+		return r.refuseEntry(m.to, m.kind), false
+	case r.isUsersDotGit(m.to):
+		return r.refuseHolder(m.to.path), false
+	case differs && m.kind == fspath.Dir && !fspath.Within(m.to.path, m.from.path): // into itself, the rename fails
+		return r.checkContent(*m)
+	}
+	return pass, true
+}
+
+func (r *request) refuseHolder(dir string) answer {
+	if held := r.protectedIn(dir); held != "" {
+		return r.refuseFor(dir, leadsToProtected+": "+held)
+	}
+	return r.refuseFor(dir, leadsToProtected)
+}
+
+// protectedIn returns a path in dir that exists and that a deny names, or "".
+func (g *Gate) protectedIn(dir string) string {
+	for _, r := range g.Rules.All() {
+		if !r.Effect.Grants() && len(r.Glob) == 0 && fspath.Within(r.Base, dir) && (entry{dir: g.root, name: r.Base}).exists() {
+			return r.Base
+		}
+	}
+	return ""
+}

@@ -1,0 +1,198 @@
+package gate
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"sbx/internal/fspath"
+	"sbx/internal/git"
+	"sbx/internal/rules"
+)
+
+// An address is a copy of a call's sockaddr.
+type address []byte
+
+const (
+	maxAddress = 128 // sizeof(struct sockaddr_storage)
+	familySize = 2
+)
+
+func (r *request) address() (address, error) {
+	size := r.int(2)
+	if size < 0 || size > maxAddress {
+		return nil, unix.EINVAL
+	}
+	data, _ := r.read(r.args[1], make([]byte, size, maxAddress)) // a short read is the error
+	if len(data) < size {
+		return nil, unix.EFAULT
+	}
+	return data, nil
+}
+
+// path returns the path of a Unix socket, or "" for any other address.
+func (a address) path() string {
+	if len(a) <= familySize || binary.NativeEndian.Uint16(a) != unix.AF_UNIX {
+		return ""
+	}
+	path, _, _ := bytes.Cut(a[familySize:], []byte{0})
+	return string(path)
+}
+
+func unixAddress(path string) address {
+	return append(binary.NativeEndian.AppendUint16(nil, unix.AF_UNIX), path...)
+}
+
+func (a address) call(number uintptr, socket int) error {
+	return rawCall(number, socket, unsafe.SliceData(a), uintptr(len(a)), 0)
+}
+
+func (r *request) bind() answer {
+	addr, err := r.address()
+	if err != nil || addr.path() == "" || len(addr) > unix.SizeofSockaddrUnix {
+		return pass
+	}
+	socket, err := r.borrow(r.int(0))
+	if err != nil {
+		return result(err)
+	}
+	own, err := unix.Getsockname(socket)
+	ownAddr, isUnix := own.(*unix.SockaddrUnix)
+	if err != nil || !isUnix {
+		return pass // an error
+	}
+	rt, err := r.routeOf(unix.AT_FDCWD, addr.path(), 0)
+	var e entry
+	if err == nil {
+		e, err = r.entry(rt)
+	}
+	switch {
+	case err != nil:
+		return r.lost(rt, err)
+	case r.Repeats && (ownAddr.Name == rt.text || ownAddr.Name == e.name):
+		return result(nil)
+	case r.isOpen(e.path) && !r.Broker:
+		return pass
+	case e.exists():
+		return result(unix.EADDRINUSE)
+	case !r.isOpen(e.path) && !r.mayWrite(e, fspath.File):
+		return r.refuse(e.path)
+	}
+	// The socket remembers the path that it was given, so the caller's is used if it can
+	// be. That is resolved a second time, which only a name that no rule mentions may risk.
+	from, began := rt.from, time.Now()
+	mentioned := r.Rules.Mentions(e.name) || slices.Contains(git.Marks, e.name)
+	if mentioned && !r.isOpen(e.path) || strings.HasPrefix(rt.text, "/proc/") || strings.HasPrefix(rt.text, "/dev/fd/") {
+		from, addr = e.dir, unixAddress(e.name)
+	}
+	bind := func() answer {
+		if err := errors.Join(r.takeUmask(), unix.Fchdir(from)); err != nil {
+			return result(err)
+		}
+		err := addr.call(unix.SYS_BIND, socket)
+		if err == nil && r.Broker {
+			r.bound.add(e, began)
+		}
+		return result(err)
+	}
+	if r.isOpen(e.path) {
+		return bind()
+	}
+	return r.change(e, bind)
+}
+
+// boundSockets are the socket files made inside. Each is held open, so that
+// its inode number cannot pass to a socket of the host's.
+type boundSockets struct {
+	// files maps a fileID to its descriptor.
+	files sync.Map
+}
+
+// clockTick is how far a file's times may lag behind the clock.
+const clockTick = 20 * time.Millisecond
+
+func (b *boundSockets) has(id fileID) bool {
+	_, ok := b.files.Load(id)
+	return ok
+}
+
+func (b *boundSockets) add(e entry, began time.Time) {
+	var st unix.Stat_t
+	for id, fd := range b.files.Range {
+		if unix.Fstat(fd.(int), &st) == nil && st.Nlink == 0 && id == idOf(st) && b.files.CompareAndDelete(id, fd) {
+			unix.Close(fd.(int))
+		}
+	}
+	fd, err := unix.Openat(e.dir, e.name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return
+	}
+	// An older file is one of the host's, renamed to here since the call.
+	var born unix.Statx_t
+	err = unix.Statx(fd, "", unix.AT_EMPTY_PATH, unix.STATX_BTIME, &born)
+	older := born.Mask&unix.STATX_BTIME != 0 && time.Unix(born.Btime.Sec, int64(born.Btime.Nsec)).Before(began.Add(-clockTick))
+	if err != nil || older || unix.Fstat(fd, &st) != nil {
+		unix.Close(fd)
+	} else if _, known := b.files.LoadOrStore(idOf(st), fd); known {
+		unix.Close(fd)
+	}
+}
+
+// connect is for kernels whose Landlock cannot judge Unix sockets. Nothing
+// would refuse a call that went back to the kernel, so init makes every one.
+func (r *request) connect() answer {
+	socket, err := r.borrow(r.int(0))
+	if err != nil {
+		return result(err)
+	}
+	addr, err := r.address()
+	if err != nil {
+		return result(err)
+	}
+	fds := []int{socket}
+	if path := addr.path(); path != "" {
+		f, err := r.socketFile(path)
+		if err != nil {
+			return result(err)
+		}
+		fds, addr = append(fds, f.fd), unixAddress(f.exactly())
+	}
+	repeats := r.Repeats
+	connect := func() answer {
+		a := result(addr.call(unix.SYS_CONNECT, socket))
+		if repeats && a.errno == unix.EISCONN {
+			a.errno = 0
+		} else if repeats && a.errno == unix.EALREADY {
+			a.errno = unix.EINPROGRESS
+		}
+		return a
+	}
+	if flags, err := unix.FcntlInt(uintptr(socket), unix.F_GETFL, 0); err != nil || flags&unix.O_NONBLOCK != 0 {
+		return connect()
+	}
+	return r.block(connect, fds...)
+}
+
+func (r *request) socketFile(path string) (file, error) {
+	rt, err := r.routeOf(unix.AT_FDCWD, path, 0)
+	if err != nil {
+		return file{}, err
+	}
+	f, err := r.file(rt, true, false)
+	switch {
+	case err != nil:
+		return f, err
+	case !f.is(unix.S_IFSOCK):
+		return f, unix.ECONNREFUSED
+	case r.bound.has(idOf(f.Stat_t)) || slices.ContainsFunc(r.Sockets, func(p rules.Pattern) bool { return p.Covers(f.path) }):
+		return f, nil
+	}
+	return f, unix.EACCES
+}

@@ -1,0 +1,110 @@
+package rules
+
+import (
+	"slices"
+	"strings"
+	"sync"
+)
+
+// A Reach says in which directories a name is protected.
+type Reach uint8
+
+// The reaches, which can be combined.
+const (
+	// InHome is the home directory, and where the XDG variables have moved a part of it.
+	InHome Reach = 1 << iota
+	// InProject is the top of each working directory, and wherever the search at the start finds the name.
+	InProject
+	// AboveProject is every parent of a working directory.
+	AboveProject
+	// AtAnyDepth is every directory in a working directory, but for dependency folders.
+	AtAnyDepth
+	// InClaudeConfig is Claude Code's own directory, when that holds the workspace and so is not protected as a whole.
+	InClaudeConfig
+)
+
+// A ProtectedName is one whose content runs later, outside the sandbox, or changes what the sandbox allows.
+type ProtectedName struct {
+	// Path is relative. With AtAnyDepth it has one or two components.
+	Path  string
+	Reach Reach
+}
+
+const (
+	// An editor or direnv obeys these in whichever folder is opened.
+	editorReach = InHome | InProject | AtAnyDepth
+	// An agent looks upwards too.
+	agentReach  = editorReach | AboveProject
+	claudeReach = agentReach&^InHome | InClaudeConfig
+)
+
+// ProtectedNames is the one table of them. Git's files are in [GitParts].
+var ProtectedNames = slices.Concat(
+	withReach(agentReach,
+		".sbx.json", ".mcp.json", ".codex", ".gemini", ".cursor", ".opencode", "opencode.json", "opencode.jsonc",
+		".github/hooks", ".github/copilot", ".agents/plugins", ".qwen", ".pi/extensions", ".pi/settings.json", ".amp/plugins",
+		".amp/settings.json", ".clinerules/hooks", ".windsurf", ".kiro/agents", ".kiro/hooks", ".kiro/settings", ".devin", "crush.json", ".crush.json"),
+	withReach(claudeReach,
+		".claude/settings.json", ".claude/settings.local.json", ".claude/skills", ".claude/agents", ".claude/commands",
+		".claude/hooks", ".claude/workflows", ".claude/scheduled_tasks.json"),
+	// Its shell sources the first two outside the sandbox, and the history tells sbx which commands the person typed.
+	withReach(InClaudeConfig, ".claude/shell-snapshots", ".claude/session-env", ".claude/history.jsonl", ".claude/plugins"),
+	withReach(editorReach, ".envrc", ".vscode", ".idea", ".zed", ".devcontainer", ".devcontainer.json"),
+	// These run only if a project's folder is made the home, so tests and images may ship them further down.
+	withReach(InHome|InProject, ".bashrc", ".bash_profile", ".profile", ".zshrc", ".zprofile", ".zshenv", ".gitconfig", ".ripgreprc"),
+	withReach(InHome,
+		".bash_login", ".bash_logout", ".bash_aliases", ".zlogin", ".zlogout", ".config/fish", ".config/git", ".config/sbx",
+		".claude.json", ".ssh", ".config/opencode", ".config/crush", ".config/amp", ".config/devin", ".copilot/hooks",
+		".copilot/settings.json", ".pi/agent/extensions", ".cline/hooks", "Documents/Cline/Hooks", ".codeium/windsurf"),
+)
+
+func withReach(reach Reach, paths ...string) []ProtectedName {
+	names := make([]ProtectedName, len(paths))
+	for i, path := range paths {
+		names[i] = ProtectedName{path, reach}
+	}
+	return names
+}
+
+// GitParts are the names in a git directory that make it run programs. Git
+// edits "config" by way of "config.lock".
+var GitParts = []string{"hooks", "config", "config.lock", "config.worktree", "commondir"}
+
+// DependencyFolders hold other people's packages, which ship protected names
+// and which nobody opens as a project. A name that ends in "*" is a prefix.
+var DependencyFolders = []string{
+	"node_modules*", "bower_components", "jspm_packages", ".yarn", ".pnpm-store", "vendor", "target", "_deps", ".terraform",
+	"site-packages", "dist-packages", ".venv", "venv", ".tox", ".nox", ".pixi", "__pycache__", "Pods", ".build", ".stack-work", ".lake",
+}
+
+func IsDependencyFolder(name string) bool {
+	for _, folder := range DependencyFolders {
+		if prefix, ok := strings.CutSuffix(folder, "*"); name == folder || ok && strings.HasPrefix(name, prefix) {
+			return true
+		}
+	}
+	return false
+}
+
+// byFirst indexes the table by first component, as every name in every path is looked up in it.
+var byFirst = sync.OnceValue(func() map[string][]ProtectedName {
+	index := map[string][]ProtectedName{}
+	for _, n := range ProtectedNames {
+		first, _, _ := strings.Cut(n.Path, "/")
+		index[first] = append(index[first], n)
+	}
+	return index
+})
+
+// NamesFrom returns the table's entries with the given reach whose first component is first.
+func NamesFrom(first string, reach Reach) (paths []string) {
+	for _, n := range byFirst()[first] {
+		if n.Reach&reach != 0 {
+			paths = append(paths, n.Path)
+		}
+	}
+	return paths
+}
+
+// ProtectedPath is the Key of the rules that sbx adds against what would run later, outside the sandbox.
+const ProtectedPath = "protected path"
