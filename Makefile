@@ -43,7 +43,7 @@ lint-tool:
 
 lint:
 	$(GOLANGCI_LINT) run
-	CGO_ENABLED=1 $(GOLANGCI_LINT) run --build-tags generator ./bwrap/internal/genfilter
+	CGO_ENABLED=1 $(GOLANGCI_LINT) run --build-tags generator ./internal/linux/confine/genfilter
 	$(ACTIONLINT)
 	for os in linux darwin; do for arch in amd64 arm64; do export GOOS=$$os GOARCH=$$arch; go build -o /dev/null ./cmd/sbx && go vet ./... || exit; done; done
 

@@ -2,8 +2,9 @@ package sbx
 
 import (
 	"errors"
-	"fmt"
-	"syscall"
+
+	"sbx/internal/backend"
+	"sbx/internal/launch"
 )
 
 // The exit statuses that sbx adds to the command's own.
@@ -14,22 +15,12 @@ const (
 	ExitNotFound = 127
 )
 
-// An ExitError is the outcome of a command that ran and did not succeed.
-type ExitError struct {
-	Status syscall.WaitStatus
-	// Interrupted is set if the user's interrupt key went to the command alone.
-	Interrupted bool
-}
-
-func (e *ExitError) Error() string {
-	if e.Status.Signaled() {
-		return "signal: " + e.Status.Signal().String()
-	}
-	return fmt.Sprintf("exit status %d", e.Status.ExitStatus())
-}
+// An ExitError is the outcome of a command that ran and did not succeed. It has the command's
+// Status, and Interrupted is set if the user's interrupt key went to the command alone.
+type ExitError = launch.ExitError
 
 // ErrTimedOut is the outcome of a command that ran past its Timeout.
-var ErrTimedOut = errors.New("the command timed out")
+var ErrTimedOut = launch.ErrTimedOut
 
 // A StartError is a command that could not be run in a sound sandbox.
 type StartError struct {
@@ -42,8 +33,13 @@ func (e *StartError) Error() string { return e.Err.Error() }
 
 func (e *StartError) Unwrap() error { return e.Err }
 
-func cannotRun(err error, notFound bool) *StartError {
-	if notFound {
+// startError makes a StartError of a command that could not be run.
+func startError(err error) error {
+	cannot, ok := errors.AsType[*backend.ExecError](err)
+	switch {
+	case !ok:
+		return err
+	case cannot.NotFound:
 		return &StartError{err, ExitNotFound}
 	}
 	return &StartError{err, ExitRefused}

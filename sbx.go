@@ -7,6 +7,7 @@ package sbx
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -14,7 +15,9 @@ import (
 	"syscall"
 	"time"
 
+	"sbx/internal/backend"
 	"sbx/internal/egress"
+	"sbx/internal/launch"
 	"sbx/internal/report"
 	"sbx/netproxy"
 	"sbx/profile"
@@ -90,14 +93,15 @@ type Cmd struct {
 	// it: signals are passed on, it stops when the command does, and if Ask is
 	// nil, questions are put on the terminal.
 	Foreground bool
-	// Dedicated says that this process does nothing else, and exits after Wait.
-	// sbx then tunes Go's runtime for the run, and does not undo Foreground.
+	// Dedicated says that this process exits after Wait, so Foreground is not
+	// undone, and a late signal cannot take the command's status from it.
 	Dedicated bool
 
-	ctx    context.Context
-	policy *profile.Policy
-	head   headStart
-	run    *run
+	ctx     context.Context
+	policy  *profile.Policy
+	backend backend.Backend
+	run     *launch.Run
+	waited  bool
 }
 
 // Command returns the Cmd that runs name with the given arguments.
@@ -140,10 +144,10 @@ func (c *Cmd) environ() profile.Environ {
 // Prepare lets the sandbox be built while the caller does other things, such as
 // look at the Policy. Call cancel unless Start is called. Start prepares by itself.
 func (c *Cmd) Prepare() (cancel func()) {
-	if c.head == nil {
-		c.head = prepare(c.environ())
+	if c.backend == nil {
+		c.backend = newBackend(c.environ())
 	}
-	return c.head.Close
+	return c.backend.Close
 }
 
 // Start builds the sandbox and starts the command in it. If it fails, the command has not run.
@@ -161,12 +165,14 @@ func (c *Cmd) Start() error {
 	if err != nil {
 		return err
 	}
-	r := &run{Cmd: c, policy: policy}
-	if err := r.start(); err != nil {
-		return errors.Join(err, r.finish())
-	}
-	c.run = r
-	return nil
+	c.run, err = launch.Start(cmp.Or(c.ctx, context.Background()), c.backend, launch.Options{
+		Policy:  policy,
+		Command: backend.Command{Args: c.Args, Env: c.environ(), Dir: policy.Places.Dir, MaxMemory: c.MaxMemory, MaxProcs: c.MaxProcs},
+		Stdin:   c.Stdin, Stdout: c.Stdout, Stderr: c.Stderr, Publish: c.Publish, Devices: c.Devices, Timeout: c.Timeout,
+		Messages: c.Messages, Observe: c.Observe, Ask: c.Ask, Quiet: c.Quiet, Trace: c.Trace, LiveNetwork: c.LiveNetwork,
+		Confined: c.Confined, Offline: c.Offline, Foreground: c.Foreground, Dedicated: c.Dedicated,
+	})
+	return startError(err)
 }
 
 // Wait waits until the command and all that it started have ended, delivers what
@@ -174,11 +180,11 @@ func (c *Cmd) Start() error {
 // [*ExitError]. If delivery is given up, Messages is told, or with none the error
 // holds an [*UndeliveredError].
 func (c *Cmd) Wait() error {
-	if c.run == nil || c.run.waited {
+	if c.run == nil || c.waited {
 		return errors.New("sbx: not running")
 	}
-	c.run.waited = true
-	return c.run.wait()
+	c.waited = true
+	return c.run.Wait()
 }
 
 // Run is Start and then Wait.
@@ -216,7 +222,7 @@ func (c *Cmd) Signal(sig syscall.Signal) error {
 	if c.run == nil {
 		return errors.New("sbx: not started")
 	}
-	return c.run.sandbox.Signal(sig, false)
+	return c.run.Signal(sig)
 }
 
 // SetNetwork replaces the allow and deny lists of a started command, for the connections that it makes from now on.
@@ -224,7 +230,7 @@ func (c *Cmd) SetNetwork(n *profile.Network) error {
 	if c.run == nil || !c.LiveNetwork {
 		return errors.New("sbx: not started with LiveNetwork")
 	}
-	c.run.gateway.SetNetwork(n)
+	c.run.SetNetwork(n)
 	return nil
 }
 
@@ -238,5 +244,10 @@ type Limits struct {
 	NoSockets bool
 }
 
-// Limits returns those of a started command.
-func (c *Cmd) Limits() Limits { return c.run.limits }
+// Limits returns those of a started command. Before Start it returns none.
+func (c *Cmd) Limits() Limits {
+	if c.run == nil {
+		return Limits{}
+	}
+	return Limits(c.run.Withheld())
+}

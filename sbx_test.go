@@ -133,3 +133,9 @@ func TestRunsLeaveNothingInTheCaller(t *testing.T) {
 		}
 	}
 }
+
+func TestLimitsBeforeStart(t *testing.T) {
+	if limits := sbx.Command("true").Limits(); limits != (sbx.Limits{}) {
+		t.Errorf("got %+v", limits)
+	}
+}

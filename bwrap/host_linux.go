@@ -5,29 +5,27 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"sbx/internal/backend"
+	"sbx/internal/linux/mount"
 	"sbx/internal/rules"
-	"sbx/internal/spawn"
 	"sbx/profile"
 )
-
-// ProxyPort is where the proxy listens inside the sandbox: below the ephemeral
-// ports, and one that no common server wants.
-const ProxyPort = 19128
 
 // Find returns the bubblewrap to use. It runs outside the sandbox, so it is
 // never taken from a place where a sandboxed command could have put it.
 func Find(policy *profile.Policy, env profile.Environ) (string, error) {
-	found := spawn.OnPath(env.Get("PATH"))
+	found := onPath(env.Get("PATH"))
 	if path := policy.Isolation.BwrapPath; path != "" {
-		found = slices.DeleteFunc([]string{path}, func(path string) bool { return !spawn.IsProgram(path) })
+		found = slices.DeleteFunc([]string{path}, func(path string) bool { return !isProgram(path) })
 	}
 	for _, path := range found {
-		if spawn.IsSystem(path) || !policy.Plantable(path) {
+		if isSystem(path) || !policy.Plantable(path) {
 			return path, nil
 		}
 	}
@@ -37,7 +35,24 @@ func Find(policy *profile.Policy, env profile.Environ) (string, error) {
 	} else if path := policy.Isolation.BwrapPath; path != "" {
 		err = fmt.Errorf("bwrapPath %s is not an executable file", path)
 	}
-	return "", &UnavailableError{&profile.Error{Err: err, Hint: installHint()}}
+	return "", &backend.UnavailableError{Err: &profile.Error{Err: err, Hint: installHint()}}
+}
+
+// onPath returns every bubblewrap in a $PATH list.
+func onPath(list string) (found []string) {
+	for _, dir := range filepath.SplitList(cmp.Or(list, "/usr/bin:/bin")) {
+		if file := filepath.Join(dir, "bwrap"); isProgram(file) {
+			found = append(found, file)
+		}
+	}
+	return found
+}
+
+func isProgram(file string) bool { return filepath.IsAbs(file) && unix.Access(file, unix.X_OK) == nil }
+
+// isSystem reports whether file is the distribution's, which stays good even if a policy opens its directory.
+func isSystem(file string) bool {
+	return slices.Contains([]string{"/usr/bin", "/bin", "/usr/local/bin"}, filepath.Dir(file))
 }
 
 func installHint() string {
@@ -77,7 +92,7 @@ func Inspect() Host {
 	h := Host{
 		Kernel:    sysctl("kernel/osrelease"),
 		Container: exists("/.dockerenv") || exists("/run/.containerenv") || os.Getenv("KUBERNETES_SERVICE_HOST") != "",
-		InsideSbx: exists(ownDir),
+		InsideSbx: exists(mount.OwnDir),
 		AppArmor:  os.Getuid() != 0 && sysctl("kernel/apparmor_restrict_unprivileged_userns") == "1",
 	}
 	if strings.HasSuffix(h.Kernel, "-Microsoft") {
@@ -93,15 +108,15 @@ func Inspect() Host {
 	return h
 }
 
-// NestedFix says what to do inside another of sbx's sandboxes. Elsewhere it is "".
-func (h Host) NestedFix() string {
+// nestedFix says what to do inside another of sbx's sandboxes. Elsewhere it is "".
+func (h Host) nestedFix() string {
 	if !h.InsideSbx {
 		return ""
 	}
 	return "this is already an sbx sandbox, and one cannot start inside another: run the command directly"
 }
 
-// An earlyExit is bubblewrap ending before init spoke.
+// An earlyExit is bubblewrap ending before init was ready.
 type earlyExit struct{ output string }
 
 func (e *earlyExit) Error() string {
@@ -114,7 +129,7 @@ func (e *earlyExit) raced() bool {
 }
 
 // blames returns the hidden or read-only path that bubblewrap's message names, or "".
-func (e *earlyExit) blames(plan Plan) (path string) {
+func (e *earlyExit) blames(plan mount.Plan) (path string) {
 	for _, m := range plan.Mounts {
 		if m.Access != rules.Writable && len(m.Path) > len(path) && strings.Contains(e.output, m.Path) {
 			path = m.Path
@@ -125,7 +140,7 @@ func (e *earlyExit) blames(plan Plan) (path string) {
 
 func (e *earlyExit) explain() error {
 	if fix := Inspect().fix(e.output); fix != "" {
-		return &UnavailableError{&profile.Error{Err: e, Hint: fix}}
+		return &backend.UnavailableError{Err: &profile.Error{Err: e, Hint: fix}}
 	}
 	// Not "unavailable": a command could cause this, and must not win an unconfined run by it.
 	return &profile.Error{Err: e, Hint: "run `sbx doctor` to see what this host supports"}
@@ -139,7 +154,7 @@ func (h Host) fix(output string) string {
 	noNamespace := said("no permissions to creat", "creating new namespace failed", "setting up uid map", "loopback: failed", "failed to make / slave")
 	switch {
 	case h.InsideSbx:
-		return h.NestedFix()
+		return h.nestedFix()
 	case h.WSL == 1:
 		return "WSL1 has no namespaces: convert the distribution with `wsl --set-version <name> 2`"
 	case said("unknown option"):

@@ -6,8 +6,8 @@ import (
 
 	"sbx/internal/fspath"
 	"sbx/internal/fsplan"
+	"sbx/internal/linux/mount"
 	"sbx/internal/rules"
-	"sbx/internal/spawn"
 	"sbx/profile"
 )
 
@@ -21,11 +21,11 @@ func TestOptions(t *testing.T) {
 		{Path: "/project/a/b/.env", Kind: fspath.File, Access: rules.Hidden},
 		{Path: "/project/token", Kind: fspath.File, Access: rules.Hidden, Masked: true},
 	}
-	plan := NewPlan(points, map[string]string{"/project/token": "placeholder"}, profile.Isolation{})
+	plan := mount.NewPlan(points, map[string]string{"/project/token": "placeholder"}, profile.Isolation{})
 	plan.SealProc = false
-	options, files := plan.Options(10)
+	options, files := planOptions(plan, 10)
 	var got []string
-	for _, option := range options[len(spawn.Namespaces()):] {
+	for _, option := range options[len(namespaces()):] {
 		got = append(got, strings.Join(option, " "))
 	}
 	// The pins come before the mount that covers them, and read-only comes last.
@@ -47,20 +47,20 @@ func TestOptions(t *testing.T) {
 	if text := strings.Join(got, "\n"); text != want || strings.Join(files, "|") != "|placeholder" {
 		t.Errorf("got files %q and options:\n%s", files, text)
 	}
-	if err := plan.check(options); err != nil {
+	if err := checkPlan(plan, options); err != nil {
 		t.Error(err)
 	}
 }
 
 func TestBubblewrapAloneRefusesWhatItCannotBuild(t *testing.T) {
-	link := Plan{Mounts: []Mount{{Path: "/project/.envrc", Kind: fspath.Link}}}
-	if err := link.check(nil); err == nil || !strings.Contains(err.Error(), "/project/.envrc") {
+	link := mount.Plan{Mounts: []mount.Mount{{Path: "/project/.envrc", Kind: fspath.Link}}}
+	if err := checkPlan(link, nil); err == nil || !strings.Contains(err.Error(), "/project/.envrc") {
 		t.Errorf("a link to protect: %v", err)
 	}
-	if err := link.leftToGate(nil).check(nil); err != nil {
+	if err := checkPlan(link.LeftToGate(nil), nil); err != nil {
 		t.Errorf("a link that the gate protects: %v", err)
 	}
-	if (Plan{}).check(Options{make([]string, maxArgs+1)}) == nil {
+	if checkPlan(mount.Plan{}, Options{make([]string, maxArgs+1)}) == nil {
 		t.Error("too many arguments were accepted")
 	}
 }

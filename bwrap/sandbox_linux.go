@@ -4,187 +4,165 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"strings"
-	"sync"
 	"syscall"
 
-	"golang.org/x/sys/unix"
-
-	"sbx/internal/spawn"
+	"sbx/internal/backend"
+	"sbx/internal/cgroup"
+	"sbx/internal/cleanup"
+	"sbx/internal/linux/confine"
+	"sbx/internal/linux/netns"
+	"sbx/internal/terminal"
 	"sbx/profile"
 )
 
-// A Sandbox is a running command, seen from outside.
-type Sandbox struct {
-	// These listen inside the sandbox, for the caller to serve and close.
-	Proxies, Forwards, Redirects, DNSStreams []net.Listener
-	DNS                                      []net.PacketConn
-	// Terminal is the master side of the command's terminal, and TerminalProbe
-	// a non-blocking descriptor of the other side.
-	Terminal, TerminalProbe *os.File
-	// NoRedirect says why only clients that use the proxy variables will get out, if so.
-	NoRedirect string
-	// NoSockets is set if the command cannot use any Unix socket that has a path.
-	NoSockets bool
-	// Capable is set if init can mount while the command runs.
-	Capable bool
-	// Refused, if set before Wait, is told of file accesses that failed. If why
-	// is "", the policy tells whether the sandbox was the cause.
-	Refused func(path string, read bool, why string)
-	// Notify, if set before Wait, is told what init moved aside.
-	Notify func(profile.Notice)
-
-	process *spawn.Process
-	// watched is the channel again, in Go's poller.
-	watched *os.File
-	// early holds the refusals that overtook msgRunning.
-	early []message
-
-	mu      sync.RWMutex
-	channel channel // -1 once closed
+// A sandbox is a bubblewrap and its init, seen from outside.
+type sandbox struct {
+	spec       backend.Spec
+	mode       confine.Mode
+	layout     backend.Layout
+	bubblewrap *bubblewrap
+	// received closes what init has passed out, and cleanup tidies the host.
+	received, cleanup cleanup.Stack
+	// hasMirroredCheckout is set if a mount that sbx has made lies between a directory and its ".git".
+	hasMirroredCheckout bool
+	// empty is set once init has said that nothing runs in it.
+	empty bool
 }
 
-// complaint returns what bubblewrap or init printed before ending.
-func (s *Sandbox) complaint() string {
-	s.process.Wait()
-	return s.said()
-}
+func (s *sandbox) Layout() backend.Layout { return s.layout }
 
-func (s *Sandbox) said() string {
-	text, _ := io.ReadAll(io.NewSectionReader(s.process.Output, 0, maxText)) // it is in memory
-	return strings.TrimSpace(string(text))
-}
-
-// watch readies [Sandbox.await].
-func (s *Sandbox) watch() error {
-	fd, err := unix.FcntlInt(uintptr(s.channel), unix.F_DUPFD_CLOEXEC, 0)
+// adopt takes over one of init's listening sockets.
+func (s *sandbox) adopt(role netns.Role, f *os.File) error {
+	defer f.Close()
+	if role == netns.DNS {
+		conn, err := net.FilePacketConn(f)
+		if err == nil {
+			s.received.Close(conn)
+			s.layout.DNS = append(s.layout.DNS, conn)
+		}
+		return err
+	}
+	l, err := net.FileListener(f)
 	if err != nil {
-		return os.NewSyscallError("dup", err)
+		return err
 	}
-	// The poller takes only a file that does not block, and sending needs one that does.
-	err = unix.SetNonblock(fd, true)
-	s.watched = os.NewFile(uintptr(fd), "channel")
-	return errors.Join(err, unix.SetNonblock(fd, false))
+	s.received.Close(l)
+	lists := map[netns.Role]*[]net.Listener{
+		netns.Bridge: &s.layout.Bridges, netns.Forward: &s.layout.Forwards, netns.Redirect: &s.layout.Redirects, netns.DNSStream: &s.layout.DNSStreams,
+	}
+	if list := lists[role]; list != nil {
+		*list = append(*list, l)
+	} else {
+		s.layout.Proxy = l
+	}
+	return nil
 }
 
-// await receives init's next message. A blocking call would hold one of Go's
-// processors for a while, and the proxy may have no other.
-func (s *Sandbox) await() (message, error) {
-	raw, err := s.watched.SyscallConn()
-	if err == nil {
-		err = raw.Read(func(fd uintptr) bool {
-			n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
-			return n > 0 || err != nil
-		})
+func (s *sandbox) Start(command backend.Command, streams [3]*os.File) (backend.Process, error) {
+	files := streams[:]
+	if command.Bounded() {
+		limits, err := cgroup.Limit(command.MaxMemory, command.MaxProcs)
+		if err != nil {
+			return nil, err
+		}
+		s.cleanup.Do(func() { s.spec.NotifyAll(limits.Close()) })
+		// Init enforces only what the cgroups do not.
+		files, command.MaxProcs = append(files, limits.Entrances...), limits.ProcsByRlimit
 	}
+	if s.hasMirroredCheckout {
+		command.Env = command.Env.With("1", "GIT_DISCOVERY_ACROSS_FILESYSTEM")
+	}
+	var fds []int
+	for _, f := range files {
+		fds = append(fds, int(f.Fd()))
+	}
+	channel := s.bubblewrap.channel
+	_ = backend.Send(channel, backend.Order{Start: &command}, fds...) // if init has died, the channel is closed
+	report, fds, err := backend.Receive[backend.Report](channel)
 	if err != nil {
-		return message{}, err
+		return nil, fmt.Errorf("the sandbox ended as it started: %s", cmp.Or(s.bubblewrap.complaint(), "it was killed"))
+	} else if report.Failed != nil {
+		return nil, report.Failed.Err()
 	}
-	return s.channel.receive()
+	p := &process{Channel: channel, sandbox: s}
+	if len(fds) == 2 {
+		p.terminal = &terminal.PTY{Master: os.NewFile(uintptr(fds[0]), "terminal"), Probe: os.NewFile(uintptr(fds[1]), "terminal")}
+		s.received.Close(p.terminal)
+	}
+	return p, nil
 }
 
-func (s *Sandbox) send(m message) error {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	if s.channel < 0 {
-		return os.ErrProcessDone
-	}
-	return s.channel.send(m)
-}
-
-// Signal sends sig to the command, or to its foreground process group.
-func (s *Sandbox) Signal(sig syscall.Signal, group bool) error {
-	if group {
-		return s.send(message{kind: msgSignalGroup, value: int(sig)})
-	}
-	return s.send(message{kind: msgSignal, value: int(sig)})
-}
-
-// Dial connects to a port on the sandbox's loopback.
-func (s *Sandbox) Dial(port uint16) (net.Conn, error) {
-	answer, theirs, err := newChannelPair()
+func (s *sandbox) Dial(port uint16) (net.Conn, error) {
+	answer, theirs, err := backend.NewChannel()
 	if err != nil {
 		return nil, err
 	}
-	defer answer.close()
-	err = s.send(message{kind: msgDial, value: int(port), fds: []int{rawFD(theirs)}})
+	defer answer.Close()
+	err = backend.Send(s.bubblewrap.channel, backend.Order{Dial: port}, int(theirs.Fd()))
 	theirs.Close()
 	if err != nil {
 		return nil, err
 	}
-	m, err := answer.receive()
-	if err != nil || len(m.fds) == 0 {
-		return nil, unix.ECONNREFUSED
+	_, fds, _ := backend.Receive[bool](answer) // init only closes it if there is no server
+	if len(fds) == 0 {
+		return nil, syscall.ECONNREFUSED
 	}
-	f := os.NewFile(uintptr(m.fds[0]), "socket")
+	f := os.NewFile(uintptr(fds[0]), "socket")
 	defer f.Close()
 	return net.FileConn(f)
 }
 
-// Wait returns the command's status once it, and all that it started, has
-// ended. It calls stopped each time that a signal stops the command.
-func (s *Sandbox) Wait(stopped func(syscall.Signal)) (syscall.WaitStatus, error) {
-	for _, m := range s.early {
-		s.refused(m)
+// discard ends the bubblewrap, if there is one, and waits until it has gone.
+func (s *sandbox) discard() {
+	_ = s.received.Run() // closing only
+	if s.bubblewrap != nil {
+		s.bubblewrap.close()
 	}
-	s.early = nil
-	var lost error
+}
+
+func (s *sandbox) Close() {
+	// The host is tidied only once nothing runs. If that is so already, the kernel can take the sandbox down meanwhile.
+	if s.empty {
+		defer s.discard()
+	} else {
+		s.discard()
+	}
+	_ = s.cleanup.Run() // its steps give notices, not errors
+}
+
+// A process is a command that init has started.
+type process struct {
+	*backend.Channel
+	sandbox  *sandbox
+	terminal *terminal.PTY
+}
+
+func (p *process) Terminal() *terminal.PTY { return p.terminal }
+
+func (p *process) Wait(stopped func(syscall.Signal)) (status syscall.WaitStatus, lost error) {
+	s := p.sandbox
 	for {
-		m, err := s.await()
-		switch {
+		switch report, _, err := backend.Receive[backend.Report](p.Channel); {
 		case err != nil:
-			return 0, fmt.Errorf("the sandbox ended before the command did: %s", cmp.Or(s.complaint(), "it was killed"))
-		case m.kind == msgStopped:
-			stopped(syscall.Signal(m.value))
-		case m.kind == msgRefused:
-			s.refused(m)
-		case m.kind == msgNotice && s.Notify != nil:
-			text, hint, _ := strings.Cut(m.text, "\x00")
-			s.Notify(profile.Notice{Text: text, Hint: hint})
-		case m.kind == msgLost:
-			lost = &profile.Error{Err: errors.New("stopped the command: " + m.text), Hint: "run it again"}
-		case m.kind == msgExited:
-			if said := s.said(); strings.Contains(said, "DATA RACE") { // only in a build with the race detector
-				lost = errors.New(said)
+			return 0, fmt.Errorf("the sandbox ended before the command did: %s", cmp.Or(s.bubblewrap.complaint(), "it was killed"))
+		case report.Stopped != 0:
+			stopped(report.Stopped)
+		case report.Refused != nil:
+			s.explain(*report.Refused)
+			_ = backend.Send(p.Channel, backend.Order{Told: true}) // the next Receive notices if init has gone
+		case report.Notice != nil:
+			s.spec.Notify(*report.Notice)
+		case report.Lost != "":
+			lost = &profile.Error{Err: errors.New("stopped the command: " + report.Lost), Hint: "run it again"}
+		case report.Exited != nil:
+			if printed := s.bubblewrap.printed(); strings.Contains(printed, "DATA RACE") { // only in a build with the race detector
+				lost = errors.New(printed)
 			}
-			return syscall.WaitStatus(m.value), lost
+			s.empty = true
+			return *report.Exited, lost
 		}
 	}
-}
-
-func (s *Sandbox) refused(m message) {
-	defer m.closeFDs()
-	if path, why, _ := strings.Cut(m.text, "\x00"); s.Refused != nil {
-		s.Refused(path, m.value == 1, why)
-	}
-}
-
-// Close ends the sandbox, waits until it has gone, and closes its sockets.
-// It must not be called during Wait.
-func (s *Sandbox) Close() {
-	s.mu.Lock()
-	closed := s.channel < 0
-	s.channel = -1
-	s.mu.Unlock()
-	if closed {
-		return
-	}
-	for _, m := range s.early {
-		m.closeFDs()
-	}
-	for _, list := range [][]net.Listener{s.Proxies, s.Forwards, s.Redirects, s.DNSStreams} {
-		for _, l := range list {
-			l.Close()
-		}
-	}
-	for _, conn := range s.DNS {
-		conn.Close()
-	}
-	s.watched.Close()
-	s.process.Close()
-	s.Terminal.Close()
-	s.TerminalProbe.Close()
 }

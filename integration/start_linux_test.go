@@ -5,14 +5,6 @@ import (
 	"testing"
 )
 
-func TestBubblewrapStartsBeforeMostPackages(t *testing.T) {
-	trace := newWorld(t).sh("GODEBUG=inittrace=1 sbx run -- true 2>&1").ok().stdout
-	before, _, found := strings.Cut(trace, "init unicode ")
-	if !found || !strings.Contains(before, "init sbx/cmd/sbx/internal/early ") {
-		t.Errorf("package early has come to wait for package unicode:\n%s", trace)
-	}
-}
-
 func TestTheCommandHasTheCallersTimerSlack(t *testing.T) {
 	newWorld(t).sh("echo 12345 > /proc/$$/timerslack_ns; sbx run -- cat /proc/self/timerslack_ns").ok().out("12345\n")
 }
@@ -34,4 +26,12 @@ except ChildProcessError: print("no orphan")`
 	for _, args := range []string{"-- true", "--help", "--no-such-flag", "", "--settings absent.json -- true"} {
 		after(strings.Fields(sbxPath + " run " + args)...).out("no orphan")
 	}
+}
+
+func TestNoProgramIsFoundThroughInitsDirectories(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.sh("mkdir ~/hidden; cp /bin/echo ~/hidden/; cp /bin/echo .").ok()
+	w.sh(`for n in $(seq 3 24); do ln -sf /proc/self/fd/$n/../../../../../../../../..$HOME/hidden/echo link; sbx run --deny-read ~/hidden -- ./link leaked || :; done
+		ln -sf /proc/self/cwd/echo link; sbx run -- ./link control`).ok().out("control").lacks("leaked")
 }

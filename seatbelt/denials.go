@@ -84,9 +84,8 @@ func (l *denialLog) awaitStart() error {
 	return l.stream.SetReadDeadline(time.Time{})
 }
 
-// FollowLog calls denied for each refusal until the command has ended, if the Job has a Tag.
-func (s *Sandbox) FollowLog(denied func(Denial)) {
-	l := s.log
+// follow calls denied for each refusal until the command has ended, if there is a tag.
+func (l *denialLog) follow(denied func(Denial)) {
 	l.done, l.denied = make(chan struct{}), denied
 	go func() {
 		defer close(l.done)

@@ -1,44 +1,32 @@
 package seatbelt
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"os"
-	"reflect"
+	"syscall"
 	"testing"
 
-	"sbx/internal/sweep"
+	"sbx/internal/backend"
 )
-
-func TestMessagesKeepTheirBytes(t *testing.T) {
-	const odd = "caf\xe9 \xff\xfe"
-	job := Job{Profile: odd, Trace: true, Scratch: "/" + odd, Sweep: sweep.Job{Paths: []string{"/" + odd}}}
-	command := Command{Args: []string{"echo", "", odd}, Env: []string{"A=" + odd}, Dir: "/" + odd}
-	var wire bytes.Buffer
-	if err := errors.Join(send(&wire, job), send(&wire, command)); err != nil {
-		t.Fatal(err)
-	}
-	if got, err := receive[Job](&wire); err != nil || !reflect.DeepEqual(got, job) {
-		t.Errorf("got %#v, %v", got, err)
-	}
-	if got, err := receive[Command](&wire); err != nil || !reflect.DeepEqual(got, command) {
-		t.Errorf("got %#v, %v", got, err)
-	}
-}
 
 // Signal 0 only asks whether a process is there.
 func TestSupervisorObeysUntilToldToLeave(t *testing.T) {
-	s := &supervisor{command: os.Getpid()}
-	var wire bytes.Buffer
-	if err := errors.Join(send(&wire, order{Signal: 0}), send(&wire, order{Leave: true})); err != nil {
+	launcher, theirs, err := backend.NewChannel()
+	if err != nil {
 		t.Fatal(err)
 	}
-	cut := bytes.NewReader(wire.Bytes()[:wire.Len()-1])
-	if err := s.obey(&wire); err != nil || wire.Len() > 0 {
-		t.Errorf("got %v, with %d bytes unread", err, wire.Len())
+	fd, _ := syscall.Dup(int(theirs.Fd())) // the next call fails if this has
+	control, err := backend.InheritChannel(fd)
+	if err := errors.Join(err, theirs.Close(), launcher.Signal(0, false), backend.Send(launcher, backend.Order{Leave: true}), launcher.Close()); err != nil {
+		t.Fatal(err)
 	}
-	if err := s.obey(cut); !errors.Is(err, io.ErrUnexpectedEOF) {
+	defer control.Close()
+	s := &supervisor{command: os.Getpid()}
+	if err := s.serve(control); err != nil {
+		t.Errorf("when told to leave: got %v", err)
+	}
+	if err := s.serve(control); !errors.Is(err, io.EOF) {
 		t.Errorf("when sbx is killed: got %v", err)
 	}
 }

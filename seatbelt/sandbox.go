@@ -1,179 +1,152 @@
 package seatbelt
 
 import (
-	"cmp"
+	"crypto/rand"
 	"errors"
-	"fmt"
-	"io"
+	"maps"
+	"net"
 	"os"
-	"os/exec"
-	"strings"
-	"sync"
-	"syscall"
+	"path/filepath"
 
-	"golang.org/x/sys/unix"
-
+	"sbx/internal/backend"
+	"sbx/internal/cleanup"
+	"sbx/internal/environ"
+	"sbx/internal/fspath"
+	"sbx/internal/fsplan"
+	"sbx/internal/reserve"
+	"sbx/internal/rules"
+	"sbx/internal/sweep"
+	"sbx/internal/terminal"
 	"sbx/profile"
+	"sbx/seatbelt/javaagent"
 )
 
-// The system's programs. Only tests replace them, when they link sbx.
-var (
-	sandboxExec = "/usr/bin/sandbox-exec"
-	logTool     = "/usr/bin/log"
-)
+// Nothing here needs macOS to compile: a test runs it on Linux, with a stand-in for sandbox-exec.
 
-// An ExecError means that the sandbox was built but the command could not be run in it.
-type ExecError struct {
-	Text     string
-	NotFound bool
+// Backend opens sandboxes with Seatbelt.
+type Backend struct{}
+
+// Features implements [backend.Backend].
+func (Backend) Features() backend.Features { return backend.Features{} }
+
+// Close implements [backend.Backend]. Nothing can be started before the profile is known.
+func (Backend) Close() {}
+
+// A sandbox is what a profile relies on outside. Seatbelt itself comes with each command.
+type sandbox struct {
+	backend.Spec
+	layout  backend.Layout
+	sweep   sweep.Job
+	cleanup cleanup.Stack
 }
 
-func (e *ExecError) Error() string { return e.Text }
-
-// ErrUnavailable is the cause of an error if this host cannot build a sandbox at all.
-var ErrUnavailable = errors.New("the sandbox could not start")
-
-// A Sandbox is a running command, seen from outside.
-type Sandbox struct {
-	supervisor *exec.Cmd
-	control    *os.File
-	terminal   *Terminal
-	log        *denialLog
-
-	// sending keeps two orders apart.
-	sending sync.Mutex
-}
-
-// Start runs command with the given standard streams. terminal may be nil, and
-// is closed with the Sandbox.
-func Start(job Job, command Command, streams [3]*os.File, terminal *Terminal) (_ *Sandbox, err error) {
-	s := &Sandbox{terminal: terminal}
-	var theirs []*os.File
-	closeTheirs := func() {
-		for _, f := range theirs {
-			f.Close()
-		}
-	}
-	defer func() {
-		closeTheirs()
-		if err != nil {
-			s.Close()
-		}
-	}()
-	// In the order of statusFD, commandFD, controlFD and logFD.
-	var ours [4]*os.File
-	for i := range ours {
-		var other *os.File
-		if ours[i], other, err = socketPair(); err != nil {
-			return nil, err
-		}
-		theirs = append(theirs, other)
-	}
-	status, commands := ours[0], ours[1]
-	defer status.Close()
-	defer commands.Close()
-	s.control, s.log = ours[2], &denialLog{stream: ours[3], tag: job.Tag, trace: job.Trace}
-
-	self, err := os.Executable()
-	if err != nil {
-		return nil, err
-	}
-	streams, device := terminal.replace(streams)
-	s.supervisor = &exec.Cmd{
-		Path: self, Args: []string{self, superviseArg}, Dir: "/", Env: []string{},
-		Stdin: streams[0], Stdout: streams[1], Stderr: theirs[0],
-		ExtraFiles:  []*os.File{theirs[1], streams[2], theirs[2], device, theirs[3]},
-		SysProcAttr: &syscall.SysProcAttr{Setsid: true, Setctty: device != nil, Ctty: terminalFD},
-	}
-	if err := s.supervisor.Start(); err != nil {
-		return nil, err
-	}
-	closeTheirs()
-	// If either has already failed, the status says why.
-	_ = send(s.control, job)
-	if err := s.log.awaitStart(); err != nil {
-		return nil, err
-	}
-	_ = send(commands, command)
-	said, _ := io.ReadAll(status)
-	if err := outcome(string(said)); err != nil {
+// Open implements [backend.Backend]. With no mounts a masked file cannot be shown as a copy, so it stays hidden.
+func (Backend) Open(spec backend.Spec) (backend.Sandbox, error) {
+	s := &sandbox{Spec: spec, sweep: sweep.For(spec.Policy)}
+	s.sweep.Paths = append(s.sweep.Paths, Unpinned(spec.Policy)...)
+	s.layout.NoRedirect = "macOS cannot redirect the connections of one process"
+	if err := s.open(); err != nil {
+		s.Close()
 		return nil, err
 	}
 	return s, nil
 }
 
-func socketPair() (ours, theirs *os.File, err error) {
-	syscall.ForkLock.RLock()
-	defer syscall.ForkLock.RUnlock()
-	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
+func (s *sandbox) open() error {
+	lease, _, err := reserve.Begin(s.Policy, s.sweep)
 	if err != nil {
-		return nil, nil, os.NewSyscallError("socketpair", err)
+		return err
 	}
-	unix.CloseOnExec(fds[0])
-	unix.CloseOnExec(fds[1])
-	_ = unix.SetNonblock(fds[0], true) // cannot fail on an open descriptor; it lets Close end a Read
-	return os.NewFile(uintptr(fds[0]), "socket"), os.NewFile(uintptr(fds[1]), "socket"), nil
+	s.cleanup.Do(func() { s.NotifyAll(lease.End()) })
+	var parents []fsplan.Point
+	for _, dir := range MissingParents(s.Policy) {
+		parents = append(parents, fsplan.Point{Path: dir, Outer: rules.Writable, Setup: fsplan.SetupReserve})
+	}
+	if _, err := lease.Hold(parents, true); err != nil {
+		return err
+	}
+	environ.LinkConfig(s.Policy, s.Env)
+	if s.layout.Proxy, err = net.Listen("tcp", backend.Loopback(0).String()); err != nil {
+		return err
+	}
+	s.cleanup.Close(s.layout.Proxy)
+	if s.layout.Files, err = os.MkdirTemp(fspath.RealPath(s.Policy.Places.State), "files-"); err != nil {
+		return err
+	}
+	s.cleanup.Do(func() { os.RemoveAll(s.layout.Files) })
+	files := map[string]string{}
+	maps.Copy(files, s.Files)
+	if s.needsJavaAgent() {
+		files[javaAgent] = javaagent.Jar
+	}
+	for name, content := range files {
+		err = errors.Join(err, os.WriteFile(filepath.Join(s.layout.Files, name), []byte(content), 0o400))
+	}
+	return err
 }
 
-// outcome reads what was written to statusFD.
-func outcome(said string) error {
-	complaint, report, confined := strings.Cut(said, markConfined)
-	complaint = cmp.Or(strings.TrimSpace(complaint), "sandbox-exec ended with no message")
-	switch {
-	case confined && report == "":
-		return nil
-	case confined:
-		text, notFound := strings.CutPrefix(report, markNotFound)
-		return &ExecError{Text: text, NotFound: notFound}
-	case strings.HasPrefix(complaint, "sandbox-exec: sandbox_apply: Operation not permitted"):
-		return &profile.Error{
-			Err:  fmt.Errorf("%w: %s", ErrUnavailable, complaint),
-			Hint: "this is already a Seatbelt sandbox, and one cannot start inside another: turn the outer one off, or run the command directly",
+// javaAgent gives the JVM the proxy's token, which no option can.
+const javaAgent = "proxy-token.jar"
+
+func (s *sandbox) needsJavaAgent() bool { return s.Network.Open && s.Policy.Network.HTTPProxyPort == 0 }
+
+func (s *sandbox) Layout() backend.Layout { return s.layout }
+
+func (s *sandbox) Dial(port uint16) (net.Conn, error) {
+	return net.Dial("tcp", backend.Loopback(port).String())
+}
+
+func (s *sandbox) Close() { _ = s.cleanup.Run() } // its steps give notices, not errors
+
+func (s *sandbox) Start(command backend.Command, streams [3]*os.File) (backend.Process, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	p, job := &process{}, job{Sweep: s.sweep, Trace: s.Trace, Scratch: s.layout.Files}
+	s.cleanup.Do(p.close)
+	if s.Observe != nil || s.Trace {
+		job.Tag = "sbx-" + rand.Text()
+	}
+	if user := command.Terminal; user != nil {
+		if p.terminal, err = terminal.OpenPTY(*user); err != nil {
+			return nil, err
 		}
-	case unix.Access(sandboxExec, unix.X_OK) != nil:
-		return fmt.Errorf("%w: this system has no %s", ErrUnavailable, sandboxExec)
-	}
-	// Not ErrUnavailable: a command could cause this, and must not win an unconfined run by it.
-	return &profile.Error{Err: errors.New("the sandbox could not start: " + complaint), Hint: "`sbx profile` prints what sandbox-exec was given"}
-}
-
-// Signal sends sig to the command, or to its foreground process group.
-func (s *Sandbox) Signal(sig syscall.Signal, group bool) error {
-	return s.order(order{Signal: sig, Group: group})
-}
-
-func (s *Sandbox) order(o order) error {
-	s.sending.Lock()
-	defer s.sending.Unlock()
-	return send(s.control, o)
-}
-
-// Wait returns the command's status once it, and the rest of its session, has
-// ended. It calls stopped each time that a signal stops the command.
-func (s *Sandbox) Wait(stopped func(syscall.Signal)) (syscall.WaitStatus, error) {
-	for {
-		n, err := receive[news](s.control)
-		if err != nil {
-			return 0, errors.New("the sandbox's supervisor ended before the command did")
+		job.Terminal, command.Terminal = p.terminal.Device, nil
+		for i, onTerminal := range user.Streams {
+			if onTerminal {
+				streams[i] = p.terminal.Side
+			}
 		}
-		if n.Status.Exited() || n.Status.Signaled() {
-			s.log.finish(n.Status != 0)
-			return n.Status, nil
-		}
-		stopped(syscall.Signal(n.Status >> 8)) // macOS's StopSignal takes SIGSTOP for "continued"
 	}
+	job.Profile, err = Profile(s.Policy, Run{
+		ProxyPort: s.layout.Proxy.Addr().(*net.TCPAddr).AddrPort().Port(), Publish: s.Network.Publish, LiveNetwork: s.Network.Live,
+		Terminal: job.Terminal, Readable: []string{fspath.RealPath(self), s.layout.Files}, Tag: job.Tag, Spell: Spell,
+	})
+	if err != nil {
+		return nil, err
+	}
+	command.Env = s.environment(command.Env)
+	if err := p.start(self, job, command, streams); err != nil {
+		return nil, err
+	}
+	p.log.follow(func(d Denial) {
+		if s.Observe != nil {
+			s.Observe(d.Event(s.Policy))
+		}
+	})
+	return p, nil
 }
 
-// Close ends the sandbox and waits until it has gone. It must not be called during Wait.
-func (s *Sandbox) Close() {
-	if s.control != nil {
-		_ = s.order(order{Leave: true}) // the supervisor may have failed
-		s.control.Close()
-		s.log.finish(false)
+// environment adds what clients need to reach the proxy through Seatbelt.
+func (s *sandbox) environment(env profile.Environ) profile.Environ {
+	// Seatbelt's "localhost" does not match ::ffff:127.0.0.1.
+	env = environ.WithJavaOptions(env, "-Djava.net.preferIPv4Stack=true")
+	if s.needsJavaAgent() {
+		env = environ.WithJavaOptions(env, "-javaagent:"+filepath.Join(s.layout.Files, javaAgent), "-Djdk.http.auth.tunneling.disabledSchemes=")
 	}
-	// First: macOS holds a session's leader back until its terminal has drained.
-	s.terminal.Close()
-	if s.supervisor != nil && s.supervisor.Process != nil {
-		_ = s.supervisor.Wait() // its news has told how it went
+	if s.Network.Live && !s.Policy.Isolation.LocalBinding {
+		env = env.Without("NO_PROXY", "no_proxy") // only the proxy can follow a change to the local ports
 	}
+	return env
 }

@@ -3,7 +3,6 @@ package seatbelt
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
 	"strconv"
@@ -12,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sbx/internal/backend"
 	"sbx/internal/terminal"
 )
 
@@ -21,15 +21,18 @@ type supervisor struct {
 	onTerminal   bool
 }
 
-func supervise() error {
+func supervise([]string) error {
 	if session, _ := unix.Getsid(0); session != os.Getpid() {
-		return errors.New(superviseArg + " is for sbx's own use") // or it would end someone else's session
+		return errors.New(string(backend.RoleSupervise) + " is for sbx's own use") // or it would end someone else's session
 	}
 	if err := closeOnExec(); err != nil {
 		return err
 	}
-	control := os.NewFile(controlFD, "control")
-	job, err := receive[Job](control)
+	control, err := backend.InheritChannel(controlFD)
+	if err != nil {
+		return err
+	}
+	job, _, err := backend.Receive[job](control)
 	if err != nil {
 		return err
 	}
@@ -44,7 +47,7 @@ func supervise() error {
 
 	orphaned := make(chan bool)
 	go func() {
-		err := s.obey(control)
+		err := s.serve(control)
 		endSession(nobody)
 		orphaned <- err != nil
 	}()
@@ -58,7 +61,7 @@ func supervise() error {
 }
 
 // await tells sbx each time that the command stops, and when it has ended.
-func (s *supervisor) await(control io.Writer) error {
+func (s *supervisor) await(control *backend.Channel) error {
 	for ended := false; !ended; {
 		var status syscall.WaitStatus
 		if _, err := syscall.Wait4(s.command, &status, syscall.WUNTRACED, nil); errors.Is(err, syscall.EINTR) {
@@ -66,11 +69,12 @@ func (s *supervisor) await(control io.Writer) error {
 		} else if err != nil {
 			return err
 		}
-		ended = status.Exited() || status.Signaled()
-		if ended {
+		report := backend.Report{Stopped: syscall.Signal(status >> 8)} // macOS's StopSignal takes SIGSTOP for "continued"
+		if ended = status.Exited() || status.Signaled(); ended {
 			endSession(s.log)
+			report = backend.Report{Exited: &status}
 		}
-		_ = send(control, news{status}) // obey notices if sbx has gone
+		_ = backend.Send(control, report) // if the launcher has gone, serve ends the session
 	}
 	return nil
 }
@@ -84,14 +88,14 @@ func closeOnExec() error {
 	defer dir.Close()
 	names, err := dir.Readdirnames(-1)
 	for _, name := range names {
-		if fd, _ := strconv.Atoi(name); fd > statusFD {
+		if fd, _ := strconv.Atoi(name); fd > complaintFD {
 			unix.CloseOnExec(fd)
 		}
 	}
 	return err
 }
 
-func (s *supervisor) start(job Job) error {
+func (s *supervisor) start(job job) error {
 	self, err := os.Executable()
 	if err != nil {
 		return err
@@ -108,8 +112,8 @@ func (s *supervisor) start(job Job) error {
 		})
 	}
 	// A group of its own keeps kill(0) inside and lets Ctrl-Z stop it.
-	s.command, err = syscall.ForkExec(sandboxExec, []string{sandboxExec, "-p", job.Profile, self, startArg}, &syscall.ProcAttr{
-		Files: []uintptr{0, 1, statusFD, commandFD, stderrFD},
+	s.command, err = syscall.ForkExec(sandboxExec, []string{sandboxExec, "-p", job.Profile, self, string(backend.RoleExec)}, &syscall.ProcAttr{
+		Files: []uintptr{0, 1, complaintFD, commandFD, stderrFD},
 		Sys:   &syscall.SysProcAttr{Setpgid: true, Foreground: s.onTerminal, Ctty: terminalFD},
 	})
 	if errors.Is(err, syscall.E2BIG) {
@@ -118,29 +122,20 @@ func (s *supervisor) start(job Job) error {
 		return fmt.Errorf("%s: %w", sandboxExec, err)
 	}
 	// A copy here would keep a pipe open after the command closed it.
-	for _, fd := range []int{0, 1, statusFD, commandFD, stderrFD, logFD} {
+	for _, fd := range []int{0, 1, complaintFD, commandFD, stderrFD, logFD} {
 		_ = unix.Dup2(int(null.Fd()), fd) // both are open
 	}
 	return nil
 }
 
-// obey serves sbx until it leaves. An error means that it was killed.
-func (s *supervisor) obey(control io.Reader) error {
+// serve carries out the launcher's orders until it leaves. An error means that it was killed.
+func (s *supervisor) serve(control *backend.Channel) error {
 	for {
-		o, err := receive[order](control)
-		if err != nil || o.Leave {
+		order, _, err := backend.Receive[backend.Order](control)
+		if err != nil || order.Leave {
 			return err
 		}
-		// A process that has just ended is no error.
-		if !o.Group {
-			_ = unix.Kill(s.command, o.Signal)
-			continue
-		}
-		group := s.foreground()
-		_ = unix.Kill(-group, o.Signal)
-		if o.Signal == unix.SIGCONT && group != s.command {
-			_ = unix.Kill(-s.command, o.Signal)
-		}
+		order.Signal.Deliver(s.command, s.foreground())
 	}
 }
 

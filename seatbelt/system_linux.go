@@ -6,13 +6,9 @@ import (
 	"strconv"
 
 	"sbx/internal/fspath"
-
-	"golang.org/x/sys/unix"
 )
 
 // On Linux a profile is printed or judged, and the launch is tested with a stand-in for sandbox-exec.
-
-const setModes = unix.TCSETS
 
 // Spell returns a real path as a Mac's kernel would report it: there /tmp, /var and /etc are links into /private.
 func Spell(path string) string {
@@ -20,14 +16,6 @@ func Spell(path string) string {
 		return "/private" + path
 	}
 	return path
-}
-
-func unlockTerminal(master int) (device string, err error) {
-	number, err := unix.IoctlGetUint32(master, unix.TIOCGPTN)
-	if err != nil {
-		return "", err
-	}
-	return "/dev/pts/" + strconv.Itoa(int(number)), unix.IoctlSetPointerInt(master, unix.TIOCSPTLCK, 0)
 }
 
 // parents maps every live process to its parent.

@@ -1,8 +1,9 @@
 package backend
 
 import (
-	"fmt"
 	"os"
+
+	"sbx/internal/report"
 )
 
 // A Role is a job for which sbx starts its own program again, with the Role as
@@ -33,7 +34,7 @@ func (r Role) Serve(arguments int, main func(args []string) error) {
 		return
 	}
 	if err := main(os.Args[2:]); err != nil {
-		fmt.Fprintln(os.Stderr, "sbx:", err)
+		report.Line(os.Stderr, err.Error(), "")
 		os.Exit(1)
 	}
 	os.Exit(0)

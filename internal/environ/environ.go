@@ -9,13 +9,11 @@ import (
 	"strconv"
 	"strings"
 
+	"sbx/internal/backend"
 	"sbx/internal/fspath"
 	"sbx/internal/text"
 	"sbx/profile"
 )
-
-// ConnectArg makes sbx, or a program that embeds it, act as ssh's ProxyCommand.
-const ConnectArg = "--sbx-connect"
 
 // WithoutSecrets returns env less the variables that the policy denies or masks.
 func WithoutSecrets(env profile.Environ, policy *profile.Policy) profile.Environ {
@@ -106,12 +104,15 @@ func WithGitConfig(env profile.Environ, key, value string) profile.Environ {
 // where their connections cannot be redirected to it.
 func WithoutRedirect(env profile.Environ, proxies Proxies) profile.Environ {
 	if self, err := os.Executable(); err == nil && env.Get("GIT_SSH") == "" {
-		helper := strings.ReplaceAll(text.Quote(self), "%", "%%") + " " + ConnectArg + " '%h' %p"
+		helper := strings.ReplaceAll(text.Quote(self), "%", "%%") + " " + string(backend.RoleConnect) + " '%h' %p"
 		env = env.With(cmp.Or(env.Get("GIT_SSH_COMMAND"), "ssh")+" -o ControlPath=none -o "+text.Quote("ProxyCommand="+helper), "GIT_SSH_COMMAND")
 	}
 	var java []string
 	for _, scheme := range []string{"http", "https"} {
 		java = append(java, "-D"+scheme+".proxyHost="+proxies.HTTP.Hostname(), "-D"+scheme+".proxyPort="+proxies.HTTP.Port())
 	}
-	return WithJavaOptions(env, java...).With("1", "NODE_USE_ENV_PROXY").With(proxies.HTTP.Host, "RSYNC_PROXY")
+	if proxies.HTTP.User != nil {
+		env = WithGitConfig(env, "http.proxyAuthMethod", "basic") // git would first try without the token
+	}
+	return WithJavaOptions(env, java...).With("1", "NODE_USE_ENV_PROXY").With(strings.TrimPrefix(proxies.HTTP.String(), "http://"), "RSYNC_PROXY")
 }

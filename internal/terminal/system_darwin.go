@@ -1,8 +1,11 @@
 package terminal
 
 import (
+	"errors"
 	"syscall"
 	"time"
+
+	"sbx/internal/fspath"
 
 	"golang.org/x/sys/unix"
 )
@@ -67,4 +70,12 @@ func StopSelf(job bool) {
 		pid = 0
 	}
 	_ = unix.Kill(pid, unix.SIGSTOP) // the Go runtime has no way back to SIGTSTP's default action
+}
+
+// unlock readies the other side of a new terminal, and returns its path.
+func unlock(master int) (device string, err error) {
+	if err := errors.Join(unix.IoctlSetInt(master, unix.TIOCPTYGRANT, 0), unix.IoctlSetInt(master, unix.TIOCPTYUNLK, 0)); err != nil {
+		return "", err
+	}
+	return fspath.FetchName(func(buffer int) error { return unix.IoctlSetInt(master, unix.TIOCPTYGNAME, buffer) })
 }

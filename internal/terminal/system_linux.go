@@ -3,6 +3,7 @@ package terminal
 import (
 	"errors"
 	"runtime"
+	"strconv"
 	"time"
 	"unsafe"
 
@@ -51,4 +52,13 @@ func StopSelf(job bool) {
 	set(&action{handler: defaultAction}, nil)
 	_ = unix.Tgkill(unix.Getpid(), unix.Gettid(), unix.SIGTSTP) // to this thread, so that it has acted on return
 	set(&goHandler, nil)
+}
+
+// unlock readies the other side of a new terminal, and returns its path.
+func unlock(master int) (device string, err error) {
+	number, err := unix.IoctlGetUint32(master, unix.TIOCGPTN)
+	if err != nil {
+		return "", err
+	}
+	return "/dev/pts/" + strconv.Itoa(int(number)), unix.IoctlSetPointerInt(master, unix.TIOCSPTLCK, 0)
 }

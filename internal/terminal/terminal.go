@@ -14,11 +14,7 @@ import (
 
 // A Terminal is the user's terminal for the length of one run.
 type Terminal struct {
-	// Modes and Size are as they were found, for the command's terminal to copy.
-	Modes unix.Termios
-	Size  unix.Winsize
-	// Streams says which of the standard streams are on this terminal.
-	Streams [3]bool
+	Settings
 
 	fd            int
 	master, probe *os.File
@@ -80,9 +76,8 @@ func isControlling(fd int) bool {
 	return err == nil
 }
 
-// Start relays between the user's terminal and master until Close. probe is a
-// non-blocking descriptor of the command's side, which Close closes.
-func (t *Terminal) Start(master, probe *os.File) (err error) {
+// Start relays between the user's terminal and the command's.
+func (t *Terminal) Start(pty *PTY) (err error) {
 	if isControlling(t.fd) {
 		t.fd, err = unix.Open("/dev/tty", unix.O_RDWR|unix.O_CLOEXEC, 0)
 	} else {
@@ -95,7 +90,7 @@ func (t *Terminal) Start(master, probe *os.File) (err error) {
 		unix.Close(t.fd)
 		return err
 	}
-	t.master, t.probe = master, probe
+	t.master, t.probe = pty.Master, pty.Probe
 	t.relays.Go(t.relayOutput)
 	t.relays.Go(t.relayInput)
 	return nil

@@ -1,0 +1,66 @@
+package bwrap
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"sbx/internal/backend"
+	"sbx/internal/fspath"
+	"sbx/internal/report"
+	"sbx/internal/rules"
+	"sbx/profile"
+)
+
+// explain reports a file access that failed inside, with its rule, if the sandbox was the cause.
+func (s *sandbox) explain(refusal backend.Refusal) {
+	path, read, why, policy := refusal.Path, refusal.Read, refusal.Why, s.spec.Policy
+	event := report.Event{Time: time.Now(), Op: report.Write, Target: path}
+	access := uint32(unix.W_OK)
+	switch {
+	case why != "":
+		event.Decision = profile.Decision{Verdict: profile.Deny, Rule: rules.Builtin(why, ""), Hint: "make that change outside the sandbox"}
+	case read:
+		event.Op, event.Decision, access = report.Read, policy.CheckRead(path), unix.R_OK
+	default:
+		event.Decision = policy.CheckWrite(path)
+	}
+	// What would fail outside too is no news, and no setting would help. A reason of the gate's own always is.
+	err := unix.Access(path, access)
+	for !read && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENAMETOOLONG)) && path != "/" {
+		path = fspath.Parent(path)
+		err = unix.Access(path, access)
+	}
+	if !event.Allowed() && (err == nil || why != "") && s.spec.Observe != nil {
+		s.spec.Observe(event)
+	}
+}
+
+// noteForeignWorkspace explains beforehand why root will not be able to write there.
+func noteForeignWorkspace(spec backend.Spec) {
+	var st syscall.Stat_t
+	if workspace := spec.Policy.Places.Workspace; os.Getuid() == 0 && syscall.Stat(workspace, &st) == nil && st.Uid != 0 && st.Mode&0o002 == 0 {
+		spec.Notify(profile.Notice{Text: "root has no privileges inside the sandbox, and does not own " + workspace, Hint: "run sbx as its owner"})
+	}
+}
+
+// noteUselessEntries tells the user of entries that open nothing on this host.
+func (s *sandbox) noteUselessEntries() {
+	if s.layout.NoSockets && len(s.spec.Policy.Files.Sockets) > 0 {
+		s.spec.Notify(profile.Notice{Text: "allowUnixSockets opens nothing here: this kernel cannot tell Unix sockets apart", Hint: "see `sbx doctor`"})
+	}
+	for _, grant := range s.spec.Policy.Files.AbsentGrants {
+		// A settings file lists paths for many machines, but a flag is meant for this one.
+		if grant.Scope == profile.ScopeFlag && (!s.mode.Gated() || !s.mode.Capable) {
+			s.spec.Notify(profile.Notice{
+				Text: fmt.Sprintf("%v: %s does not exist", grant.Rule, grant.Base),
+				Hint: `create it first, or end the entry with "/" and sbx will make the directory`,
+			})
+		}
+	}
+}

@@ -1,0 +1,137 @@
+package bwrap
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"sbx/internal/backend"
+	"sbx/internal/cleanup"
+	"sbx/internal/environ"
+	"sbx/internal/fsplan"
+	"sbx/internal/linux/confine"
+	"sbx/internal/linux/initd"
+	"sbx/internal/linux/mount"
+	"sbx/internal/linux/netns"
+	"sbx/internal/reserve"
+	"sbx/internal/sweep"
+	"sbx/profile"
+)
+
+// A planner readies the host, and writes init's spec for each attempt at a start.
+type planner struct {
+	backend.Spec
+	lease *reserve.Lease
+	// files are the descriptors that go with the spec.
+	files   []int
+	points  []fsplan.Point
+	devices []mount.Node
+	hiding  mount.Hiding
+	// changing are the paths that bubblewrap has failed to mount on.
+	changing map[string]bool
+}
+
+// newPlanner puts the tidying of the host on undo.
+func newPlanner(spec backend.Spec, undo *cleanup.Stack) (p *planner, err error) {
+	p = &planner{Spec: spec, changing: map[string]bool{}}
+	if p.lease, p.points, err = reserve.Begin(spec.Policy, sweep.BehindGate(spec.Policy)); err != nil {
+		if fix := Inspect().nestedFix(); fix != "" { // which is why sbx's own files cannot be written
+			err = &backend.UnavailableError{Err: &profile.Error{Err: errors.New("the sandbox could not start"), Hint: fix}}
+		}
+		return nil, err
+	}
+	undo.Do(func() { spec.NotifyAll(p.lease.End()) })
+	journals, err := os.Open(filepath.Dir(p.lease.Journal().Name()))
+	if err != nil {
+		return nil, err
+	}
+	undo.Close(journals)
+	p.files = []int{int(p.lease.Journal().Fd()), int(journals.Fd())}
+	environ.LinkConfig(spec.Policy, spec.Env)
+	p.hiding = mount.NewHiding(spec.Policy)
+	p.devices, err = mount.CheckDevices(spec.Devices)
+	return p, err
+}
+
+// plan makes the placeholders that mode needs. With recheck it looks at the files again first.
+func (p *planner) plan(mode confine.Mode, recheck bool) (spec initd.Spec, err error) {
+	policy, files := p.Policy, &p.Policy.Files
+	spec = initd.Spec{Mode: mode, Network: p.network(), Sockets: files.Sockets, Sweep: sweep.BehindGate(policy)}
+	for _, r := range files.Rules.All() {
+		spec.Rules = append(spec.Rules, mount.Bare(r))
+	}
+	if !mode.Gated() {
+		spec.Sweep = sweep.For(policy)
+		if err := p.lease.Expect(spec.Sweep); err != nil {
+			return spec, err
+		}
+	}
+	points, err := p.hold(!mode.Gated(), recheck)
+	if err != nil {
+		return spec, err
+	}
+	if mode.Gated() {
+		points = mount.Gated(points, files.Rules)
+	}
+	plan := mount.NewPlan(points, p.Copies, policy.Isolation)
+	plan.Files, plan.Devices, plan.Hiding = p.Files, p.devices, p.hiding
+	plan.Replace = append(sshIncludes(policy), mount.File{Path: "/etc/hosts", Content: p.Network.Hosts})
+	if mode.Gated() {
+		spec.Gate = initd.GateSpec{Checkouts: append(slices.Clip(files.Checkouts), policy.Places.Workspace), GitConfigs: files.GitConfigs}
+		if !files.Disabled {
+			spec.Gate.Temp, spec.Gate.WatchRepos = policy.Places.Temp, true
+		}
+		if plan, spec.Gate.Pinned = plan.BehindGate(); !mode.Capable {
+			plan = plan.LeftToGate(files.GitConfigs).Skipping(func(m mount.Mount) bool { return p.changing[m.Path] && m.HoldsByName() })
+		}
+	}
+	spec.Plan = plan
+	return spec, nil
+}
+
+// hold is [reserve.Lease.Hold] for points whose paths may have changed their kind since the policy
+// looked. It looks at them again if recheck is set, and after a failure.
+func (p *planner) hold(create, recheck bool) (held []fsplan.Point, err error) {
+	const attempts = 10
+	for attempt := range attempts {
+		now := p.points
+		if recheck || attempt > 0 {
+			now = fsplan.Recheck(p.points)
+		}
+		if held, err = p.lease.Hold(now, create); err == nil {
+			break
+		}
+	}
+	return held, err
+}
+
+func (p *planner) network() (config netns.Config) {
+	// The user's own proxy keeps its port inside.
+	for _, port := range slices.Compact([]uint16{p.Policy.Network.HTTPProxyPort, p.Policy.Network.SOCKSProxyPort}) {
+		if port != 0 && port != backend.ProxyPort {
+			config.Bridges = append(config.Bridges, backend.Loopback(port))
+		}
+	}
+	for _, addr := range p.Network.Forwards {
+		if !slices.Contains(config.Bridges, addr) {
+			config.Forwards = append(config.Forwards, addr)
+		}
+	}
+	if p.Network.Open {
+		config.Redirects = netns.NewRedirects(p.Network.OpensLoopback)
+	}
+	return config
+}
+
+// sshIncludes returns copies of ssh's system-wide fragments. In a user
+// namespace root's files seem to be nobody's, and ssh refuses to start on those.
+func sshIncludes(policy *profile.Policy) (files []mount.File) {
+	paths, _ := filepath.Glob("/etc/ssh/ssh_config.d/*.conf") // the pattern is valid
+	for _, path := range paths {
+		if data, err := os.ReadFile(path); err == nil && policy.CheckRead(path).Allowed() {
+			files = append(files, mount.File{Path: path, Content: string(data)})
+		}
+	}
+	return files
+}

@@ -1,0 +1,40 @@
+package launch
+
+import (
+	"syscall"
+	"time"
+
+	"sbx/internal/backend"
+)
+
+// grace is how long a command that has timed out gets to tidy up.
+const grace = 2 * time.Second
+
+// A deadline ends a command that runs too long. It is nil if there is no time-out.
+type deadline struct {
+	// term signals the command, and expire hurries what comes after it.
+	term, expire *time.Timer
+	signalled    chan bool
+}
+
+func startDeadline(timeout time.Duration, process backend.Process, expired func()) *deadline {
+	if timeout <= 0 {
+		return nil
+	}
+	d := &deadline{signalled: make(chan bool, 1), expire: time.AfterFunc(timeout, expired)}
+	d.term = time.AfterFunc(timeout, func() {
+		// A command that ended in time, while sbx was stopped, has not timed out.
+		d.signalled <- process.Signal(syscall.SIGTERM, true) == nil
+		time.AfterFunc(grace, func() { _ = process.Signal(syscall.SIGKILL, false) }) // it may have ended
+	})
+	return d
+}
+
+// reached is for when the command has ended, and reports whether it timed out.
+func (d *deadline) reached() bool { return d != nil && !d.term.Stop() && <-d.signalled }
+
+func (d *deadline) stop() {
+	if d != nil {
+		d.expire.Stop()
+	}
+}

@@ -1,0 +1,66 @@
+package launch
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"sbx/internal/egress"
+	"sbx/internal/environ"
+	"sbx/internal/inspect"
+	"sbx/internal/secrets"
+	"sbx/profile"
+)
+
+// masks are what masked secrets and TLS termination change inside the sandbox.
+// They give out no real value. The zero masks change nothing.
+type masks struct {
+	// copies are the masked files, by real path, and files the certificates to trust, by name.
+	copies, files map[string]string
+	masked        profile.Environ
+	scrub         secrets.Replacer
+}
+
+// newMasks reads the secrets, and has the gateway inspect what needs it. It comes before the gateway serves anything.
+func newMasks(policy *profile.Policy, outside profile.Environ, gateway *egress.Gateway, notify func(profile.Notice)) (masks, error) {
+	if !policy.Inspects() {
+		return masks{}, nil
+	}
+	vault, err := secrets.Open(policy, outside)
+	if err != nil {
+		return masks{}, err
+	}
+	for _, n := range vault.Notices {
+		notify(n)
+	}
+	m := masks{copies: vault.Files, masked: vault.Env, scrub: vault.Scrubber()}
+	if gateway.Open() {
+		m.files, err = gateway.Terminate(vault)
+	}
+	return m, err
+}
+
+// args returns the command line, in which the caller's shell may have expanded a secret.
+func (m masks) args(args []string) []string {
+	var shown []string
+	for _, arg := range args {
+		shown = append(shown, m.scrub.Replace(arg))
+	}
+	return shown
+}
+
+// env completes an environment from [environ.For], in which other variables may repeat a secret. dir holds the files.
+func (m masks) env(env profile.Environ, dir string) profile.Environ {
+	var shown profile.Environ
+	for i, pair := range slices.Concat(env, m.masked) {
+		name, value, _ := strings.Cut(pair, "=")
+		// What sbx sets itself, such as HTTPS_PROXY, stays as it is.
+		if i < len(env) || env.Get(name) == "" {
+			shown = append(shown, name+"="+m.scrub.Replace(value))
+		}
+	}
+	if m.files == nil {
+		return shown
+	}
+	return environ.WithTrust(shown, filepath.Join(dir, inspect.BundleFile), filepath.Join(dir, inspect.JavaStoreFile))
+}

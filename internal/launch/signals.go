@@ -1,0 +1,82 @@
+package launch
+
+import (
+	"os"
+	"os/signal"
+	"sync/atomic"
+	"syscall"
+
+	"sbx/internal/backend"
+	"sbx/internal/terminal"
+)
+
+// forwarded says which signals are passed on, and whether to the command's
+// whole process group, as a terminal would send them.
+var forwarded = []struct {
+	sig   syscall.Signal
+	group bool
+}{
+	{syscall.SIGINT, true}, {syscall.SIGQUIT, true}, {syscall.SIGHUP, true}, {syscall.SIGTSTP, true}, {syscall.SIGCONT, true}, {syscall.SIGWINCH, true},
+	{syscall.SIGTERM, false}, {syscall.SIGUSR1, false}, {syscall.SIGUSR2, false}, {syscall.SIGALRM, false},
+}
+
+// signals makes this process and the command look like one to whoever started it.
+type signals struct {
+	caught chan os.Signal
+	// suspending is set from a SIGTSTP until the command has stopped.
+	suspending atomic.Bool
+	// end is called when a signal asks for the run to end.
+	end func()
+}
+
+func catchSignals(end func()) *signals {
+	s := &signals{caught: make(chan os.Signal, 4*len(forwarded)), end: end}
+	for _, f := range forwarded {
+		// One that nohup or a shell has set to be ignored must stay so, for the command to inherit.
+		if !signal.Ignored(f.sig) {
+			signal.Notify(s.caught, f.sig)
+		}
+	}
+	signal.Notify(s.caught, syscall.SIGPIPE) // a closed stderr must not end sbx before it has tidied up
+	return s
+}
+
+func (s *signals) forward(to backend.Process, tty *terminal.Terminal) {
+	for sig := range s.caught {
+		if sig == syscall.SIGWINCH && tty != nil {
+			tty.Resize() // which signals the command
+			continue
+		}
+		switch sig {
+		case syscall.SIGTSTP:
+			s.suspending.Store(true)
+		case syscall.SIGINT, syscall.SIGQUIT, syscall.SIGHUP, syscall.SIGTERM:
+			s.end()
+		}
+		for _, f := range forwarded {
+			if f.sig == sig {
+				_ = to.Signal(f.sig, f.group) // it may have ended
+			}
+		}
+	}
+}
+
+// stopped stops this process too, so that the shell takes the terminal back.
+func (s *signals) stopped(sig syscall.Signal, command backend.Process, tty *terminal.Terminal) {
+	asked := s.suspending.Swap(false)
+	switch {
+	case tty != nil:
+		// The key may have gone to the command alone, and a job stops whole or not at all.
+		tty.Suspend(func() { terminal.StopSelf(!asked && sig == syscall.SIGTSTP) })
+	case asked:
+		terminal.StopSelf(false)
+	default:
+		return
+	}
+	_ = command.Signal(syscall.SIGCONT, true) // it may have been killed meanwhile
+}
+
+func (s *signals) release() {
+	signal.Stop(s.caught)
+	close(s.caught)
+}

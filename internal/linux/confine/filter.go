@@ -1,0 +1,80 @@
+package confine
+
+// These name the seccomp filters that the generator builds and a [Thread] loads.
+
+// Sockets says how a filter treats Unix sockets.
+type Sockets string
+
+const (
+	// SocketsOpen allows Unix sockets and AF_VSOCK.
+	SocketsOpen Sockets = "open"
+	// SocketsLandlock allows Unix sockets, because Landlock judges each connection.
+	SocketsLandlock Sockets = "landlock"
+	// SocketsBrokered allows stream sockets, because init makes each connection.
+	SocketsBrokered Sockets = "brokered"
+	// SocketsRefused allows only connected pairs.
+	SocketsRefused Sockets = "refused"
+)
+
+// Files says which calls on files a filter hands to init.
+type Files string
+
+const (
+	// FilesPlain hands over none.
+	FilesPlain Files = "plain"
+	// FilesNested hands over none, and allows user namespaces, in which init could not follow.
+	FilesNested Files = "userns"
+	// FilesGated hands over those that change files.
+	FilesGated Files = "gate"
+	// FilesTraced hands over every open too.
+	FilesTraced Files = "trace"
+)
+
+// A Variant is one filter. Each is whole, since a process can have only one that notifies.
+type Variant struct {
+	Sockets Sockets
+	Files   Files
+}
+
+// Gated reports whether init is handed the calls that change files.
+func (v Variant) Gated() bool { return v.Files == FilesGated || v.Files == FilesTraced }
+
+// Notifies reports whether init is handed any call.
+func (v Variant) Notifies() bool { return v.Gated() || v.Sockets == SocketsBrokered }
+
+// Variants returns every Variant.
+func Variants() []Variant {
+	var all []Variant
+	for _, sockets := range []Sockets{SocketsOpen, SocketsLandlock, SocketsBrokered, SocketsRefused} {
+		for _, files := range []Files{FilesPlain, FilesNested, FilesGated, FilesTraced} {
+			if v := (Variant{sockets, files}); sockets != SocketsRefused || !v.Gated() {
+				all = append(all, v)
+			}
+		}
+	}
+	return all
+}
+
+// File returns the name of the variant's program for a GOARCH.
+func (v Variant) File(arch string) string {
+	return arch + "-" + string(v.Sockets) + "-" + string(v.Files) + ".bpf"
+}
+
+// An Extra is a small filter that is loaded on top of a Variant where the run needs it. None notifies.
+type Extra string
+
+const (
+	// NoSetID keeps root from leaving a set-user-ID file, or making a set-group-ID one.
+	NoSetID Extra = "nosetid"
+	// NoOpenat2 takes away the one call whose mode a filter cannot see. Programs fall back on openat.
+	NoOpenat2 Extra = "noopenat2"
+	// StayDumpable ignores a process's wish to be undumpable, after which an init
+	// without capabilities could not read the paths that it gives.
+	StayDumpable Extra = "dumpable"
+)
+
+// Extras lists every Extra.
+var Extras = []Extra{NoSetID, NoOpenat2, StayDumpable}
+
+// File returns the name of the filter's program for a GOARCH.
+func (e Extra) File(arch string) string { return arch + "-" + string(e) + ".bpf" }

@@ -1,0 +1,87 @@
+package initd
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strconv"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"sbx/internal/backend"
+)
+
+func init() { backend.RoleInit.Serve(0, run) }
+
+// run is init's whole life. Once there is a channel, every outcome goes over that.
+func run([]string) error {
+	if os.Getpid() != 1 { // elsewhere, ending the sandbox would end all of the user's processes
+		return errors.New(string(backend.RoleInit) + " is for sbx's own use")
+	}
+	channel, err := harden()
+	if err != nil {
+		return err
+	}
+	to := newLauncher(channel)
+	spec, fds, err := backend.Receive[Spec](channel)
+	if err != nil {
+		return nil // the launcher has no use for this sandbox
+	}
+	if s, err := build(spec, fds[0], fds[1], to); err == nil {
+		s.serve()
+	}
+	syscall.Exit(0) // os.Exit would wait for the race detector, in a build that has one
+	return nil
+}
+
+// harden comes before init holds anything worth having.
+func harden() (*backend.Channel, error) {
+	_, _, _ = unix.Syscall(unix.SYS_PRCTL, unix.PR_SET_NAME, uintptr(unsafe.Pointer(unsafe.StringData("sbx-init\x00"))), 0) // only for ps
+	// So that nothing can ever open init's memory or descriptors.
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return nil, fmt.Errorf("making init undumpable: %w", err)
+	}
+	dropHandlers()
+	if err := closeInherited(); err != nil {
+		return nil, err
+	}
+	return backend.InheritChannel(ChannelFD)
+}
+
+// dropHandlers keeps the command from killing init with a signal, as Go's own
+// handlers would let it. The kernel discards those that PID 1 has no handler for.
+func dropHandlers() {
+	type action struct{ handler, flags, restorer, mask uint64 }
+	for _, sig := range []syscall.Signal{
+		unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGILL, unix.SIGTRAP, unix.SIGABRT,
+		unix.SIGBUS, unix.SIGFPE, unix.SIGSEGV, unix.SIGTERM, unix.SIGSTKFLT, unix.SIGSYS,
+	} {
+		if !signal.Ignored(sig) { // which the command is to inherit
+			_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(&action{})), 0, 8, 0, 0)
+		}
+	}
+}
+
+// closeInherited closes whatever the launcher's own parent left open. Closing on exec is
+// too late: the path of the command's program could lead through one of them.
+func closeInherited() error {
+	return eachDescriptor(func(fd int) {
+		// The runtime's own descriptors are the ones that close on exec.
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && fd > ChannelFD && flags&unix.FD_CLOEXEC == 0 {
+			unix.Close(fd)
+		}
+	})
+}
+
+// eachDescriptor visits those of the calling thread.
+func eachDescriptor(visit func(fd int)) error {
+	entries, err := os.ReadDir("/proc/thread-self/fd")
+	for _, e := range entries {
+		fd, _ := strconv.Atoi(e.Name()) // the kernel wrote it
+		visit(fd)
+	}
+	return err
+}

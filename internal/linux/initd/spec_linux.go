@@ -1,0 +1,60 @@
+// Package initd is PID 1 of a Linux sandbox. It finishes building the sandbox,
+// starts the command, and looks after both until they end. All that it knows
+// comes in a [Spec], and all that it says goes over the channel to the launcher.
+package initd
+
+import (
+	"sbx/internal/linux/confine"
+	"sbx/internal/linux/mount"
+	"sbx/internal/linux/netns"
+	"sbx/internal/rules"
+	"sbx/internal/sweep"
+)
+
+// ChannelFD is where init inherits the channel.
+const ChannelFD = 3
+
+// A Spec is the launcher's first message. It describes the sandbox, and holds nothing that a
+// command may not see. It comes with the run's journal, and the directory of all runs' journals.
+type Spec struct {
+	// Mode is for the host that the launcher expects. If init finds less, it says so in [Progress.Host].
+	Mode    confine.Mode
+	Plan    mount.Plan
+	Network netns.Config
+	// Rules are the policy's.
+	Rules []*rules.FileRule
+	// Sockets are the host's Unix sockets that may be used.
+	Sockets []rules.Pattern
+	Gate    GateSpec
+	// Sweep is what to disarm at the end. Without the gate, init does that only if the launcher has been killed.
+	Sweep sweep.Job
+}
+
+// A GateSpec is what only the gate needs.
+type GateSpec struct {
+	// Temp is the command's $TMPDIR, or "".
+	Temp string
+	// Pinned are the parents of protected paths, which keep their names.
+	Pinned []mount.Node
+	// Checkouts are where git would resolve a remote's relative path from.
+	Checkouts []string
+	// GitConfigs take the command's inert edits.
+	GitConfigs []string
+	// WatchRepos has the repositories that the command makes noted, to be swept.
+	WatchRepos bool
+}
+
+// Progress is what init answers a Spec with, until one is Ready or has an Error.
+type Progress struct {
+	// Listening has the role of each descriptor that comes with it.
+	Listening []netns.Role
+	// NoRedirect is [netns.Sockets.NoRedirect].
+	NoRedirect string
+	Ready      bool
+
+	Error string
+	// Changed says that a file changed meanwhile, so a new Plan may succeed.
+	Changed bool
+	// Host is what init has found, which may call for another Mode.
+	Host confine.Host
+}

@@ -1,0 +1,187 @@
+package mount
+
+import (
+	"os"
+	"strings"
+	"time"
+
+	"sbx/internal/fspath"
+	"sbx/internal/fsplan"
+	"sbx/internal/rules"
+	"sbx/profile"
+)
+
+// Hiding is what init needs to keep hidden paths closed while they change outside.
+// A mount cannot do that alone: it stands on a file, not on a name, so the kernel
+// drops it when the file is replaced. Instead, the read-only directories that hold
+// hidden paths show only the entries that init has let through, by mirrors where it
+// can mount and by Landlock where it cannot.
+type Hiding struct {
+	// Rules are the policy's rules about reads.
+	Rules []*rules.FileRule
+	// Links are those through which a rule names a hidden path, with their targets.
+	// Whatever takes the place of one is hidden.
+	Links map[string]string
+	// Dirs are the read-only directories that hold a hidden path or lead to one. They need not exist.
+	Dirs map[string]HidingDir
+}
+
+// A HidingDir is one of [Hiding.Dirs].
+type HidingDir struct {
+	// Names are its hidden entries, present or not.
+	Names map[string]bool
+	// ByGlob is set if only the matches of a glob lead through it.
+	ByGlob bool
+}
+
+// NewHiding works out the policy's Hiding.
+func NewHiding(policy *profile.Policy) Hiding {
+	h := Hiding{Links: map[string]string{}, Dirs: map[string]HidingDir{}}
+	if policy.Files.Disabled {
+		return h
+	}
+	set, home := policy.Files.Rules, policy.Places.Home
+	// Nothing replaces sbx's own directories, and their parents, such as /tmp, are large and busy.
+	own := map[string]bool{}
+	for _, p := range policy.Files.Points {
+		if p.Setup == fsplan.SetupPrivate {
+			own[p.Path] = true
+		}
+	}
+	hides := map[profile.Rule]bool{}
+	for _, r := range set.All() {
+		if r.Effect.Hides() || r.Effect == rules.GrantRead {
+			h.Rules = append(h.Rules, Bare(r))
+		}
+		switch {
+		case !r.Effect.Hides() || own[r.Base]:
+		case len(r.Glob) > 0:
+			hides[r.Rule] = true
+			h.addDirs(set, r.Base, home, false)
+		case set.Access(r.Base) == rules.Hidden:
+			hides[r.Rule] = true
+			h.addPath(set, r.Base, home, r.Derived)
+		}
+	}
+	for _, r := range set.All() {
+		// Each link that a hiding entry crosses has a DenyWrite in that entry's name.
+		if r.Effect == rules.DenyWrite && hides[r.Rule] && !own[r.Base] && set.Access(r.Base) != rules.Hidden {
+			h.Links[r.Base], _ = os.Readlink(r.Base) // if it has just gone, no link has that target
+			h.addPath(set, r.Base, home, false)
+		}
+	}
+	for _, p := range policy.Files.Points {
+		if p.Access == rules.Hidden && p.Outer == rules.ReadOnly && !own[p.Path] && p.Path != "/" {
+			h.addPath(set, p.Path, home, true)
+		}
+	}
+	return h
+}
+
+func (h Hiding) addPath(set *rules.RuleSet, path, home string, byGlob bool) {
+	parent, name := split(path)
+	h.addDirs(set, parent, home, byGlob)
+	if dir, ok := h.Dirs[parent]; ok {
+		dir.Names[name] = true
+	}
+}
+
+// addDirs adds dir and its parents: up to home if it is in there, and otherwise up to the first that exists.
+func (h Hiding) addDirs(set *rules.RuleSet, dir, home string, byGlob bool) {
+	for ; dir != "/" && !isKernels(dir); dir = fspath.Parent(dir) {
+		known, ok := h.Dirs[dir]
+		if ok && (byGlob || !known.ByGlob) || set.Access(dir) != rules.ReadOnly || set.Removable(dir) {
+			return
+		}
+		if !ok {
+			known.Names = map[string]bool{}
+		}
+		known.ByGlob = byGlob
+		h.Dirs[dir] = known
+		if dir == home {
+			return
+		}
+		if !fspath.Within(dir, home) {
+			if _, err := os.Lstat(dir); err == nil {
+				return
+			}
+		}
+	}
+}
+
+// HoldsRepository reports whether one of the Dirs is a git checkout, as a home directory may be.
+// Its mirror is a file system of its own, at which git's search from a subdirectory would stop.
+func (h Hiding) HoldsRepository() bool {
+	for dir := range h.Dirs {
+		if _, err := os.Lstat(dir + "/.git"); err == nil {
+			return true
+		}
+	}
+	return false
+}
+
+func isKernels(path string) bool {
+	return fspath.Within(path, "/dev") || fspath.Within(path, "/proc") || fspath.Within(path, "/sys")
+}
+
+// split returns the directory and the name of a clean, absolute path.
+func split(path string) (dir, name string) {
+	return fspath.Parent(path), path[strings.LastIndexByte(path, '/')+1:]
+}
+
+// Bare returns r without the text that only explains it.
+func Bare(r *rules.FileRule) *rules.FileRule {
+	copied := *r
+	copied.Rule = profile.Rule{Origin: profile.Origin{Scope: r.Scope}}
+	return &copied
+}
+
+// Letting an entry through costs a mount or a Landlock rule at each start, so their number is
+// bounded. A directory past the bound is left whole, and the watcher hides what changes in it.
+const (
+	maxEntries     = 5000 // in one directory
+	maxGlobEntries = 500  // in all the directories that are ByGlob
+)
+
+// An allowance counts the entries that have been let through in directories that are ByGlob.
+type allowance int
+
+// take reports whether a directory with that many ordinary entries is within the bounds.
+func (a *allowance) take(dir HidingDir, entries int) bool {
+	if !dir.ByGlob {
+		return entries <= maxEntries
+	}
+	if int(*a)+entries > maxGlobEntries {
+		return false
+	}
+	*a += allowance(entries)
+	return true
+}
+
+// namedAfterHidden reports whether name is that of a hidden entry with something added, as
+// programs name a file's next version or its backup: ".netrc.tmp", ".netrc~", "config.json123".
+func (d HidingDir) namedAfterHidden(name string) bool {
+	for _, prefix := range []string{"", ".", "#", ".#"} {
+		rest, ok := strings.CutPrefix(name, prefix)
+		for end := 1; ok && end < len(rest); end++ {
+			if c := rest[end] | 0x20; (c < 'a' || c > 'z') && d.Names[rest[:end]] {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// How long a new entry that may be about to be renamed onto a hidden path is kept from the command.
+const (
+	// draftTime is for one that appears during the run.
+	draftTime = time.Second
+	// draftTimeAtStart is shorter, since the start waits for it.
+	draftTimeAtStart = 100 * time.Millisecond
+)
+
+// looksTemporary reports whether a file has the mode that mkstemp gives, or a name that says as much.
+func looksTemporary(name string, mode uint16) bool {
+	name = strings.ToLower(name)
+	return mode&0o044 == 0 || strings.Contains(name, "tmp") || strings.Contains(name, "temp") || strings.HasSuffix(name, ".new")
+}

@@ -1,3 +1,0 @@
-package spawn
-
-const sysMemfdCreate = 319
