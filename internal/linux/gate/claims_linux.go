@@ -2,7 +2,7 @@ package gate
 
 import (
 	"errors"
-	"strconv"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -31,11 +31,10 @@ const (
 	flagRange = 1 << 61
 	claimed   = 0 * flagRange
 	frozenAt  = 1 * flagRange
-	// changedAt is for directories that hold a file of git's which a running command has changed.
-	changedAt = 2 * flagRange
+	markedAt  = 2 * flagRange
 )
 
-func (id fileID) offset() int64 {
+func (id FileID) offset() int64 {
 	const mix = 0x9e3779b97f4a7c15 // two directories that share a byte only wait needlessly
 	return int64((id.ino + id.dev*mix) % flagRange)
 }
@@ -58,24 +57,29 @@ func (c *claims) release() {
 	}
 }
 
-func (g *Gate) openShared() (int, error) {
-	return unix.Openat(g.ownFDs, strconv.Itoa(g.Shared), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+// reopenShared returns an open file of its own for [Config.Shared].
+func reopenShared(shared int) (int, error) {
+	return unix.Open(HandleOf(shared), unix.O_RDONLY|unix.O_CLOEXEC, 0)
 }
 
-// markChanged raises a flag that lasts until init ends, and reports whether another gate has it too.
-func (g *Gate) markChanged(dir fileID) bool {
-	fd, err := g.changed()
-	flags := claims{fd: fd}
-	return err != nil || flags.raise(changedAt+dir.offset()) != nil || flags.others(changedAt+dir.offset(), 1)
+// NewMarker returns a function that raises a flag on a directory until init ends,
+// and reports whether another sandbox has one there too. shared is [Config.Shared].
+func NewMarker(shared int) func(dir FileID) bool {
+	open := sync.OnceValues(func() (int, error) { return reopenShared(shared) })
+	return func(dir FileID) bool {
+		fd, err := open()
+		flags := claims{fd: fd}
+		return err != nil || flags.raise(markedAt+dir.offset()) != nil || flags.others(markedAt+dir.offset(), 1)
+	}
 }
 
 var errInTheWay = errors.New("another call is in the way")
 
 // claim keeps dir under its present rules until the request ends. Its path is to be read after this.
-func (r *request) claim(dir int, id fileID) (err error) {
+func (r *request) claim(dir int, id FileID) (err error) {
 	c := &r.claims
 	if !c.opened {
-		if c.fd, err = r.openShared(); err != nil {
+		if c.fd, err = reopenShared(r.Shared); err != nil {
 			return err
 		}
 		c.opened = true
@@ -90,7 +94,7 @@ func (r *request) claim(dir int, id fileID) (err error) {
 	return nil
 }
 
-func (c *claims) inFrozen(dir int, id fileID) bool {
+func (c *claims) inFrozen(dir int, id FileID) bool {
 	if c.others(frozenAt+id.offset(), 1) {
 		return true
 	}
@@ -99,12 +103,12 @@ func (c *claims) inFrozen(dir int, id fileID) bool {
 		return true
 	}
 	defer unix.Close(parent)
-	above, err := idOfFD(parent)
+	above, err := IDOfFD(parent)
 	return err != nil || above != id && c.inFrozen(parent, above)
 }
 
 // freeze keeps other calls from making or removing names in a claimed directory, at any depth.
-func (r *request) freeze(id fileID) error {
+func (r *request) freeze(id FileID) error {
 	if err := r.claims.raise(frozenAt + id.offset()); err != nil {
 		return err
 	}
@@ -112,7 +116,7 @@ func (r *request) freeze(id fileID) error {
 }
 
 // settle waits for the calls that claimed a directory before it was frozen.
-func (r *request) settle(id fileID) error {
+func (r *request) settle(id FileID) error {
 	for range 20 {
 		if !r.claims.others(claimed+id.offset(), 1) {
 			return nil

@@ -7,6 +7,16 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+func openDir(t *testing.T, path string) (int, FileID) {
+	t.Helper()
+	fd, err := unix.Open(path, unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	id, _ := IDOfFD(fd)
+	return fd, id
+}
+
 func TestAMoveExcludesOnlyTheCallsBeneathIt(t *testing.T) {
 	top := t.TempDir()
 	if err := os.MkdirAll(top+"/moved/sub", 0o755); err != nil {
@@ -16,7 +26,6 @@ func TestAMoveExcludesOnlyTheCallsBeneathIt(t *testing.T) {
 	newRequest := func() *request {
 		g := &Gate{}
 		g.Shared, _ = openDir(t, top)
-		g.ownFDs, _ = openDir(t, "/proc/self/fd")
 		return &request{worker: &worker{Gate: g}}
 	}
 	mover, call := newRequest(), newRequest()

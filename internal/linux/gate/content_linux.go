@@ -4,13 +4,11 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/fspath"
-	"sbx/internal/git"
 	"sbx/internal/rules"
 )
 
@@ -48,7 +46,7 @@ func (c contentCheck) dir(parent int, name, from, to string) error {
 	}
 	dir := os.NewFile(uintptr(fd), from)
 	defer dir.Close()
-	id, err := idOfFD(fd)
+	id, err := IDOfFD(fd)
 	if err = errors.Join(err, c.settle(id)); err != nil {
 		return err
 	}
@@ -56,17 +54,13 @@ func (c contentCheck) dir(parent int, name, from, to string) error {
 	if err != nil {
 		return err
 	}
-	has := func(name string) bool {
-		return slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == name })
-	}
-	if strings.HasSuffix(from, "/.git") || git.Resembles(has) {
-		if err := c.repository(fd, id, from, to); err != nil {
-			return err
-		}
+	here := Entry{dir: fd, id: id, name: ".", path: from}
+	if why := c.Judge.ObjectsToMove(here, to, entries); why != "" {
+		return c.object(why)
 	}
 	for _, e := range entries {
 		from, to := from+"/"+e.Name(), to+"/"+e.Name()
-		if err := c.name(e, id, from, to); err != nil {
+		if err := c.name(Entry{dir: fd, id: id, name: e.Name(), path: to}, e.Type(), from); err != nil {
 			return err
 		}
 		if e.IsDir() && c.Rules.DiffersBeneath(from, to) {
@@ -78,34 +72,15 @@ func (c contentCheck) dir(parent int, name, from, to string) error {
 	return nil
 }
 
-func (c contentCheck) name(e fs.DirEntry, dir fileID, from, to string) error {
-	// A repository may take the place of one that has been removed.
-	replaces := strings.Contains(to[len(fspath.Parent(c.top.to.path)):]+"/", "/.git/")
+// name judges an entry, under the path that it would come to have.
+func (c contentCheck) name(e Entry, kind fs.FileMode, from string) error {
 	switch {
 	case c.Rules.Access(from) != rules.Writable:
-		return objection{c.refuseFor(c.top.from.path, leadsToProtected+": "+from)}
-	case c.Rules.Access(to) != rules.Writable && (!replaces || !c.Rules.Removable(to)):
-		return objection{c.refuse(to)}
-	case e.Type() == fs.ModeSymlink && c.Rules.LeadsThrough(to):
-		return objection{c.refuseLink(to)}
-	case e.Name() == ".git" && !e.IsDir() && c.exposes(from, to) && !c.notes.has(dir, ".git") && !c.notes.wasVendored(dir):
-		return c.object("the repository " + fspath.Parent(from) + " would lose its protection there")
-	}
-	return nil
-}
-
-func (c contentCheck) exposes(from, to string) bool {
-	return c.Rules.GuardsRepo(from) && (!c.Rules.GuardsRepo(to) || c.Rules.LiftsBeneath(to))
-}
-
-// repository judges the move of a git directory.
-func (c contentCheck) repository(fd int, id fileID, from, to string) error {
-	switch {
-	case c.notes.has(id, "") || c.notes.wasVendored(id):
-	case c.exposes(from, to):
-		return c.object("the repository " + strings.TrimSuffix(from, "/.git") + " would lose its protection there")
-	case !c.Rules.GuardsRepo(from) && !c.notes.full(): // without a note it just cannot move back
-		c.note(fd, ".", note{unvendored: true})
+		return objection{c.refuseFor(c.top.from.path, LeadsToProtected+": "+from)}
+	case c.Rules.Access(e.path) != rules.Writable && (!c.Rules.Removable(e.path) || !c.Judge.Replaces(e.path[len(fspath.Parent(c.top.to.path)):])):
+		return objection{c.refuse(e.path)}
+	case kind == fs.ModeSymlink && c.Rules.LeadsThrough(e.path):
+		return objection{c.refuseEntry(e, fspath.Link)}
 	}
 	return nil
 }

@@ -17,18 +17,8 @@ type file struct {
 	fd int
 	// entry has only its path, unless the verdict depends on the directory.
 	// The path is "" for what has none, such as a pipe.
-	entry
+	Entry
 	unix.Stat_t
-}
-
-type fileID struct{ dev, ino uint64 }
-
-func idOf(st unix.Stat_t) fileID { return fileID{st.Dev, st.Ino} }
-
-func idOfFD(fd int) (fileID, error) {
-	var st unix.Stat_t
-	err := unix.Fstat(fd, &st)
-	return idOf(st), err
 }
 
 func (f file) is(kind uint32) bool { return f.Mode&unix.S_IFMT == kind }
@@ -37,7 +27,7 @@ func (f file) is(kind uint32) bool { return f.Mode&unix.S_IFMT == kind }
 func (f file) reopen() string { return strconv.Itoa(f.fd) }
 
 // exactly is reopen as a path, for calls that take no directory.
-func (f file) exactly() string { return handleOf(f.fd) }
+func (f file) exactly() string { return HandleOf(f.fd) }
 
 // unlinked ends the path of a file that has lost the name by which it was opened.
 const unlinked = " (deleted)"
@@ -58,7 +48,7 @@ func (r *request) file(rt route, followLast, mayBeEmpty bool) (f file, err error
 		f.path = ""
 	case f.Nlink == 0: // as are the files that bubblewrap hides others with
 		f.path = strings.TrimSuffix(f.path, unlinked)
-	case err != nil || concernsGit(f.path) && !strings.HasSuffix(f.path, unlinked):
+	case err != nil || r.Judge.Concerns(f.path) && !strings.HasSuffix(f.path, unlinked):
 		return f, r.findEntry(&f, rt)
 	}
 	return f, nil
@@ -76,8 +66,8 @@ func (r *request) findEntry(f *file, rt route) error {
 		} else if err != nil {
 			return err
 		}
-		if st, err := e.stat(); err == nil && idOf(st) == idOf(f.Stat_t) {
-			f.entry = e
+		if st, err := e.Stat(); err == nil && IDOf(st) == IDOf(f.Stat_t) {
+			f.Entry = e
 			return nil
 		}
 		target, err := r.readLink(e.dir, strings.TrimRight(e.name, "/"))
@@ -97,14 +87,14 @@ func (r *request) findEntry(f *file, rt route) error {
 func (r *request) isBeyondRules(f file) bool {
 	return f.path == "" || f.Nlink == 0 && r.Rules.Access(f.path) != rules.Hidden ||
 		f.is(unix.S_IFCHR) || f.is(unix.S_IFBLK) || fspath.Within(f.path, "/proc") ||
-		slices.ContainsFunc(r.Streams, func(st unix.Stat_t) bool { return idOf(st) == idOf(f.Stat_t) })
+		slices.ContainsFunc(r.Streams, func(st unix.Stat_t) bool { return IDOf(st) == IDOf(f.Stat_t) })
 }
 
 func (r *request) mayWriteFile(f file) bool {
 	if f.dir < 0 {
 		return f.path != "" && r.Rules.Access(f.path) == rules.Writable
 	}
-	return r.mayWrite(f.entry, kindOf(f.Stat_t))
+	return r.mayWrite(f.Entry, KindOf(f.Stat_t))
 }
 
 // changeFile runs a call that writes f, if that is allowed and the kernel would not do it for the command.
@@ -117,7 +107,7 @@ func (r *request) changeFile(f file, call func() answer) answer {
 	case f.dir < 0:
 		return call()
 	}
-	return r.change(f.entry, call)
+	return r.change(f.Entry, call)
 }
 
 func (r *request) truncate(n name, length int64) answer {

@@ -10,7 +10,6 @@ import (
 
 	"sbx/internal/fspath"
 	"sbx/internal/rules"
-	"sbx/internal/sweep"
 )
 
 // Config is what a Gate works from.
@@ -26,14 +25,7 @@ type Config struct {
 	Pinned map[string]bool
 	// Shared is a descriptor of a directory that every sandbox's gate has, and no command.
 	Shared int
-	// GitConfigs take edits that only change inert keys.
-	GitConfigs []string
-	// WatchRepos has the gate note what the command makes of git's, for Close to return.
-	WatchRepos bool
-	// Touching is told at once of the path of each such thing, in case init is killed.
-	Touching func(path string)
-	// SafeRemote judges a local path that an edit gives as a remote.
-	SafeRemote func(checkout, path string) bool
+	Judge  Judge
 	// Broker makes the gate judge connections to Unix sockets, of which Sockets may be the host's.
 	Broker  bool
 	Sockets []rules.Pattern
@@ -64,11 +56,7 @@ type Gate struct {
 	turn     atomic.Pointer[notification]
 	overflow func() chan<- notification
 
-	// changed is the open file for [Gate.markChanged].
-	changed func() (int, error)
-
 	reports reporter
-	notes   notes
 	drafts  drafts
 	bound   boundSockets
 	blocked atomic.Int32
@@ -76,8 +64,8 @@ type Gate struct {
 
 // Start serves the notifications on the descriptor until the process ends.
 func Start(notifications int, config Config) (*Gate, error) {
-	g := &Gate{Config: config, listener: listener(notifications)}
-	g.overflow, g.changed = sync.OnceValue(g.startHelpers), sync.OnceValues(g.openShared)
+	g := &Gate{Config: config, listener: listener(notifications), bound: boundSockets{files: map[FileID]int{}}}
+	g.overflow = sync.OnceValue(g.startHelpers)
 	var errs [2]error
 	g.root, errs[0] = unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0)
 	g.ownFDs, errs[1] = unix.Open("/proc/self/fd", unix.O_PATH|unix.O_CLOEXEC, 0)
@@ -91,11 +79,8 @@ func Start(notifications int, config Config) (*Gate, error) {
 	return g, nil
 }
 
-// Close tidies up after the command, once that has ended, and returns what is to be swept.
-func (g *Gate) Close() []sweep.Held {
-	g.drafts.discardAll()
-	return g.held()
-}
+// Close removes the lock files of programs that were killed. Call it once the command has ended.
+func (g *Gate) Close() { g.drafts.discardAll() }
 
 func (g *Gate) isOpen(path string) bool {
 	return slices.ContainsFunc(g.Open, func(dir string) bool { return fspath.Within(path, dir) })

@@ -1,112 +1,69 @@
 package gate
 
 import (
-	"path/filepath"
-	"strings"
-
-	"golang.org/x/sys/unix"
+	"io/fs"
 
 	"sbx/internal/fspath"
-	"sbx/internal/git"
 	"sbx/internal/rules"
 )
 
-// The gate gives the answers of [profile.Policy.CheckWrite], and opens three
-// things more: the files of a repository that the command has made, which are
-// disarmed when it ends; harmless edits of git's configuration; and the removal
-// of a nested repository.
+// A Judge knows what some files mean, as a repository's, and so has a say that
+// their paths alone cannot give. Many calls ask it at once, each with its
+// directory claimed. A method that returns a string gives why it refuses, or "".
+type Judge interface {
+	// Concerns reports whether a change at path could matter to it. If not, Change may be left out.
+	Concerns(path string) bool
+	// Opens reports whether the command may write e, although a rule that lets it be removed closes it.
+	Opens(e Entry) bool
+	// Closes reports whether the command may not write e, as a file of that kind, although the rules would let it.
+	Closes(e Entry, kind fspath.Kind) bool
+	// Replaces reports whether something may move to such a path, given the end of that path which moves with it.
+	Replaces(moved string) bool
+	// Pins reports whether e may be neither moved nor replaced.
+	Pins(e Entry) bool
+	// ObjectsToLink is asked about a link that the rules forbid, and says why. With "" it is harmless after all.
+	ObjectsToLink(path, target string) string
+	// ObjectsToMove is asked about each directory that moves to where other rules hold, with all that it lists.
+	ObjectsToMove(dir Entry, to string, entries []fs.DirEntry) string
+
+	// Change runs a call that makes or writes e, and Remove one that takes it away. The call reports its success.
+	Change(e Entry, call func() bool) string
+	Remove(e Entry, call func() bool) string
+	// Moved is told that a directory has been renamed, or exchanged with another.
+	Moved(from, to string, exchanged bool)
+
+	// Drafts reports whether e is the lock file of a closed file that takes edits which it has reviewed.
+	Drafts(e Entry) bool
+	// ModeRefused is told that a thread may not change the mode of such a file.
+	ModeRefused(thread uint32, e Entry)
+	// Review returns what to put at e in place of a thread's draft, and whether e has a mount on it.
+	Review(thread uint32, e Entry, draft []byte) (content []byte, mounted bool, why string)
+}
 
 // mayWrite reports whether the command may make, change or move a file of this kind at e.
-func (r *request) mayWrite(e entry, kind fspath.Kind) bool {
-	if r.Rules.Access(e.path) != rules.Writable && (!r.Rules.Removable(e.path) || !r.isRemade(e)) {
-		return false
-	}
-	if _, isLock := r.listedConfig(e.path); isLock || kind == fspath.Link && r.Rules.LeadsThrough(e.path) {
-		return false
-	}
-	if part := r.Rules.GuardedGitPart(e.path, e.isGitDir); part != "" {
-		return r.notes.has(e.above(fspath.Parent(part)), "")
-	}
-	return kind == fspath.Dir || !r.isUsersDotGit(e)
+func (r *request) mayWrite(e Entry, kind fspath.Kind) bool {
+	open := r.Rules.Access(e.path) == rules.Writable || r.Rules.Removable(e.path) && r.Judge.Opens(e)
+	return open && (kind != fspath.Link || !r.Rules.LeadsThrough(e.path)) && !r.Judge.Closes(e, kind)
 }
 
-// mayRemove reports whether the command may remove e.
-func (r *request) mayRemove(e entry) bool {
-	_, isLock := r.listedConfig(e.path)
-	return !isLock && r.Rules.Removable(e.path)
+func (r *request) change(e Entry, call func() answer) answer {
+	return r.around(r.Judge.Change, e, call)
+}
+func (r *request) remove(e Entry, call func() answer) answer {
+	return r.around(r.Judge.Remove, e, call)
 }
 
-// isUsersDotGit reports whether e is a guarded ".git" that exists, and that the command has not made.
-func (r *request) isUsersDotGit(e entry) bool {
-	if filepath.Base(e.path) != ".git" || !r.Rules.GuardsRepo(e.path) {
-		return false
+func (r *request) around(wrap func(Entry, func() bool) string, e Entry, call func() answer) (a answer) {
+	if why := wrap(e, func() bool { a = call(); return a.errno == 0 }); why != "" {
+		return r.refuseFor(e.path, why)
 	}
-	st, err := e.stat()
-	if kindOf(st) == fspath.Dir {
-		return !r.notes.has(idOf(st), "")
-	}
-	return err == nil && !r.notes.has(e.id, ".git")
-}
-
-// isRemade reports whether e is part of a repository or worktree that the
-// command makes in place of one that it has removed, and that still has rules.
-func (r *request) isRemade(e entry) bool {
-	if filepath.Base(e.path) == ".git" {
-		return !r.isUsersDotGit(e)
-	}
-	for dir := fspath.Parent(e.path); dir != "/"; dir = fspath.Parent(dir) {
-		if startsRepo(dir) && r.notes.made(e.above(dir)) {
-			return true
-		}
-	}
-	return false
-}
-
-// startsRepo reports whether a directory at path is a repository's, or a linked worktree's, from the moment it is made.
-func startsRepo(path string) bool {
-	return filepath.Base(path) == ".git" || strings.HasSuffix(fspath.Parent(path), "/.git/worktrees")
-}
-
-// wayUp leads from e's directory to dir, which is one of e's parents. A path from the root could be bent by a rename.
-func (e entry) wayUp(dir string) string {
-	return "./" + strings.Repeat("../", strings.Count(e.path[len(dir)+1:], "/"))
-}
-
-// above identifies one of e's parents. The zero value is no directory's.
-func (e entry) above(dir string) fileID {
-	var st unix.Stat_t
-	if unix.Fstatat(e.dir, e.wayUp(dir), &st, 0) != nil {
-		return fileID{}
-	}
-	return idOf(st)
-}
-
-// isGitDir is for one of e's parents.
-func (e entry) isGitDir(dir string) bool {
-	return git.Resembles(func(name string) bool { return entry{dir: e.dir, name: e.wayUp(dir) + name}.exists() })
-}
-
-func kindOf(st unix.Stat_t) fspath.Kind {
-	switch st.Mode & unix.S_IFMT {
-	case unix.S_IFDIR:
-		return fspath.Dir
-	case unix.S_IFLNK:
-		return fspath.Link
-	}
-	return fspath.File
+	return a
 }
 
 // refuseEntry answers a change that mayWrite has refused.
-func (r *request) refuseEntry(e entry, kind fspath.Kind) answer {
+func (r *request) refuseEntry(e Entry, kind fspath.Kind) answer {
 	if kind == fspath.Link && r.Rules.LeadsThrough(e.path) {
-		return r.refuseLink(e.path)
+		return r.refuseFor(e.path, r.Judge.ObjectsToLink(e.path, ""))
 	}
 	return r.refuse(e.path)
-}
-
-func (r *request) refuseLink(path string) answer {
-	if r.Rules.GitWritesThrough(path) {
-		return r.refuseFor(path, "git would write through a link here, outside the sandbox")
-	}
-	return r.refuseFor(path, leadsToProtected)
 }

@@ -53,13 +53,13 @@ func (r *request) changeModeAt(fd int, call func(file) error) answer {
 }
 
 func (r *request) changeModeOf(f file, call func(file) error) answer {
-	lock := f.entry
+	lock := f.Entry
 	lock.name, lock.path = f.name+".lock", f.path+".lock"
 	switch {
-	case r.mayWriteFile(f) || r.isBeyondRules(f) || r.drafts.has(f.entry): // git gives its lock the old file's mode
+	case r.mayWriteFile(f) || r.isBeyondRules(f) || r.drafts.has(f.Entry): // a lock is given the old file's mode
 		return result(call(f))
-	case f.dir >= 0 && r.locksConfig(lock):
-		r.drafts.swapProbe(probe{r.tid, f.id})
+	case f.dir >= 0 && r.Judge.Drafts(lock):
+		r.Judge.ModeRefused(r.tid, f.Entry)
 		return result(unix.EACCES)
 	case r.refuse(f.path) == pass:
 		return result(unix.EROFS)
@@ -69,7 +69,7 @@ func (r *request) changeModeOf(f file, call func(file) error) answer {
 
 func withMode(mode uint32, set func(file) error) func(file) error {
 	return func(f file) error {
-		if setsID(mode) && kindOf(f.Stat_t) != fspath.Dir {
+		if setsID(mode) && KindOf(f.Stat_t) != fspath.Dir {
 			return unix.EPERM
 		}
 		return set(f)

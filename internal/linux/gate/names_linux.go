@@ -12,7 +12,7 @@ import (
 
 // locate resolves a name that a call is about to make or remove. nameless is
 // the answer if the path ends in no name, as "dir/." does.
-func (r *request) locate(n name, nameless answer) (e entry, miss answer, ok bool) {
+func (r *request) locate(n name, nameless answer) (e Entry, miss answer, ok bool) {
 	rt, err := r.route(n, 0)
 	if err == nil {
 		e, err = r.entry(rt)
@@ -29,7 +29,7 @@ func (r *request) locate(n name, nameless answer) (e entry, miss answer, ok bool
 }
 
 // makeName runs create, which fails if the name is taken, where the rules allow.
-func (r *request) makeName(n name, kind fspath.Kind, create func(entry) error) answer {
+func (r *request) makeName(n name, kind fspath.Kind, create func(Entry) error) answer {
 	e, miss, ok := r.locate(n, result(unix.EEXIST))
 	if !ok {
 		return miss
@@ -37,13 +37,13 @@ func (r *request) makeName(n name, kind fspath.Kind, create func(entry) error) a
 	return r.makeEntry(e, kind, create)
 }
 
-func (r *request) makeEntry(e entry, kind fspath.Kind, create func(entry) error) answer {
+func (r *request) makeEntry(e Entry, kind fspath.Kind, create func(Entry) error) answer {
 	switch {
 	case r.isOpen(e.path):
 		return pass
 	case r.mayWrite(e, kind):
 		return r.change(e, func() answer { return result(create(e)) })
-	case e.exists():
+	case e.Exists():
 		return result(unix.EEXIST)
 	}
 	return r.refuseEntry(e, kind)
@@ -51,13 +51,13 @@ func (r *request) makeEntry(e entry, kind fspath.Kind, create func(entry) error)
 
 // making runs a call that creates e. If a rule grants e but did not exist to be
 // mounted at the start, its parent is read-only, and it gets a mount now.
-func (r *request) making(e entry, create func(dir int) error) error {
+func (r *request) making(e Entry, create func(dir int) error) error {
 	if err := r.takeUmask(); err != nil {
 		return err
 	}
 	err := create(e.dir)
 	if errors.Is(err, unix.EROFS) && r.Mounts != nil && r.Rules.Access(fspath.Parent(e.path)) == rules.ReadOnly {
-		if e.exists() {
+		if e.Exists() {
 			return unix.EEXIST
 		}
 		return r.Mounts.Widen(e.dir, strings.TrimRight(e.name, "/"), e.path, create)
@@ -66,7 +66,7 @@ func (r *request) making(e entry, create func(dir int) error) error {
 }
 
 func (r *request) mkdir(n name, mode uint32) answer {
-	return r.makeName(n, fspath.Dir, func(e entry) error {
+	return r.makeName(n, fspath.Dir, func(e Entry) error {
 		return r.making(e, func(dir int) error { return unix.Mkdirat(dir, e.name, mode) })
 	})
 }
@@ -76,7 +76,7 @@ func (r *request) mknod(n name, mode uint32, device int) answer {
 	if err := unix.Mknodat(-1, "x", mode, device); !errors.Is(err, unix.EBADF) {
 		return result(err)
 	}
-	return r.makeName(n, fspath.File, func(e entry) error {
+	return r.makeName(n, fspath.File, func(e Entry) error {
 		return r.making(e, func(dir int) error { return unix.Mknodat(dir, e.name, mode, device) })
 	})
 }
@@ -91,11 +91,10 @@ func (r *request) symlink(target uint64, n name) answer {
 		return miss
 	}
 	kind := fspath.Link
-	// "git init" sees whether links work by making this one, which can only lead to a harmless name beside it.
-	if text == "testing" && r.Rules.GitWritesThrough(e.path) {
+	if r.Judge.ObjectsToLink(e.path, text) == "" {
 		kind = fspath.File
 	}
-	return r.makeEntry(e, kind, func(e entry) error { return unix.Symlinkat(text, e.dir, e.name) })
+	return r.makeEntry(e, kind, func(e Entry) error { return unix.Symlinkat(text, e.dir, e.name) })
 }
 
 func (r *request) link(from, to name, flags int) answer {
@@ -108,17 +107,17 @@ func (r *request) link(from, to name, flags int) answer {
 		return r.lost(rt, err)
 	}
 	link := func() answer {
-		return r.makeName(to, kindOf(f.Stat_t), func(e entry) error {
+		return r.makeName(to, KindOf(f.Stat_t), func(e Entry) error {
 			// A second name for a protected file would be a way to write it. Tools copy on EXDEV.
 			failsAnyway := f.is(unix.S_IFDIR) || fspath.Within(f.path, "/proc") || strings.HasSuffix(e.name, "/")
-			if f.Nlink > 0 && !failsAnyway && !r.mayWriteFile(f) && !e.exists() {
+			if f.Nlink > 0 && !failsAnyway && !r.mayWriteFile(f) && !e.Exists() {
 				return unix.EXDEV
 			}
 			return unix.Linkat(r.ownFDs, f.reopen(), e.dir, e.name, unix.AT_SYMLINK_FOLLOW)
 		})
 	}
 	if f.dir >= 0 && !f.is(unix.S_IFDIR) && !r.isOpen(f.path) && r.mayWriteFile(f) {
-		return r.change(f.entry, link)
+		return r.change(f.Entry, link)
 	}
 	a := link()
 	if a == pass && rt.text == "" && r.refusal != nil && !fspath.Within(r.refusal.Path, "/proc") {
@@ -140,10 +139,10 @@ func (r *request) unlink(n name, flags int) answer {
 	if edit := r.drafts.take(e); edit != nil {
 		return result(edit.discard())
 	}
-	if r.mayRemove(e) {
+	if r.Rules.Removable(e.path) && !r.Judge.Drafts(e) { // a lock that is no draft is held from outside
 		return r.remove(e, func() answer { return result(unix.Unlinkat(e.dir, e.name, flags)) })
 	}
-	if _, err := e.stat(); err != nil {
+	if _, err := e.Stat(); err != nil {
 		return result(err)
 	}
 	return r.refuse(e.path)

@@ -105,12 +105,12 @@ func (r *request) openOrCreate(rt route, flags int, mode uint32) answer {
 }
 
 // create makes a new file. It answers EEXIST if the name is taken, even by a link.
-func (r *request) create(e entry, flags int, mode uint32) answer {
-	isLock, writable := r.locksConfig(e), r.mayWrite(e, fspath.File)
+func (r *request) create(e Entry, flags int, mode uint32) answer {
+	isLock, writable := r.Judge.Drafts(e), r.mayWrite(e, fspath.File)
 	if !isLock && (!writable || r.isOpen(e.path)) {
-		st, err := e.stat()
+		st, err := e.Stat()
 		switch {
-		case writable && (err != nil || kindOf(st) != fspath.Link):
+		case writable && (err != nil || KindOf(st) != fspath.Link):
 			return pass
 		case err == nil:
 			return result(unix.EEXIST)
@@ -126,7 +126,7 @@ func (r *request) create(e entry, flags int, mode uint32) answer {
 	} else if r.outOfDescriptors() {
 		return result(unix.EMFILE)
 	} else if isLock {
-		return r.lockConfig(e, flags, mode)
+		return r.beginDraft(e, flags, mode)
 	}
 	var fd int
 	a := r.change(e, func() answer {

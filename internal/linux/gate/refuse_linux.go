@@ -79,7 +79,8 @@ func (r *request) refuseFor(path, why string) answer {
 	return result(unix.EACCES)
 }
 
-const leadsToProtected = "it holds, or would lead to, a protected path"
+// LeadsToProtected is the usual reason to refuse a link or a move.
+const LeadsToProtected = "it holds, or would lead to, a protected path"
 
 // lost answers a change whose path led nowhere.
 func (r *request) lost(rt route, err error) answer {

@@ -2,7 +2,6 @@ package gate
 
 import (
 	"errors"
-	"path/filepath"
 
 	"sbx/internal/fspath"
 
@@ -11,7 +10,7 @@ import (
 
 // A move is what a rename does to one name. An exchange makes two.
 type move struct {
-	from, to entry
+	from, to Entry
 	kind     fspath.Kind
 }
 
@@ -26,7 +25,7 @@ func (r *request) rename(from, to name, flags uint) answer {
 	}
 	dest, miss, ok := r.locate(to, pass)
 	if !ok {
-		if _, err := source.stat(); errors.Is(err, unix.EACCES) {
+		if _, err := source.Stat(); errors.Is(err, unix.EACCES) {
 			return result(err) // the kernel finds that out first
 		}
 		return miss
@@ -61,8 +60,8 @@ func (r *request) rename(from, to name, flags uint) answer {
 	} else {
 		a = r.change(source, func() answer { return r.change(dest, call) })
 	}
-	if a.errno == 0 && moves[0].kind == fspath.Dir {
-		r.noteMove(source.path, dest.path)
+	if a.errno == 0 && (moves[0].kind == fspath.Dir || len(moves) > 1) {
+		r.Judge.Moved(source.path, dest.path, len(moves) > 1)
 	}
 	return a
 }
@@ -74,9 +73,9 @@ func (r *request) checkMove(m *move, flags uint, differs bool) (answer, bool) {
 			return result(err), false
 		}
 	}
-	st, err := m.from.stat()
+	st, err := m.from.Stat()
 	// mv tries this before it moves into a directory, and one report is enough.
-	if err == nil && flags == unix.RENAME_NOREPLACE && m.to.exists() {
+	if err == nil && flags == unix.RENAME_NOREPLACE && m.to.Exists() {
 		err = unix.EEXIST
 	}
 	if err != nil {
@@ -86,15 +85,17 @@ func (r *request) checkMove(m *move, flags uint, differs bool) (answer, bool) {
 		}
 		return result(err), false
 	}
-	m.kind = kindOf(st)
+	m.kind = KindOf(st)
 	switch {
-	case !r.mayWrite(m.from, fspath.File) && (m.kind != fspath.Dir || filepath.Base(m.from.path) != ".git"):
+	case m.kind == fspath.Dir && r.Judge.Pins(m.from):
+		return r.refuseHolder(m.from.path), false
+	case !r.mayWrite(m.from, fspath.File):
 		return r.refuse(m.from.path), false
-	case m.kind == fspath.Dir && (r.Pinned[m.from.path] || r.isUsersDotGit(m.from) || r.protectedIn(m.from.path) != ""):
+	case m.kind == fspath.Dir && (r.Pinned[m.from.path] || r.protectedIn(m.from.path) != ""):
 		return r.refuseHolder(m.from.path), false
 	case !r.mayWrite(m.to, m.kind):
 		return r.refuseEntry(m.to, m.kind), false
-	case r.isUsersDotGit(m.to):
+	case r.Judge.Pins(m.to):
 		return r.refuseHolder(m.to.path), false
 	case differs && m.kind == fspath.Dir && !fspath.Within(m.to.path, m.from.path): // into itself, the rename fails
 		return r.checkContent(*m)
@@ -104,15 +105,15 @@ func (r *request) checkMove(m *move, flags uint, differs bool) (answer, bool) {
 
 func (r *request) refuseHolder(dir string) answer {
 	if held := r.protectedIn(dir); held != "" {
-		return r.refuseFor(dir, leadsToProtected+": "+held)
+		return r.refuseFor(dir, LeadsToProtected+": "+held)
 	}
-	return r.refuseFor(dir, leadsToProtected)
+	return r.refuseFor(dir, LeadsToProtected)
 }
 
 // protectedIn returns a path in dir that exists and that a deny names, or "".
 func (g *Gate) protectedIn(dir string) string {
 	for _, r := range g.Rules.All() {
-		if !r.Effect.Grants() && len(r.Glob) == 0 && fspath.Within(r.Base, dir) && (entry{dir: g.root, name: r.Base}).exists() {
+		if !r.Effect.Grants() && len(r.Glob) == 0 && fspath.Within(r.Base, dir) && (Entry{dir: g.root, name: r.Base}).Exists() {
 			return r.Base
 		}
 	}

@@ -47,63 +47,36 @@ func (r *request) routeOf(at int, text string, how uint64) (route, error) {
 	return route{from, text, how}, err
 }
 
-// An entry is a name in a directory, which may not exist.
-type entry struct {
-	dir int
-	// id is dir's.
-	id fileID
-	// name keeps its trailing slashes, which mean something to most calls.
-	name string
-	path string
-}
-
 var errNoEntry = errors.New("the path ends in no name")
 
 // entry resolves all but the last component, and claims that directory.
-func (r *request) entry(rt route) (entry, error) {
+func (r *request) entry(rt route) (Entry, error) {
 	trimmed := strings.TrimRight(rt.text, "/")
 	start := strings.LastIndexByte(trimmed, '/') + 1
 	last := trimmed[start:]
 	if last == "" || last == "." || last == ".." {
-		return entry{}, errNoEntry
+		return Entry{}, errNoEntry
 	}
-	e := entry{dir: rt.from, name: rt.text[start:]}
+	e := Entry{dir: rt.from, name: rt.text[start:]}
 	var err error
 	if start > 0 {
 		if e.dir, err = r.open(route{rt.from, rt.text[:start], rt.how}, true); err != nil {
-			return entry{}, err
+			return Entry{}, err
 		}
 	}
 	var st unix.Stat_t
 	if err := unix.Fstat(e.dir, &st); err != nil {
-		return entry{}, err
-	} else if kindOf(st) != fspath.Dir {
-		return entry{}, unix.ENOTDIR
+		return Entry{}, err
+	} else if KindOf(st) != fspath.Dir {
+		return Entry{}, unix.ENOTDIR
 	}
-	e.id = idOf(st)
+	e.id = IDOf(st)
 	if err := r.claim(e.dir, e.id); err != nil {
-		return entry{}, err
+		return Entry{}, err
 	}
 	dir, err := r.pathOf(e.dir)
 	e.path = strings.TrimSuffix(dir, "/") + "/" + last
 	return e, err
-}
-
-func (e entry) stat() (st unix.Stat_t, err error) {
-	return st, unix.Fstatat(e.dir, strings.TrimRight(e.name, "/"), &st, unix.AT_SYMLINK_NOFOLLOW)
-}
-
-// handleOf is a path that leads init to what one of its descriptors refers to.
-func handleOf(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
-
-// handle is a path that leads init to e through the directory that was judged.
-func (e entry) handle() string {
-	return handleOf(e.dir) + "/" + strings.TrimRight(e.name, "/")
-}
-
-func (e entry) exists() bool {
-	_, err := e.stat()
-	return err == nil
 }
 
 func (w *worker) readLink(dir int, name string) (string, error) {
@@ -130,7 +103,7 @@ func (w *worker) pathOf(fd int) (string, error) {
 // deepPathOf finds a directory's name in its parent, and so on up to one whose path can be read.
 func (w *worker) deepPathOf(dir int) (string, error) {
 	var path string
-	id, err := idOfFD(dir)
+	id, err := IDOfFD(dir)
 	if err != nil {
 		return "", err
 	}
@@ -152,19 +125,19 @@ func (w *worker) deepPathOf(dir int) (string, error) {
 			path, err = above+path, linkErr
 			break
 		}
-		id, err = idOfFD(dir)
+		id, err = IDOfFD(dir)
 	}
 	unix.Close(dir)
 	return path, err
 }
 
-func nameIn(dir int, id fileID) (string, error) {
-	entries, err := os.ReadDir(handleOf(dir))
+func nameIn(dir int, id FileID) (string, error) {
+	entries, err := os.ReadDir(HandleOf(dir))
 	for _, e := range entries {
 		if !e.IsDir() {
 			continue
 		}
-		if st, err := (entry{dir: dir, name: e.Name()}).stat(); err == nil && idOf(st) == id {
+		if st, err := (Entry{dir: dir, name: e.Name()}).Stat(); err == nil && IDOf(st) == id {
 			return e.Name(), nil
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -13,7 +14,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/fspath"
-	"sbx/internal/git"
 	"sbx/internal/rules"
 )
 
@@ -69,7 +69,7 @@ func (r *request) bind() answer {
 		return pass // an error
 	}
 	rt, err := r.routeOf(unix.AT_FDCWD, addr.path(), 0)
-	var e entry
+	var e Entry
 	if err == nil {
 		e, err = r.entry(rt)
 	}
@@ -80,7 +80,7 @@ func (r *request) bind() answer {
 		return result(nil)
 	case r.isOpen(e.path) && !r.Broker:
 		return pass
-	case e.exists():
+	case e.Exists():
 		return result(unix.EADDRINUSE)
 	case !r.isOpen(e.path) && !r.mayWrite(e, fspath.File):
 		return r.refuse(e.path)
@@ -88,7 +88,7 @@ func (r *request) bind() answer {
 	// The socket remembers the path that it was given, so the caller's is used if it can
 	// be. That is resolved a second time, which only a name that no rule mentions may risk.
 	from, began := rt.from, time.Now()
-	mentioned := r.Rules.Mentions(e.name) || slices.Contains(git.Marks, e.name)
+	mentioned := r.Rules.Mentions(e.name) || r.Judge.Concerns("/"+e.name)
 	if mentioned && !r.isOpen(e.path) || strings.HasPrefix(rt.text, "/proc/") || strings.HasPrefix(rt.text, "/dev/fd/") {
 		from, addr = e.dir, unixAddress(e.name)
 	}
@@ -111,23 +111,41 @@ func (r *request) bind() answer {
 // boundSockets are the socket files made inside. Each is held open, so that
 // its inode number cannot pass to a socket of the host's.
 type boundSockets struct {
-	// files maps a fileID to its descriptor.
-	files sync.Map
+	mu    sync.Mutex
+	files map[FileID]int
 }
 
 // clockTick is how far a file's times may lag behind the clock.
 const clockTick = 20 * time.Millisecond
 
-func (b *boundSockets) has(id fileID) bool {
-	_, ok := b.files.Load(id)
+func (b *boundSockets) has(id FileID) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	_, ok := b.files[id]
 	return ok
 }
 
-func (b *boundSockets) add(e entry, began time.Time) {
+// swap gives id the descriptor fd, or none with -1, and closes the one that it had.
+func (b *boundSockets) swap(id FileID, fd int) {
+	b.mu.Lock()
+	old, had := b.files[id]
+	if delete(b.files, id); fd >= 0 {
+		b.files[id] = fd
+	}
+	b.mu.Unlock()
+	if had {
+		unix.Close(old)
+	}
+}
+
+func (b *boundSockets) add(e Entry, began time.Time) {
+	b.mu.Lock()
+	known := maps.Clone(b.files)
+	b.mu.Unlock()
 	var st unix.Stat_t
-	for id, fd := range b.files.Range {
-		if unix.Fstat(fd.(int), &st) == nil && st.Nlink == 0 && id == idOf(st) && b.files.CompareAndDelete(id, fd) {
-			unix.Close(fd.(int))
+	for id, fd := range known {
+		if unix.Fstat(fd, &st) == nil && st.Nlink == 0 && id == IDOf(st) {
+			b.swap(id, -1)
 		}
 	}
 	fd, err := unix.Openat(e.dir, e.name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
@@ -140,9 +158,9 @@ func (b *boundSockets) add(e entry, began time.Time) {
 	older := born.Mask&unix.STATX_BTIME != 0 && time.Unix(born.Btime.Sec, int64(born.Btime.Nsec)).Before(began.Add(-clockTick))
 	if err != nil || older || unix.Fstat(fd, &st) != nil {
 		unix.Close(fd)
-	} else if _, known := b.files.LoadOrStore(idOf(st), fd); known {
-		unix.Close(fd)
+		return
 	}
+	b.swap(IDOf(st), fd)
 }
 
 // connect is for kernels whose Landlock cannot judge Unix sockets. Nothing
@@ -191,7 +209,7 @@ func (r *request) socketFile(path string) (file, error) {
 		return f, err
 	case !f.is(unix.S_IFSOCK):
 		return f, unix.ECONNREFUSED
-	case r.bound.has(idOf(f.Stat_t)) || slices.ContainsFunc(r.Sockets, func(p rules.Pattern) bool { return p.Covers(f.path) }):
+	case r.bound.has(IDOf(f.Stat_t)) || slices.ContainsFunc(r.Sockets, func(p rules.Pattern) bool { return p.Covers(f.path) }):
 		return f, nil
 	}
 	return f, unix.EACCES

@@ -8,19 +8,23 @@ import (
 	"sbx/internal/backend"
 	"sbx/internal/linux/confine"
 	"sbx/internal/linux/gate"
+	"sbx/internal/linux/repos"
 	"sbx/internal/reserve"
 )
 
 // startGate serves the filter's notifications. outputs are the command's standard output and error.
 func (s *sandbox) startGate(outputs []int) (err error) {
-	config := gate.Config{
-		Rules: s.rules, Temp: s.Gate.Temp, Pinned: map[string]bool{}, Shared: s.journals,
-		Broker: s.Mode.Filter.Sockets == confine.SocketsBrokered, Sockets: s.Sockets, Repeats: s.Mode.Repeats,
+	s.repos = &repos.Judge{
+		Rules: s.rules, Watch: s.Gate.WatchRepos, Mounted: s.Gate.GitConfigs, Mark: gate.NewMarker(s.journals),
 		SafeRemote: func(checkout, path string) bool {
 			return !slices.ContainsFunc(append(slices.Clip(s.Gate.Checkouts), checkout), func(from string) bool { return !s.Sweep.SafeRemote(from, path) })
 		},
-		Report:   func(r gate.Refusal) { s.launcher.tellRefusal(backend.Refusal(r)) },
 		Touching: func(dir string) { reserve.MarkTouched(s.journal, dir) },
+	}
+	config := gate.Config{
+		Rules: s.rules, Judge: s.repos, Temp: s.Gate.Temp, Pinned: map[string]bool{}, Shared: s.journals,
+		Broker: s.Mode.Filter.Sockets == confine.SocketsBrokered, Sockets: s.Sockets, Repeats: s.Mode.Repeats,
+		Report: func(r gate.Refusal) { s.launcher.tellRefusal(backend.Refusal(r)) },
 	}
 	for _, pin := range s.Gate.Pinned {
 		config.Pinned[pin.Path] = true
@@ -31,7 +35,7 @@ func (s *sandbox) startGate(outputs []int) (err error) {
 		}
 	}
 	if s.Mode.Gated() {
-		config.Open, config.GitConfigs, config.WatchRepos = s.openPlaces(), s.Gate.GitConfigs, s.Gate.WatchRepos
+		config.Open = s.openPlaces()
 	}
 	if s.mounts != nil {
 		config.Mounts = s.mounts
@@ -42,7 +46,8 @@ func (s *sandbox) startGate(outputs []int) (err error) {
 
 // disarm sweeps what the gate has noted.
 func (s *sandbox) disarm() {
-	for _, notice := range s.Sweep.RunHeld(s.gate.Close(), s.openPlaces()) {
+	s.gate.Close()
+	for _, notice := range s.Sweep.RunHeld(s.repos.Held(), s.openPlaces()) {
 		s.launcher.tell(backend.Report{Notice: &notice})
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"sbx/internal/linux/gate"
 	"sbx/internal/linux/mount"
 	"sbx/internal/linux/netns"
+	"sbx/internal/linux/repos"
 	"sbx/internal/reserve"
 	"sbx/internal/rules"
 )
@@ -30,9 +31,10 @@ type sandbox struct {
 	thread   *confine.Thread
 	listener int
 	ruleset  *confine.Ruleset
-	// mounts is nil without capabilities, and gate without a listener.
+	// mounts is nil without capabilities, and gate and repos without a listener.
 	mounts *mount.Mounter
 	gate   *gate.Gate
+	repos  *repos.Judge
 	// lost is why no command may go on.
 	lost atomic.Pointer[error]
 }

@@ -1,19 +1,21 @@
-package gate
+package repos
 
 import (
 	"os"
 	"testing"
 
+	"sbx/internal/linux/gate"
+
 	"golang.org/x/sys/unix"
 )
 
-func openDir(t *testing.T, path string) (int, fileID) {
+func openDir(t *testing.T, path string) (int, gate.FileID) {
 	t.Helper()
 	fd, err := unix.Open(path, unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err != nil {
 		t.Fatal(err)
 	}
-	id, _ := idOfFD(fd)
+	id, _ := gate.IDOfFD(fd)
 	return fd, id
 }
 

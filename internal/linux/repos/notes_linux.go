@@ -1,4 +1,4 @@
-package gate
+package repos
 
 import (
 	"cmp"
@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/fspath"
+	"sbx/internal/linux/gate"
 	"sbx/internal/sweep"
 )
 
@@ -31,7 +32,7 @@ type note struct {
 }
 
 type noteKey struct {
-	dir        fileID
+	dir        gate.FileID
 	name       string
 	unvendored bool
 }
@@ -55,24 +56,24 @@ func (s *notes) get(key noteKey) (note, bool) {
 	return n, ok
 }
 
-func (s *notes) has(dir fileID, name string) bool {
+func (s *notes) has(dir gate.FileID, name string) bool {
 	_, ok := s.get(noteKey{dir: dir, name: name})
 	return ok
 }
 
-func (s *notes) made(dir fileID) bool {
+func (s *notes) made(dir gate.FileID) bool {
 	n, _ := s.get(noteKey{dir: dir})
 	return n.made
 }
 
-func (s *notes) wasVendored(dir fileID) bool {
+func (s *notes) wasVendored(dir gate.FileID) bool {
 	_, ok := s.get(noteKey{dir: dir, unvendored: true})
 	return ok
 }
 
 // add takes over n.dir, and reports whether the note is new.
 func (s *notes) add(n note) bool {
-	id, _ := idOfFD(n.dir) // it is open
+	id, _ := gate.IDOfFD(n.dir) // it is open
 	key := noteKey{id, n.name, n.unvendored}
 	s.mu.Lock()
 	_, known := s.held[key]
@@ -100,7 +101,7 @@ func (s *notes) full() bool {
 	left := len(crowd)
 	for key, n := range crowd {
 		var st unix.Stat_t
-		if unix.Fstat(n.dir, &st) == nil && idOf(st) == key.dir && st.Nlink == 0 {
+		if unix.Fstat(n.dir, &st) == nil && gate.IDOf(st) == key.dir && st.Nlink == 0 {
 			s.drop(key)
 			left--
 		}
@@ -118,14 +119,20 @@ func (s *notes) drop(key noteKey) {
 	}
 }
 
-// move updates the paths at and beneath from, and returns the new ones.
-func (s *notes) move(from, to string) (moved []string) {
+// move updates the paths at and beneath from, and for an exchange those beneath to. It returns the new ones.
+func (s *notes) move(from, to string, exchanged bool) (moved []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for key, n := range s.held {
-		if fspath.Within(n.path, from) && !n.unvendored {
+		if fspath.Within(n.path, from) {
 			n.path = to + n.path[len(from):]
-			s.held[key], moved = n, append(moved, filepath.Join(n.path, n.name))
+		} else if exchanged && fspath.Within(n.path, to) {
+			n.path = from + n.path[len(to):]
+		} else {
+			continue
+		}
+		if s.held[key] = n; !n.unvendored {
+			moved = append(moved, filepath.Join(n.path, n.name))
 		}
 	}
 	return moved
