@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"sbx/hostport"
+	"sbx/netproxy/hostport"
 )
 
 // maxTurnedAway bounds the connections over the limit that wait to be told

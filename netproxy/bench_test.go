@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"sbx/hostport"
+	"sbx/netproxy/hostport"
 )
 
 // compare fetches size bytes on a new connection, directly and through the

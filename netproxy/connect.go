@@ -10,8 +10,8 @@ import (
 	"net/http"
 	"net/url"
 
-	"sbx/hostport"
 	"sbx/internal/text"
+	"sbx/netproxy/hostport"
 )
 
 // A Conn is a connection that can be half-closed.

@@ -11,7 +11,7 @@ import (
 	"net/url"
 	"time"
 
-	"sbx/hostport"
+	"sbx/netproxy/hostport"
 )
 
 // attemptDelay is the head start of each address over the next (RFC 8305, section 5).

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/net/dns/dnsmessage"
 
-	"sbx/hostport"
+	"sbx/netproxy/hostport"
 )
 
 const (

@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
-	"sbx/hostport"
 	"sbx/internal/text"
+	"sbx/netproxy/hostport"
 )
 
 // A Verdict is the policy's answer. The zero Verdict refuses.

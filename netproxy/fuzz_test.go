@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/net/dns/dnsmessage"
 
-	"sbx/hostport"
+	"sbx/netproxy/hostport"
 )
 
 func isRefused(host string) bool {

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"unicode"
 
-	"sbx/hostport"
+	"sbx/netproxy/hostport"
 )
 
 // maxRemembered bounds the other hosts that a tunnel need not ask about again.

@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/net/http2/hpack"
 
-	"sbx/hostport"
+	"sbx/netproxy/hostport"
 )
 
 // A memoryConn yields its input step bytes at a time and keeps its output.

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"io"
 
-	"sbx/hostport"
+	"sbx/netproxy/hostport"
 )
 
 // RFC 8446, sections 4, 5.1 and 6.

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"sbx/hostport"
+	"sbx/netproxy/hostport"
 )
 
 // A head is the start line and header of an HTTP/1 message (RFC 9112).

@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"strings"
 
-	"sbx/hostport"
+	"sbx/netproxy/hostport"
 )
 
 // serveHTTP serves requests until the client is done or has had its tunnel.

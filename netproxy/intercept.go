@@ -9,7 +9,7 @@ import (
 	"os"
 	"slices"
 
-	"sbx/hostport"
+	"sbx/netproxy/hostport"
 )
 
 // An Inspection says how much of a connection goes to Proxy.Inspector.

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"sbx/hostport"
+	"sbx/netproxy/hostport"
 )
 
 func TestMalformedRequests(t *testing.T) {

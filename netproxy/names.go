@@ -4,7 +4,7 @@ import (
 	"net/netip"
 	"sync"
 
-	"sbx/hostport"
+	"sbx/netproxy/hostport"
 )
 
 // A nameTable gives names addresses in 198.18.0.0/15, which is set aside for

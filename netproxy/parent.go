@@ -12,7 +12,7 @@ import (
 	"golang.org/x/net/http/httpproxy"
 	"golang.org/x/net/proxy"
 
-	"sbx/hostport"
+	"sbx/netproxy/hostport"
 )
 
 // A Parent is the proxy, or pair of proxies, that allowed traffic must use.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"sbx/hostport"
+	"sbx/netproxy/hostport"
 )
 
 const parentCredentials = "Proxy-Authorization: Basic bWU6czNAY3JldA==\r\n" // me:s3@cret

@@ -29,7 +29,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"sbx/hostport"
+	"sbx/netproxy/hostport"
 )
 
 // The fixed limits.

@@ -21,7 +21,7 @@ import (
 	"testing"
 	"time"
 
-	"sbx/hostport"
+	"sbx/netproxy/hostport"
 )
 
 // patience turns a hang into a failure.

@@ -15,7 +15,7 @@ import (
 	"syscall"
 	"time"
 
-	"sbx/hostport"
+	"sbx/netproxy/hostport"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"net/netip"
 	"syscall"
 
-	"sbx/hostport"
+	"sbx/netproxy/hostport"
 )
 
 // RFC 1928.

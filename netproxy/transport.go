@@ -12,7 +12,7 @@ import (
 	"net/url"
 	"time"
 
-	"sbx/hostport"
+	"sbx/netproxy/hostport"
 )
 
 const (

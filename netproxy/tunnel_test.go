@@ -14,8 +14,8 @@ import (
 	"syscall"
 	"testing"
 
-	"sbx/hostport"
 	"sbx/internal/text"
+	"sbx/netproxy/hostport"
 )
 
 func TestServerSpeaksFirstAndHalfCloses(t *testing.T) {

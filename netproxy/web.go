@@ -4,7 +4,7 @@ import (
 	"strings"
 	"time"
 
-	"sbx/hostport"
+	"sbx/netproxy/hostport"
 )
 
 // requestWait is how long a client on port 80 has to show that it speaks HTTP.

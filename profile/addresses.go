@@ -4,9 +4,9 @@ import (
 	"net/netip"
 	"slices"
 
-	"sbx/hostport"
 	"sbx/internal/rules"
 	"sbx/internal/text"
+	"sbx/netproxy/hostport"
 )
 
 // CheckResolved decides whether addr, which the name in t resolved to, may be

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"sbx/hostport"
 	"sbx/internal/rules"
 	"sbx/internal/settings"
+	"sbx/netproxy/hostport"
 )
 
 // Credentials holds the rules about secrets. Denied files are in Files.DenyRead.

@@ -6,9 +6,9 @@ import (
 	"strconv"
 	"strings"
 
-	"sbx/hostport"
 	"sbx/internal/rules"
 	"sbx/internal/settings"
+	"sbx/netproxy/hostport"
 )
 
 // An Entry is one value from the settings, and what became of it.

@@ -7,11 +7,11 @@ import (
 	"net/url"
 	"strings"
 
-	"sbx/hostport"
 	"sbx/internal/fspath"
 	"sbx/internal/jsonfile"
 	"sbx/internal/rules"
 	"sbx/internal/text"
+	"sbx/netproxy/hostport"
 )
 
 // An Action is something that a command may try.

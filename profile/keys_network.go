@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 
-	"sbx/hostport"
 	"sbx/internal/settings"
+	"sbx/netproxy/hostport"
 )
 
 const (

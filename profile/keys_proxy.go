@@ -5,9 +5,9 @@ import (
 	"strconv"
 	"strings"
 
-	"sbx/hostport"
 	"sbx/internal/fspath"
 	"sbx/internal/settings"
+	"sbx/netproxy/hostport"
 )
 
 // A ParentProxy is the proxy that allowed connections go through. Its URLs may hold a password.

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"sbx/hostport"
 	"sbx/internal/jsonfile"
 	"sbx/internal/settings"
+	"sbx/netproxy/hostport"
 )
 
 // requestKeys collects "network.allow", "network.ask" and "network.deny".

@@ -4,9 +4,9 @@ import (
 	"maps"
 	"slices"
 
-	"sbx/hostport"
 	"sbx/internal/rules"
 	"sbx/internal/text"
+	"sbx/netproxy/hostport"
 )
 
 // A HostRule is a rule about the destinations that its Pattern covers.

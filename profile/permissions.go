@@ -9,11 +9,11 @@ import (
 	"strings"
 	"time"
 
-	"sbx/hostport"
 	"sbx/internal/fspath"
 	"sbx/internal/permrule"
 	"sbx/internal/rules"
 	"sbx/internal/settings"
+	"sbx/netproxy/hostport"
 )
 
 // Permissions holds what decides whether an agent may use a tool at all. The

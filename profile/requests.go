@@ -9,8 +9,8 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
-	"sbx/hostport"
 	"sbx/internal/rules"
+	"sbx/netproxy/hostport"
 )
 
 // A Request is what the rules can tell about one HTTP request.

@@ -7,8 +7,8 @@ import (
 
 	"github.com/tailscale/hujson"
 
-	"sbx/hostport"
 	"sbx/internal/jsonfile"
+	"sbx/netproxy/hostport"
 )
 
 // SaveAllowedHost allows t in this workspace from now on, by an entry in the

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"sbx/hostport"
 	"sbx/internal/fspath"
+	"sbx/netproxy/hostport"
 )
 
 func TestMain(m *testing.M) {

@@ -10,9 +10,9 @@ import (
 
 	"pgregory.net/rapid"
 
-	"sbx/hostport"
 	"sbx/internal/rules"
 	"sbx/internal/sbpl"
+	"sbx/netproxy/hostport"
 	"sbx/profile"
 )
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strconv"
 
-	"sbx/hostport"
+	"sbx/netproxy/hostport"
 	"sbx/profile"
 )
 

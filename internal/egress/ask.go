@@ -4,8 +4,8 @@ import (
 	"context"
 	"sync"
 
-	"sbx/hostport"
 	"sbx/internal/rules"
+	"sbx/netproxy/hostport"
 	"sbx/profile"
 )
 

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"syscall"
 
-	"sbx/hostport"
+	"sbx/netproxy/hostport"
 	"sbx/profile"
 )
 

@@ -8,8 +8,8 @@ import (
 	"net/url"
 	"os"
 
-	"sbx/hostport"
 	"sbx/netproxy"
+	"sbx/netproxy/hostport"
 )
 
 // Pipe joins standard input and output to host and port, by way of the HTTP

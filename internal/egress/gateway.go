@@ -13,10 +13,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"sbx/hostport"
 	"sbx/internal/report"
 	"sbx/internal/rules"
 	"sbx/netproxy"
+	"sbx/netproxy/hostport"
 	"sbx/profile"
 )
 

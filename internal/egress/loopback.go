@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"sbx/hostport"
+	"sbx/netproxy/hostport"
 )
 
 var (

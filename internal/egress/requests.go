@@ -4,11 +4,11 @@ import (
 	"context"
 	"time"
 
-	"sbx/hostport"
 	"sbx/internal/inspect"
 	"sbx/internal/report"
 	"sbx/internal/secrets"
 	"sbx/netproxy"
+	"sbx/netproxy/hostport"
 	"sbx/profile"
 )
 

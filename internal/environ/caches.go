@@ -10,9 +10,9 @@ import (
 	"slices"
 	"strings"
 
-	"sbx/hostport"
 	"sbx/internal/fspath"
 	"sbx/internal/git"
+	"sbx/netproxy/hostport"
 	"sbx/profile"
 )
 

@@ -13,7 +13,7 @@ import (
 	"net"
 	"time"
 
-	"sbx/hostport"
+	"sbx/netproxy/hostport"
 	"sbx/profile"
 )
 

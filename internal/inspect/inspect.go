@@ -17,9 +17,9 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"sbx/hostport"
 	"sbx/internal/secrets"
 	"sbx/netproxy"
+	"sbx/netproxy/hostport"
 	"sbx/profile"
 )
 

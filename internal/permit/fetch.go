@@ -6,8 +6,8 @@ import (
 	"net/url"
 	"strings"
 
-	"sbx/hostport"
 	"sbx/internal/permrule"
+	"sbx/netproxy/hostport"
 	"sbx/profile"
 )
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"sbx/hostport"
+	"sbx/netproxy/hostport"
 	"sbx/profile"
 )
 

@@ -5,8 +5,8 @@ package secrets
 import (
 	"slices"
 
-	"sbx/hostport"
 	"sbx/internal/fspath"
+	"sbx/netproxy/hostport"
 	"sbx/profile"
 )
 

@@ -10,9 +10,9 @@ import (
 	"strings"
 	"testing"
 
-	"sbx/hostport"
 	"sbx/internal/fspath"
 	"sbx/internal/rules"
+	"sbx/netproxy/hostport"
 	"sbx/profile"
 )
 

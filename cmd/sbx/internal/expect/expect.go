@@ -10,8 +10,8 @@ import (
 	"runtime"
 	"slices"
 
-	"sbx/hostport"
 	"sbx/internal/rules"
+	"sbx/netproxy/hostport"
 	"sbx/profile"
 )
 

@@ -15,8 +15,8 @@ import (
 	"mvdan.cc/sh/v3/expand"
 	"mvdan.cc/sh/v3/syntax"
 
-	"sbx/hostport"
 	"sbx/internal/jsonfile"
+	"sbx/netproxy/hostport"
 	"sbx/profile"
 )
 

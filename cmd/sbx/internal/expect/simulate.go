@@ -6,11 +6,11 @@ import (
 	"os"
 	"slices"
 
-	"sbx/hostport"
 	"sbx/internal/environ"
 	"sbx/internal/fspath"
 	"sbx/internal/rules"
 	"sbx/internal/sbpl"
+	"sbx/netproxy/hostport"
 	"sbx/profile"
 	"sbx/seatbelt"
 )

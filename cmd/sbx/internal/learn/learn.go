@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"sbx/hostport"
 	"sbx/internal/fspath"
 	"sbx/internal/report"
 	"sbx/internal/rules"
+	"sbx/netproxy/hostport"
 	"sbx/profile"
 )
 
