@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"sbx"
+	"sbx/cmd/sbx/internal/job"
 	"sbx/cmd/sbx/internal/learn"
 	"sbx/internal/report"
 )
@@ -30,7 +31,7 @@ func defineLearn(flags *pflag.FlagSet) func([]string) error {
 		if err != nil {
 			return err
 		}
-		if err := program(args).admit(cmd, policy, ""); err != nil {
+		if err := job.Program(args).Admit(cmd, policy, ""); err != nil {
 			return err
 		}
 		lesson := learn.New(policy)

@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"sbx"
-	"sbx/cmd/sbx/internal/early"
 )
 
 // A command is one subcommand. define declares its flags and returns what
@@ -50,7 +49,6 @@ func main() {
 }
 
 func dispatch(args []string) error {
-	defer early.Abandon()
 	if len(args) == 0 {
 		usage(os.Stderr)
 		return exitStatus(sbx.ExitFailed)

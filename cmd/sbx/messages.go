@@ -7,6 +7,7 @@ import (
 	"os"
 
 	"sbx"
+	"sbx/cmd/sbx/internal/job"
 	"sbx/internal/report"
 	"sbx/profile"
 )
@@ -22,6 +23,8 @@ func hinted(err error, hint string) error { return &profile.Error{Err: err, Hint
 func exitCode(err error) int {
 	if status, ok := errors.AsType[exitStatus](err); ok {
 		return int(status)
+	} else if errors.Is(err, job.ErrRefused) {
+		return sbx.ExitRefused
 	}
 	if _, ran := errors.AsType[*sbx.ExitError](err); err != nil && !ran {
 		report.Line(os.Stderr, "error: "+err.Error(), hintOf(err))
@@ -36,11 +39,7 @@ func hintOf(err error) string {
 	return ""
 }
 
-func printNotices(notices []profile.Notice) {
-	for _, n := range notices {
-		report.Line(os.Stderr, n.Text, n.Hint)
-	}
-}
+func printNotices(notices []profile.Notice) { report.Notices(os.Stderr, notices) }
 
 func printJSON[T any](value T) error {
 	out := json.NewEncoder(os.Stdout)

@@ -14,6 +14,7 @@ import (
 
 	"sbx"
 	"sbx/cmd/sbx/internal/hook"
+	"sbx/cmd/sbx/internal/job"
 	"sbx/internal/report"
 	"sbx/internal/terminal"
 	"sbx/internal/text"
@@ -36,16 +37,16 @@ func defineRun(flags *pflag.FlagSet) func([]string) error {
 	flags.Lookup("cd-link").Hidden, flags.Lookup("as-shell").Hidden = true, true
 
 	return func(args []string) error {
-		job := program(args)
+		j := job.Program(args)
 		if *asShell {
-			job = shellCall(args)
+			j = job.ShellCall(args)
 		} else if flags.Changed("command") {
-			job = shellCall(append([]string{"-c", "--", *script}, args...))
+			j = job.ShellCall(append([]string{"-c", "--", *script}, args...))
 		}
-		if len(job.args) == 0 {
+		if len(j.Args) == 0 {
 			return hinted(errors.New("no command to run"), "sbx run -- CMD [ARG...], or sbx run -c 'shell code'")
 		}
-		cmd.Args, cmd.Settings = job.args, *settings
+		cmd.Args, cmd.Settings = j.Args, *settings
 		if *asShell {
 			cmd.Env = shellEnviron()
 		}
@@ -69,13 +70,13 @@ func defineRun(flags *pflag.FlagSet) func([]string) error {
 		if err != nil {
 			return err
 		}
-		if err := job.admit(cmd, policy, *mode); err != nil {
+		if err := j.Admit(cmd, policy, *mode); err != nil {
 			return err
 		}
-		if err := job.record(policy, *record); err != nil {
+		if err := j.Record(policy, *record); err != nil {
 			return err
 		}
-		if err := job.leaveIfExcluded(cmd, policy); err != nil {
+		if err := j.LeaveIfExcluded(cmd, policy); err != nil {
 			return err
 		}
 		var dirReport *hook.DirReport
@@ -83,7 +84,7 @@ func defineRun(flags *pflag.FlagSet) func([]string) error {
 			if dirReport, err = hook.NewDirReport(policy); err != nil {
 				return err
 			}
-			cmd.Args = []string{bash(), "-c", dirReport.After("eval " + text.Quote(" "+job.line))}
+			cmd.Args = []string{job.Bash(), "-c", dirReport.After("eval " + text.Quote(" "+j.Line))}
 		}
 		if err := cmd.Start(); err != nil {
 			return err

@@ -23,6 +23,13 @@ func Line(w io.Writer, message, hint string) {
 	_, _ = io.WriteString(w, line) // there is nowhere else to say it
 }
 
+// Notices writes a [Line] for each.
+func Notices(w io.Writer, notices []profile.Notice) {
+	for _, n := range notices {
+		Line(w, n.Text, n.Hint)
+	}
+}
+
 // A Printer writes each refusal once. It is not safe for concurrent use.
 type Printer struct {
 	w      io.Writer

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx"
+	"sbx/internal/backend"
 	"sbx/profile"
 )
 
@@ -31,17 +32,11 @@ func (r *Result) host(*profile.Policy) bool {
 	return true
 }
 
-const seatbeltProbeArg = "--sbx-probe-seatbelt"
-
 func init() {
-	if len(os.Args) != 3 || os.Args[1] != seatbeltProbeArg {
-		return
-	}
-	launcher, _ := strconv.Atoi(os.Args[2]) // trySeatbelt wrote it
-	if json.NewEncoder(os.Stdout).Encode(seatbeltChecks(launcher)) != nil {
-		os.Exit(1)
-	}
-	os.Exit(0)
+	backend.RoleDoctorSeatbelt.Serve(1, func(args []string) error {
+		launcher, _ := strconv.Atoi(args[0]) // trySeatbelt wrote it
+		return json.NewEncoder(os.Stdout).Encode(seatbeltChecks(launcher))
+	})
 }
 
 // seatbeltChecks runs in the sandbox. Each refusal has a control that must succeed.
@@ -123,7 +118,7 @@ func trySeatbelt() (checks []Check, err error) {
 			return nil, err
 		}
 	}
-	cmd := sbx.Command(self, seatbeltProbeArg, strconv.Itoa(os.Getpid()))
+	cmd := sbx.Command(self, string(backend.RoleDoctorSeatbelt), strconv.Itoa(os.Getpid()))
 	cmd.Dir, cmd.Offline, cmd.Confined = workspace, true, true
 	cmd.Settings = profile.Options{
 		SettingSources: []profile.Scope{},

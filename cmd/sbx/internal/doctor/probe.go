@@ -10,35 +10,30 @@ import (
 	"time"
 
 	"sbx"
+	"sbx/internal/backend"
 	"sbx/profile"
 )
-
-// probeArg makes sbx try the probes itself, so that none depends on a tool being installed.
-const probeArg = "--sbx-probe"
 
 // outcomes holds the error of each probe, or "" if it succeeded.
 type outcomes struct{ Workspace, Home, Hidden, Connect string }
 
-func init() {
-	if len(os.Args) != 5 || os.Args[1] != probeArg {
-		return
-	}
+func init() { backend.RoleDoctor.Serve(3, serveProbe) }
+
+// serveProbe runs in the sandbox, so that no probe depends on a tool being installed.
+func serveProbe(args []string) error {
+	inHome, hidden, server := args[0], args[1], args[2]
 	text := func(err error) string {
 		if err == nil {
 			return ""
 		}
 		return err.Error()
 	}
-	_, readErr := os.ReadFile(os.Args[3])
-	_, dialErr := net.DialTimeout("tcp", os.Args[4], 2*time.Second)
-	err := json.NewEncoder(os.Stdout).Encode(outcomes{
-		Workspace: text(os.WriteFile("probe", nil, 0o600)), Home: text(os.WriteFile(os.Args[2], nil, 0o600)),
+	_, readErr := os.ReadFile(hidden)
+	_, dialErr := net.DialTimeout("tcp", server, 2*time.Second)
+	return json.NewEncoder(os.Stdout).Encode(outcomes{
+		Workspace: text(os.WriteFile("probe", nil, 0o600)), Home: text(os.WriteFile(inHome, nil, 0o600)),
 		Hidden: text(readErr), Connect: text(dialErr),
 	})
-	if err != nil {
-		os.Exit(1)
-	}
-	os.Exit(0)
 }
 
 // probe tries the boundary in a scratch workspace, under default file and network rules.
@@ -109,7 +104,7 @@ func runProbes(policy *profile.Policy) (got outcomes, limits sbx.Limits, err err
 	inHome := filepath.Join(policy.Places.Home, "."+filepath.Base(scratch)+"-probe")
 	defer os.Remove(inHome)
 
-	cmd := sbx.Command(self, probeArg, inHome, hidden, server.Addr().String())
+	cmd := sbx.Command(self, string(backend.RoleDoctor), inHome, hidden, server.Addr().String())
 	cmd.Dir = workspace
 	cmd.LiveNetwork = true // builds all that a run with allowed hosts would
 	cmd.Settings = profile.Options{

@@ -52,7 +52,7 @@ func (r *Result) secrets(policy *profile.Policy, env profile.Environ) {
 	for _, n := range vault.Notices {
 		r.add("masks", Limited, n.Text, n.Hint)
 	}
-	looks := newLooks()
+	looks := newDetector()
 	var found struct {
 		EnvVars []suggestion `json:"envVars,omitempty"`
 		Files   []suggestion `json:"files,omitempty"`

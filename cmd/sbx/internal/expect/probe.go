@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"net"
@@ -16,14 +15,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sbx/internal/backend"
 	"sbx/internal/fspath"
 	"sbx/internal/pack"
 	"sbx/netproxy"
 	"sbx/profile"
 )
-
-// probeArg makes sbx try the lines itself, so that none depends on a tool being installed.
-const probeArg = "--sbx-expect"
 
 // A task is a line as the probe gets it.
 type task struct {
@@ -52,16 +49,7 @@ func identify(path string) identity {
 
 func digest(value string) [sha256.Size]byte { return sha256.Sum256([]byte(value)) }
 
-func init() {
-	if len(os.Args) != 2 || os.Args[1] != probeArg {
-		return
-	}
-	if err := serveProbe(); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-	os.Exit(0)
-}
+func init() { backend.RoleExpect.Serve(0, serveProbe) }
 
 // findings are the probe's answer.
 type findings struct {
@@ -76,7 +64,8 @@ func (f *findings) remove(path string) {
 	}
 }
 
-func serveProbe() error {
+// serveProbe tries the lines in the sandbox, so that none depends on a tool being installed.
+func serveProbe([]string) error {
 	input, err := io.ReadAll(os.Stdin)
 	if err != nil {
 		return err

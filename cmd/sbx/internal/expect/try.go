@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"sbx"
+	"sbx/internal/backend"
 	"sbx/internal/fspath"
 	"sbx/internal/pack"
 	"sbx/profile"
@@ -96,7 +97,7 @@ func (s Suite) probe(ctx context.Context, tasks []task, env profile.Environ) (at
 			return nil, nil, err
 		}
 	}
-	cmd := s.command(ctx, self, probeArg)
+	cmd := s.command(ctx, self, string(backend.RoleExpect))
 	var complaints bytes.Buffer
 	decisions = map[string]profile.Decision{}
 	cmd.Env, cmd.Offline = env, true
