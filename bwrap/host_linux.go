@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/backend"
+	"sbx/internal/fspath"
 	"sbx/internal/linux/mount"
 	"sbx/internal/rules"
 	"sbx/profile"
@@ -59,14 +60,12 @@ func installHint() string {
 	for _, manager := range [][2]string{
 		{"apt-get", "apt-get install"}, {"dnf", "dnf install"}, {"pacman", "pacman -S"}, {"zypper", "zypper install"}, {"apk", "apk add"},
 	} {
-		if exists("/usr/bin/"+manager[0]) || exists("/sbin/"+manager[0]) {
+		if fspath.Exists("/usr/bin/"+manager[0]) || fspath.Exists("/sbin/"+manager[0]) {
 			return "install it with: sudo " + manager[1] + " bubblewrap"
 		}
 	}
 	return `install your distribution's "bubblewrap" package`
 }
-
-func exists(path string) bool { return unix.Access(path, unix.F_OK) == nil }
 
 func sysctl(name string) string {
 	value, _ := os.ReadFile("/proc/sys/" + name) // "" if this kernel has no such setting
@@ -91,8 +90,8 @@ type Host struct {
 func Inspect() Host {
 	h := Host{
 		Kernel:    sysctl("kernel/osrelease"),
-		Container: exists("/.dockerenv") || exists("/run/.containerenv") || os.Getenv("KUBERNETES_SERVICE_HOST") != "",
-		InsideSbx: exists(mount.OwnDir),
+		Container: fspath.Exists("/.dockerenv") || fspath.Exists("/run/.containerenv") || os.Getenv("KUBERNETES_SERVICE_HOST") != "",
+		InsideSbx: fspath.Exists(mount.OwnDir),
 		AppArmor:  os.Getuid() != 0 && sysctl("kernel/apparmor_restrict_unprivileged_userns") == "1",
 	}
 	if strings.HasSuffix(h.Kernel, "-Microsoft") {

@@ -30,7 +30,7 @@ func (s *sandbox) explain(refusal backend.Refusal) {
 	default:
 		event.Decision = policy.CheckWrite(path)
 	}
-	// What would fail outside too is no news, and no setting would help. A reason of the gate's own always is.
+	// What would fail outside too is not reported, since no setting would help. A refusal for a reason of the gate's own always is.
 	err := unix.Access(path, access)
 	for !read && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENAMETOOLONG)) && path != "/" {
 		path = fspath.Parent(path)

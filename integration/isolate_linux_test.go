@@ -13,6 +13,7 @@ import (
 	"syscall"
 
 	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netns"
 	"golang.org/x/sys/unix"
 )
 
@@ -42,7 +43,7 @@ func runIsolated(cmd *exec.Cmd, uid int) error {
 	plain.Env = append([]string{stageVar + "=plain"}, cmd.Env...)
 
 	cmd.Env = append(cmd.Env, stageVar+"=enter", uidVar+"="+strconv.Itoa(uid))
-	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNET | unix.CLONE_NEWNS, Setsid: true, Pdeathsig: unix.SIGKILL}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNS, Setsid: true, Pdeathsig: unix.SIGKILL}
 	if os.Getuid() != 0 {
 		cmd.SysProcAttr.Cloneflags |= unix.CLONE_NEWUSER
 		cmd.SysProcAttr.UidMappings = []syscall.SysProcIDMap{{ContainerID: uid, HostID: uid, Size: 1}}
@@ -103,7 +104,13 @@ func coverFiles() error {
 	return nil
 }
 
+// makeNetwork moves the calling thread, which goes on to exec the tests, into a network namespace of its own.
 func makeNetwork() error {
+	namespace, err := netns.New()
+	if err != nil {
+		return err
+	}
+	defer namespace.Close()
 	lo, err := netlink.LinkByName("lo")
 	if err != nil {
 		return err

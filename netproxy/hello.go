@@ -1,5 +1,7 @@
 package netproxy
 
+import "golang.org/x/crypto/cryptobyte"
+
 // RFC 6066, section 3.
 const (
 	extensionServerName = 0
@@ -44,49 +46,22 @@ func peekHello(w *wire) (name string, size int, err error) {
 // name at most and no spare bytes, so that no server can find another name.
 // crypto/tls would refuse a trailing dot, which real clients send.
 func serverName(message []byte) (name string, ok bool) {
-	var bad bool
-	outer := cursor{message, &bad}
-	outer.take(1)
-	hello := outer.vector(3)
-	hello.take(2 + randomSize)
-	hello.vector(1) // session ID
-	hello.vector(2) // cipher suites
-	hello.vector(1) // compression methods
-	if len(hello.rest) > 0 {
-		for extensions := hello.vector(2); len(extensions.rest) > 0; {
-			kind, data := number(extensions.take(2)), extensions.vector(2)
-			if kind != extensionServerName {
-				continue
-			}
-			list := data.vector(2)
-			nameType, host := number(list.take(1)), list.vector(2).rest
-			if name != "" || nameType != nameTypeHost || len(host) == 0 || len(list.rest)+len(data.rest) > 0 {
-				return "", false
-			}
+	var hello, skipped, extensions, data, list, host cryptobyte.String
+	outer := cryptobyte.String(message)
+	// Skipped are the version, the random bytes, the session ID, the cipher suites and the compression methods.
+	ok = outer.Skip(1) && outer.ReadUint24LengthPrefixed(&hello) && outer.Empty() && hello.Skip(2+randomSize) &&
+		hello.ReadUint8LengthPrefixed(&skipped) && hello.ReadUint16LengthPrefixed(&skipped) && hello.ReadUint8LengthPrefixed(&skipped) &&
+		(hello.Empty() || hello.ReadUint16LengthPrefixed(&extensions) && hello.Empty())
+	for ok && !extensions.Empty() {
+		var kind uint16
+		var nameType uint8
+		if ok = extensions.ReadUint16(&kind) && extensions.ReadUint16LengthPrefixed(&data); ok && kind == extensionServerName {
+			ok = name == "" && data.ReadUint16LengthPrefixed(&list) && data.Empty() && list.ReadUint8(&nameType) && nameType == nameTypeHost &&
+				list.ReadUint16LengthPrefixed(&host) && list.Empty() && !host.Empty()
 			name = string(host)
 		}
 	}
-	return name, !bad && len(hello.rest)+len(outer.rest) == 0
-}
-
-// A cursor reads TLS's vectors. Reading past the end empties it and sets bad.
-type cursor struct {
-	rest []byte
-	bad  *bool
-}
-
-func (c *cursor) take(n int) []byte {
-	if n > len(c.rest) {
-		c.rest, *c.bad = nil, true
-		return nil
-	}
-	b := c.rest[:n]
-	c.rest = c.rest[n:]
-	return b
-}
-
-func (c *cursor) vector(lengthSize int) cursor {
-	return cursor{c.take(number(c.take(lengthSize))), c.bad}
+	return name, ok
 }
 
 func number(bigEndian []byte) (n int) {

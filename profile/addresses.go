@@ -21,7 +21,7 @@ func (n *Network) CheckResolved(t hostport.Target, addr netip.Addr, own []netip.
 	addr = to.Host.Addr()
 	for _, r := range n.Deny {
 		if r.Pattern.IsAddress() && r.covers(to) {
-			return Decision{Deny, r.Rule, removeHint(r.Rule)}
+			return Decision{Verdict: Deny, Rule: r.Rule, Hint: removeHint(r.Rule)}
 		}
 	}
 	for _, r := range n.Allow {
@@ -30,7 +30,7 @@ func (n *Network) CheckResolved(t hostport.Target, addr netip.Addr, own []netip.
 		}
 	}
 	if r := firstCovering(n.DeniedAddresses, to); r != nil {
-		return Decision{Deny, r.Rule, removeHint(r.Rule)}
+		return Decision{Verdict: Deny, Rule: r.Rule, Hint: removeHint(r.Rule)}
 	}
 	kind := forbidden(addr)
 	if kind == "" && slices.ContainsFunc(own, func(a netip.Addr) bool { return inner(hostport.FromAddr(a).Addr()) == inner(addr) }) {
@@ -39,7 +39,7 @@ func (n *Network) CheckResolved(t hostport.Target, addr netip.Addr, own []netip.
 	if kind == "" || t.Host.IsLocalhost() && addr.IsLoopback() {
 		return pass
 	}
-	return Decision{Deny, rules.Builtin("resolves to "+kind, addr.String()), "if that is meant, add --allow-host " + text.Quote(to.String())}
+	return Decision{Verdict: Deny, Rule: rules.Builtin("resolves to "+kind, addr.String()), Hint: "if that is meant, add --allow-host " + text.Quote(to.String())}
 }
 
 // forbidden says what is special about an address that no allowed name should

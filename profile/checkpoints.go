@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"sbx/internal/rules"
 	"sbx/internal/settings"
 )
 
@@ -58,8 +59,7 @@ func (p folderPattern) matches(rel string) bool {
 	if !p.anchored {
 		rel = path.Base(rel)
 	}
-	ok, _ := path.Match(p.glob, rel) // a malformed glob is a plain name
-	return ok || p.glob == rel
+	return rules.MatchPath(p.glob, rel)
 }
 
 func parseFolder(text string) (folderPattern, error) {

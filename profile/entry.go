@@ -52,7 +52,7 @@ func (c *collector) rule(setting, text string, line int) Rule {
 	if c.isFlags() {
 		key = flagFor(key)
 	}
-	return Rule{Key: key, Text: text, Origin: Origin{c.scope, c.name, line}}
+	return Rule{Key: key, Text: text, Origin: Origin{Scope: c.scope, File: c.name, Line: line}}
 }
 
 // join records that a rule adds to a setting.

@@ -8,6 +8,7 @@ import (
 	"sbx/internal/fspath"
 	"sbx/internal/fsplan"
 	"sbx/internal/git"
+	"sbx/internal/rules"
 )
 
 // maxWorktrees is how many linked worktrees are protected file by file. With
@@ -84,8 +85,9 @@ func (b *builder) protectGitDir(dir, checkout, own string) {
 	if configFile != "" && b.rules.Granted(configFile) && !b.nested {
 		b.Files.GitConfigs = append(b.Files.GitConfigs, configFile)
 	}
-	b.protectUnreservable(fspath.Child(dir, "commondir"))
-	b.protectUnreservable(fspath.Child(dir, "config.worktree"))
+	for _, part := range rules.OptionalGitParts {
+		b.protectUnreservable(fspath.Child(dir, part))
+	}
 	b.protectWorktrees(fspath.Child(dir, "worktrees"), own)
 	b.protectModules(fspath.Child(dir, "modules"))
 }

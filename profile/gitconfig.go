@@ -124,7 +124,7 @@ func (b *builder) followConfig(path string, site gitSite, depth int) {
 		return
 	}
 	b.includes[include{path, site}] = true
-	config, err := git.Obeyed(path)
+	config, err := git.ReadConfigIfAny(path)
 	// The user's git cannot read such a file either, unless a command closed it to blind sbx.
 	if err != nil && (!errors.Is(err, fs.ErrPermission) || b.inReach(path)) {
 		b.closeSite(site, path, err)

@@ -59,7 +59,7 @@ func (c *collector) allowGitConfig(v settings.Bool) {
 		if repo, ok := git.Find(c.Places.Workspace); ok && repo.CommonDir != "" {
 			dir = repo.CommonDir
 		}
-		c.Files.Unprotect = append(c.Files.Unprotect, rules.PathRule{rule, rules.Pattern{Base: filepath.Join(dir, "config")}})
+		c.Files.Unprotect = append(c.Files.Unprotect, rules.PathRule{Rule: rule, Pattern: rules.Pattern{Base: filepath.Join(dir, "config")}})
 	})
 }
 

@@ -153,7 +153,7 @@ func (p *Policy) hiddenBy(scopes func(Scope) bool) []rules.Pattern {
 	var hidden []rules.Pattern
 	for _, e := range p.Entries {
 		if e.Setting == settingDenyRead && e.Ignored == "" && scopes(e.Scope) {
-			hidden = append(hidden, *e.paths, rules.Pattern{fspath.RealPath(e.paths.Base), e.paths.Glob})
+			hidden = append(hidden, *e.paths, rules.Pattern{Base: fspath.RealPath(e.paths.Base), Glob: e.paths.Glob})
 		}
 	}
 	return hidden

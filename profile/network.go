@@ -39,12 +39,12 @@ type Network struct {
 // deny, ask, allow, whatever the scope.
 func (n *Network) CheckConnect(t hostport.Target) Decision {
 	if r := firstCovering(n.Deny, t); r != nil {
-		return Decision{Deny, r.Rule, removeHint(r.Rule)}
+		return Decision{Verdict: Deny, Rule: r.Rule, Hint: removeHint(r.Rule)}
 	}
 	excluded := n.TLSTerminate.Excludes(t)
 	for _, rules := range [][]RequestRule{n.DenyRequests, n.AskRequests} {
 		if r := firstCovering(rules, t); r != nil && excluded {
-			return Decision{Deny, r.Rule, "the entry closes the whole host, whose requests tlsTerminate.excludeDomains keeps sbx from seeing"}
+			return Decision{Verdict: Deny, Rule: r.Rule, Hint: "the entry closes the whole host, whose requests tlsTerminate.excludeDomains keeps sbx from seeing"}
 		}
 	}
 	d := n.listed(t)
@@ -63,7 +63,7 @@ func (n *Network) CheckConnect(t hostport.Target) Decision {
 // repository's for another question, which a lasting yes to it would then answer too.
 func askedUnder(r Rule, d Decision) Decision {
 	if d.Allowed() || d.Verdict == Ask && !d.Rule.EachTime && (r.EachTime || !r.Scope.IsRepo() || d.Rule.Key == Unlisted) {
-		return Decision{Ask, r, removeHint(r)}
+		return Decision{Verdict: Ask, Rule: r, Hint: removeHint(r)}
 	}
 	return d
 }
@@ -77,7 +77,7 @@ func (n *Network) unlessNobodyIsAsked(d Decision) Decision {
 
 // listed decides by the allow lists alone.
 func (n *Network) listed(t hostport.Target) Decision {
-	d := Decision{Ask, rules.Builtin(Unlisted, ""), "allow it with --allow-host " + text.Quote(entryFor(t))}
+	d := Decision{Verdict: Ask, Rule: rules.Builtin(Unlisted, ""), Hint: "allow it with --allow-host " + text.Quote(entryFor(t))}
 	if n.Strict != nil {
 		d.Verdict = Deny
 	}

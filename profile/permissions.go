@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -46,8 +45,9 @@ type Reviewer struct {
 type PermissionRule struct {
 	Rule
 	Tool, Content string
-	// Anchor is the directory that "/x" in Content starts from.
-	Anchor string
+	// For a Read, Edit or Cd rule, Path is the content as parsed, and Top and Deep as compiled.
+	Path      permrule.Path
+	Top, Deep rules.Pattern
 }
 
 // permissionKeys collects the keys under "permissions", and their neighbours.
@@ -122,13 +122,17 @@ func (c *collector) permissionRules(list permrule.List, values []settings.String
 			c.join(setting, rule, 0, nil).Ignored = "the command is not a parameter; write Bash(" + pattern + ")"
 			continue
 		}
-		r := PermissionRule{rule, parsed.Tool, parsed.Content, c.anchor}
+		r := PermissionRule{Rule: rule, Tool: parsed.Tool, Content: parsed.Content}
+		if r.Tool == permrule.Read || r.Tool == permrule.Edit || r.Tool == "Cd" {
+			r.Path = parsed.Path(list)
+			r.Top, r.Deep = r.Path.Compile([...]string{permrule.Current: c.Places.Workspace, permrule.Source: c.anchor, permrule.Home: c.Places.Home, permrule.Root: "/"})
+		}
 		c.join(setting, rule, limits, func() { *rules = append(*rules, r) }).quiet = true
 		if list == permrule.Ask || parsed.Content == "" {
 			continue
 		}
 		first := len(c.Entries)
-		c.feedSandbox(rule, parsed, list)
+		c.feedSandbox(r, parsed, list)
 		for _, e := range c.Entries[first:] {
 			e.limits |= lockRules
 		}
@@ -150,8 +154,8 @@ func (c *collector) malformed(setting string, rule Rule, list permrule.List, err
 }
 
 // feedSandbox adds an allow or deny rule's effect on the sandbox, if it has any.
-func (c *collector) feedSandbox(rule Rule, parsed permrule.Rule, list permrule.List) {
-	deny := list == permrule.Deny
+func (c *collector) feedSandbox(r PermissionRule, parsed permrule.Rule, list permrule.List) {
+	rule, deny := r.Rule, list == permrule.Deny
 	switch domain, isDomain := parsed.Domain(); {
 	case isDomain:
 		if _, err := hostport.ParsePattern(domain); err != nil && strings.Contains(domain, "*") {
@@ -164,39 +168,32 @@ func (c *collector) feedSandbox(rule Rule, parsed permrule.Rule, list permrule.L
 			c.allowHost(settingAllowHosts, rule, domain, allowHostLimits)
 		}
 	case parsed.Tool == permrule.Read && deny:
-		c.rulePaths(settingDenyRead, rule, parsed.Path(list))
+		c.rulePaths(settingDenyRead, r)
 	case parsed.Tool == permrule.Edit && deny:
-		c.rulePaths(settingDenyWrite, rule, parsed.Path(list))
+		c.rulePaths(settingDenyWrite, r)
 	case parsed.Tool == permrule.Edit:
-		c.rulePaths(settingAllowWrite, rule, parsed.Path(list))
+		c.rulePaths(settingAllowWrite, r)
 	case deny && slices.Contains([]string{"Write", "MultiEdit", "NotebookEdit"}, parsed.Tool):
 		c.join(settingDenyWrite, rule, 0, nil).Ignored = "only Edit(...) rules guard a path against writes"
 	}
 }
 
-func (c *collector) rulePaths(setting string, rule Rule, path permrule.Path) {
+func (c *collector) rulePaths(setting string, r PermissionRule) {
 	switch {
-	case path.Negated:
-		c.join(setting, rule, 0, nil).ignoreQuietly(`"!" does not open the sandbox; use allowRead`)
+	case r.Path.Negated:
+		c.join(setting, r.Rule, 0, nil).ignoreQuietly(`"!" does not open the sandbox; use allowRead`)
 		return
-	case path.Escapes && setting == settingAllowWrite:
-		c.join(setting, rule, 0, nil).Ignored = `an allow rule cannot hold ".."`
+	case r.Path.Escapes && setting == settingAllowWrite:
+		c.join(setting, r.Rule, 0, nil).Ignored = `an allow rule cannot hold ".."`
 		return
-	}
-	anchor := [...]string{permrule.Current: c.Places.Workspace, permrule.Source: c.anchor, permrule.Home: c.Places.Home, permrule.Root: "/"}[path.Anchor]
-	top, err := rules.ParsePattern("./"+path.Glob, anchor, "")
-	if err != nil {
-		top = rules.Pattern{Base: filepath.Join(anchor, path.Glob)}
+	case strings.ContainsRune(r.Content, 0):
+		c.fail(r.Rule, errors.New("the path holds a NUL"), "")
 	}
 	// A glob binds only what exists, so the plain name is what keeps it from being created.
-	if !path.AnyDepth || setting == settingDenyWrite && len(top.Glob) == 0 {
-		c.joinPaths(setting, rules.PathRule{rule, top})
+	if !r.Path.AnyDepth || setting == settingDenyWrite && len(r.Top.Glob) == 0 {
+		c.joinPaths(setting, rules.PathRule{Rule: r.Rule, Pattern: r.Top})
 	}
-	if path.AnyDepth {
-		deep, err := rules.ParsePattern("**/"+path.Glob, anchor, "")
-		if err != nil {
-			c.fail(rule, err, "")
-		}
-		c.joinPaths(setting, rules.PathRule{rule, deep})
+	if r.Path.AnyDepth {
+		c.joinPaths(setting, rules.PathRule{Rule: r.Rule, Pattern: r.Deep})
 	}
 }

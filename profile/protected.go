@@ -27,12 +27,9 @@ func (b *builder) protectAll(repo git.Repo) {
 			b.protectNames(fspath.Parent(dir), rules.AboveProject)
 		}
 	}
-	for _, name := range rules.ProtectedNames {
-		if name.Reach&rules.InHome == 0 {
-			continue
-		}
+	for _, name := range rules.Names(rules.InHome) {
 		// Even if home is read-only, since a dotfile manager's link may lead into the workspace.
-		for _, path := range b.inHome(name.Path) {
+		for _, path := range b.inHome(name) {
 			b.protect(path)
 		}
 	}
@@ -73,9 +70,9 @@ func (b *builder) protectNames(dir string, reach rules.Reach) {
 	if !b.rules.Granted(dir) {
 		return
 	}
-	for _, name := range rules.ProtectedNames {
-		if name.Reach&reach != 0 && !fspath.Within(name.Path, claudeDir) {
-			b.protect(fspath.Child(dir, name.Path))
+	for _, name := range rules.Names(reach) {
+		if !fspath.Within(name, claudeDir) {
+			b.protect(fspath.Child(dir, name))
 		}
 	}
 }

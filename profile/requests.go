@@ -74,12 +74,12 @@ func (n *Network) CheckRequest(req Request) Decision {
 	for _, r := range n.requestRules(req.Target) {
 		if !plain && r.namesPaths() {
 			r.Reason = "the path is ambiguous"
-			return Decision{Deny, r.Rule, "send it with no dot segment, empty segment, semicolon, backslash or encoded slash"}
+			return Decision{Verdict: Deny, Rule: r.Rule, Hint: "send it with no dot segment, empty segment, semicolon, backslash or encoded slash"}
 		}
 	}
 	guards := func(r RequestRule) bool { return r.guards(req, path) }
 	if i := slices.IndexFunc(n.DenyRequests, guards); i >= 0 {
-		return Decision{Deny, n.DenyRequests[i].Rule, removeHint(n.DenyRequests[i].Rule)}
+		return Decision{Verdict: Deny, Rule: n.DenyRequests[i].Rule, Hint: removeHint(n.DenyRequests[i].Rule)}
 	}
 	d := Decision{Verdict: Allow, Rule: rules.Builtin("no entry restricts the request", "")}
 	if narrowed := firstCovering(n.AllowRequests, req.Target); narrowed != nil {

@@ -59,7 +59,7 @@ func (p *Policy) resolveFiles(env Environ) error {
 	}
 	b.guardCertificates()
 	for _, m := range p.Credentials.MaskFiles {
-		b.add(rules.MaskFile, rules.PathRule{m.Rule, m.File})
+		b.add(rules.MaskFile, rules.PathRule{Rule: m.Rule, Pattern: m.File})
 	}
 	b.expandGlobs()
 	for _, r := range p.Files.UnixSockets {
@@ -200,7 +200,7 @@ func (b *builder) expandGlobs() {
 		for _, m := range rules.Walk(globs...) {
 			b.fs[m.Path] = m.Kind
 			if m.Derive {
-				b.follow(&rules.FileRule{PathRule: rules.PathRule{m.Rule.Rule, rules.Pattern{m.Path, m.Rest}}, Effect: m.Rule.Effect, Derived: true})
+				b.follow(&rules.FileRule{PathRule: rules.PathRule{Rule: m.Rule.Rule, Pattern: rules.Pattern{Base: m.Path, Glob: m.Rest}}, Effect: m.Rule.Effect, Derived: true})
 			} else {
 				b.points.Add(m.Path, fsplan.SetupNone)
 			}

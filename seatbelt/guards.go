@@ -10,13 +10,13 @@ import (
 
 // guards closes by name what a [rules.Guard] does, in rules whose size does not depend on the tree.
 func (w *writer) guards(writable []*rules.FileRule) {
-	var names, halves []string
-	for _, n := range rules.ProtectedNames {
-		if n.Reach&rules.AtAnyDepth == 0 {
-			continue
-		}
-		names = append(names, n.Path)
-		if half := path.Dir(n.Path); half != "." && !slices.Contains(halves, half) {
+	var halves, optional []string
+	for _, part := range rules.OptionalGitParts {
+		optional = append(optional, ".git/"+part)
+	}
+	names := rules.Names(rules.AtAnyDepth)
+	for _, name := range names {
+		if half := path.Dir(name); half != "." && !slices.Contains(halves, half) {
 			halves = append(halves, half)
 		}
 	}
@@ -37,7 +37,7 @@ func (w *writer) guards(writable []*rules.FileRule) {
 			swept = append(swept, w.covers(rules.Pattern{Base: path.Join(dir, ".git")}, narrow))
 		}
 		w.deny("what arms a repository, at any depth; it can still be deleted", "file-write-create file-write-data file-write-mode",
-			anyOf(g.names([]string{".git/hooks"}, "/"), g.names([]string{".git/commondir", ".git/config.worktree"}, "$")).unless(swept...))
+			anyOf(g.names([]string{".git/hooks"}, "/"), g.names(optional, "$")).unless(swept...))
 	}
 }
 

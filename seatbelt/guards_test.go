@@ -20,18 +20,18 @@ func TestEveryProtectedNameAgreesAtAnyDepth(t *testing.T) {
 	for _, folder := range rules.DependencyFolders {
 		dirs = append(dirs, "a/"+strings.ReplaceAll(folder, "*", ".old")+"/b")
 	}
-	for _, n := range rules.ProtectedNames {
-		paths := []string{"a/" + n.Path + "x", "a/x" + n.Path, "a/" + n.Path + "/node_modules/" + n.Path}
+	for _, name := range rules.Names(rules.InSandbox) {
+		paths := []string{"a/" + name + "x", "a/x" + name, "a/" + name + "/node_modules/" + name}
 		for _, dir := range dirs {
-			paths = append(paths, dir+"/"+n.Path)
+			paths = append(paths, dir+"/"+name)
 		}
 		for _, path := range paths {
 			if want := policy.CheckWrite(s.path(path)).Allowed(); j.file("write-create", s.path(path)) != want {
 				t.Errorf("making %s should be %t", path, want)
 			}
 		}
-		if open := n.Reach&rules.AtAnyDepth == 0; j.file("write-create", s.path("a/"+strings.ToUpper(n.Path))) != open {
-			t.Errorf("making %s in upper case should be %t", n.Path, open)
+		if open := !slices.Contains(rules.Names(rules.AtAnyDepth), name); j.file("write-create", s.path("a/"+strings.ToUpper(name))) != open {
+			t.Errorf("making %s in upper case should be %t", name, open)
 		}
 	}
 }

@@ -77,5 +77,5 @@ func (w *writer) isFound(r *rules.FileRule) bool {
 	if !ok || r.Effect != rules.Protect || len(r.Glob)+len(r.Except) > 0 {
 		return false
 	}
-	return r.Removable || slices.ContainsFunc(rules.ProtectedNames, func(n rules.ProtectedName) bool { return strings.HasSuffix(rest, "/"+n.Path) })
+	return r.Removable || slices.ContainsFunc(rules.Names(rules.InSandbox), func(name string) bool { return strings.HasSuffix(rest, "/"+name) })
 }

@@ -6,10 +6,14 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime"
+	"runtime/debug"
 
 	"github.com/spf13/pflag"
 
 	"sbx"
+	"sbx/internal/terminal"
+	"sbx/profile"
 )
 
 // A command is one subcommand. define declares its flags and returns what
@@ -102,4 +106,26 @@ func usage(w io.Writer) {
 		fmt.Fprintf(w, "  %-11s %s\n", c.name, c.summary)
 	}
 	fmt.Fprint(w, "\n`sbx help COMMAND` lists a command's flags.\n")
+}
+
+// tuneRuntime has a run use one processor: waking a second thread takes longer than the steps of a
+// start or a connection do. TLS needs them all, and a terminal's blocking reads would hold the only one.
+func tuneRuntime(policy *profile.Policy) {
+	if runtime.GOOS == "linux" && !policy.Inspects() && terminal.Find([3]*os.File{os.Stdin, os.Stdout, os.Stderr}) == nil {
+		runtime.GOMAXPROCS(1)
+	}
+}
+
+func defineVersion(*pflag.FlagSet) func([]string) error {
+	return func(args []string) error {
+		if err := noArguments(args); err != nil {
+			return err
+		}
+		version := "(devel)"
+		if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+			version = info.Main.Version
+		}
+		fmt.Printf("sbx %s %s %s/%s\n", version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+		return nil
+	}
 }

@@ -86,6 +86,7 @@ func defineRun(flags *pflag.FlagSet) func([]string) error {
 			}
 			cmd.Args = []string{job.Bash(), "-c", dirReport.After("eval " + text.Quote(" "+j.Line))}
 		}
+		tuneRuntime(policy)
 		if err := cmd.Start(); err != nil {
 			return err
 		}

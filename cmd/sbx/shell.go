@@ -98,6 +98,7 @@ func runLine(text string) error {
 			return err
 		}
 	}
+	tuneRuntime(policy)
 	if line.DirFile == "" {
 		cmd.Args = []string{agentsShell(), "-c", "--", line.Script}
 		return cmd.Run()

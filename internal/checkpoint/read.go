@@ -46,7 +46,7 @@ func (sc *scan) readEntry(b *batch, parent *nofollow.Dir, path string, e *Entry,
 	if err != nil {
 		return sc.excuse(path, e, err)
 	}
-	err = sc.crew.each(len(e.children), 4, func(i int) error {
+	err = sc.workers.each(len(e.children), 4, func(i int) error {
 		return sc.readEntry(b, dir, path+"/"+e.children[i].Name, &e.children[i], wanted)
 	})
 	return errors.Join(err, dir.Close())

@@ -25,9 +25,9 @@ const maxDepth = 512
 // so that its size is known before anything is copied.
 type scan struct {
 	*Store
-	cache cache
-	crew  *crew
-	meter *progress.Meter
+	cache   cache
+	workers *workerPool
+	meter   *progress.Meter
 	// own are sbx's directories, which a workspace may happen to hold.
 	own []string
 	// litter is the name of a killed rewind's temporary files, or "".
@@ -62,7 +62,7 @@ type scan struct {
 // newScan prepares a scan. The caller has its turn.
 func (s *Store) newScan(known cache) *scan {
 	places := s.policy.Places
-	sc := &scan{Store: s, cache: known, crew: newCrew(), roots: []Entry{{Name: places.Workspace}}}
+	sc := &scan{Store: s, cache: known, workers: newWorkerPool(), roots: []Entry{{Name: places.Workspace}}}
 	sc.own = []string{filepath.Dir(s.dir), fspath.RealPath(places.State), filepath.Dir(places.Cache), filepath.Dir(places.Temp)}
 	if intent, err := loadJSON[intent](s, intentFile); err == nil {
 		sc.litter = intent.Temp
@@ -89,7 +89,7 @@ func (sc *scan) list() error {
 	}
 	top := &nofollow.Dir{FD: unix.AT_FDCWD}
 	err := sc.observe(func() error {
-		return sc.crew.each(len(sc.roots), 1, func(i int) error {
+		return sc.workers.each(len(sc.roots), 1, func(i int) error {
 			root := &sc.roots[i]
 			root.Name = previous[i].Name
 			if err := sc.stat(top, root); err != nil {
@@ -185,7 +185,7 @@ func (sc *scan) listDir(parent *nofollow.Dir, path string, e, previous *Entry, r
 	slices.Sort(names)
 	names = slices.Compact(names) // one that is renamed meanwhile may be listed twice
 	children := make([]Entry, len(names))
-	err = sc.crew.each(len(names), 512, func(i int) error {
+	err = sc.workers.each(len(names), 512, func(i int) error {
 		child := &children[i]
 		child.Name = names[i]
 		if child.Name == sc.litter && unix.Unlinkat(dir.FD, child.Name, 0) == nil {
@@ -221,7 +221,7 @@ func (sc *scan) listDir(parent *nofollow.Dir, path string, e, previous *Entry, r
 			sc.note(&sc.changing, path+"/"+child.Name)
 		}
 	}
-	return sc.crew.each(len(subdirs), 1, func(i int) error {
+	return sc.workers.each(len(subdirs), 1, func(i int) error {
 		sub := subdirs[i]
 		return sc.listDir(dir, path+"/"+sub.Name, sub.Entry, previous.at(sub.Name), sub.region)
 	})

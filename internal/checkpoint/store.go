@@ -6,6 +6,7 @@
 package checkpoint
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -13,7 +14,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -137,15 +137,11 @@ func (s *Store) declareFormat() error {
 }
 
 func makePrivate(dir string) error {
-	switch info, err := os.Stat(dir); {
-	case err != nil:
+	info, err := os.Stat(dir)
+	if err != nil {
 		return err
-	case int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid():
-		return fmt.Errorf("%s is not a directory of your own", dir)
-	case info.Mode().Perm() != 0o700:
-		return os.Chmod(dir, 0o700)
 	}
-	return nil
+	return fspath.MakePrivate(dir, info)
 }
 
 func (s *Store) path(name string) string { return s.dir + "/" + name }
@@ -199,4 +195,65 @@ func explain(what string, err error) error {
 		return &profile.Error{Err: err, Hint: "the disk is full, and nothing was lost: free some space (`sbx checkpoint prune --keep N` drops older checkpoints) and try again"}
 	}
 	return err
+}
+
+// A durability says whether a file must outlast a loss of power.
+type durability bool
+
+const (
+	durable durability = true
+	// expendable is for what can be worked out again.
+	expendable durability = false
+)
+
+// replace writes a file in one step.
+func (s *Store) replace(path string, data []byte, d durability) error {
+	f, err := os.CreateTemp(s.path(tempDir), "")
+	if err != nil {
+		return err
+	}
+	if _, err = f.Write(data); err == nil && d == durable {
+		err = unix.Fsync(int(f.Fd()))
+	}
+	return install(f, path, err)
+}
+
+// install closes a temporary file and renames it, or removes it if anything has failed.
+func install(f *os.File, path string, err error) error {
+	if err = errors.Join(err, f.Close()); err == nil {
+		err = unix.Rename(f.Name(), path)
+		if errors.Is(err, fs.ErrNotExist) {
+			if err = os.MkdirAll(filepath.Dir(path), 0o700); err == nil {
+				err = unix.Rename(f.Name(), path)
+			}
+		}
+	}
+	if err != nil {
+		os.Remove(f.Name())
+	}
+	return err
+}
+
+func saveJSON[T any](s *Store, name string, value T, d durability) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return s.replace(s.path(name), append(data, '\n'), d)
+}
+
+func loadJSON[T any](s *Store, name string) (value T, err error) {
+	data, err := os.ReadFile(s.path(name))
+	if err == nil && json.Unmarshal(data, &value) != nil {
+		err = ErrDamaged
+	}
+	return value, err
+}
+
+// clearTemp removes what a killed sbx was writing. What it cannot remove is only in the way of free space.
+func (s *Store) clearTemp() {
+	entries, _ := os.ReadDir(s.path(tempDir))
+	for _, e := range entries {
+		os.Remove(s.path(tempDir + "/" + e.Name()))
+	}
 }

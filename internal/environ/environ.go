@@ -3,8 +3,10 @@ package environ
 
 import (
 	"cmp"
+	"errors"
 	"net/url"
 	"os"
+	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
@@ -115,4 +117,24 @@ func WithoutRedirect(env profile.Environ, proxies Proxies) profile.Environ {
 		env = WithGitConfig(env, "http.proxyAuthMethod", "basic") // git would first try without the token
 	}
 	return WithJavaOptions(env, java...).With("1", "NODE_USE_ENV_PROXY").With(strings.TrimPrefix(proxies.HTTP.String(), "http://"), "RSYNC_PROXY")
+}
+
+// LookPath searches the command's PATH, which it makes this process's own. It
+// is for the process inside the sandbox that is about to start the command.
+func LookPath(name string, env profile.Environ) (string, error) {
+	if strings.Contains(name, "/") {
+		return name, nil
+	}
+	path, ok := env.Lookup("PATH")
+	if !ok {
+		path = "/usr/local/bin:/usr/bin:/bin"
+	}
+	if err := os.Setenv("PATH", path); err != nil {
+		return "", err
+	}
+	found, err := exec.LookPath(name)
+	if errors.Is(err, exec.ErrDot) {
+		err = nil
+	}
+	return found, err
 }

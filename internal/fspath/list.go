@@ -37,3 +37,13 @@ type Entry struct {
 	Name string
 	Kind Kind
 }
+
+// List is [ReadDir] with each entry's Kind.
+func List(dir string) ([]Entry, error) {
+	listing, err := ReadDir(dir)
+	entries := make([]Entry, len(listing))
+	for i, e := range listing {
+		entries[i] = Entry{e.Name(), kindOf(e.Type())}
+	}
+	return entries, err
+}

@@ -3,8 +3,14 @@ package fspath
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 )
 
 // These work on the text of a path, and never look at the file system.
@@ -51,4 +57,48 @@ func Compare(a, b string) int {
 		}
 	}
 	return cmp.Compare(len(a), len(b))
+}
+
+// PinPrefix starts the name of an empty directory that a run puts in a
+// placeholder, to keep another run from removing that.
+const PinPrefix = ".sbx-pin-"
+
+// IsPlaceholder reports whether dir, newly opened, could be a sandbox's
+// reservation of its name: it holds nothing but pins.
+func IsPlaceholder(dir *os.File) (bool, error) {
+	for {
+		names, err := dir.Readdirnames(1)
+		if errors.Is(err, io.EOF) {
+			return true, nil
+		} else if err != nil || !strings.HasPrefix(names[0], PinPrefix) {
+			return false, err
+		}
+	}
+}
+
+// IsReserved reports whether the directory at path is a placeholder, or has just gone as one does.
+func IsReserved(path string) bool {
+	dir, err := OpenDir(path)
+	if err != nil {
+		return IsAbsent(err)
+	}
+	defer dir.Close()
+	vacant, err := IsPlaceholder(dir)
+	return vacant || IsAbsent(err)
+}
+
+// Exists reports whether there is anything at path, be it a broken link.
+func Exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+// MakePrivate closes the directory that info describes to other users. It refuses one that someone else made first, as anyone can in /tmp.
+func MakePrivate(dir string, info fs.FileInfo) error {
+	if !info.IsDir() || int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid() {
+		return fmt.Errorf("%s is not a directory of your own", dir)
+	} else if info.Mode().Perm() != 0o700 {
+		return os.Chmod(dir, 0o700)
+	}
+	return nil
 }

@@ -78,9 +78,9 @@ func (c Config) Bytes() []byte {
 	return b.Bytes()
 }
 
-// Obeyed is ReadConfig for a file that git would look at. Where there is
+// ReadConfigIfAny is ReadConfig for a file that git would look at. Where there is
 // nothing to obey, as in /dev/null or a directory, it returns no error.
-func Obeyed(path string) (Config, error) {
+func ReadConfigIfAny(path string) (Config, error) {
 	config, err := ReadConfig(path)
 	if err == nil || errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 		return config, nil

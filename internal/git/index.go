@@ -10,6 +10,7 @@ import (
 	"io"
 	"io/fs"
 	"path/filepath"
+	"slices"
 	"syscall"
 )
 
@@ -133,4 +134,18 @@ func readName(r *bufio.Reader, version uint32, fixed, previous []byte) ([]byte, 
 		_, err = r.Discard(-(size + len(rest)) & 7)
 	}
 	return name, err
+}
+
+// Tracked returns the paths that gitDir's index lists, sorted. For a split
+// index, they may include some that have been removed.
+func Tracked(gitDir string) ([]string, error) {
+	hashSize := HashSize(gitDir)
+	paths, shared, err := readIndex(filepath.Join(gitDir, "index"), hashSize, true)
+	if err == nil && shared != "" {
+		var more []string
+		more, _, err = readIndex(filepath.Join(gitDir, "sharedindex."+shared), hashSize, true)
+		paths = append(paths, more...)
+	}
+	slices.Sort(paths)
+	return paths, err
 }

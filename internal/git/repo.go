@@ -130,3 +130,30 @@ func ReadFile(path string) ([]byte, error) {
 	}
 	return io.ReadAll(io.LimitReader(f, maxFile))
 }
+
+// Marks are the names by which git knows a git directory, whatever it is called.
+var Marks = []string{"HEAD", "objects", "commondir", "worktrees"}
+
+// Resembles reports whether a directory that holds the names which has accepts could be a git directory.
+func Resembles(has func(name string) bool) bool {
+	if has("HEAD") {
+		return has("objects") || has("commondir")
+	}
+	return has("worktrees") && has("objects") // a linked worktree brings its own HEAD
+}
+
+// IsGitDir is [Resembles] for the directory at a path.
+func IsGitDir(dir string) bool {
+	return Resembles(func(name string) bool {
+		_, err := os.Lstat(filepath.Join(dir, name))
+		return err == nil
+	})
+}
+
+// HookNames returns the files that git looks for in a directory of hooks.
+func HookNames() []string {
+	return strings.Fields(`applypatch-msg pre-applypatch post-applypatch pre-commit pre-merge-commit prepare-commit-msg commit-msg
+		post-commit pre-rebase post-checkout post-merge pre-push pre-receive update proc-receive post-receive post-update
+		reference-transaction push-to-checkout pre-auto-gc post-rewrite sendemail-validate post-index-change
+		p4-changelist p4-prepare-changelist p4-post-changelist p4-pre-submit`)
+}

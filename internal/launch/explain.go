@@ -2,7 +2,6 @@ package launch
 
 import (
 	"fmt"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -49,8 +48,5 @@ func explainGit(policy *profile.Policy, args []string, status syscall.WaitStatus
 // ignores knows only the commonest patterns. A miss costs one needless line.
 func ignores(pattern, name string) bool {
 	pattern = strings.Trim(strings.TrimPrefix(pattern, "**/"), "/")
-	return slices.ContainsFunc(append(strings.Split(name, "/"), name), func(part string) bool {
-		ok, _ := path.Match(pattern, part)
-		return ok
-	})
+	return slices.ContainsFunc(append(strings.Split(name, "/"), name), func(part string) bool { return rules.MatchPath(pattern, part) })
 }

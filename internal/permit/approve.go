@@ -12,7 +12,7 @@ import (
 )
 
 // approval tries the allow rules on each command, and returns those that nothing allows.
-func (h *hearing) approval() (d Decision, open []*shell.Command) {
+func (h *lineJudge) approval() (d Decision, open []*shell.Command) {
 	written := h.line.Written()
 	if h.line.Opaque != "" {
 		return unsettled("no rule can vouch for a line with "+h.line.Opaque, ""), written
@@ -35,7 +35,7 @@ func (h *hearing) approval() (d Decision, open []*shell.Command) {
 }
 
 // approve judges one command. For a read-only one the Decision has no rule.
-func (h *hearing) approve(c *shell.Command) Decision {
+func (h *lineJudge) approve(c *shell.Command) Decision {
 	if d, ok := h.unapprovedRedirect(c); ok {
 		return d
 	}
@@ -66,7 +66,7 @@ func (h *hearing) approve(c *shell.Command) Decision {
 	return unsettled(noRule, c.String())
 }
 
-func (h *hearing) allowRule(text string, usable func(commandPattern) bool) *profile.Rule {
+func (h *lineJudge) allowRule(text string, usable func(commandPattern) bool) *profile.Rule {
 	return find(h.rules(permrule.Allow), func(r profile.PermissionRule) bool {
 		if !isCommandRule(r) || h.suspended(r) {
 			return false
@@ -77,7 +77,7 @@ func (h *hearing) allowRule(text string, usable func(commandPattern) bool) *prof
 }
 
 // autoAllowed reports whether being sandboxed is approval enough.
-func (h *hearing) autoAllowed() bool {
+func (h *lineJudge) autoAllowed() bool {
 	if !h.Policy.Permissions.AutoAllowSandboxed || h.Mode == Plan || h.Mode == Auto || h.call.Tool != "Bash" ||
 		h.line.Err != nil || h.line.Opaque != "" || h.leaves {
 		return false

@@ -36,7 +36,7 @@ func (j *Judge) suspended(r profile.PermissionRule) bool {
 }
 
 // review has the reviewer judge the open commands in auto mode. In any other, d stands.
-func (h *hearing) review(d Decision, open []*shell.Command) Decision {
+func (h *lineJudge) review(d Decision, open []*shell.Command) Decision {
 	if h.Mode != Auto {
 		return d
 	}
@@ -68,7 +68,7 @@ func (h *hearing) review(d Decision, open []*shell.Command) Decision {
 }
 
 // isRoutine reports whether the built-in reviewer passes c.
-func (h *hearing) isRoutine(c *shell.Command) bool {
+func (h *lineJudge) isRoutine(c *shell.Command) bool {
 	core, appended := c.Core()
 	if _, redirected := h.unapprovedRedirect(c); redirected || appended || !onlySafeAssigns(c) {
 		return false

@@ -9,8 +9,8 @@ import (
 	"sbx/profile"
 )
 
-// A hearing is the judging of one command line.
-type hearing struct {
+// A lineJudge judges one command line.
+type lineJudge struct {
 	*Judge
 	call Call
 	line *shell.Line
@@ -21,8 +21,8 @@ type hearing struct {
 	leaves bool
 }
 
-func (j *Judge) hear(c Call) *hearing {
-	h := &hearing{Judge: j, call: c, line: shell.Parse(c.Subject)}
+func (j *Judge) forLine(c Call) *lineJudge {
+	h := &lineJudge{Judge: j, call: c, line: shell.Parse(c.Subject)}
 	h.leaves = excludedBy(j.Policy, h.line) != nil
 	h.followDirs()
 	return h
@@ -37,7 +37,7 @@ func Forbidden(policy *profile.Policy, command string) (Decision, bool) {
 	if !j.hasCommandRules(permrule.Deny) {
 		return Decision{}, false
 	}
-	h := &hearing{Judge: j, call: c, line: shell.Parse(command)}
+	h := &lineJudge{Judge: j, call: c, line: shell.Parse(command)}
 	if d, ok := h.commandRule(permrule.Deny); ok || h.line.Err == nil {
 		return d, ok
 	}
@@ -51,13 +51,13 @@ func (j *Judge) hasCommandRules(list permrule.List) bool {
 }
 
 func (j *Judge) decideLine(c Call) Decision {
-	h := j.hear(c)
+	h := j.forLine(c)
 	d := h.decide()
 	d.Excluded = h.leaves
 	return d
 }
 
-func (h *hearing) decide() Decision {
+func (h *lineJudge) decide() Decision {
 	if d, ok := h.objection(); ok {
 		return d
 	}
@@ -84,7 +84,7 @@ func (h *hearing) decide() Decision {
 }
 
 // objection returns what comes before every allow rule and every mode.
-func (h *hearing) objection() (Decision, bool) {
+func (h *lineJudge) objection() (Decision, bool) {
 	if d, ok := h.restriction(permrule.Deny); ok {
 		return d, true
 	}
@@ -109,7 +109,7 @@ func (h *hearing) objection() (Decision, bool) {
 }
 
 // restriction returns the deny or ask rule that the call meets.
-func (h *hearing) restriction(list permrule.List) (Decision, bool) {
+func (h *lineJudge) restriction(list permrule.List) (Decision, bool) {
 	r := find(h.rules(list), func(r profile.PermissionRule) bool {
 		bareAsk := list == permrule.Ask && r.Tool == string(Bash) && r.Content == ""
 		return coversWhole(r, h.call, list) && (!bareAsk || !h.autoAllowed())
@@ -123,7 +123,7 @@ func (h *hearing) restriction(list permrule.List) (Decision, bool) {
 	return h.fileRule(list)
 }
 
-func (h *hearing) commandRule(list permrule.List) (Decision, bool) {
+func (h *lineJudge) commandRule(list permrule.List) (Decision, bool) {
 	single := slices.Clone(h.line.Statements)
 	for _, c := range h.line.Commands {
 		single = append(single, spellings(c)...)

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"sbx/internal/fspath"
+	"sbx/internal/rules"
 	"sbx/internal/shell"
 	"sbx/profile"
 )
@@ -18,7 +19,7 @@ const nearMounts = "/Volumes/* /Volumes/*/* /System/Volumes /System/Volumes/* /S
 	"/run/media /run/media/* /run/media/*/* /run/media/*/*/* /mnt/* /mnt/?/*"
 
 // criticalRemoval is the breaker: no rule and no mode approves what it finds.
-func (h *hearing) criticalRemoval() (Decision, bool) {
+func (h *lineJudge) criticalRemoval() (Decision, bool) {
 	for _, c := range h.line.Commands {
 		if c.Name() != "rm" && c.Name() != "rmdir" {
 			continue
@@ -33,7 +34,7 @@ func (h *hearing) criticalRemoval() (Decision, bool) {
 	return Decision{}, false
 }
 
-func (h *hearing) isCritical(w shell.Word, recursive bool) bool {
+func (h *lineJudge) isCritical(w shell.Word, recursive bool) bool {
 	// The danger is a variable that turns out empty.
 	path := w.Least
 	dir, last := filepath.Split(path)
@@ -72,7 +73,7 @@ func isNothingAtRoot(path string) bool {
 }
 
 // isCriticalPath judges the removal of path, or with contents of all that it holds.
-func (h *hearing) isCriticalPath(path string, recursive, contents bool) bool {
+func (h *lineJudge) isCriticalPath(path string, recursive, contents bool) bool {
 	places := h.Policy.Places
 	kept := []string{places.Home, places.Workspace, places.Dir}
 	if contents {
@@ -82,8 +83,5 @@ func (h *hearing) isCriticalPath(path string, recursive, contents bool) bool {
 	if atRoot || slices.ContainsFunc(kept, func(dir string) bool { return fspath.Within(dir, path) }) {
 		return true
 	}
-	return (recursive || contents) && !fspath.Within(path, places.Workspace) && slices.ContainsFunc(strings.Fields(nearMounts), func(pattern string) bool {
-		matched, _ := filepath.Match(pattern, path) // the patterns are valid
-		return matched
-	})
+	return (recursive || contents) && !fspath.Within(path, places.Workspace) && slices.ContainsFunc(strings.Fields(nearMounts), func(glob string) bool { return rules.MatchPath(glob, path) })
 }

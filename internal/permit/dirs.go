@@ -15,7 +15,7 @@ const maxDirs = 16
 
 // followDirs works out where the commands may run. Any cd may fail or be
 // skipped, so each adds to the directories and none takes one away.
-func (h *hearing) followDirs() {
+func (h *lineJudge) followDirs() {
 	h.dirs = []string{h.Policy.Places.Dir}
 	for _, c := range h.line.Commands {
 		if !shell.OneOf(c.Name(), "cd pushd popd") {
@@ -45,12 +45,12 @@ func isOthersHome(w shell.Word) bool {
 	return w.Home && w.Value != "~" && !strings.HasPrefix(w.Value, "~/")
 }
 
-func (h *hearing) staysInside() bool {
+func (h *lineJudge) staysInside() bool {
 	return !h.lost && !slices.ContainsFunc(h.dirs, func(dir string) bool { return !h.inWorkingDirs(target{dir}) })
 }
 
 // targets returns the paths that a word may stand for.
-func (h *hearing) targets(w shell.Word) (targets []target) {
+func (h *lineJudge) targets(w shell.Word) (targets []target) {
 	path := w.Value
 	if !w.Home && strings.HasPrefix(path, "~") {
 		path = "./" + path
@@ -70,6 +70,6 @@ func (h *hearing) targets(w shell.Word) (targets []target) {
 }
 
 // known reports whether targets lists all that w may stand for.
-func (h *hearing) known(w shell.Word) bool {
+func (h *lineJudge) known(w shell.Word) bool {
 	return w.Literal() && (!h.lost || filepath.IsAbs(w.Value))
 }

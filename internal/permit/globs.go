@@ -25,7 +25,7 @@ func hasWildcard(glob string) bool {
 }
 
 // expand returns the files that a shell in dir would find for a glob.
-func (h *hearing) expand(dir string, w shell.Word) []string {
+func (h *lineJudge) expand(dir string, w shell.Word) []string {
 	glob := w.Pattern
 	if rest, ok := strings.CutPrefix(glob, "~/"); ok && w.Home {
 		dir, glob = h.Policy.Places.Home, rest

@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"unicode"
 
+	"sbx/internal/fspath"
 	"sbx/internal/shell"
 	"sbx/profile"
 )
@@ -116,7 +116,7 @@ func use(verbs, key []string, value string) (tool, subject string) {
 		return "", ""
 	}
 	moved := hasAny(last, sourceWords+" "+outputWords) && !spaced && hasAny(verbs, "copy "+removeVerbs)
-	standsAlone := isRooted(value) && (!spaced || exists(value))
+	standsAlone := isRooted(value) && (!spaced || fspath.Exists(value))
 	if !isPath && !moved && !standsAlone || isRemote(value) {
 		return "", ""
 	}
@@ -132,16 +132,11 @@ func use(verbs, key []string, value string) (tool, subject string) {
 
 func isRooted(path string) bool { return filepath.IsAbs(path) || strings.HasPrefix(path, "~/") }
 
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
-}
-
 // isRemote is true of what cannot be a path here, such as "/api/users" or a whole document.
 func isRemote(path string) bool {
 	top, _, _ := strings.Cut(strings.TrimPrefix(filepath.Clean(path), "/"), "/")
 	tooLong := slices.ContainsFunc(strings.Split(filepath.Clean(path), "/"), func(name string) bool { return len(name) > 255 })
-	return tooLong || filepath.IsAbs(path) && !exists("/"+top) && !isOpaque("/"+top)
+	return tooLong || filepath.IsAbs(path) && !fspath.Exists("/"+top) && !isOpaque("/"+top)
 }
 
 // words splits snake_case, kebab-case and camelCase.

@@ -39,7 +39,7 @@ func touched(c *shell.Command) (reads, writes []shell.Word) {
 }
 
 // fileRule returns the Read or Edit rule, of the deny or ask list, that a file named in the line meets.
-func (h *hearing) fileRule(list permrule.List) (Decision, bool) {
+func (h *lineJudge) fileRule(list permrule.List) (Decision, bool) {
 	if !slices.ContainsFunc(h.rules(list), func(r profile.PermissionRule) bool { return r.Tool == string(Read) || r.Tool == string(Edit) }) {
 		return Decision{}, false
 	}
@@ -61,7 +61,7 @@ func (h *hearing) fileRule(list permrule.List) (Decision, bool) {
 	return Decision{}, false
 }
 
-func (h *hearing) protectedWrite() (Decision, bool) {
+func (h *lineJudge) protectedWrite() (Decision, bool) {
 	for _, c := range h.line.Commands {
 		_, writes := touched(c)
 		for _, w := range writes {
@@ -74,7 +74,7 @@ func (h *hearing) protectedWrite() (Decision, bool) {
 }
 
 // unapprovedRedirect judges c's redirections as reads and edits.
-func (h *hearing) unapprovedRedirect(c *shell.Command) (Decision, bool) {
+func (h *lineJudge) unapprovedRedirect(c *shell.Command) (Decision, bool) {
 	reads, writes := redirected(c)
 	for i, w := range slices.Concat(reads, writes) {
 		kind := Read
@@ -97,7 +97,7 @@ func (h *hearing) unapprovedRedirect(c *shell.Command) (Decision, bool) {
 
 // looksPastSandbox reports whether a command may read what only the sandbox keeps from
 // it, as "git diff ~/.ssh/id x" does. Any word may be a path, or end in one.
-func (h *hearing) looksPastSandbox(words []shell.Word) bool {
+func (h *lineJudge) looksPastSandbox(words []shell.Word) bool {
 	return len(words) > 0 && slices.ContainsFunc(words[1:], func(w shell.Word) bool {
 		if !w.Literal() || shell.HasOption([]string{w.Value}, "--no-index --untracked") {
 			return true
@@ -115,7 +115,7 @@ func (h *hearing) looksPastSandbox(words []shell.Word) bool {
 }
 
 // isFileWork reports whether c only works on files in the working directories.
-func (h *hearing) isFileWork(c *shell.Command) bool {
+func (h *lineJudge) isFileWork(c *shell.Command) bool {
 	if !c.IsFileWork() || slices.ContainsFunc(c.Words, func(w shell.Word) bool { return w.Dynamic }) {
 		return false
 	}

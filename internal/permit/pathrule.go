@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bmatcuk/doublestar/v4"
-
 	"sbx/internal/fspath"
 	"sbx/internal/permrule"
 	"sbx/internal/rules"
@@ -19,7 +17,7 @@ func (j *Judge) pathRule(list permrule.List, kind Kind, t target) *profile.Rule 
 	var patterns []pathPattern
 	for _, r := range j.rules(list) {
 		if r.Tool == string(kind) && r.Content != "" {
-			patterns = append(patterns, j.pathPattern(r, list))
+			patterns = append(patterns, newPathPattern(r, list))
 		}
 	}
 	if list == permrule.Allow {
@@ -36,53 +34,42 @@ func (j *Judge) pathRule(list permrule.List, kind Kind, t target) *profile.Rule 
 	return nil
 }
 
-// A pathPattern is a Read or Edit rule, anchored.
+// A pathPattern is a Read or Edit rule, as gitignore would match it.
 type pathPattern struct {
 	permrule.Path
 	rule profile.Rule
-	// bases are the directories that glob is relative to. An empty glob is the base itself.
-	bases []string
-	glob  string
-	fold  bool
+	// spellings are the rule's pattern and, unless it allows, the same with its links followed.
+	spellings []rules.Pattern
+	fold      bool
 }
 
-func (j *Judge) pathPattern(r profile.PermissionRule, list permrule.List) pathPattern {
-	places := j.Policy.Places
-	p := pathPattern{Path: permrule.Rule{Tool: r.Tool, Content: r.Content}.Path(list), rule: r.Rule, fold: foldsCase && list != permrule.Allow}
-	base := [...]string{permrule.Current: places.Workspace, permrule.Source: r.Anchor, permrule.Home: places.Home, permrule.Root: "/"}[p.Anchor]
-	parts := strings.Split(p.Glob, "/")
+func newPathPattern(r profile.PermissionRule, list permrule.List) pathPattern {
+	p, pattern := pathPattern{Path: r.Path, rule: r.Rule, fold: foldsCase && list != permrule.Allow}, r.Top
 	if p.AnyDepth {
-		parts = slices.Insert(parts, 0, "**")
+		pattern = r.Deep
 	}
-	for len(parts) > 0 && (p.Escapes || !rules.IsGlob(parts[0])) {
-		base, parts = filepath.Join(base, parts[0]), parts[1:]
+	if filepath.Base(p.Glob) == "**" { // as in gitignore, it is what the directory holds
+		pattern.Glob = append(slices.Clip(pattern.Glob), "**", "*")
 	}
-	p.glob = strings.NewReplacer(`\`, `\\`, `{`, `\{`, `}`, `\}`).Replace(strings.Join(parts, "/"))
 	if list != permrule.Allow {
-		p.bases = []string{base, fspath.RealPath(base)}
+		p.spellings = []rules.Pattern{pattern, {Base: fspath.RealPath(pattern.Base), Glob: pattern.Glob}}
 	} else if !p.Escapes {
-		p.bases = []string{base}
+		p.spellings = []rules.Pattern{pattern}
 	}
 	return p
 }
 
 // matches reports whether the pattern names path itself.
 func (p pathPattern) matches(path string) bool {
-	glob := p.glob
-	if glob == "**" || strings.HasSuffix(glob, "/**") {
-		glob += "/*" // as in gitignore, it is what the directory holds
-	}
-	return slices.ContainsFunc(p.bases, func(base string) bool {
-		path, glob := path, glob
-		if p.fold {
-			path, base, glob = strings.ToLower(path), strings.ToLower(base), strings.ToLower(glob)
+	return slices.ContainsFunc(p.spellings, func(s rules.Pattern) bool {
+		if !p.fold {
+			return s.Matches(path)
 		}
-		if !fspath.Within(path, base) || (path == base) != (glob == "") {
-			return false
+		lower := rules.Pattern{Base: strings.ToLower(s.Base)}
+		for _, component := range s.Glob {
+			lower.Glob = append(lower.Glob, strings.ToLower(component))
 		}
-		rest := strings.TrimPrefix(path[len(base):], "/")
-		matched, _ := doublestar.Match(glob, rest) // an unusable pattern is only a name
-		return matched || rest == glob || strings.HasSuffix("/"+rest, "/"+p.Glob) && p.AnyDepth
+		return lower.Matches(strings.ToLower(path))
 	})
 }
 

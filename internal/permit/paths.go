@@ -7,20 +7,11 @@ import (
 	"strings"
 
 	"sbx/internal/fspath"
-	"sbx/internal/shell"
+	"sbx/internal/rules"
 )
 
 // foldsCase is set where file systems usually ignore case, so that a refusal must too.
 const foldsCase = runtime.GOOS == "darwin"
-
-// A write to these is never approved by a rule: they configure tools that run outside the sandbox.
-const (
-	protectedDirs  = ".git .vscode .idea .zed .husky .cargo .devcontainer .yarn .mvn .claude .codex .gemini .cursor .opencode"
-	protectedFiles = ".gitconfig .gitmodules .bashrc .bash_profile .bash_login .bash_aliases .bash_logout " +
-		".zshrc .zprofile .zshenv .zlogin .zlogout .profile .envrc .npmrc .yarnrc .yarnrc.yml .pnp.cjs .pnp.loader.mjs .pnpmfile.cjs " +
-		"bunfig.toml .bunfig.toml .bazelrc .bazelversion .bazeliskrc .pre-commit-config.yaml lefthook.yml lefthook.yaml .lefthook.yml .lefthook.yaml " +
-		"gradle-wrapper.properties maven-wrapper.properties .devcontainer.json .ripgreprc pyrightconfig.json .mcp.json .claude.json .sbx.json opencode.json opencode.jsonc"
-)
 
 const maxRespellings = 8
 
@@ -70,7 +61,6 @@ func (j *Judge) isProtected(t target) bool {
 			path = path[len(j.Policy.Places.Workspace):]
 		}
 		path = strings.ReplaceAll(strings.ToLower(path), "/.claude/worktrees/", "/")
-		return shell.OneOf(filepath.Base(path), protectedFiles) || strings.Contains(path+"/", "/.config/git/") ||
-			slices.ContainsFunc(strings.Split(path, "/"), func(name string) bool { return shell.OneOf(name, protectedDirs) })
+		return slices.ContainsFunc(rules.Names(rules.ByApproval), func(name string) bool { return strings.Contains(path+"/", "/"+name+"/") })
 	})
 }

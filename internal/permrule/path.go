@@ -1,8 +1,11 @@
 package permrule
 
 import (
+	"path/filepath"
 	"slices"
 	"strings"
+
+	"sbx/internal/rules"
 )
 
 // An Anchor is the directory that a rule's path starts from.
@@ -80,4 +83,15 @@ func unescape(s string) string {
 		}
 		s = after[1:]
 	}
+}
+
+// Compile anchors the path, given the directory that each Anchor stands for. top is Glob directly
+// under that directory, and deep is Glob at any depth beneath it. Neither keeps a closing "/**".
+func (p Path) Compile(anchors [4]string) (top, deep rules.Pattern) {
+	top, err := rules.ParsePattern("./"+p.Glob, anchors[p.Anchor], "")
+	if err != nil { // ".." follows a wildcard
+		top = rules.Pattern{Base: filepath.Join(anchors[p.Anchor], p.Glob)}
+	}
+	deep, _ = rules.ParsePattern("**/"+p.Glob, anchors[p.Anchor], "") // with AnyDepth there is no ".."
+	return top, deep
 }

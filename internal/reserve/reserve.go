@@ -10,12 +10,10 @@ package reserve
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
-	"syscall"
 
 	"sbx/internal/fspath"
 	"sbx/internal/fsplan"
@@ -74,7 +72,7 @@ func (l *Lease) Expect(job sweep.Job) error {
 
 const ownDirsHint = "sbx keeps its own files under $XDG_STATE_HOME, $XDG_CACHE_HOME and $TMPDIR: point them at directories that you can write to"
 
-// makePrivate refuses a directory that someone else made first, as anyone can in /tmp.
+// makePrivate makes the directory if need be, and follows no link to it.
 func makePrivate(dir string) error {
 	info, err := os.Lstat(dir)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -82,12 +80,8 @@ func makePrivate(dir string) error {
 			info, err = os.Lstat(dir)
 		}
 	}
-	switch {
-	case err != nil:
-	case !info.IsDir() || int(info.Sys().(*syscall.Stat_t).Uid) != os.Getuid():
-		err = fmt.Errorf("%s is not a directory of your own", dir)
-	case info.Mode().Perm() != 0o700:
-		err = os.Chmod(dir, 0o700)
+	if err == nil {
+		err = fspath.MakePrivate(dir, info)
 	}
 	if err != nil {
 		return &profile.Error{Err: err, Hint: ownDirsHint}

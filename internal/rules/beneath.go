@@ -77,7 +77,7 @@ func (s *RuleSet) LeadsThrough(path string) bool {
 
 // Mentions reports whether a deny, or anything that a Guard closes, ends in a component that matches name.
 func (s *RuleSet) Mentions(name string) bool {
-	if slices.Contains(GitParts, name) || slices.ContainsFunc(ProtectedNames, func(n ProtectedName) bool { return filepath.Base(n.Path) == name }) {
+	if slices.Contains(GitParts, name) || slices.ContainsFunc(ProtectedNames, func(n ProtectedName) bool { return n.Reach&InSandbox != 0 && filepath.Base(n.Path) == name }) {
 		return true
 	}
 	return s.anyDeny(func(r *FileRule) bool {

@@ -21,6 +21,10 @@ const (
 	AtAnyDepth
 	// InClaudeConfig is Claude Code's own directory, when that holds the workspace and so is not protected as a whole.
 	InClaudeConfig
+	// ByApproval is anywhere at all, for an agent's own file tools: no rule approves an edit there, only a person.
+	ByApproval
+	// InSandbox is every reach at which a sandboxed command is refused.
+	InSandbox = ByApproval - 1
 )
 
 // A ProtectedName is one whose content runs later, outside the sandbox, or changes what the sandbox allows.
@@ -32,7 +36,7 @@ type ProtectedName struct {
 
 const (
 	// An editor or direnv obeys these in whichever folder is opened.
-	editorReach = InHome | InProject | AtAnyDepth
+	editorReach = InHome | InProject | AtAnyDepth | ByApproval
 	// An agent looks upwards too.
 	agentReach  = editorReach | AboveProject
 	claudeReach = agentReach&^InHome | InClaudeConfig
@@ -51,10 +55,15 @@ var ProtectedNames = slices.Concat(
 	withReach(InClaudeConfig, ".claude/shell-snapshots", ".claude/session-env", ".claude/history.jsonl", ".claude/plugins"),
 	withReach(editorReach, ".envrc", ".vscode", ".idea", ".zed", ".devcontainer", ".devcontainer.json"),
 	// These run only if a project's folder is made the home, so tests and images may ship them further down.
-	withReach(InHome|InProject, ".bashrc", ".bash_profile", ".profile", ".zshrc", ".zprofile", ".zshenv", ".gitconfig", ".ripgreprc"),
+	withReach(InHome|InProject|ByApproval, ".bashrc", ".bash_profile", ".profile", ".zshrc", ".zprofile", ".zshenv", ".gitconfig", ".ripgreprc"),
+	withReach(InHome|ByApproval, ".bash_login", ".bash_logout", ".bash_aliases", ".zlogin", ".zlogout", ".config/git", ".claude.json"),
+	// Builds write these as a matter of course, so the sandbox leaves them open.
+	withReach(ByApproval,
+		".git", ".claude", ".husky", ".cargo", ".yarn", ".mvn", ".gitmodules", ".npmrc", ".yarnrc", ".yarnrc.yml", ".pnp.cjs", ".pnp.loader.mjs",
+		".pnpmfile.cjs", "bunfig.toml", ".bunfig.toml", ".bazelrc", ".bazelversion", ".bazeliskrc", ".pre-commit-config.yaml", "lefthook.yml",
+		"lefthook.yaml", ".lefthook.yml", ".lefthook.yaml", "gradle-wrapper.properties", "maven-wrapper.properties", "pyrightconfig.json"),
 	withReach(InHome,
-		".bash_login", ".bash_logout", ".bash_aliases", ".zlogin", ".zlogout", ".config/fish", ".config/git", ".config/sbx",
-		".claude.json", ".ssh", ".config/opencode", ".config/crush", ".config/amp", ".config/devin", ".copilot/hooks",
+		".config/fish", ".config/sbx", ".ssh", ".config/opencode", ".config/crush", ".config/amp", ".config/devin", ".copilot/hooks",
 		".copilot/settings.json", ".pi/agent/extensions", ".cline/hooks", "Documents/Cline/Hooks", ".codeium/windsurf"),
 )
 
@@ -66,9 +75,22 @@ func withReach(reach Reach, paths ...string) []ProtectedName {
 	return names
 }
 
-// GitParts are the names in a git directory that make it run programs. Git
-// edits "config" by way of "config.lock".
-var GitParts = []string{"hooks", "config", "config.lock", "config.worktree", "commondir"}
+// Names returns the table's entries that have the reach.
+func Names(reach Reach) (paths []string) {
+	for _, n := range ProtectedNames {
+		if n.Reach&reach != 0 {
+			paths = append(paths, n.Path)
+		}
+	}
+	return paths
+}
+
+// GitParts are the names in a git directory that make it run programs. Git edits "config" by
+// way of "config.lock". Most repositories have none of the OptionalGitParts, and no clone makes one.
+var (
+	OptionalGitParts = []string{"commondir", "config.worktree"}
+	GitParts         = append([]string{"hooks", "config", "config.lock"}, OptionalGitParts...)
+)
 
 // DependencyFolders hold other people's packages, which ship protected names
 // and which nobody opens as a project. A name that ends in "*" is a prefix.

@@ -78,6 +78,7 @@ func escapeBraces(s string) string {
 	return strings.NewReplacer(`\`, `\\`, `{`, `\{`, `}`, `\}`).Replace(s)
 }
 
+// MatchName reports whether name fits one component of a glob. It is sbx's one matcher of file names.
 func MatchName(component, name string) bool {
 	return component == name || IsGlob(component) && doublestar.MatchUnvalidated(escapeBraces(component), name)
 }
@@ -89,6 +90,14 @@ func (p Pattern) String() string {
 // Covers reports whether the pattern matches a clean, absolute path or one of
 // its parents. It does not look at the file system.
 func (p Pattern) Covers(path string) bool { return p.depth(path) >= 0 }
+
+// Matches reports whether the pattern matches path itself.
+func (p Pattern) Matches(path string) bool { return p.depth(path) == len(path) }
+
+// MatchPath reports whether a path fits a glob, both of them relative or both absolute.
+func MatchPath(glob, path string) bool {
+	return Pattern{Base: "/", Glob: strings.Split(strings.Trim(glob, "/"), "/")}.Matches("/" + strings.Trim(path, "/"))
+}
 
 // depth returns the length of the longest prefix of path that the pattern
 // matches, or -1. Of two rules, the one with the greater depth is narrower.

@@ -134,3 +134,63 @@ func (s *sweeper) config(dir place) {
 		s.replace(file, kept.Bytes(), "it sets "+strings.Join(dropped, ", "))
 	}
 }
+
+// Modules is the name of the file that lists a checkout's submodules. Every
+// clone and checkout writes it, so it is judged afterwards and not closed.
+const Modules = ".gitmodules"
+
+// modules puts before back in place of a list of submodules that could run a program or lead outside.
+func (s *sweeper) modules(file place, before []byte) {
+	if mode, ok := file.kind(); !ok || !mode.IsRegular() {
+		s.moveAside(file, unchecked)
+		return
+	}
+	now, err := git.ReadFile(file.via)
+	switch why := git.RiskyModule(before, now); {
+	case err != nil:
+		s.replace(file, before, "it could not be read")
+	case why != "":
+		s.replace(file, before, why)
+	case file.handle != "" && !file.isSettled():
+		s.replace(file, now, unsettled)
+	}
+}
+
+// Hazards returns what the unfinished rebase or the like in a git directory
+// would run, with each file named from that directory, wherever it moves.
+func Hazards(gitDir string) []git.Hazard {
+	hazards := git.Unfinished(gitDir)
+	for i, h := range hazards {
+		hazards[i].File = strings.TrimPrefix(h.File, gitDir+"/")
+	}
+	return hazards
+}
+
+// unfinished takes out of a stopped rebase what the user's "git rebase --continue"
+// would run, unless it was there before the command.
+func (s *sweeper) unfinished(gitDir place, before []git.Hazard) {
+	for _, name := range git.StateDirs {
+		if dir := gitDir.child(name); gitDir.has(name) {
+			for _, e := range s.entries(dir) {
+				if file := dir.child(e.Name()); e.Type().IsRegular() && !file.isSettled() && gitDir.handle != "" {
+					data, _ := git.ReadFile(file.via) // what cannot be read is not put back
+					s.replace(file, data, unsettled)
+				}
+			}
+		}
+	}
+	done := map[string]bool{}
+	for _, h := range Hazards(gitDir.via) {
+		if slices.Contains(before, h) || done[h.File] || strings.HasSuffix(h.File, Suffix) {
+			continue
+		}
+		done[h.File] = true
+		file := gitDir.child(h.File)
+		var rest []byte
+		// Git could not go on without its list of steps.
+		if todo, err := git.ReadFile(file.via); err == nil && strings.HasSuffix(h.File, "todo") && file.isSettled() && !slices.Contains(todo, 0) {
+			rest = git.WithoutCommands(todo, func(why string) bool { return slices.Contains(before, git.Hazard{File: h.File, Why: why}) })
+		}
+		s.replace(file, rest, h.Why)
+	}
+}

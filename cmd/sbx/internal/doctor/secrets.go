@@ -6,10 +6,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
 	"sbx/internal/environ"
+	"sbx/internal/rules"
 	"sbx/internal/secrets"
 	"sbx/profile"
 )
@@ -52,20 +54,20 @@ func (r *Result) secrets(policy *profile.Policy, env profile.Environ) {
 	for _, n := range vault.Notices {
 		r.add("masks", Limited, n.Text, n.Hint)
 	}
-	looks := newDetector()
+	detect := newDetector()
 	var found struct {
 		EnvVars []suggestion `json:"envVars,omitempty"`
 		Files   []suggestion `json:"files,omitempty"`
 	}
 	for _, pair := range slices.Sorted(slices.Values(environ.WithoutSecrets(env, policy))) {
 		name, value, _ := strings.Cut(pair, "=")
-		if looks.likeVariable(name, value) && vault.Scrubber().Replace(value) == value {
+		if detect.likeVariable(name, value) && vault.Scrubber().Replace(value) == value {
 			r.add("secret variable", Exposed, name, "")
 			found.EnvVars = append(found.EnvVars, suggestVariable(name, value))
 		}
 	}
 	for _, path := range candidates(policy.Places) {
-		if policy.CheckRead(path).Allowed() && looks.likeFile(path) {
+		if policy.CheckRead(path).Allowed() && detect.likeFile(path) {
 			path = policy.Places.Tilde(path)
 			r.add("secret file", Exposed, path, "")
 			found.Files = append(found.Files, suggestion{Path: path, Mode: "deny"})
@@ -113,7 +115,7 @@ func candidates(places profile.Places) []string {
 	}
 	seen := 0
 	_ = fs.WalkDir(os.DirFS(places.Workspace), ".", func(path string, d fs.DirEntry, err error) error {
-		named := func(glob string) bool { ok, _ := filepath.Match(glob, filepath.Base(path)); return ok }
+		named := func(glob string) bool { return rules.MatchName(glob, filepath.Base(path)) }
 		seen++
 		switch {
 		case seen > searchEntries:
@@ -128,4 +130,44 @@ func candidates(places profile.Places) []string {
 	})
 	slices.Sort(paths)
 	return slices.Compact(paths)
+}
+
+// A detector knows the shapes of secrets.
+type detector struct{ variable, name, value, assignment, word *regexp.Regexp }
+
+func newDetector() detector {
+	return detector{
+		variable: regexp.MustCompile(`^[A-Za-z_]\w*$`),
+		name:     regexp.MustCompile(`(?i)(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|APIKEY|_KEY|_PAT|_PASS|_PWD)$`),
+		// A private key, a URL with a password, or a JWT.
+		value:      regexp.MustCompile(`PRIVATE KEY-----|://[^/\s:@]*:[^/\s@$]+@|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.`),
+		assignment: regexp.MustCompile(`(?i)(token|secret|password|passwd|apikey|[_-]key|key-data|\b_?auth)["']?[ \t]*[=:>][ \t]*["']?[^\s"'$<{/~]{2}[^\s"'<(]{6,}|\blogin\s+\S+\s+password\s`),
+		word:       regexp.MustCompile(`[\w.-]{20,}`),
+	}
+}
+
+func (d detector) likeVariable(name, value string) bool {
+	// The proxy variables are replaced inside, and a path to a secret is none itself.
+	_, err := os.Stat(value)
+	isPath := err == nil && filepath.IsAbs(value)
+	if isPath || strings.HasSuffix(strings.ToLower(name), "_proxy") || !d.variable.MatchString(name) {
+		return false
+	}
+	return d.name.MatchString(name) && len(value) > len("false") || d.inText(value)
+}
+
+func (d detector) inText(text string) bool {
+	return d.value.MatchString(text) || slices.ContainsFunc(d.word.FindAllString(text, -1), func(word string) bool {
+		// Names such as npm_config_user_agent start like tokens.
+		return secrets.TokenPrefix(word) != "" && word != strings.ToLower(word)
+	})
+}
+
+func (d detector) likeFile(path string) bool {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() == 0 || info.Size() > searchedSize {
+		return false
+	}
+	data, err := os.ReadFile(path)
+	bare := slices.Contains([]string{".pgpass", ".vault-token", "token"}, filepath.Base(path))
+	return err == nil && (bare || d.inText(string(data)) || d.assignment.Match(data))
 }

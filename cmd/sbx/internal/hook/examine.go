@@ -1,13 +1,18 @@
 package hook
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"sbx/internal/fspath"
+	"sbx/internal/jsonfile"
 	"sbx/internal/shell"
 	"sbx/profile"
 )
@@ -78,4 +83,68 @@ func checkHooksOn(files []settingsFile) error {
 		}
 	}
 	return nil
+}
+
+// Notes returns what is left for the user to do. An agent's own sandbox is
+// turned off only where the hook is sure to run in its place: sbx cannot start inside it.
+func (in Installation) Notes(policy *profile.Policy) (notes []profile.Notice) {
+	own, _ := in.File() // Install has checked the scope
+	clash := func(what, fix string) {
+		notes = append(notes, profile.Notice{Text: what + ", and sbx cannot start inside another sandbox: commands will fail until it is off", Hint: fix})
+	}
+	if hint := trustHint(policy); hint != "" {
+		notes = append(notes, profile.Notice{Text: hint})
+	}
+	if policy.Plantable(in.Program) {
+		notes = append(notes, profile.Notice{
+			Text: in.Program + " lies where sandboxed commands write, and only the sandboxes that it starts itself protect it",
+			Hint: "move it out of the project, and install the hooks again",
+		})
+	}
+	switch in.Agent {
+	case Claude:
+		notes = append(notes, profile.Notice{Text: "restart any Claude Code that is running"})
+		for _, e := range policy.Entries {
+			claudeReads := filepath.Base(e.File) != profile.ProjectFile && filepath.Dir(e.File) != in.Places.Config
+			if e.Setting == "enabled" && e.File != own && claudeReads && isOn(e.File, "sandbox", "enabled") {
+				clash(e.Origin.String()+" turns Claude Code's own sandbox on", `set "enabled" to false there; sbx enforces the rest of "sandbox" either way`)
+			}
+		}
+	case Gemini:
+		for _, file := range []string{own, filepath.Join(in.Places.Home, ".gemini", "settings.json"), filepath.Join(in.Places.Workspace, ".gemini", "settings.json")} {
+			if isOn(file, "tools", "sandbox") || isOn(file, "security", "toolSandboxing") {
+				clash(file+" turns Gemini CLI's own sandbox on", "once /hooks lists sbx, set tools.sandbox and security.toolSandboxing to false")
+				break
+			}
+		}
+	case Codex:
+		config, _ := os.ReadFile(filepath.Join(filepath.Dir(own), "config.toml")) // without one the sandbox is on
+		notes = append(notes, profile.Notice{Text: "Codex runs a hook only once you trust it", Hint: "start codex, and trust it under /hooks"})
+		if !bytes.Contains(config, []byte("danger-full-access")) {
+			clash("Codex's own sandbox is on by default", `once the hook is trusted, set sandbox_mode = "danger-full-access" in config.toml`)
+		}
+	case Cursor:
+		clash("Cursor may have its own sandbox on", "once its Hooks settings list sbx, turn off sandboxing in its agent settings")
+	}
+	if p := policy.Permissions; (in.Agent == Codex || in.Agent == Cursor) && !p.AutoAllowSandboxed && p.DefaultMode == "" {
+		notes = append(notes, profile.Notice{
+			Text: fmt.Sprintf("a hook cannot ask in %s, so a command that no rule allows will be refused", in.Agent),
+			Hint: `put {"sandbox": {"autoAllowBashIfSandboxed": true}} in ` + filepath.Join(in.Places.Config, "settings.json"),
+		})
+	}
+	return notes
+}
+
+func isOn(file string, keys ...string) bool {
+	doc, err := jsonfile.Read(file)
+	return err == nil && doc.Find(keys...) != nil && jsonfile.Literal(doc.Find(keys...)) != "false"
+}
+
+// trustHint explains the prompts that a project's own settings would have spared.
+func trustHint(policy *profile.Policy) string {
+	command := policy.Places.TrustCommand()
+	if !slices.ContainsFunc(policy.Entries, func(e *profile.Entry) bool { return strings.Contains(e.Ignored, command) }) {
+		return ""
+	}
+	return "what this project's settings allow counts once you run `" + command + "`"
 }

@@ -12,7 +12,7 @@ import (
 	"sbx/internal/fspath"
 )
 
-const starter = `// What commands under sbx may do in this project. With no entries, they can write
+const template = `// What commands under sbx may do in this project. With no entries, they can write
 // only here, read everything but credentials, and reach no host.
 //
 // Entries that open something count only after "sbx trust".
@@ -67,7 +67,7 @@ func WriteProjectFile(workspace string, named []string) (path string, on []strin
 	case err != nil:
 		return "", nil, err
 	}
-	_, err = fmt.Fprintf(f, starter, &lines)
+	_, err = fmt.Fprintf(f, template, &lines)
 	if err := errors.Join(err, f.Close()); err != nil {
 		return "", nil, errors.Join(err, os.Remove(path)) // half a file would stop every run
 	}

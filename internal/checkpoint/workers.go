@@ -6,17 +6,19 @@ import (
 	"sync/atomic"
 )
 
-// A crew shares out nested loops. Work that finds nobody idle is done on the
+// A workerPool shares out nested loops. Work that finds nobody idle is done on the
 // spot, so a tree of any shape needs few goroutines and open directories.
-type crew struct {
+type workerPool struct {
 	busy   chan struct{}
 	failed atomic.Pointer[error]
 }
 
-func newCrew() *crew { return &crew{busy: make(chan struct{}, min(2*runtime.GOMAXPROCS(0), 16))} }
+func newWorkerPool() *workerPool {
+	return &workerPool{busy: make(chan struct{}, min(2*runtime.GOMAXPROCS(0), 16))}
+}
 
-// each calls do for 0 to n-1, in runs of step, until any call of the crew's has failed.
-func (c *crew) each(n, step int, do func(i int) error) error {
+// each calls do for 0 to n-1, in runs of step, until any call of the workerPool's has failed.
+func (c *workerPool) each(n, step int, do func(i int) error) error {
 	var started sync.WaitGroup
 	run := func(from int) {
 		for i := from; i < min(from+step, n) && c.failed.Load() == nil; i++ {
@@ -26,7 +28,7 @@ func (c *crew) each(n, step int, do func(i int) error) error {
 		}
 	}
 	for from := 0; from < n; from += step {
-		if from+step < n && c.hire() {
+		if from+step < n && c.tryAcquire() {
 			started.Go(func() { run(from); <-c.busy })
 		} else {
 			run(from)
@@ -39,9 +41,9 @@ func (c *crew) each(n, step int, do func(i int) error) error {
 	return nil
 }
 
-func (c *crew) fail(err error) { c.failed.CompareAndSwap(nil, &err) }
+func (c *workerPool) fail(err error) { c.failed.CompareAndSwap(nil, &err) }
 
-func (c *crew) hire() bool {
+func (c *workerPool) tryAcquire() bool {
 	select {
 	case c.busy <- struct{}{}:
 		return true

@@ -2,8 +2,10 @@ package checkpoint
 
 import (
 	"errors"
+	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -57,4 +59,18 @@ func writeAttrs(fd int, attrs Attrs) error {
 // isRefusal includes EINVAL, for an ACL that names a user whom this namespace lacks.
 func isRefusal(err error) bool {
 	return errors.Is(err, unix.EPERM) || errors.Is(err, unix.ENOTSUP) || errors.Is(err, unix.EINVAL)
+}
+
+// fileTime returns the earliest timestamp that a change from now on can get. The kernel's clock for files lags by up to a tick.
+func fileTime() time.Time {
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now) // at zero, every file would count as changing
+	return time.Unix(now.Unix())
+}
+
+// watchMappings makes the next write through a shared mapping of f change its
+// stamp. The kernel updates the times only when a clean page is first written
+// to, so this starts writing out the dirty ones.
+func watchMappings(f *os.File) {
+	_ = unix.SyncFileRange(int(f.Fd()), 0, 0, unix.SYNC_FILE_RANGE_WRITE) // a file system that cannot has no such pages
 }
