@@ -13,21 +13,22 @@ func (s *RuleSet) anyDeny(holds func(*FileRule) bool) bool {
 	return slices.ContainsFunc(s.rules, func(r *FileRule) bool { return !r.Effect.Grants() && holds(r) })
 }
 
-// reaches reports whether p could match something in dir.
-func (p Pattern) reaches(dir string) bool {
+// Reaches reports whether p could match something in dir.
+func (p Pattern) Reaches(dir string) bool {
 	return fspath.Within(p.Base, dir) || slices.Contains(p.progress(dir), true)
 }
 
 // DeniesBeneath reports whether a deny or a Guard could cover something in dir.
+// A layer counts, since the host's own files may be mounted in it.
 func (s *RuleSet) DeniesBeneath(dir string) bool {
 	guard, _ := s.guardAt(dir)
-	return guard >= GuardRepos || s.anyDeny(func(r *FileRule) bool { return r.reaches(dir) })
+	return guard >= GuardRepos || s.Layered(dir) || s.anyDeny(func(r *FileRule) bool { return r.Reaches(dir) })
 }
 
 // LiftsBeneath reports whether the user has taken sbx's own protection off anything in dir.
 func (s *RuleSet) LiftsBeneath(dir string) bool {
 	_, grant := s.guardAt(dir)
-	return grant != nil && slices.ContainsFunc(grant.Lifted, func(p Pattern) bool { return p.Covers(dir) || p.reaches(dir) })
+	return grant != nil && slices.ContainsFunc(grant.Lifted, func(p Pattern) bool { return p.Covers(dir) || p.Reaches(dir) })
 }
 
 // differs reports whether p could cover a name beneath one directory and not the same name beneath the other.
@@ -106,4 +107,20 @@ func (s *RuleSet) Removable(path string) bool {
 // OnlyProtected reports whether path is granted, and no setting denies it.
 func (s *RuleSet) OnlyProtected(path string) bool {
 	return s.grantedBut(path, func(r *FileRule) bool { return r.Effect == Protect })
+}
+
+// Layered reports whether what the command writes at path, if it may, goes to a layer.
+func (s *RuleSet) Layered(path string) bool {
+	grant := s.granted(path)
+	return grant != nil && grant.Layer
+}
+
+// Unruled reports whether path is read-only for no other reason than that nothing grants it.
+func (s *RuleSet) Unruled(path string) bool {
+	for r := range s.covering(path) {
+		if r.Effect == GrantWrite || r.Effect == DenyWrite || r.Effect == Protect {
+			return false
+		}
+	}
+	return s.Access(path) == ReadOnly
 }

@@ -52,6 +52,8 @@ type FileRule struct {
 	// Guard is what a GrantWrite leaves closed, but for what Lifted covers.
 	Guard  Guard
 	Lifted []Pattern
+	// Layer marks a GrantWrite whose writes go to a layer of the workspace's own, not to the host's files.
+	Layer bool
 }
 
 // Yields reports whether a rule that hides gives way to a grant where both
