@@ -35,9 +35,11 @@ type Entry struct {
 	untrusted bool
 	// section is no value, but stands for a section whose mere use engages a lock.
 	section bool
-	paths   *rules.Pattern
-	hosts   *hostport.Pattern
-	apply   func()
+	// download is part of a preset, and trust in the preset covers it.
+	download bool
+	paths    *rules.Pattern
+	hosts    *hostport.Pattern
+	apply    func()
 }
 
 // rule names a value as its author would know it.

@@ -48,7 +48,7 @@ func (c *collector) guards(setting string, guards []jsonfile.At[settings.Request
 	}
 }
 
-func (c *collector) joinRequests(setting string, r RequestRule, limits limit, whole *[]HostRule, partial *[]RequestRule) {
+func (c *collector) joinRequests(setting string, r RequestRule, limits limit, whole *[]HostRule, partial *[]RequestRule) *Entry {
 	e := c.joinHosts(setting, r.HostRule, limits, whole)
 	e.engages = c.ifAdmin(lockProxy)
 	// A deny that has only a condition refuses every request, and so the connection.
@@ -66,6 +66,7 @@ func (c *collector) joinRequests(setting string, r RequestRule, limits limit, wh
 			c.warn(r.Rule, `sbx cannot evaluate "when" or "mutations", and takes the stricter reading`, `pick the requests out with "access" and "path"`)
 		}
 	}
+	return e
 }
 
 // scope says which requests the rule covers.

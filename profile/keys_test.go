@@ -2,8 +2,10 @@ package profile
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -66,7 +68,9 @@ func TestWhatARepositoryCanSet(t *testing.T) {
 		if set, _ := filled(s.merged()); strings.Join(set, " ") != tighten {
 			t.Errorf("%s sets %v", file, set)
 		}
-		set, unset := filled(s.trusted().merged())
+		trusted := s.trusted().merged()
+		trusted.Network.AllowRequests = slices.DeleteFunc(trusted.Network.AllowRequests, RequestRule.IsDownload)
+		set, unset := filled(trusted)
 		s.contains(strings.Join(set, " "), "Network.Allow ", "Files.WorkingDirs", "Isolation.AllUnixSockets", "Permissions.ExcludedCommands", "Permissions.Allow")
 		s.contains(strings.Join(unset, " "), "Files.Unprotect", "Files.Disabled", "Files.ShowCredentialStores", "Network.Strict", "Network.TLSTerminate",
 			"Network.ParentProxy", "Network.AllowRequests", "Credentials.MaskEnv", "Credentials.MaskFiles", "Isolation.BwrapPath", "Isolation.NestedUserNamespaces", "Isolation.AppleEvents")
@@ -154,4 +158,21 @@ func TestPresets(t *testing.T) {
 	s := newSite(t, layout{sbxJSON: inSandbox(`"presets": ["npm", "workspace-only"]`), "home/notes": "", "home/project/a": ""})
 	s.expect("connect registry.npmjs.org ask", "read home/notes deny", "read home/project/a allow")
 	s.trusted().expect("connect registry.npmjs.org allow", "connect pypi.org ask")
+}
+
+func TestPresetsOpenOnlyTheirDownloads(t *testing.T) {
+	s := newSite(t, layout{sbxJSON: inSandbox(`"presets": ["go"]`)})
+	s.expect("connect storage.googleapis.com ask")
+	p := s.trusted().merged()
+	for req, want := range map[Request]Verdict{
+		{Path: "/proxy-golang-org-prod/a.zip"}: Allow, {Path: "/proxy-golang-org-prod/a.zip", Write: true}: Ask, {Path: "/proxy-golang-org-prod2/a.zip"}: Ask,
+	} {
+		if req.Target = s.target("storage.googleapis.com:443"); p.Network.CheckRequest(req).Verdict != want {
+			t.Errorf("%+v: want %s", req, want)
+		}
+	}
+	// A record from a release whose preset had no downloads still holds.
+	if record := p.grants(widens); strings.Contains(fmt.Sprint(record), "storage.") {
+		t.Errorf("the record of trust holds %v", record)
+	}
 }

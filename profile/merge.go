@@ -36,6 +36,7 @@ func (p *Policy) merge() error {
 		}
 	}
 	p.Credentials.dropDeniedMasks(&p.Files)
+	p.Network.dropNeedlessDownloads()
 	p.noteIgnored()
 	return nil
 }
@@ -48,6 +49,7 @@ func (c *collector) collect(s *source) {
 	c.sandboxKeys(&s.Sandbox.Sandbox)
 	c.filesystemKeys(&s.Sandbox.Filesystem)
 	c.networkKeys(&s.Sandbox.Network)
+	c.downloadKeys(s.downloads)
 	c.credentialKeys(&s.Sandbox.Credentials)
 	c.checkpointKeys(&s.Sandbox.Checkpoints)
 	c.permissionKeys(&s.File)
@@ -60,7 +62,7 @@ func (c *collector) collect(s *source) {
 			c.fail(rule, err, presetHint(name.Value))
 			continue
 		}
-		nested = append(nested, &source{File: file.File, anchor: s.anchor, preset: &rule})
+		nested = append(nested, &source{File: file.File, anchor: s.anchor, preset: &rule, downloads: file.Downloads})
 	}
 	for _, dir := range slices.Sorted(maps.Keys(s.Sandbox.Workspaces)) {
 		section, path := s.Sandbox.Workspaces[dir], fspath.ExpandHome(dir, c.Places.Home)

@@ -77,23 +77,25 @@ func (n *Network) unlessNobodyIsAsked(d Decision) Decision {
 
 // listed decides by the allow lists alone.
 func (n *Network) listed(t hostport.Target) Decision {
-	d := Decision{Verdict: Ask, Rule: rules.Builtin(Unlisted, ""), Hint: "allow it with --allow-host " + text.Quote(entryFor(t))}
-	if n.Strict != nil {
-		d.Verdict = Deny
-	}
-	if n.ManagedOnly != nil {
-		d.Hint = "only your administrator can allow it, because of " + n.ManagedOnly.String()
-	}
 	// A host that network.allow opens in part is not opened whole by allowedDomains.
-	narrowed := firstCovering(n.AllowRequests, t)
+	narrowed := firstCovering(slices.DeleteFunc(slices.Clone(n.AllowRequests), RequestRule.IsDownload), t)
 	for _, r := range n.Allow {
 		if r.opens(t) && (narrowed == nil || r.Key == narrowed.Key) {
 			return Decision{Verdict: Allow, Rule: r.Rule}
 		}
 	}
-	if narrowed != nil {
+	d := Decision{Verdict: Ask, Rule: rules.Builtin(Unlisted, ""), Hint: "allow it with --allow-host " + text.Quote(entryFor(t))}
+	if n.Strict != nil {
+		d.Verdict = Deny
+	}
+	switch {
+	case narrowed != nil:
 		d.Rule, d.Hint = narrowed.Rule, "widen the entry, or list the bare host in network.allow"
 		d.Rule.Reason = "it opens only some requests"
+	case n.ManagedOnly != nil:
+		d.Hint = "only your administrator can allow it, because of " + n.ManagedOnly.String()
+	case PresetFor(t.Host.Name()) != "":
+		d.Hint += ", or all that its tool needs with --preset " + PresetFor(t.Host.Name())
 	}
 	return d
 }

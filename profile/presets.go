@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io/fs"
 	"strings"
+	"sync"
 
 	"sbx/internal/jsonfile"
 	"sbx/internal/settings"
@@ -23,8 +24,9 @@ type Preset struct {
 }
 
 type presetFile struct {
-	Description string   `json:"description"`
-	Markers     []string `json:"markers"`
+	Description string    `json:"description"`
+	Markers     []string  `json:"markers"`
+	Downloads   downloads `json:"downloads"`
 	settings.File
 }
 
@@ -66,3 +68,21 @@ func readPreset(name string) (*presetFile, error) {
 	var file presetFile
 	return &file, new(jsonfile.Decoder).Decode(doc, &file)
 }
+
+// registryPresets maps each host of a toolchain's preset to that preset.
+var registryPresets = sync.OnceValue(func() map[string]string {
+	byHost := map[string]string{}
+	for _, name := range presetNames() {
+		// A preset with no markers opens more than a registry, and is never suggested.
+		if file, err := readPreset(name); err == nil && len(file.Markers) > 0 {
+			for _, host := range file.Sandbox.Network.AllowedDomains {
+				byHost[host.Value] = name
+			}
+		}
+	}
+	return byHost
+})
+
+// PresetFor returns the toolchain's preset that opens the host of this name, or "".
+// A tool that is refused its registry stops there, before it has tried the rest of the preset's hosts.
+func PresetFor(host string) string { return registryPresets()[host] }

@@ -34,6 +34,9 @@ type RequestRule struct {
 	Paths  []string
 	When   string
 	Unless []RequestException
+	// TrustedBy is set for a preset's download: see [RequestRule.IsDownload]. It names
+	// the variable through which the preset's tool comes to trust sbx's CA.
+	TrustedBy string
 }
 
 // A RequestException picks out requests that a RequestRule leaves alone.

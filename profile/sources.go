@@ -36,7 +36,8 @@ type source struct {
 	// omitted is a user file that --setting-sources left out.
 	omitted bool
 	// preset is the entry that named these settings, if they are a preset.
-	preset *Rule
+	preset    *Rule
+	downloads downloads
 }
 
 func (s *source) isFlags() bool { return s.name == "" }

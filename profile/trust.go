@@ -79,7 +79,7 @@ func (e *Entry) grant() string { return e.Setting + " " + e.Key + " " + e.Text }
 func (p *Policy) grants(kind limit) map[string][]string {
 	grants := map[string][]string{}
 	for _, e := range p.Entries {
-		if e.needsTrust(kind) {
+		if e.needsTrust(kind) && !e.download {
 			grants[e.File] = append(grants[e.File], e.grant())
 		}
 	}

@@ -92,7 +92,9 @@ func (v *Vault) hostsFor(m profile.Mask) (hosts []hostport.Pattern) {
 		hosts = append(hosts, r.Pattern)
 	}
 	for _, r := range n.AllowRequests {
-		hosts = append(hosts, r.Pattern)
+		if !r.IsDownload() {
+			hosts = append(hosts, r.Pattern)
+		}
 	}
 	return hosts
 }
