@@ -12,17 +12,22 @@ import (
 
 	"sbx/internal/backend"
 	"sbx/internal/fspath"
+	"sbx/internal/linux/gate"
 	"sbx/internal/report"
 	"sbx/internal/rules"
 	"sbx/profile"
 )
 
-// explain reports a file access that failed inside, with its rule, if the sandbox was the cause.
+// explain reports an access that failed inside, with its rule, if the sandbox was the cause.
 func (s *sandbox) explain(refusal backend.Refusal) {
 	path, read, why, policy := refusal.Path, refusal.Read, refusal.Why, s.spec.Policy
 	event := report.Event{Time: time.Now(), Op: report.Write, Target: path}
 	access := uint32(unix.W_OK)
 	switch {
+	case why == gate.NewUserNamespace:
+		event.Op, event.Target, event.Decision = report.Unshare, report.UserNamespace, policy.CheckUserNamespace()
+	case why == gate.HostSocket:
+		event.Op, event.Decision = report.Connect, policy.CheckSocket(path)
 	case why != "":
 		event.Decision = profile.Decision{Verdict: profile.Deny, Rule: rules.Builtin(why, ""), Hint: "make that change outside the sandbox"}
 	case read:
@@ -32,7 +37,7 @@ func (s *sandbox) explain(refusal backend.Refusal) {
 	}
 	// What would fail outside too is not reported, since no setting would help. A refusal for a reason of the gate's own always is.
 	err := unix.Access(path, access)
-	for !read && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENAMETOOLONG)) && path != "/" {
+	for !read && why == "" && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENAMETOOLONG)) && path != "/" {
 		path = fspath.Parent(path)
 		err = unix.Access(path, access)
 	}

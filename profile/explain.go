@@ -34,12 +34,14 @@ type Explanation struct {
 	Ignored []*Entry `json:"ignored,omitempty"`
 }
 
-// Explain decides about a path, or for ActionConnect about a host, a host:port
-// or a URL. A bare host means port 443. To read or write a URL is to send it a request.
+// Explain decides about a path, or for ActionConnect about a host, a host:port,
+// a URL or a Unix socket's path. A bare host means port 443. To read or write a URL is to send it a request.
 func (p *Policy) Explain(action Action, target string) (Explanation, error) {
 	switch {
 	case target == "":
 		return Explanation{Action: action}, errors.New("the target is empty")
+	case action == ActionConnect && NamesSocket(target):
+		return Explanation{Action: action, Target: fspath.RealPath(p.fromDir(target)), Decision: p.CheckSocket(target)}, nil
 	case action == ActionConnect:
 		return p.explainConnect(target)
 	case action != ActionRead && action != ActionWrite:

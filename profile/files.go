@@ -64,7 +64,7 @@ func (p *Policy) CheckRead(path string) Decision {
 
 // CheckWrite decides whether the command may write or create path.
 func (p *Policy) CheckWrite(path string) Decision {
-	return p.check(path, p.decideWrite)
+	return p.check(path, func(real string) Decision { return p.withWriteEntry(p.decideWrite(real), real) })
 }
 
 // decideWrite refuses the files of a repository that does not exist yet too.

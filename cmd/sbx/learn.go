@@ -41,7 +41,7 @@ func defineLearn(flags *pflag.FlagSet) func([]string) error {
 		}
 		outcome := cmd.Wait()
 		for _, left := range lesson.LeftOut() {
-			report.Line(os.Stderr, "not suggesting "+left.String(), "")
+			report.Line(os.Stderr, "not suggesting "+left.String(), left.Hint)
 		}
 		if err := printJSON(lesson.Settings()); err != nil {
 			return err

@@ -3,10 +3,10 @@ package report
 import (
 	"fmt"
 	"io"
-	"path/filepath"
 	"slices"
 	"strings"
 
+	"sbx/internal/fspath"
 	"sbx/internal/text"
 	"sbx/profile"
 )
@@ -30,49 +30,72 @@ func Notices(w io.Writer, notices []profile.Notice) {
 	}
 }
 
-// A Printer writes each refusal once. It is not safe for concurrent use.
+// A Printer writes each refusal of one command once, as its [Weight] says. It is not safe for concurrent use.
 type Printer struct {
-	w      io.Writer
-	ignore []string
-	seen   map[string]bool
+	w       io.Writer
+	command string
+	ignore  []string
+	seen    map[string]bool
+	// held are the minor refusals so far, and told the targets of all that have been printed.
+	held []Event
+	told []string
 }
 
 // NewPrinter returns a Printer that leaves out what silences name for the command.
 func NewPrinter(w io.Writer, silences []profile.Silence, args []string) *Printer {
-	p := &Printer{w: w, seen: map[string]bool{}}
-	command := strings.Join(args, " ")
+	p := &Printer{w: w, command: strings.Join(args, " "), seen: map[string]bool{}}
 	for _, s := range silences {
-		if s.Command == "*" || strings.Contains(command, s.Command) {
+		if s.Command == "*" || strings.Contains(p.command, s.Command) {
 			p.ignore = append(p.ignore, s.Violation)
 		}
 	}
 	return p
 }
 
-// IsNoise reports whether e is a write that tools try on every run, and do not mind failing.
-func IsNoise(e Event) bool {
-	name := filepath.Base(e.Target)
-	bytecode := strings.Contains(e.Target, "/__pycache__")
-	telemetry := strings.Contains(e.Target, "/go/telemetry") || name == ".config" // which Go makes for it, if it is missing
-	history := name[0] == '.' && strings.Contains(name, "_history") ||
-		strings.HasPrefix(name, ".vimin") || strings.HasPrefix(name, ".lessh") || strings.HasPrefix(name, ".zcompdump")
-	return e.Op == Write && (bytecode || telemetry || history)
+// Print takes in e, and writes it if it is a major refusal that the user has not heard of.
+func (p *Printer) Print(e Event) {
+	if e.Allowed() {
+		return
+	}
+	switch weight := e.Weight(); {
+	case weight >= Minor, e.Rule.Key == profile.Unlisted && e.Protocol != Loopback && strings.Contains(p.command, e.Host()):
+		p.write(e, "blocked ")
+	case weight == Minor && len(p.held) <= MaxLines && !slices.ContainsFunc(p.held, func(held Event) bool { return kindOf(held) == kindOf(e) }):
+		p.held = append(p.held, e)
+	}
 }
 
-// Print writes e if it is a refusal that the user has not heard of.
-func (p *Printer) Print(e Event) {
-	key := e.String()
-	if e.Op == Write && e.Rule.Text != "" {
-		key = e.Rule.String() // one line for a protected directory, not one for each file
+// Failed writes the minor refusals, now that the command has failed. It then writes the
+// suspects that they do not cover: what the command seems to have needed, and would have been refused.
+func (p *Printer) Failed(suspects []Event) {
+	for _, e := range p.held {
+		p.write(e, "blocked ")
 	}
-	if e.Allowed() || IsNoise(e) || p.seen[key] || len(p.seen) > MaxLines {
+	for _, e := range suspects {
+		if !slices.ContainsFunc(p.told, func(target string) bool { return fspath.Within(target, e.Target) }) {
+			p.write(e, "probably blocked ")
+		}
+	}
+	p.held = nil
+}
+
+// kindOf is the same for refusals that one line stands for, such as those of the files in one directory.
+func kindOf(e Event) string {
+	switch {
+	case e.Op == Write && e.Rule.Text != "":
+		return e.Rule.String()
+	case e.Op == Write && e.Rule.Key == profile.Ungranted:
+		return e.Hint
+	}
+	return e.String()
+}
+
+func (p *Printer) write(e Event, how string) {
+	line := how + e.String()
+	if p.seen[kindOf(e)] || len(p.seen) > MaxLines || slices.ContainsFunc(p.ignore, func(s string) bool { return strings.Contains(line, s) }) {
 		return
 	}
-	line := "blocked " + e.String()
-	if slices.ContainsFunc(p.ignore, func(s string) bool { return strings.Contains(line, s) }) {
-		return
-	}
-	p.seen[key] = true
+	p.seen[kindOf(e)], p.told = true, append(p.told, e.Target)
 	if len(p.seen) > MaxLines {
 		Line(p.w, fmt.Sprintf("more was blocked; only the first %d refusals are shown", MaxLines), "--report FILE records them all")
 		return

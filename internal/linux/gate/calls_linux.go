@@ -52,6 +52,9 @@ func (r *request) dispatch() answer {
 		return r.bind()
 	case unix.SYS_CONNECT:
 		return r.connect()
+	case unix.SYS_UNSHARE, unix.SYS_CLONE: // only with CLONE_NEWUSER, so no call that could succeed waits here
+		r.refusal = &Refusal{Why: NewUserNamespace}
+		return result(unix.EPERM)
 	}
 	return r.dispatchOld()
 }

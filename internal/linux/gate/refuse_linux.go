@@ -18,6 +18,14 @@ type Refusal struct {
 	Why string
 }
 
+// These are the Why of the refusals that are not about a file's content or name.
+const (
+	// HostSocket is for a connection to the Unix socket at Path.
+	HostSocket = "a socket of the host's"
+	// NewUserNamespace has no Path.
+	NewUserNamespace = "a new user namespace"
+)
+
 // maxTold bounds the memory that a command can use up by being refused.
 const maxTold = 10000
 

@@ -212,5 +212,6 @@ func (r *request) socketFile(path string) (file, error) {
 	case r.bound.has(IDOf(f.Stat_t)) || slices.ContainsFunc(r.Sockets, func(p rules.Pattern) bool { return p.Covers(f.path) }):
 		return f, nil
 	}
+	r.refusal = &Refusal{Path: f.path, Why: HostSocket}
 	return f, unix.EACCES
 }

@@ -3,6 +3,7 @@ package learn
 
 import (
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -16,72 +17,77 @@ import (
 // maxEntries bounds what a command can make a Lesson hold.
 const maxEntries = 10000
 
-// manySiblings is how many refused names it takes for their directory to be
-// suggested. Names such as a temporary file's differ from run to run.
-const manySiblings = 4
-
 // A Lesson collects one run's refusals.
 type Lesson struct {
-	policy               *profile.Policy
-	writes, reads, hosts map[string]bool
-	leftOut              map[string]report.Event
+	policy                                 *profile.Policy
+	writes, reads, hosts, presets, sockets map[string]bool
+	leftOut                                map[string]report.Event
+	entered                                int
 }
 
 // New returns an empty Lesson for a run under policy.
 func New(policy *profile.Policy) *Lesson {
-	return &Lesson{policy, map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]report.Event{}}
+	return &Lesson{
+		policy: policy, writes: map[string]bool{}, reads: map[string]bool{}, hosts: map[string]bool{},
+		presets: map[string]bool{}, sockets: map[string]bool{}, leftOut: map[string]report.Event{},
+	}
 }
 
 // Add takes in one decision.
 func (l *Lesson) Add(e report.Event) {
-	if e.Allowed() || report.IsNoise(e) || len(l.writes)+len(l.reads)+len(l.hosts)+len(l.leftOut) >= maxEntries {
+	if e.Allowed() || e.Weight() == report.Noise || l.entered >= maxEntries {
 		return
 	}
-	switch e.Op {
-	case report.Write:
-		if path := fspath.RealPath(e.Target); l.wouldOpen(path, rules.GrantWrite) && !l.policy.CheckWrite(path).Allowed() {
-			l.writes[path] = true
-			return
-		}
-	case report.Read:
-		if path := fspath.RealPath(e.Target); l.wouldOpen(path, rules.GrantRead) {
-			l.reads[path] = true
-			return
-		}
-	case report.Connect, report.Resolve:
-		if entry, ok := l.hostEntry(e); ok {
-			l.hosts[entry] = true
-			return
-		}
+	if list, entry := l.entryFor(e); list != nil && !list[entry] {
+		list[entry] = true
+		l.entered++
+	} else if _, known := l.leftOut[e.String()]; list == nil && !known {
+		l.leftOut[e.String()] = e
+		l.entered++
 	}
-	l.leftOut[e.String()] = e
 }
 
-// wouldOpen reports whether an entry for path would work, and is one to suggest.
-func (l *Lesson) wouldOpen(path string, effect rules.Effect) bool {
-	// What is written to a directory of programs runs outside later.
-	if fspath.Within(l.policy.Places.Home, path) || effect == rules.GrantWrite && slices.Contains(strings.Split(path, "/"), "bin") {
-		return false
-	}
-	set := l.policy.Files.Rules.All()
-	for _, r := range set {
-		closely := r.Effect == rules.HideStore || r.Effect == rules.Protect || strings.HasPrefix(r.Key, "credentials.")
-		if closely && (r.Covers(path) || fspath.Within(r.Base, path)) {
-			return false
+// entryFor returns the entry that lifts a refusal, and its list, which is nil if there is none to suggest.
+func (l *Lesson) entryFor(e report.Event) (list map[string]bool, entry string) {
+	switch {
+	case e.Op == report.Write:
+		if path := fspath.RealPath(e.Target); l.policy.MaySuggest(path, rules.GrantWrite) && !l.policy.CheckWrite(path).Allowed() {
+			return l.writes, l.policy.WriteEntry(path)
 		}
+	case e.Op == report.Read:
+		if path := fspath.RealPath(e.Target); l.policy.MaySuggest(path, rules.GrantRead) {
+			return l.reads, path
+		}
+	case e.IsSocket():
+		if e.Rule.Key == profile.UnlistedSocket && isDatabase(e.Target) {
+			return l.sockets, fspath.RealPath(e.Target)
+		}
+	case e.Op == report.Connect, e.Op == report.Resolve, e.Op == report.Request:
+		return l.hostEntry(e)
 	}
-	grant := &rules.FileRule{PathRule: rules.PathRule{Pattern: rules.Pattern{Base: path}}, Effect: effect}
-	access := rules.NewRuleSet(append(slices.Clone(set), grant)...).Access(path)
-	return access == rules.Writable || access == rules.ReadOnly && effect == rules.GrantRead
+	return nil, ""
 }
 
-func (l *Lesson) hostEntry(e report.Event) (string, bool) {
-	network := &l.policy.Network
-	t, err := hostport.Parse(e.Target, 1)
-	if err != nil || network.ManagedOnly != nil || e.Rule.Key != profile.Unlisted {
-		return "", false
+// isDatabase picks out the only sockets to suggest. Others, such as Docker's,
+// the session bus or an SSH agent, would let a command act as the user.
+func isDatabase(socket string) bool {
+	return slices.ContainsFunc([]string{".s.PGSQL.", "mysql", "mariadb", "redis", "valkey", "mongodb-", "memcached"},
+		func(prefix string) bool { return strings.HasPrefix(filepath.Base(socket), prefix) })
+}
+
+func (l *Lesson) hostEntry(e report.Event) (list map[string]bool, entry string) {
+	if entry = e.Target; e.Op == report.Request { // to a host that a preset opens in part
+		_, url, _ := strings.Cut(entry, " ")
+		entry, _, _ = strings.Cut(url, "/")
 	}
-	return e.Target, !t.Host.Addr().IsLinkLocalUnicast() // where metadata services hand out credentials
+	t, err := hostport.Parse(entry, 1)
+	// Metadata services, which hand out credentials, are link-local.
+	if err != nil || l.policy.Network.ManagedOnly != nil || e.Rule.Key != profile.Unlisted || t.Host.Addr().IsLinkLocalUnicast() {
+		return nil, ""
+	} else if preset := profile.PresetFor(t.Host.Name()); preset != "" {
+		return l.presets, preset
+	}
+	return l.hosts, entry
 }
 
 // LeftOut returns the refusals that Settings does not lift.
@@ -96,29 +102,23 @@ func (l *Lesson) LeftOut() []report.Event {
 // Settings is the shape of a settings file.
 type Settings struct {
 	Sandbox struct {
+		Presets    []string `json:"presets,omitempty"`
 		Filesystem struct {
 			AllowWrite []string `json:"allowWrite,omitempty"`
 			AllowRead  []string `json:"allowRead,omitempty"`
 		} `json:"filesystem,omitzero"`
 		Network struct {
-			AllowedDomains []string `json:"allowedDomains,omitempty"`
+			AllowedDomains   []string `json:"allowedDomains,omitempty"`
+			AllowUnixSockets []string `json:"allowUnixSockets,omitempty"`
 		} `json:"network,omitzero"`
 	} `json:"sandbox"`
 }
 
 // Settings returns the entries to add.
 func (l *Lesson) Settings() (s Settings) {
-	siblings := map[string]int{}
-	for path := range l.writes {
-		siblings[fspath.Parent(path)]++
-	}
-	writes := maps.Clone(l.writes)
-	for dir, n := range siblings {
-		if n >= manySiblings && l.wouldOpen(dir, rules.GrantWrite) && !l.policy.Files.Rules.DeniesBeneath(dir) {
-			writes[dir] = true
-		}
-	}
-	s.Sandbox.Filesystem.AllowWrite, s.Sandbox.Filesystem.AllowRead = l.entries(writes), l.entries(l.reads)
+	s.Sandbox.Presets = slices.Sorted(maps.Keys(l.presets))
+	s.Sandbox.Filesystem.AllowWrite, s.Sandbox.Filesystem.AllowRead = l.entries(l.writes), l.entries(l.reads)
+	s.Sandbox.Network.AllowUnixSockets = l.entries(l.sockets)
 	s.Sandbox.Network.AllowedDomains = slices.Sorted(maps.Keys(l.hosts))
 	return s
 }
@@ -132,7 +132,7 @@ func (l *Lesson) entries(paths map[string]bool) (entries []string) {
 		if outer != "" && fspath.Within(path, outer) {
 			continue
 		}
-		outer = path
+		outer = strings.TrimSuffix(path, "/")
 		entries = append(entries, literal.Replace(l.policy.Places.Tilde(path)))
 	}
 	return entries

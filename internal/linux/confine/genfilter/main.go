@@ -45,11 +45,15 @@ func rules(v confine.Variant) []rule {
 		refuse("ioctl", unix.EPERM, is(1, unix.TIOCSTI)), refuse("ioctl", unix.EPERM, is(1, unix.TIOCLINUX)),
 	}
 	if v.Files != confine.FilesNested {
-		all = append(all,
-			refuse("unshare", unix.EPERM, masked(0, unix.CLONE_NEWUSER, unix.CLONE_NEWUSER)),
-			refuse("clone", unix.EPERM, masked(0, unix.CLONE_NEWUSER, unix.CLONE_NEWUSER)),
-			// Its flags are in memory, out of a filter's sight. ENOSYS makes libc use clone.
-			refuse("clone3", unix.ENOSYS))
+		for _, call := range []string{"unshare", "clone"} {
+			r := refuse(call, unix.EPERM, masked(0, unix.CLONE_NEWUSER, unix.CLONE_NEWUSER))
+			if v.Notifies() { // init refuses it too, and can say so
+				r.action = seccomp.ActNotify
+			}
+			all = append(all, r)
+		}
+		// Its flags are in memory, out of a filter's sight. ENOSYS makes libc use clone.
+		all = append(all, refuse("clone3", unix.ENOSYS))
 	}
 	if v.Sockets != confine.SocketsOpen {
 		// A network namespace does not confine the way to the hypervisor.
