@@ -52,6 +52,8 @@ func For(policy *profile.Policy, outside profile.Environ, proxies Proxies) profi
 	}
 	env = env.With("localhost,127.0.0.1,::1", bothCases("NO_PROXY")...)
 	env = env.With("1", "SBX", "SANDBOX_RUNTIME")
+	// npm would ask the registry for a newer npm, which cannot be installed inside, and nothing tells that from a download.
+	env = env.With(cmp.Or(env.Get("npm_config_update_notifier"), "false"), "npm_config_update_notifier")
 	if os.Getuid() == 0 { // root cannot give files away inside
 		env = env.With(strings.TrimSpace("--no-same-owner "+env.Get("TAR_OPTIONS")), "TAR_OPTIONS")
 	}
