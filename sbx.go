@@ -17,7 +17,9 @@ import (
 
 	"sbx/internal/backend"
 	"sbx/internal/egress"
+	"sbx/internal/keep"
 	"sbx/internal/launch"
+	"sbx/internal/proc"
 	"sbx/internal/report"
 	"sbx/netproxy"
 	"sbx/profile"
@@ -61,6 +63,15 @@ type Cmd struct {
 
 	// Settings add to the settings files. Their Dir and Env default to the Cmd's.
 	Settings profile.Options
+	// Sandbox, if set, is the open one to run in. Its settings stand in for Settings.
+	Sandbox *Sandbox
+	// Keep, if set, names a kept sandbox of the workspace to run in, which is started if need be. Another
+	// process holds it, so it outlives this one. Owner, if not 0, is a process that it must not outlive.
+	Keep  string
+	Owner int
+	// Screen, if set, is given the policy just before the start, and can refuse the command. With Keep
+	// it is called only if the settings deny or exclude commands, or want a checkpoint before each.
+	Screen func(*profile.Policy) error
 	// Publish lists ports of the sandbox's loopback to offer on the host's.
 	Publish []uint16
 
@@ -122,20 +133,40 @@ func (c *Cmd) Policy() (*profile.Policy, error) {
 	if c.policy != nil {
 		return c.policy, nil
 	}
+	err := c.readStream()
+	if err == nil {
+		c.policy, err = profile.Load(c.settings())
+	}
+	return c.policy, err
+}
+
+// readStream takes in settings that a keeper could not read for itself.
+func (c *Cmd) readStream() (err error) {
+	if c.Keep != "" {
+		c.Settings, err = keep.Inline(c.Settings)
+	}
+	return err
+}
+
+func (c *Cmd) settings() profile.Options {
 	settings := c.Settings
+	if c.Sandbox != nil {
+		settings = c.Sandbox.settings
+		settings.Dir, settings.Env = cmp.Or(c.Dir, settings.Dir), c.environ()
+	}
 	if settings.Dir == "" {
 		settings.Dir = c.Dir
 	}
 	if settings.Env == nil {
 		settings.Env = c.environ()
 	}
-	var err error
-	c.policy, err = profile.Load(settings)
-	return c.policy, err
+	return settings
 }
 
 func (c *Cmd) environ() profile.Environ {
-	if c.Env == nil {
+	if c.Env == nil && c.Sandbox != nil {
+		return c.Sandbox.settings.Env
+	} else if c.Env == nil {
 		return os.Environ()
 	}
 	return c.Env
@@ -144,7 +175,9 @@ func (c *Cmd) environ() profile.Environ {
 // Prepare lets the sandbox be built while the caller does other things, such as
 // look at the Policy. Call cancel unless Start is called. Start prepares by itself.
 func (c *Cmd) Prepare() (cancel func()) {
-	if c.backend == nil {
+	if c.isKept() {
+		return func() {}
+	} else if c.backend == nil {
 		c.backend = newBackend(c.environ())
 	}
 	return c.backend.Close
@@ -159,24 +192,82 @@ func (c *Cmd) Start() error {
 		return errors.New("sbx: no command")
 	case c.ctx != nil && c.ctx.Err() != nil:
 		return c.ctx.Err()
+	case c.isKept() && c.LiveNetwork:
+		return errors.New("a kept sandbox takes its network rules from the settings alone")
 	}
 	defer c.Prepare()()
-	policy, err := c.Policy()
+	start, err := c.startFunc()
 	if err != nil {
 		return err
 	}
-	c.run, err = launch.Start(cmp.Or(c.ctx, context.Background()), c.backend, launch.Options{
-		Policy:  policy,
-		Command: backend.Command{Args: c.Args, Env: c.environ(), Dir: policy.Places.Dir, MaxMemory: c.MaxMemory, MaxProcs: c.MaxProcs},
-		Stdin:   c.Stdin, Stdout: c.Stdout, Stderr: c.Stderr, Publish: c.Publish, Devices: c.Devices, Timeout: c.Timeout,
-		Messages: c.Messages, Observe: c.Observe, Ask: c.Ask, Quiet: c.Quiet, Trace: c.Trace, LiveNetwork: c.LiveNetwork,
-		Confined: c.Confined, Offline: c.Offline, Foreground: c.Foreground, Dedicated: c.Dedicated,
-	})
+	o := launch.Options{
+		Request: launch.Request{
+			Command: backend.Command{Args: c.Args, Env: c.environ(), MaxMemory: c.MaxMemory, MaxProcs: c.MaxProcs},
+			Publish: c.Publish, Devices: c.Devices, Timeout: c.Timeout,
+			Quiet: c.Quiet, Trace: c.Trace, LiveNetwork: c.LiveNetwork, Confined: c.Confined, Offline: c.Offline,
+		},
+		Audience: launch.Audience{Messages: c.Messages, Observe: c.Observe, Ask: c.Ask},
+		Stdin:    c.Stdin, Stdout: c.Stdout, Stderr: c.Stderr, Kept: c.isKept(), Foreground: c.Foreground, Dedicated: c.Dedicated,
+		NoPrompts: c.policy != nil && c.policy.Network.NoPrompts != nil,
+	}
+	if c.Keep != "" && c.Dedicated {
+		umask, traits := proc.Own()
+		o.Command.Umask, o.Command.Traits = &umask, &traits
+	}
+	c.run, err = launch.Start(cmp.Or(c.ctx, context.Background()), start, o)
 	return startError(err)
 }
 
-// Wait waits until the command and all that it started have ended, delivers what
-// they sent over the network, and tidies up. If the command failed the error is an
+func (c *Cmd) isKept() bool { return c.Keep != "" || c.Sandbox != nil }
+
+// screen loads the policy, and lets Screen refuse the command.
+func (c *Cmd) screen() error {
+	policy, err := c.Policy()
+	if err != nil || c.Screen == nil {
+		return err
+	}
+	return c.Screen(policy)
+}
+
+// startFunc returns what starts the command in its kind of sandbox.
+func (c *Cmd) startFunc() (start launch.StartFunc, err error) {
+	// A keeper loads the policy far sooner than this process could, and asks for the screening if there is need.
+	isScreened := !c.isKept() || c.Screen != nil && (c.policy != nil || c.Sandbox != nil)
+	if err = c.readStream(); err == nil && isScreened {
+		err = c.screen()
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case !c.isKept():
+		return launch.Once(c.backend, c.policy), nil
+	case c.Sandbox != nil:
+		return c.Sandbox.group.StartFunc(c.settings()), nil
+	}
+	client := keep.Client{Name: c.Keep, Owner: c.Owner, Settings: c.settings()}
+	if c.Screen != nil && !isScreened {
+		client.Screen = c.screen
+	}
+	return c.orUnconfined(client.Start), nil
+}
+
+// orUnconfined honours failIfUnavailable: false, under which there is no sandbox to keep.
+func (c *Cmd) orUnconfined(start launch.StartFunc) launch.StartFunc {
+	return func(r launch.Request, streams [3]*os.File, a launch.Audience) (launch.Job, error) {
+		job, err := start(r, streams, a)
+		if _, unavailable := errors.AsType[*backend.UnavailableError](err); !unavailable {
+			return job, err
+		} else if policy, _ := c.Policy(); policy == nil || !policy.Isolation.RunUnconfined {
+			return nil, err
+		}
+		b := newBackend(c.environ())
+		defer b.Close()
+		return launch.Once(b, c.policy)(r, streams, a)
+	}
+}
+
+// Wait waits until the command has ended. Unless its sandbox is kept, it then kills what
+// is left, delivers what was sent over the network, and tidies up. If the command failed the error is an
 // [*ExitError]. If delivery is given up, Messages is told, or with none the error
 // holds an [*UndeliveredError].
 func (c *Cmd) Wait() error {
@@ -222,7 +313,7 @@ func (c *Cmd) Signal(sig syscall.Signal) error {
 	if c.run == nil {
 		return errors.New("sbx: not started")
 	}
-	return c.run.Signal(sig)
+	return c.run.Signal(backend.Signal{Number: sig})
 }
 
 // SetNetwork replaces the allow and deny lists of a started command, for the connections that it makes from now on.
@@ -230,7 +321,7 @@ func (c *Cmd) SetNetwork(n *profile.Network) error {
 	if c.run == nil || !c.LiveNetwork {
 		return errors.New("sbx: not started with LiveNetwork")
 	}
-	c.run.SetNetwork(n)
+	launch.SetNetwork(c.run.Job, n)
 	return nil
 }
 

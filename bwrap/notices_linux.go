@@ -20,7 +20,7 @@ import (
 
 // explain reports an access that failed inside, with its rule, if the sandbox was the cause.
 func (s *sandbox) explain(refusal backend.Refusal) {
-	path, read, why, policy := refusal.Path, refusal.Read, refusal.Why, s.spec.Policy
+	path, read, why, policy := refusal.Path, refusal.Read, refusal.Why, s.policy.Load()
 	event := report.Event{Time: time.Now(), Op: report.Write, Target: path}
 	access := uint32(unix.W_OK)
 	switch {
@@ -42,7 +42,7 @@ func (s *sandbox) explain(refusal backend.Refusal) {
 		err = unix.Access(path, access)
 	}
 	if !event.Allowed() && (err == nil || why != "") && s.spec.Observe != nil {
-		s.spec.Observe(event)
+		s.spec.Observe(refusal.By, event)
 	}
 }
 

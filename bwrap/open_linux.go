@@ -59,6 +59,13 @@ func (b *Backend) Open(spec backend.Spec) (backend.Sandbox, error) {
 	}
 	s.hasMirroredCheckout = planner.hiding.HoldsRepository()
 	s.noteUselessEntries()
+	s.policy.Store(spec.Policy)
+	if spec.Kept {
+		s.planner, s.places = planner, holdPlaces(spec.Policy)
+		s.cleanup.Do(func() { s.places.close() })
+	}
+	s.ended = make(chan struct{})
+	go s.listen()
 	return s, nil
 }
 
@@ -85,7 +92,7 @@ func (b *Backend) build(s *sandbox, path string, p *planner) error {
 			return err
 		}
 		progress, err := s.await(spec, p.files)
-		if progress.Ready || err != nil {
+		if s.built = spec; progress.Ready || err != nil {
 			return err
 		}
 		early := &earlyExit{}
@@ -130,7 +137,7 @@ func (b *Backend) spawn(path string, spec initd.Spec) (started *bubblewrap, err 
 
 // await sends init its spec, and returns its last answer: the zero Progress if it has died.
 func (s *sandbox) await(spec initd.Spec, files []int) (initd.Progress, error) {
-	s.layout = backend.Layout{Files: mount.FilesDir}
+	s.layout = backend.Layout{Files: mount.FilesDir, Placeholders: !s.mode.Gated()}
 	s.layout.NoGate, s.layout.NoSockets = s.mode.NoGate, s.mode.Filter.Sockets == confine.SocketsRefused
 	_ = backend.Send(s.bubblewrap.channel, spec, files...) // if bubblewrap has failed, the channel is closed
 	for {

@@ -35,13 +35,17 @@ type planner struct {
 // newPlanner puts the tidying of the host on undo.
 func newPlanner(spec backend.Spec, undo *cleanup.Stack) (p *planner, err error) {
 	p = &planner{Spec: spec, changing: map[string]bool{}}
-	if p.lease, p.points, err = reserve.Begin(spec.Policy, sweep.BehindGate(spec.Policy)); err != nil {
+	job := sweep.BehindGate(spec.Policy)
+	if spec.Kept {
+		job.NewRepos = nil // after a crash, hours from now, one there may be the user's
+	}
+	if p.lease, p.points, err = reserve.Begin(spec.Policy, job); err != nil {
 		if fix := Inspect().nestedFix(); fix != "" { // which is why sbx's own files cannot be written
 			err = &backend.UnavailableError{Err: &profile.Error{Err: errors.New("the sandbox could not start"), Hint: fix}}
 		}
 		return nil, err
 	}
-	undo.Do(func() { spec.NotifyAll(p.lease.End()) })
+	undo.Do(func() { spec.Notify(p.lease.End()...) })
 	journals, err := os.Open(filepath.Dir(p.lease.Journal().Name()))
 	if err != nil {
 		return nil, err
@@ -57,7 +61,7 @@ func newPlanner(spec backend.Spec, undo *cleanup.Stack) (p *planner, err error) 
 // plan makes the placeholders that mode needs. With recheck it looks at the files again first.
 func (p *planner) plan(mode confine.Mode, recheck bool) (spec initd.Spec, err error) {
 	policy, files := p.Policy, &p.Policy.Files
-	spec = initd.Spec{Mode: mode, Network: p.network(), Sockets: files.Sockets, Sweep: sweep.BehindGate(policy)}
+	spec = initd.Spec{Mode: mode, Kept: p.Kept, Network: p.network(), Sockets: files.Sockets, Sweep: sweep.BehindGate(policy)}
 	for _, r := range files.Rules.All() {
 		spec.Rules = append(spec.Rules, mount.Bare(r))
 	}
@@ -93,6 +97,9 @@ func (p *planner) plan(mode confine.Mode, recheck bool) (spec initd.Spec, err er
 // hold is [reserve.Lease.Hold] for points whose paths may have changed their kind since the policy
 // looked. It looks at them again if recheck is set, and after a failure.
 func (p *planner) hold(create, recheck bool) (held []fsplan.Point, err error) {
+	if p.Kept && !create {
+		return fsplan.Recheck(p.points), nil // a share in another run's placeholder would keep that in the user's way for hours
+	}
 	const attempts = 10
 	for attempt := range attempts {
 		now := p.points

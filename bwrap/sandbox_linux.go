@@ -3,16 +3,20 @@ package bwrap
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"net"
+	"net/netip"
 	"os"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
+	"time"
 
 	"sbx/internal/backend"
 	"sbx/internal/cgroup"
 	"sbx/internal/cleanup"
 	"sbx/internal/linux/confine"
+	"sbx/internal/linux/initd"
 	"sbx/internal/linux/netns"
 	"sbx/internal/terminal"
 	"sbx/profile"
@@ -26,10 +30,20 @@ type sandbox struct {
 	bubblewrap *bubblewrap
 	// received closes what init has passed out, and cleanup tidies the host.
 	received, cleanup cleanup.Stack
+	planner           *planner
 	// hasMirroredCheckout is set if a mount that sbx has made lies between a directory and its ".git".
 	hasMirroredCheckout bool
-	// empty is set once init has said that nothing runs in it.
-	empty bool
+	// policy is the latest that is in force. built, and places, are what Update compares the next with.
+	policy atomic.Pointer[profile.Policy]
+	built  initd.Spec
+	places places
+	// ended is closed when init has, and lost is why it has killed all that ran.
+	ended chan struct{}
+	lost  atomic.Pointer[string]
+	// empty is set once init has said that nothing runs in it, or ever will.
+	empty atomic.Bool
+	// sweeping is held to use the planner's lease.
+	sweeping sync.Mutex
 }
 
 func (s *sandbox) Layout() backend.Layout { return s.layout }
@@ -61,58 +75,111 @@ func (s *sandbox) adopt(role netns.Role, f *os.File) error {
 	return nil
 }
 
-func (s *sandbox) Start(command backend.Command, streams [3]*os.File) (backend.Process, error) {
-	files := streams[:]
-	if command.Bounded() {
-		limits, err := cgroup.Limit(command.MaxMemory, command.MaxProcs)
+// listen serves what init says of the sandbox as a whole.
+func (s *sandbox) listen() {
+	defer close(s.ended)
+	for channel := s.bubblewrap.channel; ; {
+		switch report, _, err := backend.Receive[backend.Report](channel); {
+		case err != nil:
+			return
+		case report.Refused != nil:
+			s.explain(*report.Refused)
+			_ = backend.Send(channel, backend.Order{Told: true}) // the next Receive notices if init has gone
+		case report.Notice != nil:
+			s.spec.Notify(*report.Notice)
+		case report.Lost != "":
+			s.lost.Store(&report.Lost)
+		}
+	}
+}
+
+// lastWords says why init has ended too soon.
+func (s *sandbox) lastWords() string {
+	select {
+	case <-s.ended:
+	case <-time.After(time.Second): // it has only run out of descriptors
+	}
+	return cmp.Or(s.bubblewrap.printed(), "it was killed")
+}
+
+func (s *sandbox) Start(command backend.Command, streams [3]*os.File) (_ backend.Process, err error) {
+	p, files := &process{sandbox: s, id: command.ID}, streams[:]
+	defer func() {
 		if err != nil {
+			p.close()
+		}
+	}()
+	if command.Bounded() {
+		if p.limits, err = cgroup.Limit(command.MaxMemory, command.MaxProcs); err != nil {
 			return nil, err
 		}
-		s.cleanup.Do(func() { s.spec.NotifyAll(limits.Close()) })
 		// Init enforces only what the cgroups do not.
-		files, command.MaxProcs = append(files, limits.Entrances...), limits.ProcsByRlimit
+		files, command.MaxProcs = append(files, p.limits.Entrances...), p.limits.ProcsByRlimit
 	}
 	if s.hasMirroredCheckout {
 		command.Env = command.Env.With("1", "GIT_DISCOVERY_ACROSS_FILESYSTEM")
 	}
-	var fds []int
-	for _, f := range files {
-		fds = append(fds, int(f.Fd()))
+	if p.Channel, err = s.bubblewrap.channel.Branch(backend.Order{Start: &command}, files...); err != nil {
+		return nil, err
 	}
-	channel := s.bubblewrap.channel
-	_ = backend.Send(channel, backend.Order{Start: &command}, fds...) // if init has died, the channel is closed
-	report, fds, err := backend.Receive[backend.Report](channel)
+	report, fds, err := backend.Receive[backend.Report](p.Channel)
 	if err != nil {
-		return nil, fmt.Errorf("the sandbox ended as it started: %s", cmp.Or(s.bubblewrap.complaint(), "it was killed"))
+		return nil, errors.New("the sandbox ended as the command started: " + s.lastWords())
 	} else if report.Failed != nil {
 		return nil, report.Failed.Err()
 	}
-	p := &process{Channel: channel, sandbox: s}
-	if len(fds) == 2 {
-		p.terminal = &terminal.PTY{Master: os.NewFile(uintptr(fds[0]), "terminal"), Probe: os.NewFile(uintptr(fds[1]), "terminal")}
-		s.received.Close(p.terminal)
-	}
+	p.terminal = terminal.ReceivePTY(fds)
 	return p, nil
 }
 
 func (s *sandbox) Dial(port uint16) (net.Conn, error) {
-	answer, theirs, err := backend.NewChannel()
-	if err != nil {
-		return nil, err
-	}
-	defer answer.Close()
-	err = backend.Send(s.bubblewrap.channel, backend.Order{Dial: port}, int(theirs.Fd()))
-	theirs.Close()
-	if err != nil {
-		return nil, err
-	}
-	_, fds, _ := backend.Receive[bool](answer) // init only closes it if there is no server
-	if len(fds) == 0 {
+	_, f, _ := s.bubblewrap.channel.Ask(backend.Query{Dial: port}, nil)
+	if f == nil {
 		return nil, syscall.ECONNREFUSED
 	}
-	f := os.NewFile(uintptr(fds[0]), "socket")
 	defer f.Close()
 	return net.FileConn(f)
+}
+
+func (s *sandbox) Listen(addr netip.AddrPort) (net.Listener, error) {
+	_, f, err := s.bubblewrap.channel.Ask(backend.Query{Listen: addr}, nil)
+	if f == nil {
+		return nil, cmp.Or(err, error(syscall.EMFILE))
+	}
+	defer f.Close()
+	return net.FileListener(f)
+}
+
+func (s *sandbox) Survey(processes bool) backend.Survey {
+	answer, _, _ := s.bubblewrap.channel.Ask(backend.Query{Processes: processes}, nil) // if init has gone, nothing runs
+	return answer.Survey
+}
+
+func (s *sandbox) Owner(client net.Addr) backend.ID {
+	addr, _ := netip.ParseAddrPort(client.String()) // with no port, it is nobody's
+	answer, _, _ := s.bubblewrap.channel.Ask(backend.Query{Owner: addr.Port(), Datagram: client.Network() == "udp"}, nil)
+	return answer.Owner
+}
+
+func (s *sandbox) Terminate() {
+	_ = backend.Send(s.bubblewrap.channel, backend.Order{Terminate: true}) // if init has gone, so has the rest
+}
+
+func (s *sandbox) Sweep() {
+	_ = backend.Send(s.bubblewrap.channel, backend.Order{Sweep: true}) // if init has gone, Close sweeps
+	s.sweepFor(backend.Nobody)
+}
+
+// sweepFor does the part of the sweep that needs no notes of the gate's.
+func (s *sandbox) sweepFor(id backend.ID) {
+	s.sweeping.Lock()
+	job := s.built.Sweep
+	if s.mode.Gated() {
+		job = job.Unrecorded()
+	}
+	notices := job.Run()
+	s.sweeping.Unlock()
+	s.spec.TellAll(id, notices)
 }
 
 // discard ends the bubblewrap, if there is one, and waits until it has gone.
@@ -124,8 +191,12 @@ func (s *sandbox) discard() {
 }
 
 func (s *sandbox) Close() {
+	if s.spec.Kept && s.ended != nil {
+		_ = backend.Send(s.bubblewrap.channel, backend.Order{Leave: true}) // it may have gone
+		<-s.ended                                                          // with its last notices
+	}
 	// The host is tidied only once nothing runs. If that is so already, the kernel can take the sandbox down meanwhile.
-	if s.empty {
+	if s.empty.Load() {
 		defer s.discard()
 	} else {
 		s.discard()
@@ -137,32 +208,44 @@ func (s *sandbox) Close() {
 type process struct {
 	*backend.Channel
 	sandbox  *sandbox
+	id       backend.ID
 	terminal *terminal.PTY
+	limits   *cgroup.Limits
 }
 
 func (p *process) Terminal() *terminal.PTY { return p.terminal }
 
-func (p *process) Wait(stopped func(syscall.Signal)) (status syscall.WaitStatus, lost error) {
-	s := p.sandbox
-	for {
+func (p *process) Wait(stopped func(syscall.Signal)) (_ backend.Exit, lost error) {
+	defer p.close()
+	for s := p.sandbox; ; {
 		switch report, _, err := backend.Receive[backend.Report](p.Channel); {
 		case err != nil:
-			return 0, fmt.Errorf("the sandbox ended before the command did: %s", cmp.Or(s.bubblewrap.complaint(), "it was killed"))
+			return backend.Exit{}, errors.New("the sandbox ended before the command did: " + s.lastWords())
 		case report.Stopped != 0:
 			stopped(report.Stopped)
-		case report.Refused != nil:
-			s.explain(*report.Refused)
-			_ = backend.Send(p.Channel, backend.Order{Told: true}) // the next Receive notices if init has gone
 		case report.Notice != nil:
-			s.spec.Notify(*report.Notice)
+			s.spec.Tell(p.id, *report.Notice)
 		case report.Lost != "":
 			lost = &profile.Error{Err: errors.New("stopped the command: " + report.Lost), Hint: "run it again"}
+		case report.Exited != nil && s.spec.Kept:
+			s.sweepFor(p.id)
+			return *report.Exited, lost
 		case report.Exited != nil:
 			if printed := s.bubblewrap.printed(); strings.Contains(printed, "DATA RACE") { // only in a build with the race detector
 				lost = errors.New(printed)
 			}
-			s.empty = true
+			s.empty.Store(true)
 			return *report.Exited, lost
 		}
+	}
+}
+
+// close leaves the limits on whatever the command has left running. A later run removes their groups.
+func (p *process) close() {
+	if p.Channel != nil {
+		p.Close()
+	}
+	if p.limits != nil {
+		p.sandbox.spec.TellAll(p.id, p.limits.Close())
 	}
 }

@@ -51,7 +51,7 @@ func TestSoakRuns(t *testing.T) {
 			if err == nil && kill {
 				defer time.AfterFunc(after, func() { _ = cmd.Process.Kill() }).Stop()
 			}
-			if err = errors.Join(err, cmd.Wait()); (err != nil || out.String() != "ok\n") && (!kill || cmd.ProcessState.ExitCode() != -1) {
+			if err = errors.Join(err, cmd.Wait()); (err != nil || !strings.HasPrefix(out.String(), "ok\nsbx: killed what")) && (!kill || cmd.ProcessState.ExitCode() != -1) {
 				t.Errorf("run %d: %v: %s", i, err, out.String())
 			}
 		})

@@ -144,7 +144,11 @@ func eachTunnel(t *testing.T, serve func(net.Conn), test func(*testing.T, *rig, 
 			r := newRig(t, serve)
 			test(t, r, open(r))
 			want := Event{Protocol: name, Target: target(t, "ok.test:443"), Verdict: Verdict{Allowed: true, Source: rule("allow")}}
-			if got := recorded(r, &r.events); got[0] != want {
+			got := recorded(r, &r.events)
+			if got[0].Client == nil {
+				t.Error("the event names no client")
+			}
+			if got[0].Client = nil; got[0] != want {
 				t.Errorf("first event = %+v, want %+v", got[0], want)
 			}
 		})

@@ -34,7 +34,7 @@ func (p *Proxy) ServeDNS(c net.PacketConn) error {
 			} else if err != nil {
 				return err
 			}
-			if reply := p.answer(buf[:n]); reply != nil {
+			if reply := p.answer(buf[:n], from); reply != nil {
 				_, _ = c.WriteTo(reply, from) // resolvers ask again
 			}
 		}
@@ -59,7 +59,7 @@ func (p *Proxy) ServeDNSStream(l net.Listener) error {
 				return
 			}
 			s.client.discard(len(b))
-			reply := p.answer(b[lengthSize:])
+			reply := p.answer(b[lengthSize:], s.client.RemoteAddr())
 			if reply == nil || write(s.client, append(binary.BigEndian.AppendUint16(nil, uint16(len(reply))), reply...)) != nil {
 				return
 			}
@@ -68,8 +68,8 @@ func (p *Proxy) ServeDNSStream(l net.Listener) error {
 }
 
 // answer returns the reply to a query, or nil if it is not even that.
-func (p *Proxy) answer(query []byte) []byte {
-	bad := Event{Protocol: DNS, Verdict: malformed("DNS query").Verdict}
+func (p *Proxy) answer(query []byte, from net.Addr) []byte {
+	bad := Event{Protocol: DNS, Client: from, Verdict: malformed("DNS query").Verdict}
 	var parser dnsmessage.Parser
 	h, err := parser.Start(query)
 	if err != nil || h.Response {
@@ -87,7 +87,7 @@ func (p *Proxy) answer(query []byte) []byte {
 	} else {
 		var addr netip.Addr
 		reply.Questions = questions
-		if addr, reply.RCode = p.lookUp(questions[0]); addr.IsValid() {
+		if addr, reply.RCode = p.lookUp(from, questions[0]); addr.IsValid() {
 			reply.Answers = []dnsmessage.Resource{{
 				Header: dnsmessage.ResourceHeader{Name: questions[0].Name, Class: dnsmessage.ClassINET, TTL: answerTTL},
 				Body:   &dnsmessage.AResource{A: addr.As4()},
@@ -102,7 +102,7 @@ func (p *Proxy) answer(query []byte) []byte {
 }
 
 // lookUp returns a valid address only for an A question.
-func (p *Proxy) lookUp(q dnsmessage.Question) (addr netip.Addr, code dnsmessage.RCode) {
+func (p *Proxy) lookUp(from net.Addr, q dnsmessage.Question) (addr netip.Addr, code dnsmessage.RCode) {
 	if q.Type == dnsmessage.TypePTR { // tools ask unbidden, so it is no event
 		return addr, dnsmessage.RCodeNameError
 	}
@@ -129,7 +129,7 @@ func (p *Proxy) lookUp(q dnsmessage.Question) (addr netip.Addr, code dnsmessage.
 			e.Verdict, code = Verdict{Reason: fmt.Sprintf("more than %d names looked up", MaxNames)}, dnsmessage.RCodeServerFailure
 		}
 	}
-	e.Protocol = DNS
+	e.Protocol, e.Client = DNS, from
 	p.observe(e)
 	return addr, code
 }

@@ -71,7 +71,7 @@ func TestAnswers(t *testing.T) {
 			}
 		}}
 		var m dnsmessage.Message
-		check(t, m.Unpack(p.answer(query(t, c.name, c.kind))))
+		check(t, m.Unpack(p.answer(query(t, c.name, c.kind), nil)))
 		for _, a := range m.Answers {
 			addr += netip.AddrFrom4(a.Body.(*dnsmessage.AResource).A).String()
 		}
@@ -84,7 +84,7 @@ func TestAnswers(t *testing.T) {
 func TestNameTableIsBounded(t *testing.T) {
 	p := Proxy{DecideName: testPolicy}
 	lookUp := func(i int) (netip.Addr, dnsmessage.RCode) {
-		return p.lookUp(dnsmessage.Question{Name: dnsmessage.MustNewName(fmt.Sprintf("n%d.ok.test.", i)), Type: dnsmessage.TypeA, Class: dnsmessage.ClassINET})
+		return p.lookUp(nil, dnsmessage.Question{Name: dnsmessage.MustNewName(fmt.Sprintf("n%d.ok.test.", i)), Type: dnsmessage.TypeA, Class: dnsmessage.ClassINET})
 	}
 	seen := map[netip.Addr]bool{}
 	for i := range MaxNames {

@@ -3,6 +3,7 @@ package netproxy
 import (
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"strconv"
 	"strings"
@@ -43,6 +44,8 @@ type Event struct {
 	Raw string
 	// Via is set if the traffic check decided: it is where the traffic was going.
 	Via hostport.Target
+	// Client is the address of its socket, or nil.
+	Client net.Addr
 	Verdict
 }
 
@@ -65,6 +68,11 @@ func (p *Proxy) observe(e Event) {
 	if p.Observe != nil {
 		p.Observe(e)
 	}
+}
+
+func (s *session) observe(e Event) {
+	e.Client = s.client.RemoteAddr()
+	s.Proxy.observe(e)
 }
 
 func (p *Proxy) unreachable(err error) {

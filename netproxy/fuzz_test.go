@@ -121,7 +121,7 @@ func FuzzDNS(f *testing.F) {
 	f.Add(query(f, "ok.test.", dnsmessage.TypeA))
 	f.Add(query(f, "no.test.", dnsmessage.TypeA))
 	f.Fuzz(func(t *testing.T, in []byte) {
-		reply := (&Proxy{DecideName: testPolicy}).answer(in)
+		reply := (&Proxy{DecideName: testPolicy}).answer(in, nil)
 		if reply == nil {
 			return
 		}

@@ -241,3 +241,5 @@ func TestCleartextHTTP2(t *testing.T) {
 	}
 	r.wantRefusal("no.test:80")
 }
+
+func (*memoryConn) RemoteAddr() net.Addr { return nil }

@@ -2,6 +2,7 @@ package netproxy
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"io"
 	"net"
@@ -90,7 +91,7 @@ func (s *session) intercept(r route, level Inspection) {
 		return
 	case err == nil && (c.Handshake || startsHTTP(s.client.buf)):
 		hangUp()
-		s.Inspector(s.ctx, c)
+		s.Inspector(s.withClient(), c)
 		return
 	case level == InspectAll:
 		err = forbidden(r.target, Verdict{Reason: "the host has request rules, and this is not HTTP", Hint: "limit the rules to a port, as in host:443"})
@@ -132,7 +133,7 @@ func startsHTTP(b []byte) bool {
 // interceptRequest hands on an absolute-form request as a server would have got it.
 func (s *session) interceptRequest(req *request, to location) {
 	s.client.buf = slices.Concat(outgoingHead(req, to, route{}), s.client.buf)
-	s.Inspector(s.ctx, Intercepted{Conn: s.client, session: s, Protocol: s.protocol, Target: to.target, Secure: to.scheme == "https", Single: true})
+	s.Inspector(s.withClient(), Intercepted{Conn: s.client, session: s, Protocol: s.protocol, Target: to.target, Secure: to.scheme == "https", Single: true})
 }
 
 // Named returns the target that a request's Host stands for, and whether that is the connection's.
@@ -153,4 +154,16 @@ func WriteError(w http.ResponseWriter, err error) {
 	status, summary, body := explain(err)
 	w.Header().Set(errorHeader, summary)
 	http.Error(w, body[:len(body)-1], status)
+}
+
+type clientKey struct{}
+
+func (s *session) withClient() context.Context {
+	return context.WithValue(s.ctx, clientKey{}, s.client.RemoteAddr())
+}
+
+// ClientOf returns the address of the client that an Inspector's context is for, or nil.
+func ClientOf(ctx context.Context) net.Addr {
+	addr, _ := ctx.Value(clientKey{}).(net.Addr)
+	return addr
 }

@@ -206,3 +206,14 @@ func (s *session) noteUnsent(err error) {
 		s.undelivered(s.out.to, err)
 	}
 }
+
+// Cut resets the open connections to each target that refused picks.
+func (p *Proxy) Cut(refused func(hostport.Target) bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for out := range p.outflows {
+		if t, err := hostport.Parse(out.to, 0); err == nil && refused(t) {
+			out.from.reset()
+		}
+	}
+}

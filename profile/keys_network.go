@@ -43,6 +43,9 @@ func (c *collector) networkKeys(n *settings.Network) {
 		port := strconv.Itoa(int(v.Value))
 		c.allowHost("network.allowLocalPorts", c.rule("network.allowLocalPorts", port, v.Line), "localhost:"+port, trustedOnly|lockLocalPorts)
 	}
+	for _, v := range n.Publish {
+		c.add("network.publish", strconv.Itoa(int(v.Value)), v.Line, widens|lockAdmin, func() { network.Publish = append(network.Publish, v.Value) })
+	}
 	c.requestKeys(n)
 
 	c.latch("network.strictAllowlist", n.StrictAllowlist, c.notFromRepo(), &network.Strict).engages = lockStrict | lockLocalPorts

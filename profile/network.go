@@ -28,6 +28,9 @@ type Network struct {
 	// NoPrompts and ManagedOnly also refuse what Ask lists.
 	NoPrompts, ManagedOnly *Rule
 
+	// Publish are the ports to offer on the host's loopback, whenever something listens there.
+	Publish []uint16
+
 	// HTTPProxyPort and SOCKSProxyPort are the user's own proxies on localhost, or 0.
 	HTTPProxyPort, SOCKSProxyPort uint16
 	ParentProxy                   *ParentProxy

@@ -97,13 +97,13 @@ func explain(complaint string) error {
 
 func (p *process) Terminal() *terminal.PTY { return p.terminal }
 
-func (p *process) Wait(stopped func(syscall.Signal)) (syscall.WaitStatus, error) {
+func (p *process) Wait(stopped func(syscall.Signal)) (backend.Exit, error) {
 	for {
 		switch report, _, err := backend.Receive[backend.Report](p.Channel); {
 		case err != nil:
-			return 0, errors.New("the sandbox's supervisor ended before the command did")
+			return backend.Exit{}, errors.New("the sandbox's supervisor ended before the command did")
 		case report.Exited != nil:
-			p.log.finish(*report.Exited != 0)
+			p.log.finish(report.Exited.Status != 0)
 			return *report.Exited, nil
 		default:
 			stopped(report.Stopped)
@@ -115,7 +115,7 @@ func (p *process) Wait(stopped func(syscall.Signal)) (syscall.WaitStatus, error)
 func (p *process) close() {
 	if p.Channel != nil {
 		_ = backend.Send(p.Channel, backend.Order{Leave: true}) // the supervisor may have failed
-		p.Channel.Close()
+		p.Close()
 		p.log.finish(false)
 	}
 	if p.terminal != nil {

@@ -18,7 +18,7 @@ func TestSupervisorObeysUntilToldToLeave(t *testing.T) {
 	}
 	fd, _ := syscall.Dup(int(theirs.Fd())) // the next call fails if this has
 	control, err := backend.InheritChannel(fd)
-	if err := errors.Join(err, theirs.Close(), launcher.Signal(0, false), backend.Send(launcher, backend.Order{Leave: true}), launcher.Close()); err != nil {
+	if err := errors.Join(err, theirs.Close(), launcher.Signal(backend.Signal{Number: 0, Group: false}), backend.Send(launcher, backend.Order{Leave: true}), launcher.Close()); err != nil {
 		t.Fatal(err)
 	}
 	defer control.Close()

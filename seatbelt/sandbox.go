@@ -34,6 +34,8 @@ func (Backend) Close() {}
 
 // A sandbox is what a profile relies on outside. Seatbelt itself comes with each command.
 type sandbox struct {
+	// Sandbox is nil. It stands for the methods that only a kept one needs.
+	backend.Sandbox
 	backend.Spec
 	layout  backend.Layout
 	sweep   sweep.Job
@@ -42,6 +44,9 @@ type sandbox struct {
 
 // Open implements [backend.Backend]. With no mounts a masked file cannot be shown as a copy, so it stays hidden.
 func (Backend) Open(spec backend.Spec) (backend.Sandbox, error) {
+	if spec.Kept {
+		return nil, errors.New("kept sandboxes need Linux")
+	}
 	s := &sandbox{Spec: spec, sweep: sweep.For(spec.Policy)}
 	s.sweep.Paths = append(s.sweep.Paths, Unpinned(spec.Policy)...)
 	s.layout.NoRedirect = "macOS cannot redirect the connections of one process"
@@ -57,7 +62,7 @@ func (s *sandbox) open() error {
 	if err != nil {
 		return err
 	}
-	s.cleanup.Do(func() { s.NotifyAll(lease.End()) })
+	s.cleanup.Do(func() { s.Notify(lease.End()...) })
 	var parents []fsplan.Point
 	for _, dir := range MissingParents(s.Policy) {
 		parents = append(parents, fsplan.Point{Path: dir, Outer: rules.Writable, Setup: fsplan.SetupReserve})
@@ -132,7 +137,7 @@ func (s *sandbox) Start(command backend.Command, streams [3]*os.File) (backend.P
 	}
 	p.log.follow(func(d Denial) {
 		if s.Observe != nil {
-			s.Observe(d.Event(s.Policy))
+			s.Observe(backend.Nobody, d.Event(s.Policy))
 		}
 	})
 	return p, nil

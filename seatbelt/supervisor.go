@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"strconv"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/backend"
+	"sbx/internal/proc"
 	"sbx/internal/terminal"
 )
 
@@ -25,7 +25,7 @@ func supervise([]string) error {
 	if session, _ := unix.Getsid(0); session != os.Getpid() {
 		return errors.New(string(backend.RoleSupervise) + " is for sbx's own use") // or it would end someone else's session
 	}
-	if err := closeOnExec(); err != nil {
+	if err := proc.CloseOnExec(complaintFD + 1); err != nil {
 		return err
 	}
 	control, err := backend.InheritChannel(controlFD)
@@ -72,27 +72,11 @@ func (s *supervisor) await(control *backend.Channel) error {
 		report := backend.Report{Stopped: syscall.Signal(status >> 8)} // macOS's StopSignal takes SIGSTOP for "continued"
 		if ended = status.Exited() || status.Signaled(); ended {
 			endSession(s.log)
-			report = backend.Report{Exited: &status}
+			report = backend.Report{Exited: &backend.Exit{Status: status}}
 		}
 		_ = backend.Send(control, report) // if the launcher has gone, serve ends the session
 	}
 	return nil
-}
-
-// closeOnExec keeps from the command whatever sbx's own parent left open.
-func closeOnExec() error {
-	dir, err := os.Open("/dev/fd")
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	names, err := dir.Readdirnames(-1)
-	for _, name := range names {
-		if fd, _ := strconv.Atoi(name); fd > complaintFD {
-			unix.CloseOnExec(fd)
-		}
-	}
-	return err
 }
 
 func (s *supervisor) start(job job) error {

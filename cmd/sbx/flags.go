@@ -92,12 +92,9 @@ func platformFlag(flags *pflag.FlagSet, usage string) *expect.Platform {
 // limitFlags declares the flags that bound a run or pass things in. They set cmd's fields.
 func limitFlags(flags *pflag.FlagSet, cmd *sbx.Cmd) {
 	flags.Func("publish", "offer the sandbox's `port` on the host's loopback", func(s string) error {
-		port, err := strconv.ParseUint(s, 10, 16)
-		if err != nil || port == 0 {
-			return errors.New("a port is 1 to 65535")
-		}
-		cmd.Publish = append(cmd.Publish, uint16(port))
-		return nil
+		port, err := parsePort(s)
+		cmd.Publish = append(cmd.Publish, port)
+		return err
 	})
 	flags.StringArrayVar(&cmd.Devices, "device", nil, "pass in the device at `path`, such as /dev/dri")
 	flags.Func("timeout", "end the command after this `time`, such as 30 or 5m, with exit status 124", func(s string) (err error) {
@@ -137,4 +134,12 @@ func parseSize(s string) (int64, error) {
 		return 0, errors.New("want a size of at least 1M, such as 512M or 1.5G")
 	}
 	return int64(n), nil
+}
+
+func parsePort(s string) (uint16, error) {
+	port, err := strconv.ParseUint(s, 10, 16)
+	if err != nil || port == 0 {
+		return 0, errors.New("a port is 1 to 65535")
+	}
+	return uint16(port), nil
 }

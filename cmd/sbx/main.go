@@ -26,6 +26,9 @@ type command struct {
 func commands() []command {
 	return []command{
 		{"run", "[flags] -- CMD [ARG...]", "run a command in the sandbox", defineRun},
+		{"ps", "[flags]", "list the kept sandboxes, with their processes and ports", definePS},
+		{"stop", "[flags] NAME... | --all", "end kept sandboxes, and all that runs in them", defineStop},
+		{"publish", "[flags] PORT", "offer a port of a kept sandbox on this machine's 127.0.0.1", definePublish},
 		{"doctor", "[flags]", "check that the sandbox works on this machine", defineDoctor},
 		{"init", "[flags]", "write a .sbx.json for this project", defineInit},
 		{"trust", "[flags]", "let this project's settings widen the sandbox", defineTrust},

@@ -12,6 +12,7 @@ import (
 
 	"sbx/cmd/sbx/internal/changes"
 	"sbx/internal/checkpoint"
+	"sbx/internal/keep"
 	"sbx/internal/progress"
 	"sbx/internal/report"
 	"sbx/internal/terminal"
@@ -29,6 +30,7 @@ func defineRewind(flags *pflag.FlagSet) func([]string) error {
 			return err
 		}
 		return withStore(*settings, func(s *checkpoint.Store, policy *profile.Policy) error {
+			keep.StopIdle(policy.Places) // while a sandbox stands, protected paths are left alone
 			plan, err := s.Plan(id, paths)
 			if err != nil {
 				return err

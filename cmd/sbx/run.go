@@ -18,6 +18,7 @@ import (
 	"sbx/internal/report"
 	"sbx/internal/terminal"
 	"sbx/internal/text"
+	"sbx/profile"
 )
 
 func defineRun(flags *pflag.FlagSet) func([]string) error {
@@ -26,6 +27,9 @@ func defineRun(flags *pflag.FlagSet) func([]string) error {
 	settings := settingsFlags(flags)
 	cmd := &sbx.Cmd{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Messages: os.Stderr, Foreground: true, Dedicated: true}
 	limitFlags(flags, cmd)
+	flags.Func("keep", "run in this workspace's sandbox of that `name`, which lasts, and start it if need be", once(&cmd.Keep))
+	flags.IntVar(&cmd.Owner, "owner", 0, "end a sandbox that --keep starts when the process with this `pid` does")
+	forAgent := flags.Bool("keep-for-agent", false, "like --keep, in a sandbox that lasts as long as the calling agent")
 	flags.BoolVarP(&cmd.Quiet, "quiet", "q", false, "do not print refusals")
 	flags.BoolVar(&cmd.Trace, "trace", false, "report refused reads too")
 	reportTo := flags.String("report", "", "write every decision to `file`, as JSON lines")
@@ -50,6 +54,11 @@ func defineRun(flags *pflag.FlagSet) func([]string) error {
 		if *asShell {
 			cmd.Env = shellEnviron()
 		}
+		if cmd.Owner != 0 && cmd.Keep == "" {
+			return errors.New("--owner needs --keep")
+		} else if (*asShell || *forAgent) && cmd.Keep == "" {
+			job.KeepForAgent(cmd)
+		}
 		defer cmd.Prepare()()
 		if *reportTo != "" {
 			log, err := openReport(cmd, *reportTo)
@@ -66,18 +75,22 @@ func defineRun(flags *pflag.FlagSet) func([]string) error {
 				return err
 			}
 		}
-		policy, err := cmd.Policy()
-		if err != nil {
-			return err
+		cmd.Screen = func(policy *profile.Policy) error {
+			if err := j.Admit(cmd, policy, *mode); err != nil {
+				return err
+			} else if err := j.Record(policy, *record); err != nil {
+				return err
+			}
+			tuneRuntime(policy)
+			return j.LeaveIfExcluded(cmd, policy)
 		}
-		if err := j.Admit(cmd, policy, *mode); err != nil {
-			return err
-		}
-		if err := j.Record(policy, *record); err != nil {
-			return err
-		}
-		if err := j.LeaveIfExcluded(cmd, policy); err != nil {
-			return err
+		// With the policy loaded, even a kept command is screened.
+		var policy *profile.Policy
+		var err error
+		if *mode != "" || *record || flags.Changed("cd-link") {
+			if policy, err = cmd.Policy(); err != nil {
+				return err
+			}
 		}
 		var dirReport *hook.DirReport
 		if flags.Changed("cd-link") {
@@ -86,7 +99,6 @@ func defineRun(flags *pflag.FlagSet) func([]string) error {
 			}
 			cmd.Args = []string{job.Bash(), "-c", dirReport.After("eval " + text.Quote(" "+j.Line))}
 		}
-		tuneRuntime(policy)
 		if err := cmd.Start(); err != nil {
 			return err
 		}

@@ -58,8 +58,7 @@ func runLine(text string) error {
 		return becomeShell("/bin/sh", text)
 	}
 	cmd := &sbx.Cmd{Stdout: os.Stdout, Stderr: os.Stderr, Messages: os.Stderr, Foreground: true, Dedicated: true}
-	cancel := cmd.Prepare()
-	defer cancel()
+	job.KeepForAgent(cmd)
 	shell, err := hook.OpenShell(os.Environ())
 	if err != nil {
 		return err
@@ -77,7 +76,6 @@ func runLine(text string) error {
 	case why != "":
 		report.Line(os.Stderr, "staying in the sandbox: "+why, "")
 	case route == hook.Unsandboxed:
-		cancel()
 		os.Remove(line.DirFile) // if it stays, the line leaves it alone
 		return becomeShell(agentsShell(), line.Outside())
 	}

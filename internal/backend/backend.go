@@ -13,6 +13,7 @@ import (
 	"os/exec"
 	"syscall"
 
+	"sbx/internal/proc"
 	"sbx/internal/report"
 	"sbx/internal/terminal"
 	"sbx/profile"
@@ -50,15 +51,27 @@ type Spec struct {
 	Devices []string
 	// Trace asks for refused reads to be reported too.
 	Trace bool
+	// Kept is set if it is to run many commands, and keep what they leave running. Otherwise it ends with its first.
+	Kept bool
 	// Observe is told of refusals. It is nil if nobody would hear of them.
-	Observe func(report.Event)
-	Notify  func(profile.Notice)
+	Observe func(ID, report.Event)
+	// Tell has a notice for the user of a command.
+	Tell func(ID, profile.Notice)
 }
 
-// NotifyAll passes each notice to Notify.
-func (s Spec) NotifyAll(notices []profile.Notice) {
+// An ID tells a Command from the others that share its Sandbox.
+type ID uint64
+
+// Nobody stands for the sandbox itself, and for what has outlived its command.
+const Nobody ID = 0
+
+// Notify tells of the sandbox as a whole.
+func (s Spec) Notify(notices ...profile.Notice) { s.TellAll(Nobody, notices) }
+
+// TellAll passes each notice to Tell.
+func (s Spec) TellAll(to ID, notices []profile.Notice) {
 	for _, n := range notices {
-		s.Notify(n)
+		s.Tell(to, n)
 	}
 }
 
@@ -85,21 +98,68 @@ func Loopback(port uint16) netip.AddrPort {
 	return netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), port)
 }
 
-// A Sandbox is a boundary around whatever it starts.
+// Loopbacks returns a port of 127.0.0.1 and of ::1.
+func Loopbacks(port uint16) []netip.AddrPort {
+	return []netip.AddrPort{Loopback(port), netip.AddrPortFrom(netip.IPv6Loopback(), port)}
+}
+
+// A Sandbox is a boundary around whatever it starts. Several goroutines may use it, but only one may Update.
 type Sandbox interface {
 	Layout() Layout
 	// Start runs a command with these standard streams. If the sandbox is sound but the command
-	// cannot be run, the error is an [*ExecError]. Today's back ends end with their first Process.
+	// cannot be run, the error is an [*ExecError]. It is called only once unless [Spec.Kept].
 	Start(command Command, streams [3]*os.File) (Process, error)
 	// Dial connects to a server inside.
 	Dial(port uint16) (net.Conn, error)
-	// Close ends all that runs in the sandbox, and tidies the host. It must not be called during a Wait.
+	// Survey says what is running. It lists the processes only on request.
+	Survey(processes bool) Survey
+	// Close ends all that runs in the sandbox, and tidies the host.
 	Close()
+
+	// The rest is for a kept sandbox.
+
+	// Update puts a policy in force, for what is running too. The settings may have opened more since the last,
+	// but not less, and the files may have changed in any way. If it cannot, the error is a [*StaleError].
+	Update(*profile.Policy) error
+	// Listen opens a port of the sandbox's own loopback, for the caller to serve and close.
+	Listen(netip.AddrPort) (net.Listener, error)
+	// Owner returns the running command that a socket inside belongs to, given its address.
+	Owner(client net.Addr) ID
+	// Sweep disarms what background processes have left for git to run. The end of each command does that too.
+	Sweep()
+	// Terminate sends SIGTERM to all that runs.
+	Terminate()
 }
+
+// A Survey is what runs in a sandbox at one moment.
+type Survey struct {
+	// Busy is set if anything does.
+	Busy      bool
+	Processes []Running
+	// Ports are the TCP ports that it listens on, in order.
+	Ports []uint16
+}
+
+// Running is a process, with its number as commands in its sandbox know it.
+type Running struct {
+	PID  int      `json:"pid"`
+	Args []string `json:"args"`
+}
+
+// A StaleError means that a kept sandbox cannot take a policy, so commands need a new one.
+type StaleError struct {
+	Why string
+	// Tighter is set if what runs in the old one could do what the policy forbids, and must be ended.
+	Tighter bool
+}
+
+func (e *StaleError) Error() string { return e.Why }
 
 // A Layout says how an open Sandbox has turned out on this host.
 type Layout struct {
 	Withheld
+	// Placeholders is set if it holds names in the user's directories, so that it should not be kept empty.
+	Placeholders bool
 	// Files is the directory, as a command sees it, that holds [Spec.Files].
 	Files string
 
@@ -127,6 +187,7 @@ type Withheld struct {
 
 // A Command is one program to run. It holds nothing that the program may not see.
 type Command struct {
+	ID   ID
 	Args []string
 	Env  profile.Environ
 	Dir  string
@@ -135,6 +196,9 @@ type Command struct {
 	// MaxMemory, in bytes, and MaxProcs bound it and all that it starts, unless they are 0.
 	MaxMemory int64
 	MaxProcs  int
+	// Umask, if set, is its own, and so are Traits. Otherwise it has those of the process that opened the sandbox.
+	Umask  *int
+	Traits *proc.Traits
 }
 
 // Bounded reports whether the command has any limit.
@@ -142,13 +206,20 @@ func (c Command) Bounded() bool { return c.MaxMemory > 0 || c.MaxProcs > 0 }
 
 // A Process is a started Command.
 type Process interface {
-	// Terminal returns the terminal to relay, or nil. The Sandbox closes it.
+	// Terminal returns the terminal to relay, or nil. The caller closes it.
 	Terminal() *terminal.PTY
-	// Signal sends sig to the process, or to its foreground process group. It fails once the process has ended.
-	Signal(sig syscall.Signal, group bool) error
-	// Wait returns the status once the process, and all that it started, has
-	// ended. It calls stopped each time that a signal stops the process.
-	Wait(stopped func(syscall.Signal)) (syscall.WaitStatus, error)
+	// Signal fails once the process has ended.
+	Signal(Signal) error
+	// Wait returns once the process has ended and, unless the sandbox is kept, all that it
+	// started too. It calls stopped each time that a signal stops the process. Call it once.
+	Wait(stopped func(syscall.Signal)) (Exit, error)
+}
+
+// An Exit is how a Process ended.
+type Exit struct {
+	Status syscall.WaitStatus
+	// Left is what was still running. A kept sandbox gives the ports. Any other gives the processes, which it has killed.
+	Left Survey
 }
 
 // An UnavailableError means that this host cannot build a sandbox at all. Settings may then

@@ -55,6 +55,9 @@ func NewChannel() (*Channel, *os.File, error) {
 // InheritChannel takes over the other end of a [NewChannel].
 func InheritChannel(fd int) (*Channel, error) { return channelOf(os.NewFile(uintptr(fd), "channel")) }
 
+// ChannelOn returns the Channel that runs over a connected socket.
+func ChannelOn(conn *net.UnixConn) *Channel { return &Channel{conn: conn} }
+
 func channelOf(f *os.File) (*Channel, error) {
 	defer f.Close()
 	conn, err := net.FileConn(f)
@@ -96,9 +99,7 @@ func Receive[T any](c *Channel) (message T, fds []int, err error) {
 	} else if err != nil {
 		return message, nil, err
 	}
-	if rights, _ := unix.ParseSocketControlMessage(control[:controlSize]); len(rights) > 0 {
-		fds, _ = unix.ParseUnixRights(&rights[0]) // the kernel wrote both
-	}
+	fds = Rights(control[:controlSize])
 	if _, err := io.ReadFull(c.conn, size[n:]); err != nil {
 		return message, fds, err
 	}
@@ -108,4 +109,12 @@ func Receive[T any](c *Channel) (message T, fds []int, err error) {
 	}
 	err = pack.Unmarshal(data, &message)
 	return message, fds, err
+}
+
+// Rights returns the descriptors in a control message that the kernel has written.
+func Rights(control []byte) (fds []int) {
+	if messages, _ := unix.ParseSocketControlMessage(control); len(messages) > 0 {
+		fds, _ = unix.ParseUnixRights(&messages[0])
+	}
+	return fds
 }

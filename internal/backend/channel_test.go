@@ -26,9 +26,9 @@ func newEnds(t *testing.T) (launcher, inside *Channel) {
 }
 
 func TestLastMessagesOutliveAnUnreadOne(t *testing.T) {
-	for _, unread := range []Order{{Signal: &Signal{Number: syscall.SIGCONT}}, {Signal: &Signal{Group: true}}, {Dial: 80}} {
+	for _, unread := range []Order{{Signal: &Signal{Number: syscall.SIGCONT}}, {Signal: &Signal{Group: true}}, {Query: &Query{Dial: 80}}} {
 		launcher, inside := newEnds(t)
-		last := []Report{{Notice: &profile.Notice{Text: "moved"}}, {Exited: new(syscall.WaitStatus(0))}}
+		last := []Report{{Notice: &profile.Notice{Text: "moved"}}, {Exited: &Exit{}}}
 		if err := errors.Join(Send(inside, last[0]), Send(inside, last[1]), Send(launcher, unread), inside.Close()); err != nil {
 			t.Fatal(err)
 		}

@@ -19,6 +19,11 @@ const (
 	RoleSupervise Role = "--sbx-supervise"
 	// RoleExec becomes the command, inside a Seatbelt sandbox.
 	RoleExec Role = "--sbx-start"
+	// RoleLead is the parent of a command, in a kept sandbox, that needs a session or traits of its own.
+	RoleLead Role = "--sbx-lead"
+	// RoleKeep holds a kept sandbox for the commands of other processes, and RoleDetach starts it as nobody's child.
+	RoleKeep   Role = "--sbx-keep"
+	RoleDetach Role = "--sbx-detach"
 	// RoleConnect is ssh's ProxyCommand, where nothing redirects its connections.
 	RoleConnect Role = "--sbx-connect"
 	// These try the boundary from inside, for "sbx doctor" and "sbx test".

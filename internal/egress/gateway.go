@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/netip"
 	"slices"
@@ -27,9 +28,12 @@ type Options struct {
 	Env profile.Environ
 	// Ask, if set, decides what the policy leaves to a person.
 	Ask AskFunc
-	// Live says that the rules may change during the run.
-	Live    bool
-	Observe func(report.Event)
+	// CanAsk, if set, reports whether there is anybody to Ask at the moment.
+	CanAsk func() bool
+	// Live says that the rules may change during the run, and Publishes that ports may be published.
+	Live, Publishes bool
+	// Observe is given the address of the client, or nil.
+	Observe func(report.Event, net.Addr)
 	Notify  func(profile.Notice)
 }
 
@@ -39,12 +43,14 @@ type Gateway struct {
 	options Options
 	network atomic.Pointer[profile.Network]
 	asker   asker
-	answers map[requestQuestion]Answer // under asker.turn
+	answers map[requestQuestion]Answer // under asker.mu
 	own     func() ([]netip.Addr, error)
 
-	told sync.Once
+	told atomic.Bool
 	// short holds the destinations that the user has been told did not get all.
 	short sync.Map
+	// published holds the targets on the host that lead into the sandbox.
+	published sync.Map
 }
 
 // New returns a Gateway with nothing to serve yet.
@@ -54,6 +60,9 @@ func New(options Options) (*Gateway, error) {
 	g.asker.init(options)
 	g.Decide, g.DecideName, g.CheckAddr, g.Observe = g.decide, g.decideName, g.checkAddr, g.observe
 	g.Unreachable, g.Undelivered = g.unreachable, g.undelivered
+	if options.Publishes {
+		g.Dial = g.dialUnpublished
+	}
 	if mitm := options.Policy.Network.MITMProxy; mitm != nil {
 		g.ParentSocket = func(t hostport.Target) string {
 			if slices.ContainsFunc(mitm.Hosts, func(p hostport.Pattern) bool { return p.Match(t) }) {
@@ -97,6 +106,30 @@ func (g *Gateway) Open() bool {
 // SetNetwork replaces the rules for connections made from now on.
 func (g *Gateway) SetNetwork(n *profile.Network) { g.network.Store(n) }
 
+// Reconsider is SetNetwork, and also ends the open connections that n closes.
+func (g *Gateway) Reconsider(n *profile.Network) {
+	old := g.network.Swap(n)
+	g.Cut(func(t hostport.Target) bool {
+		now := n.CheckConnect(t).Verdict
+		return now != profile.Allow && now != old.CheckConnect(t).Verdict || n.JudgesRequests(t) && !old.JudgesRequests(t)
+	})
+}
+
+// asks reports whether a person is to be asked about d.
+func (g *Gateway) asks(d profile.Decision) bool {
+	return d.Verdict == profile.Ask && g.options.Ask != nil && (g.options.CanAsk == nil || g.options.CanAsk())
+}
+
+// Forget drops the answers that were given for the run, and which faults have been told of.
+func (g *Gateway) Forget() {
+	g.asker.mu.Lock()
+	defer g.asker.mu.Unlock()
+	maps.DeleteFunc(g.asker.questions, func(_ hostport.Target, q *question) bool { return q.waiting == 0 })
+	clear(g.answers)
+	g.short.Clear()
+	g.told.Store(false)
+}
+
 // Drain delivers what the command sent, once it has ended. It tells the user of
 // what is left when it gives up, and returns that too.
 func (g *Gateway) Drain(ctx context.Context) error {
@@ -139,7 +172,7 @@ func (g *Gateway) decide(ctx context.Context, t hostport.Target) netproxy.Verdic
 		return netproxy.Verdict{Reason: "the host has request rules, and this run inspects nothing", Hint: "start it with network.tlsTerminate set"}
 	}
 	d := network.CheckConnect(t)
-	if d.Verdict == profile.Ask && g.options.Ask != nil {
+	if g.asks(d) {
 		d = g.asker.decide(ctx, t, d)
 	}
 	return verdict(d)
@@ -147,7 +180,7 @@ func (g *Gateway) decide(ctx context.Context, t hostport.Target) netproxy.Verdic
 
 func (g *Gateway) decideName(host hostport.Host) netproxy.Verdict {
 	d := g.network.Load().CheckName(host)
-	if d.Verdict == profile.Ask && g.options.Ask != nil {
+	if g.asks(d) {
 		// The answer is made up, and the question waits until the port is known.
 		d = profile.Decision{Verdict: profile.Allow, Rule: rules.Builtin("to be asked about when it is dialled", "")}
 	}
@@ -168,7 +201,9 @@ func (g *Gateway) unreachable(err error) {
 	if g.Parent != nil || g.ParentSocket != nil {
 		notice.Hint = parentHint
 	}
-	g.told.Do(func() { g.options.Notify(notice) })
+	if !g.told.Swap(true) {
+		g.options.Notify(notice)
+	}
 }
 
 func ownAddresses() ([]netip.Addr, error) {
@@ -198,7 +233,7 @@ func (g *Gateway) observe(e netproxy.Event) {
 	if e.Via.Port != 0 && e.Target.Port != 0 && !e.Allowed {
 		event.Rule.Reason = cmp.Or(event.Rule.Reason, "named inside a connection to "+e.Via.String())
 	}
-	g.options.Observe(event)
+	g.options.Observe(event, e.Client)
 }
 
 // GoOffline makes the gateway decide as usual, but look nothing up and dial

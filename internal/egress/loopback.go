@@ -10,13 +10,9 @@ import (
 	"strings"
 	"syscall"
 
+	"sbx/internal/backend"
 	"sbx/netproxy/hostport"
 	"sbx/profile"
-)
-
-var (
-	loopback4 = netip.AddrFrom4([4]byte{127, 0, 0, 1})
-	loopback6 = netip.IPv6Loopback()
 )
 
 // Forwards returns the loopback addresses that lead to the same ones on the host.
@@ -24,7 +20,7 @@ func (g *Gateway) Forwards() []netip.AddrPort {
 	n := g.network.Load()
 	var forwards []netip.AddrPort
 	for _, port := range n.LocalPorts() {
-		forwards = append(forwards, netip.AddrPortFrom(loopback4, port), netip.AddrPortFrom(loopback6, port))
+		forwards = append(forwards, backend.Loopbacks(port)...)
 	}
 	for _, r := range n.Allow {
 		host, _ := r.Pattern.Host()
@@ -95,23 +91,20 @@ func (g *Gateway) Go(serve func() error) {
 	})
 }
 
-// Publish relays each connection on the listeners, which are the host's, to the
-// same port inside. It comes before anything is served.
-func (g *Gateway) Publish(listeners []net.Listener, dialInside func(port uint16) (net.Conn, error)) {
-	var published []hostport.Target
-	for _, l := range listeners {
-		t := targetOf(l.Addr().(*net.TCPAddr).AddrPort())
-		published = append(published, t)
-		g.Go(func() error { return g.ServePublished(l, func() (net.Conn, error) { return dialInside(t.Port) }) })
+// Publish relays each connection on l, which is the host's, to the same port inside, until l is closed.
+func (g *Gateway) Publish(l net.Listener, dialInside func(port uint16) (net.Conn, error)) {
+	t := targetOf(l.Addr().(*net.TCPAddr).AddrPort())
+	g.published.Store(t, l)
+	g.Go(func() error {
+		defer g.published.CompareAndDelete(t, l)
+		return g.ServePublished(l, func() (net.Conn, error) { return dialInside(t.Port) })
+	})
+}
+
+// dialUnpublished refuses a published port. With all of localhost allowed and no server inside, a connection would go round without end.
+func (g *Gateway) dialUnpublished(ctx context.Context, addr netip.AddrPort) (net.Conn, error) {
+	if _, published := g.published.Load(targetOf(addr)); published {
+		return nil, syscall.ECONNREFUSED
 	}
-	if published == nil || g.Dial != nil {
-		return
-	}
-	// With all of localhost allowed and no server inside yet, a connection would go round without end.
-	g.Dial = func(ctx context.Context, addr netip.AddrPort) (net.Conn, error) {
-		if slices.Contains(published, targetOf(addr)) {
-			return nil, syscall.ECONNREFUSED
-		}
-		return new(net.Dialer).DialContext(ctx, "tcp", addr.String())
-	}
+	return new(net.Dialer).DialContext(ctx, "tcp", addr.String())
 }

@@ -40,11 +40,11 @@ func (g *Gateway) judge(ctx context.Context, protocol netproxy.Protocol, req pro
 		return netproxy.Verdict{Allowed: true}
 	}
 	d := network.CheckRequest(req)
-	if d.Verdict == profile.Ask && g.options.Ask != nil {
+	if g.asks(d) {
 		d = g.askAbout(ctx, req, d)
 	}
 	v := verdict(d)
-	g.options.Observe(report.Event{Time: time.Now(), Op: report.Request, Target: req.String(), Protocol: string(protocol), Decision: v.Source.(source).Decision})
+	g.options.Observe(report.Event{Time: time.Now(), Op: report.Request, Target: req.String(), Protocol: string(protocol), Decision: v.Source.(source).Decision}, netproxy.ClientOf(ctx))
 	return v
 }
 
@@ -58,15 +58,19 @@ func (g *Gateway) askAbout(ctx context.Context, req profile.Request, why profile
 	g.asker.turn.Lock()
 	defer g.asker.turn.Unlock()
 	entry, exact := requestQuestion{why.Rule, profile.Request{Target: req.Target}}, requestQuestion{why.Rule, req}
+	g.asker.mu.Lock()
 	answer, known := g.answers[entry]
 	if !known {
 		answer, known = g.answers[exact]
 	}
+	g.asker.mu.Unlock()
 	if !known && ctx.Err() != nil {
 		return why
 	} else if !known {
 		answer = g.options.Ask.put(ctx, req.Target, req.Method+" "+req.Path, why)
 	}
+	g.asker.mu.Lock()
+	defer g.asker.mu.Unlock()
 	switch answer {
 	case No:
 		g.answers[exact] = No

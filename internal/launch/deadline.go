@@ -7,8 +7,8 @@ import (
 	"sbx/internal/backend"
 )
 
-// grace is how long a command that has timed out gets to tidy up.
-const grace = 2 * time.Second
+// Grace is how long a process that is to end gets to tidy up.
+const Grace = 2 * time.Second
 
 // A deadline ends a command that runs too long. It is nil if there is no time-out.
 type deadline struct {
@@ -24,8 +24,8 @@ func startDeadline(timeout time.Duration, process backend.Process, expired func(
 	d := &deadline{signalled: make(chan bool, 1), expire: time.AfterFunc(timeout, expired)}
 	d.term = time.AfterFunc(timeout, func() {
 		// A command that ended in time, while sbx was stopped, has not timed out.
-		d.signalled <- process.Signal(syscall.SIGTERM, true) == nil
-		time.AfterFunc(grace, func() { _ = process.Signal(syscall.SIGKILL, false) }) // it may have ended
+		d.signalled <- process.Signal(backend.Signal{Number: syscall.SIGTERM, Group: true, Final: true}) == nil
+		time.AfterFunc(Grace, func() { _ = process.Signal(backend.Kill) }) // it may have ended
 	})
 	return d
 }

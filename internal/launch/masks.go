@@ -19,6 +19,8 @@ type masks struct {
 	copies, files map[string]string
 	masked        profile.Environ
 	scrub         secrets.Replacer
+	// digest is the vault's.
+	digest string
 }
 
 // newMasks reads the secrets, and has the gateway inspect what needs it. It comes before the gateway serves anything.
@@ -33,11 +35,23 @@ func newMasks(policy *profile.Policy, outside profile.Environ, gateway *egress.G
 	for _, n := range vault.Notices {
 		notify(n)
 	}
-	m := masks{copies: vault.Files, masked: vault.Env, scrub: vault.Scrubber()}
+	m := masks{copies: vault.Files, masked: vault.Env, scrub: vault.Scrubber(), digest: vault.Digest()}
 	if gateway.Open() {
 		m.files, err = gateway.Terminate(vault)
 	}
 	return m, err
+}
+
+// digestOf returns the digest that newMasks would give.
+func digestOf(policy *profile.Policy, outside profile.Environ) (string, error) {
+	if !policy.Inspects() {
+		return "", nil
+	}
+	vault, err := secrets.Open(policy, outside)
+	if err != nil {
+		return "", err
+	}
+	return vault.Digest(), nil
 }
 
 // args returns the command line, in which the caller's shell may have expanded a secret.

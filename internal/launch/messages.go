@@ -1,69 +1,162 @@
 package launch
 
 import (
+	"cmp"
+	"context"
 	"io"
+	"slices"
 	"sync"
-	"sync/atomic"
 
+	"sbx/internal/backend"
+	"sbx/internal/egress"
 	"sbx/internal/report"
-	"sbx/internal/terminal"
 	"sbx/profile"
 )
 
-// A messenger tells the user and the observer what happens, one thing at a time.
-type messenger struct {
-	// out, printer and watcher may each be nil.
-	out     io.Writer
-	printer *report.Printer
-	watcher func(report.Event)
-	// terminal is the user's, once it is being relayed.
-	terminal atomic.Pointer[terminal.Terminal]
-	mu       sync.Mutex
+// An Audience is whoever waits for a command. sbx.Cmd documents the fields, of which any may be nil.
+type Audience struct {
+	Messages io.Writer
+	Observe  func(report.Event)
+	Ask      egress.AskFunc
 }
 
-func newMessenger(o Options) *messenger {
-	m := &messenger{out: o.Messages, watcher: o.Observe}
-	if o.Messages != nil && !o.Quiet {
-		m.printer = report.NewPrinter(o.Messages, o.Policy.IgnoreViolations, o.Command.Args)
+// A messenger tells one command's audience what happens, one thing at a time.
+type messenger struct {
+	Audience
+	// printer is nil if refusals are not to be printed.
+	printer *report.Printer
+	mu      sync.Mutex
+}
+
+func newMessenger(policy *profile.Policy, r Request, a Audience) *messenger {
+	m := &messenger{Audience: a}
+	if a.Messages != nil && !r.Quiet {
+		m.printer = report.NewPrinter(a.Messages, policy.IgnoreViolations, r.Command.Args)
 	}
 	return m
 }
 
-// say runs write, which uses out, when the terminal is free.
-func (m *messenger) say(write func()) {
-	locked := func() {
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		write()
-	}
-	if t := m.terminal.Load(); t != nil {
-		t.Print(locked)
-	} else {
-		locked()
-	}
-}
-
 func (m *messenger) notify(n profile.Notice) {
-	if m.out != nil {
-		m.say(func() { report.Line(m.out, n.Text, n.Hint) })
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.Messages != nil {
+		report.Line(m.Messages, n.Text, n.Hint)
 	}
 }
 
 func (m *messenger) observe(e report.Event) {
-	if m.watcher != nil {
-		m.mu.Lock()
-		m.watcher(e)
-		m.mu.Unlock()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.Observe != nil {
+		m.Observe(e)
 	}
-	if m.printer != nil && !e.Allowed() {
-		m.say(func() { m.printer.Print(e) })
+	if m.printer != nil {
+		m.printer.Print(e)
 	}
 }
 
-// observer returns observe, or nil if nobody would hear of an event.
-func (m *messenger) observer() func(report.Event) {
-	if m.watcher == nil && m.printer == nil {
-		return nil
+// A Router brings what happens in sandboxes to the commands that it concerns. The zero Router is for kept sandboxes.
+type Router struct {
+	// sole is the one command of a sandbox that is not kept, and hears all.
+	sole *messenger
+
+	mu      sync.Mutex
+	last    backend.ID
+	running map[backend.ID]*messenger
+	// waiting is what concerns no running command, for the next that starts or ends.
+	waiting []message
+}
+
+// A message is a notice or an event.
+type message struct {
+	notice profile.Notice
+	event  *report.Event
+}
+
+// maxWaiting bounds what a background process can pile up.
+const maxWaiting = 100
+
+func (m message) deliver(to *messenger) {
+	if m.event != nil {
+		to.observe(*m.event)
+	} else {
+		to.notify(m.notice)
 	}
-	return m.observe
+}
+
+func (m message) repeats(other message) bool {
+	return m.notice == other.notice && (m.event == nil || m.event.String() == other.event.String())
+}
+
+func (r *Router) route(id backend.ID, m message) {
+	r.mu.Lock()
+	to := cmp.Or(r.sole, r.running[id])
+	if to == nil && (m.event == nil || !m.event.Allowed()) && !slices.ContainsFunc(r.waiting, m.repeats) && (m.event == nil || len(r.waiting) < maxWaiting) {
+		r.waiting = append(r.waiting, m)
+	}
+	r.mu.Unlock()
+	if to != nil {
+		m.deliver(to)
+	}
+}
+
+// Notify has a notice for the next command.
+func (r *Router) Notify(n profile.Notice) { r.tell(backend.Nobody, n) }
+
+func (r *Router) tell(id backend.ID, n profile.Notice) { r.route(id, message{notice: n}) }
+
+func (r *Router) observe(id backend.ID, e report.Event) { r.route(id, message{event: &e}) }
+
+// Flush delivers what is waiting to a command that did not get as far as starting.
+func (r *Router) Flush(a Audience) { r.flush(&messenger{Audience: a}) }
+
+func (r *Router) flush(to *messenger) {
+	r.mu.Lock()
+	waiting := r.waiting
+	r.waiting = nil
+	r.mu.Unlock()
+	for _, m := range waiting {
+		m.deliver(to)
+	}
+}
+
+func (r *Router) join(m *messenger) backend.ID {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.last++; r.running == nil {
+		r.running = map[backend.ID]*messenger{}
+	}
+	r.running[r.last] = m
+	return r.last
+}
+
+func (r *Router) leave(id backend.ID) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.running, id)
+}
+
+// newest returns the running command that started last, of those whose audience has what wanted looks for, or nil.
+func (r *Router) newest(wanted func(Audience) bool) (found *messenger) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var newest backend.ID
+	for id, m := range r.running {
+		if id > newest && wanted(m.Audience) {
+			newest, found = id, m
+		}
+	}
+	return found
+}
+
+func asks(a Audience) bool { return a.Ask != nil }
+
+func (r *Router) canAsk() bool { return r.sole != nil || r.newest(asks) != nil }
+
+// ask puts a question to the person who last started a command. They answer for the background too.
+func (r *Router) ask(ctx context.Context, q egress.Question) egress.Answer {
+	if m := cmp.Or(r.sole, r.newest(asks)); m != nil {
+		return m.Ask(ctx, q)
+	}
+	return egress.Unanswered
 }

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"net/url"
 	"os"
+	"reflect"
 	"slices"
 	"time"
 
@@ -15,7 +17,6 @@ import (
 	"sbx/internal/cleanup"
 	"sbx/internal/egress"
 	"sbx/internal/environ"
-	"sbx/internal/terminal"
 	"sbx/profile"
 )
 
@@ -23,39 +24,17 @@ func init() {
 	backend.RoleConnect.Serve(2, func(args []string) error { return egress.Pipe(os.Getenv("HTTPS_PROXY"), args[0], args[1]) })
 }
 
-func (r *Run) openGateway(user *terminal.Terminal) (err error) {
-	o := r.options
-	if o.Ask == nil && o.Foreground && user != nil {
-		o.Ask = func(ctx context.Context, q egress.Question) egress.Answer { return ask(ctx, user, q) }
-	}
-	r.gateway, err = egress.New(egress.Options{
-		Policy: o.Policy, Env: o.Command.Env, Ask: o.Ask, Live: o.LiveNetwork, Observe: r.messages.observe, Notify: r.messages.notify,
-	})
-	if err != nil {
-		return err
-	}
-	r.cleanup.Do(r.gateway.Close)
-	if o.Offline {
-		r.gateway.GoOffline()
-	}
-	return nil
-}
-
 // lastWords is how long delivery goes on after a time-out, a signal or the end of the context.
 const lastWords = 500 * time.Millisecond
 
-// deliver passes on what the command sent over the network. A loss is an error
-// only where there are no Messages to say it in.
-func (r *Run) deliver() error {
-	defer r.gateway.Close()
+// deliver passes on what was sent over the network, once all the senders have ended.
+func (n *network) deliver(hurry context.Context) error {
+	defer n.gateway.Close()
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)
 	// Whoever wants the run over gets that soon, but not at the cost of its last words.
-	defer context.AfterFunc(r.hurry, func() { time.AfterFunc(lastWords, func() { cancel(errors.New("the run was cut short")) }) })()
-	if err := r.gateway.Drain(ctx); r.options.Messages == nil {
-		return err
-	}
-	return nil
+	defer context.AfterFunc(hurry, func() { time.AfterFunc(lastWords, func() { cancel(errors.New("the run was cut short")) }) })()
+	return n.gateway.Drain(ctx)
 }
 
 // A network joins one sandbox to its gateway.
@@ -65,39 +44,81 @@ type network struct {
 	gateway *egress.Gateway
 	// published listen on the host, for the servers of a sandbox with a loopback of its own.
 	published []net.Listener
+	// forwards listen inside, for the host's ports.
+	forwards []net.Listener
 }
 
 // newNetwork takes the published ports, before the command can start, and puts their closing on undo.
-func newNetwork(o Options, g *egress.Gateway, features backend.Features, undo *cleanup.Stack) (*network, error) {
-	n := &network{rules: &o.Policy.Network, gateway: g, Network: backend.Network{
-		Open: g.Open(), OpensLoopback: g.OpensLoopback(), Live: o.LiveNetwork, Forwards: g.Forwards(), Hosts: g.Hosts(),
-		Publish: slices.Compact(slices.Sorted(slices.Values(o.Publish))),
+func newNetwork(policy *profile.Policy, r Request, g *egress.Gateway, features backend.Features, undo *cleanup.Stack) (*network, error) {
+	n := &network{rules: &policy.Network, gateway: g, Network: backend.Network{
+		Open: g.Open(), OpensLoopback: g.OpensLoopback(), Live: r.LiveNetwork, Forwards: g.Forwards(), Hosts: g.Hosts(),
+		Publish: slices.Compact(slices.Sorted(slices.Values(r.Publish))),
 	}}
 	if !features.OwnLoopback {
 		g.Token = rand.Text() // every process of every user can reach the proxy's port
 	}
 	for _, port := range n.Publish {
-		if port == 0 || features.OwnLoopback && port == backend.ProxyPort || slices.Contains(n.Forwards, backend.Loopback(port)) {
-			return nil, fmt.Errorf("cannot publish port %d: inside the sandbox it leads back to the host", port)
-		}
-		l, err := net.Listen("tcp", backend.Loopback(port).String())
-		if err == nil && !features.OwnLoopback {
-			// The command will listen there itself, and must not be given somebody else's server. On
-			// macOS, listening on one address succeeds even while a server has them all, so that is tried too.
-			l.Close()
-			l, err = net.Listen("tcp", fmt.Sprint(":", port))
-		}
-		switch {
-		case err != nil:
-			return nil, fmt.Errorf("cannot publish port %d: %w", port, err)
-		case features.OwnLoopback:
+		l, err := n.takePort(port, features)
+		if err != nil {
+			return nil, err
+		} else if l != nil {
 			undo.Close(l)
 			n.published = append(n.published, l)
-		default:
-			l.Close()
 		}
 	}
+	if !features.OwnLoopback { // there is nothing to relay, only a right to listen
+		n.Publish = slices.Compact(slices.Sorted(slices.Values(append(n.Publish, policy.Network.Publish...))))
+	}
 	return n, nil
+}
+
+// takePort listens on the host, for a server inside. With no loopback of the sandbox's own, it only checks that the port is free.
+func (n *network) takePort(port uint16, features backend.Features) (net.Listener, error) {
+	if port == 0 || features.OwnLoopback && port == backend.ProxyPort || slices.Contains(n.Forwards, backend.Loopback(port)) {
+		return nil, fmt.Errorf("cannot publish port %d: inside the sandbox it leads back to the host", port)
+	}
+	l, err := net.Listen("tcp", backend.Loopback(port).String())
+	if err == nil && !features.OwnLoopback {
+		// The command will listen there itself, and must not be given somebody else's server. On
+		// macOS, listening on one address succeeds even while a server has them all, so that is tried too.
+		l.Close()
+		if l, err = net.Listen("tcp", fmt.Sprint(":", port)); err == nil {
+			return nil, l.Close()
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot publish port %d: %w", port, err)
+	}
+	return l, nil
+}
+
+// update moves a kept sandbox to other rules. Those that close something hold even if it fails.
+func (n *network) update(rules *profile.Network, sandbox backend.Sandbox, features backend.Features) error {
+	if reflect.DeepEqual(rules, n.rules) {
+		return nil
+	}
+	g := n.gateway
+	g.Reconsider(rules)
+	if g.Hosts() != n.Hosts || g.OpensLoopback() != n.OpensLoopback {
+		return &backend.StaleError{Why: "the settings about localhost have changed"}
+	}
+	n.rules, n.Forwards = rules, g.Forwards()
+	if !features.OwnLoopback {
+		return nil
+	}
+	addrOf := func(l net.Listener) netip.AddrPort { return l.Addr().(*net.TCPAddr).AddrPort() }
+	n.forwards = slices.DeleteFunc(n.forwards, func(l net.Listener) bool { return !slices.Contains(n.Forwards, addrOf(l)) && l.Close() == nil })
+	for _, addr := range n.Forwards {
+		if slices.ContainsFunc(n.forwards, func(l net.Listener) bool { return addrOf(l) == addr }) {
+			continue
+		}
+		// If a server inside has the port, or the host has no IPv6, the proxy still leads there.
+		if l, err := sandbox.Listen(addr); err == nil {
+			n.forwards = append(n.forwards, l)
+			g.ServeForwarded(l)
+		}
+	}
+	return nil
 }
 
 // proxies returns the URLs by which a command reaches sbx's proxy, or the user's own.
@@ -116,12 +137,15 @@ func (n *network) proxies(layout backend.Layout) environ.Proxies {
 
 func (n *network) serve(sandbox backend.Sandbox) {
 	g, layout := n.gateway, sandbox.Layout()
-	g.Publish(n.published, sandbox.Dial)
+	for _, l := range n.published {
+		g.Publish(l, sandbox.Dial)
+	}
 	g.Go(func() error { return g.Serve(layout.Proxy) })
 	for _, l := range layout.Bridges {
 		dial := func() (net.Conn, error) { return net.Dial("tcp", l.Addr().String()) }
 		g.Go(func() error { return g.ServeBridge(l, dial) })
 	}
+	n.forwards = slices.Clone(layout.Forwards)
 	for _, l := range layout.Forwards {
 		g.ServeForwarded(l)
 	}

@@ -1,5 +1,6 @@
-// Package launch is a run's life on any back end: its streams and terminal, the
-// proxy, signals, the time-out, and taking it all down again.
+// Package launch is a command's life on any back end. A [Run] is the side of whoever waits for it: its
+// streams, terminal and signals. A [Job] is the side of its [Sandbox]: the policy, the proxy, the
+// time-out and the messages. For a kept sandbox the two may be in different processes.
 package launch
 
 import (
@@ -7,178 +8,120 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"sync"
+	"sync/atomic"
 	"syscall"
-	"time"
 
 	"sbx/internal/backend"
 	"sbx/internal/cleanup"
 	"sbx/internal/egress"
-	"sbx/internal/environ"
-	"sbx/internal/report"
 	"sbx/internal/stdio"
 	"sbx/internal/terminal"
 	"sbx/netproxy"
-	"sbx/profile"
 )
 
 // Options describe a run. sbx.Cmd documents those that it has too.
 type Options struct {
-	Policy *profile.Policy
-	// Command has the environment as it is outside.
-	Command        backend.Command
+	Request
+	Audience
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
-	Publish        []uint16
-	Devices        []string
-	Timeout        time.Duration
-
-	Messages io.Writer
-	Observe  func(report.Event)
-	Ask      egress.AskFunc
-
-	Quiet, Trace, LiveNetwork, Confined, Offline, Foreground, Dedicated bool
+	// Kept is set if the command may leave processes running.
+	Kept bool
+	// NoPrompts keeps a run in the Foreground from asking on the terminal.
+	Foreground, Dedicated, NoPrompts bool
 }
 
-// A Run is one started command, in a sandbox of its own.
+// A Run is one started command.
 type Run struct {
-	options  Options
-	messages *messenger
-	gateway  *egress.Gateway
-	process  backend.Process
-	withheld backend.Withheld
-	deadline *deadline
-	// hurry is done once the caller, a signal or the time-out has asked for the run to end.
-	hurry   context.Context
-	cleanup cleanup.Stack
-	// ended gets the outcome of the process.
-	ended chan outcome
+	Job
+	options Options
+	// terminal is the user's, once it is being relayed.
+	terminal atomic.Pointer[terminal.Terminal]
+	cleanup  cleanup.Stack
+	ended    chan Outcome
 }
 
-type outcome struct {
-	status   syscall.WaitStatus
-	timedOut bool
-	err      error
-}
-
-// Start builds the sandbox and starts the command, which is killed when ctx is done. If it fails, the command has not run.
-func Start(ctx context.Context, b backend.Backend, options Options) (*Run, error) {
-	r := &Run{options: options, messages: newMessenger(options), ended: make(chan outcome, 1)}
-	if err := r.start(ctx, b); err != nil {
+// Start starts the command, which is killed when ctx is done. If it fails, the command has not run.
+func Start(ctx context.Context, start StartFunc, options Options) (*Run, error) {
+	r := &Run{options: options, ended: make(chan Outcome, 1)}
+	if err := r.start(ctx, start); err != nil {
 		return nil, errors.Join(err, r.cleanup.Run())
 	}
 	return r, nil
 }
 
-func (r *Run) start(ctx context.Context, b backend.Backend) error {
-	o := &r.options
-	if !b.Features().Limits && (o.Command.Bounded() || len(o.Devices) > 0) {
-		return errors.New("limits on memory and processes, and devices, need Linux")
-	}
-	var hurry context.CancelFunc
-	r.hurry, hurry = context.WithCancel(ctx)
-	r.cleanup.Do(hurry)
+func (r *Run) start(ctx context.Context, start StartFunc) error {
+	o := r.options
+	// hurry is done once the caller or a signal has asked for the run to end.
+	hurry, hurryUp := context.WithCancel(ctx)
+	r.cleanup.Do(hurryUp)
 	var signals *signals
 	if o.Foreground {
-		signals = catchSignals(hurry) // first, so that none ends sbx with placeholders made
+		signals = catchSignals(hurryUp) // first, so that none ends sbx with placeholders made
 		if !o.Dedicated {
 			r.cleanup.Do(signals.release)
 		}
-	}
-	for _, n := range o.Policy.Notices {
-		r.messages.notify(n)
 	}
 	streams, err := stdio.Open(o.Stdin, o.Stdout, o.Stderr)
 	if err != nil {
 		return err
 	}
-	closeStreams := sync.OnceValue(streams.Close)
-	r.cleanup.Push(closeStreams)
 	user := terminal.Find(streams.Files)
-	if err := r.openGateway(user); err != nil {
-		return err
+	if user != nil {
+		o.Command.Terminal = &user.Settings
+		if o.Ask == nil && o.Foreground && !o.NoPrompts {
+			o.Ask = func(ctx context.Context, q egress.Question) egress.Answer { return ask(ctx, user, q) }
+		}
 	}
-	err = r.startConfined(b, streams, user)
-	if _, unavailable := errors.AsType[*backend.UnavailableError](err); unavailable && o.Policy.Isolation.RunUnconfined && !o.Confined && !o.Command.Bounded() {
-		r.messages.notify(profile.Notice{Text: "warning: running with NO sandbox, because failIfUnavailable is false: " + err.Error()})
-		r.process, err = startUnconfined(o.Command, o.Policy, streams.Files)
+	if o.Messages != nil {
+		o.Messages = betweenOutput{r, o.Messages}
 	}
-	if err != nil {
-		return err
+	if r.Job, err = start(o.Request, streams.Files, o.Audience); err != nil {
+		return errors.Join(err, streams.Close())
 	}
 	streams.Started()
-	if pty := r.process.Terminal(); pty == nil {
+	r.cleanup.Push(func() error { return r.Finish(hurry) })
+	if o.Kept {
+		r.cleanup.Push(streams.Leave)
+	} else {
+		r.cleanup.Push(streams.Close)
+	}
+	if pty := r.Terminal(); pty == nil {
 		user = nil
 	} else if err := user.Start(pty); err != nil {
+		_ = r.Signal(backend.Kill) // it may have ended
+		r.Job.Wait(func(syscall.Signal) {})
 		return fmt.Errorf("opening the terminal: %w", err)
+	} else {
+		r.terminal.Store(user)
+		r.cleanup.Do(user.Close) // first, which ends its questions and lets Ctrl-C end the delivery
 	}
-	r.messages.terminal.Store(user)
-	r.deadline = startDeadline(o.Timeout, r.process, hurry)
-	r.cleanup.Do(r.deadline.stop)
-	unwatch := context.AfterFunc(ctx, func() { _ = r.process.Signal(syscall.SIGKILL, false) }) // it may have ended
+	unwatch := context.AfterFunc(ctx, func() { _ = r.Signal(backend.Kill) }) // it may have ended
 	r.cleanup.Do(func() { unwatch() })
-	r.attend(signals, user, closeStreams)
+	stopped := func(syscall.Signal) {}
+	if signals != nil {
+		go signals.forward(r.Job, user)
+		stopped = func(sig syscall.Signal) { signals.stopped(sig, r.Job, user) }
+	}
+	// Not left until Wait is called, since a refused call in the sandbox waits for its report.
+	go func() { r.ended <- r.Job.Wait(stopped) }()
 	return nil
 }
 
-// startConfined opens the sandbox, serves its network, and starts the command in it.
-func (r *Run) startConfined(b backend.Backend, streams *stdio.Streams, user *terminal.Terminal) error {
-	o, command := r.options, r.options.Command
-	masks, err := newMasks(o.Policy, command.Env, r.gateway, r.messages.notify)
-	if err != nil {
-		return err
-	}
-	network, err := newNetwork(o, r.gateway, b.Features(), &r.cleanup)
-	if err != nil {
-		return err
-	}
-	sandbox, err := b.Open(backend.Spec{
-		Policy: o.Policy, Env: command.Env, Network: network.Network, Files: masks.files, Copies: masks.copies,
-		Devices: o.Devices, Trace: o.Trace, Observe: r.messages.observer(), Notify: r.messages.notify,
-	})
-	if err != nil {
-		return err
-	}
-	r.cleanup.Do(sandbox.Close)
-	layout := sandbox.Layout()
-	r.withheld = layout.Withheld
-	proxies := network.proxies(layout)
-	env := environ.For(o.Policy, command.Env, proxies)
-	// The redirect leads to sbx's proxy, not to one of the user's own.
-	if layout.NoRedirect != "" || o.Policy.Network.HTTPProxyPort != 0 {
-		env = environ.WithoutRedirect(env, proxies)
-	}
-	command.Args, command.Env = masks.args(command.Args), masks.env(env, layout.Files)
-	if user != nil {
-		command.Terminal = &user.Settings
-	}
-	if r.process, err = sandbox.Start(command, streams.Files); err == nil {
-		network.serve(sandbox)
-	}
-	return err
+// betweenOutput writes sbx's messages when the terminal is free.
+type betweenOutput struct {
+	run *Run
+	to  io.Writer
 }
 
-// attend serves the process in the background until it has ended. It does not
-// wait for Wait to be called, since a refused call in there waits for its report.
-func (r *Run) attend(signals *signals, user *terminal.Terminal, closeStreams func() error) {
-	stopped := func(syscall.Signal) {}
-	if signals != nil {
-		go signals.forward(r.process, user)
-		stopped = func(sig syscall.Signal) { signals.stopped(sig, r.process, user) }
+func (b betweenOutput) Write(text []byte) (n int, err error) {
+	write := func() { n, err = b.to.Write(text) }
+	if user := b.run.terminal.Load(); user != nil {
+		user.Print(write)
+	} else {
+		write()
 	}
-	go func() {
-		status, err := r.process.Wait(stopped)
-		timedOut := r.deadline.reached()
-		if err == nil {
-			// Before the sandbox is closed: its sockets hold what was sent, and its last notices belong after the output.
-			r.cleanup.Do(func() { _ = closeStreams() }) // the error is given further down
-			r.cleanup.Push(r.deliver)
-		}
-		if user != nil {
-			r.cleanup.Do(user.Close) // first, which ends its questions and lets Ctrl-C end the delivery
-		}
-		r.ended <- outcome{status, timedOut, err}
-	}()
+	return n, err
 }
 
 // Wait waits for the command and tidies up. Call it once.
@@ -186,16 +129,13 @@ func (r *Run) Wait() error {
 	ended := <-r.ended
 	cleanupErr := r.cleanup.Run()
 	var err error
-	switch user := r.messages.terminal.Load(); {
-	case ended.err != nil:
-		return ended.err
-	case ended.timedOut:
+	switch user := r.terminal.Load(); {
+	case ended.Failure != nil:
+		return ended.Failure.Err()
+	case ended.TimedOut:
 		err = fmt.Errorf("%w after %v", ErrTimedOut, r.options.Timeout)
-	case ended.status != 0:
-		if notice, ok := explainGit(r.options.Policy, r.options.Command.Args, ended.status); ok && !r.options.Quiet {
-			r.messages.notify(notice)
-		}
-		err = &ExitError{Status: ended.status, Interrupted: user != nil && user.Interrupted()}
+	case ended.Status != 0:
+		err = &ExitError{Status: ended.Status, Interrupted: user != nil && user.Interrupted()}
 	default:
 		return cleanupErr
 	}
@@ -204,15 +144,6 @@ func (r *Run) Wait() error {
 	}
 	return err
 }
-
-// Signal sends sig to the command.
-func (r *Run) Signal(sig syscall.Signal) error { return r.process.Signal(sig, false) }
-
-// SetNetwork replaces the rules for the connections that the command makes from now on.
-func (r *Run) SetNetwork(n *profile.Network) { r.gateway.SetNetwork(n) }
-
-// Withheld returns what the host has withheld from the sandbox.
-func (r *Run) Withheld() backend.Withheld { return r.withheld }
 
 // An ExitError is the outcome of a command that ran and did not succeed.
 type ExitError struct {

@@ -41,7 +41,7 @@ func catchSignals(end func()) *signals {
 	return s
 }
 
-func (s *signals) forward(to backend.Process, tty *terminal.Terminal) {
+func (s *signals) forward(to Job, tty *terminal.Terminal) {
 	for sig := range s.caught {
 		if sig == syscall.SIGWINCH && tty != nil {
 			tty.Resize() // which signals the command
@@ -55,14 +55,14 @@ func (s *signals) forward(to backend.Process, tty *terminal.Terminal) {
 		}
 		for _, f := range forwarded {
 			if f.sig == sig {
-				_ = to.Signal(f.sig, f.group) // it may have ended
+				_ = to.Signal(backend.Signal{Number: f.sig, Group: f.group}) // it may have ended
 			}
 		}
 	}
 }
 
 // stopped stops this process too, so that the shell takes the terminal back.
-func (s *signals) stopped(sig syscall.Signal, command backend.Process, tty *terminal.Terminal) {
+func (s *signals) stopped(sig syscall.Signal, command Job, tty *terminal.Terminal) {
 	asked := s.suspending.Swap(false)
 	switch {
 	case tty != nil:
@@ -73,7 +73,7 @@ func (s *signals) stopped(sig syscall.Signal, command backend.Process, tty *term
 	default:
 		return
 	}
-	_ = command.Signal(syscall.SIGCONT, true) // it may have been killed meanwhile
+	_ = command.Signal(backend.Signal{Number: syscall.SIGCONT, Group: true}) // it may have been killed meanwhile
 }
 
 func (s *signals) release() {

@@ -27,12 +27,12 @@ func startUnconfined(command backend.Command, policy *profile.Policy, streams [3
 // Terminal is nil, since the command has the user's own.
 func (unconfined) Terminal() *terminal.PTY { return nil }
 
-func (u unconfined) Signal(sig syscall.Signal, _ bool) error { return u.cmd.Process.Signal(sig) }
+func (u unconfined) Signal(s backend.Signal) error { return u.cmd.Process.Signal(s.Number) }
 
-func (u unconfined) Wait(func(syscall.Signal)) (syscall.WaitStatus, error) {
+func (u unconfined) Wait(func(syscall.Signal)) (backend.Exit, error) {
 	err := u.cmd.Wait()
 	if u.cmd.ProcessState == nil {
-		return 0, err
+		return backend.Exit{}, err
 	}
-	return u.cmd.ProcessState.Sys().(syscall.WaitStatus), nil
+	return backend.Exit{Status: u.cmd.ProcessState.Sys().(syscall.WaitStatus)}, nil
 }

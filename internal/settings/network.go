@@ -18,6 +18,7 @@ type Network struct {
 	AllowUnixSockets    []String `json:"allowUnixSockets" doc:"The host's Unix sockets that commands may connect to."`
 	AllowAllUnixSockets Bool     `json:"allowAllUnixSockets" doc:"Open every Unix socket of the host."`
 	AllowLocalPorts     []Port   `json:"allowLocalPorts" max:"65535" doc:"Ports of the host's loopback that can be reached. Not read from a repository."`
+	Publish             []Port   `json:"publish" max:"65535" doc:"Ports of the sandbox's loopback to offer on the host's, whenever something listens there."`
 	AllowLocalBinding   Bool     `json:"allowLocalBinding" doc:"macOS: listen on, and connect to, any localhost port."`
 	AllowMachLookup     []String `json:"allowMachLookup" doc:"macOS: services that may be looked up. A trailing * matches a prefix."`
 

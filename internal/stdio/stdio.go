@@ -16,7 +16,7 @@ type Streams struct {
 	// made are the Files that were opened here.
 	made    []*os.File
 	input   *os.File
-	outputs []chan error
+	outputs []*Relay
 	// inputErr is why the command's input was cut short.
 	inputErr atomic.Pointer[error]
 }
@@ -74,13 +74,7 @@ func (s *Streams) writer(to io.Writer) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	done := make(chan error, 1)
-	s.outputs = append(s.outputs, done)
-	go func() {
-		defer r.Close()
-		_, err := io.Copy(to, r)
-		done <- err
-	}()
+	s.outputs = append(s.outputs, StartRelay(to, r, nil))
 	return s.keep(w, nil)
 }
 
@@ -92,17 +86,21 @@ func (s *Streams) Started() {
 	s.made = nil
 }
 
-// Close waits for the last of the output, but not for input, which may never come.
-// Call it once the command has ended.
-func (s *Streams) Close() error {
+// Close waits for the last of the output, but not for input, which may never come. Call it once the command has ended.
+func (s *Streams) Close() error { return s.end((*Relay).Wait) }
+
+// Leave is Close for a command that may have left processes running. What they write from now on is dropped.
+func (s *Streams) Leave() error { return s.end((*Relay).Leave) }
+
+func (s *Streams) end(finish func(*Relay) error) error {
 	s.Started()
 	s.input.Close()
 	var errs []error
 	if err := s.inputErr.Load(); err != nil {
 		errs = append(errs, *err)
 	}
-	for _, done := range s.outputs {
-		errs = append(errs, <-done)
+	for _, r := range s.outputs {
+		errs = append(errs, finish(r))
 	}
 	return errors.Join(errs...)
 }

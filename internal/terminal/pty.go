@@ -3,6 +3,7 @@ package terminal
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -62,3 +63,26 @@ func (p *PTY) open(like Settings) (err error) {
 
 // Close closes whichever descriptors p has.
 func (p *PTY) Close() error { return errors.Join(p.Master.Close(), p.Probe.Close(), p.Side.Close()) }
+
+// ReceivePTY returns the terminal whose Master and Probe another process has sent, or nil if it has sent none.
+func ReceivePTY(fds []int) *PTY {
+	if len(fds) != 2 {
+		return nil
+	}
+	return &PTY{Master: os.NewFile(uintptr(fds[0]), "terminal"), Probe: os.NewFile(uintptr(fds[1]), "terminal")}
+}
+
+// Abandon closes p once the last process has let go of it, and drops their output until then. Closing it now would hang up on them.
+func (p *PTY) Abandon() {
+	p.Probe.Close()
+	// A copy that does not block, which Go then serves without a thread.
+	fd, err := unix.FcntlInt(p.Master.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	if p.Close(); err != nil || unix.SetNonblock(fd, true) != nil {
+		return
+	}
+	go func() {
+		master := os.NewFile(uintptr(fd), "terminal")
+		defer master.Close()
+		_, _ = io.Copy(io.Discard, master) // it ends with an error
+	}()
+}

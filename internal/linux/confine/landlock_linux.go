@@ -100,8 +100,8 @@ func (r *Ruleset) AllowStream(fd int) {
 	}
 }
 
-// enforce restricts the calling thread, and uses r up. It fails if any rule could not be added.
-func (r *Ruleset) enforce() error {
+// Enforce restricts the calling thread, and uses r up. It fails if any rule could not be added.
+func (r *Ruleset) Enforce() error {
 	if r == nil {
 		return nil
 	}

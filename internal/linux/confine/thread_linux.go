@@ -8,22 +8,24 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A Thread is confined, and forks the command. Confinement applies to one
-// thread and its children, so the rest of init stays free.
+// A Thread is confined, and forks every command. Confinement applies to one thread and its children, so
+// the rest of init stays free. Commands from two threads could not signal each other or share a socket.
 type Thread struct {
 	listener int
-	last     chan func() error
+	jobs     chan func() error
 	done     chan error
 }
 
 // Begin has a new thread take on all that does not depend on the mounts, while
 // the caller goes on to make those. [Thread.Listener] waits for it.
 func Begin(mode Mode, extras ...Extra) *Thread {
-	t := &Thread{last: make(chan func() error), done: make(chan error, 1)}
+	t := &Thread{jobs: make(chan func() error), done: make(chan error, 1)}
 	go func() {
-		runtime.LockOSThread() // for good, so that it ends with the goroutine
+		runtime.LockOSThread() // for good, so that no other goroutine runs confined
 		t.done <- t.confine(mode, extras)
-		t.done <- (<-t.last)()
+		for job := range t.jobs {
+			t.done <- job()
+		}
 	}()
 	return t
 }
@@ -50,14 +52,9 @@ func (t *Thread) Listener() (int, error) {
 	return t.listener, err
 }
 
-// Finish puts the thread under the Landlock ruleset, which may be nil, and calls fork on it.
-func (t *Thread) Finish(files *Ruleset, fork func() error) error {
-	t.last <- func() error {
-		if err := files.enforce(); err != nil {
-			return fmt.Errorf("applying Landlock: %w", err)
-		}
-		return fork()
-	}
+// Do calls job on the thread. It takes one caller at a time.
+func (t *Thread) Do(job func() error) error {
+	t.jobs <- job
 	return <-t.done
 }
 

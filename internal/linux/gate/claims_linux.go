@@ -62,14 +62,19 @@ func reopenShared(shared int) (int, error) {
 	return unix.Open(HandleOf(shared), unix.O_RDONLY|unix.O_CLOEXEC, 0)
 }
 
-// NewMarker returns a function that raises a flag on a directory until init ends,
-// and reports whether another sandbox has one there too. shared is [Config.Shared].
-func NewMarker(shared int) func(dir FileID) bool {
+// NewMarker returns a function that raises a flag on a directory, and reports whether another sandbox
+// has one there too, and a function that lowers them all. shared is [Config.Shared].
+func NewMarker(shared int) (mark func(dir FileID) bool, unmark func()) {
 	open := sync.OnceValues(func() (int, error) { return reopenShared(shared) })
-	return func(dir FileID) bool {
+	mark = func(dir FileID) bool {
 		fd, err := open()
 		flags := claims{fd: fd}
 		return err != nil || flags.raise(markedAt+dir.offset()) != nil || flags.others(markedAt+dir.offset(), 1)
+	}
+	return mark, func() {
+		if fd, err := open(); err == nil {
+			(&claims{fd: fd, raised: true}).release()
+		}
 	}
 }
 

@@ -19,6 +19,8 @@ type Entry struct {
 	// name keeps its trailing slashes, which mean something to most calls.
 	name string
 	path string
+	// Thread is the one whose call has led to it, or 0.
+	Thread int
 }
 
 // NewEntry returns the entry for a real path, whose directory dir holds.
@@ -49,12 +51,12 @@ func (e Entry) Handle() string { return HandleOf(e.dir) + "/" + strings.TrimRigh
 
 // Above returns one of e's parents. It, and what [Entry.In] returns, is only for looking at and opening.
 func (e Entry) Above(parent string) Entry {
-	return Entry{dir: e.dir, name: "." + strings.Repeat("/..", strings.Count(e.path[len(fspath.Child(parent, "")):], "/")), path: parent}
+	return Entry{dir: e.dir, name: "." + strings.Repeat("/..", strings.Count(e.path[len(fspath.Child(parent, "")):], "/")), path: parent, Thread: e.Thread}
 }
 
 // In returns a name in the directory at e.
 func (e Entry) In(name string) Entry {
-	return Entry{dir: e.dir, name: e.name + "/" + name, path: fspath.Child(e.path, name)}
+	return Entry{dir: e.dir, name: e.name + "/" + name, path: fspath.Child(e.path, name), Thread: e.Thread}
 }
 
 // ID identifies what is at e. The zero value is nothing's.

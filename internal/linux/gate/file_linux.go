@@ -2,7 +2,6 @@ package gate
 
 import (
 	"errors"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -82,12 +81,27 @@ func (r *request) findEntry(f *file, rt route) error {
 	return errInTheWay
 }
 
-// isBeyondRules reports whether f is no file that a rule could be about: it has
-// no name, or it is a device, the kernel's, or where the command's output goes.
+// isBeyondRules reports whether f is no file that a rule could be about: it has no name, or it is a device or the kernel's.
 func (r *request) isBeyondRules(f file) bool {
 	return f.path == "" || f.Nlink == 0 && r.Rules.Access(f.path) != rules.Hidden ||
-		f.is(unix.S_IFCHR) || f.is(unix.S_IFBLK) || fspath.Within(f.path, "/proc") ||
-		slices.ContainsFunc(r.Streams, func(st unix.Stat_t) bool { return IDOf(st) == IDOf(f.Stat_t) })
+		f.is(unix.S_IFCHR) || f.is(unix.S_IFBLK) || fspath.Within(f.path, "/proc")
+}
+
+// isOutput reports whether the caller has f open for writing already, on one of the descriptors that
+// a shell can name. It gains nothing by opening that again, as in "> /dev/stdout", wherever it is.
+func (r *request) isOutput(f file) bool {
+	for fd := range 10 {
+		ours, err := r.borrow(fd)
+		if err != nil {
+			continue
+		}
+		id, _ := IDOfFD(ours) // it is open
+		flags, _ := unix.FcntlInt(uintptr(ours), unix.F_GETFL, 0)
+		if access := flags & unix.O_ACCMODE; id == IDOf(f.Stat_t) && (access == unix.O_WRONLY || access == unix.O_RDWR) {
+			return true
+		}
+	}
+	return false
 }
 
 func (r *request) mayWriteFile(f file) bool {
@@ -102,16 +116,16 @@ func (r *request) changeFile(f file, call func() answer) answer {
 	switch allowed := r.mayWriteFile(f); {
 	case allowed && r.isOpen(f.path), !allowed && r.isBeyondRules(f):
 		return pass
-	case !allowed:
+	case !allowed && !r.isOutput(f):
 		return r.refuse(f.path)
-	case f.dir < 0:
+	case !allowed || f.dir < 0:
 		return call()
 	}
 	return r.change(f.Entry, call)
 }
 
 func (r *request) truncate(n name, length int64) answer {
-	rt, err := r.route(n, 0)
+	rt, err := r.route(n)
 	if err != nil || length < 0 {
 		return pass
 	}

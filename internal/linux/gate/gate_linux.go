@@ -34,8 +34,6 @@ type Config struct {
 	Open []string
 	// Temp is the command's $TMPDIR, or "".
 	Temp string
-	// Streams are the files that its output goes to.
-	Streams []unix.Stat_t
 	// Pinned are the parents of protected paths, which keep their names.
 	Pinned map[string]bool
 	// Shared is a descriptor of a directory that every sandbox's gate has, and no command.
@@ -50,6 +48,8 @@ type Config struct {
 	Mounts Mounts
 	// Report may block. The refused call waits for it, and no other does.
 	Report func(Refusal)
+	// CommandOf, if set, returns the number of the command that a thread belongs to, where several share the gate.
+	CommandOf func(thread int) uint64
 }
 
 // Mounts changes the sandbox's mounts while the command runs.
@@ -67,6 +67,8 @@ type Gate struct {
 	// root and ownFDs are "/" and "/proc/self/fd".
 	root, ownFDs int
 
+	// changing is held to replace the rules, and shared by the calls that are judged by them.
+	changing sync.RWMutex
 	// turn lets one receiver at a time serve.
 	turn     atomic.Pointer[notification]
 	overflow func() chan<- notification
@@ -94,8 +96,22 @@ func Start(notifications int, config Config) (*Gate, error) {
 	return g, nil
 }
 
-// Close removes the lock files of programs that were killed. Call it once the command has ended.
-func (g *Gate) Close() { g.drafts.discardAll() }
+// RemoveLocks removes the lock files of programs that were killed. Call it when nothing is running.
+func (g *Gate) RemoveLocks() { g.drafts.discardAll() }
+
+// Change lets change alter the Rules, the Pinned directories and the Judge, while no call is being judged.
+func (g *Gate) Change(change func()) {
+	g.changing.Lock()
+	defer g.changing.Unlock()
+	change()
+}
+
+// ForgetRefusals has each refusal reported again when it next happens.
+func (g *Gate) ForgetRefusals() {
+	g.reports.mu.Lock()
+	defer g.reports.mu.Unlock()
+	g.reports.told = nil
+}
 
 func (g *Gate) isOpen(path string) bool {
 	return slices.ContainsFunc(g.Open, func(dir string) bool { return fspath.Within(path, dir) })

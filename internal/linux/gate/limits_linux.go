@@ -46,7 +46,7 @@ func (r *request) exceedsSize(f file, length int64) bool {
 	fd, err := unix.Openat(r.ownFDs, f.reopen(), unix.O_WRONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	if err == nil {
 		unix.Close(fd)
-	} else if err != unix.EWOULDBLOCK { //nolint:errorlint // a bare errno
+	} else if err != unix.EWOULDBLOCK {
 		return false
 	}
 	if status, err := r.readStatus(); err == nil {

@@ -20,7 +20,7 @@ func setsID(mode uint32) bool {
 
 // changeMode runs call on the file that a name leads to, where the rules allow.
 func (r *request) changeMode(n name, flags int, call func(file) error) answer {
-	rt, err := r.route(n, 0)
+	rt, err := r.route(n)
 	if errors.Is(err, unix.EBADF) && flags&unix.AT_EMPTY_PATH != 0 {
 		return result(unix.EBADF)
 	} else if err != nil {
@@ -56,7 +56,7 @@ func (r *request) changeModeOf(f file, call func(file) error) answer {
 	lock := f.Entry
 	lock.name, lock.path = f.name+".lock", f.path+".lock"
 	switch {
-	case r.mayWriteFile(f) || r.isBeyondRules(f) || r.drafts.has(f.Entry): // a lock is given the old file's mode
+	case r.mayWriteFile(f) || r.isBeyondRules(f) || r.drafts.has(f.Entry) || r.isOutput(f): // a lock is given the old file's mode
 		return result(call(f))
 	case f.dir >= 0 && r.Judge.Drafts(lock):
 		r.Judge.ModeRefused(r.tid, f.Entry)

@@ -13,7 +13,7 @@ import (
 // locate resolves a name that a call is about to make or remove. nameless is
 // the answer if the path ends in no name, as "dir/." does.
 func (r *request) locate(n name, nameless answer) (e Entry, miss answer, ok bool) {
-	rt, err := r.route(n, 0)
+	rt, err := r.route(n)
 	if err == nil {
 		e, err = r.entry(rt)
 	}
@@ -98,7 +98,7 @@ func (r *request) symlink(target uint64, n name) answer {
 }
 
 func (r *request) link(from, to name, flags int) answer {
-	rt, err := r.route(from, 0)
+	rt, err := r.route(from)
 	if err != nil || flags&^(unix.AT_SYMLINK_FOLLOW|unix.AT_EMPTY_PATH) != 0 {
 		return pass
 	}

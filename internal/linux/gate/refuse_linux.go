@@ -12,6 +12,8 @@ import (
 
 // A Refusal is an access that failed because of the sandbox.
 type Refusal struct {
+	// By is from [Config.CommandOf].
+	By   uint64
 	Path string
 	Read bool
 	// Why is set if the rules alone do not explain it.

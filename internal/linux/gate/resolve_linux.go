@@ -28,12 +28,12 @@ type route struct {
 	how uint64
 }
 
-func (r *request) route(n name, how uint64) (route, error) {
+func (r *request) route(n name) (route, error) {
 	text, err := r.text(n.address)
 	if err != nil {
 		return route{}, err
 	}
-	return r.routeOf(n.at, text, how)
+	return r.routeOf(n.at, text, 0)
 }
 
 func (r *request) routeOf(at int, text string, how uint64) (route, error) {
@@ -57,7 +57,7 @@ func (r *request) entry(rt route) (Entry, error) {
 	if last == "" || last == "." || last == ".." {
 		return Entry{}, errNoEntry
 	}
-	e := Entry{dir: rt.from, name: rt.text[start:]}
+	e := Entry{dir: rt.from, name: rt.text[start:], Thread: int(r.tid)}
 	var err error
 	if start > 0 {
 		if e.dir, err = r.open(route{rt.from, rt.text[:start], rt.how}, true); err != nil {

@@ -121,11 +121,16 @@ const patience = 5 * time.Second
 func (w *worker) handle(n *notification) (reply func()) {
 	for waited, pause := time.Duration(0), 50*time.Microsecond; ; pause = min(2*pause, 10*time.Millisecond) {
 		r := request{worker: w, notification: n}
+		w.changing.RLock()
 		a := r.dispatch()
+		w.changing.RUnlock()
 		r.release()
 		switch {
 		case r.again == 0 && r.refusal != nil:
 			refusal := *r.refusal
+			if w.CommandOf != nil {
+				refusal.By = w.CommandOf(int(n.tid))
+			}
 			return func() { w.answerAfterReport(n.id, a, refusal) }
 		case r.again == 0:
 			return func() { w.listener.answer(n.id, a) }

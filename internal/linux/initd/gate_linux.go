@@ -1,7 +1,10 @@
 package initd
 
 import (
+	"io"
 	"slices"
+	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -10,29 +13,31 @@ import (
 	"sbx/internal/linux/gate"
 	"sbx/internal/linux/repos"
 	"sbx/internal/reserve"
+	"sbx/internal/sweep"
 )
 
-// startGate serves the filter's notifications. outputs are the command's standard output and error.
-func (s *sandbox) startGate(outputs []int) (err error) {
+// startGate serves the filter's notifications.
+func (s *sandbox) startGate() (err error) {
+	mark, unmark := gate.NewMarker(s.journals)
+	s.sweeper.unmark, s.sweeper.open = unmark, s.openPlaces()
+	s.sweeper.journalSize, _ = unix.Seek(s.journal, 0, io.SeekEnd) // it is a file
 	s.repos = &repos.Judge{
-		Rules: s.rules, Watch: s.Gate.WatchRepos, Mounted: s.Gate.GitConfigs, Mark: gate.NewMarker(s.journals),
+		Rules: s.rules, Watch: s.Gate.WatchRepos, Mounted: s.Gate.GitConfigs, Mark: mark,
 		SafeRemote: func(checkout, path string) bool {
 			return !slices.ContainsFunc(append(slices.Clip(s.Gate.Checkouts), checkout), func(from string) bool { return !s.Sweep.SafeRemote(from, path) })
 		},
 		Touching: func(dir string) { reserve.MarkTouched(s.journal, dir) },
 	}
 	config := gate.Config{
-		Rules: s.rules, Judge: s.repos, Temp: s.Gate.Temp, Pinned: map[string]bool{}, Shared: s.journals,
+		Rules: s.rules, Judge: s.repos, Temp: s.Gate.Temp, Pinned: s.Gate.pinned(), Shared: s.journals,
 		Broker: s.Mode.Filter.Sockets == confine.SocketsBrokered, Sockets: s.Sockets, Repeats: s.Mode.Repeats,
-		Report: func(r gate.Refusal) { s.launcher.tellRefusal(backend.Refusal(r)) },
+		Report: func(r gate.Refusal) {
+			s.launcher.tellRefusal(backend.Refusal{By: backend.ID(r.By), Path: r.Path, Read: r.Read, Why: r.Why})
+		},
 	}
-	for _, pin := range s.Gate.Pinned {
-		config.Pinned[pin.Path] = true
-	}
-	for _, fd := range outputs {
-		if st := (unix.Stat_t{}); unix.Fstat(fd, &st) == nil {
-			config.Streams = append(config.Streams, st)
-		}
+	if s.Kept {
+		config.CommandOf = func(thread int) uint64 { return uint64(s.runner.Owner(thread)) }
+		s.repos.CommandOf = config.CommandOf
 	}
 	if s.Mode.Gated() {
 		config.Open = s.openPlaces()
@@ -44,10 +49,68 @@ func (s *sandbox) startGate(outputs []int) (err error) {
 	return err
 }
 
-// disarm sweeps what the gate has noted.
-func (s *sandbox) disarm() {
-	s.gate.Close()
-	for _, notice := range s.Sweep.RunHeld(s.repos.Held(), s.openPlaces()) {
-		s.launcher.tell(backend.Report{Notice: &notice})
+func (g GateSpec) pinned() map[string]bool {
+	paths := map[string]bool{}
+	for _, pin := range g.Pinned {
+		paths[pin.Path] = true
+	}
+	return paths
+}
+
+// A sweeper is what init needs to disarm the repositories that the gate has noted.
+type sweeper struct {
+	// mu is held to sweep, and to change the job.
+	mu sync.Mutex
+	// open are the places that the gate does not see.
+	open []string
+	// unmark and journalSize are for forgetting all that has been swept.
+	unmark      func()
+	journalSize int64
+}
+
+// sweep disarms the notes that done picks, by their command and age, and sends its notices to a channel.
+func (s *sandbox) sweep(to *backend.Channel, done func(by backend.ID, at time.Time) bool) {
+	if s.gate == nil {
+		return
+	}
+	s.sweeper.mu.Lock()
+	defer s.sweeper.mu.Unlock()
+	if s.gate.ForgetRefusals(); !s.runner.Busy() {
+		s.gate.RemoveLocks()
+	}
+	swept := s.repos.Settle(func(by uint64, at time.Time) bool { return done(backend.ID(by), at) }, func(held []sweep.Held) {
+		for _, notice := range s.Sweep.RunHeld(held, s.sweeper.open) {
+			_ = backend.Send(to, backend.Report{Notice: &notice}) // it has been done, even if nobody hears
+		}
+	})
+	if swept && s.Kept {
+		s.repos.IfSettled(func() {
+			// After a crash, another run would sweep what the journal lists, and by then that may be the user's.
+			_ = unix.Ftruncate(s.journal, s.sweeper.journalSize) // sweeping twice is the lesser fault
+			s.sweeper.unmark()
+		})
+	}
+}
+
+// isAbandoned reports whether a note is no running command's, and so old that the git which made it has finished.
+func (s *sandbox) isAbandoned(by backend.ID, at time.Time) bool {
+	return time.Since(at) > time.Second && !s.runner.IsRunning(by)
+}
+
+// finish ends all that runs, and sweeps up what only init knows of.
+func (s *sandbox) finish(to *backend.Channel) {
+	killAll()
+	s.runner.AwaitEmpty()
+	s.sweep(to, func(backend.ID, time.Time) bool { return true })
+	if s.Mode.Gated() {
+		reserve.MarkSwept(s.journal) // a repository that the user makes from now on is not a command's
+	}
+}
+
+// sweepAlone does the launcher's sweep if the last message to it could not be sent, as it has been killed.
+func (s *sandbox) sweepAlone(sendErr error) {
+	if sendErr != nil && !s.Mode.Gated() {
+		s.Sweep.Run()
+		reserve.MarkSwept(s.journal)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/backend"
+	"sbx/internal/proc"
 )
 
 func init() { backend.RoleInit.Serve(0, run) }
@@ -25,7 +26,7 @@ func run([]string) error {
 	if err != nil {
 		return err
 	}
-	to := newLauncher(channel)
+	to := &launcher{channel: channel, told: make(chan struct{}, 1)}
 	spec, fds, err := backend.Receive[Spec](channel)
 	if err != nil {
 		return nil // the launcher has no use for this sandbox
@@ -39,7 +40,7 @@ func run([]string) error {
 
 // harden comes before init holds anything worth having.
 func harden() (*backend.Channel, error) {
-	_, _, _ = unix.Syscall(unix.SYS_PRCTL, unix.PR_SET_NAME, uintptr(unsafe.Pointer(unsafe.StringData("sbx-init\x00"))), 0) // only for ps
+	proc.SetName("sbx-init")
 	// So that nothing can ever open init's memory or descriptors.
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return nil, fmt.Errorf("making init undumpable: %w", err)

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"sync"
 	"sync/atomic"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -15,11 +15,11 @@ import (
 	"sbx/internal/linux/mount"
 	"sbx/internal/linux/netns"
 	"sbx/internal/linux/repos"
-	"sbx/internal/reserve"
 	"sbx/internal/rules"
+	"sbx/internal/runner"
 )
 
-// A sandbox is built and ready for its command.
+// A sandbox is built and ready for commands.
 type sandbox struct {
 	Spec
 	launcher *launcher
@@ -27,14 +27,21 @@ type sandbox struct {
 	// journal is the run's, and journals the directory in which the gates of all runs meet.
 	journal, journals int
 
-	// thread is confined, but for ruleset, and listener has its filter's notifications.
-	thread   *confine.Thread
+	// forker's thread is confined, but for its ruleset, and listener has its filter's notifications.
+	forker   forker
 	listener int
-	ruleset  *confine.Ruleset
+	runner   runner.Runner
+	watcher  *mount.Watcher
+	sockets  ownSockets
 	// mounts is nil without capabilities, and gate and repos without a listener.
-	mounts *mount.Mounter
-	gate   *gate.Gate
-	repos  *repos.Judge
+	mounts  *mount.Mounter
+	gate    *gate.Gate
+	repos   *repos.Judge
+	sweeper sweeper
+	// commands counts those that have yet to be reported on.
+	commands sync.WaitGroup
+	// ending is set once the launcher has left.
+	ending atomic.Bool
 	// lost is why no command may go on.
 	lost atomic.Pointer[error]
 }
@@ -42,6 +49,7 @@ type sandbox struct {
 // build also tells the launcher how it went.
 func build(spec Spec, journal, journals int, to *launcher) (*sandbox, error) {
 	s := &sandbox{Spec: spec, launcher: to, rules: rules.NewRuleSet(spec.Rules...), journal: journal, journals: journals}
+	s.runner = runner.Runner{Kept: spec.Kept, Self: selfPath, Fork: s.forker.fork}
 	err := s.build()
 	progress := Progress{Ready: err == nil}
 	if err != nil {
@@ -59,12 +67,15 @@ func (s *sandbox) build() (err error) {
 	// These two do not depend on the mounts, and go on beside them.
 	network := make(chan error, 1)
 	go func() { network <- s.openNetwork() }()
-	s.thread = confine.Begin(s.Mode, s.extraFilters()...)
+	s.forker.thread = confine.Begin(s.Mode, s.extraFilters()...)
 
 	err = s.protectFiles()
-	listener, confineErr := s.thread.Listener()
+	listener, confineErr := s.forker.thread.Listener()
 	s.listener = listener
-	return errors.Join(err, confineErr, <-network)
+	if err = errors.Join(err, confineErr); err == nil && s.Mode.Filter.Notifies() {
+		err = s.startGate()
+	}
+	return errors.Join(err, <-network)
 }
 
 // protectFiles makes the mounts first, since Landlock's rules and the watcher are about what those show.
@@ -75,17 +86,37 @@ func (s *sandbox) protectFiles() (err error) {
 		}
 	}
 	grants := confine.Grants{Writable: s.openPlaces(), Sockets: s.Sockets, LimitReads: !s.Mode.Capable && len(s.Plan.Hiding.Dirs) > 0}
-	if s.ruleset, err = confine.NewRuleset(s.Mode, grants); err != nil {
+	ruleset, err := confine.NewRuleset(s.Mode, grants)
+	if err != nil {
 		return err
 	}
+	s.forker.ruleset = ruleset
 	protections := mount.Protections{Plan: s.Plan, Rules: s.rules, Gated: s.Mode.Gated(), Mounts: s.mounts}
-	if s.ruleset != nil && grants.LimitReads {
-		protections.Reads = mount.GrantReads(s.ruleset, s.Plan)
+	if ruleset != nil && grants.LimitReads {
+		protections.Reads = mount.GrantReads(ruleset, s.Plan)
+		if self, err := unix.Open(selfPath, unix.O_PATH|unix.O_CLOEXEC, 0); err == nil {
+			ruleset.AllowRead(self, selfPath) // for leaders
+			unix.Close(self)
+		}
 	}
-	return mount.Watch(protections, func(err error) {
-		s.lost.Store(&err)
-		killAll()
-	})
+	s.watcher, err = mount.Watch(protections, s.lose)
+	return err
+}
+
+// selfPath leads to sbx's program, although the sandbox may not see where that is installed.
+const selfPath = "/proc/self/exe"
+
+// lose kills all that runs, as a protection could not be kept.
+func (s *sandbox) lose(err error) {
+	if s.lost.CompareAndSwap(nil, &err) {
+		s.launcher.tell(backend.Report{Lost: err.Error()})
+	}
+	killAll()
+}
+
+// killAll ends every process in the sandbox but init.
+func killAll() {
+	_ = unix.Kill(-1, unix.SIGKILL) // there may be none
 }
 
 // openPlaces are the writable mounts that the command writes to by itself: with the gate, those with nothing to protect.
@@ -122,67 +153,9 @@ func (s *sandbox) openNetwork() error {
 		err = errors.Join(err, backend.Send(s.launcher.channel, Progress{Listening: roles[:len(fds)], NoRedirect: sockets.NoRedirect}, fds...))
 		roles = roles[len(fds):]
 		for _, fd := range fds {
+			s.sockets.add(fd)
 			unix.Close(fd)
 		}
 	}
 	return err
-}
-
-// serve runs the command that the launcher sends, and returns when that has ended.
-func (s *sandbox) serve() {
-	order, fds, err := backend.Receive[backend.Order](s.launcher.channel)
-	if err != nil || order.Start == nil {
-		return
-	}
-	p, err := s.start(*order.Start, fds[:3], fds[3:])
-	if err != nil {
-		s.launcher.tell(backend.Failed(err))
-		return
-	}
-	if s.lost.Load() != nil { // just before the command was there to be killed
-		killAll()
-	}
-	go s.launcher.serve(p)
-	s.finish(p.wait(s.launcher))
-}
-
-func (s *sandbox) start(command backend.Command, streams, cgroups []int) (*process, error) {
-	p, err := prepare(command, streams)
-	if err != nil {
-		return nil, err
-	}
-	for _, fd := range p.streams.fds {
-		s.ruleset.AllowStream(fd)
-	}
-	if s.Mode.Filter.Notifies() {
-		if err := s.startGate(p.streams.fds[1:]); err != nil {
-			return nil, err
-		}
-	}
-	if command.MaxProcs > 0 {
-		makeSpareThreads()
-	}
-	if err := s.thread.Finish(s.ruleset, func() error { return p.fork(cgroups) }); err != nil {
-		return nil, err
-	}
-	s.launcher.tellRunning(p.streams.terminal)
-	p.streams.started()
-	return p, nil
-}
-
-// finish sweeps up what only init knows of, and tells the launcher how the command ended.
-func (s *sandbox) finish(status syscall.WaitStatus) {
-	if s.gate != nil {
-		s.disarm()
-	}
-	if lost := s.lost.Load(); lost != nil && status.Signaled() {
-		s.launcher.tell(backend.Report{Lost: (*lost).Error()})
-	}
-	if s.Mode.Gated() {
-		reserve.MarkSwept(s.journal) // a repository that the user makes from now on is not the command's
-	}
-	if heard := s.launcher.tell(backend.Report{Exited: &status}); !heard && !s.Mode.Gated() {
-		s.Sweep.Run()
-		reserve.MarkSwept(s.journal)
-	}
 }

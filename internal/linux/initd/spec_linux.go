@@ -1,5 +1,5 @@
 // Package initd is PID 1 of a Linux sandbox. It finishes building the sandbox,
-// starts the command, and looks after both until they end. All that it knows
+// starts the commands, and looks after all until they end. All that it knows
 // comes in a [Spec], and all that it says goes over the channel to the launcher.
 package initd
 
@@ -18,7 +18,9 @@ const ChannelFD = 3
 // command may not see. It comes with the run's journal, and the directory of all runs' journals.
 type Spec struct {
 	// Mode is for the host that the launcher expects. If init finds less, it says so in [Progress.Host].
-	Mode    confine.Mode
+	Mode confine.Mode
+	// Kept is [backend.Spec.Kept].
+	Kept    bool
 	Plan    mount.Plan
 	Network netns.Config
 	// Rules are the policy's.
@@ -57,4 +59,12 @@ type Progress struct {
 	Changed bool
 	// Host is what init has found, which may call for another Mode.
 	Host confine.Host
+}
+
+// An Update follows a [backend.Query] of that kind. It moves a gated sandbox to another policy.
+type Update struct {
+	// Of Spec, the Rules, the Gate, the Sweep and the Plan's Mounts count.
+	Spec Spec
+	// Opened are the paths that become writable, parents first.
+	Opened []string
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"strconv"
 
+	"sbx/internal/stdio"
 	"sbx/internal/terminal"
 
 	"golang.org/x/sys/unix"
@@ -20,25 +21,26 @@ type streams struct {
 	input, reopened int
 	// feeds copy hidden files into pipes. They wait for the command, so that a failed start consumes nothing.
 	feeds []func()
+	// relays are the pipes that stand in for files of output.
+	relays []*stdio.Relay
 }
 
-// openStreams takes over the given descriptors. Those on the user's terminal, if there is one, are put on a new one.
+// openStreams takes over the given descriptors, even if it fails. Those on the user's terminal, if there is one, are put on a new one.
 func openStreams(given []int, user *terminal.Settings) (s *streams, err error) {
-	s = &streams{}
+	s = &streams{fds: [3]int(given)}
 	if user != nil {
-		if s.terminal, err = openTerminal(*user); err != nil {
-			return nil, err
+		if s.terminal, err = terminal.OpenPTY(*user); err != nil {
+			return s, err
 		}
 	}
 	for i, fd := range given {
 		if user != nil && user.Streams[i] {
-			unix.Close(fd)
-			s.fds[i], err = unix.FcntlInt(s.terminal.Side.Fd(), unix.F_DUPFD_CLOEXEC, 0)
-		} else {
-			s.fds[i], err = s.admit(fd, i == 0)
+			err = unix.Dup3(int(s.terminal.Side.Fd()), fd, unix.O_CLOEXEC)
+		} else if fd, err = s.admit(fd, i == 0); err == nil {
+			s.fds[i] = fd
 		}
 		if err != nil {
-			return nil, err
+			return s, err
 		}
 	}
 	return s, nil
@@ -85,7 +87,9 @@ func (s *streams) admit(fd int, isInput bool) (int, error) {
 	s.feeds = append(s.feeds, func() {
 		w := os.NewFile(uintptr(pipe[1]), "pipe")
 		defer w.Close()
-		_, _ = io.Copy(w, os.NewFile(uintptr(fd), "input")) // the command need not read it all
+		input := os.NewFile(uintptr(fd), "input")
+		defer input.Close()
+		_, _ = io.Copy(w, input) // the command need not read it all
 	})
 	return pipe[0], nil
 }
@@ -98,45 +102,68 @@ func copyOffset(to, from int) error {
 	return err
 }
 
-// openTerminal makes init the leader of a session, with a terminal like the user's.
-func openTerminal(user terminal.Settings) (*terminal.PTY, error) {
+// leadSession makes init the leader of a session, with the command's terminal for its own.
+func (s *streams) leadSession() error {
 	if _, err := unix.Setsid(); err != nil {
-		return nil, os.NewSyscallError("setsid", err)
+		return os.NewSyscallError("setsid", err)
 	}
-	pty, err := terminal.OpenPTY(user)
-	if err != nil {
-		return nil, err
-	}
-	return pty, os.NewSyscallError("TIOCSCTTY", unix.IoctlSetInt(int(pty.Side.Fd()), unix.TIOCSCTTY, 0))
+	return os.NewSyscallError("TIOCSCTTY", unix.IoctlSetInt(int(s.terminal.Side.Fd()), unix.TIOCSCTTY, 0))
 }
 
-func (s *streams) files() []uintptr {
-	return []uintptr{uintptr(s.fds[0]), uintptr(s.fds[1]), uintptr(s.fds[2])}
+// master returns the far side of the command's terminal, or -1.
+func (s *streams) master() int {
+	if s.terminal == nil {
+		return -1
+	}
+	return int(s.terminal.Master.Fd())
 }
 
-// started drops init's copies, which would keep a pipe open after the command closed it.
-func (s *streams) started() {
-	for _, feed := range s.feeds {
-		go feed()
+// release drops init's copies, which would keep a pipe open after the command closed it.
+func (s *streams) release() {
+	closeAll(s.fds[:])
+	if s.terminal != nil {
+		s.terminal.Probe.Close()
 	}
-	for _, fd := range s.fds {
+}
+
+// close leaves standard input where the command stopped reading, for whoever reads it next, and passes on its last output.
+func (s *streams) close() {
+	if s.reopened != 0 {
+		_ = copyOffset(s.input, s.reopened) // it worked the other way
+		closeAll([]int{s.input, s.reopened})
+	}
+	for _, r := range s.relays {
+		r.Flush()
+	}
+	if s.terminal != nil {
+		s.terminal.Close()
+	}
+}
+
+func closeAll(fds []int) {
+	for _, fd := range fds {
 		unix.Close(fd)
 	}
 }
 
-// finish leaves standard input where the command stopped reading, for whoever reads it next.
-func (s *streams) finish() {
-	if s.reopened != 0 {
-		_ = copyOffset(s.input, s.reopened) // it worked the other way
-	}
-}
-
-// foreground returns the process group that keyboard signals are for.
-func (s *streams) foreground(command int) int {
-	if s.terminal != nil {
-		if group, err := terminal.ForegroundGroup(int(s.terminal.Side.Fd())); err == nil && group > 1 {
-			return group
+// relayFiles puts a pipe in place of each file that output goes to. It is for a kept sandbox with no gate,
+// whose Landlock rules were fixed before those were known, and would refuse "> /dev/stdout".
+func (s *streams) relayFiles() error {
+	var stats [3]unix.Stat_t
+	for i := 1; i < len(s.fds); i++ {
+		fd, st := s.fds[i], &stats[i]
+		if unix.Fstat(fd, st) != nil || st.Mode&unix.S_IFMT != unix.S_IFREG {
+			continue
+		} else if st.Dev == stats[i-1].Dev && st.Ino == stats[i-1].Ino { // one pipe keeps the order
+			return unix.Dup3(s.fds[i-1], fd, unix.O_CLOEXEC)
 		}
+		var pipe [2]int
+		if err := unix.Pipe2(pipe[:], unix.O_CLOEXEC); err != nil {
+			return err
+		}
+		_ = unix.SetNonblock(pipe[0], true) // cannot fail on an open descriptor
+		file := os.NewFile(uintptr(fd), "output")
+		s.fds[i], s.relays = pipe[1], append(s.relays, stdio.StartRelay(file, os.NewFile(uintptr(pipe[0]), "pipe"), file))
 	}
-	return command
+	return nil
 }

@@ -57,9 +57,15 @@ func (in *inotify) watchMirror(host int, path string) {
 	in.add(fdPath(host), path, arrivals|departures)
 }
 
-// wait returns the next events, or none when the time is up.
-func (in *inotify) wait(timeout time.Duration) (events []event) {
-	if n, _ := unix.Poll([]unix.PollFd{{Fd: int32(in.fd), Events: unix.POLLIN}}, int(timeout.Milliseconds())); n <= 0 {
+// await reports whether an event comes on an inotify's descriptor in time.
+func await(fd int, timeout time.Duration) bool {
+	n, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, int(timeout.Milliseconds()))
+	return n > 0
+}
+
+// next returns some of the events that have come.
+func (in *inotify) next() (events []event) {
+	if !await(in.fd, 0) {
 		return nil
 	}
 	var buf [16 << 10]byte

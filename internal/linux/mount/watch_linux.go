@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"sbx/internal/fspath"
@@ -25,11 +26,13 @@ type Protections struct {
 	Reads  *ReadGrants
 }
 
-// A watcher keeps the protections in place while files change outside. A mount
+// A Watcher keeps the protections in place while files change outside. A mount
 // stands on a file, not on a name: when an editor or git replaces the file, the
 // kernel drops the mount, and a file that appears later never had one. It also
 // keeps the mirrors up to date.
-type watcher struct {
+type Watcher struct {
+	// mu is held to look at events, and to change the Protections.
+	mu sync.Mutex
 	Protections
 	*inotify
 	// mounted are the plan's paths, and paths those and all the others that a deny names.
@@ -49,8 +52,24 @@ const (
 
 // Watch checks the protections, and then follows changes from outside in the
 // background. It calls lost if one cannot be kept, after which no command may go on.
-func Watch(p Protections, lost func(error)) error {
-	w := &watcher{Protections: p, mounted: map[string]bool{}, watched: map[string]bool{}, vital: map[string]bool{}}
+func Watch(p Protections, lost func(error)) (*Watcher, error) {
+	w := &Watcher{}
+	if p.Mounts == nil {
+		w.inotify = newInotify()
+	} else {
+		w.inotify = p.Mounts.mirrors.events
+	}
+	// Also for what has changed since the launcher looked.
+	if err := w.protect(p); err != nil {
+		return nil, ChangedError{err}
+	}
+	go func() { lost(w.follow()) }()
+	return w, nil
+}
+
+// protect takes on p, and mounts what it lacks.
+func (w *Watcher) protect(p Protections) error {
+	w.Protections, w.mounted, w.watched, w.vital = p, map[string]bool{}, map[string]bool{}, map[string]bool{}
 	for _, m := range p.Plan.Mounts {
 		if m.Access != rules.Writable && m.Outer != rules.Hidden && !fspath.Within(m.Path, "/proc") {
 			w.mounted[m.Path] = true
@@ -63,25 +82,74 @@ func Watch(p Protections, lost func(error)) error {
 			paths[r.Base] = true
 		}
 	}
-	if p.Mounts == nil {
-		w.inotify = newInotify()
-	} else {
-		w.inotify = p.Mounts.mirrors.events
+	if p.Mounts != nil {
 		for _, path := range p.Mounts.mirrors.tops { // a mirror is lost with the directory that it covers
 			paths[path] = true
 		}
 	}
 	w.paths = slices.SortedFunc(maps.Keys(paths), fspath.Compare)
-	// Also for what has changed since the launcher looked.
-	if err := w.checkBeneath("/"); err != nil {
-		return ChangedError{err}
+	return w.checkBeneath("/")
+}
+
+// Update moves a gated sandbox to other rules, and the mounts that go with them. opened are the paths that
+// become writable, parents first. After a [ChangedError] some are not. After any other error no command may go on.
+func (w *Watcher) Update(set *rules.RuleSet, mounts []Mount, opened []string) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	p := w.Protections
+	p.Rules, p.Plan.Mounts = set, mounts
+	var openErr error
+	for _, path := range opened {
+		if openErr = w.Mounts.open(path); openErr != nil {
+			openErr = ChangedError{fmt.Errorf("%s could not be opened: %w", path, openErr)}
+			break
+		}
 	}
-	go func() { lost(w.follow()) }()
+	return cmp.Or(w.protect(p), openErr)
+}
+
+// open makes path writable: by taking off the mounts that protect it, or else with one of its own.
+func (m *Mounter) open(path string) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	defer m.forget()
+	dir, name, err := m.parent(path)
+	if err != nil {
+		return err
+	}
+	var fs unix.Statfs_t
+	if err := unix.Fstatfs(dir, &fs); err != nil || fs.Flags&unix.ST_RDONLY != 0 {
+		return cmp.Or(err, m.widen(dir, name, path, func(dir int) error { return unix.Faccessat(dir, name, unix.F_OK, 0) }))
+	}
+	for unix.Unmount(fdPath(dir)+"/"+name, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW) == nil {
+	}
+	return nil
+}
+
+// CatchUp deals with every change that has been made outside so far. After an error no command may go on.
+func (w *Watcher) CatchUp() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	// A directory that never rests must not hold up a start. The kernel's queue is shorter than this.
+	for range 64 {
+		if w.fd < 0 {
+			return cmp.Or(w.inMirrors((*mirrors).refresh), w.checkBeneath("/"))
+		}
+		events := w.next()
+		for _, e := range events {
+			if err := w.handle(e); err != nil {
+				return err
+			}
+		}
+		if len(events) == 0 {
+			break
+		}
+	}
 	return nil
 }
 
 // access is the rules' answer, but Hidden for what has taken the place of a link to a hidden path.
-func (w *watcher) access(path string) rules.Access {
+func (w *Watcher) access(path string) rules.Access {
 	if _, ok := w.Plan.Hiding.Links[path]; ok && readLink(unix.AT_FDCWD, path) == "" {
 		return rules.Hidden
 	}
@@ -89,7 +157,7 @@ func (w *watcher) access(path string) rules.Access {
 }
 
 // needsMount reports whether a file at path would be more open than the rules allow.
-func (w *watcher) needsMount(path string) bool {
+func (w *Watcher) needsMount(path string) bool {
 	access, outer := w.access(path), w.Rules.Access(fspath.Parent(path))
 	switch {
 	case access == outer || access == rules.Writable || outer == rules.Hidden || fspath.Within(path, "/dev") || fspath.Within(path, "/proc"):
@@ -102,31 +170,28 @@ func (w *watcher) needsMount(path string) bool {
 }
 
 // follow returns only when the command must not go on.
-func (w *watcher) follow() error {
+func (w *Watcher) follow() error {
 	for refreshed := time.Now(); ; {
-		if w.fd < 0 {
-			time.Sleep(pollEvery)
-			if err := cmp.Or(w.inMirrors((*mirrors).refresh), w.checkBeneath("/")); err != nil {
-				return err
-			}
-			continue
-		}
-		for _, e := range w.wait(refreshEvery) {
-			if err := w.handle(e); err != nil {
-				return err
-			}
-		}
+		var err error
+		w.mu.Lock()
+		fd := w.fd
 		if time.Since(refreshed) >= refreshEvery {
-			refreshed = time.Now()
-			if err := w.inMirrors((*mirrors).refresh); err != nil {
-				return err
-			}
+			refreshed, err = time.Now(), w.inMirrors((*mirrors).refresh)
+		}
+		w.mu.Unlock()
+		if fd < 0 {
+			time.Sleep(pollEvery)
+		} else {
+			await(fd, refreshEvery)
+		}
+		if err = cmp.Or(err, w.CatchUp()); err != nil {
+			return err
 		}
 	}
 }
 
 // inMirrors runs change under the mounter's lock, if there are mirrors.
-func (w *watcher) inMirrors(change func(*mirrors) error) error {
+func (w *Watcher) inMirrors(change func(*mirrors) error) error {
 	if w.Mounts == nil {
 		return nil
 	}
@@ -135,7 +200,7 @@ func (w *watcher) inMirrors(change func(*mirrors) error) error {
 	return change(w.Mounts.mirrors)
 }
 
-func (w *watcher) handle(e event) error {
+func (w *Watcher) handle(e event) error {
 	if e.name == "" { // events were lost, or a directory has gone
 		clear(w.watched)
 		return cmp.Or(w.inMirrors((*mirrors).refresh), w.checkBeneath("/"))
@@ -151,7 +216,7 @@ func (w *watcher) handle(e event) error {
 	return w.checkBeneath(path)
 }
 
-func (w *watcher) checkBeneath(dir string) error {
+func (w *Watcher) checkBeneath(dir string) error {
 	start, _ := slices.BinarySearchFunc(w.paths, dir, fspath.Compare)
 	for _, path := range w.paths[start:] {
 		if !fspath.Within(path, dir) {
@@ -166,7 +231,7 @@ func (w *watcher) checkBeneath(dir string) error {
 }
 
 // watchAbove watches the nearest directory above path that exists.
-func (w *watcher) watchAbove(path string) {
+func (w *Watcher) watchAbove(path string) {
 	events := uint32(arrivals | unix.IN_DONT_FOLLOW)
 	if !w.Gated {
 		events |= departures
@@ -180,7 +245,7 @@ func (w *watcher) watchAbove(path string) {
 }
 
 // check protects what is at path now, if it needs that and has no mount.
-func (w *watcher) check(path string) error {
+func (w *Watcher) check(path string) error {
 	st, err := statx(unix.AT_FDCWD, path)
 	if errors.Is(err, unix.ENOENT) && w.vital[path] {
 		return fmt.Errorf("%s was removed from outside, so nothing keeps the command from making it", path)

@@ -81,6 +81,15 @@ func Listen(config Config, capable bool) (*Sockets, error) {
 	return s, nil
 }
 
+// ListenAt opens one more stream socket.
+func ListenAt(addr netip.AddrPort) (fd int, err error) {
+	var s Sockets
+	if err := s.listen(Forward, addr); err != nil {
+		return 0, err
+	}
+	return s.FDs[0], nil
+}
+
 func (s *Sockets) redirect(redirects *Redirects) error {
 	if err := s.listen(Redirect, netip.AddrPortFrom(loopback4, redirectPort)); err != nil {
 		return err
@@ -108,7 +117,9 @@ func (s *Sockets) listen(role Role, addr netip.AddrPort) error {
 		return err
 	}
 	switch {
+	case role == DNS:
 	case role != Redirect:
+		err = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1) // a server may have had the port a moment ago
 	case addr.Addr().Is4():
 		err = unix.SetsockoptInt(fd, unix.SOL_IP, unix.IP_TRANSPARENT, 1)
 	default:

@@ -3,6 +3,9 @@ package repos
 import (
 	"path/filepath"
 	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
 
 	"sbx/internal/fspath"
 	"sbx/internal/git"
@@ -133,6 +136,9 @@ func (j *Judge) noteWith(dir gate.Entry, n note, read func(handle string) sweep.
 	if n.path = dir.Path(); read != nil {
 		n.before = read(gate.HandleOf(n.dir))
 	}
+	if j.CommandOf != nil {
+		n.by = j.CommandOf(dir.Thread)
+	}
 	if j.notes.add(n) && !n.unvendored {
 		j.Touching(filepath.Join(n.path, n.name))
 	}
@@ -145,9 +151,13 @@ func (j *Judge) Moved(from, to string, exchanged bool) {
 	}
 }
 
-// Held returns what is to be swept, where it is now.
-func (j *Judge) Held() (held []sweep.Held) {
-	for _, n := range j.notes.all() {
+// Settle closes to the commands what has been noted, as far as done picks it by the command that made the
+// note and when. It then passes that to disarm, with where it is now. It reports whether there was any.
+func (j *Judge) Settle(done func(by uint64, at time.Time) bool, disarm func([]sweep.Held)) bool {
+	var held []sweep.Held
+	taken := j.notes.take(func(n note) bool { return done(n.by, n.at) })
+	for _, n := range taken {
+		defer unix.Close(n.dir)
 		if path, err := gate.PathOf(n.dir); err == nil {
 			n.path = path
 		}
@@ -155,5 +165,15 @@ func (j *Judge) Held() (held []sweep.Held) {
 			held = append(held, sweep.Held{Dir: n.path, Handle: gate.HandleOf(n.dir), Name: n.name, Before: n.before})
 		}
 	}
-	return held
+	disarm(held)
+	return len(taken) > 0
+}
+
+// IfSettled calls forget if there is no note, and none can be made meanwhile.
+func (j *Judge) IfSettled(forget func()) {
+	j.notes.mu.Lock()
+	defer j.notes.mu.Unlock()
+	if len(j.notes.held) == 0 {
+		forget()
+	}
 }

@@ -31,6 +31,8 @@ type Judge struct {
 	Touching func(path string)
 	// Mark is a [gate.NewMarker].
 	Mark func(dir gate.FileID) bool
+	// CommandOf is [gate.Config.CommandOf].
+	CommandOf func(thread int) uint64
 
 	notes notes
 	// probe is the last refused change of a configuration's mode.

@@ -5,10 +5,12 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"sbx/internal/fspath"
 	"sbx/internal/linux/gate"
 	"sbx/internal/rules"
+	"sbx/internal/sweep"
 )
 
 // A workspace plays the gate's part, on real directories.
@@ -57,8 +59,13 @@ func TestOnlyTheCommandsOwnRepositoryIsOpen(t *testing.T) {
 		t.Errorf("the command's own is closed: %v", err)
 	}
 	var held []string
-	for _, h := range w.Held() {
-		held = append(held, strings.TrimPrefix(h.Dir, w.top))
+	w.Settle(func(uint64, time.Time) bool { return true }, func(all []sweep.Held) {
+		for _, h := range all {
+			held = append(held, strings.TrimPrefix(h.Dir, w.top))
+		}
+	})
+	if !w.Closes(w.entry("moved/.git/hooks/pre-commit"), fspath.File) {
+		t.Error("a repository is still open once it has been swept")
 	}
 	if got := strings.Join(held, " "); got != "/bare /moved/.git" {
 		t.Errorf("to be swept: %s", got)

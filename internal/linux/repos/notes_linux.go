@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -29,6 +30,9 @@ type note struct {
 	// unvendored marks a repository that is not the command's, but that it has
 	// moved out of a dependency folder. It gains nothing by moving that back.
 	unvendored bool
+	// by is the command that last changed it, and at is when.
+	by uint64
+	at time.Time
 }
 
 type noteKey struct {
@@ -76,13 +80,15 @@ func (s *notes) add(n note) bool {
 	id, _ := gate.IDOfFD(n.dir) // it is open
 	key := noteKey{id, n.name, n.unvendored}
 	s.mu.Lock()
-	_, known := s.held[key]
-	if !known {
-		if s.held == nil {
-			s.held = map[noteKey]note{}
-		}
-		s.held[key] = n
+	if s.held == nil {
+		s.held = map[noteKey]note{}
 	}
+	kept, known := s.held[key]
+	if !known {
+		kept = n
+	}
+	kept.by, kept.at = n.by, time.Now()
+	s.held[key] = kept
 	s.mu.Unlock()
 	if known {
 		unix.Close(n.dir)
@@ -138,8 +144,16 @@ func (s *notes) move(from, to string, exchanged bool) (moved []string) {
 	return moved
 }
 
-func (s *notes) all() []note {
+// take removes the notes that done picks, and returns them in order. The caller closes their directories.
+func (s *notes) take(done func(note) bool) (taken []note) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.SortedFunc(maps.Values(s.held), func(a, b note) int { return cmp.Or(cmp.Compare(a.path, b.path), cmp.Compare(a.name, b.name)) })
+	for key, n := range s.held {
+		if done(n) {
+			taken = append(taken, n)
+			delete(s.held, key)
+		}
+	}
+	slices.SortFunc(taken, func(a, b note) int { return cmp.Or(cmp.Compare(a.path, b.path), cmp.Compare(a.name, b.name)) })
+	return taken
 }

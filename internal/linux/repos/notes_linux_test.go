@@ -33,7 +33,7 @@ func TestNotesAreBounded(t *testing.T) {
 	if !s.full() {
 		t.Error("there is room past the limit")
 	}
-	if err := os.Remove(dirs[0]); err != nil || s.full() || len(s.all()) != 1 {
+	if err := os.Remove(dirs[0]); err != nil || s.full() || len(s.take(func(note) bool { return true })) != 1 {
 		t.Errorf("a removed directory still takes room: %v", err)
 	}
 }

@@ -135,7 +135,7 @@ func TestAnswerToACommand(t *testing.T) {
 				}
 				return
 			}
-			if !strings.Contains(got.command, p.Self) || !strings.Contains(got.command, " run --workspace ") || !strings.Contains(got.command, " -c '"+tt.command+"'") {
+			if !strings.Contains(got.command, p.Self) || !strings.Contains(got.command, " run --keep-for-agent --workspace ") || !strings.Contains(got.command, " -c '"+tt.command+"'") {
 				t.Errorf("%q does not give the command to sbx run", got.command)
 			}
 			if again := p.command(got.command); again != got {

@@ -25,7 +25,7 @@ func (h *Hook) wrap(command string, policy *profile.Policy, e *Event) (string, e
 // That runs sbx by its path and builtins, and expands nothing of the command's.
 func (h *Hook) wrapper(command string, policy *profile.Policy, link string) string {
 	line := shell.Parse(command)
-	run := text.Quote(h.Self) + " run --workspace " + text.Quote(policy.Places.Workspace)
+	run := text.Quote(h.Self) + " run --keep-for-agent --workspace " + text.Quote(policy.Places.Workspace)
 	// Unwrapped, Codex would serve this line itself. A login shell may drop its program from $PATH.
 	if h.Agent == Codex && onlyPatches(line) {
 		if program, _ := policy.FindProgram(policy.SafePath(h.Env), "apply_patch"); program != "" { // else the command says that it is missing

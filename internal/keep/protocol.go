@@ -1,0 +1,123 @@
+package keep
+
+import (
+	"fmt"
+	"os"
+	"syscall"
+
+	"sbx/internal/backend"
+	"sbx/internal/egress"
+	"sbx/internal/launch"
+	"sbx/internal/report"
+	"sbx/profile"
+)
+
+// Each connection to a keeper serves one purpose:
+//
+//	client                        keeper
+//	greeting                 ->
+//	                         <-   verdict, and for most verbs that is all
+//	call, with the streams   ->
+//	                         <-   reply{Screen}; the client sends an order{Screened}, or leaves
+//	                         <-   reply{Failed}, and that is all; or reply{Running}
+//	order{Signal}            ->
+//	                         <-   reply{Text, Event, Question, Stopped}
+//	order{Seen, Answer}      ->
+//	                         <-   reply{Ended}
+//
+// The client sends its call without waiting for the verdict. A connection that ends before
+// the verdict has started nothing, and is tried again. If it ends later, the command is killed.
+//
+// The greeting and the verdict are JSON, since they pass between versions of sbx. The rest never does.
+
+type greeting struct {
+	// Binary identifies the client's program.
+	Binary string `json:"binary"`
+	Verb   verb   `json:"verb"`
+	Port   uint16 `json:"port,omitempty"`
+}
+
+type verb string
+
+const (
+	verbRun      verb = "run"
+	verbStatus   verb = "status"
+	verbPublish  verb = "publish"
+	verbStop     verb = "stop"
+	verbStopIdle verb = "stop-idle"
+)
+
+type verdict struct {
+	Status *Status `json:"status,omitempty"`
+	// Replaced says that the keeper was of another binary, and has ended.
+	Replaced bool   `json:"replaced,omitempty"`
+	Error    string `json:"error,omitempty"`
+}
+
+// A Status describes a kept sandbox.
+type Status struct {
+	Name      string `json:"name"`
+	Workspace string `json:"workspace"`
+	// PID is the keeper's, and Owner that of the process with which it ends, or 0.
+	PID       int               `json:"pid"`
+	Owner     int               `json:"owner,omitempty"`
+	Processes []backend.Running `json:"processes"`
+	// Ports are listened on inside, and Published those of them that the host can reach.
+	Ports     []uint16 `json:"ports"`
+	Published []uint16 `json:"published"`
+}
+
+type call struct {
+	Settings profile.Options
+	// AllSources says that Settings.SettingSources is nil, and not empty.
+	AllSources bool
+	Request    launch.Request
+	// These say which of them the client has.
+	Messages, Observe, Ask, Screen bool
+}
+
+// A reply has one field set.
+type reply struct {
+	Screen bool
+	Failed *backend.Failure
+	// Running comes with the two descriptors of the command's terminal, if it has one.
+	Running *backend.Withheld
+	// Text is answered with Seen.
+	Text  string
+	Event *report.Event
+	// Question is answered with Answer, unless it is Withdrawn.
+	Question  *question
+	Withdrawn bool
+	Stopped   syscall.Signal
+	Ended     *launch.Outcome
+}
+
+// A question is an [egress.Question] that can be packed.
+type question struct {
+	Number          int
+	Target, Request string
+	Why             profile.Decision
+	Longest         egress.Answer
+}
+
+// An order has one field set.
+type order struct {
+	Screened, Seen bool
+	Signal         *backend.Signal
+	Answer         *answer
+}
+
+type answer struct {
+	Number int
+	Answer egress.Answer
+}
+
+// binary identifies the running program, as no other build or copy of it would be.
+func binary() string {
+	info, err := os.Stat(selfPath())
+	if err != nil {
+		return ""
+	}
+	st := info.Sys().(*syscall.Stat_t)
+	return fmt.Sprint(st.Dev, st.Ino, info.Size(), info.ModTime().UnixNano())
+}

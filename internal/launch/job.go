@@ -1,0 +1,220 @@
+package launch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+	"time"
+
+	"sbx/internal/backend"
+	"sbx/internal/terminal"
+	"sbx/profile"
+)
+
+// A Request is a command, and how it is to run. sbx.Cmd documents the fields.
+type Request struct {
+	// Command has the environment as it is outside. Its directory is the policy's.
+	Command backend.Command
+	Publish []uint16
+	Devices []string
+	Timeout time.Duration
+
+	Quiet, Trace, LiveNetwork, Confined, Offline bool
+}
+
+// A StartFunc starts a command on the streams. If it fails, the command has not run.
+type StartFunc func(Request, [3]*os.File, Audience) (Job, error)
+
+// A Job is a started command.
+type Job interface {
+	// Terminal returns the terminal to relay, or nil.
+	Terminal() *terminal.PTY
+	// Signal fails once the command has ended.
+	Signal(backend.Signal) error
+	// Withheld returns what the host has withheld from the sandbox.
+	Withheld() backend.Withheld
+	// Wait calls stopped each time that a signal stops the command, until it has ended.
+	Wait(stopped func(syscall.Signal)) Outcome
+	// Finish tidies up, once the last output has been read. It gives up on delivery soon after hurry is done.
+	Finish(hurry context.Context) error
+}
+
+// An Outcome is how a Job ended.
+type Outcome struct {
+	Status   syscall.WaitStatus
+	TimedOut bool
+	// Failure is set if the sandbox failed.
+	Failure *backend.Failure
+}
+
+// A job is a Job in this process.
+type job struct {
+	backend.Process
+	sandbox  *Sandbox
+	id       backend.ID
+	policy   *profile.Policy
+	request  Request
+	messages *messenger
+	deadline *deadline
+	// late is done once the time-out has passed.
+	late context.Context
+	exit backend.Exit
+	// ended, if set, is told what a kept sandbox's command has left, and returns notices for it.
+	ended   func(backend.Survey) []profile.Notice
+	outcome Outcome
+}
+
+// Once starts a command in a sandbox of its own.
+func Once(b backend.Backend, policy *profile.Policy) StartFunc {
+	return func(r Request, streams [3]*os.File, a Audience) (Job, error) {
+		j := &job{policy: policy, request: r, messages: newMessenger(policy, r, a)}
+		j.request.Command.Dir = policy.Places.Dir
+		for _, n := range policy.Notices {
+			j.messages.notify(n)
+		}
+		var err error
+		if j.sandbox, err = open(b, policy, r, &Router{sole: j.messages}); err == nil {
+			if err = j.start(streams); err != nil {
+				j.sandbox.tidy()
+			}
+		}
+		if _, unavailable := errors.AsType[*backend.UnavailableError](err); unavailable && policy.Isolation.RunUnconfined && !r.Confined && !r.Command.Bounded() {
+			j.messages.notify(profile.Notice{Text: "warning: running with NO sandbox, because failIfUnavailable is false: " + err.Error()})
+			j.sandbox = nil
+			j.Process, err = startUnconfined(j.request.Command, policy, streams)
+		}
+		if err != nil {
+			return nil, err
+		}
+		j.startClock()
+		return j, nil
+	}
+}
+
+// Start runs a command in a kept sandbox, under a policy that [Sandbox.Update] has accepted.
+// ended is told what the command has left running, and returns notices for its audience.
+func (s *Sandbox) Start(policy *profile.Policy, r Request, streams [3]*os.File, a Audience, ended func(backend.Survey) []profile.Notice) (Job, error) {
+	j := &job{sandbox: s, policy: policy, request: r, messages: newMessenger(policy, r, a), ended: ended}
+	j.id = s.router.join(j.messages)
+	j.request.Command.ID, j.request.Command.Dir = j.id, policy.Places.Dir
+	for _, n := range policy.Notices {
+		j.messages.notify(n)
+	}
+	s.router.flush(j.messages)
+	if err := j.start(streams); err != nil {
+		s.router.leave(j.id)
+		return nil, err
+	}
+	j.startClock()
+	return j, nil
+}
+
+func (j *job) start(streams [3]*os.File) (err error) {
+	j.Process, err = j.sandbox.start(j.policy, j.request.Command, streams)
+	return err
+}
+
+func (j *job) startClock() {
+	late, expire := context.WithCancel(context.Background())
+	j.late, j.deadline = late, startDeadline(j.request.Timeout, j.Process, expire)
+}
+
+func (j *job) Withheld() backend.Withheld {
+	if j.sandbox == nil {
+		return backend.Withheld{}
+	}
+	return j.sandbox.Layout().Withheld
+}
+
+// SetNetwork replaces the rules for the connections that a job from [Once] makes from now on.
+func SetNetwork(started Job, n *profile.Network) {
+	if j := started.(*job); j.sandbox != nil {
+		j.sandbox.network.gateway.SetNetwork(n)
+	}
+}
+
+func (j *job) Wait(stopped func(syscall.Signal)) Outcome {
+	var err error
+	j.exit, err = j.Process.Wait(stopped)
+	j.outcome = Outcome{Status: j.exit.Status, TimedOut: j.deadline.reached(), Failure: backend.FailureOf(err)}
+	if j.ended == nil {
+		return j.outcome
+	}
+	if why := j.sandbox.endedFor.Load(); why != nil && (err != nil || j.exit.Status.Signaled()) {
+		j.messages.notify(profile.Notice{Text: "the command was ended: " + *why})
+	} else {
+		j.sandbox.router.flush(j.messages)
+	}
+	j.explain()
+	for _, n := range j.ended(j.exit.Left) {
+		j.messages.notify(n)
+	}
+	j.sandbox.router.leave(j.id)
+	if j.messages.Ask != nil || !j.sandbox.router.canAsk() {
+		j.sandbox.network.gateway.Forget()
+	}
+	return j.outcome
+}
+
+func (j *job) Finish(hurry context.Context) (err error) {
+	defer j.deadline.stop()
+	if pty := j.Terminal(); pty != nil && j.ended != nil {
+		pty.Abandon()
+	} else if pty != nil {
+		defer pty.Close()
+	}
+	if j.ended != nil {
+		return nil
+	}
+	if j.sandbox != nil && j.outcome.Failure == nil {
+		ctx, cancel := context.WithCancel(hurry)
+		defer cancel()
+		defer context.AfterFunc(j.late, cancel)()
+		// Before the sandbox is closed, whose sockets hold what was sent. A loss is an error only where there are no Messages to say it in.
+		if lost := j.sandbox.deliver(ctx); j.messages.Messages == nil {
+			err = lost
+		}
+	}
+	if j.sandbox != nil {
+		j.sandbox.tidy()
+	}
+	if left := j.exit.Left.Processes; len(left) > 0 && !j.outcome.TimedOut {
+		j.messages.notify(profile.Notice{
+			Text: "killed what the command left running: " + Describe(left),
+			Hint: "to let it live on for later commands, run them all with --keep NAME",
+		})
+	}
+	j.explain()
+	return err
+}
+
+// explain says how the sandbox may have made the command fail.
+func (j *job) explain() {
+	if o := j.outcome; o.Failure != nil || o.TimedOut || o.Status == 0 || j.request.Quiet {
+		return
+	}
+	if notice, ok := explainGit(j.policy, j.request.Command.Args, j.outcome.Status); ok {
+		j.messages.notify(notice)
+	}
+}
+
+// Describe names the first few of some processes, in one short line.
+func Describe(processes []backend.Running) string {
+	const most, longest = 3, 60
+	var names []string
+	for _, p := range processes[:min(len(processes), most)] {
+		name := strings.Join(p.Args, " ")
+		if len(name) > longest {
+			name = strings.ToValidUTF8(name[:longest], "") + "..."
+		}
+		names = append(names, "`"+cmp.Or(name, "?")+"`")
+	}
+	if len(processes) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), len(processes)-most)
+	}
+	return strings.Join(names, ", ")
+}

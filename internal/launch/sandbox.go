@@ -1,0 +1,166 @@
+package launch
+
+import (
+	"context"
+	"errors"
+	"net"
+	"os"
+	"sync"
+	"sync/atomic"
+
+	"sbx/internal/backend"
+	"sbx/internal/cleanup"
+	"sbx/internal/egress"
+	"sbx/internal/environ"
+	"sbx/internal/report"
+	"sbx/profile"
+)
+
+// A Sandbox is a back end's, with its proxy, its masks and its published ports.
+type Sandbox struct {
+	backend.Sandbox
+	features backend.Features
+	router   *Router
+	masks    masks
+	cleanup  cleanup.Stack
+	// endedFor is why a kept one is being closed.
+	endedFor atomic.Pointer[string]
+
+	// mu guards the rest, in a kept one.
+	mu      sync.Mutex
+	policy  *profile.Policy
+	network *network
+	ports   ports
+}
+
+// Open builds a kept sandbox. Of the Request, the environment, the devices, Trace and Offline count.
+func Open(b backend.Backend, policy *profile.Policy, r Request, router *Router) (*Sandbox, error) {
+	r.Publish = nil
+	return open(b, policy, r, router)
+}
+
+func open(b backend.Backend, policy *profile.Policy, r Request, router *Router) (*Sandbox, error) {
+	s := &Sandbox{features: b.Features(), router: router, policy: policy}
+	if err := s.open(b, r); err != nil {
+		s.tidy()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Sandbox) open(b backend.Backend, r Request) error {
+	policy, router, env, sole := s.policy, s.router, r.Command.Env, s.router.sole
+	if !s.features.Limits && (r.Command.Bounded() || len(r.Devices) > 0) {
+		return errNoLimits
+	}
+	options := egress.Options{
+		Policy: policy, Env: env, Live: r.LiveNetwork || sole == nil, Publishes: sole == nil || len(r.Publish)+len(policy.Network.Publish) > 0,
+		CanAsk: router.canAsk, Observe: s.observeClient, Notify: router.Notify,
+	}
+	if sole == nil || sole.Ask != nil {
+		options.Ask = router.ask
+	}
+	gateway, err := egress.New(options)
+	if err != nil {
+		return err
+	}
+	s.cleanup.Do(gateway.Close)
+	if r.Offline {
+		gateway.GoOffline()
+	}
+	if s.masks, err = newMasks(policy, env, gateway, router.Notify); err != nil {
+		return err
+	}
+	if s.network, err = newNetwork(policy, r, gateway, s.features, &s.cleanup); err != nil {
+		return err
+	}
+	spec := backend.Spec{
+		Policy: policy, Env: env, Network: s.network.Network, Files: s.masks.files, Copies: s.masks.copies,
+		Devices: r.Devices, Trace: r.Trace, Kept: sole == nil, Tell: router.tell,
+	}
+	if sole == nil || sole.Observe != nil || sole.printer != nil {
+		spec.Observe = router.observe
+	}
+	if s.Sandbox, err = b.Open(spec); err != nil {
+		return err
+	}
+	s.cleanup.Do(s.Sandbox.Close)
+	s.network.serve(s.Sandbox)
+	if sole != nil && len(policy.Network.Publish) > 0 && s.features.OwnLoopback {
+		s.cleanup.Do(s.followPorts())
+	}
+	return nil
+}
+
+var errNoLimits = errors.New("limits on memory and processes, and devices, need Linux")
+
+// observeClient passes on a decision of the proxy's, to the command that it is about.
+func (s *Sandbox) observeClient(e report.Event, client net.Addr) {
+	id, watches := backend.Nobody, func(a Audience) bool { return a.Observe != nil || !e.Allowed() }
+	if s.router.sole == nil && client != nil && s.router.newest(watches) != nil { // looking costs more than a connection does
+		id = s.Owner(client)
+	}
+	s.router.observe(id, e)
+}
+
+func (s *Sandbox) start(policy *profile.Policy, command backend.Command, streams [3]*os.File) (backend.Process, error) {
+	if !s.features.Limits && command.Bounded() {
+		return nil, errNoLimits
+	}
+	s.mu.Lock()
+	layout := s.Layout()
+	proxies := s.network.proxies(layout)
+	s.mu.Unlock()
+	env := environ.For(policy, command.Env, proxies)
+	// The redirect leads to sbx's proxy, not to one of the user's own.
+	if layout.NoRedirect != "" || policy.Network.HTTPProxyPort != 0 {
+		env = environ.WithoutRedirect(env, proxies)
+	}
+	command.Args, command.Env = s.masks.args(command.Args), s.masks.env(env, layout.Files)
+	return s.Sandbox.Start(command, streams)
+}
+
+// Update puts a policy in force in a kept sandbox, given the environment outside. If it cannot, the error is a
+// [*backend.StaleError]. Unless that is Tighter, all that the policy closes holds for what is running even so.
+func (s *Sandbox) Update(policy *profile.Policy, env profile.Environ) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if why := policy.Restricts(s.policy); why != "" {
+		return &backend.StaleError{Why: why, Tighter: true}
+	}
+	networkErr := s.network.update(&policy.Network, s.Sandbox, s.features)
+	if err := s.Sandbox.Update(policy); err != nil {
+		return err
+	} else if networkErr != nil {
+		return networkErr
+	}
+	switch digest, err := digestOf(policy, env); {
+	case err != nil:
+		return err
+	case digest != s.masks.digest:
+		return &backend.StaleError{Why: "a masked secret, or where it may go, has changed"}
+	}
+	s.policy = policy
+	return nil
+}
+
+// End closes a kept sandbox, killing all that runs in it. why is for the commands that are still running.
+func (s *Sandbox) End(why string) {
+	s.endedFor.Store(&why)
+	if !s.Survey(false).Busy {
+		ctx, cancel := context.WithTimeout(context.Background(), Grace)
+		defer cancel()
+		_ = s.deliver(ctx) // the gateway tells of a loss
+	}
+	s.tidy()
+}
+
+// Warn says why the sandbox is about to end, and sends SIGTERM to all that runs in it.
+func (s *Sandbox) Warn(why string) {
+	s.endedFor.Store(&why)
+	s.Terminate()
+}
+
+func (s *Sandbox) deliver(hurry context.Context) error { return s.network.deliver(hurry) }
+
+func (s *Sandbox) tidy() { _ = s.cleanup.Run() } // its steps give notices, not errors

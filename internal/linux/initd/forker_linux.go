@@ -1,0 +1,95 @@
+package initd
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"sbx/internal/backend"
+	"sbx/internal/linux/confine"
+	"sbx/internal/runner"
+)
+
+// A forker starts children from the confined thread. It takes one at a time.
+//
+// The thread has a table of descriptors to itself. Some of init's show what the sandbox hides, and
+// until an exec closes them, the path of a command's program could lead through one. So a child's
+// files reach the thread over a socket, as if it were another process.
+type forker struct {
+	thread *confine.Thread
+	// ruleset is applied at the first fork, and may be nil.
+	ruleset *confine.Ruleset
+	// sockets has init's end and the thread's, once that has been set apart.
+	sockets [2]int
+	isApart bool
+	err     error
+}
+
+func (f *forker) fork(child runner.Child) (pid int, err error) {
+	if !f.isApart {
+		f.isApart = true
+		if f.sockets, f.err = unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0); f.err == nil {
+			f.err = f.thread.Do(f.setApart)
+		}
+	}
+	if f.err != nil {
+		return 0, f.err
+	}
+	if child.MaxProcs > 0 {
+		makeSpareThreads()
+	}
+	if err := unix.Sendmsg(f.sockets[0], []byte{0}, unix.UnixRights(child.Files...), nil, 0); err != nil {
+		return 0, os.NewSyscallError("sendmsg", err)
+	}
+	err = f.thread.Do(func() error {
+		control := make([]byte, unix.CmsgSpace(4*len(child.Files)))
+		_, size, _, _, err := unix.Recvmsg(f.sockets[1], make([]byte, 1), control, unix.MSG_CMSG_CLOEXEC)
+		if err != nil {
+			return os.NewSyscallError("recvmsg", err)
+		}
+		fds := backend.Rights(control[:size])
+		defer closeAll(fds)
+		if len(fds) < len(child.Files) {
+			return unix.EMFILE
+		}
+		child.Files = fds
+		pid, err = child.Fork()
+		return err
+	})
+	return pid, err
+}
+
+// setApart finishes the thread's confinement, and gives it a directory, a umask and descriptors of its own.
+func (f *forker) setApart() error {
+	if err := f.ruleset.Enforce(); err != nil {
+		return fmt.Errorf("applying Landlock: %w", err)
+	}
+	if err := unix.Unshare(unix.CLONE_FILES | unix.CLONE_FS); err != nil {
+		return os.NewSyscallError("unshare", err)
+	}
+	return eachDescriptor(func(fd int) {
+		// Go's runtime may use its poller from any thread. Descriptors of that kind lead nowhere.
+		if fs := (unix.Statfs_t{}); fd > 2 && fd != f.sockets[1] && (unix.Fstatfs(fd, &fs) != nil || fs.Type != unix.ANON_INODE_FS_MAGIC) {
+			unix.Close(fd)
+		}
+	})
+}
+
+// makeSpareThreads has Go's runtime make the threads that init will need, so that a limit on processes leaves room for them.
+func makeSpareThreads() {
+	const spare = 8
+	var locked sync.WaitGroup
+	locked.Add(spare)
+	for range spare {
+		go func() {
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread()
+			locked.Done()
+			locked.Wait()
+		}()
+	}
+	locked.Wait()
+}

@@ -1,0 +1,54 @@
+package netns
+
+import (
+	"encoding/binary"
+
+	"github.com/mdlayher/netlink"
+	"golang.org/x/sys/unix"
+)
+
+// A Socket is one of the namespace's, by its own port.
+type Socket struct {
+	Port  uint16
+	Inode uint64
+}
+
+// The states of a socket, as sock_diag(7) has them.
+const (
+	listening uint32 = 1 << unix.BPF_TCP_LISTEN
+	anyState         = ^uint32(0)
+)
+
+// Listeners returns the listening TCP sockets.
+func Listeners() []Socket { return dump(unix.IPPROTO_TCP, listening, 0) }
+
+// SocketsAt returns the TCP or UDP sockets with that port.
+func SocketsAt(port uint16, datagram bool) []Socket {
+	if datagram {
+		return dump(unix.IPPROTO_UDP, anyState, port)
+	}
+	return dump(unix.IPPROTO_TCP, anyState, port)
+}
+
+// dump asks by sock_diag(7), since reading /proc/net/tcp walks every connection on the machine. Port 0 is any.
+func dump(protocol byte, states uint32, port uint16) (sockets []Socket) {
+	const requestSize, statesAt, requestPortAt, portAt, inodeAt = 56, 4, 8, 4, 68
+	conn, err := netlink.Dial(unix.NETLINK_SOCK_DIAG, nil)
+	if err != nil {
+		return nil
+	}
+	defer conn.Close()
+	for _, family := range []byte{unix.AF_INET, unix.AF_INET6} {
+		query := append([]byte{family, protocol}, make([]byte, requestSize-2)...)
+		binary.NativeEndian.PutUint32(query[statesAt:], states)
+		binary.BigEndian.PutUint16(query[requestPortAt:], port)
+		header := netlink.Header{Type: unix.SOCK_DIAG_BY_FAMILY, Flags: netlink.Request | netlink.Dump}
+		replies, _ := conn.Execute(netlink.Message{Header: header, Data: query}) // a host may lack IPv6
+		for _, reply := range replies {
+			if len(reply.Data) >= inodeAt+4 {
+				sockets = append(sockets, Socket{binary.BigEndian.Uint16(reply.Data[portAt:]), uint64(binary.NativeEndian.Uint32(reply.Data[inodeAt:]))})
+			}
+		}
+	}
+	return sockets
+}

@@ -1,0 +1,102 @@
+package proc
+
+import (
+	"os"
+	"strconv"
+	"strings"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+func path(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }
+
+// Identify returns a running process, and its parent's number.
+func Identify(pid int) (id Identity, parent int, ok bool) {
+	const stateAt, parentAt, startedAt = 0, 1, 19 // after the name; see proc_pid_stat(5)
+	data, _ := os.ReadFile(path(pid, "stat"))     // empty if it has ended
+	fields := strings.Fields(string(data[strings.LastIndexByte(string(data), ')')+1:]))
+	if len(fields) <= startedAt || fields[stateAt] == "Z" {
+		return id, 0, false
+	}
+	id.PID = pid
+	id.Started, _ = strconv.ParseUint(fields[startedAt], 10, 64) // the kernel wrote both
+	parent, _ = strconv.Atoi(fields[parentAt])
+	return id, parent, true
+}
+
+// Args returns the command line of a process, or nil.
+func Args(pid int) []string {
+	data, _ := os.ReadFile(path(pid, "cmdline")) // empty if it has ended
+	if len(data) == 0 {
+		return nil
+	}
+	return strings.Split(strings.TrimRight(string(data), "\x00"), "\x00")
+}
+
+// Args returns the process's command line, or nil.
+func (p Process) Args() []string { return Args(p.listed) }
+
+// Path returns that of one of the process's files in /proc.
+func (p Process) Path(name string) string { return path(p.listed, name) }
+
+// Descendants returns those of this process.
+func Descendants() Table {
+	self := status("/proc/self/status")
+	depth := len(self["NSpid"]) - 1 // /proc numbers a process once for each namespace, from its own inwards
+	if depth < 0 {
+		return nil
+	}
+	entries, _ := os.ReadDir("/proc") // what cannot be listed cannot be told of
+	all, own := Table{}, map[int]int{self["NSpid"][0]: self["NSpid"][depth]}
+	for _, e := range entries {
+		listed, err := strconv.Atoi(e.Name())
+		if err != nil {
+			continue
+		}
+		if s := status(path(listed, "status")); len(s["NSpid"]) > depth && len(s["NSpgid"]) > depth && len(s["NSsid"]) > depth && len(s["PPid"]) > 0 {
+			all[listed], own[listed] = Process{listed, s["PPid"][0], s["NSpgid"][depth], s["NSsid"][depth], listed}, s["NSpid"][depth]
+		}
+	}
+	found := Table{}
+	for _, p := range all.Beneath(func(p Process) bool { return p.Parent == self["NSpid"][0] }) {
+		p.PID, p.Parent = own[p.PID], own[p.Parent]
+		found[p.PID] = p
+	}
+	return found
+}
+
+// status returns the numbers that relate a process to others, or none if it has ended.
+func status(file string) map[string][]int {
+	data, _ := os.ReadFile(file)
+	if strings.Contains(string(data), "\nState:\tZ") && strings.Contains(string(data), "\nThreads:\t1\n") {
+		return nil
+	}
+	numbers := map[string][]int{}
+	for line := range strings.Lines(string(data)) {
+		if name, values, _ := strings.Cut(line, ":"); name == "PPid" || strings.HasPrefix(name, "NS") {
+			for word := range strings.FieldsSeq(values) {
+				n, _ := strconv.Atoi(word) // the kernel wrote it
+				numbers[name] = append(numbers[name], n)
+			}
+		}
+	}
+	return numbers
+}
+
+// View identifies the file system that a process sees. It is "" if this process may not know.
+func View(pid int) string {
+	namespace, _ := os.Readlink(path(pid, "ns/mnt"))
+	return namespace
+}
+
+func nice() int {
+	priority, _ := unix.Getpriority(unix.PRIO_PROCESS, 0) // cannot fail for this process
+	return 20 - priority                                  // as the system call gives it
+}
+
+// SetName gives the calling thread, and so the process if that is its first, a name for ps.
+func SetName(name string) {
+	text := append([]byte(name), 0)
+	_, _, _ = unix.Syscall(unix.SYS_PRCTL, unix.PR_SET_NAME, uintptr(unsafe.Pointer(&text[0])), 0) // it cannot fail
+}

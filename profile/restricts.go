@@ -1,0 +1,88 @@
+package profile
+
+import (
+	"reflect"
+	"slices"
+
+	"sbx/internal/rules"
+)
+
+// Restricts says what p's settings close that old's left open, or returns "". A process that was started under
+// old may hold what is now closed: an open file, a directory, a variable. It leaves out the lists of hosts,
+// which the proxy can change at any time, and whatever comes from files that have appeared or gone.
+func (p *Policy) Restricts(old *Policy) string {
+	now, was := &p.Files, &old.Files
+	for _, list := range [][2][]rules.PathRule{{now.DenyWrite, was.DenyWrite}, {now.DenyRead, was.DenyRead}} {
+		if r := firstMissing(list[0], list[1]); r != nil {
+			return "the settings now have " + r.String()
+		}
+	}
+	for _, list := range [][2][]rules.PathRule{
+		{was.AllowWrite, now.AllowWrite}, {was.AllowRead, now.AllowRead}, {was.WorkingDirs, now.WorkingDirs}, {was.Unprotect, now.Unprotect}, {was.UnixSockets, now.UnixSockets},
+	} {
+		if r := firstMissing(list[0], list[1]); r != nil {
+			return "the settings no longer have " + r.String()
+		}
+	}
+	for _, r := range p.Credentials.DenyEnv {
+		if !slices.ContainsFunc(old.Credentials.DenyEnv, func(o Rule) bool { return o.Text == r.Text }) {
+			return "the settings now have " + r.String()
+		}
+	}
+	switch {
+	case !sameMeaning(p.Credentials, old.Credentials):
+		return "the settings about credentials have changed"
+	case !reflect.DeepEqual(p.proxies(), old.proxies()) || p.Inspects() && !old.Inspects():
+		return "the settings about the proxy have changed"
+	case slices.ContainsFunc(old.openSwitches(), func(name string) bool { return !slices.Contains(p.openSwitches(), name) }):
+		return "a setting that opened the sandbox has been turned off"
+	}
+	return ""
+}
+
+// firstMissing returns a rule of list whose paths no rule of other has, or nil.
+func firstMissing(list, other []rules.PathRule) *rules.PathRule {
+	for i, r := range list {
+		same := func(o rules.PathRule) bool { return o.Base == r.Base && slices.Equal(o.Glob, r.Glob) }
+		if (i >= len(other) || !same(other[i])) && !slices.ContainsFunc(other, same) { // a list seldom changes
+			return &list[i]
+		}
+	}
+	return nil
+}
+
+// openSwitches names those that leave more open than their opposites would.
+func (p *Policy) openSwitches() []string {
+	f, i := &p.Files, &p.Isolation
+	names := slices.Clone(i.MachLookup)
+	for name, open := range map[string]bool{
+		"files": f.Disabled, "workspace": !f.ReadOnlyWorkspace, "stores": f.ShowCredentialStores, "reads": f.WorkspaceOnlyReads == nil,
+		"proc": i.WeakerNested, "namespaces": i.NestedUserNamespaces, "sockets": i.AllUnixSockets,
+		"binding": i.LocalBinding, "events": i.AppleEvents, "trustd": i.WeakerNetworkIsolation, "repositories": i.NewRepositories,
+	} {
+		if open {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// proxies returns the part of the network that is fixed when a sandbox is built.
+func (p *Policy) proxies() Network {
+	n := &p.Network
+	return Network{HTTPProxyPort: n.HTTPProxyPort, SOCKSProxyPort: n.SOCKSProxyPort, ParentProxy: n.ParentProxy, MITMProxy: n.MITMProxy, TLSTerminate: n.TLSTerminate}
+}
+
+// sameMeaning compares all but the denied variables, and the places where the entries were written.
+func sameMeaning(a, b Credentials) bool {
+	bare := func(c Credentials) Credentials {
+		c.DenyEnv, c.MaskEnv, c.MaskFiles = nil, slices.Clone(c.MaskEnv), slices.Clone(c.MaskFiles)
+		for _, masks := range [][]Mask{c.MaskEnv, c.MaskFiles} {
+			for i := range masks {
+				masks[i].Origin = Origin{}
+			}
+		}
+		return c
+	}
+	return reflect.DeepEqual(bare(a), bare(b))
+}
