@@ -30,6 +30,14 @@ type model struct {
 	steps   []step
 	mu      sync.Mutex
 	results []string
+	// first is the messages of the first request that offered tools.
+	first string
+}
+
+func (m *model) firstRequest() string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.first
 }
 
 // next takes the results in a request. It returns nil when the script is over.
@@ -75,6 +83,10 @@ func (m *model) anthropic(w http.ResponseWriter, r *http.Request) {
 		http.NotFound(w, r)
 		return
 	}
+	if m.mu.Lock(); m.first == "" && len(request.Tools) > 0 {
+		m.first = marshal(request.Messages)
+	}
+	m.mu.Unlock()
 	var results []string
 	for _, message := range request.Messages {
 		var blocks []struct {

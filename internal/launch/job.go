@@ -144,13 +144,15 @@ func (j *job) Wait(stopped func(syscall.Signal)) Outcome {
 	if j.ended == nil {
 		return j.outcome
 	}
-	if why := j.sandbox.endedFor.Load(); why != nil && (err != nil || j.exit.Status.Signaled()) {
+	why := j.sandbox.endedFor.Load() // first, as ended may close a sandbox that has become empty
+	notices := j.ended(j.exit.Left)
+	if why != nil && (err != nil || j.exit.Status != 0) {
 		j.messages.notify(profile.Notice{Text: "the command was ended: " + *why})
 	} else {
 		j.sandbox.router.flush(j.messages)
 	}
 	j.explain()
-	for _, n := range j.ended(j.exit.Left) {
+	for _, n := range notices {
 		j.messages.notify(n)
 	}
 	j.sandbox.router.leave(j.id)

@@ -32,6 +32,8 @@ type record struct {
 	LastCall string `json:"lastCall,omitempty"`
 	// Hooked tells Claude Code's shell that the hook runs.
 	Hooked bool `json:"hooked,omitempty"`
+	// Oriented is set once the model has been told about the sandbox.
+	Oriented bool `json:"oriented,omitempty"`
 	// SpentTyped is the time of the last "!" command that can let nothing more out of the sandbox.
 	SpentTyped int64 `json:"spentTyped,omitempty"`
 }

@@ -91,8 +91,13 @@ func (h *Hook) load(e *Event, talk conversation) (*profile.Policy, error) {
 func (h *Hook) prompted(e *Event, policy *profile.Policy, talk conversation) (*Reply, error) {
 	h.SetPatience(agentTimeout - Patience)
 	// A person has spoken, so the refusals before are not in a row with those after.
-	if err := talk.update(func(r *record) { r.InARow = 0 }); err != nil {
+	var first bool
+	if err := talk.update(func(r *record) { first, r.Oriented, r.InARow = !r.Oriented, true, 0 }); err != nil {
 		return nil, err
 	}
-	return h.Agent.promptReply(h.OnPrompt(policy, e.Prompt)), nil
+	reply := h.Agent.promptReply(h.OnPrompt(policy, e.Prompt))
+	if first {
+		reply = h.Agent.withContext(reply, orientation(policy))
+	}
+	return reply, nil
 }
