@@ -47,6 +47,7 @@ var initCapabilities = []string{
 	"CAP_SYS_CHROOT",       // a root other than the host's
 	"CAP_NET_ADMIN",        // the redirect
 	"CAP_NET_BIND_SERVICE", // the stub resolver
+	"CAP_NET_RAW",          // seeing which ports refuse a connection
 	"CAP_SYS_PTRACE",       // the gate, for undumpable processes
 	"CAP_SETPCAP",          // emptying the command's bounding set
 }

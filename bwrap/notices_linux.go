@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"syscall"
 	"time"
 
@@ -15,11 +16,16 @@ import (
 	"sbx/internal/linux/gate"
 	"sbx/internal/report"
 	"sbx/internal/rules"
+	"sbx/internal/suspect"
 	"sbx/profile"
 )
 
 // explain reports an access that failed inside, with its rule, if the sandbox was the cause.
 func (s *sandbox) explain(refusal backend.Refusal) {
+	if refusal.Ports != nil {
+		s.explainPorts(refusal)
+		return
+	}
 	path, read, why, policy := refusal.Path, refusal.Read, refusal.Why, s.policy.Load()
 	event := report.Event{Time: time.Now(), Op: report.Write, Target: path}
 	access := uint32(unix.W_OK)
@@ -43,6 +49,20 @@ func (s *sandbox) explain(refusal backend.Refusal) {
 	}
 	if !event.Allowed() && (err == nil || why != "") && s.spec.Observe != nil {
 		s.spec.Observe(refusal.By, event)
+	}
+}
+
+// explainPorts reports those at which the client would have found a server outside.
+func (s *sandbox) explainPorts(refusal backend.Refusal) {
+	if s.spec.Observe == nil {
+		return
+	}
+	network := &s.policy.Load().Network
+	isPublished := func(port uint16) bool { // so the host's listener is sbx's own
+		return slices.Contains(s.spec.Network.Publish, port) || slices.Contains(network.Publish, port)
+	}
+	for _, e := range suspect.ClosedPorts(network, slices.DeleteFunc(refusal.Ports, isPublished)) {
+		s.spec.Observe(refusal.By, e)
 	}
 }
 

@@ -275,7 +275,7 @@ func TestGateExplains(t *testing.T) {
 	w.write("~/.ssh/id", "secret")
 	w.run("touch ~/new || :; echo x > .git/hooks/h || :; mkdir -p ~; cat ~/.ssh/id || exit 3", "--report", "log").exit(3).
 		says("sbx: blocked write " + w.path("~/new") + " (not in allowWrite)\nsbx: hint: allow it with --allow-write " + w.path("~/new")).
-		says(`(protected path ".git/hooks")`).lacks("blocked read")
+		says(`(protected path ".git/hooks")`).lacks("sbx: blocked read")
 	if log := w.read("log"); strings.Count(log, `"op":"write"`) != 2 {
 		t.Errorf("the report holds:\n%s", log)
 	}

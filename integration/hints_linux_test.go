@@ -1,6 +1,10 @@
 package integration
 
 import (
+	"errors"
+	"net"
+	"os"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -53,8 +57,149 @@ func TestUserNamespacesAreExplained(t *testing.T) {
 		return
 	}
 	w.run("unshare -U true").fails().says("Operation not permitted").says("blocked unshare user namespace").says("--preset browser")
-	w.run("unshare -U true || :", "--report", "log").ok()
+	w.run("unshare -U true || :", "--report", "log").ok().lacks("sbx:")
 	if log := w.read("log"); !strings.Contains(log, `"op":"unshare"`) {
 		t.Errorf("the report holds:\n%s", log)
 	}
+}
+
+// eachWay runs a test with one-shot sandboxes and with a kept one. flags say which.
+func eachWay(t *testing.T, test func(t *testing.T, w *world, flags ...string)) {
+	t.Parallel()
+	t.Run("one-shot", func(t *testing.T) { t.Parallel(); test(t, newWorld(t)) })
+	t.Run("kept", func(t *testing.T) { t.Parallel(); test(t, newWorld(t).stopKeptAtEnd(), "--keep", "k") })
+}
+
+func TestClosedPortsAreExplained(t *testing.T) {
+	need(t, "psql", "curl")
+	eachWay(t, func(t *testing.T, w *world, flags ...string) {
+		site := serveHTTP(t, "127.0.0.1", nil)
+		told := "blocked connect localhost:" + site.port + " (not in allowedDomains)"
+		w.run("psql -h localhost -p "+site.port, flags...).fails().says("Connection refused").says(told)
+		hint := w.run("curl -sS "+site.url, flags...).fails().says(told).hinted()
+		w.run("curl -sS "+site.url, append(hint, flags...)...).ok().out("hello").lacks("sbx:")
+		w.run("curl -sS "+site.url+" || :", flags...).ok().lacks("sbx:")
+		w.run("false", flags...).fails().lacks("sbx:")
+		w.run("curl -sS localhost:1", flags...).fails().lacks("sbx:") // it fails outside too
+		if !host.capable {
+			return
+		}
+		// Nothing on the command line names these.
+		l, err := net.Listen("tcp", "[::1]:0")
+		must(t, err)
+		defer l.Close()
+		w.write("client", "curl -sS "+site.url+" http://"+l.Addr().String())
+		w.run("sh client", flags...).fails().says("sbx: " + told).says("sbx: blocked connect localhost" + strings.TrimPrefix(l.Addr().String(), "[::1]"))
+		if site.requests.Load() != 1 {
+			t.Errorf("the host's server had %d requests", site.requests.Load())
+		}
+	})
+}
+
+func TestClosedSocketsAreExplained(t *testing.T) {
+	need(t, "psql")
+	eachWay(t, func(t *testing.T, w *world, flags ...string) {
+		if !host.sockets {
+			return
+		}
+		w.sh("mkdir ~/pg").ok()
+		socket := w.path("~/pg/.s.PGSQL.5432")
+		serveUnix(t, socket)
+		told := "blocked connect " + socket + " (not in allowUnixSockets)"
+		w.run("psql -h "+w.path("~/pg"), flags...).fails().says(told).says(`list "~/pg/.s.PGSQL.5432" in sandbox.network.allowUnixSockets`)
+		w.run("psql -h ~/pg || :", flags...).ok().lacks("sbx:")
+		w.run("grep -q psql /dev/null", flags...).fails().lacks("sbx:")
+		w.sbx("why", "connect", socket).exit(1).out("not in allowUnixSockets")
+		if !w.hasGate() {
+			return
+		}
+		w.write("client", "$HELPER helper unix "+socket)
+		learnt := w.sbx("learn", "--", "sh", "client").fails().says("sbx: " + told).stdout
+		w.run("sh client", append(flags, "--settings", learnt)...).ok().out("the host's server").lacks("sbx:")
+		w.sbx("why", "--settings", learnt, "connect", socket).ok()
+		// Any other server could act as the user, so its socket is for a person to list.
+		serveUnix(t, w.path("~/pg/engine.sock"))
+		w.sbx("learn", "--", "sh", "-c", "$HELPER helper unix ~/pg/engine.sock").fails().says("not suggesting connect").lacks(`"allowUnixSockets"`)
+	})
+}
+
+func TestClosedSSHAgentIsExplained(t *testing.T) {
+	t.Parallel()
+	need(t, "ssh-agent", "ssh-add")
+	w := newWorld(t)
+	socket := w.path("~/agent")
+	agent := w.command("ssh-agent", "-D", "-a", socket)
+	must(t, agent.Start())
+	t.Cleanup(func() { _ = agent.Process.Kill(); _ = agent.Wait() })
+	eventually(t, "the agent listens", func() bool { return w.exists("~/agent") })
+	w.env = append(w.env, "SSH_AUTH_SOCK="+socket)
+	w.sh("ssh-keygen -q -t ed25519 -N '' -f ~/key; ssh-add -q ~/key; ssh-add -l").ok()
+	w.run("ssh-add -l").fails().says("blocked connect " + socket).says("sbx: hint: ")
+}
+
+func TestHiddenFilesAreExplained(t *testing.T) {
+	eachWay(t, func(t *testing.T, w *world, flags ...string) {
+		flags = append(flags, "--deny-read", ".env", "--deny-read", "**/*token*")
+		w.write(".env", "A=1")
+		w.write("~/.aws/credentials", "secret")
+		told := "probably blocked read " + w.path(".env") + ` (--deny-read ".env")`
+		w.run(". ./.env", flags...).fails().says(told)
+		w.run(`cat "$HOME"/.aws/credentials`, flags...).fails().says(`(credential store "~/.aws")`)
+		w.run("cat .env || :", flags...).ok().lacks("sbx:")
+		w.run("cat .env", append(flags, "--quiet")...).fails().lacks("sbx:")
+		w.run("cat token ~/.azure/absent", flags...).fails().lacks("sbx:") // both fail outside too
+		// What is in a hidden directory makes no difference.
+		w.run("cat ~/.aws/absent", flags...).fails().says(`(credential store "~/.aws")`)
+
+		// An agent gives a command a file for its output, in which sbx can read the complaint.
+		w.write("app", "cat .env")
+		for code, explained := range map[string]bool{"sh app": true, "false": false} {
+			log, err := os.OpenFile(w.write("~/log", "cat: .env: Permission denied\n"), os.O_WRONLY|os.O_APPEND, 0)
+			must(t, err)
+			cmd := w.command(sbxPath, slices.Concat([]string{"run"}, flags, []string{"-c", code})...)
+			cmd.Stderr = log
+			if err := errors.Join(cmd.Run(), log.Close()); err == nil || strings.Contains(w.read("~/log"), told) != explained {
+				t.Errorf("%s: %v, and the output is:\n%s", code, err, w.read("~/log"))
+			}
+		}
+	})
+}
+
+func TestSuccessIsQuiet(t *testing.T) {
+	need(t, "curl", "go")
+	eachWay(t, func(t *testing.T, w *world, flags ...string) {
+		w.sh("go version; mkdir -p ~/.config/tool").ok()
+		const work = "go version; curl -s https://update.googleapis.com/$x || :; touch ~/.config/tool/last-check || :"
+		w.write("work", work)
+		w.run("sh work", append(flags, "--report", "log")...).ok().lacks("sbx:")
+		if log := w.read("log"); !strings.Contains(log, "update.googleapis.com") || w.hasGate() && !strings.Contains(log, "last-check") {
+			t.Errorf("the report holds:\n%s", log)
+		}
+		if r := w.run("sh work; false", flags...).fails().lacks("googleapis").lacks("telemetry"); w.hasGate() {
+			r.says("--allow-write " + w.path("~/.config/tool"))
+		}
+		w.run("curl -s https://update.googleapis.com", flags...).fails().says("--allow-host update.googleapis.com")
+	})
+}
+
+func TestRunInsideASandbox(t *testing.T) {
+	eachWay(t, func(t *testing.T, w *world, flags ...string) {
+		flags = append(flags, "--allow-host", "allowed.test")
+		w.env = append(w.env, "S="+sbxPath)
+		w.write(".sbx.json", `{"sandbox": {"filesystem": {"denyWrite": ["keep"]}}, "permissions": {"deny": ["Bash(shred *)"]}}`)
+		w.write("sub/.sbx.json", `{"sandbox": {"filesystem": {"denyRead": ["notes"]}}}`)
+		w.run(`$S run -- touch made; mkdir -p d; cd d; env -i HOME=$HOME $S run -q --allow-host allowed.test -c 'exit 7'`, flags...).exit(7).lacks("sbx:")
+		w.run(`$S run -- touch ~/escaped`, flags...).fails()
+		w.run(`$S run -- shred made`, flags...).exit(126).says("Bash(shred *)")
+		w.run(`$S run -- no-such-program`, flags...).exit(127).says("command not found")
+		for _, other := range []string{"$S run --deny-read made", "$S run --allow-host other.test", "$S run --timeout 5", "$S run --workspace ~", "cd sub; $S run"} {
+			w.run(other+" -- touch ran", flags...).exit(125).says("already an sbx sandbox, and it cannot take on")
+		}
+		if !w.exists("made") || w.exists("ran") || w.exists("sub/ran") || w.exists("~/escaped") {
+			t.Errorf("the project holds %s, and home %s", w.list("."), w.list("~/"))
+		}
+		// The variable alone is no sandbox.
+		w.env = append(w.env, "SBX=1")
+		w.run("touch ~/escaped", flags...).fails()
+	})
 }

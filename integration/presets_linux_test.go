@@ -34,6 +34,10 @@ func (w *world) registries(handler http.HandlerFunc) (seen func() string) {
 		go func() { _, _ = io.Copy(server, client); server.Close() }()
 		_, _ = io.Copy(client, server)
 	}))
+	// Most users have neither, and they would outrank what a preset sets.
+	w.env = slices.DeleteFunc(w.env, func(pair string) bool {
+		return strings.HasPrefix(pair, "GIT_SSL_CAINFO=") || strings.HasPrefix(pair, "CURL_CA_BUNDLE=")
+	})
 	w.env = append(w.env, "HTTPS_PROXY="+proxy.url)
 	return func() string {
 		mu.Lock()
@@ -82,6 +86,7 @@ func TestGoPresetFollowsRedirects(t *testing.T) {
 	}
 	// The preset takes nothing from an entry for the whole host.
 	w.run(upload, "--preset", "go", "--allow-host", "storage.googleapis.com").ok()
+	w.run(`echo "$NODE_EXTRA_CA_CERTS"`, "--preset", "go").ok().out(w.path("~/ca.pem")) // other tools keep their own roots
 }
 
 func TestJavaPresetFollowsRedirects(t *testing.T) {
@@ -101,8 +106,7 @@ func TestJavaPresetFollowsRedirects(t *testing.T) {
 	// Gradle's wrapper downloads in this way, and its script passes on $GRADLE_OPTS in this way.
 	w.write("Wrapper.java", `class Wrapper { public static void main(String[] a) throws Exception { new java.net.URL(a[0]).openStream().transferTo(System.out); } }`)
 	w.run(`eval "java $GRADLE_OPTS Wrapper.java https://services.gradle.org/distributions/gradle-9.0.0-bin.zip"`, "--preset", "java").
-		ok().out("the distribution").lacks("sbx:")
-	w.env = slices.DeleteFunc(w.env, func(pair string) bool { return strings.HasPrefix(pair, "GIT_SSL_CAINFO=") })
+		ok().out("the distribution").lacks("sbx:").lacks("OPTIONS: -Djavax")
 	w.run("git ls-remote https://github.com/theirs/repo", "--preset", "java").fails().says("--allow-host github.com")
 	if got := seen(); strings.Contains(got, "theirs") {
 		t.Errorf("the servers got:\n%s", got)

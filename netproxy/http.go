@@ -3,6 +3,7 @@ package netproxy
 import (
 	"bytes"
 	"encoding/base64"
+	"fmt"
 	"net/http"
 	"strings"
 
@@ -19,7 +20,7 @@ func (s *session) serveHTTP() {
 			s.failRequest(err)
 			return
 		}
-		if !s.authenticate(req) {
+		if !s.authenticate(req) || s.answer(req) {
 			return
 		}
 		to, err := req.destination()
@@ -64,6 +65,18 @@ func (s *session) readRequest() (*request, error) {
 		s.protocol = CONNECT
 	}
 	return parseRequest(h)
+}
+
+// answer reports whether req was for the proxy itself, and has had its answer.
+func (s *session) answer(req *request) bool {
+	if s.Answer == nil || req.method != http.MethodGet || !strings.HasPrefix(req.target, "/") {
+		return false
+	}
+	body := s.Answer(req.target)
+	if body != nil {
+		s.client.sayLast(fmt.Appendf(nil, "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s", len(body), body))
+	}
+	return body != nil
 }
 
 // authenticate answers a request that lacks the token, and then returns false.

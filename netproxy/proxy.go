@@ -85,6 +85,8 @@ type Proxy struct {
 	Inspect func(t hostport.Target) Inspection
 	// Inspector serves a connection to its end.
 	Inspector func(ctx context.Context, c Intercepted)
+	// Answer, if set, is given the path and query of a GET that is meant for the proxy itself. It returns JSON, or nil to refuse it.
+	Answer func(request string) []byte
 
 	// Resolve and Dial default to the host's resolver and to TCP.
 	Resolve func(ctx context.Context, name string) ([]netip.Addr, error)

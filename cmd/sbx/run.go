@@ -51,6 +51,9 @@ func defineRun(flags *pflag.FlagSet) func([]string) error {
 			return hinted(errors.New("no command to run"), "sbx run -- CMD [ARG...], or sbx run -c 'shell code'")
 		}
 		cmd.Args, cmd.Settings = j.Args, *settings
+		if outer := outerSandbox(); outer != nil && outer.Certain {
+			return runWithin(outer, flags, cmd, j, *mode)
+		}
 		if *asShell {
 			cmd.Env = shellEnviron()
 		}

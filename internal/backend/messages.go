@@ -112,13 +112,15 @@ type Report struct {
 	Exited *Exit
 }
 
-// A Refusal is a file access that failed inside.
+// A Refusal is an access that failed inside.
 type Refusal struct {
 	By   ID
 	Path string
 	Read bool
 	// Why is set if the rules alone do not explain it.
 	Why string
+	// Ports, if set in place of Path, are those of the sandbox's loopback at which a client found no server.
+	Ports []uint16
 }
 
 // A Failure is an error on its way to another process. It travels as a message, so as never to pass for an exit status.

@@ -135,12 +135,16 @@ func (a *asker) ask(q *question, t hostport.Target, why profile.Decision) {
 	}
 	switch q.answer {
 	case Always:
-		if err := profile.SaveAllowedHost(a.options.Policy.Places, t); err != nil {
-			a.options.Notify(profile.Notice{Text: t.String() + " is allowed for this run, but could not be saved: " + err.Error()})
-		}
+		a.save(t)
 	case Once, Unanswered:
 		a.mu.Lock()
 		defer a.mu.Unlock()
 		delete(a.questions, t)
+	}
+}
+
+func (a *asker) save(t hostport.Target) {
+	if err := profile.SaveAllowedHost(a.options.Policy.Places, t); err != nil {
+		a.options.Notify(profile.Notice{Text: t.String() + " is allowed for this run, but could not be saved: " + err.Error()})
 	}
 }

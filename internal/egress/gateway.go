@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"sbx/internal/enclosing"
 	"sbx/internal/report"
 	"sbx/internal/rules"
 	"sbx/netproxy"
@@ -42,6 +43,8 @@ type Gateway struct {
 	netproxy.Proxy
 	options Options
 	network atomic.Pointer[profile.Network]
+	// policy is the latest command's, for the questions of an sbx inside.
+	policy  atomic.Pointer[profile.Policy]
 	asker   asker
 	answers map[requestQuestion]Answer // under asker.mu
 	own     func() ([]netip.Addr, error)
@@ -57,7 +60,9 @@ type Gateway struct {
 func New(options Options) (*Gateway, error) {
 	g := &Gateway{options: options, own: sync.OnceValues(ownAddresses)}
 	g.network.Store(&options.Policy.Network)
+	g.policy.Store(options.Policy)
 	g.asker.init(options)
+	g.Answer = g.answer
 	g.Decide, g.DecideName, g.CheckAddr, g.Observe = g.decide, g.decideName, g.checkAddr, g.observe
 	g.Unreachable, g.Undelivered = g.unreachable, g.undelivered
 	if options.Publishes {
@@ -113,6 +118,15 @@ func (g *Gateway) Reconsider(n *profile.Network) {
 		now := n.CheckConnect(t).Verdict
 		return now != profile.Allow && now != old.CheckConnect(t).Verdict || n.JudgesRequests(t) && !old.JudgesRequests(t)
 	})
+}
+
+// AnswerFor sets the policy by which an sbx inside is answered.
+func (g *Gateway) AnswerFor(policy *profile.Policy) { g.policy.Store(policy) }
+
+func (g *Gateway) answer(request string) []byte {
+	policy := *g.policy.Load()
+	policy.Network = *g.network.Load()
+	return enclosing.Answer(&policy, request)
 }
 
 // asks reports whether a person is to be asked about d.
@@ -172,7 +186,8 @@ func (g *Gateway) decide(ctx context.Context, t hostport.Target) netproxy.Verdic
 		return netproxy.Verdict{Reason: "the host has request rules, and this run inspects nothing", Hint: "start it with network.tlsTerminate set"}
 	}
 	d := network.CheckConnect(t)
-	if g.asks(d) {
+	// Nobody is asked about telemetry that no entry names.
+	if g.asks(d) && (d.Rule.Key != profile.Unlisted || !report.IsTelemetry(t.Host.Name())) {
 		d = g.asker.decide(ctx, t, d)
 	}
 	return verdict(d)

@@ -69,12 +69,15 @@ func (g *Gateway) askAbout(ctx context.Context, req profile.Request, why profile
 	} else if !known {
 		answer = g.options.Ask.put(ctx, req.Target, req.Method+" "+req.Path, why)
 	}
+	if answer == Always { // on a host that is unlisted but for a preset's downloads
+		g.asker.save(req.Target)
+	}
 	g.asker.mu.Lock()
 	defer g.asker.mu.Unlock()
 	switch answer {
 	case No:
 		g.answers[exact] = No
-	case ForRun:
+	case ForRun, Always:
 		g.answers[entry] = ForRun
 	}
 	return answer.settle(why)

@@ -78,7 +78,9 @@ func New(options Options) (*Inspector, error) {
 	if !options.Vault.Scrubber().IsEmpty() {
 		silenceTransports()
 	}
-	in.Files, err = inside.files()
+	downloads := options.Policy.OnlyDownloads()
+	forJava := downloads == nil || slices.ContainsFunc(downloads, func(r profile.RequestRule) bool { return r.TrustedBy == profile.GradleOptions })
+	in.Files, err = inside.files(forJava)
 	return in, err
 }
 
@@ -144,10 +146,11 @@ func (in *Inspector) handshake(ctx context.Context, conn net.Conn, t hostport.Ta
 	}
 	if err != nil && ctx.Err() == nil && !errors.Is(err, io.EOF) {
 		in.distrusted.Do(func() {
-			in.Notify(profile.Notice{
-				Text: fmt.Sprintf("a client gave up on the inspected connection to %v: %v", t, err),
-				Hint: "if it pins certificates or does not speak HTTP, list the host in tlsTerminate.excludeDomains",
-			})
+			hint := "if it pins certificates or does not speak HTTP, list the host in tlsTerminate.excludeDomains"
+			if in.Policy.OnlyDownloads() != nil {
+				hint = "a preset opens only its own tool's downloads there; allow the whole host with --allow-host " + t.Host.String()
+			}
+			in.Notify(profile.Notice{Text: fmt.Sprintf("a client gave up on the inspected connection to %v: %v", t, err), Hint: hint})
 		})
 	}
 	return server, err

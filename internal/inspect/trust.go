@@ -93,13 +93,18 @@ func (r roots) pool() *x509.CertPool {
 	return pool
 }
 
-// files returns the roots in the two forms that tools read.
-func (r roots) files() (map[string]string, error) {
+// files returns the roots as a bundle, and if asked, in the JVM's format too.
+func (r roots) files(forJava bool) (map[string]string, error) {
+	const usual = 2 << 10 // for one certificate. Growing by steps would cost a start several milliseconds.
 	var bundle strings.Builder
+	bundle.Grow(usual * len(r))
 	var entries []pkcs12.TrustStoreEntry
 	for i, der := range r {
-		bundle.Write(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: []byte(der)}))
+		_ = pem.Encode(&bundle, &pem.Block{Type: "CERTIFICATE", Bytes: []byte(der)}) // a Builder takes all
 		entries = append(entries, pkcs12.TrustStoreEntry{Cert: &x509.Certificate{Raw: []byte(der)}, FriendlyName: strconv.Itoa(i)})
+	}
+	if !forJava {
+		return map[string]string{BundleFile: bundle.String()}, nil
 	}
 	store, err := pkcs12.Passwordless.EncodeTrustStoreEntries(entries, "")
 	return map[string]string{BundleFile: bundle.String(), JavaStoreFile: string(store)}, err

@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
 
 	"sbx/internal/backend"
+	"sbx/internal/suspect"
 	"sbx/internal/terminal"
 	"sbx/profile"
 )
@@ -61,8 +63,9 @@ type job struct {
 	messages *messenger
 	deadline *deadline
 	// late is done once the time-out has passed.
-	late context.Context
-	exit backend.Exit
+	late   context.Context
+	exit   backend.Exit
+	output suspect.Output
 	// ended, if set, is told what a kept sandbox's command has left, and returns notices for it.
 	ended   func(backend.Survey) []profile.Notice
 	outcome Outcome
@@ -114,7 +117,11 @@ func (s *Sandbox) Start(policy *profile.Policy, r Request, streams [3]*os.File, 
 }
 
 func (j *job) start(streams [3]*os.File) (err error) {
-	j.Process, err = j.sandbox.start(j.policy, j.request.Command, streams)
+	j.output = suspect.Follow(streams[2])
+	j.sandbox.network.gateway.AnswerFor(j.policy)
+	if j.Process, err = j.sandbox.start(j.policy, j.request.Command, streams); err != nil {
+		j.output.Close()
+	}
 	return err
 }
 
@@ -196,10 +203,15 @@ func (j *job) Finish(hurry context.Context) (err error) {
 
 // explain says how the sandbox may have made the command fail.
 func (j *job) explain() {
-	if o := j.outcome; o.Failure != nil || o.TimedOut || o.Status == 0 || j.request.Quiet {
+	defer j.output.Close()
+	o := j.outcome
+	interrupted := o.Status.Signaled() && slices.Contains([]syscall.Signal{syscall.SIGINT, syscall.SIGHUP, syscall.SIGPIPE}, o.Status.Signal())
+	if o.Failure != nil || o.Status == 0 && !o.TimedOut || interrupted || j.request.Quiet || j.sandbox == nil {
 		return
 	}
-	if notice, ok := explainGit(j.policy, j.request.Command.Args, j.outcome.Status); ok {
+	command, withheld := j.request.Command, j.Withheld()
+	j.messages.failed(suspect.Failure{Policy: j.policy, Args: command.Args, Env: command.Env, Output: j.output, PortsUnseen: withheld.NoRedirect != ""})
+	if notice, ok := explainGit(j.policy, j.request.Command.Args, o.Status); ok && !o.TimedOut {
 		j.messages.notify(notice)
 	}
 }

@@ -19,7 +19,9 @@ type masks struct {
 	copies, files map[string]string
 	masked        profile.Environ
 	scrub         secrets.Replacer
-	// digest is the vault's.
+	// downloads are set if only those are inspected.
+	downloads []profile.RequestRule
+	// digest is the same for masks that serve alike.
 	digest string
 }
 
@@ -35,7 +37,7 @@ func newMasks(policy *profile.Policy, outside profile.Environ, gateway *egress.G
 	for _, n := range vault.Notices {
 		notify(n)
 	}
-	m := masks{copies: vault.Files, masked: vault.Env, scrub: vault.Scrubber(), digest: vault.Digest()}
+	m := masks{copies: vault.Files, masked: vault.Env, scrub: vault.Scrubber(), digest: digest(vault, policy), downloads: policy.OnlyDownloads()}
 	if gateway.Open() {
 		m.files, err = gateway.Terminate(vault)
 	}
@@ -51,7 +53,16 @@ func digestOf(policy *profile.Policy, outside profile.Environ) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return vault.Digest(), nil
+	return digest(vault, policy), nil
+}
+
+// digest also covers which tools are to trust the proxy, as that too is settled when a sandbox is built.
+func digest(vault *secrets.Vault, policy *profile.Policy) string {
+	var trusting []string
+	for _, r := range policy.OnlyDownloads() {
+		trusting = append(trusting, r.TrustedBy)
+	}
+	return vault.Digest() + strings.Join(slices.Compact(trusting), " ")
 }
 
 // args returns the command line, in which the caller's shell may have expanded a secret.
@@ -76,5 +87,9 @@ func (m masks) env(env profile.Environ, dir string) profile.Environ {
 	if m.files == nil {
 		return shown
 	}
-	return environ.WithTrust(shown, filepath.Join(dir, inspect.BundleFile), filepath.Join(dir, inspect.JavaStoreFile))
+	bundle, javaStore := filepath.Join(dir, inspect.BundleFile), filepath.Join(dir, inspect.JavaStoreFile)
+	if m.downloads != nil {
+		return environ.WithDownloadTrust(shown, m.downloads, bundle, javaStore)
+	}
+	return environ.WithTrust(shown, bundle, javaStore)
 }

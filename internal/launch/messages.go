@@ -10,6 +10,7 @@ import (
 	"sbx/internal/backend"
 	"sbx/internal/egress"
 	"sbx/internal/report"
+	"sbx/internal/suspect"
 	"sbx/profile"
 )
 
@@ -52,6 +53,16 @@ func (m *messenger) observe(e report.Event) {
 	}
 	if m.printer != nil {
 		m.printer.Print(e)
+	}
+}
+
+// failed prints what was held back in case the command could do without it.
+func (m *messenger) failed(failure suspect.Failure) {
+	if m.printer != nil {
+		suspects := failure.Suspects()
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.printer.Failed(suspects)
 	}
 }
 

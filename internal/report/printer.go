@@ -58,7 +58,7 @@ func (p *Printer) Print(e Event) {
 		return
 	}
 	switch weight := e.Weight(); {
-	case weight >= Minor, e.Rule.Key == profile.Unlisted && e.Protocol != Loopback && strings.Contains(p.command, e.Host()):
+	case weight == Major, e.Rule.Key == profile.Unlisted && e.Protocol != Loopback && strings.Contains(p.command, e.Host()):
 		p.write(e, "blocked ")
 	case weight == Minor && len(p.held) <= MaxLines && !slices.ContainsFunc(p.held, func(held Event) bool { return kindOf(held) == kindOf(e) }):
 		p.held = append(p.held, e)

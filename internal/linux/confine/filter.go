@@ -39,6 +39,11 @@ type Variant struct {
 // Gated reports whether init is handed the calls that change files.
 func (v Variant) Gated() bool { return v.Files == FilesGated || v.Files == FilesTraced }
 
+// Brokers reports whether init makes the connections. Where Landlock could judge them, that is only so as to trace them.
+func (v Variant) Brokers() bool {
+	return v.Sockets == SocketsBrokered || v.Sockets == SocketsLandlock && v.Files == FilesTraced
+}
+
 // Notifies reports whether init is handed any call.
 func (v Variant) Notifies() bool { return v.Gated() || v.Sockets == SocketsBrokered }
 

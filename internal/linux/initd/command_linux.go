@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"sbx/internal/backend"
+	"sbx/internal/linux/netns"
 	"sbx/internal/runner"
 )
 
@@ -39,6 +40,9 @@ func (s *sandbox) run(command backend.Command, channelFD int, given, cgroups []i
 		go feed()
 	}
 	exit := backend.Exit{Status: p.Attend(to)}
+	if ports := netns.RefusedPorts(); len(ports) > 0 {
+		s.launcher.tellRefusal(backend.Refusal{By: command.ID, Ports: ports})
+	}
 	if s.Kept {
 		exit.Left = s.survey(false)
 		s.sweep(to, func(by backend.ID, at time.Time) bool {

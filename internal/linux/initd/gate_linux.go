@@ -9,7 +9,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/backend"
-	"sbx/internal/linux/confine"
 	"sbx/internal/linux/gate"
 	"sbx/internal/linux/repos"
 	"sbx/internal/reserve"
@@ -30,7 +29,7 @@ func (s *sandbox) startGate() (err error) {
 	}
 	config := gate.Config{
 		Rules: s.rules, Judge: s.repos, Temp: s.Gate.Temp, Pinned: s.Gate.pinned(), Shared: s.journals,
-		Broker: s.Mode.Filter.Sockets == confine.SocketsBrokered, Sockets: s.Sockets, Repeats: s.Mode.Repeats,
+		Broker: s.Mode.Filter.Brokers(), Sockets: s.Sockets, Repeats: s.Mode.Repeats,
 		Report: func(r gate.Refusal) {
 			s.launcher.tellRefusal(backend.Refusal{By: backend.ID(r.By), Path: r.Path, Read: r.Read, Why: r.Why})
 		},

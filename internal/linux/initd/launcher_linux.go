@@ -1,6 +1,8 @@
 package initd
 
 import (
+	"sync"
+
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/backend"
@@ -11,14 +13,18 @@ type launcher struct {
 	channel *backend.Channel
 	// told has its answers to refusals, and is closed when it has gone.
 	told chan struct{}
+	// telling is held while a refusal waits for its answer.
+	telling sync.Mutex
 }
 
 // tell may find that the launcher has gone. Then [sandbox.serve] ends the sandbox.
 func (l *launcher) tell(report backend.Report) { _ = backend.Send(l.channel, report) }
 
 // tellRefusal waits until the user has been told, so that sbx's line does not
-// land in the middle of the command's own complaint. It takes one at a time.
+// land in the middle of the command's own complaint.
 func (l *launcher) tellRefusal(refusal backend.Refusal) {
+	l.telling.Lock()
+	defer l.telling.Unlock()
 	l.tell(backend.Report{Refused: &refusal})
 	<-l.told
 }

@@ -12,6 +12,7 @@ import (
 	"sbx/internal/backend"
 	"sbx/internal/linux/mount"
 	"sbx/internal/linux/netns"
+	"sbx/internal/netstat"
 	"sbx/internal/proc"
 	"sbx/internal/rules"
 	"sbx/internal/runner"
@@ -38,7 +39,7 @@ func (s *sandbox) answer(q backend.Query, channelFD int) {
 			fds = append(fds, fd)
 		}
 	case q.Owner != 0:
-		a.Owner = s.ownerOf(netns.SocketsAt(q.Owner, q.Datagram))
+		a.Owner = s.ownerOf(netstat.SocketsAt(q.Owner, q.Datagram))
 	case q.Update:
 		var update Update
 		if update, _, err = backend.Receive[Update](to); err == nil {
@@ -84,7 +85,7 @@ func (o *ownSockets) otherPorts() (ports []uint16) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	var open []uint64
-	for _, l := range netns.Listeners() {
+	for _, l := range netstat.Listeners() {
 		if slices.Contains(o.inodes, l.Inode) {
 			open = append(open, l.Inode)
 		} else {
@@ -99,12 +100,12 @@ func (o *ownSockets) otherPorts() (ports []uint16) {
 }
 
 // ownerOf returns the running command that has one of the sockets open.
-func (s *sandbox) ownerOf(sockets []netns.Socket) backend.ID {
+func (s *sandbox) ownerOf(sockets []netstat.Socket) backend.ID {
 	for _, p := range proc.Descendants() {
 		fds, _ := os.ReadDir(p.Path("fd")) // it may have ended
 		for _, fd := range fds {
 			target, _ := os.Readlink(p.Path("fd/" + fd.Name()))
-			if slices.ContainsFunc(sockets, func(s netns.Socket) bool { return target == "socket:["+strconv.FormatUint(s.Inode, 10)+"]" }) {
+			if slices.ContainsFunc(sockets, func(s netstat.Socket) bool { return target == "socket:["+strconv.FormatUint(s.Inode, 10)+"]" }) {
 				return s.runner.Owner(p.PID)
 			}
 		}

@@ -71,6 +71,7 @@ func Listen(config Config, capable bool) (*Sockets, error) {
 		s.NoRedirect = "this host gives the sandbox no capabilities in its own namespaces"
 		return s, nil
 	}
+	resets()
 	_ = s.listen(DNSStream, backend.Loopback(dnsPort)) // the port may be one of Forwards, and every answer fits a datagram
 	if err = s.listen(DNS, backend.Loopback(dnsPort)); err == nil && config.Redirects != nil {
 		err = s.redirect(config.Redirects)

@@ -83,7 +83,7 @@ func notified(v confine.Variant) (all []rule) {
 	if v.Notifies() {
 		all = append(all, notify("bind"))
 	}
-	if v.Sockets == confine.SocketsBrokered {
+	if v.Brokers() {
 		all = append(all, notify("connect"))
 	}
 	if !v.Gated() {

@@ -1,7 +1,9 @@
-package netns
+package netstat
 
 import (
 	"encoding/binary"
+	"net/netip"
+	"slices"
 
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
@@ -9,6 +11,7 @@ import (
 
 // A Socket is one of the namespace's, by its own port.
 type Socket struct {
+	Addr  netip.Addr
 	Port  uint16
 	Inode uint64
 }
@@ -22,6 +25,17 @@ const (
 // Listeners returns the listening TCP sockets.
 func Listeners() []Socket { return dump(unix.IPPROTO_TCP, listening, 0) }
 
+// LoopbackPorts returns, in order, the TCP ports that answer at localhost.
+func LoopbackPorts() (ports []uint16) {
+	for _, l := range Listeners() {
+		if l.Addr.IsUnspecified() || l.Addr == netip.IPv6Loopback() || l.Addr == netip.AddrFrom4([4]byte{127, 0, 0, 1}) {
+			ports = append(ports, l.Port)
+		}
+	}
+	slices.Sort(ports)
+	return slices.Compact(ports)
+}
+
 // SocketsAt returns the TCP or UDP sockets with that port.
 func SocketsAt(port uint16, datagram bool) []Socket {
 	if datagram {
@@ -32,13 +46,13 @@ func SocketsAt(port uint16, datagram bool) []Socket {
 
 // dump asks by sock_diag(7), since reading /proc/net/tcp walks every connection on the machine. Port 0 is any.
 func dump(protocol byte, states uint32, port uint16) (sockets []Socket) {
-	const requestSize, statesAt, requestPortAt, portAt, inodeAt = 56, 4, 8, 4, 68
+	const requestSize, statesAt, requestPortAt, portAt, addrAt, inodeAt = 56, 4, 8, 4, 8, 68
 	conn, err := netlink.Dial(unix.NETLINK_SOCK_DIAG, nil)
 	if err != nil {
 		return nil
 	}
 	defer conn.Close()
-	for _, family := range []byte{unix.AF_INET, unix.AF_INET6} {
+	for family, addrSize := range map[byte]int{unix.AF_INET: 4, unix.AF_INET6: 16} {
 		query := append([]byte{family, protocol}, make([]byte, requestSize-2)...)
 		binary.NativeEndian.PutUint32(query[statesAt:], states)
 		binary.BigEndian.PutUint16(query[requestPortAt:], port)
@@ -46,7 +60,8 @@ func dump(protocol byte, states uint32, port uint16) (sockets []Socket) {
 		replies, _ := conn.Execute(netlink.Message{Header: header, Data: query}) // a host may lack IPv6
 		for _, reply := range replies {
 			if len(reply.Data) >= inodeAt+4 {
-				sockets = append(sockets, Socket{binary.BigEndian.Uint16(reply.Data[portAt:]), uint64(binary.NativeEndian.Uint32(reply.Data[inodeAt:]))})
+				addr, _ := netip.AddrFromSlice(reply.Data[addrAt:][:addrSize])
+				sockets = append(sockets, Socket{addr.Unmap(), binary.BigEndian.Uint16(reply.Data[portAt:]), uint64(binary.NativeEndian.Uint32(reply.Data[inodeAt:]))})
 			}
 		}
 	}

@@ -1,0 +1,51 @@
+package main
+
+import (
+	"os"
+	"slices"
+	"syscall"
+
+	"github.com/spf13/pflag"
+
+	"sbx"
+	"sbx/cmd/sbx/internal/job"
+	"sbx/internal/backend"
+	"sbx/internal/enclosing"
+	"sbx/internal/environ"
+	"sbx/internal/permit"
+)
+
+// runWithin is `sbx run` inside a sandbox, where no other can start. The job
+// takes this process's place, unless it asks for more than the sandbox has.
+func runWithin(outer *enclosing.Sandbox, flags *pflag.FlagSet, cmd *sbx.Cmd, j job.Job, mode permit.Mode) (err error) {
+	rules := pflag.NewFlagSet("", pflag.ContinueOnError)
+	settingsFlags(rules)
+	flags.Visit(func(f *pflag.Flag) {
+		if rules.Lookup(f.Name) == nil && !slices.Contains([]string{"command", "as-shell", "keep", "keep-for-agent", "quiet", "permission-mode"}, f.Name) {
+			err = enclosing.Lacks("--" + f.Name)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	policy, err := cmd.Policy()
+	if err != nil {
+		return err
+	}
+	if err := outer.Holds(cmd.Settings, policy); err != nil {
+		return err
+	}
+	policy.Notices = nil // they are about a sandbox that is not built
+	if err := j.Admit(cmd, policy, mode); err != nil {
+		return err
+	}
+	path, err := environ.LookPath(j.Args[0], os.Environ())
+	if err == nil {
+		err = syscall.Exec(path, j.Args, os.Environ())
+	}
+	cannot := backend.NewExecError(j.Args[0], path, err)
+	if cannot.NotFound {
+		return &sbx.StartError{Err: cannot, Code: sbx.ExitNotFound}
+	}
+	return &sbx.StartError{Err: cannot, Code: sbx.ExitRefused}
+}

@@ -1,0 +1,93 @@
+package enclosing
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"sbx/internal/fspath"
+	"sbx/profile"
+)
+
+// A Sandbox is the one that this process runs in.
+type Sandbox struct {
+	Proxy *url.URL
+	// Certain is set if the system shows that it is there. Otherwise only variables say
+	// so, which anyone could have set, and no command may be run on their word.
+	Certain bool
+}
+
+// Explain is [profile.Policy.Explain] for the sandbox's policy.
+func (s *Sandbox) Explain(action profile.Action, target string) (profile.Explanation, error) {
+	isHost := action == profile.ActionConnect && !profile.NamesSocket(target) || strings.HasPrefix(target, "https://") || strings.HasPrefix(target, "http://")
+	if target != "" && !isHost {
+		home, _ := os.UserHomeDir() // without one, "~" is only a name
+		if target = fspath.ExpandHome(target, home); !filepath.IsAbs(target) {
+			dir, err := os.Getwd()
+			if err != nil {
+				return profile.Explanation{}, err
+			}
+			target = dir + "/" + target // not Join, which would drop "link/.."
+		}
+	}
+	a, err := s.ask(whyPath + "?" + url.Values{"action": {string(action)}, "target": {target}}.Encode())
+	return a.Explanation, err
+}
+
+// Holds returns an error if options, and the settings that policy has read by them, ask for a rule that the sandbox lacks.
+func (s *Sandbox) Holds(options profile.Options, policy *profile.Policy) error {
+	a, err := s.ask(rulesPath)
+	switch {
+	case err != nil:
+		return err
+	case options.Workspace != "" && policy.Places.Workspace != a.Workspace:
+		return Lacks("--workspace " + options.Workspace)
+	case options.SettingSources != nil:
+		return Lacks("--setting-sources")
+	}
+	for _, e := range policy.Entries {
+		if e.Ignored == "" && !slices.Contains(a.Digests, inEffect(e)) && (e.Scope == profile.ScopeFlag || !slices.Contains(a.Digests, asWritten(e))) {
+			return Lacks(e.Rule.String())
+		}
+	}
+	return nil
+}
+
+// Lacks returns the error for something that only a new sandbox could give.
+func Lacks(what string) error {
+	return &profile.Error{
+		Err:  fmt.Errorf("this is already an sbx sandbox, and it cannot take on %s", what),
+		Hint: "leave that out to use this sandbox as it is, or run sbx outside",
+	}
+}
+
+func (s *Sandbox) ask(question string) (a answer, err error) {
+	req, err := http.NewRequest(http.MethodGet, "http://"+s.Proxy.Host+question, nil)
+	if err != nil {
+		return a, err
+	}
+	if password, ok := s.Proxy.User.Password(); ok {
+		req.Header.Set("Proxy-Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte("sbx:"+password)))
+	}
+	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: 30 * time.Second}
+	resp, err := client.Do(req)
+	if err == nil {
+		defer resp.Body.Close()
+		err = json.NewDecoder(resp.Body).Decode(&a)
+	}
+	switch {
+	case err != nil:
+		return a, &profile.Error{Err: fmt.Errorf("this is already an sbx sandbox, and it does not tell its rules: %w", err), Hint: "run sbx outside"}
+	case a.Error != "":
+		return a, &profile.Error{Err: errors.New(a.Error), Hint: a.Hint}
+	}
+	return a, nil
+}

@@ -1,0 +1,62 @@
+package suspect
+
+import (
+	"io"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// maxOutput is how much of a command's last output is looked at.
+const maxOutput = 64 << 10
+
+// An Output is a command's standard error, if that is a file, as Claude Code's is. A pipe cannot be read twice.
+type Output struct {
+	file  *os.File
+	start int64
+}
+
+// Follow comes before the command starts.
+func Follow(stderr *os.File) Output {
+	info, err := stderr.Stat()
+	if err != nil || !info.Mode().IsRegular() {
+		return Output{}
+	}
+	file, _ := os.Open("/dev/fd/" + strconv.Itoa(int(stderr.Fd()))) // it is open only for writing; with no file, there is no output
+	return Output{file, info.Size()}
+}
+
+// Close does nothing if there is no file.
+func (o Output) Close() { _ = o.file.Close() }
+
+// end returns the last of what has been written since [Follow].
+func (o Output) end() string {
+	info, err := o.file.Stat()
+	if err != nil {
+		return ""
+	}
+	data, _ := io.ReadAll(io.NewSectionReader(o.file, max(o.start, info.Size()-maxOutput), maxOutput)) // a part will do
+	return string(data)
+}
+
+// complaints returns the lines of output that tell of a refusal, the last one first, and without their colours.
+func complaints(output string) string {
+	var lines []string
+	for line := range strings.Lines(output) {
+		lower := strings.ToLower(line)
+		if slices.ContainsFunc([]string{"denied", "eacces", "not permitted", "refused"}, func(sign string) bool { return strings.Contains(lower, sign) }) {
+			lines = append(lines, withoutColours(line))
+		}
+	}
+	slices.Reverse(lines)
+	return strings.Join(lines, "\n")
+}
+
+func withoutColours(line string) string {
+	parts := strings.Split(line, "\x1b[")
+	for i, part := range parts[1:] {
+		parts[i+1] = strings.TrimPrefix(strings.TrimLeft(part, "0123456789;"), "m")
+	}
+	return strings.Join(parts, "")
+}
