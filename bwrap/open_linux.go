@@ -5,9 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"sbx/internal/backend"
+	"sbx/internal/environ"
+	"sbx/internal/layer"
 	"sbx/internal/linux/confine"
 	"sbx/internal/linux/initd"
 	"sbx/internal/linux/mount"
@@ -57,6 +60,8 @@ func (b *Backend) Open(spec backend.Spec) (backend.Sandbox, error) {
 		s.Close()
 		return nil, err
 	}
+	s.layout.Layers = planner.layers.Layers
+	environ.Prepare(layer.Apply(spec.Policy, s.layout.Layers), spec.Env)
 	s.hasMirroredCheckout = planner.hiding.HoldsRepository()
 	s.noteUselessEntries()
 	s.policy.Store(spec.Policy)
@@ -84,6 +89,7 @@ func (b *Backend) build(s *sandbox, path string, p *planner) error {
 		if needs.Trace && !s.mode.Gated() {
 			return fmt.Errorf("cannot trace file access here: %s", s.mode.NoGate)
 		}
+		p.openLayers(path, s.mode)
 		spec, err := p.plan(s.mode, attempt > 1)
 		if err != nil {
 			return err
@@ -91,7 +97,7 @@ func (b *Backend) build(s *sandbox, path string, p *planner) error {
 		if s.bubblewrap, err = b.spawn(path, spec); err != nil {
 			return err
 		}
-		progress, err := s.await(spec, p.files)
+		progress, err := s.await(spec, slices.Concat(p.files, p.layers.Mounts))
 		if s.built = spec; progress.Ready || err != nil {
 			return err
 		}

@@ -8,12 +8,13 @@ import (
 
 	"sbx/internal/backend"
 	"sbx/internal/cleanup"
-	"sbx/internal/environ"
 	"sbx/internal/fsplan"
+	"sbx/internal/layer"
 	"sbx/internal/linux/confine"
 	"sbx/internal/linux/initd"
 	"sbx/internal/linux/mount"
 	"sbx/internal/linux/netns"
+	"sbx/internal/linux/overlay"
 	"sbx/internal/reserve"
 	"sbx/internal/sweep"
 	"sbx/profile"
@@ -28,13 +29,15 @@ type planner struct {
 	points  []fsplan.Point
 	devices []mount.Node
 	hiding  mount.Hiding
+	// layers are those of the latest attempt, whose mounts go with the spec too.
+	layers *overlay.Client
 	// changing are the paths that bubblewrap has failed to mount on.
 	changing map[string]bool
 }
 
 // newPlanner puts the tidying of the host on undo.
 func newPlanner(spec backend.Spec, undo *cleanup.Stack) (p *planner, err error) {
-	p = &planner{Spec: spec, changing: map[string]bool{}}
+	p = &planner{Spec: spec, changing: map[string]bool{}, layers: &overlay.Client{}}
 	job := sweep.BehindGate(spec.Policy)
 	if spec.Kept {
 		job.NewRepos = nil // after a crash, hours from now, one there may be the user's
@@ -52,7 +55,7 @@ func newPlanner(spec backend.Spec, undo *cleanup.Stack) (p *planner, err error) 
 	}
 	undo.Close(journals)
 	p.files = []int{int(p.lease.Journal().Fd()), int(journals.Fd())}
-	environ.LinkConfig(spec.Policy, spec.Env)
+	undo.Do(func() { p.layers.Close() })
 	p.hiding = mount.NewHiding(spec.Policy)
 	p.devices, err = mount.CheckDevices(spec.Devices)
 	return p, err
@@ -62,7 +65,7 @@ func newPlanner(spec backend.Spec, undo *cleanup.Stack) (p *planner, err error) 
 func (p *planner) plan(mode confine.Mode, recheck bool) (spec initd.Spec, err error) {
 	policy, files := p.Policy, &p.Policy.Files
 	spec = initd.Spec{Mode: mode, Kept: p.Kept, Network: p.network(), Sockets: files.Sockets, Sweep: sweep.BehindGate(policy)}
-	for _, r := range files.Rules.All() {
+	for _, r := range layer.Apply(policy, p.layers.Layers).Files.Rules.All() {
 		spec.Rules = append(spec.Rules, mount.Bare(r))
 	}
 	if !mode.Gated() {
@@ -71,6 +74,7 @@ func (p *planner) plan(mode confine.Mode, recheck bool) (spec initd.Spec, err er
 			return spec, err
 		}
 	}
+	spec.Sweep.Layers = p.layers.Layers
 	points, err := p.hold(!mode.Gated(), recheck)
 	if err != nil {
 		return spec, err
@@ -78,8 +82,9 @@ func (p *planner) plan(mode confine.Mode, recheck bool) (spec initd.Spec, err er
 	if mode.Gated() {
 		points = mount.Gated(points, files.Rules)
 	}
-	plan := mount.NewPlan(points, p.Copies, policy.Isolation)
+	plan := mount.NewPlan(layer.Points(policy, points, p.layers.Layers), p.Copies, policy.Isolation)
 	plan.Files, plan.Devices, plan.Hiding = p.Files, p.devices, p.hiding
+	plan = plan.WithLayers(policy, p.layers.Layers, mode.Gated())
 	plan.Replace = append(sshIncludes(policy), mount.File{Path: "/etc/hosts", Content: p.Network.Hosts})
 	if mode.Gated() {
 		spec.Gate = initd.GateSpec{Checkouts: append(slices.Clip(files.Checkouts), policy.Places.Workspace), GitConfigs: files.GitConfigs}

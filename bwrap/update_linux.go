@@ -10,6 +10,7 @@ import (
 	"sbx/internal/backend"
 	"sbx/internal/fspath"
 	"sbx/internal/fsplan"
+	"sbx/internal/layer"
 	"sbx/internal/linux/initd"
 	"sbx/internal/linux/mount"
 	"sbx/internal/rules"
@@ -36,6 +37,8 @@ func (s *sandbox) Update(policy *profile.Policy) error {
 		return tighter(path + " has been moved") // and is still writable there
 	} else if path != "" {
 		unopened = stale(path + " has been removed")
+	} else if s.layersDiffer(policy) {
+		unopened = stale("the directories that have private layers have changed")
 	}
 	if reflect.DeepEqual(&policy.Files, &old.Files) && reflect.DeepEqual(&policy.Isolation, &old.Isolation) {
 		s.policy.Store(policy)
@@ -107,6 +110,9 @@ func (s *sandbox) canOpen(c fsplan.Change) bool {
 		return s.policy.Load().Files.Rules.Granted(c.Path) && !slices.ContainsFunc(s.built.Plan.Mounts, func(m mount.Mount) bool {
 			return m.Access != rules.Writable && m.Outer == rules.Writable && !m.Skipped && fspath.Within(c.Path, m.Path)
 		})
+	}
+	if slices.ContainsFunc(s.layout.Layers, func(l layer.Layer) bool { return l.Covers(c.Path) || fspath.Within(l.Path, c.Path) }) {
+		return false // the host's directory is covered
 	}
 	// A mirror is a file system of its own, to which no write may go.
 	for dir := range s.built.Plan.Hiding.Dirs {

@@ -7,6 +7,16 @@ import (
 	"testing"
 )
 
+// unlayered returns a world on a host that gives sbx no capabilities, where variables and links stand in for layers.
+func unlayered(t *testing.T) *world {
+	t.Parallel()
+	w := newWorld(t)
+	must(t, os.Mkdir(w.path("../bin"), 0o755))
+	must(t, prepareHost("no-capabilities", w.path("../bin")))
+	w.env = append(w.env, "PATH="+w.path("../bin")+":"+os.Getenv("PATH"))
+	return w
+}
+
 // withYarn makes the project depend on a local package, and returns how to call Yarn 1 and Yarn 4.
 func (w *world) withYarn() (yarn1, yarn4 string) {
 	need(w.t, "node")
@@ -22,9 +32,8 @@ func (w *world) withYarn() (yarn1, yarn4 string) {
 	return "node " + modules + "/yarn/bin/yarn.js --offline", "node " + modules + "/@yarnpkg/cli-dist/bin/yarn.js"
 }
 
-func TestYarn4FetchesIntoTheWorkspacesCache(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t)
+func TestYarn4FetchesIntoTheWorkspacesCacheWithoutLayers(t *testing.T) {
+	w := unlayered(t)
 	_, yarn := w.withYarn()
 	load := yarn + ` node -e 'require("dep")'`
 	w.run(yarn + " install; " + load).ok().lacks("blocked").out(w.path("~/.cache/sbx"))
@@ -49,9 +58,8 @@ func TestYarn4KeepsAProjectsOwnCache(t *testing.T) {
 	}
 }
 
-func TestYarn1HasAWarmCache(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t)
+func TestYarn1HasAWarmCacheWithoutLayers(t *testing.T) {
+	w := unlayered(t)
 	yarn, _ := w.withYarn()
 	w.write("~/.cache/yarn/mine", "")
 	w.run(yarn + " install").ok().lacks("warning").lacks("blocked")
@@ -64,9 +72,8 @@ func TestYarn1HasAWarmCache(t *testing.T) {
 	}
 }
 
-func TestOtherToolsCachesStayInSightAndReadOnly(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t)
+func TestOtherToolsCachesStayInSightAndReadOnlyWithoutLayers(t *testing.T) {
+	w := unlayered(t)
 	const fill = `mkdir -p $XDG_CACHE_HOME/tool; echo inside > $XDG_CACHE_HOME/tool/data`
 	const show = `cat $XDG_CACHE_HOME/tool/data`
 	w.run(fill).ok()
@@ -101,7 +108,11 @@ func TestOtherToolsCachesStayInSightAndReadOnly(t *testing.T) {
 func TestCargoReadsItsConfigurationOnce(t *testing.T) {
 	t.Parallel()
 	need(t, "cargo")
-	w := newWorld(t)
+	t.Run("with layers", func(t *testing.T) { cargoReadsItsConfigurationOnce(newWorld(t)) })
+	t.Run("without", func(t *testing.T) { cargoReadsItsConfigurationOnce(unlayered(t)) })
+}
+
+func cargoReadsItsConfigurationOnce(w *world) {
 	// Read twice, the alias has arguments that Cargo refuses. Unread, it is no command.
 	w.write("~/.cargo/config.toml", "[alias]\nhi = [\"version\", \"--verbose\"]\n")
 	w.write("~/code/sub/file", "")
@@ -116,9 +127,8 @@ func TestCargoReadsItsConfigurationOnce(t *testing.T) {
 	}
 }
 
-func TestUVsVariables(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t)
+func TestUVsVariablesWithoutLayers(t *testing.T) {
+	w := unlayered(t)
 	for _, name := range []string{"UV_CACHE_DIR", "UV_TOOL_DIR", "UV_TOOL_BIN_DIR"} {
 		r := w.run("mkdir $" + name + "; echo $" + name).ok()
 		r.want(strings.HasPrefix(r.stdout, w.path("~/.cache/sbx")), "a place in the workspace's cache")
@@ -128,4 +138,20 @@ func TestUVsVariables(t *testing.T) {
 	w.sh("UV_LINK_MODE=symlink sbx run -c '" + show + "'").ok().out("[symlink]")
 	// Hard links work within the workspace.
 	w.sh("UV_CACHE_DIR=" + filepath.Join(w.project, "cache") + " sbx run -c '" + show + "'").ok().out("[]")
+}
+
+func TestToolsHaveSomewhereToWriteWithoutLayers(t *testing.T) {
+	w := unlayered(t)
+	need(t, "ccache", "gcc")
+	w.write("main.c", "int main(void) { return 0; }")
+	w.write("~/.gradle/gradle.properties", "mine")
+	w.sh("ccache gcc -c main.c").ok()
+	defer w.unchanged("~/.cache ~/.gradle")()
+	w.run("ccache gcc -c main.c; cat $GRADLE_USER_HOME/gradle.properties; touch $XDG_RUNTIME_DIR/x; echo $JAVA_TOOL_OPTIONS").ok().lacks("sbx:").out("mine").out("-Djava.io.tmpdir")
+	// Every answer agrees with the run.
+	probe := "/tmp/sbx-test-" + filepath.Base(w.root)
+	w.run("touch " + probe).fails()
+	w.sh("sbx why write " + probe).exit(1)
+	w.hook("claude", toolEvent("Write", fields{"file_path": probe})).is("deny", "not in allowWrite")
+	w.sh("sbx doctor").out("limited layers")
 }

@@ -23,6 +23,7 @@ except ChildProcessError: print("no orphan")`
 		return w.exec(w.command("python3", append([]string{"-c", orphans}, args...)...)).ok()
 	}
 	after("sh", "-c", "sleep 0.1 &").out("an orphan")
+	w.run("true").ok() // which starts the holder of the workspace's layers, and that stays for a while
 	for _, args := range []string{"-- true", "--help", "--no-such-flag", "", "--settings absent.json -- true"} {
 		after(strings.Fields(sbxPath + " run " + args)...).out("no orphan")
 	}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 
 	"sbx/internal/fspath"
 )
@@ -69,6 +70,11 @@ func Locate(env Environ, dir, workspace string) (Places, error) {
 
 // WorkspaceID is a short name for the workspace, stable between runs.
 func (p Places) WorkspaceID() string { return pathID(p.Workspace) }
+
+// IsWorkspaceID reports whether name has the form of a [Places.WorkspaceID].
+func IsWorkspaceID(name string) bool {
+	return len(name) == 16 && strings.Trim(name, "0123456789abcdef") == ""
+}
 
 func pathID(path string) string {
 	sum := sha256.Sum256([]byte(path))

@@ -32,7 +32,7 @@ const (
 // RecordWritable notes where a command under p can write. It must succeed before one starts.
 func (p *Policy) RecordWritable() error {
 	places := p.Places
-	errs := []error{places.carryOver()}
+	errs := []error{places.CarryOver()}
 	for _, r := range p.Files.Rules.All() {
 		place := r.Base
 		switch {
@@ -53,9 +53,9 @@ func (p *Policy) RecordWritable() error {
 	return errors.Join(errs...)
 }
 
-// carryOver records the workspaces that are known only by the names of their
+// CarryOver records the workspaces that are known only by the names of their
 // caches, which is all that an sbx without this record leaves.
-func (p Places) carryOver() error {
+func (p Places) CarryOver() error {
 	caches := fspath.Parent(p.Cache)
 	done := pathID(caches) + carriedSuffix
 	if _, err := os.Lstat(filepath.Join(p.State, writableDir, done)); err == nil {

@@ -70,7 +70,7 @@ func (s *sandbox) open() error {
 	if _, err := lease.Hold(parents, true); err != nil {
 		return err
 	}
-	environ.LinkConfig(s.Policy, s.Env)
+	environ.Prepare(s.Policy, s.Env)
 	if s.layout.Proxy, err = net.Listen("tcp", backend.Loopback(0).String()); err != nil {
 		return err
 	}

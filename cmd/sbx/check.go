@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"sbx/cmd/sbx/internal/view"
 	"sbx/internal/jsonfile"
 	"sbx/internal/permit"
 	"sbx/internal/report"
@@ -32,6 +33,10 @@ func defineCheck(flags *pflag.FlagSet) func([]string) error {
 		mode, err := permit.ChooseMode(policy, *asked)
 		if err != nil {
 			return err
+		}
+		if v := view.ForTool(policy, os.Environ(), call); v != nil {
+			defer v.Close()
+			policy, call.Subject = v.Policy, v.Resolve(call.Subject)
 		}
 		d := (&permit.Judge{Policy: policy, Mode: mode, Env: os.Environ()}).Decide(call)
 		if *asJSON {

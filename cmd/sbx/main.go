@@ -42,6 +42,7 @@ func commands() []command {
 		{"checkpoint", "[flags] [list | prune | verify | extract-git [ID] DIR]", "record the workspace, or manage its checkpoints", defineCheckpoint},
 		{"diff", "[flags] [ID] [-- PATH...]", "show what has changed since a checkpoint", defineDiff},
 		{"rewind", "[flags] [ID] [-- PATH...]", "put the workspace back as it was at a checkpoint", defineRewind},
+		{"cache", "[flags] [clear | prune | path PATH]", "show or clear the workspace's private /tmp, caches and state", defineCache},
 		{"completion", "bash|zsh|fish", "print a shell's completion script", defineCompletion},
 		{"man", "", "print the manual page", defineMan},
 		{"version", "", "print the version", defineVersion},

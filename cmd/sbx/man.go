@@ -38,7 +38,7 @@ The user's settings.
 Trust records and checkpoints.
 .TP
 .I ~/.cache/sbx
-Each workspace's tool caches.
+Each workspace's private /tmp, tool caches and state.
 .SH SEE ALSO
 .BR bwrap (1)
 `

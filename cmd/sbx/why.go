@@ -3,9 +3,11 @@ package main
 import (
 	"errors"
 	"fmt"
+	"os"
 
 	"github.com/spf13/pflag"
 
+	"sbx/cmd/sbx/internal/view"
 	"sbx/internal/text"
 	"sbx/profile"
 )
@@ -20,6 +22,9 @@ func defineWhy(flags *pflag.FlagSet) func([]string) error {
 		policy, err := profile.Load(*settings)
 		if err != nil {
 			return err
+		}
+		if profile.Action(args[0]) == profile.ActionWrite {
+			policy = view.Policy(policy, os.Environ(), args[1])
 		}
 		x, err := policy.Explain(profile.Action(args[0]), args[1])
 		if err != nil {

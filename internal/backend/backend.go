@@ -13,6 +13,7 @@ import (
 	"os/exec"
 	"syscall"
 
+	"sbx/internal/layer"
 	"sbx/internal/proc"
 	"sbx/internal/report"
 	"sbx/internal/terminal"
@@ -160,6 +161,8 @@ type Layout struct {
 	Withheld
 	// Placeholders is set if it holds names in the user's directories, so that it should not be kept empty.
 	Placeholders bool
+	// Layers are the workspace's private directories that the sandbox has been given.
+	Layers []layer.Layer
 	// Files is the directory, as a command sees it, that holds [Spec.Files].
 	Files string
 

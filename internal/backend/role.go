@@ -15,6 +15,10 @@ type Role string
 const (
 	// RoleInit is PID 1 of a Linux sandbox.
 	RoleInit Role = "--sbx-init"
+	// RoleLayers holds the overlay mounts that a workspace's Linux sandboxes share.
+	RoleLayers Role = "--sbx-layers"
+	// RolePrune deletes the private files that have expired, so that no run waits for that.
+	RolePrune Role = "--sbx-prune"
 	// RoleSupervise stays outside a Seatbelt sandbox, and ends it.
 	RoleSupervise Role = "--sbx-supervise"
 	// RoleExec becomes the command, inside a Seatbelt sandbox.

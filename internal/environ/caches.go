@@ -12,53 +12,91 @@ import (
 
 	"sbx/internal/fspath"
 	"sbx/internal/git"
+	"sbx/internal/layer"
+	"sbx/internal/rules"
 	"sbx/netproxy/hostport"
 	"sbx/profile"
 )
 
-// caches are the variables that move a tool's cache, and the directory that
-// each gets. Builds outside trust their own caches, so the command must not write to those.
-var caches = []struct{ variable, dir string }{
-	{"GOCACHE", "go-build"}, {"GOPATH", "go"}, {"GOMODCACHE", "go/pkg/mod"}, {"GOLANGCI_LINT_CACHE", "golangci-lint"},
-	{"npm_config_cache", "npm"}, {"YARN_GLOBAL_FOLDER", "yarn-global"},
-	{"PIP_CACHE_DIR", "pip"}, {"UV_CACHE_DIR", "uv"}, {"UV_TOOL_DIR", "uv-tools"}, {"UV_TOOL_BIN_DIR", "uv-bin"},
-	{"CARGO_HOME", cargoDir},
+// caches says which tools can write to their stores, as they can in a layer. Builds
+// outside trust those, so the other tools are sent to the workspace's cache.
+type caches struct {
+	*profile.Policy
+	outside profile.Environ
+	locator layer.Locator
+	fs      fspath.Resolver
 }
+
+func cachesOf(policy *profile.Policy, outside profile.Environ) caches {
+	return caches{policy, outside, layer.NewLocator(policy.Places, outside), fspath.Resolver{}}
+}
+
+func (c caches) spare(name string) string { return filepath.Join(c.Places.Cache, name) }
+
+// stays reports whether the command can write to a store where it is.
+func (c caches) stays(s layer.Store) bool {
+	dir, _ := c.fs.Resolve(c.locator.Find(s))
+	if c.Files.Rules.Access(dir) != rules.Writable {
+		return false
+	}
+	// The table's directories are Linux's, and a grant of one that does not exist may open nothing.
+	return c.Files.Rules.Layered(dir) || filepath.IsAbs(c.outside.Get(s.Variable)) || runtime.GOOS == "linux" && c.fs.Kind(dir) == fspath.Dir
+}
+
+func (c caches) moves(variable string) bool { return !c.stays(layer.StoreMovedBy(variable)) }
 
 func withCaches(env profile.Environ, policy *profile.Policy) profile.Environ {
-	outside := env
-	env = withGoModules(env, policy).Without("NPM_CONFIG_CACHE")
-	for _, cache := range caches {
-		if !isWritable(policy, outside.Get(cache.variable)) {
-			env = env.With(filepath.Join(policy.Places.Cache, cache.dir), cache.variable)
+	c := cachesOf(policy, env)
+	if c.moves("GOMODCACHE") {
+		env = withGoModules(env, policy)
+	}
+	for _, s := range layer.Stores {
+		if s.Spare != "" && !c.stays(s) {
+			env = env.Without(strings.ToUpper(s.Variable)).With(c.spare(s.Spare), s.Variable)
 		}
 	}
-	env = withYarn1Cache(env, policy)
+	if c.movesUserCaches() {
+		env = env.With(c.spare(xdgDir), "XDG_CACHE_HOME")
+	} else if os.Getuid() == 0 && env.Get("XDG_CACHE_HOME") == "" { // root's Yarn 1 would look in /usr/local
+		env = env.With(userCaches(policy), "XDG_CACHE_HOME")
+	}
 	// The cache is a mount of its own, and no hard link crosses mounts.
-	if runtime.GOOS == "linux" && env.Get("UV_LINK_MODE") == "" && !isWritable(policy, outside.Get("UV_CACHE_DIR")) {
+	if runtime.GOOS == "linux" && env.Get("UV_LINK_MODE") == "" && c.moves("UV_CACHE_DIR") {
 		env = env.With("copy", "UV_LINK_MODE")
 	}
-	return env
+	if m2 := (layer.Store{Dir: ".m2/repository"}); !c.stays(m2) {
+		env = withMavenRepository(env, c.spare("maven"), c.locator.Find(m2))
+	}
+	return c.withYarn1Cache(env)
 }
 
-// withYarn1Cache moves Yarn 1's cache by $XDG_CACHE_HOME where it can. Its own variable would
+// withMavenRepository moves Maven's repository. From 3.9 it still reads the user's, as the tail.
+func withMavenRepository(env profile.Environ, own, users string) profile.Environ {
+	if strings.ContainsAny(own+users, " \t\n,") { // mvn splits the variable at spaces, whatever the quotes
+		return env
+	}
+	return env.With(strings.TrimSpace("-Dmaven.repo.local="+own+" -Dmaven.repo.local.tail="+users+" "+env.Get("MAVEN_OPTS")), "MAVEN_OPTS")
+}
+
+// withYarn1Cache leaves Yarn 1's cache to $XDG_CACHE_HOME where it can. Its own variable would
 // override a later Yarn's project cache, and those refuse a YARN_* that they do not know.
-func withYarn1Cache(env profile.Environ, policy *profile.Policy) profile.Environ {
-	if movesUserCaches(policy) {
-		env = env.With(filepath.Join(policy.Places.Cache, xdgDir), "XDG_CACHE_HOME")
+func (c caches) withYarn1Cache(env profile.Environ) profile.Environ {
+	dirs := []string{c.Places.Workspace}
+	if c.moves("YARN_CACHE_FOLDER") {
+		dirs = append(dirs, c.Places.Home)
+		if filepath.IsAbs(env.Get("YARN_CACHE_FOLDER")) {
+			env = env.Without("YARN_CACHE_FOLDER")
+		}
 	}
-	if dir := env.Get("YARN_CACHE_FOLDER"); filepath.IsAbs(dir) && !isWritable(policy, dir) {
-		env = env.Without("YARN_CACHE_FOLDER")
-	}
-	if env.Get("YARN_CACHE_FOLDER") == "" && namesYarn1Cache(policy.Places) {
-		env = env.With(filepath.Join(policy.Places.Cache, "yarn"), "YARN_CACHE_FOLDER")
+	if env.Get("YARN_CACHE_FOLDER") == "" && namesYarn1Cache(c.Places, dirs) {
+		env = env.With(c.spare("yarn"), "YARN_CACHE_FOLDER")
 	}
 	return env
 }
 
-// namesYarn1Cache reports whether a .yarnrc outranks $XDG_CACHE_HOME, in a project that is not a later Yarn's.
-func namesYarn1Cache(places profile.Places) bool {
-	names := slices.ContainsFunc([]string{places.Home, places.Workspace}, func(dir string) bool {
+// namesYarn1Cache reports whether a .yarnrc in one of dirs outranks $XDG_CACHE_HOME, in a project that is not a later Yarn's.
+func namesYarn1Cache(places profile.Places, dirs []string) bool {
+	names := slices.ContainsFunc(dirs, func(dir string) bool {
 		data, _ := git.ReadFile(filepath.Join(dir, ".yarnrc")) // it may be absent
 		return bytes.Contains(data, []byte("cache-folder"))
 	})
@@ -71,11 +109,6 @@ func namesYarn1Cache(places profile.Places) bool {
 		}
 	}
 	return true
-}
-
-// isWritable reports whether the user has put a cache where the command may write, which is theirs to choose.
-func isWritable(policy *profile.Policy, dir string) bool {
-	return filepath.IsAbs(dir) && policy.CheckWrite(dir).Allowed()
 }
 
 // withGoModules lets Go take the modules that are already on this machine, if

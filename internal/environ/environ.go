@@ -7,12 +7,15 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 
 	"sbx/internal/backend"
 	"sbx/internal/fspath"
+	"sbx/internal/rules"
 	"sbx/internal/text"
 	"sbx/profile"
 )
@@ -64,7 +67,7 @@ func For(policy *profile.Policy, outside profile.Environ, proxies Proxies) profi
 		env = WithGitConfig(env, "safe.directory", dir)
 	}
 	if !policy.Files.Disabled {
-		env = withCaches(withTemp(env, policy.Places.Temp), policy)
+		env = withCaches(withTemp(env, policy), policy)
 	}
 	return env
 }
@@ -76,9 +79,17 @@ func bothCases(names ...string) []string {
 	return names
 }
 
-func withTemp(env profile.Environ, dir string) profile.Environ {
-	env = env.With(dir, "TMPDIR", "TMP", "TEMP", "TMUX_TMPDIR").With(dir+"/zsh", "TMPPREFIX").Without("TMUX")
-	return WithJavaOptions(env, "-Djava.io.tmpdir="+dir) // the JVM ignores TMPDIR
+func withTemp(env profile.Environ, policy *profile.Policy) profile.Environ {
+	dir := policy.Places.Temp
+	env = env.With(dir, "TMPDIR", "TMP", "TEMP", "TMUX_TMPDIR").Without("TMUX")
+	if users := env.Get("XDG_RUNTIME_DIR"); !filepath.IsAbs(users) || !policy.CheckWrite(users).Allowed() || policy.Files.Rules.Layered(users) {
+		env = env.With(filepath.Join(dir, runtimeDir), "XDG_RUNTIME_DIR")
+	}
+	if runtime.GOOS == "linux" && policy.Files.Rules.Access("/tmp") == rules.Writable {
+		return env
+	}
+	// These two ignore $TMPDIR.
+	return WithJavaOptions(env.With(dir+"/zsh", "TMPPREFIX"), "-Djava.io.tmpdir="+dir)
 }
 
 // WithJavaOptions adds options for every JVM, ahead of the user's own so that those win.

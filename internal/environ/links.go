@@ -1,49 +1,77 @@
 package environ
 
 import (
-	"cmp"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 
 	"sbx/internal/fspath"
 	"sbx/internal/fsplan"
+	"sbx/internal/layer"
 	"sbx/internal/rules"
 	"sbx/profile"
 )
 
-// Directories in the workspace's cache.
 const (
-	cargoDir = "cargo"
-	xdgDir   = "xdg"
+	// xdgDir is in the workspace's cache, and runtimeDir in its $TMPDIR.
+	xdgDir     = "xdg"
+	runtimeDir = "run"
 )
 
-// LinkConfig keeps in sight what would be lost as the caches move: the user's
-// Cargo configuration, and what other tools have in ~/.cache.
+// Prepare makes the command's $XDG_RUNTIME_DIR. For the stores that have no layer, it keeps in sight what would be
+// lost as they move: the user's configuration of Cargo and Gradle, and what other tools have in ~/.cache.
 //
 // It works through Roots, which follow no link that a command left behind. A
 // failure means that something of the command's is in the way, or that a
 // concurrent run was first.
-func LinkConfig(policy *profile.Policy, outside profile.Environ) {
+func Prepare(policy *profile.Policy, outside profile.Environ) {
 	if policy.Files.Disabled {
 		return
 	}
-	cache, err := os.OpenRoot(policy.Places.Cache)
-	if err != nil {
+	cache, err1 := os.OpenRoot(policy.Places.Cache)
+	temp, err2 := os.OpenRoot(policy.Places.Temp)
+	for _, root := range []*os.Root{cache, temp} {
+		if root != nil {
+			defer root.Close()
+		}
+	}
+	if err1 != nil || err2 != nil {
 		return
 	}
-	defer cache.Close()
-	linkCargoConfig(cache, policy, outside)
-	if movesUserCaches(policy) {
+	c := cachesOf(policy, outside)
+	makeRuntimeDir(temp, policy, outside)
+	c.linkCargoConfig(cache, temp)
+	if gradle := layer.StoreMovedBy("GRADLE_USER_HOME"); !c.stays(gradle) {
+		for _, name := range []string{"gradle.properties", "init.gradle", "init.gradle.kts", "init.d"} {
+			config := filepath.Join(c.locator.Find(gradle), name)
+			setLink(cache, filepath.Join(gradle.Spare, name), config, fspath.Exists(config))
+		}
+	}
+	if c.movesUserCaches() {
 		linkUserCaches(cache, policy)
+	}
+}
+
+// makeRuntimeDir gives it a link to each entry of the user's own in which the command may use a socket.
+func makeRuntimeDir(temp *os.Root, policy *profile.Policy, outside profile.Environ) {
+	_ = temp.Mkdir(runtimeDir, 0o700)
+	users := outside.Get("XDG_RUNTIME_DIR")
+	if !filepath.IsAbs(users) || len(policy.Files.Sockets) == 0 && !policy.Isolation.AllUnixSockets {
+		return
+	}
+	for _, e := range entriesOf(fspath.OpenDir(users)) {
+		target := fspath.RealPath(filepath.Join(users, e.Name()))
+		listed := slices.ContainsFunc(policy.Files.Sockets, func(p rules.Pattern) bool { return p.Covers(target) || p.Reaches(target) })
+		setLink(temp, filepath.Join(runtimeDir, e.Name()), target, listed || policy.Isolation.AllUnixSockets)
 	}
 }
 
 // linkCargoConfig lets Cargo find the configuration once. It reads .cargo in
 // every parent directory as well as $CARGO_HOME, and joins their lists.
-func linkCargoConfig(cache *os.Root, policy *profile.Policy, outside profile.Environ) {
-	home := cmp.Or(outside.Get("CARGO_HOME"), filepath.Join(policy.Places.Home, ".cargo"))
-	config := filepath.Join(home, "config.toml")
+func (c caches) linkCargoConfig(cache, temp *os.Root) {
+	cargo := layer.StoreMovedBy("CARGO_HOME")
+	config := filepath.Join(c.locator.Find(cargo), "config.toml")
 	info, err := os.Stat(config)
 	if err != nil {
 		return
@@ -57,13 +85,10 @@ func linkCargoConfig(cache *os.Root, policy *profile.Policy, outside profile.Env
 			}
 		}
 	}
-	found, moved := foundFrom(policy.Places.Dir), !isWritable(policy, outside.Get("CARGO_HOME"))
-	setLink(cache, cargoDir+"/config.toml", config, !found)
+	found, moved := foundFrom(c.Places.Dir), !c.stays(cargo)
+	setLink(cache, cargo.Spare+"/config.toml", config, moved && !found)
 	// Without that link, a build in $TMPDIR, such as pip's, needs one of its own.
-	if temp, err := os.OpenRoot(policy.Places.Temp); err == nil {
-		defer temp.Close()
-		setLink(temp, ".cargo/config.toml", config, found && moved && !foundFrom(filepath.Dir(policy.Places.Temp)))
-	}
+	setLink(temp, ".cargo/config.toml", config, moved && found && !foundFrom(filepath.Dir(c.Places.Temp)))
 }
 
 // setLink makes a link to target, or removes the one that an earlier run made.
@@ -83,11 +108,11 @@ func userCaches(policy *profile.Policy) string {
 }
 
 // movesUserCaches reports whether the command gets an $XDG_CACHE_HOME of the workspace's own.
-func movesUserCaches(policy *profile.Policy) bool {
-	from := userCaches(policy)
+func (c caches) movesUserCaches() bool {
+	from := userCaches(c.Policy)
 	// No link can stand for a cache that the command is allowed to make.
-	awaited := slices.ContainsFunc(policy.Files.AbsentGrants, func(r rules.PathRule) bool { return fspath.Within(r.Base, from) })
-	return !awaited && !isWritable(policy, from)
+	awaited := slices.ContainsFunc(c.Files.AbsentGrants, func(r rules.PathRule) bool { return fspath.Within(r.Base, from) })
+	return !awaited && c.Files.Rules.Access(from) != rules.Writable
 }
 
 // linkUserCaches fills the command's $XDG_CACHE_HOME with links to the user's,
@@ -100,25 +125,24 @@ func linkUserCaches(cache *os.Root, policy *profile.Policy) {
 		return
 	}
 	defer own.Close()
-	theirs := slices.DeleteFunc(namesIn(os.Open(from)), func(name string) bool { return name == "sbx" || name == "yarn" })
-	if len(theirs) > 0 && !policy.CheckRead(from).Allowed() {
-		theirs = slices.DeleteFunc(theirs, func(name string) bool { return !isReopened(policy, filepath.Join(from, name)) })
+	readable, wanted := policy.CheckRead(from).Allowed(), map[string]bool{}
+	for _, e := range entriesOf(fspath.OpenDir(from)) {
+		if name := e.Name(); name != "sbx" && name != "yarn" && (readable || isReopened(policy, filepath.Join(from, name))) {
+			wanted[name] = true
+		}
 	}
-	for _, name := range namesIn(own.Open(".")) {
-		if !slices.Contains(theirs, name) {
+	for _, e := range entriesOf(own.Open(".")) {
+		switch name := e.Name(); {
+		case !wanted[name]:
 			setLink(own, name, filepath.Join(from, name), false)
+		case e.Type() == fs.ModeSymlink:
+			delete(wanted, name)
+		default: // what a failed download left inside must not hide the one that the user then made outside
+			_ = own.RemoveAll(name)
 		}
 	}
-	for _, name := range theirs {
-		target := filepath.Join(from, name)
-		if old, _ := own.Readlink(name); old == target || own.Symlink(target, name) == nil {
-			continue
-		}
-		// What a failed download left inside must not hide the one that the user then made outside.
-		if old, _ := own.Readlink(name); old != target {
-			_ = own.RemoveAll(name)
-			_ = own.Symlink(target, name)
-		}
+	for name := range wanted {
+		_ = own.Symlink(filepath.Join(from, name), name)
 	}
 }
 
@@ -130,11 +154,11 @@ func isReopened(policy *profile.Policy, dir string) bool {
 	})
 }
 
-func namesIn(dir *os.File, err error) []string {
+func entriesOf(dir *os.File, err error) []fs.DirEntry {
 	if err != nil {
 		return nil
 	}
 	defer dir.Close()
-	names, _ := dir.Readdirnames(0) // the rest go without links
-	return names
+	entries, _ := dir.ReadDir(0) // the rest go without links
+	return entries
 }

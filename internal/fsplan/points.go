@@ -38,6 +38,8 @@ type Point struct {
 	Setup Setup
 	// Masked marks a Hidden file whose rule is a MaskFile.
 	Masked bool
+	// Layer marks the top of an overlay, in which the command's writes are private.
+	Layer bool
 	// Reserved marks an Absent path that a launcher has made a placeholder for.
 	Reserved bool
 	// Target is where a Link leads.

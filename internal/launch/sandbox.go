@@ -12,6 +12,7 @@ import (
 	"sbx/internal/cleanup"
 	"sbx/internal/egress"
 	"sbx/internal/environ"
+	"sbx/internal/layer"
 	"sbx/internal/report"
 	"sbx/profile"
 )
@@ -111,7 +112,7 @@ func (s *Sandbox) start(policy *profile.Policy, command backend.Command, streams
 	layout := s.Layout()
 	proxies := s.network.proxies(layout)
 	s.mu.Unlock()
-	env := environ.For(policy, command.Env, proxies)
+	env := environ.For(layer.Apply(policy, layout.Layers), command.Env, proxies)
 	// The redirect leads to sbx's proxy, not to one of the user's own.
 	if layout.NoRedirect != "" || policy.Network.HTTPProxyPort != 0 {
 		env = environ.WithoutRedirect(env, proxies)

@@ -23,6 +23,7 @@ func (l *Lease) End() []profile.Notice {
 	}
 	notices := append(l.unrecorded.Run(), l.settle(l.journal.file)...)
 	unlock(l.journal.file)
+	l.use.Close()
 	for range attempts {
 		again := false
 		err := eachJournal(l.dir, func(f *os.File) {

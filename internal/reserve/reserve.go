@@ -17,6 +17,7 @@ import (
 
 	"sbx/internal/fspath"
 	"sbx/internal/fsplan"
+	"sbx/internal/shelf"
 	"sbx/internal/sweep"
 	"sbx/profile"
 )
@@ -27,13 +28,28 @@ type Lease struct {
 	home    string
 	journal *journal
 	held    []*os.File
+	// use keeps the workspace's private files from being cleared.
+	use *os.File
 	// unrecorded is the part of the sweep that is not in the journal.
 	unrecorded sweep.Job
 }
 
 // Begin makes sbx's own directories, and records where the command can write and
 // what to sweep when the run ends. It returns the policy's points as they then stand.
-func Begin(policy *profile.Policy, job sweep.Job) (*Lease, []fsplan.Point, error) {
+func Begin(policy *profile.Policy, job sweep.Job) (_ *Lease, _ []fsplan.Point, err error) {
+	l := &Lease{dir: filepath.Join(policy.Places.State, "runs"), home: policy.Places.Home}
+	if !policy.Files.Disabled {
+		if err := makePrivate(fspath.Parent(policy.Places.Cache)); err != nil {
+			return nil, nil, err
+		} else if l.use, err = shelf.Use(policy.Places); err != nil {
+			return nil, nil, &profile.Error{Err: err, Hint: ownDirsHint}
+		}
+	}
+	defer func() {
+		if err != nil {
+			l.use.Close()
+		}
+	}()
 	points := slices.Clone(policy.Files.Points)
 	for i, p := range points {
 		var err error
@@ -50,8 +66,6 @@ func Begin(policy *profile.Policy, job sweep.Job) (*Lease, []fsplan.Point, error
 		}
 		points[i].Kind = fspath.Dir
 	}
-	l := &Lease{dir: filepath.Join(policy.Places.State, "runs"), home: policy.Places.Home}
-	var err error
 	if err = policy.RecordWritable(); err == nil {
 		l.journal, err = newJournal(l.dir)
 	}
@@ -60,6 +74,9 @@ func Begin(policy *profile.Policy, job sweep.Job) (*Lease, []fsplan.Point, error
 	}
 	if err != nil {
 		return nil, nil, &profile.Error{Err: err, Hint: ownDirsHint}
+	}
+	if l.use != nil {
+		shelf.Of(policy.Places).PruneLater()
 	}
 	return l, points, nil
 }

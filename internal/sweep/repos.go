@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"sbx/internal/fspath"
 	"sbx/internal/git"
 )
 
@@ -41,8 +40,7 @@ func (s *sweeper) isUnchecked(gitDir string) bool {
 		return false
 	}
 	common := git.Common(gitDir)
-	return slices.ContainsFunc(s.Transient, func(place string) bool { return fspath.Within(gitDir, place) }) ||
-		common != "" && s.inScratch(common) && !isWorktreeOf(gitDir, common)
+	return s.isTransient(gitDir) || common != "" && (s.inScratch(common) || s.isTransient(common)) && !isWorktreeOf(gitDir, common)
 }
 
 // entries lists dir. If it is not a directory it is moved aside.

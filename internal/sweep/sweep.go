@@ -11,6 +11,7 @@ import (
 	"sbx/internal/fspath"
 	"sbx/internal/fsplan"
 	"sbx/internal/git"
+	"sbx/internal/layer"
 	"sbx/internal/rules"
 	"sbx/profile"
 )
@@ -38,6 +39,8 @@ type Job struct {
 	Scratch []string
 	// Transient are places where nothing stops a later command from arming a repository.
 	Transient []string
+	// Layers are such places too, for a sweep from inside the sandbox: the workspace's directory for one leads there.
+	Layers []layer.Layer
 }
 
 // A Held is a git directory, or a file of git's, that is found wherever it has been moved.
@@ -59,7 +62,8 @@ type Before struct {
 
 // BehindGate returns the job for a run in which the gate refuses, or notes, all else.
 func BehindGate(policy *profile.Policy) Job {
-	job := Job{NewRepos: policy.Files.NoRepo, Transient: []string{policy.Places.Temp, policy.Places.Cache}}
+	layers := layer.DirOf(policy.Places).Path
+	job := Job{NewRepos: policy.Files.NoRepo, Scratch: []string{layers}, Transient: []string{policy.Places.Temp, policy.Places.Cache, layers}}
 	if !policy.Files.Disabled {
 		job.Tops, job.Memory = slices.Concat(policy.Files.Checkouts, job.NewRepos), filepath.Join(policy.Places.State, "gitlinks")
 	}
@@ -106,12 +110,23 @@ func (j Job) SafeRemote(checkout, path string) bool {
 	if !filepath.IsAbs(path) {
 		path = checkout + "/" + path
 	}
+	// Inside the sandbox the layers' directory is out of sight, and with it the links that would decide where ".." leads.
+	for i := range path {
+		if strings.HasPrefix(path[i:], "/..") && slices.ContainsFunc(fspath.Route(path[:i]), j.isTransient) {
+			return false
+		}
+	}
 	route := fspath.Route(path)
 	// The workspace's own repository has its hooks and configuration protected.
 	if target := route[len(route)-1]; slices.Contains(j.Scratch, target) && !slices.Contains(j.Transient, target) {
 		route = route[:len(route)-1]
 	}
 	return !slices.ContainsFunc(route, j.inScratch)
+}
+
+func (j Job) isTransient(path string) bool {
+	return slices.ContainsFunc(j.Transient, func(dir string) bool { return fspath.Within(path, dir) }) ||
+		slices.ContainsFunc(j.Layers, func(l layer.Layer) bool { return l.Covers(path) })
 }
 
 func (j Job) inScratch(path string) bool {
@@ -126,7 +141,7 @@ func (j Job) Unrecorded() Job {
 
 // RunHeld sweeps what the gate has noted. open are the places that it does not see.
 func (j Job) RunHeld(held []Held, open []string) []profile.Notice {
-	s := sweeper{Job: Job{Tops: j.Tops, Scratch: j.Scratch, Transient: slices.Concat(j.Transient, open)}}
+	s := sweeper{Job: Job{Tops: j.Tops, Scratch: j.Scratch, Transient: slices.Concat(j.Transient, open), Layers: j.Layers}}
 	for _, h := range held {
 		s.touched(place{h.Dir, h.Handle, h.Handle}.child(h.Name), h.Before)
 	}

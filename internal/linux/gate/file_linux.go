@@ -105,7 +105,9 @@ func (r *request) isOutput(f file) bool {
 }
 
 func (r *request) mayWriteFile(f file) bool {
-	if f.dir < 0 {
+	if f.path != "" && r.isHosts(f.fd, f.path) {
+		return false
+	} else if f.dir < 0 {
 		return f.path != "" && r.Rules.Access(f.path) == rules.Writable
 	}
 	return r.mayWrite(f.Entry, KindOf(f.Stat_t))

@@ -54,6 +54,7 @@ type Config struct {
 
 // Mounts changes the sandbox's mounts while the command runs.
 type Mounts interface {
+	Layers
 	// Widen runs create on a writable view of dir, and then makes name, at path, writable.
 	Widen(dir int, name, path string, create func(dir int) error) error
 	// Lift runs change with no mount on path, and then protects path again.

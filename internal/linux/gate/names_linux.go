@@ -66,7 +66,13 @@ func (r *request) making(e Entry, create func(dir int) error) error {
 }
 
 func (r *request) mkdir(n name, mode uint32) answer {
-	return r.makeName(n, fspath.Dir, func(e Entry) error {
+	e, miss, ok := r.locate(n, result(unix.EEXIST))
+	if !ok {
+		return miss
+	} else if r.isLayerTop(e) {
+		return r.makeOwn(e, mode)
+	}
+	return r.makeEntry(e, fspath.Dir, func(e Entry) error {
 		return r.making(e, func(dir int) error { return unix.Mkdirat(dir, e.name, mode) })
 	})
 }
@@ -113,7 +119,7 @@ func (r *request) link(from, to name, flags int) answer {
 			if f.Nlink > 0 && !failsAnyway && !r.mayWriteFile(f) && !e.Exists() {
 				return unix.EXDEV
 			}
-			return unix.Linkat(r.ownFDs, f.reopen(), e.dir, e.name, unix.AT_SYMLINK_FOLLOW)
+			return r.linkOrCopy(f, e)
 		})
 	}
 	if f.dir >= 0 && !f.is(unix.S_IFDIR) && !r.isOpen(f.path) && r.mayWriteFile(f) {
@@ -139,7 +145,10 @@ func (r *request) unlink(n name, flags int) answer {
 	if edit := r.drafts.take(e); edit != nil {
 		return result(edit.discard())
 	}
-	if r.Rules.Removable(e.path) && !r.Judge.Drafts(e) { // a lock that is no draft is held from outside
+	if flags == unix.AT_REMOVEDIR && r.isLayerTop(e) && e.Exists() {
+		return result(r.Mounts.RemoveOwn(e.path))
+	}
+	if r.Rules.Removable(e.path) && !r.isHosts(e.dir, e.path) && !r.Judge.Drafts(e) { // a lock that is no draft is held from outside
 		return r.remove(e, func() answer { return result(unix.Unlinkat(e.dir, e.name, flags)) })
 	}
 	if _, err := e.Stat(); err != nil {

@@ -31,7 +31,7 @@ func run([]string) error {
 	if err != nil {
 		return nil // the launcher has no use for this sandbox
 	}
-	if s, err := build(spec, fds[0], fds[1], to); err == nil {
+	if s, err := build(spec, fds[0], fds[1], fds[2:], to); err == nil {
 		s.serve()
 	}
 	syscall.Exit(0) // os.Exit would wait for the race detector, in a build that has one

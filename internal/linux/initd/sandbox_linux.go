@@ -26,6 +26,8 @@ type sandbox struct {
 	rules    *rules.RuleSet
 	// journal is the run's, and journals the directory in which the gates of all runs meet.
 	journal, journals int
+	// overlays are the mounts of the plan's layers, until they are attached.
+	overlays []int
 
 	// forker's thread is confined, but for its ruleset, and listener has its filter's notifications.
 	forker   forker
@@ -47,8 +49,8 @@ type sandbox struct {
 }
 
 // build also tells the launcher how it went.
-func build(spec Spec, journal, journals int, to *launcher) (*sandbox, error) {
-	s := &sandbox{Spec: spec, launcher: to, rules: rules.NewRuleSet(spec.Rules...), journal: journal, journals: journals}
+func build(spec Spec, journal, journals int, overlays []int, to *launcher) (*sandbox, error) {
+	s := &sandbox{Spec: spec, launcher: to, rules: rules.NewRuleSet(spec.Rules...), journal: journal, journals: journals, overlays: overlays}
 	s.runner = runner.Runner{Kept: spec.Kept, Self: selfPath, Fork: s.forker.fork}
 	err := s.build()
 	progress := Progress{Ready: err == nil}
@@ -81,7 +83,7 @@ func (s *sandbox) build() (err error) {
 // protectFiles makes the mounts first, since Landlock's rules and the watcher are about what those show.
 func (s *sandbox) protectFiles() (err error) {
 	if s.Mode.Capable {
-		if s.mounts, err = mount.Attach(s.Plan); err != nil {
+		if s.mounts, err = mount.Attach(s.Plan, s.overlays); err != nil {
 			return err
 		}
 	}

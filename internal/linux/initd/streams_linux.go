@@ -64,7 +64,7 @@ func (s *streams) admit(fd int, isInput bool) (int, error) {
 		return fd, nil
 	}
 	path, _ := os.Readlink("/proc/self/fd/" + strconv.Itoa(fd)) // "" fails below
-	if unix.Stat(path, &inside) == nil && inside.Dev == outside.Dev && inside.Ino == outside.Ino {
+	if unix.Stat(path, &inside) == nil && isSameFile(inside, outside) {
 		if again, err := unix.Open(path, flags&unix.O_ACCMODE|unix.O_CLOEXEC|unix.O_NOCTTY, 0); err == nil {
 			if !isReadOnlyFile || !isInput {
 				return again, unix.Close(fd)
@@ -92,6 +92,12 @@ func (s *streams) admit(fd int, isInput bool) (int, error) {
 		_, _ = io.Copy(w, input) // the command need not read it all
 	})
 	return pipe[0], nil
+}
+
+// isSameFile also knows a file through an overlay, which has a device of its own and may use the top of the inode's number.
+func isSameFile(inside, outside unix.Stat_t) bool {
+	return inside.Dev == outside.Dev && inside.Ino == outside.Ino ||
+		uint32(inside.Ino) == uint32(outside.Ino) && inside.Mode == outside.Mode && inside.Size == outside.Size && inside.Ctim == outside.Ctim
 }
 
 func copyOffset(to, from int) error {

@@ -21,19 +21,19 @@ type IncapableError struct{ error }
 // A ChangedError means that a file changed just as it was to be mounted on, so a new Plan may succeed.
 type ChangedError struct{ error }
 
-// Attach builds the plan. The Mounter stays of use while commands run.
-func Attach(plan Plan) (*Mounter, error) {
-	m := &Mounter{}
+// Attach builds the plan. overlays are the detached mounts of its layers, in their order. The Mounter stays of use while commands run.
+func Attach(plan Plan, overlays []int) (*Mounter, error) {
+	m := &Mounter{layers: layers{Layers: plan.Layers, own: map[string]uint64{}}}
 	m.mirrors = &mirrors{hider: newHider(plan.Hiding), byPath: map[string]*mirror{}, root: &m.root, events: newInotify()}
 	defer m.forget()
-	err := m.build(plan)
+	err := m.build(plan, overlays)
 	if _, incapable := errors.AsType[IncapableError](err); !incapable && isChanged(err) {
 		err = ChangedError{err}
 	}
 	return m, err
 }
 
-func (m *Mounter) build(plan Plan) (err error) {
+func (m *Mounter) build(plan Plan, overlays []int) (err error) {
 	if m.root, err = unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0); err != nil {
 		return err
 	}
@@ -45,13 +45,20 @@ func (m *Mounter) build(plan Plan) (err error) {
 	all := append([]Mount{plan.Root}, plan.Mounts...)
 	held := make([]int, len(all))
 	for i, mount := range all {
-		if mount.Access == rules.Writable || mount.Access == rules.ReadOnly && mount.Outer == rules.Hidden {
+		if mount.Layer && len(overlays) == 0 {
+			return fmt.Errorf("opening the layer on %s: %w", mount.Path, unix.EMFILE)
+		} else if mount.Layer {
+			held[i], overlays = overlays[0], overlays[1:]
+		} else if mount.Access == rules.Writable || mount.Access == rules.ReadOnly && (mount.Outer == rules.Hidden || mount.InLayer) {
 			if held[i], err = m.clone(mount.Path); isGone(err) && mount.Optional {
 				held[i] = gone
 			} else if err != nil {
 				return fmt.Errorf("opening %s: %w", mount.Path, err)
 			}
 		}
+	}
+	if err := m.holdLayers(); err != nil {
+		return fmt.Errorf("opening %s: %w", plan.Layers.Dir.Path, err)
 	}
 	if err := unix.MountSetattr(m.root, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, readOnly); err != nil {
 		return fmt.Errorf("making the file system read-only: %w", err)
@@ -86,6 +93,10 @@ func (m *Mounter) build(plan Plan) (err error) {
 	}
 	if err := m.mountAll(plan, held[1:]); err != nil {
 		return err
+	}
+	for _, path := range plan.Layers.Own {
+		// If the host has come to have it, or its parent has no mirror, the command finds it read-only.
+		_ = m.showOwn(path, 0o700)
 	}
 	for _, file := range append(plan.Replace, File{"/etc/resolv.conf", "nameserver 127.0.0.1\n"}) {
 		if err := m.replaceFile(file.Path, file.Content); err != nil {
@@ -132,6 +143,8 @@ func (m *Mounter) mount(mount Mount, held int) error {
 		return nil
 	case held == 0:
 		return m.protect(mount)
+	case mount.Layer:
+		return m.putLayer(held, mount.Path)
 	case mount.Access == rules.ReadOnly:
 		return m.put(held, readOnly, mount.Path)
 	case mount.Outer == rules.ReadOnly && fspath.Within(mount.Path, "/dev/shm"):

@@ -25,6 +25,7 @@ type Mounter struct {
 	dirPath string
 	made    int
 	mirrors *mirrors
+	layers  layers
 }
 
 func cloneTree(dir int, name string) (int, error) {

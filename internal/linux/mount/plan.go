@@ -20,6 +20,8 @@ type Mount struct {
 	Kind   fspath.Kind
 	// Outer is the access that Path has before this mount.
 	Outer rules.Access
+	// Layer marks an overlay, and InLayer a mount that is made on one.
+	Layer, InLayer bool
 	// Placeholder marks a Hidden directory that only holds a name: it has nothing to hide.
 	Placeholder bool
 	// Optional marks a path that may have gone since it was found, which needs no mount then.
@@ -55,6 +57,8 @@ type Plan struct {
 	Pins []Node
 	// Hiding keeps the hidden paths closed while they change outside.
 	Hiding Hiding
+	// Layers are the workspace's private directories.
+	Layers Layers
 	// Files are put, read-only, in FilesDir, by name.
 	Files map[string]string
 	// Replace lists files of the host's to cover with others, where init can mount.
@@ -89,8 +93,10 @@ func NewPlan(points []fsplan.Point, shown map[string]string, isolation profile.I
 		for len(open) > 0 && !fspath.Within(p.Path, mounts[open[len(open)-1]].Path) {
 			open = open[:len(open)-1]
 		}
+		inLayer := false
 		if len(open) > 0 {
 			outer := open[len(open)-1]
+			inLayer = mounts[outer].Layer
 			if !mountable(p) {
 				continue
 			}
@@ -106,7 +112,7 @@ func NewPlan(points []fsplan.Point, shown map[string]string, isolation profile.I
 			case rules.Hidden:
 				addNodes(nodes[outer], mounts[outer].Path, p)
 			}
-			if p.Kind == fspath.Absent || p.Access == p.Outer && !p.Masked || p.Kind == fspath.Link && p.Outer == rules.Hidden {
+			if p.Kind == fspath.Absent || p.Access == p.Outer && !p.Masked && !inLayer || p.Kind == fspath.Link && p.Outer == rules.Hidden {
 				continue
 			}
 		}
@@ -118,9 +124,9 @@ func NewPlan(points []fsplan.Point, shown map[string]string, isolation profile.I
 		}
 		open = append(open, len(mounts))
 		mounts = append(mounts, Mount{
-			Path: p.Path, Access: p.Access, Kind: p.Kind, Outer: p.Outer,
+			Path: p.Path, Access: p.Access, Kind: p.Kind, Outer: p.Outer, Layer: p.Layer, InLayer: inLayer,
 			Placeholder: p.Reserved, Shown: shown[p.Path],
-			Optional: p.Path != "/" && (p.Setup == fsplan.SetupNone || p.Setup == fsplan.SetupReserve && p.Outer == rules.ReadOnly),
+			Optional: p.Path != "/" && (p.Setup == fsplan.SetupNone || p.Setup == fsplan.SetupReserve && (p.Outer == rules.ReadOnly || inLayer)),
 		})
 	}
 	for i, skeleton := range nodes {
@@ -175,7 +181,7 @@ func addNodes(nodes map[string]Node, top string, p fsplan.Point) {
 
 // Writable returns the paths that are mounted writable.
 func (p Plan) Writable() []string {
-	var paths []string
+	paths := slices.Clone(p.Layers.Own)
 	for _, m := range append([]Mount{p.Root}, p.Mounts...) {
 		if m.Access == rules.Writable {
 			paths = append(paths, m.Path)

@@ -58,6 +58,7 @@ func Watch(p Protections, lost func(error)) (*Watcher, error) {
 		w.inotify = newInotify()
 	} else {
 		w.inotify = p.Mounts.mirrors.events
+		p.Mounts.followOwn(p.Rules)
 	}
 	// Also for what has changed since the launcher looked.
 	if err := w.protect(p); err != nil {
@@ -133,7 +134,7 @@ func (w *Watcher) CatchUp() error {
 	// A directory that never rests must not hold up a start. The kernel's queue is shorter than this.
 	for range 64 {
 		if w.fd < 0 {
-			return cmp.Or(w.inMirrors((*mirrors).refresh), w.checkBeneath("/"))
+			return cmp.Or(w.inMirrors((*mirrors).refresh), w.followOwn(), w.checkBeneath("/"))
 		}
 		events := w.next()
 		for _, e := range events {
@@ -176,7 +177,7 @@ func (w *Watcher) follow() error {
 		w.mu.Lock()
 		fd := w.fd
 		if time.Since(refreshed) >= refreshEvery {
-			refreshed, err = time.Now(), w.inMirrors((*mirrors).refresh)
+			refreshed, err = time.Now(), cmp.Or(w.inMirrors((*mirrors).refresh), w.checkLayers())
 		}
 		w.mu.Unlock()
 		if fd < 0 {
@@ -203,7 +204,9 @@ func (w *Watcher) inMirrors(change func(*mirrors) error) error {
 func (w *Watcher) handle(e event) error {
 	if e.name == "" { // events were lost, or a directory has gone
 		clear(w.watched)
-		return cmp.Or(w.inMirrors((*mirrors).refresh), w.checkBeneath("/"))
+		return cmp.Or(w.inMirrors((*mirrors).refresh), w.followOwn(), w.checkBeneath("/"))
+	} else if e.dir == w.Plan.Layers.Dir.Path {
+		return w.followOwn()
 	}
 	if err := w.inMirrors(func(ms *mirrors) error { return ms.update(e.dir, e.name) }); err != nil {
 		return err

@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 
 	"sbx/bwrap"
+	"sbx/internal/layer"
 	"sbx/profile"
 )
 
@@ -40,6 +42,16 @@ func (r *Result) host(policy *profile.Policy) bool {
 		r.add("landlock", OK, fmt.Sprintf("ABI %d", abi), "")
 	} else {
 		r.add("landlock", Limited, "not available: the host's FIFOs stay writable", "use Linux 5.19 or later, with landlock in the lsm= boot option")
+	}
+	layers := bwrap.Layers(policy, os.Environ())
+	defer layers.Close()
+	switch {
+	case layers.Missing != "":
+		r.add("layers", Limited, "some of /tmp and the tools' caches stay read-only: "+layers.Missing, "")
+	case !slices.ContainsFunc(layers.Layers, func(l layer.Layer) bool { return l.Path == "/tmp" }) && !policy.CheckWrite("/tmp").Allowed():
+		r.add("layers", Limited, "/tmp stays read-only, since a rule about it or its sockets could not be kept in a layer", "")
+	default:
+		r.add("layers", OK, "/tmp and the tools' caches can be written to", "")
 	}
 	return true
 }

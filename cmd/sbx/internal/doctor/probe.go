@@ -11,6 +11,7 @@ import (
 
 	"sbx"
 	"sbx/internal/backend"
+	"sbx/internal/shelf"
 	"sbx/profile"
 )
 
@@ -123,8 +124,7 @@ func runProbes(policy *profile.Policy) (got outcomes, limits sbx.Limits, err err
 // runInScratch returns the output of a command in a scratch workspace, and removes what sbx would keep for that.
 func runInScratch(cmd *sbx.Cmd) ([]byte, error) {
 	if own, err := cmd.Policy(); err == nil {
-		defer os.RemoveAll(own.Places.Temp)
-		defer os.RemoveAll(own.Places.Cache)
+		defer shelf.Of(own.Places).Clear(own.Places.WorkspaceID()) //nolint:errcheck // it expires otherwise
 	}
 	return cmd.Output()
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"sbx"
+	"sbx/cmd/sbx/internal/view"
 	"sbx/internal/backend"
 	"sbx/internal/fspath"
 	"sbx/internal/pack"
@@ -32,7 +33,9 @@ func (s Suite) try(ctx context.Context, all []Expectation) ([]Result, error) {
 	var tasks []task
 	var lines []int
 	for i, e := range all {
-		if e.Action != Run {
+		if r, private := s.byLayer(e); private {
+			results[i] = r
+		} else if e.Action != Run {
 			tasks, lines = append(tasks, s.task(e, env)), append(lines, i)
 		}
 	}
@@ -64,6 +67,16 @@ func (s Suite) try(ctx context.Context, all []Expectation) ([]Result, error) {
 		}
 	}
 	return results, nil
+}
+
+// byLayer judges a write that goes to a layer. That bears out an "allow", since the write
+// succeeds, and a "deny", since the host's file stays as it is. Trying it would leave a copy there.
+func (s Suite) byLayer(e Expectation) (Result, bool) {
+	if e.Action != Write || s.Policy.CheckWrite(e.target).Allowed() {
+		return Result{}, false
+	}
+	d := view.Policy(s.Policy, os.Environ(), e.target).CheckWrite(e.target)
+	return Result{Expectation: e, Status: Passed, Rule: &d.Rule, Untried: true, Detail: "allowed in a private layer, and denied on the host; not tried"}, d.Allowed()
 }
 
 func (s Suite) task(e Expectation, env profile.Environ) task {

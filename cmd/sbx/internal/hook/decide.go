@@ -41,6 +41,11 @@ func (h *Hook) decide(e *Event, policy *profile.Policy, talk conversation) (outc
 	if e.isCommand() {
 		e.Input = e.Input.With("command", h.unwrap(given, policy))
 	}
+	detour := h.detour(e, policy)
+	if detour != nil {
+		defer detour.Close()
+		policy, e.Input = detour.Policy, e.Input.With(detour.field, detour.path)
+	}
 	calls, err := h.Agent.calls(e, policy)
 	if err != nil {
 		return outcome{}, err
@@ -69,8 +74,12 @@ func (h *Hook) decide(e *Event, policy *profile.Policy, talk conversation) (outc
 		d.Hint = cmp.Or(trustHint(policy), d.Hint)
 	}
 	var o outcome
-	if !deferred && (isCommand || !d.Allowed()) {
+	// The agent's own rules would be about the path that a detour replaces.
+	if !deferred && (isCommand || detour != nil || !d.Allowed()) {
 		o = h.spell(d, policy)
+	}
+	if detour != nil && o.verdict != profile.Deny {
+		return detour.take(e, o)
 	}
 	if !isCommand || o.verdict == profile.Deny {
 		return o, nil

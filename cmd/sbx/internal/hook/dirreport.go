@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"sbx/internal/fspath"
+	"sbx/internal/layer"
 	"sbx/internal/text"
 	"sbx/profile"
 )
@@ -92,6 +93,12 @@ func (r *DirReport) take() string {
 	}
 	data, _ := io.ReadAll(io.LimitReader(f, 4096)) // checked below
 	dir := strings.TrimSuffix(string(data), "\n")
+	// One that is only in a layer does not exist out here. Given its parent, the agent still tells the model that it has gone back.
+	if _, private := layer.DirOf(r.policy.Places).Find(dir); private {
+		for !fspath.Exists(dir) {
+			dir = fspath.Parent(dir)
+		}
+	}
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() || !filepath.IsAbs(dir) || !r.policy.CheckRead(dir).Allowed() {
 		return ""
 	}

@@ -16,6 +16,8 @@ type outcome struct {
 	reason  string
 	// input, if set, replaces the call's.
 	input permit.Input
+	// note is for the model.
+	note string
 }
 
 // A Reply is the hook's output. Each agent reads some of the fields.
@@ -66,7 +68,7 @@ func (a Agent) reply(o outcome) *Reply {
 		return &Reply{Permission: o.verdict, UserMessage: o.reason, AgentMessage: o.reason}
 	case a == Cursor:
 		return &Reply{Permission: o.verdict, UpdatedInput: o.input} // it takes no output for a failure
-	case o.verdict == "" && o.input == nil:
+	case o.verdict == "" && o.input == nil && o.note == "":
 		return nil
 	case a == Gemini && o.verdict == profile.Deny:
 		return &Reply{Decision: o.verdict, Reason: o.reason}
@@ -75,7 +77,7 @@ func (a Agent) reply(o outcome) *Reply {
 	case a == Codex && o.verdict == profile.Allow:
 		o.reason = ""
 	}
-	return &Reply{Specific: &specific{Event: event, Decision: o.verdict, Reason: o.reason, UpdatedInput: o.input}}
+	return &Reply{Specific: &specific{Event: event, Decision: o.verdict, Reason: o.reason, UpdatedInput: o.input, Context: o.note}}
 }
 
 // spell words a decision. Only Claude Code is known to honour "ask".

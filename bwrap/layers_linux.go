@@ -1,0 +1,76 @@
+package bwrap
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"sbx/internal/backend"
+	"sbx/internal/layer"
+	"sbx/internal/linux/confine"
+	"sbx/internal/linux/overlay"
+	"sbx/profile"
+)
+
+// Layers returns the layers that a sandbox under policy would have on this host. Close the Client.
+func Layers(policy *profile.Policy, env profile.Environ) *overlay.Client {
+	path, err := Find(policy, env)
+	if err != nil {
+		return &overlay.Client{Missing: err.Error()}
+	}
+	mode := confine.Host{Capable: true, LandlockABI: LandlockABI()}.Mode(needsOf(backend.Spec{Policy: policy}))
+	return openLayers(path, policy, layer.Choose(policy, env, mode.Gated()))
+}
+
+// openLayers gets the layers for one attempt at a start, which uses their mounts up.
+func (p *planner) openLayers(bwrap string, mode confine.Mode) {
+	var wanted []layer.Layer
+	if mode.Capable {
+		wanted = layer.Choose(p.Policy, p.Env, mode.Gated())
+	}
+	last := p.layers
+	defer last.Close()
+	p.layers = openLayers(bwrap, p.Policy, wanted)
+	for _, l := range p.layers.Layers {
+		// A mirror needs its directory. If that cannot be made, nor can anything in it.
+		if l.Kind == layer.Parent && len(l.Real) == 0 {
+			_ = os.MkdirAll(l.Path, 0o700)
+		} else if l.Kind == layer.Own && !mode.Gated() {
+			_ = os.MkdirAll(filepath.Dir(l.Path), 0o700)
+		}
+	}
+}
+
+// layersDiffer reports whether a new sandbox would have other layers, as it does once the user has a store that it lacked.
+func (s *sandbox) layersDiffer(policy *profile.Policy) bool {
+	return len(s.layout.Layers) > 0 && !s.planner.layers.Serves(policy.Places, layer.Choose(policy, s.spec.Env, s.mode.Gated()))
+}
+
+func openLayers(bwrap string, policy *profile.Policy, layers []layer.Layer) *overlay.Client {
+	if len(layers) == 0 {
+		return &overlay.Client{}
+	}
+	return overlay.Open(policy.Places, layers, func(args []string, files ...*os.File) error { return startHolder(bwrap, args, files) })
+}
+
+// startHolder is an [overlay.Starter]. It goes through bubblewrap, the only program to which some hosts allow a user namespace.
+func startHolder(bwrap string, args []string, files []*os.File) error {
+	options := Options{{"--unshare-user"}, {"--bind", "/", "/"}, {"--cap-drop", "ALL"}}
+	for _, name := range overlay.Capabilities {
+		options.add("--cap-add", name)
+	}
+	self, err1 := os.OpenFile("/proc/self/exe", unix.O_PATH, 0)
+	defer self.Close()
+	list, err2 := memoryFile(strings.Join(slices.Concat(options...), "\x00") + "\x00")
+	defer list.Close()
+	if err := errors.Join(err1, err2); err != nil {
+		return err
+	}
+	next := overlay.ListenerFD + len(files)
+	return backend.Detach(append([]string{bwrap, "--args", strconv.Itoa(next), "/proc/self/fd/" + strconv.Itoa(next+1)}, args...), append(files, list, self)...)
+}

@@ -1,0 +1,79 @@
+package hook
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"sbx/cmd/sbx/internal/view"
+	"sbx/internal/fspath"
+	"sbx/internal/permit"
+	"sbx/internal/rules"
+	"sbx/internal/text"
+	"sbx/profile"
+)
+
+// A detour sends one of the agent's own tools, which run outside, to the file that its commands see in a layer.
+type detour struct {
+	*view.View
+	// field is the parameter that has the path, and path is where that leads for a command.
+	field, path string
+	edits       bool
+}
+
+// detour returns nil if the tool is to have the host's file, under the rules for that.
+func (h *Hook) detour(e *Event, policy *profile.Policy) *detour {
+	call, err := permit.NewCall(e.Tool, e.Input)
+	// Only Claude Code is known to take another path for its file tools. A pattern could lead out of the new one.
+	if err != nil || h.Agent != Claude || e.Tool == "Glob" && (strings.Contains(e.Input.Text("pattern"), "..") || strings.HasPrefix(e.Input.Text("pattern"), "/")) {
+		return nil
+	}
+	v := view.ForTool(policy, h.Env, call)
+	if v == nil {
+		return nil
+	}
+	d := &detour{v, permit.MainField(e.Tool), v.Resolve(call.Subject), call.Kind() == permit.Edit}
+	_, exists := v.Own(d.path)
+	needed := exists || v.Removed(d.path) || d.path != fspath.Absolute(policy.Places.Dir, call.Subject)
+	if d.edits {
+		agents := slices.ContainsFunc(h.Agent.ownFiles(e, h.Env, policy.Places), func(p rules.Pattern) bool { return p.Covers(d.path) })
+		// If the agent kept another hook's rewrite, the host's file would be written.
+		files, err := h.Agent.settings(policy, h.Env)
+		needed = (needed || !agents) && err == nil && len(h.rivals(slices.Concat(files, h.otherSources(policy.Places)), e.Tool)) == 0
+	}
+	if !needed {
+		v.Close()
+		return nil
+	}
+	return d
+}
+
+// take adds the new path to the outcome of a call that has not been refused.
+func (d *detour) take(e *Event, o outcome) (outcome, error) {
+	own, exists := d.Own(d.path)
+	host, err := os.Stat(d.path)
+	// Claude Code checks an edit against the file at the model's path before it asks the hook, and again at the new path.
+	advice := fmt.Sprintf("sbx keeps this workspace's %s at %s. Use that path with the Edit tool. Commands find the file at either.", d.path, own)
+	switch {
+	case own == "" || !d.edits && !exists && !d.Removed(d.path):
+		own = d.path
+	case d.edits:
+		if err := d.Ready(d.path, e.Tool != "Write"); err != nil {
+			return o, fmt.Errorf("cannot make the workspace's own %s: %w", d.path, err)
+		} else if e.Tool != "Write" && !exists && fspath.Exists(own) {
+			return outcome{verdict: profile.Deny, reason: text.Escape(advice + " Read it there first.")}, nil
+		}
+		o.note = advice
+	case !exists:
+		return outcome{verdict: profile.Deny, reason: text.Escape("sbx: a command has removed " + d.path)}, nil
+	case err == nil && host.IsDir():
+		// No one directory out here has the files of both.
+		o.note = fmt.Sprintf("The files that commands have written in %s are not included. They are in %s.", d.path, own)
+		own = d.path
+	case e.Tool == "Read" && d.IsTemp(d.path):
+		o.note = advice
+	}
+	o.input = e.Input.With(d.field, own)
+	return o, nil
+}

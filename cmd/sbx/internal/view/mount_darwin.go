@@ -1,0 +1,14 @@
+package view
+
+import (
+	"sbx/internal/layer"
+	"sbx/profile"
+)
+
+// macOS has no mounts for a sandbox, and so no layers.
+
+func possible(*profile.Policy, profile.Environ) []layer.Layer { return nil }
+
+func mount(*profile.Policy, profile.Environ) ([]layer.Layer, map[string]string, func()) {
+	return nil, nil, func() {}
+}

@@ -1,0 +1,184 @@
+// Package view shows, outside the sandbox, the files that a command would find in the workspace's layers.
+package view
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"sbx/internal/fspath"
+	"sbx/internal/layer"
+	"sbx/internal/permit"
+	"sbx/profile"
+)
+
+// A View holds the layers that a sandbox would have on this host, until it is closed.
+type View struct {
+	// Policy holds in that sandbox.
+	Policy *profile.Policy
+	layers []layer.Layer
+	dir    layer.Dir
+	// mounts has a path that leads to each overlay's mount, by the layer's own.
+	mounts map[string]string
+	// Close lets go of the mounts.
+	Close func()
+}
+
+// open returns nil unless path is in a layer that use accepts. It asks for no mount if none could be.
+func open(policy *profile.Policy, env profile.Environ, path string, use func(layer.Layer) bool) *View {
+	v := &View{Policy: policy, dir: layer.DirOf(policy.Places), layers: possible(policy, env)}
+	route := fspath.Route(v.absolute(path))
+	for i := range route {
+		route[i] = v.unalias(route[i])
+	}
+	concerned := func() bool {
+		v.layers = slices.DeleteFunc(v.layers, func(l layer.Layer) bool { return !use(l) })
+		return slices.ContainsFunc(v.layers, func(l layer.Layer) bool { return slices.ContainsFunc(route, l.Covers) })
+	}
+	if !concerned() {
+		return nil
+	}
+	if v.layers, v.mounts, v.Close = mount(policy, env); !concerned() {
+		v.Close()
+		return nil
+	}
+	v.Policy = layer.Apply(policy, v.layers)
+	return v
+}
+
+// Policy returns the policy as it holds for a command's write to path.
+func Policy(policy *profile.Policy, env profile.Environ, path string) *profile.Policy {
+	v := open(policy, env, path, func(layer.Layer) bool { return true })
+	if v == nil {
+		return policy
+	}
+	v.Close()
+	return v.Policy
+}
+
+// ForTool returns the View for a call of an agent's own tool, or nil if no layer concerns that. Such a tool
+// reads every layer, but edits only the temporary ones: elsewhere the person would mean the real file.
+func ForTool(policy *profile.Policy, env profile.Environ, call permit.Call) *View {
+	kind := call.Kind()
+	if kind != permit.Read && kind != permit.Edit || call.Subject == "" {
+		return nil
+	}
+	return open(policy, env, call.Subject, func(l layer.Layer) bool { return kind == permit.Read || l.Kind == layer.Temp })
+}
+
+func (v *View) absolute(path string) string {
+	return fspath.Absolute(v.Policy.Places.Dir, fspath.ExpandHome(path, v.Policy.Places.Home))
+}
+
+// unalias turns the path of a file in the workspace's directory into the one that commands know it by.
+func (v *View) unalias(path string) string {
+	if fspath.Within(path, v.dir.Path) && path != v.dir.Path {
+		name, rest, _ := strings.Cut(path[len(v.dir.Path)+1:], "/")
+		if known := filepath.Join(v.dir.PathOf(name), rest); !strings.HasPrefix(name, ".") && v.top(known) != "" {
+			return known
+		}
+	}
+	return path
+}
+
+// top returns where the layer that holds path is mounted, or "".
+func (v *View) top(path string) string {
+	for _, l := range v.layers {
+		if l.Covers(path) && l.Kind == layer.Parent {
+			name, _, _ := strings.Cut(path[len(l.Path)+1:], "/")
+			return fspath.Child(l.Path, name)
+		} else if l.Covers(path) {
+			return l.Path
+		}
+	}
+	return ""
+}
+
+// inside returns a path that leads to what a command finds at path, whose parents are no links.
+func (v *View) inside(path string) string {
+	top := v.top(path)
+	if mount, ok := v.mounts[top]; ok {
+		return mount + "/." + path[len(top):]
+	} else if top != "" {
+		return v.dir.Of(top) + path[len(top):]
+	}
+	return path
+}
+
+// Resolve returns where a path leads for a command, which may have made links on the way.
+func (v *View) Resolve(path string) string {
+	const maxLinks = 40
+	at := "/"
+	for rest, links := v.absolute(path), 0; rest != ""; {
+		var name string
+		name, rest, _ = strings.Cut(rest, "/")
+		next := v.unalias(filepath.Join(at, name))
+		target, err := os.Readlink(v.inside(next))
+		if links++; err != nil || links > maxLinks {
+			at, links = next, links-1
+			continue
+		} else if filepath.IsAbs(target) {
+			at = "/"
+		}
+		rest = target + "/" + rest
+	}
+	return at
+}
+
+// Own returns the path of the workspace's own version of a resolved path, or "" if no layer holds that.
+// exists reports whether a command has made it.
+func (v *View) Own(path string) (own string, exists bool) {
+	top := v.top(path)
+	if top == "" {
+		return "", false
+	}
+	own = v.dir.Of(top) + path[len(top):]
+	return own, fspath.Exists(v.inside(path)) && fspath.RealPath(own) == own && fspath.Exists(own)
+}
+
+// IsTemp reports whether a resolved path is in one of the layers that an agent's tools can edit.
+func (v *View) IsTemp(path string) bool {
+	return slices.ContainsFunc(v.layers, func(l layer.Layer) bool { return l.Kind == layer.Temp && l.Covers(path) })
+}
+
+// Removed reports whether the host has something at a resolved path that a command would not find.
+func (v *View) Removed(path string) bool {
+	return fspath.Exists(path) && !fspath.Exists(v.inside(path))
+}
+
+// Ready lets a program write to the [View.Own] path of a file in an overlay. With keep, the host's content is copied there.
+func (v *View) Ready(path string, keep bool) error {
+	top := v.top(path)
+	root, err := os.OpenRoot(v.mounts[top])
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	name := "." + path[len(top):]
+	if err := root.MkdirAll(filepath.Dir(name), 0o777); err != nil {
+		return err
+	}
+	// Any change has the kernel copy up, and the time can be set to what it is.
+	changed := filepath.Dir(name)
+	if keep && fspath.Exists(v.inside(path)) {
+		changed = name
+	}
+	info, err := root.Stat(changed)
+	if err == nil {
+		err = root.Chtimes(changed, info.ModTime(), info.ModTime())
+	}
+	if err != nil {
+		return err
+	}
+	// An overlay notes a removed file with a device.
+	own, _ := v.Own(path)
+	if fspath.RealPath(own) != own {
+		return errors.New("a link leads elsewhere")
+	} else if info, err := os.Lstat(own); err == nil && info.Mode()&fs.ModeDevice != 0 {
+		return os.Remove(own)
+	}
+	return nil
+}

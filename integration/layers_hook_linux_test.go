@@ -1,0 +1,88 @@
+package integration
+
+import (
+	"os"
+	"testing"
+)
+
+func TestRealClaudeCodeSharesTmpWithItsCommands(t *testing.T) {
+	w, tmp := layered(t)
+	w.write("~/.claude/settings.json", `{"sandbox": {"enabled": true, "autoAllowBashIfSandboxed": true}, "permissions": {"allow": ["Read", "Edit"]}}`)
+	w.write("~/.aws/credentials", "hunter2")
+	w.sbx("hook", "install", "claude").ok()
+	w.sh("mkdir $T; echo from-host > $T/host; echo stale > $T/out.log").ok()
+	defer w.unchanged("$T")()
+	read := func(path string) step { return step{"Read", fields{"file_path": path}} }
+	edit := func(path, from string) step {
+		return step{"Edit", fields{"file_path": path, "old_string": from, "new_string": "edited"}}
+	}
+	w.run("echo > $T/first").ok()
+	own := w.sh(`printf %s "$(sbx cache path $T)"`).ok().stdout
+	m := &model{t: t, steps: []step{
+		bashStep("echo from-command > " + tmp + "/out.log"),
+		read(tmp + "/out.log"),
+		{"Write", fields{"file_path": tmp + "/new/script", "content": "from-tool"}},
+		bashStep("cat " + tmp + "/new/script " + own + "/new/script"),
+		edit(own+"/new/script", "tool"),
+		bashStep("cat " + tmp + "/new/script"),
+		read(tmp + "/host"),
+		edit(tmp+"/host", "host"),
+		read(own + "/host"),
+		edit(own+"/host", "host"),
+		bashStep("cat " + tmp + "/host"),
+		bashStep("echo only-inside > " + tmp + "/made"),
+		read(tmp + "/made"),
+		bashStep("cd " + tmp + "/new"),
+	}}
+	w.driveClaude(m)
+	m.told(1, "from-command")
+	m.told(2, own+"/new/script")
+	m.told(3, "from-toolfrom-tool")
+	m.told(5, "from-edited")
+	m.told(6, "from-host")
+	m.told(7, own+"/host")
+	m.told(10, "from-edited")
+	m.told(12, "only-inside")
+	m.told(13, "cwd was reset")
+}
+
+func TestHookFollowsLinksInALayerAsACommandWould(t *testing.T) {
+	w, tmp := layered(t)
+	w.write("~/.claude/settings.json", `{"permissions": {"allow": ["Read", "Edit"]}}`)
+	w.write("~/.aws/credentials", "hunter2")
+	w.write("~/.cache/tool/config", "real")
+	w.sh("mkdir $T; echo > $T/removed").ok()
+	defer w.unchanged("$T ~/.cache")()
+	w.run("cd $T; ln -s ~/.aws/credentials secret; ln -s ~ home; ln -s $OLDPWD project; rm removed; mkdir made; echo own > ~/.cache/tool/new").ok()
+	own := w.sh(`printf %s "$(sbx cache path $T)"`).ok().stdout
+	call := func(tool, path string) hookReply { return w.hook("claude", toolEvent(tool, fields{"file_path": path})) }
+	leads := func(tool, path string) string {
+		r := call(tool, path).is("allow", "")
+		to, _ := r.input["file_path"].(string)
+		return to
+	}
+	for _, dir := range []string{tmp, own} {
+		call("Read", dir+"/secret").is("deny", "credential store")
+		call("Write", dir+"/home/planted").is("deny", "not in allowWrite")
+		call("Write", dir+"/project/.git/hooks/pre-commit").is("deny", "protected")
+		if to := leads("Write", dir+"/project/file"); to != w.path("file") {
+			t.Errorf("a link to the project leads to %s", to)
+		}
+	}
+	if to := w.hook("claude", toolEvent("Grep", fields{"pattern": "x", "path": tmp + "/made"})).input["path"]; to != own+"/made" {
+		t.Errorf("a search starts at %v", to)
+	}
+	call("Read", tmp+"/removed").is("deny", "has removed")
+	must(t, os.WriteFile(leads("Write", tmp+"/removed"), []byte("back"), 0o644))
+	w.run("cat $T/removed").ok().out("back")
+	w.sbx("check", "Write", tmp+"/x").ok()
+	w.sbx("check", "Read", tmp+"/secret").exit(1)
+
+	// A cache is read as the commands see it, but an edit there would be meant for the real file.
+	w.sh("cat " + leads("Read", w.path("~/.cache/tool/new"))).ok().out("own")
+	call("Write", w.path("~/.cache/tool/config")).is("deny", "not in allowWrite")
+	// Where the new path might not be used, the host's file stays closed.
+	w.hook("gemini", toolEvent("write_file", fields{"file_path": tmp + "/x"})).is("deny", "not in allowWrite")
+	w.write(".claude/settings.json", `{"hooks": {"PreToolUse": [{"matcher": "Write", "hooks": [{"type": "command", "command": "other"}]}]}}`)
+	call("Write", tmp+"/x").is("deny", "not in allowWrite")
+}

@@ -1,0 +1,182 @@
+package layer
+
+import (
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+
+	"sbx/internal/fspath"
+	"sbx/internal/fsplan"
+	"sbx/internal/rules"
+	"sbx/profile"
+)
+
+// maxName is the longest name that a directory can have.
+const maxName = 255
+
+// A chooser works out the layers that a policy leaves room for.
+type chooser struct {
+	*profile.Policy
+	gated  bool
+	fs     fspath.Resolver
+	dir    Dir
+	layers []Layer
+}
+
+// Choose returns the layers that a Linux sandbox should have, parents first. env is the environment outside.
+// A directory gets none if a rule about it could not be kept then, and so stays as the policy has it.
+func Choose(policy *profile.Policy, env profile.Environ, gated bool) []Layer {
+	if policy.Files.Disabled {
+		return nil
+	}
+	c := &chooser{Policy: policy, gated: gated, fs: fspath.Resolver{}, dir: DirOf(policy.Places)}
+	locator := NewLocator(policy.Places, env)
+	var wanted []Layer
+	want := func(path string, kind Kind) {
+		path, _ = c.fs.Resolve(path)
+		wanted = append(wanted, Layer{Path: path, Kind: kind})
+	}
+	// An overlay has no way to the host's sockets, and they may be anywhere in these.
+	if !policy.Isolation.AllUnixSockets {
+		want("/tmp", Temp)
+		want("/var/tmp", Temp)
+	}
+	for _, s := range Stores {
+		if !s.SpareOnly {
+			want(locator.Find(s), Cache)
+		}
+		if s.Browser && policy.Isolation.NestedUserNamespaces {
+			name, _, _ := strings.Cut(strings.TrimPrefix(s.Dir, ".config/"), "/")
+			want(locator.inHome(".config/"+name), Own)
+		}
+	}
+	for _, dir := range parents {
+		want(locator.inHome(dir), Parent)
+	}
+	slices.SortStableFunc(wanted, func(a, b Layer) int { return fspath.Compare(a.Path, b.Path) })
+	for _, l := range wanted {
+		c.consider(l)
+	}
+	return c.layers
+}
+
+func (c *chooser) consider(l Layer) {
+	covered := slices.ContainsFunc(c.layers, func(other Layer) bool { return other.Path == l.Path || other.Covers(l.Path) })
+	if covered || fspath.Within(l.Path, "/dev") || l.Path == c.Places.Home || l.Path == c.Places.Workspace {
+		return
+	}
+	kind := c.fs.Kind(l.Path)
+	if l.Kind == Cache && kind == fspath.Absent && c.gated && fspath.Parent(l.Path) == c.Places.Home {
+		l.Kind = Own
+	}
+	switch {
+	case l.Overlaid() && kind != fspath.Dir, l.Kind == Own && kind != fspath.Absent, l.Kind == Parent && kind != fspath.Dir && kind != fspath.Absent:
+	case l.Kind == Cache && (!isUsers(l.Path) || fspath.Within(c.Places.Home, l.Path)): // nobody else's file can be copied up
+	case len(c.dir.Name(l.Path)) > maxName || !c.Files.Rules.Unruled(l.Path):
+	case l.Kind == Parent && !c.gated:
+		// Nothing can make a new one, but those that the workspace has stay of use.
+		for _, path := range c.dir.Paths() {
+			if fspath.Parent(path) == l.Path {
+				c.consider(Layer{Path: path, Kind: Own})
+			}
+		}
+	case c.fit(&l):
+		c.layers = append(c.layers, l)
+	}
+}
+
+func isUsers(dir string) bool {
+	var st syscall.Stat_t
+	return syscall.Stat(dir, &st) == nil && int(st.Uid) == os.Geteuid()
+}
+
+// fit fills in what l must leave alone, and reports whether every rule holds then.
+func (c *chooser) fit(l *Layer) bool {
+	places := c.Places
+	if l.Kind == Parent {
+		entries, err := fspath.ReadDir(l.Path)
+		if err != nil && !fspath.IsAbsent(err) {
+			return false
+		}
+		for _, e := range entries {
+			l.Real = append(l.Real, fspath.Child(l.Path, e.Name()))
+		}
+	}
+	for _, path := range []string{places.Home, places.Workspace, fspath.Parent(places.Temp), fspath.Parent(places.Cache), places.State} {
+		l.keepReal(path)
+	}
+	// What is opened again in a hidden directory is the host's, so that directory is too.
+	var hidden string
+	for _, p := range c.Files.Points {
+		if p.Access == rules.Hidden && p.Outer != rules.Hidden && l.Covers(p.Path) {
+			hidden = p.Path
+		} else if hidden != "" && p.Outer == rules.Hidden && fspath.Within(p.Path, hidden) {
+			l.keepReal(hidden)
+		}
+	}
+	for _, socket := range c.Files.Sockets {
+		if !c.leave(l, socket) {
+			return false
+		}
+	}
+	for _, r := range c.Files.Rules.All() {
+		// Only a mirror hides what a glob comes to match later, and an overlay has none.
+		aimsGlob := r.Effect.Hides() && len(r.Glob) > 0 && fspath.Within(r.Base, l.Path) && l.Overlaid()
+		if (r.Effect == rules.GrantWrite || aimsGlob) && !c.leave(l, r.Pattern) {
+			return false
+		}
+	}
+	for _, r := range c.Files.Rules.All() {
+		switch {
+		case r.Effect.Grants() || !r.Reaches(l.Path) || withinAny(r.Base, l.Real):
+		case !c.gated && r.Scope != profile.ScopeBuiltin: // only the gate could keep the command from making that name
+			return false
+		case r.Effect.Hides() && len(r.Glob) == 0 && l.Overlaid() && c.fs.Kind(r.Base) == fspath.Absent:
+			l.Veiled = including(l.Veiled, r.Base)
+		}
+	}
+	// Without the gate Landlock opens all that is mounted in a layer, and a read-only mount does not close a FIFO.
+	return c.gated || !slices.ContainsFunc(l.Real, func(path string) bool { return c.Files.Rules.Access(path) == rules.ReadOnly })
+}
+
+// leave keeps what a pattern covers out of l, and reports whether it can.
+func (c *chooser) leave(l *Layer, p rules.Pattern) bool {
+	switch {
+	case p.Covers(l.Path):
+		return false
+	case !p.Reaches(l.Path) || withinAny(p.Base, l.Real):
+		return true
+	case p.Base == l.Path || !fspath.Within(p.Base, l.Path):
+		return false
+	}
+	kept := l.keepReal(p.Base)
+	// It needs a mount, and so must exist by the start.
+	return l.Kind == Parent || l.Overlaid() && (c.fs.Kind(kept) != fspath.Absent || c.isMadeAtStart(kept))
+}
+
+func (c *chooser) isMadeAtStart(dir string) bool {
+	return slices.ContainsFunc(c.Files.Points, func(p fsplan.Point) bool { return p.Setup == fsplan.SetupCreate && fspath.Within(p.Path, dir) })
+}
+
+// keepReal takes path out of l, if it is in there, and returns what it has taken. In a temporary directory that
+// is the whole entry which holds path: a write beside a workspace should fail, and not seem to succeed.
+func (l *Layer) keepReal(path string) string {
+	if path == l.Path || !l.Covers(path) {
+		return path
+	}
+	if l.Kind != Cache {
+		name, _, _ := strings.Cut(path[len(l.Path)+1:], "/")
+		path = fspath.Child(l.Path, name)
+	}
+	l.Real = including(l.Real, path)
+	return path
+}
+
+// including adds path to a list in which none lies within another.
+func including(paths []string, path string) []string {
+	if withinAny(path, paths) {
+		return paths
+	}
+	return append(slices.DeleteFunc(paths, func(other string) bool { return fspath.Within(other, path) }), path)
+}

@@ -1,0 +1,245 @@
+// Package overlay makes the overlay mounts for a workspace's layers.
+//
+// Two overlay mounts of one directory see neither each other's new files nor each
+// other's locks. So one process for each workspace, the holder, mounts every layer
+// once, and hands each sandbox a copy of that mount. It starts on demand, in
+// namespaces of its own, and ends a while after its last client has gone.
+package overlay
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"sbx/internal/backend"
+	"sbx/internal/layer"
+	"sbx/profile"
+)
+
+// socketsDir is in the state directory. It ends in the version of the messages,
+// since a holder may outlast the binary that started it.
+const socketsDir = "holders-1"
+
+// A request asks for mounts. With no Wants it asks for a [Client.Refresh].
+type request struct{ Wants []want }
+
+type want struct {
+	layer.Layer
+	// Name is that of the layer's directory, and Lower the directory at Path as the client sees it.
+	Name  string
+	Lower fileID
+}
+
+// A reply has an error for each want, and comes with a mount for each that is "".
+type reply struct {
+	Errors []string
+	// Incapable is set if the holder may not mount at all.
+	Incapable bool
+}
+
+type fileID struct{ Dev, Ino uint64 }
+
+func idAt(dir int, path string) fileID {
+	var st unix.Stat_t
+	_ = unix.Fstatat(dir, path, &st, unix.AT_EMPTY_PATH|unix.AT_SYMLINK_NOFOLLOW) // the zero ID is nothing's
+	return fileID{st.Dev, st.Ino}
+}
+
+// A Client keeps the holder, and so the mounts, alive until it is closed.
+type Client struct {
+	// Layers are those that can be used, and Mounts has a detached mount for each of them that is overlaid.
+	Layers []layer.Layer
+	Mounts []int
+	// Missing says why the first of the others cannot, or is "".
+	Missing string
+
+	// asked is what Open was given.
+	asked   []want
+	mu      sync.Mutex
+	channel *backend.Channel
+}
+
+// A Starter starts a holder in namespaces where it may mount. It passes on the arguments, and the files from [ListenerFD] on.
+type Starter func(args []string, files ...*os.File) error
+
+const (
+	// startPatience bounds the wait for another run, which may have been stopped just as it was starting the holder.
+	startPatience = 2 * time.Second
+	// answerPatience bounds the wait for a holder that has been stopped.
+	answerPatience = 10 * time.Second
+	// maxOverlays leaves room in one message for the other descriptors that init needs.
+	maxOverlays = backend.MaxFiles - 8
+)
+
+func wantsOf(places profile.Places, layers []layer.Layer) (wants []want) {
+	dir := layer.DirOf(places)
+	for _, l := range layers {
+		if l.Overlaid() && len(wants) < maxOverlays {
+			wants = append(wants, want{l, dir.Name(l.Path), idAt(unix.AT_FDCWD, l.Path)})
+		}
+	}
+	return wants
+}
+
+// Serves reports whether Open would ask for the same mounts now, given the layers.
+func (c *Client) Serves(places profile.Places, layers []layer.Layer) bool {
+	return slices.EqualFunc(c.asked, wantsOf(places, layers), func(a, b want) bool {
+		return a.Path == b.Path && a.Lower == b.Lower && slices.Equal(a.Real, b.Real)
+	})
+}
+
+// Open gets the layers from the workspace's holder. If the host allows none, the Client says why.
+func Open(places profile.Places, layers []layer.Layer, start Starter) *Client {
+	wants := wantsOf(places, layers)
+	c := &Client{asked: wants}
+	answer, err := c.connect(places, request{wants}, start)
+	if err == nil && answer.Incapable {
+		err = errors.New("this host gives sbx no capability to mount")
+	}
+	if err != nil {
+		c.Close()
+		return &Client{Missing: err.Error()}
+	}
+	for _, l := range layers {
+		why := ""
+		if l.Overlaid() && len(answer.Errors) == 0 {
+			why = "there are too many layers"
+		} else if l.Overlaid() {
+			why, answer.Errors = answer.Errors[0], answer.Errors[1:]
+		}
+		if why == "" {
+			c.Layers = append(c.Layers, l)
+		} else if c.Missing == "" {
+			c.Missing = places.Tilde(l.Path) + ": " + why
+		}
+	}
+	return c
+}
+
+func (c *Client) connect(places profile.Places, r request, start Starter) (reply, error) {
+	dir, sockets := layer.DirOf(places).Path, filepath.Join(places.State, socketsDir)
+	if err := errors.Join(os.MkdirAll(dir, 0o700), os.MkdirAll(sockets, 0o700)); err != nil {
+		return reply{}, err
+	}
+	in, err := os.Open(sockets)
+	if err != nil {
+		return reply{}, err
+	}
+	defer in.Close()
+	// By descriptor, since a socket's path is limited to 107 bytes.
+	sum := sha256.Sum256([]byte(dir))
+	address := fmt.Sprintf("%s/%s", fdPath(int(in.Fd())), hex.EncodeToString(sum[:8]))
+	for began, started := time.Now(), false; ; {
+		answer, err := c.ask(address, r)
+		if err == nil || errors.Is(err, errSilent) {
+			return answer, err
+		} else if started || time.Since(began) > startPatience {
+			return answer, fmt.Errorf("the process that mounts the layers did not start: %w", err)
+		}
+		if started, err = startAt(address, dir, sockets, start); err != nil {
+			return answer, err
+		} else if !started {
+			time.Sleep(time.Millisecond)
+		}
+	}
+}
+
+// startAt starts a holder unless there is one, which has the lock for as long as it takes clients.
+func startAt(address, dir, sockets string, start Starter) (started bool, err error) {
+	lock, err := os.OpenFile(address+lockSuffix, os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
+		return false, err
+	}
+	defer lock.Close()
+	if unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil || idAt(int(lock.Fd()), "") != idAt(unix.AT_FDCWD, lock.Name()) {
+		return false, nil
+	}
+	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return false, err
+	}
+	listener := os.NewFile(uintptr(fd), "listener")
+	defer listener.Close()
+	_ = unix.Unlink(address) // that of a holder which was killed
+	if err := errors.Join(unix.Bind(fd, &unix.SockaddrUnix{Name: address}), unix.Listen(fd, unix.SOMAXCONN)); err != nil {
+		return false, err
+	}
+	return true, start([]string{string(backend.RoleLayers), dir, filepath.Join(sockets, filepath.Base(address))}, listener, lock)
+}
+
+const lockSuffix = ".lock"
+
+var errSilent = errors.New("the process that mounts the layers does not answer")
+
+func (c *Client) ask(address string, r request) (answer reply, err error) {
+	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	if err != nil {
+		return answer, err
+	}
+	if err := unix.Connect(fd, &unix.SockaddrUnix{Name: address}); err != nil {
+		unix.Close(fd)
+		return answer, err
+	}
+	if c.channel, err = backend.InheritChannel(fd); err != nil {
+		return answer, err
+	}
+	if answer, c.Mounts, err = c.exchange(r); err != nil {
+		c.Close()
+	} else if len(c.Mounts) != countEmpty(answer.Errors) {
+		c.Close()
+		err = unix.EMFILE
+	}
+	return answer, err
+}
+
+func countEmpty(texts []string) (n int) {
+	for _, text := range texts {
+		if text == "" {
+			n++
+		}
+	}
+	return n
+}
+
+func (c *Client) exchange(r request) (reply, []int, error) {
+	channel := c.channel
+	timer := time.AfterFunc(answerPatience, func() { channel.Close() })
+	_ = backend.Send(channel, r) // if the holder has gone, Receive says so
+	answer, fds, err := backend.Receive[reply](channel)
+	if !timer.Stop() {
+		err = errSilent
+	}
+	return answer, fds, err
+}
+
+// Refresh makes what has changed outside show in the layers at once, as it must before a command starts.
+func (c *Client) Refresh() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.channel != nil && len(c.Layers) > 0 {
+		_, _, _ = c.exchange(request{}) // with the holder gone the mounts still work
+	}
+}
+
+// Close lets the holder end. Nothing may use the layers any more.
+func (c *Client) Close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, fd := range c.Mounts {
+		unix.Close(fd)
+	}
+	if c.channel != nil {
+		c.channel.Close()
+	}
+	c.channel, c.Mounts = nil, nil
+}
+
+func fdPath(fd int) string { return fmt.Sprint("/proc/self/fd/", fd) }

@@ -1,0 +1,247 @@
+package overlay
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"sbx/internal/backend"
+	"sbx/internal/fspath"
+	"sbx/internal/layer"
+	"sbx/internal/nofollow"
+)
+
+// The descriptors that the holder inherits.
+const (
+	ListenerFD = 3 + iota
+	lockFD
+)
+
+// Capabilities are what the holder needs in its own namespaces. The kernel copies files up with them.
+var Capabilities = []string{"CAP_SYS_ADMIN", "CAP_DAC_OVERRIDE", "CAP_FOWNER"}
+
+const (
+	// linger spares the next command the holder's start.
+	linger = 30 * time.Second
+	// tick is how often the temporary directories are refreshed while a sandbox has them, and cacheTicks how many make a cache's turn.
+	tick       = 200 * time.Millisecond
+	cacheTicks = 10
+)
+
+func init() { backend.RoleLayers.Serve(2, hold) }
+
+// A holder has the mounts of one workspace.
+type holder struct {
+	dir string
+	// sockets is the directory at socketsPath, which has the holder's socket.
+	sockets     int
+	socketsPath string
+	// shelf is a tmpfs over that, on which the mounts stand, since only an attached one can be copied. It is -1 if nothing may be mounted.
+	shelf int
+
+	mu sync.Mutex
+	// current has the latest mount of each layer, by path. all has those too whose directories have been replaced.
+	current map[string]*mount
+	all     []*mount
+	// failed spares each start an attempt, of which the kernel would log each one.
+	failed  map[fileID]failure
+	clients int
+	left    time.Time
+}
+
+type failure struct {
+	err error
+	at  time.Time
+}
+
+// hold is the holder's whole life. Its arguments are the workspace's [layer.Dir] and the path of its socket.
+func hold(args []string) error {
+	dir, socket := args[0], args[1]
+	closeInherited()
+	sockets, err := unix.Open(filepath.Dir(socket), unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	h := &holder{dir: dir, sockets: sockets, socketsPath: fspath.RealPath(filepath.Dir(socket)), shelf: -1, current: map[string]*mount{}, failed: map[fileID]failure{}, left: time.Now()}
+	if unix.Mount("sbx", filepath.Dir(socket), "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "mode=700") == nil {
+		if h.shelf, err = unix.Open(filepath.Dir(socket), unix.O_PATH|unix.O_CLOEXEC, 0); err != nil {
+			return err
+		}
+	}
+	// If the socket is deleted, no client can come, and the next starts another holder.
+	name := filepath.Base(socket)
+	own := idAt(sockets, name)
+	reachable := func() bool { return idAt(sockets, name) == own }
+	for ticks, next := 0, time.Now().Add(tick); ; {
+		if n, _ := unix.Poll([]unix.PollFd{{Fd: ListenerFD, Events: unix.POLLIN}}, max(0, int(time.Until(next).Milliseconds()))); n > 0 {
+			h.accept()
+		}
+		if time.Until(next) > time.Millisecond {
+			continue
+		}
+		ticks, next = ticks+1, time.Now().Add(tick)
+		if !h.tick(ticks%cacheTicks == 0, reachable) {
+			break
+		}
+	}
+	if reachable() {
+		_ = errors.Join(unix.Unlinkat(sockets, name, 0), unix.Unlinkat(sockets, name+lockSuffix, 0)) // the next start does without
+	}
+	// Before the mounts go, which waits for the disk.
+	unix.Close(ListenerFD)
+	unix.Close(lockFD)
+	for _, m := range h.all {
+		m.removeScratch()
+	}
+	return nil
+}
+
+// closeInherited closes whatever the launcher's own parent left open, such as a pipe whose end it waits for.
+func closeInherited() {
+	entries, _ := os.ReadDir("/proc/self/fd") // bubblewrap has started this through there
+	for _, e := range entries {
+		var fd int
+		_, _ = fmt.Sscan(e.Name(), &fd) // the kernel wrote it
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && fd > lockFD && flags&unix.FD_CLOEXEC == 0 {
+			unix.Close(fd)
+		}
+	}
+}
+
+// tick reports whether the holder should go on.
+func (h *holder) tick(caches bool, reachable func() bool) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.clients == 0 {
+		return time.Since(h.left) < linger && reachable() && idAt(unix.AT_FDCWD, h.dir) != fileID{}
+	}
+	for _, m := range h.all {
+		if caches || m.kind == layer.Temp {
+			m.refresh()
+		}
+	}
+	return true
+}
+
+func (h *holder) accept() {
+	fd, _, err := unix.Accept4(ListenerFD, unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK)
+	if err != nil {
+		return
+	}
+	if !isOutside(fd) {
+		unix.Close(fd)
+		return
+	}
+	if channel, err := backend.InheritChannel(fd); err == nil {
+		h.count(1)
+		go h.serve(channel)
+	}
+}
+
+// isOutside reports whether a socket's peer is the user, and in no sandbox: a mount would show a command what its rules hide.
+func isOutside(socket int) bool {
+	peer, err := unix.GetsockoptUcred(socket, unix.SOL_SOCKET, unix.SO_PEERCRED)
+	if err != nil || int(peer.Uid) != os.Getuid() {
+		return false
+	}
+	// Process 0 is one in a PID namespace that is not beneath this one, as every sandbox's is.
+	return peer.Pid == 0 || pidDepth(fmt.Sprint(peer.Pid)) == pidDepth("self")
+}
+
+// pidDepth returns how many PID namespaces a process has a number in, or 0.
+func pidDepth(pid string) int {
+	status, _ := os.ReadFile("/proc/" + pid + "/status") // it may have gone
+	_, line, _ := bytes.Cut(status, []byte("\nNSpid:"))
+	line, _, _ = bytes.Cut(line, []byte("\n"))
+	return len(bytes.Fields(line))
+}
+
+func (h *holder) count(change int) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.clients, h.left = h.clients+change, time.Now()
+}
+
+func (h *holder) serve(channel *backend.Channel) {
+	defer h.count(-1)
+	defer channel.Close()
+	var undo []func()
+	for {
+		r, _, err := backend.Receive[request](channel)
+		if err != nil {
+			break
+		}
+		answer, fds := h.answer(r, &undo)
+		_ = backend.Send(channel, answer, fds...) // if the client has gone, Receive says so
+		for _, fd := range fds {
+			unix.Close(fd)
+		}
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, step := range undo {
+		step()
+	}
+}
+
+// answer adds to undo what must be done once the client has gone.
+func (h *holder) answer(r request, undo *[]func()) (answer reply, fds []int) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.shelf < 0 {
+		return reply{Incapable: true}, nil
+	}
+	if len(r.Wants) == 0 {
+		for _, m := range h.all {
+			m.refresh()
+		}
+		return answer, nil
+	}
+	dir, dirErr := nofollow.OpenPath(unix.AT_FDCWD, h.dir, unix.O_PATH|unix.O_DIRECTORY)
+	defer unix.Close(dir)
+	for _, w := range r.Wants {
+		fd, err := -1, dirErr
+		if err == nil {
+			fd, err = h.lend(dir, w, undo)
+		}
+		if err != nil {
+			answer.Errors = append(answer.Errors, err.Error())
+		} else {
+			answer.Errors, fds = append(answer.Errors, ""), append(fds, fd)
+		}
+	}
+	return answer, fds
+}
+
+// lend returns a copy of a layer's mount, which is ready for the client's own mounts.
+func (h *holder) lend(dir int, w want, undo *[]func()) (fd int, err error) {
+	m := h.current[w.Path]
+	if m == nil || m.lower != w.Lower || m.upper != idAt(dir, w.Name) {
+		if last := h.failed[w.Lower]; time.Since(last.at) < linger {
+			return -1, last.err
+		} else if m, err = h.newMount(dir, w); err != nil {
+			h.failed[w.Lower] = failure{err, time.Now()}
+			return -1, err
+		}
+		h.current[w.Path], h.all = m, append(h.all, m)
+	}
+	for _, path := range w.Veiled {
+		if err := m.hide(path); err != nil {
+			return -1, fmt.Errorf("hiding %s: %w", path, err)
+		}
+		*undo = append(*undo, func() { m.unhide(path) })
+	}
+	m.refresh()
+	for _, path := range w.Real {
+		if err := m.clearWay(path); err != nil {
+			return -1, fmt.Errorf("making room for %s: %w", path, err)
+		}
+	}
+	return unix.OpenTree(m.root, "", unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_EMPTY_PATH)
+}

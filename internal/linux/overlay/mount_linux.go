@@ -1,0 +1,195 @@
+package overlay
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"sbx/internal/fspath"
+	"sbx/internal/layer"
+	"sbx/internal/nofollow"
+)
+
+// A mount is one overlay. From the top down it has the workspace's directory, the veil, and the host's directory.
+type mount struct {
+	path string
+	kind layer.Kind
+	// root is the overlay's, and lower and upper identify the host's directory and the workspace's.
+	root         int
+	lower, upper fileID
+	// work is the kernel's work directory, and veil has a whiteout for each of veiled. Both are this mount's own.
+	work, veil int
+	// scratch are their paths.
+	scratch []string
+	// veiled counts the clients that need each path kept out of sight.
+	veiled map[string]int
+}
+
+// newMount mounts the layer whose files are in dir, and puts that on the shelf.
+func (h *holder) newMount(dir int, w want) (_ *mount, err error) {
+	m := &mount{path: w.Path, kind: w.Kind, lower: w.Lower, work: -1, veil: -1, veiled: map[string]int{}}
+	lower, err := nofollow.OpenPath(unix.AT_FDCWD, w.Path, unix.O_PATH|unix.O_DIRECTORY)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(lower)
+	if idAt(lower, "") != w.Lower {
+		return nil, errors.New("the workspace's other sandboxes have another directory there")
+	}
+	upper, err := makeDirLike(dir, w.Name, w.Path)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(upper)
+	m.upper = idAt(upper, "")
+	defer func() {
+		if err != nil {
+			m.removeScratch()
+		}
+	}()
+	// No lower directory may lie in another. The state directory is likely to be on the same file system as the rest.
+	name, veils := ".mount-"+rand.Text(), h.sockets
+	if fspath.Within(h.socketsPath, w.Path) {
+		veils = h.shelf
+	}
+	m.scratch = []string{filepath.Join(h.dir, name), fdPath(veils) + "/" + name + ".veil"}
+	var errs [2]error
+	m.work, errs[0] = makeDirLike(dir, name, "")
+	m.veil, errs[1] = makeDirLike(veils, name+".veil", "")
+	if err := errors.Join(errs[0], errs[1], unix.Mkdirat(h.shelf, name, 0o700)); err != nil {
+		return nil, err
+	}
+	// The kernel would mount without attributes, and then fail to make a directory where one was removed.
+	if err := unix.Setxattr(fdPath(m.work), "user.sbx", nil, 0); err != nil {
+		return nil, fmt.Errorf("the file system of sbx's cache has no extended attributes: %w", err)
+	}
+	// Across file systems a directory's inode number would otherwise change at each refresh, which "rm -r" takes for an attack.
+	// Within one, xino would only keep a directory that the command made from showing what the host later has there.
+	xino := "off"
+	if m.lower.Dev != m.upper.Dev || m.lower.Dev != idAt(m.veil, "").Dev {
+		xino = "on"
+	}
+	options := fmt.Sprintf("userxattr,index=off,metacopy=off,xino=%s,upperdir=%s,workdir=%s,lowerdir=%s:%s",
+		xino, fdPath(upper), fdPath(m.work), fdPath(m.veil), fdPath(lower))
+	if err := unix.Mount("sbx", fdPath(h.shelf)+"/"+name, "overlay", unix.MS_NOSUID|unix.MS_NODEV, options); errors.Is(err, unix.EINVAL) {
+		return nil, errors.New("it has a mount in it, or sbx's cache is on a file system that cannot hold an overlay")
+	} else if err != nil {
+		return nil, fmt.Errorf("mounting an overlay: %w", err)
+	}
+	_ = unix.Fchmodat(m.work, "work", 0o700, 0) // the kernel closes it, which would stop the user's "rm -rf ~/.cache"
+	m.root, err = unix.Openat(h.shelf, name, unix.O_PATH|unix.O_CLOEXEC, 0)
+	return m, err
+}
+
+// makeDirLike opens a subdirectory. If it has to make it, that gets the mode of the directory at model, or else is private.
+func makeDirLike(dir int, name, model string) (int, error) {
+	var st unix.Stat_t
+	if err := unix.Mkdirat(dir, name, 0o700); err == nil && unix.Lstat(model, &st) == nil {
+		_ = unix.Fchmodat(dir, name, st.Mode&0o1777|0o700, 0) // it works as it is
+	} else if err != nil && !errors.Is(err, unix.EEXIST) {
+		return -1, err
+	}
+	return nofollow.OpenPath(dir, name, unix.O_PATH|unix.O_DIRECTORY)
+}
+
+func (m *mount) removeScratch() {
+	for _, path := range m.scratch {
+		_ = os.RemoveAll(path) // what stays is small
+	}
+	unix.Close(m.work)
+	unix.Close(m.veil)
+}
+
+// refresh has the overlay forget the names that are not in use. It would otherwise never
+// look again at one that was missing, or notice that the host has replaced a file.
+func (m *mount) refresh() {
+	if fs, err := unix.Fspick(m.root, "", unix.FSPICK_EMPTY_PATH|unix.FSPICK_CLOEXEC); err == nil {
+		_ = unix.FsconfigReconfigure(fs) // with nothing to change, nothing is refused
+		unix.Close(fs)
+	}
+}
+
+// walk calls step for each directory on the way from the top of the layer to path. It returns
+// the last of them, which step has opened from the one before.
+func (m *mount) walk(top int, path string, step func(dir int, name, path string) (int, error)) (dir int, err error) {
+	if dir, err = unix.FcntlInt(uintptr(top), unix.F_DUPFD_CLOEXEC, 0); err != nil {
+		return -1, err
+	}
+	at := m.path
+	for name := range strings.SplitSeq(fspath.Parent(path)[len(m.path):], "/") {
+		if name == "" {
+			continue
+		}
+		at = fspath.Child(at, name)
+		next, err := step(dir, name, at)
+		if unix.Close(dir); err != nil {
+			return -1, err
+		}
+		dir = next
+	}
+	return dir, nil
+}
+
+// hide puts a whiteout at path, between the host's directory and the workspace's.
+func (m *mount) hide(path string) error {
+	if m.veiled[path] == 0 {
+		dir, err := m.walk(m.veil, path, makeDirLike)
+		if errors.Is(err, unix.ENOTDIR) { // a parent is veiled, but may not stay so
+			return errors.New("another hidden path that does not exist holds it")
+		} else if err != nil {
+			return err
+		}
+		defer unix.Close(dir)
+		_ = os.Remove(fdPath(dir) + "/" + filepath.Base(path)) // a directory that led to an earlier whiteout
+		if err := unix.Mknodat(dir, filepath.Base(path), unix.S_IFCHR, 0); err != nil {
+			return err
+		}
+	}
+	m.veiled[path]++
+	return nil
+}
+
+func (m *mount) unhide(path string) {
+	if m.veiled[path]--; m.veiled[path] == 0 {
+		_ = unix.Unlinkat(m.veil, "."+path[len(m.path):], 0) // it stays hidden otherwise
+	}
+}
+
+// clearWay makes sure that the host's own path has something of its kind to be mounted on.
+// An earlier command, under other rules, may have removed that or put something else there.
+func (m *mount) clearWay(path string) error {
+	var host unix.Stat_t
+	if err := unix.Lstat(path, &host); err != nil {
+		return nil // so nothing will be mounted
+	}
+	ensure := func(dir int, name string, isDir bool) error {
+		var st unix.Stat_t
+		if unix.Fstatat(dir, name, &st, unix.AT_SYMLINK_NOFOLLOW) == nil {
+			if (st.Mode&unix.S_IFMT == unix.S_IFDIR) == isDir {
+				return nil
+			} else if err := unix.Renameat(dir, name, dir, name+".sbx-"+rand.Text()[:4]); err != nil {
+				return err
+			}
+		}
+		if isDir {
+			return unix.Mkdirat(dir, name, 0o700)
+		}
+		return unix.Mknodat(dir, name, unix.S_IFREG|0o600, 0)
+	}
+	dir, err := m.walk(m.root, path, func(dir int, name, _ string) (int, error) {
+		if err := ensure(dir, name, true); err != nil {
+			return -1, err
+		}
+		return nofollow.OpenPath(dir, name, unix.O_PATH|unix.O_DIRECTORY)
+	})
+	if err != nil {
+		return err
+	}
+	defer unix.Close(dir)
+	return ensure(dir, filepath.Base(path), host.Mode&unix.S_IFMT == unix.S_IFDIR)
+}
