@@ -20,6 +20,7 @@ func (w *world) registries(handler http.HandlerFunc) (seen func() string) {
 		mu.Lock()
 		requests = append(requests, r.Method+" "+r.Host+r.URL.Path)
 		mu.Unlock()
+		_, _ = io.Copy(io.Discard, r.Body) // or HTTP/2 resets the stream
 		handler(out, r)
 	}))
 	proxy := serveHTTP(w.t, "127.0.0.1", http.HandlerFunc(func(out http.ResponseWriter, _ *http.Request) {

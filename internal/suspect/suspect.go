@@ -52,7 +52,7 @@ func (f Failure) Suspects() []report.Event {
 			events = append(events, e)
 		}
 	}
-	if f.PortsUnseen && slices.ContainsFunc(named, func(word string) bool { return word == "localhost" || word == "127.0.0.1" }) {
+	if f.PortsUnseen && slices.ContainsFunc(named, namesLoopback) {
 		events = append(events, ClosedPorts(&f.Policy.Network, portsIn(append(named, ports...)))...)
 	}
 	return events[:min(len(events), maxSuspects)]
@@ -85,6 +85,12 @@ func words(text string) []string {
 		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("/.~_-+@", r)
 	})
 	return all[:min(len(all), maxWords)]
+}
+
+// namesLoopback also knows the word that a URL leaves, such as "//user@localhost".
+func namesLoopback(word string) bool {
+	host := word[strings.LastIndexAny(word, "/@")+1:]
+	return host == "localhost" || host == "127.0.0.1"
 }
 
 func portsIn(words []string) (ports []uint16) {
