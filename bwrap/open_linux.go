@@ -54,6 +54,9 @@ func (b *Backend) Open(spec backend.Spec) (backend.Sandbox, error) {
 	}
 	planner, err := newPlanner(spec, &s.cleanup)
 	if err == nil {
+		if spec.Kept {
+			s.listing = listingOf(planner.hiding, spec.Policy.Places) // before init looks, so as to claim no more than it has opened
+		}
 		err = b.build(s, path, planner)
 	}
 	if err != nil {

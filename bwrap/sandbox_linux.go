@@ -33,10 +33,11 @@ type sandbox struct {
 	planner           *planner
 	// hasMirroredCheckout is set if a mount that sbx has made lies between a directory and its ".git".
 	hasMirroredCheckout bool
-	// policy is the latest that is in force. built, and places, are what Update compares the next with.
-	policy atomic.Pointer[profile.Policy]
-	built  initd.Spec
-	places places
+	// policy is the latest that is in force. built, places and listing are what Update compares the next with.
+	policy  atomic.Pointer[profile.Policy]
+	built   initd.Spec
+	places  places
+	listing listing
 	// ended is closed when init has, and lost is why it has killed all that ran.
 	ended chan struct{}
 	lost  atomic.Pointer[string]

@@ -39,6 +39,10 @@ func (s *sandbox) Update(policy *profile.Policy) error {
 		unopened = stale(path + " has been removed")
 	} else if s.layersDiffer(policy) {
 		unopened = stale("the directories that have private layers have changed")
+	} else if !s.mode.Capable {
+		if path := listingOf(s.planner.hiding, policy.Places).added(s.listing); path != "" {
+			unopened = stale(path + " is new, and this host cannot open it to a running sandbox")
+		}
 	}
 	if reflect.DeepEqual(&policy.Files, &old.Files) && reflect.DeepEqual(&policy.Isolation, &old.Isolation) {
 		s.policy.Store(policy)
