@@ -14,6 +14,8 @@ import (
 type Credentials struct {
 	// DenyEnv names, in each Rule's Text, the variables to unset.
 	DenyEnv []Rule
+	// PassEnv names, likewise, those that no default withholds. [Credentials.Passes] asks it.
+	PassEnv []Rule
 	// MaskFiles and MaskEnv show placeholders.
 	MaskFiles, MaskEnv []Mask
 	// PlaintextInject puts real values into plain HTTP requests too.
@@ -48,7 +50,41 @@ type AWSPair struct {
 	KeyID, SecretKey, SessionToken string
 }
 
-const settingPreset = "credentials.preset"
+const (
+	settingPreset  = "credentials.preset"
+	settingPassEnv = "credentials.passEnv"
+)
+
+// Passes reports whether the user lets a variable through, whatever sbx's defaults say of it.
+func (s *Credentials) Passes(name string) bool {
+	return len(s.PassEnv) > 0 && s.checkPassed(name).Allowed()
+}
+
+func (s *Credentials) checkPassed(name string) Decision {
+	names := func(r Rule) bool { return r.Text == name }
+	if i := slices.IndexFunc(s.DenyEnv, names); i >= 0 {
+		return Decision{Verdict: Deny, Rule: s.DenyEnv[i]}
+	} else if i := slices.IndexFunc(s.MaskEnv, func(m Mask) bool { return names(m.Rule) }); i >= 0 {
+		return Decision{Verdict: Deny, Rule: s.MaskEnv[i].Rule}
+	} else if i := slices.IndexFunc(s.PassEnv, names); i >= 0 {
+		return Decision{Verdict: Allow, Rule: s.PassEnv[i]}
+	}
+	return Decision{Verdict: Deny, Rule: rules.Builtin("not in passEnv", "")}
+}
+
+const variableNameHint = "a name has letters, digits and _, with no $, = or wildcard"
+
+func isVariableName(name string) bool {
+	const letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_"
+	return name != "" && strings.Contains(letters, name[:1]) && strings.Trim(name, letters+"0123456789") == ""
+}
+
+func (c *collector) checkVariableName(rule Rule) {
+	if !isVariableName(rule.Text) {
+		rule.Text, _, _ = strings.Cut(rule.Text, "=") // what follows may be the secret
+		c.fail(rule, errors.New("not the name of a variable"), variableNameHint)
+	}
+}
 
 // credentialKeys collects the keys under "credentials".
 func (c *collector) credentialKeys(s *settings.Credentials) {
@@ -64,6 +100,12 @@ func (c *collector) credentialKeys(s *settings.Credentials) {
 	for _, v := range s.EnvVars {
 		c.secretVar(c.rule("credentials.envVars", v.Value.Name, v.Line), v.Value.Mask)
 	}
+	for _, v := range s.PassEnv {
+		rule := c.rule(settingPassEnv, v.Value, v.Line)
+		c.checkVariableName(rule)
+		c.join(settingPassEnv, rule, trustedOnly|scrubbable|lockVariables, func() { secrets.PassEnv = append(secrets.PassEnv, rule) })
+	}
+	c.managedSection("credentials", *s, lockVariables)
 	for _, v := range s.AWSPairs {
 		pair := AWSPair{c.rule("credentials.awsPairs", v.Value.AccessKeyIDVar, v.Line), v.Value.AccessKeyIDVar, v.Value.SecretAccessKeyVar, v.Value.SessionTokenVar}
 		c.join("credentials.awsPairs", pair.Rule, c.notFromRepo(), func() { secrets.AWSPairs = append(secrets.AWSPairs, pair) })
@@ -97,11 +139,7 @@ func (c *collector) secretFile(rule Rule, file settings.SecretFile) {
 }
 
 func (c *collector) secretVar(rule Rule, v settings.Mask) {
-	const letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_"
-	if name := rule.Text; name == "" || !strings.Contains(letters, name[:1]) || strings.Trim(name, letters+"0123456789") != "" {
-		rule.Text, _, _ = strings.Cut(name, "=") // what follows may be the secret
-		c.fail(rule, errors.New("not the name of a variable"), "a name has letters, digits and _, with no $, = or wildcard")
-	}
+	c.checkVariableName(rule)
 	if v.Mode == "deny" {
 		c.join("credentials.envVars", rule, credential, func() { c.Credentials.DenyEnv = append(c.Credentials.DenyEnv, rule) })
 		return

@@ -19,6 +19,8 @@ type Files struct {
 	WorkingDirs []rules.PathRule
 	// Unprotect lifts the protected paths that it covers.
 	Unprotect []rules.PathRule
+	// ApprovedReads and ApprovedWrites are the paths for which a person has answered the ask entries among the denies.
+	ApprovedReads, ApprovedWrites []rules.PathRule
 	// UnixSockets are the host's sockets that the command may connect to.
 	UnixSockets []rules.PathRule
 	// SettingsFiles are the files that settings were, or could be, read from.

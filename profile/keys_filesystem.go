@@ -18,6 +18,9 @@ const (
 	settingUnprotect  = "filesystem.unprotect"
 	settingAddDirs    = "permissions.additionalDirectories"
 	settingSockets    = "network.allowUnixSockets"
+
+	settingApprovedReads  = "filesystem.approvedReads"
+	settingApprovedWrites = "filesystem.approvedWrites"
 )
 
 // filesystemKeys collects the keys under "filesystem".
@@ -27,6 +30,8 @@ func (c *collector) filesystemKeys(f *settings.Filesystem) {
 	c.pathList(settingAllowRead, f.AllowRead)
 	c.pathList(settingDenyRead, f.DenyRead)
 	c.pathList(settingUnprotect, f.Unprotect)
+	c.pathList(settingApprovedReads, f.ApprovedReads)
+	c.pathList(settingApprovedWrites, f.ApprovedWrites)
 	for _, v := range f.Allow {
 		for _, path := range v.Value.Path {
 			c.sandboxPath(settingAllowWrite, c.rule("filesystem.allow", path, v.Line))
@@ -35,9 +40,9 @@ func (c *collector) filesystemKeys(f *settings.Filesystem) {
 	for _, v := range f.Deny {
 		c.closePaths(c.rule("filesystem.deny", "", v.Line), v.Value)
 	}
-	// The kernel cannot hold a command while a person is asked, so these stay closed.
+	// These are closed like denies, but for what a person has approved.
 	for _, v := range f.Ask {
-		rule := c.rule("filesystem.ask", "", v.Line)
+		rule := c.rule(AskEntry, "", v.Line)
 		rule.Reason = v.Value.Reason
 		c.closePaths(rule, v.Value.PathDeny)
 	}
@@ -110,6 +115,10 @@ func (c *collector) joinPaths(setting string, r rules.PathRule) *Entry {
 		rules, e.limits = &c.Files.UnixSockets, widens|lockAdmin
 	case settingUnprotect:
 		rules, e.limits = &c.Files.Unprotect, trustedOnly|lockFileRules
+	case settingApprovedReads:
+		rules, e.limits = &c.Files.ApprovedReads, trustedOnly|lockReadPaths
+	case settingApprovedWrites:
+		rules, e.limits = &c.Files.ApprovedWrites, trustedOnly|lockReadPaths
 	case settingDenyWrite:
 		rules = &c.Files.DenyWrite
 	case settingDenyRead:

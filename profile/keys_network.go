@@ -14,6 +14,7 @@ import (
 
 const (
 	settingAllowHosts = "network.allowedDomains"
+	settingPublish    = "network.publish"
 	settingDenyHosts  = "network.deniedDomains"
 
 	allowHostLimits = widens | lockAdmin | lockStrict | lockDomains
@@ -44,7 +45,7 @@ func (c *collector) networkKeys(n *settings.Network) {
 		c.allowHost("network.allowLocalPorts", c.rule("network.allowLocalPorts", port, v.Line), "localhost:"+port, trustedOnly|lockLocalPorts)
 	}
 	for _, v := range n.Publish {
-		c.add("network.publish", strconv.Itoa(int(v.Value)), v.Line, widens|lockAdmin, func() { network.Publish = append(network.Publish, v.Value) })
+		c.add(settingPublish, strconv.Itoa(int(v.Value)), v.Line, widens|lockAdmin, func() { network.Publish = append(network.Publish, v.Value) })
 	}
 	c.requestKeys(n)
 

@@ -51,7 +51,7 @@ func readSettings(opts Options) (*Policy, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Policy{Places: places, scrubbed: opts.Env.Get(scrubVariable) == "1"}
+	p := &Policy{Places: places, env: opts.Env, scrubbed: opts.Env.Get(scrubVariable) == "1"}
 	if err := p.readSources(opts); err != nil {
 		return nil, err
 	}

@@ -43,12 +43,13 @@ const (
 	lockRules
 	lockFileRules
 	lockInspection
+	lockVariables
 
 	// lockAdminReads and lockReads concern only paths that may reach into a deny.
 	lockAdminReads
 
 	firstLock    = lockAdmin
-	managedLocks = lockDomains | lockLocalPorts | lockReadPaths | lockExcluded | lockRules | lockFileRules | lockInspection
+	managedLocks = lockDomains | lockLocalPorts | lockReadPaths | lockExcluded | lockRules | lockFileRules | lockInspection | lockVariables
 	// adminRequired is what a setting that makes the sandbox mandatory engages.
 	adminRequired = lockAdmin | lockAdminReads
 	// opening is every limit that only an entry that opens something has.

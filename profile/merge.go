@@ -28,6 +28,9 @@ func (p *Policy) merge() error {
 	if c.err != nil {
 		return c.err
 	}
+	if p.withdrawn != nil {
+		p.Entries = slices.DeleteFunc(p.Entries, p.withdrawn)
+	}
 	p.judge()
 	p.Entries = slices.DeleteFunc(p.Entries, func(e *Entry) bool { return e.section })
 	for _, e := range p.Entries {
@@ -54,7 +57,7 @@ func (c *collector) collect(s *source) {
 	c.checkpointKeys(&s.Sandbox.Checkpoints)
 	c.permissionKeys(&s.File)
 
-	var nested []*source
+	nested := c.temporaryKeys()
 	for _, name := range s.Sandbox.Presets {
 		rule := c.rule("presets", name.Value, name.Line)
 		file, err := readPreset(name.Value)
@@ -72,7 +75,7 @@ func (c *collector) collect(s *source) {
 		case !filepath.IsAbs(path):
 			c.fail(c.rule("workspaces", dir, section.Line), errors.New("the path is not absolute"), "")
 		case filepath.Clean(path) == c.Places.Workspace:
-			inner := &source{anchor: c.Places.Workspace}
+			inner := &source{anchor: c.Places.Workspace, saved: s.scope == ScopeUser && s.name == c.Places.userFile()}
 			inner.Sandbox.Sandbox = section.Value
 			nested = append(nested, inner)
 		case fspath.RealPath(path) == c.Places.Workspace:

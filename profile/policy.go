@@ -4,6 +4,8 @@
 package profile
 
 import (
+	"time"
+
 	"sbx/internal/rules"
 )
 
@@ -27,8 +29,14 @@ type Policy struct {
 	// Notices are for the user: what was ignored or narrowed, and why.
 	Notices []Notice
 
+	// Expires is when the first of the temporary entries ends. It is zero if there is none.
+	Expires time.Time
+
 	sources  []*source
 	scrubbed bool
+	env      Environ
+	// withdrawn, if set, picks entries to leave out.
+	withdrawn func(*Entry) bool
 }
 
 // A Silence hides the reports that contain Violation, for the commands that

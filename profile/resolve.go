@@ -88,9 +88,9 @@ func (b *builder) addEntries() {
 		b.wanted.Add(&rules.FileRule{PathRule: r, Effect: rules.GrantWrite})
 	}
 	b.addAll(rules.GrantWrite, grants)
-	b.addAll(rules.DenyWrite, f.DenyWrite)
+	b.addDenies(rules.DenyWrite, f.DenyWrite, f.ApprovedWrites)
 	b.addAll(rules.GrantRead, f.AllowRead)
-	b.addAll(rules.DenyRead, f.DenyRead)
+	b.addDenies(rules.DenyRead, f.DenyRead, f.ApprovedReads, f.ApprovedWrites)
 	b.hideStores()
 	b.hideAllButWork(grants)
 	b.expandGlobs()

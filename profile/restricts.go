@@ -19,6 +19,7 @@ func (p *Policy) Restricts(old *Policy) string {
 	}
 	for _, list := range [][2][]rules.PathRule{
 		{was.AllowWrite, now.AllowWrite}, {was.AllowRead, now.AllowRead}, {was.WorkingDirs, now.WorkingDirs}, {was.Unprotect, now.Unprotect}, {was.UnixSockets, now.UnixSockets},
+		{was.ApprovedReads, now.ApprovedReads}, {was.ApprovedWrites, now.ApprovedWrites},
 	} {
 		if r := firstMissing(list[0], list[1]); r != nil {
 			return "the settings no longer have " + r.String()
@@ -27,6 +28,11 @@ func (p *Policy) Restricts(old *Policy) string {
 	for _, r := range p.Credentials.DenyEnv {
 		if !slices.ContainsFunc(old.Credentials.DenyEnv, func(o Rule) bool { return o.Text == r.Text }) {
 			return "the settings now have " + r.String()
+		}
+	}
+	for _, r := range old.Credentials.PassEnv {
+		if !p.Credentials.Passes(r.Text) {
+			return "the settings no longer have " + r.String()
 		}
 	}
 	switch {
@@ -73,10 +79,10 @@ func (p *Policy) proxies() Network {
 	return Network{HTTPProxyPort: n.HTTPProxyPort, SOCKSProxyPort: n.SOCKSProxyPort, ParentProxy: n.ParentProxy, MITMProxy: n.MITMProxy, TLSTerminate: n.TLSTerminate}
 }
 
-// sameMeaning compares all but the denied variables, and the places where the entries were written.
+// sameMeaning compares all but the denied and the passed variables, and the places where the entries were written.
 func sameMeaning(a, b Credentials) bool {
 	bare := func(c Credentials) Credentials {
-		c.DenyEnv, c.MaskEnv, c.MaskFiles = nil, slices.Clone(c.MaskEnv), slices.Clone(c.MaskFiles)
+		c.DenyEnv, c.PassEnv, c.MaskEnv, c.MaskFiles = nil, nil, slices.Clone(c.MaskEnv), slices.Clone(c.MaskFiles)
 		for _, masks := range [][]Mask{c.MaskEnv, c.MaskFiles} {
 			for i := range masks {
 				masks[i].Origin = Origin{}

@@ -35,6 +35,8 @@ type source struct {
 	srt    bool
 	// omitted is a user file that --setting-sources left out.
 	omitted bool
+	// saved is the section of the user's sbx settings that holds this workspace's grants.
+	saved bool
 	// preset is the entry that named these settings, if they are a preset.
 	preset    *Rule
 	downloads downloads

@@ -32,6 +32,7 @@ func commands() []command {
 		{"doctor", "[flags]", "check that the sandbox works on this machine", defineDoctor},
 		{"init", "[flags]", "write a .sbx.json for this project", defineInit},
 		{"trust", "[flags]", "let this project's settings widen the sandbox", defineTrust},
+		allowCommand(),
 		{"config", "[flags]", "show the merged settings and where each is from", defineConfig},
 		{"why", "[flags] read|write|connect TARGET", "explain whether an access is allowed", defineWhy},
 		{"learn", "[flags] -- CMD [ARG...]", "run a command and print the settings that it lacked", defineLearn},

@@ -75,6 +75,8 @@ func runLine(text string) error {
 		return err
 	case why != "":
 		report.Line(os.Stderr, "staying in the sandbox: "+why, "")
+	case route == hook.Allowing:
+		return shell.Allow(os.Environ(), os.Stdout)
 	case route == hook.Unsandboxed:
 		os.Remove(line.DirFile) // if it stays, the line leaves it alone
 		return becomeShell(agentsShell(), line.Outside())

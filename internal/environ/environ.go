@@ -32,6 +32,19 @@ func WithoutSecrets(env profile.Environ, policy *profile.Policy) profile.Environ
 	return env.Without(names...)
 }
 
+// isWithheld reports whether a variable is unset by default. A company proxy's may hold its password.
+func isWithheld(name, value string) bool {
+	name = strings.ToLower(name)
+	return strings.HasSuffix(name, "_proxy") && strings.Contains(value, "@") ||
+		name == "npm_config_proxy" || name == "npm_config_https_proxy" || strings.HasPrefix(name, "cloudsdk_proxy_")
+}
+
+// IsOwn reports whether the sandbox needs a value of its own for a variable, so that the user's cannot be let through.
+func IsOwn(name string) bool {
+	return slices.Contains(bothCases("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "GRPC_PROXY", "FTP_PROXY", "NO_PROXY"), name) ||
+		slices.Contains([]string{"SBX", "SANDBOX_RUNTIME", "TMPDIR", "TMP", "TEMP", "TMUX_TMPDIR", "TMUX"}, name)
+}
+
 // Proxies are the ways to the proxy, as the command sees them.
 type Proxies struct {
 	HTTP, SOCKS *url.URL
@@ -41,11 +54,9 @@ type Proxies struct {
 
 // For returns the environment inside the sandbox, given the one outside.
 func For(policy *profile.Policy, outside profile.Environ, proxies Proxies) profile.Environ {
-	// A company proxy's variables may hold its password.
 	env := slices.DeleteFunc(WithoutSecrets(outside, policy), func(pair string) bool {
-		name, value, _ := strings.Cut(strings.ToLower(pair), "=")
-		return strings.HasSuffix(name, "_proxy") && strings.Contains(value, "@") ||
-			name == "npm_config_proxy" || name == "npm_config_https_proxy" || strings.HasPrefix(name, "cloudsdk_proxy_")
+		name, value, _ := strings.Cut(pair, "=")
+		return isWithheld(name, value) && !policy.Credentials.Passes(name)
 	})
 	// ALL_PROXY is HTTP too: httpx and gRPC fail on a SOCKS one.
 	env = env.With(proxies.HTTP.String(), bothCases("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "GRPC_PROXY")...)

@@ -29,6 +29,19 @@ func Member(at *hujson.Value, keys ...string) *hujson.Value {
 	return at
 }
 
+// Keys returns those of an object. Anything else has none, nil too.
+func Keys(v *hujson.Value) (keys []string) {
+	if v == nil {
+		return nil
+	}
+	if object, ok := v.Value.(*hujson.Object); ok {
+		for _, m := range object.Members {
+			keys = append(keys, Literal(&m.Name))
+		}
+	}
+	return keys
+}
+
 // Literal returns a string's text, or a number or boolean as written. It is "" for anything else, nil too.
 func Literal(v *hujson.Value) string {
 	if v == nil {

@@ -39,6 +39,8 @@ type compartment struct {
 	// key is what the commands in it have in common, and settings are the last one's.
 	key      string
 	settings profile.Options
+	// latest is the last policy that it was given, whether or not it could take all of it.
+	latest *profile.Policy
 	// retired is set once it takes no more commands.
 	retired bool
 	// commands counts those that are running, and survey is the latest.
@@ -129,10 +131,8 @@ func (g *Group) place(policy *profile.Policy, settings profile.Options, r launch
 			} else if !c.retired {
 				own = c
 			}
-		} else if theirs, err := c.reload(); err != nil {
-			g.end(c, "its settings can no longer be read: "+err.Error())
-		} else if err := g.update(c, theirs); err != nil {
-			g.end(c, err.Error())
+		} else {
+			g.refresh(c)
 		}
 	}
 	if own == nil {
@@ -178,6 +178,7 @@ func (c *compartment) reload() (*profile.Policy, error) {
 
 // update retires or ends a compartment that cannot take the policy.
 func (g *Group) update(c *compartment, policy *profile.Policy) error {
+	c.latest = policy
 	err := c.Update(policy, c.settings.Env)
 	switch stale, ok := errors.AsType[*backend.StaleError](err); {
 	case !ok:
@@ -210,7 +211,7 @@ func (g *Group) open(policy *profile.Policy, settings profile.Options, r launch.
 	if err != nil {
 		return nil, err
 	}
-	c := &compartment{Sandbox: s, key: key, settings: settings}
+	c := &compartment{Sandbox: s, key: key, settings: settings, latest: policy}
 	c.survey.Busy = true // until its first command has been counted
 	g.compartments = append(g.compartments, c)
 	return c, nil
@@ -246,6 +247,7 @@ func (g *Group) tend() {
 		case <-time.After(pause):
 		}
 		g.mu.Lock()
+		g.expire()
 		due, busy := time.Since(swept) >= sweepEvery, slices.ContainsFunc(g.compartments, func(c *compartment) bool { return !c.isEmpty() })
 		if busy && (due || g.followsPorts()) {
 			for _, c := range g.compartments {

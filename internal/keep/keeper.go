@@ -238,6 +238,8 @@ func (k *keeper) serve(conn *net.UnixConn) {
 	case hello.Verb == verbStopIdle:
 		v.Status = k.status()
 		k.stopIfIdle(0, 1)
+	case hello.Verb == verbRefresh:
+		v.Refreshed, v.Ended = true, k.group.Refresh()
 	case hello.Verb == verbPublish:
 		if err := k.group.Publish(hello.Port); err != nil {
 			v.Error = err.Error()

@@ -60,10 +60,15 @@ func (s socket) removeIfVacant() {
 
 // ask sends a greeting, and takes the new Status from the verdict.
 func (k *Keeper) ask(hello greeting) error {
+	_, err := k.exchange(hello)
+	return err
+}
+
+func (k *Keeper) exchange(hello greeting) (verdict, error) {
 	const patience = 15 * time.Second
 	conn, err := k.socket.dial()
 	if err != nil {
-		return err
+		return verdict{}, err
 	}
 	defer conn.Close()
 	_ = conn.SetDeadline(time.Now().Add(patience)) // it is open
@@ -73,9 +78,9 @@ func (k *Keeper) ask(hello greeting) error {
 		k.Status = *v.Status
 	}
 	if v.Error != "" {
-		return errors.New(v.Error)
+		return v, errors.New(v.Error)
 	}
-	return err
+	return v, err
 }
 
 // Stop ends the sandbox, and returns when all that ran in it has gone.
@@ -88,6 +93,25 @@ func (k *Keeper) Stop() error {
 
 // Publish is [Group.Publish].
 func (k *Keeper) Publish(port uint16) error { return k.ask(greeting{Verb: verbPublish, Port: port}) }
+
+// Refresh is [Group.Refresh] for each of the workspace's sandboxes. The error is about those that may still have the old settings.
+func Refresh(places profile.Places) (ended []backend.Running, err error) {
+	keepers, err := List(places)
+	for _, k := range keepers {
+		if k.Workspace != places.Workspace {
+			continue
+		}
+		switch v, askErr := k.exchange(greeting{Verb: verbRefresh}); {
+		case errors.Is(askErr, os.ErrDeadlineExceeded):
+			err = errors.Join(err, fmt.Errorf("the keeper of %s, process %d, does not answer", k.Name, k.PID))
+		case askErr == nil && !v.Refreshed: // it is of an older sbx
+			ended, err = append(ended, k.Processes...), errors.Join(err, k.Stop())
+		default:
+			ended = append(ended, v.Ended...)
+		}
+	}
+	return ended, err
+}
 
 // StopIdle ends those of the workspace's sandboxes in which nothing runs. The next command starts its own again, and notices nothing.
 func StopIdle(places profile.Places) {

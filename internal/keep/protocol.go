@@ -43,6 +43,7 @@ const (
 	verbRun      verb = "run"
 	verbStatus   verb = "status"
 	verbPublish  verb = "publish"
+	verbRefresh  verb = "refresh"
 	verbStop     verb = "stop"
 	verbStopIdle verb = "stop-idle"
 )
@@ -52,6 +53,9 @@ type verdict struct {
 	// Replaced says that the keeper was of another binary, and has ended.
 	Replaced bool   `json:"replaced,omitempty"`
 	Error    string `json:"error,omitempty"`
+	// Refreshed says that the keeper knew that verb, and Ended lists what it had to end for it.
+	Refreshed bool              `json:"refreshed,omitempty"`
+	Ended     []backend.Running `json:"ended,omitempty"`
 }
 
 // A Status describes a kept sandbox.

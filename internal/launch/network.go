@@ -46,6 +46,8 @@ type network struct {
 	published []net.Listener
 	// forwards listen inside, for the host's ports.
 	forwards []net.Listener
+	// stale is set while the rules open something that is settled when a sandbox is built.
+	stale error
 }
 
 // newNetwork takes the published ports, before the command can start, and puts their closing on undo.
@@ -95,16 +97,16 @@ func (n *network) takePort(port uint16, features backend.Features) (net.Listener
 // update moves a kept sandbox to other rules. Those that close something hold even if it fails.
 func (n *network) update(rules *profile.Network, sandbox backend.Sandbox, features backend.Features) error {
 	if reflect.DeepEqual(rules, n.rules) {
-		return nil
+		return n.stale
 	}
 	g := n.gateway
 	g.Reconsider(rules)
+	n.rules, n.Forwards, n.stale = rules, g.Forwards(), nil
 	if g.Hosts() != n.Hosts || g.OpensLoopback() != n.OpensLoopback {
-		return &backend.StaleError{Why: "the settings about localhost have changed"}
+		n.stale = &backend.StaleError{Why: "the settings about localhost have changed"}
 	}
-	n.rules, n.Forwards = rules, g.Forwards()
 	if !features.OwnLoopback {
-		return nil
+		return n.stale
 	}
 	addrOf := func(l net.Listener) netip.AddrPort { return l.Addr().(*net.TCPAddr).AddrPort() }
 	n.forwards = slices.DeleteFunc(n.forwards, func(l net.Listener) bool { return !slices.Contains(n.Forwards, addrOf(l)) && l.Close() == nil })
@@ -118,7 +120,7 @@ func (n *network) update(rules *profile.Network, sandbox backend.Sandbox, featur
 			g.ServeForwarded(l)
 		}
 	}
-	return nil
+	return n.stale
 }
 
 // proxies returns the URLs by which a command reaches sbx's proxy, or the user's own.

@@ -36,7 +36,7 @@ func (s *Sandbox) Publish(listening, wanted []uint16) (offered []uint16, refused
 		return listening, nil
 	}
 	offer := slices.DeleteFunc(slices.Clone(listening), func(port uint16) bool {
-		return !slices.Contains(wanted, port) && !slices.Contains(s.policy.Network.Publish, port) || slices.Contains(s.network.Publish, port)
+		return !slices.Contains(wanted, port) && !slices.Contains(s.network.rules.Publish, port) || slices.Contains(s.network.Publish, port)
 	})
 	was := s.ports
 	s.ports.published, s.ports.refused = map[uint16]net.Listener{}, map[uint16]error{}
@@ -66,7 +66,7 @@ func (s *Sandbox) Publish(listening, wanted []uint16) (offered []uint16, refused
 func (s *Sandbox) Publishes() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return len(s.policy.Network.Publish) > 0
+	return len(s.network.rules.Publish) > 0
 }
 
 // followPorts publishes what the settings name, for a sandbox that is not kept.

@@ -7,6 +7,7 @@ type Credentials struct {
 	Preset               String                    `json:"preset" enum:"standard,none" doc:"Whether the usual credential stores are hidden. Not read from a repository."`
 	Files                []jsonfile.At[SecretFile] `json:"files" doc:"Files to hide or mask."`
 	EnvVars              []jsonfile.At[SecretVar]  `json:"envVars" doc:"Variables to unset or mask."`
+	PassEnv              []String                  `json:"passEnv" doc:"Variables to let through although sbx would withhold them by default. An entry of envVars wins. Not read from a repository."`
 	AllowPlaintextInject Bool                      `json:"allowPlaintextInject" doc:"Put real values into plain HTTP requests too. Not read from a repository."`
 	AWSPairs             []jsonfile.At[AWSPair]    `json:"awsPairs" doc:"Masked variables that sign AWS requests together. Not read from a repository."`
 	SigV4                SigV4                     `json:"sigv4" doc:"What to do with AWS requests that cannot be signed again. Not read from a repository."`

@@ -41,6 +41,8 @@ type Sandbox struct {
 	Git         Git         `json:"git" doc:"Settings passed to git."`
 	Checkpoints Checkpoints `json:"checkpoints" doc:"When the workspace is recorded for sbx rewind, and for how long."`
 
+	Temporary []jsonfile.At[Temporary] `json:"temporary" doc:"Entries that count only until a given time, as sbx allow --for writes them. Not read from a repository."`
+
 	FailIfUnavailable                Bool                `json:"failIfUnavailable" doc:"If false, run the command unconfined, with a warning, when no sandbox can start."`
 	AutoAllowBashIfSandboxed         Bool                `json:"autoAllowBashIfSandboxed" doc:"Approve sandboxed commands without a prompt."`
 	AllowUnsandboxedCommands         Bool                `json:"allowUnsandboxedCommands" doc:"If false, refuse every request to run outside the sandbox."`
@@ -66,6 +68,14 @@ type Sandbox struct {
 	Windows          Unused `json:"windows" doc:"No effect: sbx does not run on native Windows."`
 }
 
+// A Temporary is an entry of "temporary".
+type Temporary struct {
+	Version int    `json:"version" is:"required" max:"1000" doc:"The version of this entry's format: 1."`
+	Setting string `json:"setting" is:"required" doc:"The list that the value joins, such as network.allowedDomains."`
+	Value   string `json:"value" is:"required" doc:"The entry."`
+	Until   string `json:"until" is:"required" doc:"When it ends, such as 2030-01-31T18:00:00Z."`
+}
+
 // Git is the value of "git".
 type Git struct {
 	SafeDirectories []String `json:"safeDirectories" doc:"Passed to git as safe.directory. Grants no writes."`
@@ -80,8 +90,11 @@ type Filesystem struct {
 	Unprotect  []String `json:"unprotect" doc:"Protected paths, such as .git/config, that may be written after all. Not read from a repository."`
 
 	Allow []jsonfile.At[PathAllow] `json:"allow" doc:"The same as allowWrite."`
-	Ask   []jsonfile.At[PathAsk]   `json:"ask" doc:"The same as deny: sbx does not ask about paths."`
+	Ask   []jsonfile.At[PathAsk]   `json:"ask" doc:"Paths that are closed until a person says yes."`
 	Deny  []jsonfile.At[PathDeny]  `json:"deny" doc:"Paths that cannot be read or written; with access, only written."`
+
+	ApprovedReads  []String `json:"approvedReads" doc:"Paths that may be read although an ask entry names them. Not read from a repository."`
+	ApprovedWrites []String `json:"approvedWrites" doc:"Paths that may be read and written although an ask entry names them. Not read from a repository."`
 
 	AllowManagedReadPathsOnly Bool `json:"allowManagedReadPathsOnly" doc:"Managed settings only: ignore every other file's allowRead."`
 	Placeholders              Bool `json:"placeholders" doc:"Linux: hold absent protected names with empty directories, in place of the gate. Not read from a repository."`
@@ -104,7 +117,7 @@ type PathDeny struct {
 type PathAsk struct {
 	PathDeny
 	Reason   string `json:"reason" doc:"Shown with the refusal."`
-	YesLasts string `json:"yesLasts" enum:"session" doc:"No effect: sbx does not ask about paths."`
+	YesLasts string `json:"yesLasts" enum:"session" doc:"No effect: the person chooses how long a yes holds."`
 }
 
 // Checkpoints is the value of "checkpoints".

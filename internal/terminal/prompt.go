@@ -117,12 +117,18 @@ func (t *Terminal) readLine(ctx context.Context) (string, error) {
 	}
 }
 
-// Confirm asks for a yes or no on the controlling terminal, before any command
-// has it. Standard input is never the source of the answer.
+// Confirm is [Prompt] for a yes or no.
 func Confirm(question string) (bool, error) {
+	line, err := Prompt(question)
+	return line == "y" || line == "yes", err
+}
+
+// Prompt asks on the controlling terminal, before any command has it, and returns the line in lower case.
+// One that does not end counts as empty. Standard input is never the source of the answer.
+func Prompt(question string) (string, error) {
 	fd, err := unix.Open("/dev/tty", unix.O_RDWR|unix.O_CLOEXEC|unix.O_NONBLOCK, 0)
 	if err != nil {
-		return false, ErrNobody
+		return "", ErrNobody
 	}
 	group, err := ForegroundGroup(fd)
 	foreground := err == nil && group == unix.Getpgrp()
@@ -134,12 +140,14 @@ func Confirm(question string) (bool, error) {
 	tty := os.NewFile(uintptr(fd), "/dev/tty")
 	defer tty.Close()
 	if err != nil || !foreground {
-		return false, ErrNobody
+		return "", ErrNobody
 	}
 	if _, err := io.WriteString(tty, question); err != nil {
-		return false, ErrNobody
+		return "", ErrNobody
 	}
 	line, err := bufio.NewReader(tty).ReadString('\n')
-	line = strings.ToLower(strings.TrimSpace(line))
-	return err == nil && (line == "y" || line == "yes"), nil
+	if err != nil {
+		line = ""
+	}
+	return strings.ToLower(strings.TrimSpace(line)), nil
 }

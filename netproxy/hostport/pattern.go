@@ -2,8 +2,10 @@ package hostport
 
 import (
 	"fmt"
+	"net"
 	"net/netip"
 	"path"
+	"strconv"
 	"strings"
 )
 
@@ -83,6 +85,20 @@ func (p Pattern) MatchHost(h Host) bool {
 		return p.prefix.Contains(h.addr)
 	}
 	return p.host == h
+}
+
+// String returns the pattern as [ParseGlob] reads it, in one spelling for all that mean the same.
+func (p Pattern) String() string {
+	name := p.glob
+	if p.prefix.IsValid() {
+		name = p.prefix.String()
+	} else if name == "" {
+		name = p.host.String()
+	}
+	if p.port == 0 {
+		return name
+	}
+	return net.JoinHostPort(name, strconv.Itoa(int(p.port)))
 }
 
 // Port returns the pattern's port, or 0 if it covers every port.

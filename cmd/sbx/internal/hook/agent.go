@@ -77,6 +77,7 @@ type Event struct {
 	Scratchpad     string   `json:"scratchpad_dir"`
 	Mode           string   `json:"permission_mode"`
 	Prompt         string   `json:"prompt"`
+	Subagent       string   `json:"agent_id"`
 
 	Tool   string       `json:"tool_name"`
 	CallID string       `json:"tool_use_id"`

@@ -58,7 +58,10 @@ func (h *Hook) Answer(input io.Reader) (*Reply, error) {
 	if _, prompt := h.Agent.events(); e.Name == prompt {
 		return h.prompted(e, policy, talk)
 	}
-	o, err := h.decide(e, policy, talk)
+	o, taken, err := h.allowing(e, policy, talk)
+	if !taken {
+		o, err = h.decide(e, policy, talk)
+	}
 	if err != nil {
 		return nil, err
 	}

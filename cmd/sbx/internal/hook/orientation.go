@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"sbx/cmd/sbx/internal/allow"
 	"sbx/internal/rules"
 	"sbx/internal/text"
 	"sbx/profile"
@@ -25,10 +26,11 @@ func orientation(policy *profile.Policy) string {
 		hosts = append(hosts, r.Text)
 	}
 	return strings.Join([]string{
-		"Your shell commands run in an sbx sandbox, which lasts from one command to the next: a server that you start in the background stays up, and later commands reach it on localhost. The user can open it only after they run `sbx publish PORT`.",
+		"Your shell commands run in an sbx sandbox, which lasts from one command to the next: a server that you start in the background stays up, and later commands reach it on localhost. The user can open it only after `sbx allow publish PORT`.",
 		"Writable: " + few(append(writable, "temporary files", "tool caches")) + ". Credentials are hidden. Git hooks, and the settings of editors and agents, are protected.",
 		"Open hosts: " + few(hosts) + ".",
 		"A refusal is a line on stderr that starts with `sbx:`, and the hint after it names the fix. Do not work around one: follow the hint, or tell the user what you need.",
+		"To ask the user for access, run `sbx allow " + strings.Join(allow.Kinds(), "|") + " ...` as a whole command of its own, with `--for 1h` if that is enough.",
 	}, "\n")
 }
 

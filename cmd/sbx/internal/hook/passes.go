@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"sbx/cmd/sbx/internal/allow"
 )
 
 // A Route is the way in which Claude Code's shell runs a command.
@@ -20,6 +22,8 @@ const (
 	Excluded Route = "excluded"
 	// Unsandboxed is outside, with the user's aliases and environment: a person approved the command, or typed it.
 	Unsandboxed Route = "unsandboxed"
+	// Allowing is no command at all: the shell carries out an `sbx allow` that a person has approved.
+	Allowing Route = "allowing"
 )
 
 const (
@@ -35,6 +39,13 @@ type pass struct {
 	Version int    `json:"version"`
 	Route   Route  `json:"route"`
 	Command string `json:"command"`
+
+	// The rest is for Allowing. Digest is that of what the person is asked.
+	Request *allow.Request `json:"request,omitempty"`
+	Digest  string         `json:"digest,omitempty"`
+	// Asker is the subagent, if any, that made the Call.
+	Asker string `json:"asker,omitempty"`
+	Call  string `json:"call,omitempty"`
 }
 
 // passPrefix starts the path of each of the conversation's passes. A random id ends it.
@@ -61,12 +72,12 @@ func (c conversation) passIDs() (ids []string) {
 // issue writes a pass, and returns the text that it is good for. The hook never hears a
 // person's answer, so a pass outlives a no. A command that they are asked about therefore
 // gets the pass's id as a comment: no other call, before or after, has the same text.
-func (c conversation) issue(route Route, command string, asked bool) (string, error) {
+func (c conversation) issue(p pass, asked bool) (string, error) {
 	id := rand.Text()
-	if asked {
-		command = passComment + id + "\n" + command
+	if p.Version = passVersion; asked {
+		p.Command = passComment + id + "\n" + p.Command
 	}
-	data, err := json.Marshal(pass{passVersion, route, command})
+	data, err := json.Marshal(p)
 	if err != nil {
 		return "", err
 	}
@@ -75,7 +86,7 @@ func (c conversation) issue(route Route, command string, asked bool) (string, er
 		return "", err
 	}
 	prune(dir, passLife, maxRecords)
-	return command, os.WriteFile(c.passPrefix()+id, data, 0o600)
+	return p.Command, os.WriteFile(c.passPrefix()+id, data, 0o600)
 }
 
 // revokeQuoted voids the passes whose ids are in a call. A model can find them in its transcript.
@@ -93,23 +104,43 @@ func (c conversation) revokeQuoted(e *Event) error {
 	return nil
 }
 
+// revokeAnswered voids the passes of the questions about `sbx allow` that are over, since whoever asked has made another
+// call. A yes has used its pass by then, so what is left was refused, and must not wait for a hook that rewrites a command to it.
+func (c conversation) revokeAnswered(e *Event) error {
+	for _, id := range c.passIDs() {
+		// A hook that is installed in two files runs twice for one call.
+		if p, ok := c.pass(id); ok && p.Route == Allowing && p.Asker == e.Subagent && (p.Call != e.CallID || p.Call == "") {
+			if err := os.RemoveAll(c.passPrefix() + id); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// pass reads one, unless it has been used or is too old.
+func (c conversation) pass(id string) (p pass, ok bool) {
+	path := c.passPrefix() + id
+	data, _ := os.ReadFile(path) // another command has just used it
+	info, err := os.Stat(path)
+	ok = err == nil && time.Since(info.ModTime()) <= passLife && json.Unmarshal(data, &p) == nil && p.Version == passVersion
+	return p, ok
+}
+
 // redeem uses up the pass for exactly this command. altered reports
 // that there was one only for a command that has since had something put before it.
-func (c conversation) redeem(command string) (route Route, altered bool) {
+func (c conversation) redeem(command string) (used pass, altered bool) {
 	for _, id := range c.passIDs() {
-		var p pass
-		path := c.passPrefix() + id
-		data, _ := os.ReadFile(path) // another command has just used it
-		info, err := os.Stat(path)
-		if err != nil || time.Since(info.ModTime()) > passLife || json.Unmarshal(data, &p) != nil || p.Version != passVersion {
+		p, ok := c.pass(id)
+		if !ok {
 			continue
 		}
 		// Of two shells that find one pass, only one can remove it.
-		if p.Command == command && os.Remove(path) == nil {
-			return p.Route, false
+		if p.Command == command && os.Remove(c.passPrefix()+id) == nil {
+			return p, false
 		}
 		judged := strings.TrimPrefix(p.Command, passComment+id+"\n")
 		altered = altered || command != judged && strings.HasSuffix(command, " "+judged)
 	}
-	return Sandboxed, altered
+	return pass{}, altered
 }

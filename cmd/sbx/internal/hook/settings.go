@@ -28,6 +28,8 @@ type settingsFile struct {
 	Hooks struct {
 		// JSON keys match in any case, so PreToolUse is Cursor's preToolUse too.
 		PreToolUse, BeforeTool []entry
+		// PermissionRequest hooks can answer the questions that are meant for a person.
+		PermissionRequest []entry
 	}
 	Env struct {
 		Prefix *string `json:"CLAUDE_CODE_SHELL_PREFIX"`
@@ -48,9 +50,16 @@ type entry struct {
 
 func (f settingsFile) prefix() string { return *cmp.Or(f.Env.Prefix, new("")) }
 
-// beforeTool returns the file's hooks for tool calls, in order, each with its group's matcher.
-func (f settingsFile) beforeTool() (hooks []entry) {
-	for _, group := range slices.Concat(f.Hooks.PreToolUse, f.Hooks.BeforeTool) {
+func (e entry) name() string { return cmp.Or(e.Command, e.URL, e.Type) }
+
+// beforeTool returns the file's hooks for tool calls.
+func (f settingsFile) beforeTool() []entry {
+	return flatten(slices.Concat(f.Hooks.PreToolUse, f.Hooks.BeforeTool))
+}
+
+// flatten returns the hooks in order, each with its group's matcher.
+func flatten(groups []entry) (hooks []entry) {
+	for _, group := range groups {
 		if group.Hooks == nil {
 			hooks = append(hooks, group)
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"path/filepath"
 	"strings"
 	"time"
@@ -27,6 +28,8 @@ type Shell struct {
 	Workspace string
 	session   string
 	talk      conversation
+	// used is the pass that Route has found.
+	used pass
 }
 
 // OpenShell finds the conversation that a command belongs to. If no hook has named
@@ -48,8 +51,8 @@ func OpenShell(env profile.Environ) (*Shell, error) {
 // Route says how a command is to run, and uses up whatever lets it leave the sandbox.
 // If it stays in although it was meant to leave, why is not "".
 func (s *Shell) Route(policy *profile.Policy, command string) (route Route, why string, err error) {
-	route, altered := s.talk.redeem(command)
-	if altered {
+	used, altered := s.talk.redeem(command)
+	if s.used, route = used, used.Route; altered {
 		return Sandboxed, "another hook rewrote the command after sbx had judged it", nil
 	}
 	if route == Sandboxed {
@@ -63,6 +66,12 @@ func (s *Shell) Route(policy *profile.Policy, command string) (route Route, why 
 		}
 	}
 	return route, "", nil
+}
+
+// Allow carries out the `sbx allow` for which Route has returned Allowing.
+func (s *Shell) Allow(env profile.Environ, out io.Writer) error {
+	s.used.Request.Env = env
+	return s.used.Request.Redeem(s.used.Digest, out)
 }
 
 func (s *Shell) routeTyped(policy *profile.Policy, command string) (route Route, err error) {
@@ -107,6 +116,11 @@ func (h *Hook) isShell() bool {
 // brief tells the shell which project it works for, and takes away what the model's call could pass itself off with.
 func (h *Hook) brief(e *Event, policy *profile.Policy, talk conversation) error {
 	var typedAt int64
+	if e.isCommand() {
+		if err := talk.revokeAnswered(e); err != nil {
+			return err
+		}
+	}
 	if e.isCommand() || e.Tool == "Skill" { // a skill's text can hold commands
 		_, typedAt = lastTyped(policy.Places, h.Env.Get(sessionVariable))
 	}
@@ -159,10 +173,14 @@ func (h *Hook) handOver(route Route, command string, asked bool, policy *profile
 			return "", fmt.Errorf("nothing can run outside the sandbox: %w", err)
 		}
 	}
+	h.outwaitRivals(policy)
+	return talk.issue(pass{Route: route, Command: command}, asked)
+}
+
+func (h *Hook) outwaitRivals(policy *profile.Policy) {
 	if files, _ := h.Agent.settings(policy, h.Env); len(h.rivals(files, "Bash")) > 0 { // a broken file hides no more than a rival
 		time.Sleep(linger)
 	}
-	return talk.issue(route, command, asked)
 }
 
 // routeOf returns the route that a call asks for.

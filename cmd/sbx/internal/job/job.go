@@ -7,10 +7,12 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"syscall"
 	"time"
 
 	"sbx"
+	"sbx/cmd/sbx/internal/allow"
 	"sbx/internal/checkpoint"
 	"sbx/internal/environ"
 	"sbx/internal/permit"
@@ -123,6 +125,10 @@ func (j Job) LeaveIfExcluded(cmd *sbx.Cmd, policy *profile.Policy) error {
 	rules, err := permit.Excluded(policy, env, j.Line)
 	if err == nil && rules == nil {
 		return nil
+	}
+	self, _ := os.Executable() // its usual name still counts
+	if slices.ContainsFunc(shell.Parse(j.Line).Commands, func(c *shell.Command) bool { return allow.IsCall(c, self) }) {
+		err = errors.New("outside, `sbx allow` would need nobody's yes")
 	}
 	var path string
 	if err == nil {
