@@ -116,6 +116,15 @@ func TestLayerOnTmpIsWritableAndPrivate(t *testing.T) {
 	w.sbx("test", "lines", "--allow-write", tmp).exit(1)
 }
 
+func TestWhatTheHostMakesAgainInTmpShowsAgain(t *testing.T) {
+	w, _ := layered(t)
+	w.sh("echo first > $T").ok()
+	w.run("rm $T").ok()
+	w.run("cat $T").fails()
+	w.sh("sleep 0.02; echo second > $T").ok()
+	w.run("cat $T").ok().out("second")
+}
+
 func TestLayerLeavesRealPlacesInTmpAlone(t *testing.T) {
 	w, tmp := layered(t)
 	// The workspace and the home directory are both in /tmp.

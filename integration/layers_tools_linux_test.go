@@ -96,3 +96,14 @@ func TestOnlyAStoresLinksAreCopies(t *testing.T) {
 	w.run("ln ~/read-only ~/.cache/tool/other").fails()
 	w.run("ln ~/.cache/tool/file .mcp.json").fails()
 }
+
+func TestTheJVMUsesTmpWithNoOptions(t *testing.T) {
+	w, _ := layered(t)
+	need(t, "java")
+	w.write("A.java", `class A { public static void main(String[] a) throws Exception {
+	System.out.println(java.io.File.createTempFile("made", "").getParent());
+	System.out.println(new java.io.File("/tmp/hsperfdata_" + System.getProperty("user.name") + "/" + ProcessHandle.current().pid()).exists());
+} }`)
+	r := w.run("java A.java").ok()
+	r.want(r.stdout+r.stderr == "/tmp\nfalse\n", "a file in /tmp, and none that another sandbox's JVM could want")
+}

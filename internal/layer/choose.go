@@ -110,7 +110,7 @@ func (c *chooser) fit(l *Layer) bool {
 	var hidden string
 	for _, p := range c.Files.Points {
 		if p.Access == rules.Hidden && p.Outer != rules.Hidden && l.Covers(p.Path) {
-			hidden = p.Path
+			hidden, l.Masked = p.Path, append(l.Masked, p.Path)
 		} else if hidden != "" && p.Outer == rules.Hidden && fspath.Within(p.Path, hidden) {
 			l.keepReal(hidden)
 		}

@@ -41,6 +41,8 @@ type Layer struct {
 	Real []string
 	// Veiled are the hidden paths in it that do not exist, and must not come into sight if they appear.
 	Veiled []string
+	// Masked are the hidden paths in it that do exist.
+	Masked []string
 }
 
 // Overlaid reports whether the host's files show through l.
@@ -68,6 +70,12 @@ func Apply(policy *profile.Policy, layers []Layer) *profile.Policy {
 			grant.Glob, grant.Key = []string{"*"}, "a new directory, private to the workspace, in"
 		}
 		applied.Files.Rules.Add(&rules.FileRule{PathRule: grant, Effect: rules.GrantWrite, Except: l.Real, Guard: rules.GuardNever, Layer: true})
+		if l.Path == "/tmp" {
+			// A JVM names a file there after its process number, and warns on its standard output if another sandbox's has the same.
+			statistics := rules.Literal(rules.Builtin("the JVM's statistics", ""), l.Path)
+			statistics.Glob = []string{"hsperfdata_*"}
+			applied.Files.Rules.Add(&rules.FileRule{PathRule: statistics, Effect: rules.DenyWrite})
+		}
 	}
 	return &applied
 }

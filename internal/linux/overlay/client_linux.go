@@ -31,8 +31,11 @@ const socketsDir = "holders-1"
 // A request asks for mounts. With no Wants it asks for a [Client.Refresh].
 type request struct{ Wants []want }
 
+// A want repeats the fields of a [layer.Layer], so that a change to that is none to the messages.
 type want struct {
-	layer.Layer
+	Path                 string
+	Kind                 layer.Kind
+	Real, Veiled, Masked []string
 	// Name is that of the layer's directory, and Lower the directory at Path as the client sees it.
 	Name  string
 	Lower fileID
@@ -83,7 +86,7 @@ func wantsOf(places profile.Places, layers []layer.Layer) (wants []want) {
 	dir := layer.DirOf(places)
 	for _, l := range layers {
 		if l.Overlaid() && len(wants) < maxOverlays {
-			wants = append(wants, want{l, dir.Name(l.Path), idAt(unix.AT_FDCWD, l.Path)})
+			wants = append(wants, want{l.Path, l.Kind, l.Real, l.Veiled, l.Masked, dir.Name(l.Path), idAt(unix.AT_FDCWD, l.Path)})
 		}
 	}
 	return wants

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
@@ -230,6 +231,10 @@ func (h *holder) lend(dir int, w want, undo *[]func()) (fd int, err error) {
 			return -1, err
 		}
 		h.current[w.Path], h.all = m, append(h.all, m)
+	}
+	for _, path := range w.Masked {
+		name, _, _ := strings.Cut(path[len(w.Path)+1:], "/")
+		m.masked[name] = true
 	}
 	for _, path := range w.Veiled {
 		if err := m.hide(path); err != nil {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -28,11 +29,15 @@ type mount struct {
 	scratch []string
 	// veiled counts the clients that need each path kept out of sight.
 	veiled map[string]int
+	// files is the workspace's directory, and masked are the entries at its top in which some client has hidden something.
+	files  string
+	masked map[string]bool
 }
 
 // newMount mounts the layer whose files are in dir, and puts that on the shelf.
 func (h *holder) newMount(dir int, w want) (_ *mount, err error) {
 	m := &mount{path: w.Path, kind: w.Kind, lower: w.Lower, work: -1, veil: -1, veiled: map[string]int{}}
+	m.files, m.masked = filepath.Join(h.dir, w.Name), map[string]bool{}
 	lower, err := nofollow.OpenPath(unix.AT_FDCWD, w.Path, unix.O_PATH|unix.O_DIRECTORY)
 	if err != nil {
 		return nil, err
@@ -108,9 +113,46 @@ func (m *mount) removeScratch() {
 // refresh has the overlay forget the names that are not in use. It would otherwise never
 // look again at one that was missing, or notice that the host has replaced a file.
 func (m *mount) refresh() {
+	if m.kind == layer.Temp {
+		m.showReturned()
+	}
 	if fs, err := unix.Fspick(m.root, "", unix.FSPICK_EMPTY_PATH|unix.FSPICK_CLOEXEC); err == nil {
 		_ = unix.FsconfigReconfigure(fs) // with nothing to change, nothing is refused
 		unix.Close(fs)
+	}
+}
+
+// showReturned takes away the whiteouts of the entries that a command has removed and the host has since made again.
+func (m *mount) showReturned() {
+	dir, err := fspath.OpenDir(m.files)
+	if err != nil {
+		return
+	}
+	defer dir.Close()
+	fd := int(dir.Fd())
+	if idAt(fd, "") != m.upper {
+		return
+	}
+	entries, _ := dir.ReadDir(0) // the rest wait for the next time
+	for _, e := range entries {
+		// A sandbox that found nothing to put a mask on relies on the whiteout.
+		if e.Type()&os.ModeCharDevice == 0 || m.masked[e.Name()] {
+			continue
+		}
+		var whiteout unix.Stat_t
+		var host unix.Statx_t
+		if unix.Fstatat(fd, e.Name(), &whiteout, unix.AT_SYMLINK_NOFOLLOW) != nil ||
+			unix.Statx(unix.AT_FDCWD, fspath.Child(m.path, e.Name()), unix.AT_SYMLINK_NOFOLLOW, unix.STATX_BTIME|unix.STATX_CTIME, &host) != nil {
+			continue
+		}
+		// A directory's time also moves when a program outside goes on using the old one.
+		made := host.Ctime
+		if host.Mode&unix.S_IFMT == unix.S_IFDIR {
+			made = host.Btime
+		}
+		if time.Unix(made.Sec, int64(made.Nsec)).After(time.Unix(whiteout.Ctim.Unix())) {
+			_ = unix.Unlinkat(fd, e.Name(), 0) // it stays removed otherwise
+		}
 	}
 }
 
