@@ -1,7 +1,6 @@
 package bwrap
 
 import (
-	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -64,13 +63,16 @@ func startHolder(bwrap string, args []string, files []*os.File) error {
 	for _, name := range overlay.Capabilities {
 		options.add("--cap-add", name)
 	}
-	self, err1 := os.OpenFile("/proc/self/exe", unix.O_PATH, 0)
-	defer self.Close()
-	list, err2 := memoryFile(strings.Join(slices.Concat(options...), "\x00") + "\x00")
-	defer list.Close()
-	if err := errors.Join(err1, err2); err != nil {
+	self, err := os.OpenFile("/proc/self/exe", unix.O_PATH, 0)
+	if err != nil {
 		return err
 	}
+	defer self.Close()
+	list, err := memoryFile(strings.Join(slices.Concat(options...), "\x00") + "\x00")
+	if err != nil {
+		return err
+	}
+	defer list.Close()
 	next := overlay.ListenerFD + len(files)
 	return backend.Detach(append([]string{bwrap, "--args", strconv.Itoa(next), "/proc/self/fd/" + strconv.Itoa(next+1)}, args...), append(files, list, self)...)
 }
