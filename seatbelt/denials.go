@@ -61,9 +61,10 @@ type denialLog struct {
 	stream *os.File
 	tag    string
 	trace  bool
-	done   chan struct{}
-	once   sync.Once
-	denied func(Denial)
+	// done is closed when the stream has ended.
+	done chan struct{}
+
+	mu sync.Mutex
 	// services are held back: most programs ask for some that they do not need.
 	services []Denial
 }
@@ -84,43 +85,38 @@ func (l *denialLog) awaitStart() error {
 	return l.stream.SetReadDeadline(time.Time{})
 }
 
-// follow calls denied for each refusal until the command has ended, if there is a tag.
+// follow calls denied for each refusal of a file or a connection, until the stream ends or is closed.
 func (l *denialLog) follow(denied func(Denial)) {
-	l.done, l.denied = make(chan struct{}), denied
-	go func() {
-		defer close(l.done)
-		for lines := bufio.NewScanner(l.stream); lines.Scan(); {
-			switch d, ok := parseDenial(lines.Bytes(), l.tag); {
-			case !ok || isNoise(d):
-			case strings.HasPrefix(d.Operation, "file-") || strings.HasPrefix(d.Operation, "network-"):
-				denied(d)
-			case len(l.services) < maxServices && !slices.Contains(l.services, d):
+	defer close(l.done)
+	for lines := bufio.NewScanner(l.stream); lines.Scan(); {
+		switch d, ok := parseDenial(lines.Bytes(), l.tag); {
+		case !ok || isNoise(d):
+		case strings.HasPrefix(d.Operation, "file-") || strings.HasPrefix(d.Operation, "network-"):
+			denied(d)
+		default:
+			l.mu.Lock()
+			if len(l.services) < maxServices && !slices.Contains(l.services, d) {
 				l.services = append(l.services, d)
 			}
+			l.mu.Unlock()
 		}
-	}()
+	}
 }
 
-func (l *denialLog) finish(failed bool) {
-	l.once.Do(func() {
-		if l.done == nil {
-			l.stream.Close()
-			return
+// settle is for the end of a command. If that failed, it returns the services that were refused since the last.
+func (l *denialLog) settle(failed bool) (services []Denial) {
+	if failed || l.trace {
+		select {
+		case <-l.done:
+		case <-time.After(logDelay):
 		}
-		if failed || l.trace {
-			select {
-			case <-l.done:
-			case <-time.After(logDelay):
-			}
-		}
-		l.stream.Close()
-		<-l.done
-		if failed {
-			for _, d := range l.services {
-				l.denied(d)
-			}
-		}
-	})
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if services, l.services = l.services, nil; !failed {
+		return nil
+	}
+	return services
 }
 
 // parseDenial reads an entry whose message is like "Sandbox: cat(42) deny(1) file-read-data /x\nTAG".

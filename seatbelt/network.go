@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 
+	"sbx/internal/rules"
 	"sbx/netproxy/hostport"
 	"sbx/profile"
 )
@@ -51,23 +52,18 @@ func (w *writer) listen(reason string, port uint16) {
 	w.allow(reason, "network-inbound", address("local ip", "localhost", port))
 }
 
-// loopback opens the ports of this machine that the settings name. Clients
-// dial those directly, as NO_PROXY tells them to.
-func (w *writer) loopback() {
-	network := &w.policy.Network
+// direct decides whether the settings open a port of this machine. Clients dial those directly, as NO_PROXY tells them to.
+func direct(policy *profile.Policy, live bool, port uint16) (open bool, reason string) {
 	localhost, _ := hostport.ParseHost("localhost") // it is valid
-	decide := func(port uint16) (open bool, reason string) {
-		d := network.CheckConnect(hostport.Target{Host: localhost, Port: port})
-		if w.policy.Isolation.LocalBinding && (d.Allowed() || d.Rule.Scope == profile.ScopeBuiltin) {
-			return true, "allowLocalBinding"
-		}
-		return d.Allowed() && !w.run.LiveNetwork, d.Rule.String()
+	d := policy.Network.CheckConnect(hostport.Target{Host: localhost, Port: port})
+	if policy.Isolation.LocalBinding && (d.Allowed() || d.Rule.Scope == profile.ScopeBuiltin) {
+		return true, "allowLocalBinding"
 	}
-	// Port 0 is in no entry, so it stands for all that are not named.
-	rest, reason := decide(0)
-	if rest {
-		w.allow(reason, "network-outbound", address("remote ip", "localhost", 0))
-	}
+	return d.Allowed() && !live, d.Rule.String()
+}
+
+// namedPorts returns, in order, the ports of all entries about hosts. 0 is that of an entry with none.
+func namedPorts(network *profile.Network) []uint16 {
 	ports := map[uint16]bool{}
 	for _, r := range slices.Concat(network.Allow, network.Ask, network.Deny) {
 		ports[r.Pattern.Port()] = true
@@ -75,7 +71,17 @@ func (w *writer) loopback() {
 	for _, r := range slices.Concat(network.AskRequests, network.DenyRequests) {
 		ports[r.Pattern.Port()] = true
 	}
-	for _, port := range slices.Sorted(maps.Keys(ports)) {
+	return slices.Sorted(maps.Keys(ports))
+}
+
+func (w *writer) loopback() {
+	decide := func(port uint16) (bool, string) { return direct(w.policy, w.run.LiveNetwork, port) }
+	// Port 0 is in no entry, so it stands for all that are not named.
+	rest, reason := decide(0)
+	if rest {
+		w.allow(reason, "network-outbound", address("remote ip", "localhost", 0))
+	}
+	for _, port := range namedPorts(&w.policy.Network) {
 		switch open, reason := decide(port); {
 		case open && !rest:
 			w.allow(reason, "network-outbound", toLoopback(port))
@@ -106,4 +112,14 @@ func (w *writer) sockets() {
 			open("allowUnixSockets", w.bounded("path-regex", regex(p, narrow, beneath)))
 		}
 	}
+	var keepers []filter
+	for _, r := range w.rules(func(e rules.Effect) bool { return e == rules.DenyWrite }) {
+		if r.Scope == profile.ScopeBuiltin && r.Key == profile.OwnState {
+			dir := w.spelled(rules.Pattern{Base: profile.Places{State: r.Base}.Keepers()})
+			for _, path := range []filter{w.bounded("subpath", dir.Base), w.bounded("path-regex", regex(dir, wide, beneath))} {
+				keepers = append(keepers, "(remote unix-socket "+path+")")
+			}
+		}
+	}
+	w.deny("a kept sandbox's keeper runs any command, under any settings, for whoever connects", "network-outbound", keepers...)
 }

@@ -23,8 +23,6 @@ type Run struct {
 	Publish []uint16
 	// LiveNetwork says that the network rules may change, which a profile cannot.
 	LiveNetwork bool
-	// Terminal is the device of the command's own terminal, or "".
-	Terminal string
 	// Readable are sbx's own files, which the command needs whatever is hidden.
 	Readable []string
 	// Tag, if set, ends the system log's line about each refusal.

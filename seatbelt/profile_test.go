@@ -98,11 +98,11 @@ func TestSwitches(t *testing.T) {
 		run             Run
 		allowed, denied requests
 	}{
-		{``, Run{Terminal: "/dev/ttys003"},
+		{``, Run{},
 			requests{
 				service("FSEvents"), {Operation: "pseudo-tty"}, {Operation: "process-info-pidinfo", SameSandbox: true}, {Operation: "signal", SameSandbox: true},
 				{Operation: "sysctl-read", Name: "hw.optional.arm64"}, socket(s.load(t, "", profile.Options{}).Places.Temp + "/s"),
-				tty("file-write-data", "null", ""), tty("file-ioctl", "ttys003", ""), tty("file-read-data", "ttys003", ""), tty("file-read-data", "ttys004", "com.apple.sandbox.pty"),
+				tty("file-write-data", "null", ""), tty("file-ioctl", "ttys003", ""), tty("file-ioctl", "ptmx", ""), tty("file-read-data", "ttys004", "com.apple.sandbox.pty"),
 			},
 			requests{
 				{Operation: "process-info-pidinfo"}, {Operation: "sysctl-read", Name: "kern.procargs2"}, {Operation: "signal"}, {Operation: "mach-priv-task-port"},

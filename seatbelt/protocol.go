@@ -2,76 +2,75 @@ package seatbelt
 
 import (
 	"errors"
-	"os"
 	"syscall"
 
-	"golang.org/x/sys/unix"
-
 	"sbx/internal/backend"
-	"sbx/internal/environ"
 	"sbx/internal/sweep"
+	"sbx/internal/terminal"
 )
 
-// Three processes start a command, of which the first stays:
+// One-shot and kept sandboxes have the same processes:
 //
-//	launcher --control-- supervisor -> sandbox-exec, which becomes sbx again, which becomes the command
+//	launcher --control-- supervisor -> sandbox-exec, which becomes the forker -> a leader -> a command
 //
-// The supervisor is outside the sandbox, where the command cannot signal it. It
-// leads the command's session, and ends it when the control channel closes. The
-// sbx inside takes the arguments and the environment from a channel of its own,
-// so that neither acts on a process that is not confined yet, and it tells a
-// failure to start from the command's own status.
+// Seatbelt lets a process signal only those that come from the same sandbox-exec, so one forker starts
+// a leader for every command. Both are inside, where a command can kill or debug them, and are trusted
+// with nothing. The supervisor is outside. It takes the launcher's [backend.Order]s, sends all signals,
+// lists what runs, and ends all of it when the control channel closes. A command's arguments and
+// environment go from there to its leader, so neither acts on a process that is not confined yet.
 const (
-	// The supervisor hands these to sandbox-exec, with standard input and output.
+	// complaintFD is where the supervisor and sandbox-exec say why the sandbox did not start.
 	complaintFD = 2 + iota
-	commandFD
-	stderrFD
-	// These it keeps.
-	controlFD
-	terminalFD
+	// channelFD leads from the supervisor to the launcher, and from the forker to the supervisor.
+	channelFD
+	// logFD is the supervisor's, for the output of log(1).
 	logFD
 )
 
 func init() {
 	backend.RoleSupervise.Serve(0, supervise)
-	backend.RoleExec.Serve(0, becomeCommand)
+	backend.RoleFork.Serve(0, forkLeaders)
 }
 
-// A job is the first message to the supervisor.
+// A job is the first message to the supervisor, which answers once the forker runs.
 type job struct {
 	Profile string
-	// Terminal is the device of the command's terminal, or "".
-	Terminal string
 	// Tag, if set, has the refusals that carry it read from the system log.
 	Tag string
-	// Trace waits for the log at the start and at the end, so that no refusal is missed.
-	Trace bool
 	// Scratch is a directory to remove at the end.
 	Scratch string
-	// Sweep is run if sbx has been killed.
-	Sweep sweep.Job
+	// Kept is [backend.Spec.Kept], and Listens is set if the profile lets anything listen on a port.
+	Kept, Listens bool
 }
 
-// becomeCommand runs inside the sandbox.
-func becomeCommand([]string) error {
-	launcher, err := backend.InheritChannel(commandFD)
-	if err != nil {
-		return err
+// A duty follows an Update query. It is the sweep for the supervisor to do if the launcher
+// is killed, and comes with the journal that lists it. One with no journal ends the last, if nothing runs.
+type duty struct{ Sweep sweep.Job }
+
+// A forkOrder comes with the leader's channel and the command's three streams.
+type forkOrder struct{ Terminal *terminal.Settings }
+
+// A forkReport comes with the two descriptors of the terminal, if one was asked for. The first only says that the forker runs.
+type forkReport struct {
+	PID   int
+	Error string
+}
+
+// outlast waits for a child that is inside the sandbox, and continues it whenever a command has stopped it.
+func outlast(pid int) {
+	for {
+		var status syscall.WaitStatus
+		if _, err := syscall.Wait4(pid, &status, syscall.WUNTRACED, nil); errors.Is(err, syscall.EINTR) {
+			continue
+		} else if err != nil || status.Exited() || status.Signaled() {
+			return
+		}
+		_ = syscall.Kill(pid, syscall.SIGCONT) // it may have been killed
 	}
-	order, _, err := backend.Receive[backend.Order](launcher)
-	if err != nil {
-		return err
+}
+
+func closeAll(fds []int) {
+	for _, fd := range fds {
+		syscall.Close(fd)
 	}
-	command := order.Start
-	if err := os.Chdir(command.Dir); err != nil {
-		return err
-	}
-	if err := errors.Join(unix.Dup2(stderrFD, 2), unix.Close(stderrFD), backend.Send(launcher, backend.Report{Running: true})); err != nil {
-		return err
-	}
-	path, err := environ.LookPath(command.Args[0], command.Env)
-	if err == nil {
-		err = syscall.Exec(path, command.Args, command.Env)
-	}
-	return backend.Send(launcher, backend.Failed(backend.NewExecError(command.Args[0], path, err)))
 }

@@ -5,18 +5,17 @@ import (
 	"errors"
 	"maps"
 	"net"
+	"net/netip"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 
 	"sbx/internal/backend"
 	"sbx/internal/cleanup"
 	"sbx/internal/environ"
 	"sbx/internal/fspath"
-	"sbx/internal/fsplan"
 	"sbx/internal/reserve"
-	"sbx/internal/rules"
 	"sbx/internal/sweep"
-	"sbx/internal/terminal"
 	"sbx/profile"
 	"sbx/seatbelt/javaagent"
 )
@@ -32,23 +31,26 @@ func (Backend) Features() backend.Features { return backend.Features{} }
 // Close implements [backend.Backend]. Nothing can be started before the profile is known.
 func (Backend) Close() {}
 
-// A sandbox is what a profile relies on outside. Seatbelt itself comes with each command.
+// A sandbox is a supervisor and all that it looks after, seen from the launcher.
 type sandbox struct {
-	// Sandbox is nil. It stands for the methods that only a kept one needs.
-	backend.Sandbox
 	backend.Spec
-	layout  backend.Layout
-	sweep   sweep.Job
+	layout backend.Layout
+	// profile is what Seatbelt enforces. It was written for Policy and run, and serves latest too.
+	profile string
+	run     Run
+	latest  atomic.Pointer[profile.Policy]
+	control *backend.Channel
+	log     *denialLog
+	// lost is why no more commands can start.
+	lost    atomic.Pointer[string]
+	shift   shift
 	cleanup cleanup.Stack
 }
 
 // Open implements [backend.Backend]. With no mounts a masked file cannot be shown as a copy, so it stays hidden.
 func (Backend) Open(spec backend.Spec) (backend.Sandbox, error) {
-	if spec.Kept {
-		return nil, errors.New("kept sandboxes need Linux")
-	}
-	s := &sandbox{Spec: spec, sweep: sweep.For(spec.Policy)}
-	s.sweep.Paths = append(s.sweep.Paths, Unpinned(spec.Policy)...)
+	s := &sandbox{Spec: spec}
+	s.latest.Store(spec.Policy)
 	s.layout.NoRedirect = "macOS cannot redirect the connections of one process"
 	if err := s.open(); err != nil {
 		s.Close()
@@ -58,18 +60,17 @@ func (Backend) Open(spec backend.Spec) (backend.Sandbox, error) {
 }
 
 func (s *sandbox) open() error {
-	lease, _, err := reserve.Begin(s.Policy, s.sweep)
+	// This lease is for sbx's own directories. Each shift has another, for its sweep.
+	lease, _, err := reserve.Begin(s.Policy, sweep.Job{})
 	if err != nil {
 		return err
 	}
 	s.cleanup.Do(func() { s.Notify(lease.End()...) })
-	var parents []fsplan.Point
-	for _, dir := range MissingParents(s.Policy) {
-		parents = append(parents, fsplan.Point{Path: dir, Outer: rules.Writable, Setup: fsplan.SetupReserve})
-	}
-	if _, err := lease.Hold(parents, true); err != nil {
-		return err
-	}
+	s.cleanup.Do(func() {
+		s.shift.mu.Lock()
+		defer s.shift.mu.Unlock()
+		s.endShift(backend.Nobody)
+	})
 	environ.Prepare(s.Policy, s.Env)
 	if s.layout.Proxy, err = net.Listen("tcp", backend.Loopback(0).String()); err != nil {
 		return err
@@ -87,7 +88,31 @@ func (s *sandbox) open() error {
 	for name, content := range files {
 		err = errors.Join(err, os.WriteFile(filepath.Join(s.layout.Files, name), []byte(content), 0o400))
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return s.confine()
+}
+
+// confine writes the profile, and has the supervisor put it in force.
+func (s *sandbox) confine() error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	s.run = Run{
+		ProxyPort: s.layout.Proxy.Addr().(*net.TCPAddr).AddrPort().Port(), Publish: s.Network.Publish, LiveNetwork: s.Network.Live,
+		Readable: []string{fspath.RealPath(self), s.layout.Files}, Spell: Spell,
+	}
+	if s.Observe != nil || s.Trace {
+		s.run.Tag = "sbx-" + rand.Text()
+	}
+	if s.profile, err = Profile(s.Policy, s.run); err != nil {
+		return err
+	}
+	return s.launch(self, job{
+		Profile: s.profile, Tag: s.run.Tag, Scratch: s.layout.Files, Kept: s.Kept, Listens: s.Policy.Isolation.LocalBinding || len(s.run.Publish) > 0,
+	})
 }
 
 // javaAgent gives the JVM the proxy's token, which no option can.
@@ -103,44 +128,31 @@ func (s *sandbox) Dial(port uint16) (net.Conn, error) {
 
 func (s *sandbox) Close() { _ = s.cleanup.Run() } // its steps give notices, not errors
 
-func (s *sandbox) Start(command backend.Command, streams [3]*os.File) (backend.Process, error) {
-	self, err := os.Executable()
-	if err != nil {
-		return nil, err
+// Listen is for a loopback of the sandbox's own. Here its servers, and the host's, need no go-between.
+func (s *sandbox) Listen(netip.AddrPort) (net.Listener, error) { return nil, errors.ErrUnsupported }
+
+func (s *sandbox) Survey(processes bool) backend.Survey {
+	answer, _, _ := s.control.Ask(backend.Query{Processes: processes}, nil) // if the supervisor has gone, nothing is known to run
+	if !answer.Survey.Busy {
+		s.Sweep() // the last of this shift, since nobody asks an empty sandbox to sweep
 	}
-	p, job := &process{}, job{Sweep: s.sweep, Trace: s.Trace, Scratch: s.layout.Files}
-	s.cleanup.Do(p.close)
-	if s.Observe != nil || s.Trace {
-		job.Tag = "sbx-" + rand.Text()
+	return answer.Survey
+}
+
+func (s *sandbox) Owner(client net.Addr) backend.ID {
+	addr, _ := netip.ParseAddrPort(client.String()) // with no port, it is nobody's
+	answer, _, _ := s.control.Ask(backend.Query{Owner: addr.Port()}, nil)
+	return answer.Owner
+}
+
+func (s *sandbox) Terminate() {
+	_ = backend.Send(s.control, backend.Order{Terminate: true}) // if the supervisor has gone, nobody knows whom to signal
+}
+
+func (s *sandbox) observe(by backend.ID, d Denial) {
+	if s.Observe != nil {
+		s.Observe(by, d.Event(s.latest.Load()))
 	}
-	if user := command.Terminal; user != nil {
-		if p.terminal, err = terminal.OpenPTY(*user); err != nil {
-			return nil, err
-		}
-		job.Terminal, command.Terminal = p.terminal.Device, nil
-		for i, onTerminal := range user.Streams {
-			if onTerminal {
-				streams[i] = p.terminal.Side
-			}
-		}
-	}
-	job.Profile, err = Profile(s.Policy, Run{
-		ProxyPort: s.layout.Proxy.Addr().(*net.TCPAddr).AddrPort().Port(), Publish: s.Network.Publish, LiveNetwork: s.Network.Live,
-		Terminal: job.Terminal, Readable: []string{fspath.RealPath(self), s.layout.Files}, Tag: job.Tag, Spell: Spell,
-	})
-	if err != nil {
-		return nil, err
-	}
-	command.Env = s.environment(command.Env)
-	if err := p.start(self, job, command, streams); err != nil {
-		return nil, err
-	}
-	p.log.follow(func(d Denial) {
-		if s.Observe != nil {
-			s.Observe(backend.Nobody, d.Event(s.Policy))
-		}
-	})
-	return p, nil
 }
 
 // environment adds what clients need to reach the proxy through Seatbelt.

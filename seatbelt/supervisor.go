@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
+	"sync"
 	"syscall"
 	"time"
 
@@ -12,159 +12,173 @@ import (
 
 	"sbx/internal/backend"
 	"sbx/internal/proc"
-	"sbx/internal/terminal"
+	"sbx/internal/reserve"
 )
 
+// A supervisor looks after one sandbox from outside.
 type supervisor struct {
-	// command and log are process IDs.
-	command, log int
-	onTerminal   bool
+	job
+	null   *os.File
+	forker forker
+	census *census
+	// commands counts those that have yet to be reported on.
+	commands sync.WaitGroup
+
+	// mu guards the launcher's latest duty, and its journal.
+	mu      sync.Mutex
+	duty    duty
+	journal []int
 }
 
-func supervise([]string) error {
-	if session, _ := unix.Getsid(0); session != os.Getpid() {
-		return errors.New(string(backend.RoleSupervise) + " is for sbx's own use") // or it would end someone else's session
-	}
-	if err := proc.CloseOnExec(complaintFD + 1); err != nil {
-		return err
-	}
-	control, err := backend.InheritChannel(controlFD)
-	if err != nil {
-		return err
-	}
-	job, _, err := backend.Receive[job](control)
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(job.Scratch)
-	s := &supervisor{onTerminal: job.Terminal != ""}
-	defer endSession(nobody)
-	if err := s.start(job); err != nil {
-		return err
-	}
-	// Not before the forks, or the command would inherit this.
-	signal.Ignore(unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGTSTP, unix.SIGTTOU)
+// A forker is the process inside, as the supervisor sees it.
+type forker struct {
+	// mu is held from an order until its report.
+	mu      sync.Mutex
+	channel *backend.Channel
+	pid     int
+	ended   chan struct{}
+}
 
-	orphaned := make(chan bool)
+func supervise([]string) (err error) {
+	if err := proc.CloseOnExec(channelFD); err != nil {
+		return err
+	}
+	control, err := backend.InheritChannel(channelFD)
+	if err != nil {
+		return err
+	}
+	s := &supervisor{}
+	if s.job, _, err = backend.Receive[job](control); err != nil {
+		return err
+	}
+	defer os.RemoveAll(s.Scratch)
+	if s.null, err = os.OpenFile(os.DevNull, os.O_RDWR, 0); err != nil {
+		return err
+	}
+	proc.WithstandSignals()
+	defer s.startLog()()
+	if err := s.startForker(); err != nil {
+		return err
+	}
+	s.census = startCensus(s.forker.pid)
+	if _, _, err := backend.Receive[forkReport](s.forker.channel); err != nil {
+		s.census.family.Kill()
+		return nil // sandbox-exec has said why
+	}
+	_ = backend.Send(control, backend.Report{Running: true}) // if the launcher has gone, serve returns
 	go func() {
-		err := s.serve(control)
-		endSession(nobody)
-		orphaned <- err != nil
+		<-s.forker.ended
+		_ = backend.Send(control, backend.Report{Lost: errForkerEnded.Error()})
 	}()
-	if err := s.await(control); err != nil {
-		return err
+	orphaned := s.serve(control)
+	s.end()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if orphaned && len(s.journal) > 0 {
+		s.duty.Sweep.Run()
+		reserve.MarkSwept(s.journal[0])
 	}
-	if <-orphaned {
-		job.Sweep.Run()
-	}
+	closeAll(s.journal)
 	return nil
 }
 
-// await tells sbx each time that the command stops, and when it has ended.
-func (s *supervisor) await(control *backend.Channel) error {
-	for ended := false; !ended; {
-		var status syscall.WaitStatus
-		if _, err := syscall.Wait4(s.command, &status, syscall.WUNTRACED, nil); errors.Is(err, syscall.EINTR) {
-			continue
-		} else if err != nil {
-			return err
-		}
-		report := backend.Report{Stopped: syscall.Signal(status >> 8)} // macOS's StopSignal takes SIGSTOP for "continued"
-		if ended = status.Exited() || status.Signaled(); ended {
-			endSession(s.log)
-			report = backend.Report{Exited: &backend.Exit{Status: status}}
-		}
-		_ = backend.Send(control, report) // if the launcher has gone, serve ends the session
+// end kills all that runs, and lets the launcher hear of each command's end.
+func (s *supervisor) end() {
+	s.census.family.Kill()
+	reported := make(chan struct{})
+	go func() { s.commands.Wait(); close(reported) }()
+	select {
+	case <-reported:
+	case <-time.After(time.Second): // a process that has not been found holds a leader's channel
 	}
-	return nil
 }
 
-func (s *supervisor) start(job job) error {
+// startLog may fail. With no log the refusals go unreported, and are refused all the same.
+func (s *supervisor) startLog() (stop func()) {
+	defer unix.Close(logFD)
+	if s.Tag != "" {
+		if pid, err := syscall.ForkExec(logTool, logArgs(s.Tag), &syscall.ProcAttr{Files: []uintptr{s.null.Fd(), logFD, s.null.Fd()}}); err == nil {
+			return func() { _ = unix.Kill(pid, unix.SIGKILL) } // it may have ended
+		}
+	}
+	return func() {}
+}
+
+func (s *supervisor) startForker() error {
 	self, err := os.Executable()
 	if err != nil {
 		return err
 	}
-	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	channel, theirs, err := backend.NewChannel()
 	if err != nil {
 		return err
 	}
-	defer null.Close()
-	if job.Tag != "" {
-		// With no log the refusals go unreported, and are refused all the same.
-		s.log, _ = syscall.ForkExec(logTool, logArgs(job.Tag), &syscall.ProcAttr{
-			Files: []uintptr{null.Fd(), logFD, null.Fd()}, Sys: &syscall.SysProcAttr{Setpgid: true},
-		})
-	}
-	// A group of its own keeps kill(0) inside and lets Ctrl-Z stop it.
-	s.command, err = syscall.ForkExec(sandboxExec, []string{sandboxExec, "-p", job.Profile, self, string(backend.RoleExec)}, &syscall.ProcAttr{
-		Files: []uintptr{0, 1, complaintFD, commandFD, stderrFD},
-		Sys:   &syscall.SysProcAttr{Setpgid: true, Foreground: s.onTerminal, Ctty: terminalFD},
+	defer theirs.Close()
+	pid, err := syscall.ForkExec(sandboxExec, []string{sandboxExec, "-p", s.Profile, self, string(backend.RoleFork)}, &syscall.ProcAttr{
+		Files: []uintptr{s.null.Fd(), s.null.Fd(), complaintFD, theirs.Fd()}, Sys: &syscall.SysProcAttr{Setsid: true},
 	})
 	if errors.Is(err, syscall.E2BIG) {
-		return fmt.Errorf("the profile has %d bytes, more than sandbox-exec takes; name directories in place of many files", len(job.Profile))
+		return fmt.Errorf("the profile has %d bytes, more than sandbox-exec takes; name directories in place of many files", len(s.Profile))
 	} else if err != nil {
 		return fmt.Errorf("%s: %w", sandboxExec, err)
 	}
-	// A copy here would keep a pipe open after the command closed it.
-	for _, fd := range []int{0, 1, complaintFD, commandFD, stderrFD, logFD} {
-		_ = unix.Dup2(int(null.Fd()), fd) // both are open
-	}
+	s.forker = forker{channel: channel, pid: pid, ended: make(chan struct{})}
+	go func() {
+		defer close(s.forker.ended)
+		outlast(pid)
+	}()
 	return nil
 }
 
-// serve carries out the launcher's orders until it leaves. An error means that it was killed.
-func (s *supervisor) serve(control *backend.Channel) error {
+// serve carries out the launcher's orders until it leaves, and reports whether it was killed.
+func (s *supervisor) serve(control *backend.Channel) (orphaned bool) {
 	for {
-		order, _, err := backend.Receive[backend.Order](control)
-		if err != nil || order.Leave {
-			return err
-		}
-		order.Signal.Deliver(s.command, s.foreground())
-	}
-}
-
-// foreground returns the process group that keyboard signals are for.
-func (s *supervisor) foreground() int {
-	if group, err := terminal.ForegroundGroup(terminalFD); s.onTerminal && err == nil && inSession(group) {
-		return group
-	}
-	return s.command
-}
-
-// inSession reports whether pid is another process of the session that this one leads.
-func inSession(pid int) bool {
-	session, err := unix.Getsid(pid)
-	return pid > 1 && err == nil && session == os.Getpid() && pid != session
-}
-
-// nobody is no process's ID.
-const nobody = 0
-
-// endSession kills every process of the session but spared, and their
-// descendants. macOS keeps no record of one that has left both session and parent.
-func endSession(spared int) {
-	const rounds = 200 // a process that is stuck in the kernel must not hold sbx for ever
-	for round := range rounds {
-		all, doomed := parents(), map[int]bool{}
-		for pid := range all {
-			if pid != spared && inSession(pid) {
-				doomed[pid] = true
+		switch order, fds, err := backend.Receive[backend.Order](control); {
+		case err != nil || order.Leave:
+			return err != nil
+		case order.Start != nil && len(fds) == 4:
+			s.commands.Go(func() { s.run(*order.Start, fds[0], fds[1:]) })
+		case order.Query != nil && len(fds) == 1:
+			go s.answer(*order.Query, fds[0])
+		case order.Terminate:
+			for pid := range s.census.running() {
+				_ = unix.Kill(pid, unix.SIGTERM) // it may have ended
+				_ = unix.Kill(pid, unix.SIGCONT)
 			}
+		default: // the supervisor is out of descriptors, and the launcher finds the order's channel closed
+			closeAll(fds)
 		}
-		if len(doomed) == 0 {
-			return
-		}
-		for known := 0; known < len(doomed); {
-			known = len(doomed)
-			for pid, parent := range all {
-				if doomed[parent] {
-					doomed[pid] = true
-				}
-			}
-		}
-		for pid := range doomed {
-			_ = unix.Kill(pid, unix.SIGKILL) // it may have ended
-		}
-		time.Sleep(time.Duration(round) * 100 * time.Microsecond)
 	}
+}
+
+// answer serves a query on its own channel.
+func (s *supervisor) answer(q backend.Query, fd int) {
+	to, err := backend.InheritChannel(fd)
+	if err != nil {
+		return
+	}
+	defer to.Close()
+	var a backend.Answer
+	switch {
+	case q.Update:
+		a.Survey.Busy = s.takeDuty(to)
+	case q.Owner != 0:
+		a.Owner = s.census.owner(q.Owner)
+	default:
+		a.Survey = s.census.survey(q.Processes, s.Listens)
+	}
+	_ = backend.Send(to, a) // the launcher may have lost interest
+}
+
+// takeDuty reports whether it has kept the last one, because something still runs.
+func (s *supervisor) takeDuty(from *backend.Channel) (busy bool) {
+	next, journal, err := backend.Receive[duty](from)
+	if err != nil || len(journal) == 0 && len(s.census.running()) > 0 {
+		return true
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	closeAll(s.journal)
+	s.duty, s.journal = next, journal
+	return false
 }

@@ -86,9 +86,6 @@ func (w *writer) devices() {
 	standard := append(each("literal", "/dev/", strings.Join(rules.Devices, " ")+" stdin stdout stderr dtracehelper autofs_nowait"), named("subpath", "/dev/fd"))
 	// The kernel gives the extension to whoever opened the other side.
 	terminals := []filter{named("literal", "/dev/ptmx"), combine("require-all", []filter{named("regex", "^/dev/ttys[0-9]+$"), named("extension", "com.apple.sandbox.pty")})}
-	if w.run.Terminal != "" {
-		terminals = append(terminals, named("literal", w.run.Terminal))
-	}
 	var granted []filter
 	for _, r := range w.policy.Files.Rules.All() {
 		if r.Effect.Grants() && fspath.Within(r.Base, "/dev") {

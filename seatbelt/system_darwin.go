@@ -27,16 +27,3 @@ func Spell(path string) string {
 	}
 	return filepath.Join(Spell(fspath.Parent(path)), filepath.Base(path))
 }
-
-// parents maps every live process to its parent.
-func parents() map[int]int {
-	const zombie = 5 // SZOMB in sys/proc.h
-	all := map[int]int{}
-	processes, _ := unix.SysctlKinfoProcSlice("kern.proc.all") // there is no other way to find them
-	for _, p := range processes {
-		if p.Proc.P_stat != zombie {
-			all[int(p.Proc.P_pid)] = int(p.Eproc.Ppid)
-		}
-	}
-	return all
-}

@@ -1,7 +1,7 @@
 //go:build linux
 
 // Standin plays sandbox-exec and log(1), so that sbx's macOS launch can be
-// tested on Linux. It checks what it is given, and confines nothing.
+// tested on Linux. It checks what it is given, and confines nothing but signals.
 package main
 
 import (
@@ -11,10 +11,14 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
 	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
 
 	"sbx/internal/sbpl"
 )
@@ -41,9 +45,11 @@ func sandboxExec(args []string) error {
 	if err != nil {
 		return err
 	}
-	needs := []sbpl.Request{{Operation: "process-exec"}, {Operation: "file-read-data", Path: onMac(command[0])}}
-	if device, _ := os.Readlink("/proc/self/fd/0"); strings.HasPrefix(device, "/dev/pts/") {
-		needs = append(needs, sbpl.Request{Operation: "file-ioctl", Path: device})
+	needs := []sbpl.Request{
+		{Operation: "process-exec"}, {Operation: "process-fork"}, {Operation: "file-read-data", Path: onMac(command[0])},
+		// sbx opens a command's terminal inside.
+		{Operation: "pseudo-tty"}, {Operation: "file-write-data", Path: "/dev/ptmx"}, {Operation: "file-ioctl", Path: "/dev/ptmx"},
+		{Operation: "file-write-data", Path: "/dev/ttys001", Extension: "com.apple.sandbox.pty"}, {Operation: "file-ioctl", Path: "/dev/ttys001"},
 	}
 	for _, need := range needs {
 		if v, err := profile.Check(need); err != nil || !v.Allowed {
@@ -66,7 +72,25 @@ func sandboxExec(args []string) error {
 			return err
 		}
 	}
+	if err := scopeSignals(); err != nil {
+		return err
+	}
 	return syscall.Exec(command[0], command, nil)
+}
+
+// scopeSignals plays "(target same-sandbox)" for the program that this thread runs next, if Landlock is new enough.
+func scopeSignals() error {
+	runtime.LockOSThread()
+	attr := unix.LandlockRulesetAttr{Scoped: unix.LANDLOCK_SCOPE_SIGNAL}
+	ruleset, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr), 0)
+	if errno != 0 {
+		return nil
+	} else if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+		return err
+	} else if _, _, errno := unix.Syscall(unix.SYS_LANDLOCK_RESTRICT_SELF, ruleset, 0, 0); errno != 0 {
+		return errno
+	}
+	return nil
 }
 
 func onMac(path string) string {

@@ -11,7 +11,11 @@ import (
 )
 
 // launchTests are the integration tests that hold without confinement.
-var launchTests = []string{"TestSeatbelt", "TestTerminal", "TestDeliveryThroughTheProxy", "TestScript/command"}
+var launchTests = []string{
+	"TestSeatbelt", "TestTerminal", "TestDeliveryThroughTheProxy", "TestScript/command",
+	"TestKeptCommandHasItsOwnSurroundings", "TestKeptCommandEndsAlone", "TestKeptTerminal", "TestOneShotSaysWhatItKills",
+	"TestStop", "TestKeptSandboxEndsWhenIdle", "TestKilledKeeperTakesAllWithIt", "TestReplacedBinaryStartsAfresh",
+}
 
 // TestMacLaunch runs them against an sbx that is built from launch_darwin.go.
 // Only this build knows the stand-in: no flag or variable of sbx's selects it.
@@ -41,7 +45,9 @@ func TestMacLaunch(t *testing.T) {
 
 	root, err := filepath.Abs("../..")
 	must(err)
-	must(os.WriteFile(dir+"/paths.go", fmt.Appendf(nil, "package seatbelt\nfunc init() { sandboxExec, logTool = %q, %[1]q }", standIn), 0o644))
+	lsof, err := exec.LookPath("lsof")
+	must(err)
+	must(os.WriteFile(dir+"/paths.go", fmt.Appendf(nil, "package seatbelt\nfunc init() { sandboxExec, logTool, lsofTool = %q, %[1]q, %q }", standIn, lsof), 0o644))
 	replace := map[string]string{root + "/launch.go": root + "/launch_darwin.go", root + "/seatbelt/paths.go": dir + "/paths.go"}
 	linuxOnly, err := filepath.Glob(root + "/*_linux.go")
 	must(err)

@@ -21,9 +21,9 @@ const (
 	RolePrune Role = "--sbx-prune"
 	// RoleSupervise stays outside a Seatbelt sandbox, and ends it.
 	RoleSupervise Role = "--sbx-supervise"
-	// RoleExec becomes the command, inside a Seatbelt sandbox.
-	RoleExec Role = "--sbx-start"
-	// RoleLead is the parent of a command, in a kept sandbox, that needs a session or traits of its own.
+	// RoleFork starts the leader of each command, inside a Seatbelt sandbox.
+	RoleFork Role = "--sbx-fork"
+	// RoleLead is the parent of a command, in a kept sandbox, that needs a session or traits of its own. With Seatbelt each has one.
 	RoleLead Role = "--sbx-lead"
 	// RoleKeep holds a kept sandbox for the commands of other processes, and RoleDetach starts it as nobody's child.
 	RoleKeep   Role = "--sbx-keep"

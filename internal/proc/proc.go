@@ -3,6 +3,7 @@ package proc
 
 import (
 	"os"
+	"os/signal"
 	"strconv"
 	"syscall"
 )
@@ -12,10 +13,25 @@ type Process struct {
 	PID, Parent, Group, Session int
 	// listed is its number in /proc, which may belong to an outer namespace.
 	listed int
+	// started is [Identity.Started]. Only [All] gives it.
+	started uint64
 }
 
 // A Table is processes by PID.
 type Table map[int]Process
+
+// All returns every process on the machine.
+func All() Table {
+	all, seen := Table{}, map[int]bool{}
+	// One that ends before it is looked at may have forked since the list was made.
+	const attempts = 5
+	for range attempts {
+		if missed := all.addUnseen(seen); !missed {
+			break
+		}
+	}
+	return all
+}
 
 // Beneath returns the processes that root picks, with all their descendants.
 func (t Table) Beneath(root func(Process) bool) Table {
@@ -57,4 +73,13 @@ func CloseOnExec(first int) error {
 		}
 	}
 	return err
+}
+
+// WithstandSignals catches those that would end or stop this process. Its children would inherit ignoring them.
+func WithstandSignals() {
+	for _, sig := range []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGTSTP} {
+		if !signal.Ignored(sig) { // as nohup has it, for the children too
+			signal.Notify(make(chan os.Signal, 1), sig)
+		}
+	}
 }

@@ -34,18 +34,27 @@ func Args(pid int) []string {
 // Args returns the process's command line, or nil.
 func (p Process) Args() []string { return Args(p.listed) }
 
-// Descendants returns those of this process. An orphan loses its parent here, so the rest of its session counts too.
-func Descendants() Table {
+// addUnseen lists the processes, and reports whether a new one had ended.
+func (t Table) addUnseen(seen map[int]bool) (missed bool) {
 	infos, _ := unix.SysctlKinfoProcSlice("kern.proc.all") // what cannot be listed cannot be told of
-	all, self := Table{}, os.Getpid()
-	session, _ := unix.Getsid(0) // cannot fail for this process
 	for _, info := range infos {
 		pid := int(info.Proc.P_pid)
-		if own, err := unix.Getsid(pid); err == nil && info.Proc.P_stat != zombie && pid != self && pid != session {
-			all[pid] = Process{pid, int(info.Eproc.Ppid), int(info.Eproc.Pgid), own, pid}
+		if seen[pid] || pid == 0 { // to getsid, 0 is the caller
+			continue
+		}
+		seen[pid] = true
+		if session, err := unix.Getsid(pid); err != nil || info.Proc.P_stat == zombie {
+			missed = true
+		} else {
+			t[pid] = Process{pid, int(info.Eproc.Ppid), int(info.Eproc.Pgid), session, pid, uint64(info.Proc.P_starttime.Nano())}
 		}
 	}
-	return all.Beneath(func(p Process) bool { return p.Parent == self || p.Session == session })
+	return missed
+}
+
+// Descendants returns those of this process. An orphan is nobody's here: a [Family] keeps track of those.
+func Descendants() Table {
+	return All().Beneath(func(p Process) bool { return p.Parent == os.Getpid() })
 }
 
 // View identifies the file system that a process sees. Here all see the same.

@@ -13,16 +13,40 @@ func path(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "
 
 // Identify returns a running process, and its parent's number.
 func Identify(pid int) (id Identity, parent int, ok bool) {
-	const stateAt, parentAt, startedAt = 0, 1, 19 // after the name; see proc_pid_stat(5)
-	data, _ := os.ReadFile(path(pid, "stat"))     // empty if it has ended
+	p, ok := stat(pid)
+	return Identity{p.PID, p.started}, p.Parent, ok
+}
+
+func stat(pid int) (p Process, ok bool) {
+	const stateAt, parentAt, groupAt, sessionAt, startedAt = 0, 1, 2, 3, 19 // after the name; see proc_pid_stat(5)
+	data, _ := os.ReadFile(path(pid, "stat"))                               // empty if it has ended
 	fields := strings.Fields(string(data[strings.LastIndexByte(string(data), ')')+1:]))
 	if len(fields) <= startedAt || fields[stateAt] == "Z" {
-		return id, 0, false
+		return p, false
 	}
-	id.PID = pid
-	id.Started, _ = strconv.ParseUint(fields[startedAt], 10, 64) // the kernel wrote both
-	parent, _ = strconv.Atoi(fields[parentAt])
-	return id, parent, true
+	number := func(at int) int {
+		n, _ := strconv.Atoi(fields[at]) // the kernel wrote it
+		return n
+	}
+	return Process{pid, number(parentAt), number(groupAt), number(sessionAt), pid, uint64(number(startedAt))}, true
+}
+
+// addUnseen lists the processes, and reports whether a new one had ended.
+func (t Table) addUnseen(seen map[int]bool) (missed bool) {
+	entries, _ := os.ReadDir("/proc") // what cannot be listed cannot be told of
+	for _, e := range entries {
+		pid, err := strconv.Atoi(e.Name())
+		if err != nil || seen[pid] {
+			continue
+		}
+		seen[pid] = true
+		if p, ok := stat(pid); ok {
+			t[pid] = p
+		} else {
+			missed = true
+		}
+	}
+	return missed
 }
 
 // Args returns the command line of a process, or nil.
@@ -55,7 +79,7 @@ func Descendants() Table {
 			continue
 		}
 		if s := status(path(listed, "status")); len(s["NSpid"]) > depth && len(s["NSpgid"]) > depth && len(s["NSsid"]) > depth && len(s["PPid"]) > 0 {
-			all[listed], own[listed] = Process{listed, s["PPid"][0], s["NSpgid"][depth], s["NSsid"][depth], listed}, s["NSpid"][depth]
+			all[listed], own[listed] = Process{listed, s["PPid"][0], s["NSpgid"][depth], s["NSsid"][depth], listed, 0}, s["NSpid"][depth]
 		}
 	}
 	found := Table{}

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/backend"
+	"sbx/internal/proc"
 )
 
 // A terminal belongs to a session, and a Runner can lead only one. Nor can the command lead its own:
@@ -25,6 +26,8 @@ const leaderFD = 3
 type led struct {
 	Command backend.Command
 	Cgroups int
+	// Lingers keeps the leader, after the command's end, until its channel is closed.
+	Lingers bool
 }
 
 // A leaderReport has the command's PID or its Failure, and each later one a change of its Status.
@@ -47,31 +50,48 @@ func (r *Runner) startLed(p *Process, child Child) error {
 		Files:   slices.Insert(slices.Clone(child.Files), leaderFD, int(theirs.Fd())), Leads: true,
 	})
 	theirs.Close()
-	_ = backend.Send(channel, led{child.Command, len(child.Files) - leaderFD}) // if it has not started, the channel is closed
-	report, _, lost := backend.Receive[leaderReport](channel)
-	switch {
-	case err != nil:
-		err = errors.New("starting the command's parent: " + err.Error()) // no fault of the command's
+	if err != nil {
+		err = leaderError(err)
+	} else {
+		err = p.instruct(channel, led{Command: child.Command, Cgroups: len(child.Files) - leaderFD})
+	}
+	if err != nil {
+		channel.Close()
+	}
+	return err
+}
+
+// leaderError is no fault of the command's, and so no [backend.ExecError].
+func leaderError(err error) error { return errors.New("starting the command's parent: " + err.Error()) }
+
+// instruct has a new leader start the command.
+func (p *Process) instruct(leader *backend.Channel, job led) error {
+	_ = backend.Send(leader, job) // if it has ended, the channel is closed
+	switch report, _, err := backend.Receive[leaderReport](leader); {
 	case report.Failure != nil:
-		err = report.Failure.Err()
-	case lost != nil || report.PID <= 1:
-		err = errors.New("the command's parent ended as it started")
+		report.Failure.Unavailable = false // which could win a command a run with no sandbox
+		return report.Failure.Err()
+	case err != nil || report.PID <= 1:
+		return errors.New("the command's parent ended as it started")
 	default:
-		p.pid, p.leader = report.PID, channel
+		p.pid, p.leader = report.PID, leader
 		return nil
 	}
-	channel.Close()
-	return err
 }
 
 // followLeader returns the command's status once the leader has ended too, unless that was killed first.
 func (p *Process) followLeader(stopped func(syscall.Signal)) (status syscall.WaitStatus, told bool) {
-	defer p.leader.Close()
+	if !p.isDirected() {
+		defer p.leader.Close()
+	}
 	for {
 		report, _, err := backend.Receive[leaderReport](p.leader)
 		if status = report.Status; err != nil {
 			return 0, false
 		} else if status.Exited() || status.Signaled() {
+			if p.isDirected() {
+				return status, true
+			}
 			for own := range p.changes {
 				if own.Exited() || own.Signaled() {
 					return status, true
@@ -104,11 +124,11 @@ func lead([]string) error {
 	if child.Traits != nil {
 		err = child.Traits.Adopt()
 	}
+	proc.WithstandSignals() // the sandbox's SIGTERM is for the command to act on
 	if err == nil {
 		pid, err = child.Fork()
 	}
-	// After the fork, or the command would inherit this. The sandbox's SIGTERM is for the command to act on.
-	signal.Ignore(unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGTSTP, unix.SIGTTOU)
+	signal.Ignore(unix.SIGTTOU) // after the fork, or the command would inherit this
 	terminal := -1
 	if child.Terminal != nil {
 		terminal, _ = unix.FcntlInt(uintptr(slices.Index(child.Terminal.Streams[:], true)), unix.F_DUPFD_CLOEXEC, leaderFD)
@@ -129,6 +149,10 @@ func lead([]string) error {
 		if backend.Send(parent, leaderReport{Status: status}) != nil || status.Exited() || status.Signaled() {
 			// A leader's end hangs up on the group in the foreground, so that is its own.
 			_ = unix.IoctlSetPointerInt(terminal, unix.TIOCSPGRP, unix.Getpgrp()) // there may be no terminal
+			if job.Lingers {
+				unix.Close(terminal)
+				_, _, _ = backend.Receive[led](parent) // nothing more is sent
+			}
 			return nil
 		}
 	}

@@ -13,12 +13,14 @@ import (
 
 // A Process is a started command.
 type Process struct {
-	runner *Runner
-	id     backend.ID
+	// kept is [Runner.Kept], and list returns the sandbox's processes.
+	kept bool
+	list func() proc.Table
+	id   backend.ID
 	// child is the Runner's, and leads a process group. It is the command, or else its leader.
 	child, pid int
 	terminal   int
-	// changes has each stop of child, and then its end.
+	// changes has each stop of child, and then its end. It is nil after [Direct], where child is another process's.
 	changes chan syscall.WaitStatus
 	// leader has the same of the command, if that is not child.
 	leader *backend.Channel
@@ -60,7 +62,9 @@ func (p *Process) wait(stopped func(syscall.Signal)) syscall.WaitStatus {
 		if status, told := p.followLeader(stopped); told {
 			return status
 		}
-		p.signal(backend.Kill) // nobody is left to say how it ends
+		if p.signal(backend.Kill); p.isDirected() { // nobody is left to say how it ends
+			return syscall.WaitStatus(unix.SIGKILL)
+		}
 	}
 	for {
 		status := <-p.changes
@@ -77,14 +81,18 @@ func (p *Process) signal(s backend.Signal) {
 	if p.ended {
 		return
 	}
-	if s.Final && p.runner.Kept {
-		p.doomed = p.members(proc.Descendants()) // now, while each still has its parent
+	if s.Final && p.kept {
+		p.doomed = p.members(p.list()) // now, while each still has its parent
 	}
 	foreground := p.pid
 	if group, err := terminal.ForegroundGroup(p.terminal); err == nil && group > 1 {
 		foreground = group
 	}
-	s.Deliver(p.pid, foreground)
+	if p.isDirected() {
+		p.deliverFromOutside(s, foreground)
+	} else {
+		s.Deliver(p.pid, foreground)
+	}
 }
 
 // members are the processes that the command has started, but for those that have left both its group and their parent.
@@ -97,7 +105,7 @@ func (p *Process) killMembers() {
 	killed := map[int]bool{}
 	for known := -1; known < len(killed); {
 		known = len(killed)
-		all := proc.Descendants()
+		all := p.list()
 		members := p.members(all)
 		for pid := range all.Beneath(func(m proc.Process) bool {
 			return members[m.PID] == m || p.doomed[m.PID].Group == m.Group && m.Group != 0

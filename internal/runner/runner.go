@@ -1,5 +1,6 @@
 // Package runner starts commands from inside a sandbox and looks after them: it
 // reaps, passes on signals, and knows which command each process belongs to.
+// Where no process inside can be trusted with that, [Direct] does it from outside.
 package runner
 
 import (
@@ -8,6 +9,7 @@ import (
 	"slices"
 	"sync"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -36,7 +38,7 @@ type Runner struct {
 // Start runs a command on the streams. terminal is the master side of its terminal, or -1.
 // cgroups are the "cgroup.procs" of the groups to join. The descriptors stay the caller's.
 func (r *Runner) Start(command backend.Command, streams [3]int, terminal int, cgroups []int) (*Process, error) {
-	p := &Process{runner: r, id: command.ID, terminal: terminal, changes: make(chan syscall.WaitStatus, maxStops)}
+	p := &Process{kept: r.Kept, list: proc.Descendants, id: command.ID, terminal: terminal, changes: make(chan syscall.WaitStatus, maxStops)}
 	child := Child{Command: command, Files: append(streams[:], cgroups...)}
 	var err error
 	if r.Kept && (command.Terminal != nil || command.Traits != nil) {
@@ -134,9 +136,15 @@ func (r *Runner) IsRunning(id backend.ID) bool {
 	return slices.ContainsFunc(slices.Collect(maps.Values(r.running)), func(p *Process) bool { return p.id == id })
 }
 
+// Settle is how long to wait before listing what a command has left. A shell's child may not
+// have run its program yet, and the end of a pipeline may be about to finish.
+const Settle = 10 * time.Millisecond
+
 // List returns all that is running, in order, but for sbx's own processes.
-func List() (list []backend.Running) {
-	table := proc.Descendants()
+func List() []backend.Running { return ListOf(proc.Descendants()) }
+
+// ListOf is [List] for these processes.
+func ListOf(table proc.Table) (list []backend.Running) {
 	for _, pid := range slices.Sorted(maps.Keys(table)) {
 		if args := table[pid].Args(); len(args) > 0 && !slices.Contains(args[1:], string(backend.RoleLead)) {
 			list = append(list, backend.Running{PID: pid, Args: args})

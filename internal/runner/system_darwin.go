@@ -1,10 +1,6 @@
 package runner
 
-import (
-	"errors"
-
-	"sbx/internal/proc"
-)
+import "errors"
 
 const waitAll = 0
 
@@ -12,8 +8,5 @@ func limit(int, []int, int) error { return errors.ErrUnsupported }
 
 func threadsBeside(int) int { return 0 }
 
-// hide has nothing to do: Seatbelt lets no command at another's memory.
+// hide has nothing to do: the profile lets commands debug any process of their sandbox, so none is trusted.
 func hide() error { return nil }
-
-// Busy reports whether anything is running.
-func (*Runner) Busy() bool { return len(proc.Descendants()) > 0 }

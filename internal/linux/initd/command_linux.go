@@ -95,8 +95,7 @@ func (s *sandbox) start(command backend.Command, streams *streams, cgroups []int
 // leftovers returns what a command that ended by itself has left running.
 func (s *sandbox) leftovers(status syscall.WaitStatus) (left backend.Survey) {
 	if !status.Signaled() && s.runner.Busy() {
-		// A shell's child may not have run its program yet, and the end of a pipeline may be about to finish.
-		time.Sleep(10 * time.Millisecond)
+		time.Sleep(runner.Settle)
 		left.Processes = runner.List()
 	}
 	return left
