@@ -24,7 +24,7 @@ func TestStoresAreFoundWhereTheUserHasPutThem(t *testing.T) {
 		{"npm_config_cache", "NPM_CONFIG_CACHE=/upper", "cache=/file", "/upper"},
 		{"npm_config_cache", "npm_config_cache=relative", "", "~/.npm"},
 		{"npm_config_cache", "", "\ufeffcache = \"~/my cache/\"\r\n", "~/my cache"},
-		{"npm_config_cache", "", "; cache=/no\ncache-min=9\ncache=/first\n\tcache=${HOME}/last", "~/last"},
+		{"npm_config_cache", "DATA=/data", "; cache=/no\ncache-min=9\ncache=/first\n\tcache=${DATA}/last", "/data/last"},
 		{"YARN_CACHE_FOLDER", "", `cache-folder "/yarn"`, "/yarn"},
 		{"YARN_GLOBAL_FOLDER", "", "globalFolder: '/berry' # moved\n", "/berry"},
 		{"PIP_CACHE_DIR", "XDG_CACHE_HOME=/xdg", "[global]\n", "/xdg/pip"},

@@ -2,6 +2,7 @@ package layer
 
 import (
 	"cmp"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -152,14 +153,14 @@ func (l Locator) setting(s Store) (value string) {
 	content, ok := l.configs[s.Config]
 	if !ok {
 		data, _ := git.ReadFile(l.inHome(s.Config)) // most are absent
-		content = strings.TrimPrefix(string(data), "\ufeff")
+		content = strings.ReplaceAll(strings.TrimPrefix(string(data), "\ufeff"), "\r", "\n")
 		l.configs[s.Config] = content
 	}
 	for line := range strings.Lines(content) {
 		rest, ok := strings.CutPrefix(strings.TrimSpace(line), s.Key)
 		if given := strings.TrimLeft(rest, "=: \t"); ok && given != rest {
 			value, _, _ = strings.Cut(given, " #")
-			value = strings.Replace(strings.Trim(value, "\"' \t"), "${HOME}", l.home, 1)
+			value = os.Expand(strings.Trim(value, "\"' \t"), l.env.Get)
 		}
 	}
 	return value
