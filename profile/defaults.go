@@ -52,7 +52,7 @@ func (b *builder) inHome(rel string) []string {
 // addOwnPlaces opens this workspace's temporary and cache directories, and closes the rest of what sbx keeps.
 func (b *builder) addOwnPlaces() {
 	places := b.Places
-	state := rules.Builtin("sbx's own state", "")
+	state := rules.Builtin(OwnState, "")
 	for _, dir := range []string{places.State, b.home(".local/state/sbx")} {
 		b.add(rules.DenyWrite, rules.Literal(state, dir))
 		// Checkpoints hold copies of hidden files.
