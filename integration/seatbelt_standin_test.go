@@ -31,3 +31,23 @@ func TestSeatbeltTraceWaitsForTheLog(t *testing.T) {
 	w := newWorld(t)
 	w.sbx("learn", "--deny-read", "cue-logged", "true").ok().says("blocked read " + w.path("cue-logged"))
 }
+
+// Not parallel, for the same reason.
+func TestSeatbeltNamesTheSettingForCertificates(t *testing.T) {
+	w := newWorld(t)
+	w.run("exit 1", "--trace", "--deny-read", "cue-tls").exit(1).says("set enableWeakerNetworkIsolation")
+	w.run("true", "--trace", "--deny-read", "cue-tls").ok().lacks("sbx:")
+	w.run("exit 1", "--trace", "--deny-read", "cue-tls", "--settings", `{"sandbox": {"enableWeakerNetworkIsolation": true}}`).exit(1).lacks("sbx:")
+}
+
+func TestSeatbeltExplainsItsLimitOnSize(t *testing.T) {
+	t.Parallel()
+	newWorld(t).run("true", "--deny-read", "cue-large").exit(125).says("exceeds maximum").says("too many paths")
+}
+
+func TestSeatbeltMovesTheDirectoriesOfConfstr(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	suffix := w.run(`printf %s "$DIRHELPER_USER_DIR_SUFFIX"`).ok().out("sbx-workspace-").stdout
+	w.sbx("profile", "--platform", "macos").ok().out("/" + suffix)
+}

@@ -16,7 +16,7 @@ func TestDenials(t *testing.T) {
 		"Sandbox: mv(7) deny(1) file-write-unlink " + s.project + "\nTAG":                      "write " + s.project + " (not in the Seatbelt profile)",
 		"Sandbox: cp(7) deny(1) file-clone /x\nTAG":                                            "file-clone /x (a directory cannot be cloned)",
 		"Sandbox: nc(7) deny(1) network-outbound remote:*:443\nTAG":                            "connect remote:*:443 (not through the proxy)",
-		"Sandbox: go(7) deny(1) mach-lookup com.apple.trustd.agent\nTAG":                       "mach-lookup com.apple.trustd.agent (not in allowMachLookup)",
+		"Sandbox: go(7) deny(1) mach-lookup com.apple.fonts\nTAG":                              "mach-lookup com.apple.fonts (not in allowMachLookup)",
 		"Sandbox: sh(7) deny(1) mach-lookup com.apple.diagnosticd\nTAG":                        "",
 		"Sandbox: sh(7) deny(1) sysctl-read kern.iossupportversion\nTAG":                       "",
 		"Sandbox: cat(42) deny(1) file-read-data /a/file/of/some/other/sandbox\nANOTHER-LABEL": "",

@@ -44,7 +44,7 @@ func (w *writer) rules(keep func(rules.Effect) bool) (set []*rules.FileRule) {
 		exceptedList string
 	}
 	seen := map[key]bool{}
-	for _, r := range w.policy.Files.Rules.All() {
+	for _, r := range slices.Concat(w.policy.Files.Rules.All(), userDirRules(w.policy)) {
 		k := key{r.Effect, r.Scope.IsRepo(), r.Base, strings.Join(r.Glob, "/"), strings.Join(r.Except, "\x00")}
 		forLinux := r.Scope == profile.ScopeBuiltin && r.Base == "/dev/shm"
 		if keep(r.Effect) && !seen[k] && !forLinux {
@@ -69,19 +69,24 @@ func (w *writer) files() {
 	for _, r := range writable {
 		w.allow(r.Rule.String(), "file-write*", w.covers(r.Pattern, narrow))
 	}
+	w.hereDocuments()
 	var guarded []*rules.FileRule
-	var found []string
+	var paths []string
 	for _, r := range w.rules(func(e rules.Effect) bool { return e == rules.DenyWrite || e == rules.Protect }) {
 		switch {
 		case !inWritable(r):
 		case w.isFound(r):
-			found = append(found, r.Base)
+			paths = append(paths, r.Base)
 		default:
 			guarded = append(guarded, r)
 			w.deny(r.Rule.String(), "file-write*", w.closes(r))
 		}
 	}
-	w.deny("protected paths that were found in subdirectories", "file-write*", w.anyPath(w.policy.Places.Workspace, found, beneath))
+	found := groupFound(w.policy.Places.Workspace, paths)
+	w.deny("protected paths that were found in subdirectories", "file-write*", w.anyPath(w.policy.Places.Workspace, found.single, beneath))
+	crowded, theirParents := w.crowdFilters(found.crowds)
+	w.deny("protected paths that very many subdirectories have", "file-write*", crowded...)
+	w.deny("those subdirectories cannot be moved away", "file-write-unlink", theirParents...)
 	w.guards(writable)
 	hidden := "file-read* file-write*"
 	if w.policy.Isolation.AllUnixSockets || len(w.policy.Files.Sockets) > 0 {

@@ -70,7 +70,7 @@ func TestNothingIsMadeForAnAbsentName(t *testing.T) {
 }
 
 func TestNestedRepositoriesAddLittle(t *testing.T) {
-	const count = 150
+	const count = minCrowd - 2
 	long := strings.Repeat("long-name", 20)
 	files := []string{long + "/.git/HEAD"}
 	for i := range count {
@@ -82,7 +82,7 @@ func TestNestedRepositoriesAddLittle(t *testing.T) {
 	if each := (len(j.text) - base) / count; each > 200 {
 		t.Errorf("each repository adds %d bytes to %d", each, base)
 	}
-	for _, repo := range []string{"repo0", "repo77", "REPO149", long} {
+	for _, repo := range []string{"repo0", "repo77", "REPO97", long} {
 		for name, want := range map[string]bool{"": false, "/.git": false, "/.git/config": false, "/.git/hooks": false, "/.git/index": true, "/src": true, "x": true} {
 			if j.file("write-unlink", s.path(repo+name)) != want {
 				t.Errorf("removing %s should be %t", repo+name, want)
@@ -90,4 +90,33 @@ func TestNestedRepositoriesAddLittle(t *testing.T) {
 		}
 	}
 	t.Log(base, len(j.text))
+}
+
+func TestTheProfileDoesNotGrowWithACrowdOfRepositories(t *testing.T) {
+	var sizes []int
+	for _, count := range []int{0, 150, 600} {
+		files := []string{"plain/x"}
+		for i := range count {
+			files = append(files, fmt.Sprintf("repo%d/.git/config", i))
+		}
+		s := newSite(t, "project", files...)
+		j := newJudge(t, s.load(t, "", profile.Options{}), Run{})
+		if sizes = append(sizes, len(j.text)); count == 0 {
+			continue
+		}
+		for _, repo := range []string{"repo0", "REPO149"} {
+			for name, want := range map[string]bool{"": false, "/.git": false, "/.git/config": false, "/.git/hooks": false, "/.git/index": true, "/src": true} {
+				if j.allows(sbpl.Request{Operation: "file-write-unlink", Path: s.path(repo + name), Type: "DIRECTORY"}) != want {
+					t.Errorf("removing %s should be %t", repo+name, want)
+				}
+			}
+		}
+		if !j.file("write-unlink", s.path("README")) || !j.file("write-create", s.path("plain/clone/.git/config")) || j.file("write-data", s.path("repo1/.git/config")) {
+			t.Error("want files beside the repositories and a clone further down to be free, and their configuration closed")
+		}
+	}
+	// The names of the sites differ in length.
+	if sizes[1]-sizes[0] > 4000 || sizes[2]-sizes[1] > 1000 {
+		t.Errorf("with 0, 150 and 600 repositories, the profile has %d bytes", sizes)
+	}
 }

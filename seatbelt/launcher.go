@@ -82,6 +82,11 @@ func explain(complaint string) error {
 			Err:  err,
 			Hint: "this is already a Seatbelt sandbox, and one cannot start inside another: turn the outer one off, or run the command directly",
 		}}
+	case strings.Contains(complaint, "exceeds maximum"): // as in "data object length 70173 exceeds maximum (65535)"
+		return &profile.Error{
+			Err:  err,
+			Hint: "the rules name too many paths for Seatbelt: name directories in place of many files, or start in a directory with fewer repositories",
+		}
 	case unix.Access(sandboxExec, unix.X_OK) != nil:
 		return &backend.UnavailableError{Err: fmt.Errorf("the sandbox could not start: this system has no %s", sandboxExec)}
 	}

@@ -14,13 +14,14 @@ import (
 )
 
 // pins keep paths leading to the same files, since the rules go by path.
-func (w *writer) pins(writable, guarded []*rules.FileRule, found []string) {
+func (w *writer) pins(writable, guarded []*rules.FileRule, found found) {
 	set := w.policy.Files.Rules
 	roots, parents, above, holders := map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}
+	inCrowd := map[string]bool{} // which a wildcard pins
 	climb := func(set map[string]bool, dir string) {
 		for ; dir != "/"; dir = fspath.Parent(dir) {
 			inReach := func(g *rules.FileRule) bool { return fspath.Within(fold(dir), fold(g.Base)) }
-			if !roots[dir] && !parents[dir] && !above[dir] && slices.ContainsFunc(writable, inReach) {
+			if !roots[dir] && !parents[dir] && !above[dir] && !inCrowd[dir] && slices.ContainsFunc(writable, inReach) {
 				set[dir] = true
 			}
 		}
@@ -40,7 +41,13 @@ func (w *writer) pins(writable, guarded []*rules.FileRule, found []string) {
 			climb(parents, pinned(r))
 		}
 	}
-	for _, path := range found {
+	for _, c := range found.crowds {
+		climb(above, c.dir)
+	}
+	for _, path := range found.crowded {
+		climb(inCrowd, fspath.Parent(path))
+	}
+	for _, path := range found.single {
 		climb(above, fspath.Parent(path))
 	}
 	for _, p := range w.policy.Files.Points {

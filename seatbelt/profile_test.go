@@ -135,3 +135,43 @@ func TestSwitches(t *testing.T) {
 		}
 	}
 }
+
+func TestWhatOrdinaryToolsAskFor(t *testing.T) {
+	s := newSite(t, "project")
+	policy := s.load(t, "", profile.Options{})
+	const user = "/private/var/folders/zz/abc_def/"
+	own := userDirsSuffix(policy)
+	file := func(operation, path, kind string) sbpl.Request {
+		return sbpl.Request{Operation: "file-" + operation, Path: path, Type: kind}
+	}
+	sysctl := func(operation string) sbpl.Request {
+		return sbpl.Request{Operation: operation, Name: "kern.sysv.semmns"}
+	}
+	j := newJudge(t, policy, Run{Spell: Spell})
+	for _, c := range []struct {
+		tool            string
+		allowed, denied sbpl.Request
+	}{
+		{"confstr", file("write-create", user+"T/"+own, "DIRECTORY"), file("write-create", user+"T/"+own, "SYMLINK")},
+		{"mktemp", file("write-create", user+"T/"+own+"/tmp.x", ""), file("write-create", user+"T/tmp.x", "")},
+		{"ln", file("write-create", user+"T/"+own+"/x", "SYMLINK"), file("write-create", user+"T/"+own+"x/x", "SYMLINK")},
+		{"xcrun", file("write-data", user+"T/"+own+"/xcrun_db", ""), file("write-data", user+"T/xcrun_db", "")},
+		{"xcrun's draft", file("write-create", user+"T/"+own+"/xcrun_db-a", ""), file("write-unlink", user+"T/xcrun_db", "")},
+		{"clang", file("write-create", user+"C/"+own+"/clang/ModuleCache", ""), file("write-create", user+"C/clang/ModuleCache/x", "")},
+		{"cat", file("read-data", user+"T/"+own+"/x", ""), file("read-data", user+"T/"+userDirsPrefix+"other/x", "")},
+		{"bash's choice", file("write-data", "/private/tmp", "DIRECTORY"), file("write-data", "/private/var/tmp", "DIRECTORY")},
+		{"a here-document", file("write-create", "/private/tmp/sh-thd-17", ""), file("write-data", "/private/var/tmp/sh-thd-17", "")},
+		{"its removal", file("write-unlink", "/private/tmp/sh-thd-17", ""), file("write-create", "/private/tmp/sh-thd-17", "SYMLINK")},
+		{"ProcessPoolExecutor", sysctl("sysctl-read"), sysctl("sysctl-write")},
+		{"LMDB", sbpl.Request{Operation: "ipc-sysv-sem"}, sbpl.Request{Operation: "ipc-posix-shm-read-data", Name: "/other"}},
+		{"uv", service("SystemConfiguration.configd"), service("SystemConfiguration.helper")},
+	} {
+		if !j.allows(c.allowed) || j.allows(c.denied) {
+			t.Errorf("%s: want %+v allowed, and %+v denied", c.tool, c.allowed, c.denied)
+		}
+	}
+	j = newJudge(t, s.load(t, "", profile.Options{DenyWrite: []string{"/tmp", user}}), Run{Spell: Spell})
+	if j.file("write-create", "/private/tmp/sh-thd-17") || j.file("write-create", user+"T/"+own+"/x") {
+		t.Error("the user's denyWrite does not hold")
+	}
+}

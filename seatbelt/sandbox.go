@@ -155,8 +155,11 @@ func (s *sandbox) observe(by backend.ID, d Denial) {
 	}
 }
 
-// environment adds what clients need to reach the proxy through Seatbelt.
+// environment adds what clients need to reach the proxy through Seatbelt, and Apple's tools a temporary directory.
 func (s *sandbox) environment(env profile.Environ) profile.Environ {
+	if !s.Policy.Files.Disabled {
+		env = env.With(userDirsSuffix(s.Policy), userDirsVariable)
+	}
 	// Seatbelt's "localhost" does not match ::ffff:127.0.0.1.
 	env = environ.WithJavaOptions(env, "-Djava.net.preferIPv4Stack=true")
 	if s.needsJavaAgent() {

@@ -18,6 +18,7 @@ func (w *writer) processes() {
 	w.allow("job control and debuggers, among the command's own processes",
 		"signal process-info* process-info-pidinfo mach-priv-task-port", sameSandbox)
 	w.always("Python's multiprocessing", "allow ipc-posix-sem")
+	w.always("LMDB, in Parcel and Angular; no filter can pick out the command's own", "allow ipc-sysv-sem")
 	w.allow("shared memory of Python's multiprocessing and of OpenMP; other programs' stays closed",
 		"ipc-posix-shm*", named("ipc-posix-name-prefix", "/psm_"), named("ipc-posix-name-prefix", "/__KMP_REGISTERED_LIB_"))
 	w.allow("runtimes ask about sleep and wake", "iokit-open", named("iokit-registry-entry-class", "RootDomainUserClient"))
@@ -37,6 +38,7 @@ func (w *writer) sysctls() {
 		each("sysctl-name", "kern.", `argmax bootargs hostname maxfiles maxfilesperproc maxproc ngroups osproductversion osrelease ostype
 			osvariant_status osversion secure_kernel tcsm_available tcsm_enable usrstack64 version willshutdown`),
 		named("sysctl-name", "security.mac.lockdown_mode_state"))...)
+	w.allow("Python's ProcessPoolExecutor asks how many semaphores there can be", "sysctl-read", each("sysctl-name", "kern.sysv.", "semmni semmns")...)
 	w.allow("a process's parent and group, and the list of network interfaces", "sysctl-read",
 		each("sysctl-name-prefix", "", "kern.proc.pid. kern.proc.pgrp. net.routetable.")...)
 	w.allow("V8 sets the first for its own threads; Java's query of the second counts as a write", "sysctl-write",
@@ -57,6 +59,7 @@ func (w *writer) services() {
 	lookUp("logging and notifications, which the C library sets up", "logd system.logger system.notification_center")
 	lookUp("runtimes ask about sleep and wake", "PowerManagement.control")
 	lookUp("file watchers", "FSEvents")
+	lookUp("the system's proxy settings, without which uv and other Rust tools panic", "SystemConfiguration.configd")
 	if isolation.WeakerNetworkIsolation {
 		lookUp("enableWeakerNetworkIsolation: checks certificates, and can fetch URLs past the proxy", "trustd.agent")
 	}

@@ -64,15 +64,17 @@ func sandboxExec(args []string) error {
 		return errors.New("sandbox_apply: Operation not permitted")
 	case strings.Contains(text, "cue-unbound"):
 		return errors.New("unbound variable: x")
+	case strings.Contains(text, "cue-large"):
+		return errors.New("data object length 70173 exceeds maximum (65535)")
 	case strings.Contains(text, "cue-logged"):
-		path := regexp.MustCompile(`subpath "/private([^"]*cue-logged)"`).FindStringSubmatch(text)[1]
-		tag := regexp.MustCompile(`with message "([^"]*)"`).FindStringSubmatch(text)[1]
-		entry, err := json.Marshal(map[string]string{"eventMessage": "Sandbox: cat(1) deny(1) file-read-data " + path + "\n" + tag})
-		if err := errors.Join(err, os.WriteFile(logFile(tag), append(entry, '\n'), 0o644)); err != nil {
-			return err
+		err = logDenial(text, "file-read-data "+regexp.MustCompile(`subpath "/private([^"]*cue-logged)"`).FindStringSubmatch(text)[1])
+	case strings.Contains(text, "cue-tls"):
+		const service = "com.apple.trustd.agent"
+		if v, _ := profile.Check(sbpl.Request{Operation: "mach-lookup", Name: service}); !v.Allowed {
+			err = logDenial(text, "mach-lookup "+service)
 		}
 	}
-	if err := scopeSignals(); err != nil {
+	if err := errors.Join(err, scopeSignals()); err != nil {
 		return err
 	}
 	return syscall.Exec(command[0], command, nil)
@@ -91,6 +93,12 @@ func scopeSignals() error {
 		return errno
 	}
 	return nil
+}
+
+func logDenial(profile, what string) error {
+	tag := regexp.MustCompile(`with message "([^"]*)"`).FindStringSubmatch(profile)[1]
+	entry, err := json.Marshal(map[string]string{"eventMessage": "Sandbox: cat(1) deny(1) " + what + "\n" + tag})
+	return errors.Join(err, os.WriteFile(logFile(tag), append(entry, '\n'), 0o644))
 }
 
 func onMac(path string) string {

@@ -49,7 +49,7 @@ type Verdict struct {
 // operations are all that this package knows. A "*" stands for those that start alike.
 const operations = ` default appleevent-send lsopen pseudo-tty signal mach-lookup mach-priv-task-port iokit-open` +
 	` file-clone file-ioctl file-read* file-read-data file-read-metadata file-write* file-write-create file-write-data file-write-mode file-write-unlink` +
-	` ipc-posix-sem ipc-posix-shm* ipc-posix-shm-read-data network-bind network-inbound network-outbound` +
+	` ipc-sysv-sem ipc-posix-sem ipc-posix-shm* ipc-posix-shm-read-data network-bind network-inbound network-outbound` +
 	` process-exec process-fork process-info* process-info-pidinfo sysctl-read sysctl-write system-fcntl system-socket `
 
 func known(operation string) bool { return strings.Contains(operations, " "+operation+" ") }
