@@ -94,8 +94,8 @@ func (s *sandbox) listen() {
 	}
 }
 
-// lastWords says why init has ended too soon.
-func (s *sandbox) lastWords() string {
+// whyEnded says why init has ended too soon.
+func (s *sandbox) whyEnded() string {
 	select {
 	case <-s.ended:
 	case <-time.After(time.Second): // it has only run out of descriptors
@@ -128,7 +128,7 @@ func (s *sandbox) Start(command backend.Command, streams [3]*os.File) (_ backend
 	}
 	report, fds, err := backend.Receive[backend.Report](p.Channel)
 	if err != nil {
-		return nil, errors.New("the sandbox ended as the command started: " + s.lastWords())
+		return nil, errors.New("the sandbox ended as the command started: " + s.whyEnded())
 	} else if report.Failed != nil {
 		return nil, report.Failed.Err()
 	}
@@ -224,7 +224,7 @@ func (p *process) Wait(stopped func(syscall.Signal)) (_ backend.Exit, lost error
 	for s := p.sandbox; ; {
 		switch report, _, err := backend.Receive[backend.Report](p.Channel); {
 		case err != nil:
-			return backend.Exit{}, errors.New("the sandbox ended before the command did: " + s.lastWords())
+			return backend.Exit{}, errors.New("the sandbox ended before the command did: " + s.whyEnded())
 		case report.Stopped != 0:
 			stopped(report.Stopped)
 		case report.Notice != nil:

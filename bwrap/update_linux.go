@@ -24,7 +24,7 @@ func tighter(why string) error { return &backend.StaleError{Why: why, Tighter: t
 func (s *sandbox) Update(policy *profile.Policy) error {
 	select {
 	case <-s.ended:
-		return tighter("the sandbox had ended: " + s.lastWords())
+		return tighter("the sandbox had ended: " + s.whyEnded())
 	default:
 	}
 	old := s.policy.Load()
@@ -37,14 +37,14 @@ func (s *sandbox) Update(policy *profile.Policy) error {
 		return tighter(path + " has been moved") // and is still writable there
 	} else if path != "" {
 		unopened = stale(path + " has been removed")
-	} else if s.layersDiffer(policy) {
+	} else if s.layersDiffer(policy) && !s.Survey(false).Busy { // a warm cache is not worth losing sight of a server
 		unopened = stale("the directories that have private layers have changed")
 	} else if !s.mode.Capable {
 		if path := listingOf(s.planner.hiding, policy.Places).added(s.listing); path != "" {
 			unopened = stale(path + " is new, and this host cannot open it to a running sandbox")
 		}
 	}
-	if reflect.DeepEqual(&policy.Files, &old.Files) && reflect.DeepEqual(&policy.Isolation, &old.Isolation) {
+	if policy.Files.Equal(&old.Files) && reflect.DeepEqual(&policy.Isolation, &old.Isolation) {
 		s.policy.Store(policy)
 		return unopened
 	} else if s.mode.Gated() && gateObstacle(policy) != "" && reflect.DeepEqual(&policy.Isolation, &old.Isolation) {

@@ -276,18 +276,38 @@ func TestPublishSetting(t *testing.T) {
 	oneShot.finish().ok().says("cannot publish port " + taken)
 }
 
-func TestKeptPublishFlagEndsWithItsServer(t *testing.T) {
+func TestKeptPublishFlagIsNotInherited(t *testing.T) {
 	w := keptWorld(t)
 	port := freePort(t, "127.0.0.1")
-	w.background(w.sleeper())
+	w.background(w.sleeper(), "--publish", port)
 	pid, answers := w.serveInside(port, "--publish", port)
 	eventually(t, "it is published", func() bool { return get(port) != "" })
-	w.kept("kill " + pid + "; while kill -0 " + pid + " 2>/dev/null; do sleep 0.02; done").ok()
+	w.kept("kill "+pid+"; while kill -0 "+pid+" 2>/dev/null; do sleep 0.02; done", "--publish", port).ok()
 	w.serveInside(port)
 	w.awaitInside(answers)
+	w.sbx("ps").ok().out("in another compartment")
 	if got := w.ps()[0].Published; len(got) > 0 || get(port) != "" {
 		t.Errorf("a later server has inherited %v", got)
 	}
+}
+
+func TestStuckKeeperHoldsNoClient(t *testing.T) {
+	w := keptWorld(t)
+	w.background(w.sleeper())
+	keeper := w.ps()[0].PID
+	must(t, syscall.Kill(keeper, syscall.SIGSTOP))
+	client := w.command(sbxPath, "run", "--keep", "w", "--", "touch", "ran")
+	must(t, client.Start())
+	eventually(t, "it has connected", func() bool {
+		fds, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", client.Process.Pid))
+		return slices.ContainsFunc(fds, func(fd string) bool { target, _ := os.Readlink(fd); return strings.HasPrefix(target, "socket:") })
+	})
+	must(t, client.Process.Signal(syscall.SIGTERM))
+	if client.Wait() == nil || client.ProcessState.Sys().(syscall.WaitStatus).Signal() == syscall.SIGKILL {
+		t.Errorf("the client ended with %v", client.ProcessState)
+	}
+	must(t, syscall.Kill(keeper, syscall.SIGCONT))
+	w.kept("true").quiet()
 }
 
 func TestTwentyFirstCommandsMakeOneSandbox(t *testing.T) {
@@ -330,6 +350,8 @@ func TestReplacedBinaryStartsAfresh(t *testing.T) {
 	run("(" + w.sleeper() + ") >/dev/null 2>&1 &").ok()
 	w.awaitSleepers(1)
 	run("true").quiet()
+	w.kept("true").quiet() // the same program, in another file
+	w.awaitSleepers(1)
 	w.sh(install).ok()
 	w.sbx("ps").ok().out("sleeper")
 	run("echo again").ok().out("again").says("sbx has been replaced").says("perl")

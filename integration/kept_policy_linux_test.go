@@ -84,6 +84,17 @@ func TestKeptHostsChangeUnderRunningServers(t *testing.T) {
 	}
 }
 
+func TestKeptLocalhostCanBeTakenBack(t *testing.T) {
+	w := keptWorld(t)
+	local := serveHTTP(t, "127.0.0.1", nil)
+	w.background(`while :; do curl -s --noproxy "" -o /dev/null -w '%{http_code}\n' localhost:` + local.port + ` >> codes; sleep 0.02; done`)
+	for _, step := range [][2]string{{``, "403\n"}, {`"network": {"allowedDomains": ["localhost"]}`, "200\n"}, {``, "403\n"}} {
+		w.ownSettings(step[0])
+		w.kept("true").ok()
+		eventually(t, "the background process gets "+step[1], func() bool { return w.exists("codes") && strings.HasSuffix(w.read("codes"), step[1]) })
+	}
+}
+
 func TestKeptOpeningLeavesServersRunning(t *testing.T) {
 	w := keptWorld(t)
 	w.write("~/out/old", "")
@@ -92,6 +103,9 @@ func TestKeptOpeningLeavesServersRunning(t *testing.T) {
 	pid, answers := w.serveInside("5173")
 	w.awaitInside(answers)
 	w.kept("touch ~/out/new").fails()
+	w.write("~/out/deep/old", "")
+	w.ownSettings(`"filesystem": {"allowWrite": ["~/out/deep"]}`)
+	w.kept("touch ~/out/deep/new; " + answers).ok().out("served")
 	w.ownSettings(`"filesystem": {"allowWrite": ["~/out"]}`)
 	r := w.kept("touch ~/out/new; " + answers).ok().out("served")
 	if changesInPlace() {
@@ -144,6 +158,7 @@ func TestKeptRefusalsReachTheRightCommand(t *testing.T) {
 	first, second := older.finish().says("older.test").lacks("newer"), newer.finish().says("newer.test").lacks("older")
 	w.write("go", "")
 	eventually(t, "the background process has tried", func() bool { return w.exists("tried") })
+	w.kept("true", "--quiet").quiet()
 	next := w.kept("true").ok().says("blocked connect behind.test")
 	w.kept("true").quiet()
 	w.kept("touch ~/older; curl -fs http://older.test/ || true", "--report", w.path("~/report")).fails()

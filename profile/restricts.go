@@ -12,13 +12,15 @@ import (
 // which the proxy can change at any time, and whatever comes from files that have appeared or gone.
 func (p *Policy) Restricts(old *Policy) string {
 	now, was := &p.Files, &old.Files
-	for _, list := range [][2][]rules.PathRule{{now.DenyWrite, was.DenyWrite}, {now.DenyRead, was.DenyRead}} {
+	for _, list := range [][2][]rules.PathRule{{uncovered(now.DenyWrite, was.DenyWrite), was.DenyWrite}, {now.DenyRead, was.DenyRead}} {
 		if r := firstMissing(list[0], list[1]); r != nil {
 			return "the settings now have " + r.String()
 		}
 	}
 	for _, list := range [][2][]rules.PathRule{
-		{was.AllowWrite, now.AllowWrite}, {was.AllowRead, now.AllowRead}, {was.WorkingDirs, now.WorkingDirs}, {was.Unprotect, now.Unprotect}, {was.UnixSockets, now.UnixSockets},
+		{uncovered(was.AllowWrite, now.AllowWrite), now.AllowWrite}, {uncovered(was.Unprotect, now.Unprotect), now.Unprotect},
+		{uncovered(was.UnixSockets, now.UnixSockets), now.UnixSockets}, {was.WorkingDirs, now.WorkingDirs},
+		{was.AllowRead, now.AllowRead}, // of which a wider one may re-open less
 		{was.ApprovedReads, now.ApprovedReads}, {was.ApprovedWrites, now.ApprovedWrites},
 	} {
 		if r := firstMissing(list[0], list[1]); r != nil {
@@ -55,6 +57,23 @@ func firstMissing(list, other []rules.PathRule) *rules.PathRule {
 		}
 	}
 	return nil
+}
+
+// uncovered returns the rules of list that do not lie beneath a directory which a rule of other names.
+func uncovered(list, other []rules.PathRule) []rules.PathRule {
+	if reflect.DeepEqual(list, other) {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(list), func(r rules.PathRule) bool {
+		return slices.ContainsFunc(other, func(o rules.PathRule) bool { return len(o.Glob) == 0 && o.Covers(r.Base) })
+	})
+}
+
+// Equal reports whether the entries, and all that they came to on this machine, are the same.
+func (f *Files) Equal(other *Files) bool {
+	a, b := *f, *other
+	a.Rules, b.Rules = nil, nil // a set also holds an index of its rules, which would double the work
+	return reflect.DeepEqual(&a, &b) && reflect.DeepEqual(f.Rules.All(), other.Rules.All())
 }
 
 // openSwitches names those that leave more open than their opposites would.

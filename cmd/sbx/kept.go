@@ -66,7 +66,10 @@ func definePS(flags *pflag.FlagSet) func([]string) error {
 		}
 		for _, k := range keepers {
 			fmt.Printf("%s in %s\n", text.Escape(k.Name), text.Escape(places.Tilde(k.Workspace)))
-			for _, p := range k.Processes {
+			for i, p := range k.Processes {
+				if i > 0 && p.Compartment != k.Processes[i-1].Compartment {
+					fmt.Println("  in another compartment:")
+				}
 				fmt.Printf("  %7d  %.200s\n", p.PID, text.Escape(strings.Join(p.Args, " ")))
 			}
 			for _, port := range k.Ports {

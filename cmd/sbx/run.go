@@ -62,7 +62,8 @@ func defineRun(flags *pflag.FlagSet) func([]string) error {
 		} else if (*asShell || *forAgent) && cmd.Keep == "" {
 			job.KeepForAgent(cmd)
 		}
-		defer cmd.Prepare()()
+		cancel := cmd.Prepare()
+		defer cancel()
 		if *reportTo != "" {
 			log, err := openReport(cmd, *reportTo)
 			if err != nil {
@@ -87,7 +88,7 @@ func defineRun(flags *pflag.FlagSet) func([]string) error {
 			tuneRuntime(policy)
 			return j.LeaveIfExcluded(cmd, policy)
 		}
-		// With the policy loaded, even a kept command is screened.
+		// These flags need the policy here. Once that is loaded, Start calls Screen for a kept command too.
 		var policy *profile.Policy
 		var err error
 		if *mode != "" || *record || flags.Changed("cd-link") {

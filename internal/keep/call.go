@@ -20,9 +20,9 @@ import (
 type caller struct {
 	*backend.Channel
 	// These have its orders.
-	screened, seen chan struct{}
-	answers        chan answer
-	signals        chan backend.Signal
+	ready, screened, seen chan struct{}
+	answers               chan answer
+	signals               chan backend.Signal
 	// gone is closed when it has.
 	gone chan struct{}
 	// asking is held while a question is out, and asked counts them.
@@ -30,15 +30,15 @@ type caller struct {
 	asked  int
 }
 
-// run serves one command, from the call to its end.
-func (k *keeper) run(client *backend.Channel) {
+// run serves one command, from the call to its end. sameFile says that the client runs the keeper's own program file.
+func (k *keeper) run(client *backend.Channel, sameFile bool) {
 	call, fds, err := backend.Receive[call](client)
 	var streams [3]*os.File
 	for i, fd := range fds[:min(len(fds), len(streams))] {
 		streams[i] = os.NewFile(uintptr(fd), "stream")
 	}
 	c := &caller{
-		Channel: client, screened: make(chan struct{}, 1), seen: make(chan struct{}, 1),
+		Channel: client, ready: make(chan struct{}, 1), screened: make(chan struct{}, 1), seen: make(chan struct{}, 1),
 		answers: make(chan answer, 2), signals: make(chan backend.Signal, 16), gone: make(chan struct{}),
 	}
 	var job launch.Job
@@ -46,6 +46,7 @@ func (k *keeper) run(client *backend.Channel) {
 		err = errors.New("the sandbox's keeper has too many open files")
 	} else if err == nil {
 		go c.listen()
+		call.Fresh = call.Fresh && sameFile
 		job, err = k.start(c, call, streams)
 	}
 	for _, f := range streams {
@@ -87,16 +88,31 @@ func (k *keeper) start(c *caller, call call, streams [3]*os.File) (launch.Job, e
 	if call.Ask {
 		audience.Ask = c.ask
 	}
-	job, err := k.group.start(settings, func(p *profile.Policy) bool { return call.Screen && permit.Screens(p) }, r, streams, audience)
-	if !errors.Is(err, errScreen) {
-		return job, err
+	want := wish{settings, r}
+	place, err := k.ahead.take(want, call.Fresh)
+	if err == nil && call.Screen && permit.Screens(place.policy) {
+		// That may take long, and change the files.
+		k.group.release(place, nil)
+		if c.reply(reply{Screen: true}); !c.await(c.screened) {
+			return nil, errGone
+		}
+		place, err = k.group.reserve(want)
 	}
-	c.reply(reply{Screen: true})
+	if err == nil && !c.await(c.ready) {
+		k.group.release(place, nil)
+		return nil, errGone
+	}
+	return k.group.start(place, err, r, streams, audience)
+}
+
+var errGone = errors.New("the client has gone")
+
+func (c *caller) await(order <-chan struct{}) bool {
 	select {
-	case <-c.screened:
-		return k.group.start(settings, nil, r, streams, audience)
+	case <-order:
+		return true
 	case <-c.gone:
-		return nil, err
+		return false
 	}
 }
 
@@ -110,6 +126,8 @@ func (c *caller) listen() {
 		switch o, _, err := backend.Receive[order](c.Channel); {
 		case err != nil:
 			return
+		case o.Ready:
+			offer(c.ready, struct{}{})
 		case o.Screened:
 			offer(c.screened, struct{}{})
 		case o.Seen:

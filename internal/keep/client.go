@@ -50,7 +50,7 @@ func (c Client) Start(r launch.Request, streams [3]*os.File, a launch.Audience) 
 	if err != nil {
 		return nil, err
 	}
-	call := call{c.Settings, c.Settings.SettingSources == nil, r, a.Messages != nil, a.Observe != nil, a.Ask != nil, c.Screen != nil}
+	call := call{c.Settings, c.Settings.SettingSources == nil, r, a.Messages != nil, a.Observe != nil, a.Ask != nil, c.Screen != nil, r.Command.Traits != nil}
 	call.Settings.Dir, call.Settings.Workspace = places.Dir, places.Workspace
 	tell := func(text string) {
 		if a.Messages != nil {
@@ -65,20 +65,18 @@ func (c Client) Start(r launch.Request, streams [3]*os.File, a launch.Audience) 
 		if err != nil {
 			return nil, err
 		}
-		_ = sendJSON(keeper, greeting{Binary: binary(), Verb: verbRun}) // if it has ended, there is no verdict
-		_ = backend.Send(keeper, call, backend.Descriptors(streams[:])...)
-		v, err := receiveJSON[verdict](keeper)
-		if err == nil && !v.Replaced {
-			j := &remoteJob{keeper: keeper, audience: a}
-			if err := j.awaitStart(c.Screen); err != nil {
-				keeper.Close()
-				return nil, err
-			}
+		j := &remoteJob{keeper: keeper, audience: a}
+		v, err := j.start(call, streams, c.Screen)
+		if v != nil && !v.Replaced && err == nil {
 			return j, nil
+		} else if keeper.Close(); err != nil {
+			return nil, err
+		} else if v == nil {
+			continue
 		}
-		if keeper.Close(); v.Replaced && len(v.Status.Processes) > 0 {
-			tell("starting the kept sandbox afresh, because sbx has been replaced; that has ended " + launch.Describe(v.Status.Processes))
-		} else if v.Replaced {
+		if len(v.Status.Processes) > 0 {
+			tell("starting the kept sandbox afresh, because sbx has been replaced; that has ended " + launch.Describe(v.Status.running()))
+		} else {
 			tell("starting the kept sandbox afresh, because sbx has been replaced")
 		}
 	}
@@ -153,7 +151,47 @@ type remoteJob struct {
 	asking   sync.WaitGroup
 }
 
+// stuckAfter is what a start may take beyond the command's time-out, which begins only when that runs.
+const stuckAfter = time.Minute
+
 var errKeeperEnded = errors.New("the kept sandbox's keeper has ended, and all that ran in it")
+
+// start makes the call. With no verdict and no error, the keeper was ending. The command runs if there is no error, and the keeper stays.
+func (j *remoteJob) start(call call, streams [3]*os.File, screen func() error) (*verdict, error) {
+	path, _ := os.Executable()                                                                // with none, it is no copy
+	_ = sendJSON(j.keeper, greeting{Binary: binaryAt(selfPath()), Path: path, Verb: verbRun}) // if it has ended, there is no verdict
+	_ = backend.Send(j.keeper, call, backend.Descriptors(streams[:])...)
+	if j.audience.Ready != nil {
+		j.audience.Ready()
+	}
+	j.order(order{Ready: true})
+	// A keeper that is stuck must not hold its clients past a signal or their time-out.
+	ctx := cmp.Or(j.audience.Hurry, context.Background())
+	if timeout := call.Request.Timeout; timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, timeout+stuckAfter, fmt.Errorf("%w before its sandbox's keeper answered", launch.ErrTimedOut))
+		defer cancel()
+	}
+	// A moment later, since the command may be running already, and is then to get the signal itself.
+	stuck, giveUp := context.WithCancel(context.Background())
+	defer giveUp()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, giveUp) })()
+	carryOn := context.AfterFunc(stuck, func() { j.keeper.Close() })
+	v, lost := receiveJSON[verdict](j.keeper)
+	var err error
+	if lost == nil && !v.Replaced {
+		err = j.awaitStart(screen)
+	}
+	switch cut := !carryOn(); {
+	case cut && errors.Is(ctx.Err(), context.DeadlineExceeded):
+		return nil, context.Cause(ctx)
+	case cut:
+		return nil, errors.New("interrupted as the command was starting")
+	case lost != nil:
+		return nil, nil
+	}
+	return &v, err
+}
 
 func (j *remoteJob) awaitStart(screen func() error) error {
 	for {

@@ -45,7 +45,11 @@ type compartment struct {
 	retired bool
 	// commands counts those that are running, and survey is the latest.
 	commands int
-	survey   backend.Survey
+	// reserved counts all that it has ever had.
+	reserved int
+	// publish are the ports of its commands' --publish.
+	publish []uint16
+	survey  backend.Survey
 }
 
 func (c *compartment) isEmpty() bool { return c.commands == 0 && !c.survey.Busy }
@@ -57,13 +61,25 @@ func NewGroup(newBackend func(profile.Environ) backend.Backend) *Group {
 	return g
 }
 
+// A wish is a command that is to run, and the flags and environment that its policy comes from.
+type wish struct {
+	settings profile.Options
+	request  launch.Request
+}
+
+// A reservation is a place for one command, in a compartment that has its policy in force. It must be started or released.
+type reservation struct {
+	*compartment
+	policy *profile.Policy
+	// serial is the compartment's count of reservations if this was the only one, and otherwise 0.
+	serial int
+}
+
 // Prepare builds the sandbox for commands with these settings and no flags.
 func (g *Group) Prepare(settings profile.Options) error {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	policy, err := profile.Load(settings)
+	place, err := g.reserve(wish{settings, launch.Request{Command: backend.Command{Env: settings.Env}}})
 	if err == nil {
-		_, err = g.place(policy, settings, launch.Request{Command: backend.Command{Env: settings.Env}})
+		g.release(place, nil)
 	}
 	return err
 }
@@ -71,58 +87,85 @@ func (g *Group) Prepare(settings profile.Options) error {
 // StartFunc returns what starts a command under the settings, as they are then.
 func (g *Group) StartFunc(settings profile.Options) launch.StartFunc {
 	return func(r launch.Request, streams [3]*os.File, a launch.Audience) (launch.Job, error) {
-		return g.start(settings, nil, r, streams, a)
+		if a.Ready != nil {
+			a.Ready()
+		}
+		place, err := g.reserve(wish{settings, r})
+		return g.start(place, err, r, streams, a)
 	}
 }
 
-// errScreen is from start, if screens says that the policy calls for it.
-var errScreen = errors.New("the command must be screened first")
-
 var errClosed = errors.New("the sandbox has been closed")
 
-func (g *Group) start(settings profile.Options, screens func(*profile.Policy) bool, r launch.Request, streams [3]*os.File, a launch.Audience) (launch.Job, error) {
-	// The policy is loaded under the lock, or an older one could overtake a newer.
+// reserve loads the policy under the lock, or an older one could overtake a newer.
+func (g *Group) reserve(w wish) (reservation, error) {
 	g.mu.Lock()
-	var c *compartment
-	policy, err := profile.Load(settings)
-	if err == nil && screens != nil && screens(policy) {
-		err = errScreen
-	} else if err == nil {
-		c, err = g.place(policy, settings, r)
-	}
+	defer g.mu.Unlock()
+	policy, err := profile.Load(w.settings)
 	if err != nil {
-		g.mu.Unlock()
-		if !errors.Is(err, errScreen) {
-			g.router.Flush(a)
-		}
+		return reservation{}, err
+	}
+	c, err := g.place(policy, w.settings, w.request)
+	if err != nil {
+		return reservation{}, err
+	}
+	return g.count(c, policy), nil
+}
+
+// count makes a reservation, and then leads the other compartments' ports to it.
+func (g *Group) count(c *compartment, policy *profile.Policy) reservation {
+	place := reservation{compartment: c, policy: policy}
+	if c.reserved++; c.commands == 0 {
+		place.serial = c.reserved
+	}
+	if c.commands++; len(g.compartments) > 1 {
+		g.surveyAll()
+		g.arrange()
+	}
+	return place
+}
+
+// release ends a reservation, and returns notices for its command. left is what that has left running, or nil if it has not run.
+func (g *Group) release(place reservation, left *backend.Survey) []profile.Notice {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if left == nil || place.serial != place.reserved { // another command may have changed that since
+		left = new(place.Survey(false))
+	}
+	place.commands, place.survey, g.active = place.commands-1, *left, time.Now()
+	g.arrange()
+	return g.announcePorts()
+}
+
+// start runs a command in the place that was reserved for it, unless that failed.
+func (g *Group) start(place reservation, err error, r launch.Request, streams [3]*os.File, a launch.Audience) (launch.Job, error) {
+	if err != nil {
+		g.router.Flush(a)
 		return nil, err
 	}
-	c.commands++
-	flagged := g.ports.addFlags(r.Publish)
-	g.mu.Unlock()
-	ended := func(left backend.Survey) []profile.Notice {
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		c.commands, c.survey, g.active = c.commands-1, left, time.Now()
-		flagged.ended = g.active
-		g.arrange()
-		return g.announcePorts()
-	}
-	job, err := c.Start(policy, r, streams, a, ended)
+	job, err := place.Start(place.policy, r, streams, a, func(left backend.Survey) []profile.Notice { return g.release(place, &left) })
 	if err != nil {
-		ended(c.Survey(false))
+		g.release(place, nil)
 	}
 	return job, err
 }
 
-// place brings every compartment up to date, and returns the one for a command with this policy.
-func (g *Group) place(policy *profile.Policy, settings profile.Options, r launch.Request) (own *compartment, err error) {
+// place returns the compartment for a command with this policy, which it builds if need be.
+func (g *Group) place(policy *profile.Policy, settings profile.Options, r launch.Request) (*compartment, error) {
 	select {
 	case <-g.closed:
 		return nil, errClosed
 	default:
 	}
 	key := keyOf(policy.Places, settings, r)
+	if own, err := g.updateAll(policy, settings, key); own != nil || err != nil {
+		return own, err
+	}
+	return g.open(policy, settings, r, key)
+}
+
+// updateAll brings every compartment up to date, and returns the one that takes commands with this key, or nil.
+func (g *Group) updateAll(policy *profile.Policy, settings profile.Options, key string) (own *compartment, err error) {
 	for _, c := range slices.Clone(g.compartments) {
 		if c.key == key {
 			c.settings = settings
@@ -134,15 +177,6 @@ func (g *Group) place(policy *profile.Policy, settings profile.Options, r launch
 		} else {
 			g.refresh(c)
 		}
-	}
-	if own == nil {
-		if own, err = g.open(policy, settings, r, key); err != nil {
-			return nil, err
-		}
-	}
-	if len(g.compartments) > 1 {
-		g.surveyAll()
-		g.arrange()
 	}
 	return own, nil
 }
@@ -163,8 +197,9 @@ func keyOf(places profile.Places, o profile.Options, r launch.Request) string {
 		Devices, Proxies []string
 		AllSources       bool
 		Trace, Offline   bool
+		Publish          []uint16
 	}
-	return string(pack.Marshal(key{places, o, r.Devices, proxies, o.SettingSources == nil, r.Trace, r.Offline}))
+	return string(pack.Marshal(key{places, o, r.Devices, proxies, o.SettingSources == nil, r.Trace, r.Offline, r.Publish}))
 }
 
 // reload returns the present policy for the compartment's own flags.
@@ -190,8 +225,8 @@ func (g *Group) update(c *compartment, policy *profile.Policy) error {
 			g.end(c, stale.Why)
 		} else {
 			g.router.Notify(profile.Notice{
-				Text: fmt.Sprintf("%s, so commands now run apart from %s; its ports still answer", stale.Why, launch.Describe(c.survey.Processes)),
-				Hint: "`sbx stop` ends them all",
+				Text: fmt.Sprintf("%s, so commands now run apart from %s: they reach its ports, but cannot see or kill it", stale.Why, launch.Describe(c.survey.Processes)),
+				Hint: "the user can end it with `sbx stop`, outside the sandbox",
 			})
 		}
 	}
@@ -211,8 +246,7 @@ func (g *Group) open(policy *profile.Policy, settings profile.Options, r launch.
 	if err != nil {
 		return nil, err
 	}
-	c := &compartment{Sandbox: s, key: key, settings: settings, latest: policy}
-	c.survey.Busy = true // until its first command has been counted
+	c := &compartment{Sandbox: s, key: key, settings: settings, latest: policy, publish: r.Publish}
 	g.compartments = append(g.compartments, c)
 	return c, nil
 }
@@ -291,19 +325,20 @@ func (g *Group) Idle() time.Duration {
 	return time.Since(g.active)
 }
 
-// Survey returns what is running, and the ports that are published.
-func (g *Group) Survey() (all backend.Survey, published []uint16) {
+// Survey returns what is running, its ports, and those of them that are published.
+func (g *Group) Survey() (processes []Process, ports, published []uint16) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for _, c := range g.compartments {
+	for i, c := range g.compartments {
 		c.survey = c.Survey(true)
-		all.Busy = all.Busy || !c.isEmpty()
-		all.Processes, all.Ports = append(all.Processes, c.survey.Processes...), append(all.Ports, c.survey.Ports...)
+		for _, p := range c.survey.Processes {
+			processes = append(processes, Process{p, i})
+		}
+		ports = append(ports, c.survey.Ports...)
 	}
 	g.arrange()
-	slices.Sort(all.Ports)
-	all.Ports = slices.Compact(all.Ports)
-	return all, g.ports.offered
+	slices.Sort(ports)
+	return processes, slices.Compact(ports), g.ports.offered
 }
 
 // Close sends SIGTERM to all that is running, and kills what has not ended soon after.

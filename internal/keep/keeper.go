@@ -1,6 +1,7 @@
 package keep
 
 import (
+	"bytes"
 	"errors"
 	"net"
 	"os"
@@ -72,9 +73,12 @@ func detach([]string) error {
 // A keeper holds a Group for the clients of one socket.
 type keeper struct {
 	charter
-	group    *Group
-	binary   string
-	listener *net.UnixListener
+	group *Group
+	// binary is its program, which was at path. copies has the others that are the same.
+	binary, path string
+	copies       sync.Map
+	ahead        *lookahead
+	listener     *net.UnixListener
 	// bound is the socket's file.
 	bound os.FileInfo
 
@@ -93,7 +97,7 @@ func Serve(newBackend func(profile.Environ) backend.Backend) error {
 	if err != nil {
 		return err
 	}
-	k := &keeper{binary: binary(), stopped: make(chan struct{})}
+	k := &keeper{binary: binaryAt(selfPath()), stopped: make(chan struct{})}
 	k.charter, _, err = backend.Receive[charter](channel)
 	channel.Close()
 	if err != nil {
@@ -109,6 +113,8 @@ func Serve(newBackend func(profile.Environ) backend.Backend) error {
 	}
 	proc.SetName("sbx-keeper")
 	k.listener, k.group = l.(*net.UnixListener), NewGroup(newBackend)
+	k.path, _ = os.Executable() // with none, no copy is taken for the same
+	k.ahead = startLookahead(k.group)
 	go k.accept()
 	k.watch()
 	<-k.stopped
@@ -224,9 +230,9 @@ func (k *keeper) serve(conn *net.UnixConn) {
 	defer k.release()
 	var v verdict
 	switch {
-	case hello.Verb == verbRun && hello.Binary == k.binary:
+	case hello.Verb == verbRun && (hello.Binary == k.binary || k.isCopy(hello)):
 		if sendJSON(client, v) == nil {
-			k.run(client)
+			k.run(client, hello.Binary == k.binary)
 		}
 		return
 	case hello.Verb == verbRun:
@@ -251,9 +257,24 @@ func (k *keeper) serve(conn *net.UnixConn) {
 	_ = sendJSON(client, v) // it may have lost interest
 }
 
+// isCopy reports whether a client's program is this one, in another file. An upgrade would have replaced this one's.
+func (k *keeper) isCopy(hello greeting) bool {
+	if _, known := k.copies.Load(hello.Binary); known {
+		return true
+	}
+	own, _ := os.ReadFile(selfPath()) // what cannot be read is no copy
+	theirs, _ := os.ReadFile(hello.Path)
+	same := len(own) > 0 && bytes.Equal(own, theirs) && binaryAt(hello.Path) == hello.Binary && binaryAt(k.path) == k.binary
+	if same {
+		k.copies.Store(hello.Binary, true)
+	}
+	return same
+}
+
 func (k *keeper) status() *Status {
-	found, published := k.group.Survey()
-	s := &Status{Name: k.Name, Workspace: k.Workspace, PID: os.Getpid(), Owner: k.Owner.PID, Processes: []backend.Running{}, Ports: []uint16{}, Published: []uint16{}}
-	s.Processes, s.Ports, s.Published = append(s.Processes, found.Processes...), append(s.Ports, found.Ports...), append(s.Published, published...)
-	return s
+	processes, ports, published := k.group.Survey()
+	return &Status{ // with empty lists, not nil ones, for the JSON
+		Name: k.Name, Workspace: k.Workspace, PID: os.Getpid(), Owner: k.Owner.PID,
+		Processes: append([]Process{}, processes...), Ports: append([]uint16{}, ports...), Published: append([]uint16{}, published...),
+	}
 }

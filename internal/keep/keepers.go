@@ -105,7 +105,7 @@ func Refresh(places profile.Places) (ended []backend.Running, err error) {
 		case errors.Is(askErr, os.ErrDeadlineExceeded):
 			err = errors.Join(err, fmt.Errorf("the keeper of %s, process %d, does not answer", k.Name, k.PID))
 		case askErr == nil && !v.Refreshed: // it is of an older sbx
-			ended, err = append(ended, k.Processes...), errors.Join(err, k.Stop())
+			ended, err = append(ended, k.running()...), errors.Join(err, k.Stop())
 		default:
 			ended = append(ended, v.Ended...)
 		}

@@ -18,6 +18,7 @@ import (
 //	greeting                 ->
 //	                         <-   verdict, and for most verbs that is all
 //	call, with the streams   ->
+//	order{Ready}             ->   once the client can pass on signals
 //	                         <-   reply{Screen}; the client sends an order{Screened}, or leaves
 //	                         <-   reply{Failed}, and that is all; or reply{Running}
 //	order{Signal}            ->
@@ -33,8 +34,10 @@ import (
 type greeting struct {
 	// Binary identifies the client's program.
 	Binary string `json:"binary"`
-	Verb   verb   `json:"verb"`
-	Port   uint16 `json:"port,omitempty"`
+	// Path is where that is.
+	Path string `json:"path,omitempty"`
+	Verb verb   `json:"verb"`
+	Port uint16 `json:"port,omitempty"`
 }
 
 type verb string
@@ -63,12 +66,25 @@ type Status struct {
 	Name      string `json:"name"`
 	Workspace string `json:"workspace"`
 	// PID is the keeper's, and Owner that of the process with which it ends, or 0.
-	PID       int               `json:"pid"`
-	Owner     int               `json:"owner,omitempty"`
-	Processes []backend.Running `json:"processes"`
+	PID       int       `json:"pid"`
+	Owner     int       `json:"owner,omitempty"`
+	Processes []Process `json:"processes"`
 	// Ports are listened on inside, and Published those of them that the host can reach.
 	Ports     []uint16 `json:"ports"`
 	Published []uint16 `json:"published"`
+}
+
+// A Process runs in one of a kept sandbox's compartments, which are counted from 0.
+type Process struct {
+	backend.Running
+	Compartment int `json:"compartment"`
+}
+
+func (s *Status) running() (all []backend.Running) {
+	for _, p := range s.Processes {
+		all = append(all, p.Running)
+	}
+	return all
 }
 
 type call struct {
@@ -78,6 +94,8 @@ type call struct {
 	Request    launch.Request
 	// These say which of them the client has.
 	Messages, Observe, Ask, Screen bool
+	// Fresh says that the client's process was started for this command.
+	Fresh bool
 }
 
 // A reply has one field set.
@@ -106,9 +124,9 @@ type question struct {
 
 // An order has one field set.
 type order struct {
-	Screened, Seen bool
-	Signal         *backend.Signal
-	Answer         *answer
+	Ready, Screened, Seen bool
+	Signal                *backend.Signal
+	Answer                *answer
 }
 
 type answer struct {
@@ -116,9 +134,9 @@ type answer struct {
 	Answer egress.Answer
 }
 
-// binary identifies the running program, as no other build or copy of it would be.
-func binary() string {
-	info, err := os.Stat(selfPath())
+// binaryAt identifies a program's file, as no other build or copy of it would be.
+func binaryAt(path string) string {
+	info, err := os.Stat(path)
 	if err != nil {
 		return ""
 	}

@@ -19,6 +19,9 @@ type Audience struct {
 	Messages io.Writer
 	Observe  func(report.Event)
 	Ask      egress.AskFunc
+	// Ready, if set, must return before the command starts. After that, Hurry is done once the audience wants it over.
+	Ready func()
+	Hurry context.Context
 }
 
 // A messenger tells one command's audience what happens, one thing at a time.
@@ -125,6 +128,9 @@ func (r *Router) flush(to *messenger) {
 	r.mu.Lock()
 	waiting := r.waiting
 	r.waiting = nil
+	if to.printer == nil && to.Observe == nil { // the refusals wait for a command that would show them
+		r.waiting = slices.DeleteFunc(slices.Clone(waiting), func(m message) bool { return m.event == nil })
+	}
 	r.mu.Unlock()
 	for _, m := range waiting {
 		m.deliver(to)

@@ -24,8 +24,8 @@ func init() {
 	backend.RoleConnect.Serve(2, func(args []string) error { return egress.Pipe(os.Getenv("HTTPS_PROXY"), args[0], args[1]) })
 }
 
-// lastWords is how long delivery goes on after a time-out, a signal or the end of the context.
-const lastWords = 500 * time.Millisecond
+// deliveryGrace is how long delivery goes on after a time-out, a signal or the end of the context.
+const deliveryGrace = 500 * time.Millisecond
 
 // deliver passes on what was sent over the network, once all the senders have ended.
 func (n *network) deliver(hurry context.Context) error {
@@ -33,7 +33,7 @@ func (n *network) deliver(hurry context.Context) error {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)
 	// Whoever wants the run over gets that soon, but not at the cost of its last words.
-	defer context.AfterFunc(hurry, func() { time.AfterFunc(lastWords, func() { cancel(errors.New("the run was cut short")) }) })()
+	defer context.AfterFunc(hurry, func() { time.AfterFunc(deliveryGrace, func() { cancel(errors.New("the run was cut short")) }) })()
 	return n.gateway.Drain(ctx)
 }
 

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 	"sync/atomic"
 	"syscall"
 
@@ -55,9 +56,15 @@ func (r *Run) start(ctx context.Context, start StartFunc) error {
 	// hurry is done once the caller or a signal has asked for the run to end.
 	hurry, hurryUp := context.WithCancel(ctx)
 	r.cleanup.Do(hurryUp)
+	o.Hurry = hurry
 	var signals *signals
 	if o.Foreground {
-		signals = catchSignals(hurryUp) // first, so that none ends sbx with placeholders made
+		signals = newSignals(hurryUp)
+		if o.Kept { // a keeper can be at work meanwhile
+			o.Ready = sync.OnceFunc(signals.catch)
+		} else {
+			signals.catch() // first, so that none ends sbx with placeholders made
+		}
 		if !o.Dedicated {
 			r.cleanup.Do(signals.release)
 		}

@@ -3,6 +3,7 @@ package launch
 import (
 	"os"
 	"os/signal"
+	"slices"
 	"sync/atomic"
 	"syscall"
 
@@ -25,20 +26,31 @@ type signals struct {
 	caught chan os.Signal
 	// suspending is set from a SIGTSTP until the command has stopped.
 	suspending atomic.Bool
-	// end is called when a signal asks for the run to end.
-	end func()
+	// end is called when a signal on ending asks for the run to end, even before the command has started.
+	ending chan os.Signal
+	end    func()
 }
 
-func catchSignals(end func()) *signals {
-	s := &signals{caught: make(chan os.Signal, 4*len(forwarded)), end: end}
+func newSignals(end func()) *signals {
+	return &signals{caught: make(chan os.Signal, 4*len(forwarded)), end: end, ending: make(chan os.Signal, 1)}
+}
+
+func (s *signals) catch() {
 	for _, f := range forwarded {
 		// One that nohup or a shell has set to be ignored must stay so, for the command to inherit.
 		if !signal.Ignored(f.sig) {
 			signal.Notify(s.caught, f.sig)
+			if slices.Contains([]syscall.Signal{syscall.SIGINT, syscall.SIGQUIT, syscall.SIGHUP, syscall.SIGTERM}, f.sig) {
+				signal.Notify(s.ending, f.sig)
+			}
 		}
 	}
 	signal.Notify(s.caught, syscall.SIGPIPE) // a closed stderr must not end sbx before it has tidied up
-	return s
+	go func() {
+		if _, ok := <-s.ending; ok {
+			s.end()
+		}
+	}()
 }
 
 func (s *signals) forward(to Job, tty *terminal.Terminal) {
@@ -47,11 +59,8 @@ func (s *signals) forward(to Job, tty *terminal.Terminal) {
 			tty.Resize() // which signals the command
 			continue
 		}
-		switch sig {
-		case syscall.SIGTSTP:
+		if sig == syscall.SIGTSTP {
 			s.suspending.Store(true)
-		case syscall.SIGINT, syscall.SIGQUIT, syscall.SIGHUP, syscall.SIGTERM:
-			s.end()
 		}
 		for _, f := range forwarded {
 			if f.sig == sig {
@@ -78,5 +87,7 @@ func (s *signals) stopped(sig syscall.Signal, command Job, tty *terminal.Termina
 
 func (s *signals) release() {
 	signal.Stop(s.caught)
+	signal.Stop(s.ending)
 	close(s.caught)
+	close(s.ending)
 }

@@ -10,8 +10,8 @@ import (
 	"sbx/internal/runner"
 )
 
-// run is one command's whole life. It takes over the descriptors. Unless the sandbox is kept, it ends init.
-func (s *sandbox) run(command backend.Command, channelFD int, given, cgroups []int) {
+// runCommand is one command's whole life. It takes over the descriptors. Unless the sandbox is kept, it ends init.
+func (s *sandbox) runCommand(command backend.Command, channelFD int, given, cgroups []int) {
 	to, err := backend.InheritChannel(channelFD)
 	if err != nil {
 		closeAll(append(given, cgroups...))
@@ -56,7 +56,8 @@ func (s *sandbox) run(command backend.Command, channelFD int, given, cgroups []i
 	if lost := s.lost.Load(); lost != nil && exit.Status.Signaled() {
 		_ = backend.Send(to, backend.Report{Lost: (*lost).Error()})
 	}
-	if err := backend.Send(to, backend.Report{Exited: &exit}); !s.Kept {
+	err = backend.Send(to, backend.Report{Exited: &exit})
+	if !s.Kept {
 		s.sweepAlone(err)
 		syscall.Exit(0)
 	}

@@ -15,10 +15,10 @@ import (
 	"sbx/internal/proc"
 )
 
-func init() { backend.RoleInit.Serve(0, run) }
+func init() { backend.RoleInit.Serve(0, initMain) }
 
-// run is init's whole life. Once there is a channel, every outcome goes over that.
-func run([]string) error {
+// initMain is init's whole life. Once there is a channel, every outcome goes over that.
+func initMain([]string) error {
 	if os.Getpid() != 1 { // elsewhere, ending the sandbox would end all of the user's processes
 		return errors.New(string(backend.RoleInit) + " is for sbx's own use")
 	}

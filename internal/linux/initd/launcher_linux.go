@@ -38,7 +38,7 @@ func (s *sandbox) serve() {
 		case order.Told:
 			s.launcher.told <- struct{}{}
 		case order.Start != nil && len(fds) >= 4:
-			s.commands.Go(func() { s.run(*order.Start, fds[0], fds[1:4], fds[4:]) })
+			s.commands.Go(func() { s.runCommand(*order.Start, fds[0], fds[1:4], fds[4:]) })
 		case order.Query != nil && len(fds) == 1:
 			go s.answer(*order.Query, fds[0])
 		case order.Sweep:

@@ -143,7 +143,8 @@ func (j Job) LeaveIfExcluded(cmd *sbx.Cmd, policy *profile.Policy) error {
 		report.Line(os.Stderr, "running outside the sandbox: "+rule.String(), "")
 		j.observe(cmd, report.RunUnsandboxed, profile.Decision{Verdict: profile.Allow, Rule: rule})
 	}
-	cmd.Prepare()() // it must not be left as a child of the program
+	cancel := cmd.Prepare()
+	cancel() // a sandbox that was being built must not be left as a child of the program
 	err = syscall.Exec(path, args, env)
 	return &sbx.StartError{Err: fmt.Errorf("%s: %w", path, err), Code: sbx.ExitRefused}
 }
