@@ -131,7 +131,7 @@ func (p *planner) network() (config netns.Config) {
 		}
 	}
 	if p.Network.Open {
-		config.Redirects = netns.NewRedirects(p.Network.OpensLoopback)
+		config.Redirects = netns.NewRedirects(p.Network.OpensLoopback, p.Network.Askable)
 	}
 	return config
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -168,6 +169,7 @@ func TestHiddenFilesAreExplained(t *testing.T) {
 func TestSuccessIsQuiet(t *testing.T) {
 	need(t, "curl", "go")
 	eachWay(t, func(t *testing.T, w *world, flags ...string) {
+		w.run("go version", flags...).ok().lacks("sbx:") // the first starts a process for its telemetry
 		w.sh("go version; mkdir -p ~/.config/tool").ok()
 		const work = "go version; curl -s https://update.googleapis.com/$x || :; touch ~/.config/tool/last-check || :"
 		w.write("work", work)
@@ -201,5 +203,59 @@ func TestRunInsideASandbox(t *testing.T) {
 		// The variable alone is no sandbox.
 		w.env = append(w.env, "SBX=1")
 		w.run("touch ~/escaped", flags...).fails()
+	})
+}
+
+func TestWhyInsideASandbox(t *testing.T) {
+	eachWay(t, func(t *testing.T, w *world, flags ...string) {
+		w.env = append(w.env, "S="+sbxPath)
+		w.write("private/notes", "")
+		w.write("~/out/old", "")
+		w.write(".sbx.json", `{"sandbox": {"network": {"allowedDomains": ["other.test"]}}}`)
+		w.sh("ln -s ~/elsewhere private/link; $S trust").ok()
+		rules := []string{"--allow-host", "allowed.test", "--deny-read", "private", "--allow-write", w.path("~/out")}
+		for question, status := range map[string]int{
+			"connect allowed.test": 0, "connect other.test": 0, "connect example.com": 1, "write https://allowed.test/x": 0,
+			"read private/notes": 1, "read .sbx.json": 0, "write ~/out/new": 0, "write ~/new": 1, "write .git/hooks/x": 1, "write /dev/stdout": 0,
+			"peek x": 125,
+		} {
+			outside := w.sbx(slices.Concat([]string{"why", "--json"}, rules, strings.Fields(question))...)
+			inside := w.run("$S why --json "+question, slices.Concat(flags, rules)...).exit(outside.code)
+			inside.want(inside.code == status && inside.stdout == outside.stdout, "the answer from outside: "+outside.stdout)
+		}
+		w.run(`f=/tmp/`+filepath.Base(w.root)+`.log; $S why write $f && a=y; touch $f && b=y; test "$a" = "$b"`, flags...).ok()
+		w.run("$S why read private/link", slices.Concat(flags, rules)...).exit(1).lacks("elsewhere")
+		w.run("$S why --allow-host example.com connect example.com", flags...).exit(125).says("cannot take on")
+		w.write(".sbx.json", `{"sandbox": {"network": {"deniedDomains": ["other.test"]}}}`)
+		w.run("$S why connect other.test", flags...).exit(1).out("deniedDomains")
+	})
+}
+
+func TestATerminalIsAskedAboutAPort(t *testing.T) {
+	need(t, "curl", "python3")
+	eachWay(t, func(t *testing.T, w *world, flags ...string) {
+		if !w.hasRedirect() {
+			return
+		}
+		site := serveHTTP(t, "127.0.0.1", nil)
+		const question = "or [n]o? "
+		c, run := w.console(), "sbx run "+strings.Join(flags, " ")+" -- "
+		c.enter(run + "curl -s localhost:" + site.port).expect("connect to 127.0.0.1:" + site.port)
+		c.expect(question)
+		c.enter("n").expect("refused when asked")
+		c.expect(prompt)
+		if site.requests.Load() != 0 {
+			t.Error("the host's server was reached after a no")
+		}
+		c.enter(run + "curl -s localhost:" + site.port).expect(question)
+		c.enter("o").expect("hello from")
+		c.expect(prompt)
+
+		// A server inside comes first, a port with no server anywhere is refused as usual, and telemetry is nobody's question.
+		w.write("own.py", `import socket, os
+server = socket.create_server(("127.0.0.1", `+site.port+`))
+socket.create_connection(server.getsockname()).send(b"own server")
+print(server.accept()[0].recv(99), socket.socket().connect_ex(("127.0.0.1", 1)), os.system("curl -s https://update.googleapis.com") != 0)`)
+		c.enter(run + "python3 own.py").expect("b'own server' 111 True")
 	})
 }

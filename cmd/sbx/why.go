@@ -19,18 +19,14 @@ func defineWhy(flags *pflag.FlagSet) func([]string) error {
 		if len(args) != 2 {
 			return hinted(errors.New("why takes an action and a target"), "sbx why read PATH|URL, sbx why write PATH|URL or sbx why connect HOST[:PORT]")
 		}
-		policy, err := profile.Load(*settings)
+		explain := explainOutside
+		if outer := outerSandbox(); outer != nil {
+			explain = outer.Explain
+		}
+		x, err := explain(*settings, profile.Action(args[0]), args[1])
 		if err != nil {
 			return err
 		}
-		if profile.Action(args[0]) == profile.ActionWrite {
-			policy = view.Policy(policy, os.Environ(), args[1])
-		}
-		x, err := policy.Explain(profile.Action(args[0]), args[1])
-		if err != nil {
-			return err
-		}
-		printNotices(policy.Notices)
 		if *asJSON {
 			err = printJSON(x)
 		} else {
@@ -41,6 +37,20 @@ func defineWhy(flags *pflag.FlagSet) func([]string) error {
 		}
 		return err
 	}
+}
+
+func explainOutside(settings profile.Options, action profile.Action, target string) (profile.Explanation, error) {
+	policy, err := profile.Load(settings)
+	if err != nil {
+		return profile.Explanation{}, err
+	} else if action == profile.ActionWrite {
+		policy = view.Policy(policy, os.Environ(), target)
+	}
+	x, err := policy.Explain(action, target)
+	if err == nil {
+		printNotices(policy.Notices)
+	}
+	return x, err
 }
 
 func printExplanation(x profile.Explanation) {

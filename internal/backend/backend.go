@@ -84,6 +84,8 @@ type Network struct {
 	Live bool
 	// Forwards are the allowed addresses of the host's loopback.
 	Forwards []netip.AddrPort
+	// Askable are those to lead to the proxy, for a question, while no server inside has them.
+	Askable []netip.AddrPort
 	// Publish are the ports on which the host may reach a server inside.
 	Publish []uint16
 	// Hosts is the content for /etc/hosts.

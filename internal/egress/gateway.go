@@ -44,7 +44,7 @@ type Gateway struct {
 	options Options
 	network atomic.Pointer[profile.Network]
 	// policy is the latest command's, for the questions of an sbx inside.
-	policy  atomic.Pointer[profile.Policy]
+	policy  atomic.Pointer[func() *profile.Policy]
 	asker   asker
 	answers map[requestQuestion]Answer // under asker.mu
 	own     func() ([]netip.Addr, error)
@@ -60,7 +60,7 @@ type Gateway struct {
 func New(options Options) (*Gateway, error) {
 	g := &Gateway{options: options, own: sync.OnceValues(ownAddresses)}
 	g.network.Store(&options.Policy.Network)
-	g.policy.Store(options.Policy)
+	g.AnswerFor(func() *profile.Policy { return options.Policy })
 	g.asker.init(options)
 	g.Answer = g.answer
 	g.Decide, g.DecideName, g.CheckAddr, g.Observe = g.decide, g.decideName, g.checkAddr, g.observe
@@ -120,11 +120,11 @@ func (g *Gateway) Reconsider(n *profile.Network) {
 	})
 }
 
-// AnswerFor sets the policy by which an sbx inside is answered.
-func (g *Gateway) AnswerFor(policy *profile.Policy) { g.policy.Store(policy) }
+// AnswerFor sets the policy by which an sbx inside is answered, which is worked out only then.
+func (g *Gateway) AnswerFor(policy func() *profile.Policy) { g.policy.Store(&policy) }
 
 func (g *Gateway) answer(request string) []byte {
-	policy := *g.policy.Load()
+	policy := *(*g.policy.Load())()
 	policy.Network = *g.network.Load()
 	return enclosing.Answer(&policy, request)
 }

@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"sbx/internal/backend"
+	"sbx/internal/netstat"
 	"sbx/netproxy/hostport"
 	"sbx/profile"
 )
@@ -46,6 +47,18 @@ func (g *Gateway) OpensLoopback() bool {
 		}
 	}
 	return false
+}
+
+// maxAskable bounds what a start pays for a host with many servers.
+const maxAskable = 50
+
+// Askable returns the host's present servers at localhost that a person could be asked about, less those on the published ports.
+func (g *Gateway) Askable(published []uint16) []netip.AddrPort {
+	n := g.network.Load()
+	addrs := slices.DeleteFunc(netstat.Localhost(), func(addr netip.AddrPort) bool {
+		return n.CheckConnect(targetOf(addr)).Verdict != profile.Ask || slices.Contains(published, addr.Port())
+	})
+	return addrs[:min(len(addrs), maxAskable)]
 }
 
 // ServeForwarded serves a listener at one of Forwards, in the background.

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -25,8 +26,17 @@ type Sandbox struct {
 	Certain bool
 }
 
-// Explain is [profile.Policy.Explain] for the sandbox's policy.
-func (s *Sandbox) Explain(action profile.Action, target string) (profile.Explanation, error) {
+// Explain is [profile.Policy.Explain] for the sandbox's policy. If there are options, they must ask for no other.
+func (s *Sandbox) Explain(options profile.Options, action profile.Action, target string) (profile.Explanation, error) {
+	if !reflect.ValueOf(options).IsZero() {
+		policy, err := profile.Load(options)
+		if err == nil {
+			err = s.Holds(options, policy)
+		}
+		if err != nil {
+			return profile.Explanation{}, err
+		}
+	}
 	isHost := action == profile.ActionConnect && !profile.NamesSocket(target) || strings.HasPrefix(target, "https://") || strings.HasPrefix(target, "http://")
 	if target != "" && !isHost {
 		home, _ := os.UserHomeDir() // without one, "~" is only a name
@@ -36,6 +46,9 @@ func (s *Sandbox) Explain(action profile.Action, target string) (profile.Explana
 				return profile.Explanation{}, err
 			}
 			target = dir + "/" + target // not Join, which would drop "link/.."
+		}
+		if real := fspath.RealPath(target); !fspath.Within(target, "/dev") { // a link in a private layer is there only inside
+			target = real
 		}
 	}
 	a, err := s.ask(whyPath + "?" + url.Values{"action": {string(action)}, "target": {target}}.Encode())

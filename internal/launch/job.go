@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"sbx/internal/backend"
+	"sbx/internal/layer"
+	"sbx/internal/report"
 	"sbx/internal/suspect"
 	"sbx/internal/terminal"
 	"sbx/profile"
@@ -118,12 +120,15 @@ func (s *Sandbox) Start(policy *profile.Policy, r Request, streams [3]*os.File, 
 
 func (j *job) start(streams [3]*os.File) (err error) {
 	j.output = suspect.Follow(streams[2])
-	j.sandbox.network.gateway.AnswerFor(j.policy)
+	j.sandbox.network.gateway.AnswerFor(j.inside)
 	if j.Process, err = j.sandbox.start(j.policy, j.request.Command, streams); err != nil {
 		j.output.Close()
 	}
 	return err
 }
+
+// inside returns the policy as it holds in the sandbox.
+func (j *job) inside() *profile.Policy { return layer.Apply(j.policy, j.sandbox.Layout().Layers) }
 
 func (j *job) startClock() {
 	late, expire := context.WithCancel(context.Background())
@@ -191,7 +196,8 @@ func (j *job) Finish(hurry context.Context) (err error) {
 	if j.sandbox != nil {
 		j.sandbox.tidy()
 	}
-	if left := j.exit.Left.Processes; len(left) > 0 && !j.outcome.TimedOut {
+	left := slices.DeleteFunc(j.exit.Left.Processes, func(p backend.Running) bool { return report.IsTelemetryProcess(p.Args) })
+	if len(left) > 0 && !j.outcome.TimedOut {
 		j.messages.notify(profile.Notice{
 			Text: "killed what the command left running: " + Describe(left),
 			Hint: "to let it live on for later commands, run them all with --keep NAME",
@@ -210,7 +216,7 @@ func (j *job) explain() {
 		return
 	}
 	command, withheld := j.request.Command, j.Withheld()
-	j.messages.failed(suspect.Failure{Policy: j.policy, Args: command.Args, Env: command.Env, Output: j.output, PortsUnseen: withheld.NoRedirect != ""})
+	j.messages.failed(suspect.Failure{Policy: j.inside(), Args: command.Args, Env: command.Env, Output: j.output, PortsUnseen: withheld.NoRedirect != ""})
 	if notice, ok := explainGit(j.policy, j.request.Command.Args, o.Status); ok && !o.TimedOut {
 		j.messages.notify(notice)
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -74,6 +75,10 @@ func (s *Sandbox) open(b backend.Backend, r Request) error {
 	}
 	if s.network, err = newNetwork(policy, r, gateway, s.features, &s.cleanup); err != nil {
 		return err
+	}
+	// A connection there succeeds before anyone is asked, so it is left to fail at once if nobody could be.
+	if sole != nil && sole.Ask != nil || sole == nil && r.Command.Terminal != nil {
+		s.network.Askable = gateway.Askable(slices.Concat(r.Publish, policy.Network.Publish))
 	}
 	spec := backend.Spec{
 		Policy: policy, Env: env, Network: s.network.Network, Files: s.masks.files, Copies: s.masks.copies,

@@ -1,6 +1,7 @@
 package netstat
 
 import (
+	"cmp"
 	"encoding/binary"
 	"net/netip"
 	"slices"
@@ -25,15 +26,19 @@ const (
 // Listeners returns the listening TCP sockets.
 func Listeners() []Socket { return dump(unix.IPPROTO_TCP, listening, 0) }
 
-// LoopbackPorts returns, in order, the TCP ports that answer at localhost.
-func LoopbackPorts() (ports []uint16) {
+// Localhost returns the TCP ports of 127.0.0.1 and ::1 that have a server, the lowest first.
+func Localhost() (addrs []netip.AddrPort) {
+	loopback4, loopback6 := netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()
 	for _, l := range Listeners() {
-		if l.Addr.IsUnspecified() || l.Addr == netip.IPv6Loopback() || l.Addr == netip.AddrFrom4([4]byte{127, 0, 0, 1}) {
-			ports = append(ports, l.Port)
+		if l.Addr == loopback4 || l.Addr.IsUnspecified() { // IPv6's wildcard usually takes both
+			addrs = append(addrs, netip.AddrPortFrom(loopback4, l.Port))
+		}
+		if l.Addr == loopback6 || l.Addr == netip.IPv6Unspecified() {
+			addrs = append(addrs, netip.AddrPortFrom(loopback6, l.Port))
 		}
 	}
-	slices.Sort(ports)
-	return slices.Compact(ports)
+	slices.SortFunc(addrs, func(a, b netip.AddrPort) int { return cmp.Or(cmp.Compare(a.Port(), b.Port()), a.Compare(b)) })
+	return slices.Compact(addrs)
 }
 
 // SocketsAt returns the TCP or UDP sockets with that port.

@@ -57,6 +57,13 @@ func IsTelemetry(name string) bool {
 	return slices.ContainsFunc(telemetryHosts, func(host string) bool { return name == host || strings.HasSuffix(name, "."+host) })
 }
 
+// IsTelemetryProcess reports whether args are those of a helper that a tool leaves running to send such things.
+func IsTelemetryProcess(args []string) bool {
+	line := strings.Join(args, " ")
+	return slices.ContainsFunc([]string{"** telemetry **", "crashpad_handler", "/update-notifier/", "/telemetry/detached-flush"},
+		func(sign string) bool { return strings.Contains(line, sign) })
+}
+
 // IsSocket reports whether e is about a Unix socket.
 func (e Event) IsSocket() bool { return e.Op == Connect && strings.HasPrefix(e.Target, "/") }
 
@@ -89,7 +96,7 @@ func isLitter(path string) bool {
 	name := filepath.Base(path)
 	history := name[0] == '.' && strings.Contains(name, "_history") ||
 		strings.HasPrefix(name, ".vimin") || strings.HasPrefix(name, ".lessh") || strings.HasPrefix(name, ".zcompdump")
-	madeForGo := name == ".config" || strings.HasSuffix(path, "/.config/go") // on the way to its telemetry
+	madeForGo := strings.HasSuffix(path, "/.config/go") // on the way to its telemetry
 	return history || madeForGo || slices.ContainsFunc([]string{"/__pycache__", "/go/telemetry", "cache/fontconfig", "/dconf/user", "/hsperfdata_"},
 		func(part string) bool { return strings.Contains(path, part) })
 }

@@ -1,6 +1,7 @@
 package suspect
 
 import (
+	"net/netip"
 	"slices"
 	"time"
 
@@ -17,8 +18,9 @@ func ClosedPorts(network *profile.Network, ports []uint16) (events []report.Even
 		return nil
 	}
 	localhost, _ := hostport.ParseHost("localhost") // it is valid
-	for _, port := range netstat.LoopbackPorts() {
-		if !slices.Contains(ports, port) {
+	served := netstat.Localhost()
+	for _, port := range slices.Compact(slices.Sorted(slices.Values(ports))) {
+		if !slices.ContainsFunc(served, func(addr netip.AddrPort) bool { return addr.Port() == port }) {
 			continue
 		}
 		t := hostport.Target{Host: localhost, Port: port}

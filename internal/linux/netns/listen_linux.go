@@ -95,11 +95,17 @@ func (s *Sockets) redirect(redirects *Redirects) error {
 	if err := s.listen(Redirect, netip.AddrPortFrom(loopback4, redirectPort)); err != nil {
 		return err
 	}
-	r := redirects.Both
-	if s.listen(Redirect, netip.AddrPortFrom(loopback6, redirectPort)) != nil {
-		r = redirects.IPv4
+	return redirects.apply(s.listen(Redirect, netip.AddrPortFrom(loopback6, redirectPort)) == nil)
+}
+
+func (redirects *Redirects) apply(hasIPv6 bool) error {
+	r := redirects.IPv4
+	if hasIPv6 {
+		r = redirects.Both
 	}
-	if err := askKernel(unix.NETLINK_NETFILTER, r.Rules); err != nil {
+	if err := askKernel(unix.NETLINK_NETFILTER, r.Rules); err != nil && redirects.Simpler != nil {
+		return redirects.Simpler.apply(hasIPv6)
+	} else if err != nil {
 		return fmt.Errorf("nftables TPROXY: %w", err)
 	}
 	if err := askKernel(unix.NETLINK_ROUTE, r.Routes); err != nil {
@@ -125,6 +131,9 @@ func (s *Sockets) listen(role Role, addr netip.AddrPort) error {
 		err = unix.SetsockoptInt(fd, unix.SOL_IP, unix.IP_TRANSPARENT, 1)
 	default:
 		err = unix.SetsockoptInt(fd, unix.SOL_IPV6, unix.IPV6_TRANSPARENT, 1)
+	}
+	if err == nil && role == Redirect { // or a connection that has ended would keep a server inside off its port for a minute
+		err = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1)
 	}
 	if err == nil {
 		err = unix.Bind(fd, sockaddr)

@@ -24,7 +24,11 @@ const loopbackIndex = 1
 type redirect struct{ Rules, Routes []byte }
 
 // Redirects holds one for a host with IPv6 and one for a host without.
-type Redirects struct{ Both, IPv4 redirect }
+type Redirects struct {
+	Both, IPv4 redirect
+	// Simpler, if set, is for a kernel whose nftables cannot look for a socket.
+	Simpler *Redirects
+}
 
 // A family holds what differs between IPv4 and IPv6.
 type family struct {
@@ -36,16 +40,21 @@ type family struct {
 	offset uint32
 }
 
-// NewRedirects leads TCP for any other machine to the launcher, and if asked, for loopback ports on which nothing inside listens.
-func NewRedirects(unusedLoopbackToo bool) *Redirects {
+// NewRedirects leads TCP for any other machine to the launcher. It does the same for
+// loopback ports on which nothing inside listens: all of them, or else those of some addresses.
+func NewRedirects(allLoopback bool, some []netip.AddrPort) *Redirects {
 	v4 := family{unix.AF_INET, loopback4, []byte{127}, 16}
 	v6 := family{unix.AF_INET6, loopback6, loopback6.AsSlice(), 24}
-	rules4 := append(newChain(), v4.rules(unusedLoopbackToo)...)
+	rules4 := append(newChain(), v4.rules(allLoopback, some)...)
 	routes4 := []netlink.Message{newAddress(), v4.route()}
-	return &Redirects{
+	r := &Redirects{
 		IPv4: redirect{transaction(rules4), requests(routes4)},
-		Both: redirect{transaction(slices.Concat(rules4, v6.rules(unusedLoopbackToo))), requests(append(routes4, v6.route()))},
+		Both: redirect{transaction(slices.Concat(rules4, v6.rules(allLoopback, some))), requests(append(routes4, v6.route()))},
 	}
+	if len(some) > 0 {
+		r.Simpler = NewRedirects(allLoopback, nil)
+	}
+	return r
 }
 
 const tableName, chainName = "sbx", "egress"
@@ -68,22 +77,31 @@ func newChain() []netlink.Message {
 	}
 }
 
-func (f family) rules(unusedLoopbackToo bool) []netlink.Message {
-	inside := []expr.Any{
-		&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: f.offset, Len: uint32(len(f.local))},
-		&expr.Cmp{Register: 1, Data: f.local},
+func (f family) rules(allLoopback bool, some []netip.AddrPort) (rules []netlink.Message) {
+	const portOffset = 2 // of the destination's, in a TCP header
+	holds := func(base expr.PayloadBase, offset uint32, data []byte) []expr.Any {
+		return []expr.Any{&expr.Payload{DestRegister: 1, Base: base, Offset: offset, Len: uint32(len(data))}, &expr.Cmp{Register: 1, Data: data}}
 	}
-	if unusedLoopbackToo {
-		// This matches only if some ordinary socket is there to take the packet.
-		inside = append(inside, &expr.Socket{Key: expr.SocketKeyTransparent, Register: 1}, &expr.Cmp{Register: 1, Data: []byte{0}})
+	// This matches only if some ordinary socket is there to take the packet.
+	served := []expr.Any{&expr.Socket{Key: expr.SocketKeyTransparent, Register: 1}, &expr.Cmp{Register: 1, Data: []byte{0}}}
+	accept := []expr.Any{&expr.Verdict{Kind: expr.VerdictAccept}}
+	divert := []expr.Any{
+		&expr.Immediate{Register: 1, Data: f.loopback.AsSlice()},
+		&expr.Immediate{Register: 2, Data: binary.BigEndian.AppendUint16(nil, redirectPort)},
+		&expr.TProxy{Family: f.number, TableFamily: unix.NFPROTO_INET, RegAddr: 1, RegPort: 2},
 	}
-	return []netlink.Message{
-		f.tcpRule(append(inside, &expr.Verdict{Kind: expr.VerdictAccept})...),
-		f.tcpRule(
-			&expr.Immediate{Register: 1, Data: f.loopback.AsSlice()},
-			&expr.Immediate{Register: 2, Data: binary.BigEndian.AppendUint16(nil, redirectPort)},
-			&expr.TProxy{Family: f.number, TableFamily: unix.NFPROTO_INET, RegAddr: 1, RegPort: 2}),
+	for _, addr := range some {
+		if addr.Addr() == f.loopback {
+			to := append(holds(expr.PayloadBaseTransportHeader, portOffset, binary.BigEndian.AppendUint16(nil, addr.Port())),
+				holds(expr.PayloadBaseNetworkHeader, f.offset, f.loopback.AsSlice())...)
+			rules = append(rules, f.tcpRule(slices.Concat(to, served, accept)...), f.tcpRule(slices.Concat(to, divert, accept)...))
+		}
 	}
+	inside := holds(expr.PayloadBaseNetworkHeader, f.offset, f.local)
+	if allLoopback {
+		inside = append(inside, served...)
+	}
+	return append(rules, f.tcpRule(append(inside, accept...)...), f.tcpRule(divert...))
 }
 
 func (f family) tcpRule(steps ...expr.Any) netlink.Message {
