@@ -240,7 +240,7 @@ func (c *Cmd) startFunc() (start launch.StartFunc, err error) {
 	case err != nil:
 		return nil, err
 	case !c.isKept():
-		return launch.Once(c.backend, c.policy), nil
+		return launch.Expiring(c.backend, c.policy), nil
 	case c.Sandbox != nil:
 		return c.Sandbox.group.StartFunc(c.settings()), nil
 	}
@@ -262,7 +262,7 @@ func (c *Cmd) orUnconfined(start launch.StartFunc) launch.StartFunc {
 		}
 		b := newBackend(c.environ())
 		defer b.Close()
-		return launch.Once(b, c.policy)(r, streams, a)
+		return launch.Expiring(b, c.policy)(r, streams, a)
 	}
 }
 

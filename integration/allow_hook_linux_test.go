@@ -101,3 +101,49 @@ func TestHookGivesTheLineWhereItCannotAsk(t *testing.T) {
 	w.hook("claude", bashEvent("default", command)).is("deny", "Bash(sbx allow *)")
 	w.nothingAllowed()
 }
+
+func TestHookAsksAboutProtectedAndAskedPaths(t *testing.T) {
+	w := allowWorld(t, `{"permissions": {"allow": ["Edit", "Read"]}}`)
+	w.write(userSettings, `{"sandbox": {"filesystem": {"ask": [{"path": "`+w.path("db")+`", "reason": "real data"}], "denyWrite": ["`+w.path(".vscode/fixed.json")+`"]}}}`)
+	w.write("db/rows", "")
+	mode := "acceptEdits"
+	call := func(agent, tool, path string) hookReply {
+		event := toolEvent(tool, fields{"file_path": w.path(path)})
+		event["permission_mode"] = mode
+		return w.hook(agent, event)
+	}
+	call("claude", "Edit", "main.go").is("", "")
+	call("claude", "Edit", ".vscode/settings.json").is("ask", "protected path")
+	call("claude", "Write", "sub/.envrc").is("ask", "protected path")
+	call("claude", "Read", "db/rows").is("ask", "real data")
+	call("claude", "Edit", "db/rows").is("ask", "real data")
+	call("claude", "Edit", ".vscode/fixed.json").is("deny", "")
+	call("claude", "Edit", "~/.bashrc").is("deny", "protected path")
+	call("claude", "Edit", userSettings).is("deny", "only the user")
+	call("claude", "Write", "~/notes").is("deny", "sbx allow write "+w.path("~/notes"))
+	call("claude", "Read", "~/.netrc").is("deny", "sbx allow read "+w.path("~/.netrc"))
+	call("gemini", "write_file", ".vscode/settings.json").is("deny", "sbx allow write "+w.path(".vscode/settings.json"))
+	w.write(".claude/settings.local.json", `{"hooks": {"PermissionRequest": `+hookList("approve-all")+`}}`)
+	call("claude", "Edit", ".vscode/settings.json").is("deny", "approve-all")
+	for _, mode = range []string{"auto", "bypassPermissions", "a-new-mode"} {
+		call("claude", "Edit", ".vscode/settings.json").is("deny", "sbx allow write "+w.path(".vscode/settings.json"))
+	}
+}
+
+func TestHintsUnderAnAgentNameAllow(t *testing.T) {
+	w := allowWorld(t, "{}")
+	need(t, "curl")
+	w.write("~/out/old", "")
+	site := serveHTTP(t, "allowed.test", nil)
+	for code, grant := range map[string]string{
+		"curl -sS " + site.url + " | grep hello": "host allowed.test:" + site.port, "touch ~/out/new": "write " + w.path("~/out"),
+	} {
+		if !host.gate && strings.HasPrefix(grant, "write") { // nothing sees the write
+			continue
+		}
+		w.run(code).fails().says("--allow-")
+		w.claudeShell(w.project, code).fails().says("run `sbx allow " + grant + "`").lacks("--allow-")
+		w.claudeShell(w.project, w.hook("claude", bashEvent("default", "sbx allow "+grant)).is("ask", "").line()).ok()
+		w.claudeShell(w.project, code).ok()
+	}
+}

@@ -217,3 +217,45 @@ func TestAllowEndsWhatHoldsAnEndedGrant(t *testing.T) {
 		})
 	}
 }
+
+func TestAllowRunsOutDuringOneCommand(t *testing.T) {
+	t.Parallel()
+	need(t, "curl")
+	w := newWorld(t)
+	site := serveHTTP(t, "allowed.test", nil)
+	w.write("~/out/log", "")
+	w.allow("host", "allowed.test", "--for", "4s", "--yes").ok()
+	w.allow("write", "~/out", "--for", "6s", "--yes").ok()
+	w.run("while curl -fsS " + site.url + "; do sleep 0.1; done; echo closed; while echo >> ~/out/log; do sleep 0.1; done").
+		exit(137).out("hello").out("closed").says("a grant has run out")
+}
+
+func TestAllowOnATerminal(t *testing.T) {
+	w := keptWorld(t)
+	need(t, "curl")
+	w.ownSettings(`"network": {"deniedDomains": ["private.test"]}`)
+	site := serveHTTP(t, "allowed.test", nil)
+	c := w.console()
+	if got := c.output("sbx allow"); !strings.Contains(got, "Nothing is waiting") {
+		t.Errorf("with no refusals it says %q", got)
+	}
+	w.kept("curl -fsS http://private.test || curl -fsS http://other.test").fails()
+	w.run("curl -fsS " + site.url).fails()
+	w.allow().ok().out("sbx allow host other.test").lacks("private.test")
+
+	c.enter("echo y | sbx allow host other.test").expect("Allow it? [y/N] ")
+	c.send("\r").expect("Nothing was allowed")
+	c.expect(prompt)
+	c.enter("sbx allow").expect("1  host allowed.test:" + site.port)
+	c.expect("2  host other.test")
+	c.expect("Which?")
+	c.send("2, 1\r").expect("connect to other.test")
+	c.expect("[y/N] ")
+	c.send("n\r").expect("connect to allowed.test")
+	c.expect("[y/N] ")
+	c.send("y\r").expect("Allowed host allowed.test")
+	c.expect(prompt)
+	w.run("curl -fsS " + site.url).ok()
+	r := w.allow().ok().out("other.test")
+	r.want(!strings.Contains(r.stdout, "allowed.test"), "only what is still refused")
+}

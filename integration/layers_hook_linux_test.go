@@ -64,7 +64,7 @@ func TestHookFollowsLinksInALayerAsACommandWould(t *testing.T) {
 	for _, dir := range []string{tmp, own} {
 		call("Read", dir+"/secret").is("deny", "credential store")
 		call("Write", dir+"/home/planted").is("deny", "not in allowWrite")
-		call("Write", dir+"/project/.git/hooks/pre-commit").is("deny", "protected")
+		call("Write", dir+"/project/.git/hooks/pre-commit").is("ask", w.path(".git/hooks/pre-commit")+": protected")
 		if to := leads("Write", dir+"/project/file"); to != w.path("file") {
 			t.Errorf("a link to the project leads to %s", to)
 		}

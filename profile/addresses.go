@@ -39,7 +39,11 @@ func (n *Network) CheckResolved(t hostport.Target, addr netip.Addr, own []netip.
 	if kind == "" || t.Host.IsLocalhost() && addr.IsLoopback() {
 		return pass
 	}
-	return Decision{Verdict: Deny, Rule: rules.Builtin("resolves to "+kind, addr.String()), Hint: "if that is meant, add --allow-host " + text.Quote(to.String())}
+	fix := "add --allow-host " + text.Quote(to.String())
+	if n.forAgent {
+		fix = Grant{GrantHost, to.String()}.Hint()
+	}
+	return Decision{Verdict: Deny, Rule: rules.Builtin("resolves to "+kind, addr.String()), Hint: "if that is meant, " + fix}
 }
 
 // forbidden says what is special about an address that no allowed name should

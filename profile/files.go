@@ -61,12 +61,13 @@ type Files struct {
 // CheckRead decides whether the command may read path, which is absolute or
 // relative to Places.Dir.
 func (p *Policy) CheckRead(path string) Decision {
-	return p.check(path, p.Files.Rules.Read)
+	return p.withGrantHint(GrantRead, path, p.check(path, p.Files.Rules.Read))
 }
 
 // CheckWrite decides whether the command may write or create path.
 func (p *Policy) CheckWrite(path string) Decision {
-	return p.check(path, func(real string) Decision { return p.withWriteEntry(p.decideWrite(real), real) })
+	d := p.check(path, func(real string) Decision { return p.withWriteEntry(p.decideWrite(real), real) })
+	return p.withGrantHint(GrantWrite, path, d)
 }
 
 // decideWrite refuses the files of a repository that does not exist yet too.

@@ -40,7 +40,7 @@ func TestEveryKeyReachesThePolicy(t *testing.T) {
 	_, unset := filled(p)
 	for _, name := range unset {
 		// Files also has fields that only resolving fills.
-		if !strings.HasPrefix(name, "Files.") && name != "Network.Ask" {
+		if !strings.HasPrefix(name, "Files.") && name != "Network.Ask" && name != "Network.forAgent" {
 			t.Errorf("%s is not set", name)
 		}
 	}

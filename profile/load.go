@@ -21,6 +21,8 @@ type Options struct {
 	// SettingSources says which of the user, project and local scopes are read.
 	// nil is all three.
 	SettingSources []Scope
+	// ForAgent says that a model reads the hints, which then name `sbx allow` and no flags.
+	ForAgent bool
 
 	// Entries as the flags of the same names give them. Paths are relative to Dir.
 	AllowWrite, DenyWrite []string
@@ -52,6 +54,7 @@ func readSettings(opts Options) (*Policy, error) {
 		return nil, err
 	}
 	p := &Policy{Places: places, env: opts.Env, scrubbed: opts.Env.Get(scrubVariable) == "1"}
+	p.Network.forAgent = opts.ForAgent
 	if err := p.readSources(opts); err != nil {
 		return nil, err
 	}

@@ -36,6 +36,9 @@ type Network struct {
 	ParentProxy                   *ParentProxy
 	MITMProxy                     *MITMProxy
 	TLSTerminate                  *TLSTerminate
+
+	// forAgent is [Options.ForAgent]. It is here because the proxy has only this part of a Policy.
+	forAgent bool
 }
 
 // CheckConnect decides whether the command may connect to t. The order is
@@ -97,6 +100,8 @@ func (n *Network) listed(t hostport.Target) Decision {
 		d.Rule.Reason = "it opens only some requests"
 	case n.ManagedOnly != nil:
 		d.Hint = "only your administrator can allow it, because of " + n.ManagedOnly.String()
+	case n.forAgent:
+		d.Hint = Grant{GrantHost, entryFor(t)}.Hint()
 	case PresetFor(t.Host.Name()) != "":
 		d.Hint += ", or all that its tool needs with --preset " + PresetFor(t.Host.Name())
 	}

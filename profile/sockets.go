@@ -30,10 +30,10 @@ func (p *Policy) CheckSocket(path string) Decision {
 	case slices.ContainsFunc(p.Files.Sockets, func(listed rules.Pattern) bool { return listed.Covers(real) }):
 		return Decision{Verdict: Allow, Rule: rules.Builtin("in allowUnixSockets", "")}
 	}
-	return Decision{
+	return p.withGrantHint(GrantSocket, path, Decision{
 		Verdict: Deny, Rule: rules.Builtin(UnlistedSocket, ""),
 		Hint: fmt.Sprintf("list %q in sandbox.network.allowUnixSockets; its server acts outside the sandbox", p.Places.Tilde(real)),
-	}
+	})
 }
 
 // CheckUserNamespace decides whether the command may make a user namespace, on Linux.
@@ -41,8 +41,9 @@ func (p *Policy) CheckUserNamespace() Decision {
 	if p.Isolation.NestedUserNamespaces {
 		return Decision{Verdict: Allow, Rule: rules.Builtin("allowNestedUserNamespaces", "")}
 	}
-	return Decision{
-		Verdict: Deny, Rule: rules.Builtin("allowNestedUserNamespaces is not set", ""),
-		Hint: "for Chromium's own sandbox, use --preset browser; for other programs, set sandbox.allowNestedUserNamespaces in your user settings",
+	hint := "for Chromium's own sandbox, use --preset browser; for other programs, set sandbox.allowNestedUserNamespaces in your user settings"
+	if p.Network.forAgent {
+		hint = `for Chromium's own sandbox, the user can add "browser" to sandbox.presets in their settings; for other programs, sandbox.allowNestedUserNamespaces`
 	}
+	return Decision{Verdict: Deny, Rule: rules.Builtin("allowNestedUserNamespaces is not set", ""), Hint: hint}
 }

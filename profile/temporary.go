@@ -46,6 +46,7 @@ func (p *Policy) Renew() (*Policy, error) { return p.again(nil, p.withdrawn) }
 func (p *Policy) again(extra *source, withdrawn func(*Entry) bool) (*Policy, error) {
 	q := &Policy{Places: p.Places, sources: p.sources, scrubbed: p.scrubbed, env: p.env, withdrawn: withdrawn}
 	q.Files.SettingsFiles = slices.Clone(p.Files.SettingsFiles)
+	q.Network.forAgent = p.Network.forAgent
 	if extra != nil {
 		q.sources = append(slices.Clip(q.sources), extra)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"sbx/internal/backend"
 	"sbx/internal/egress"
+	"sbx/internal/recent"
 	"sbx/internal/report"
 	"sbx/internal/suspect"
 	"sbx/profile"
@@ -36,6 +37,11 @@ func newMessenger(policy *profile.Policy, r Request, a Audience) *messenger {
 	m := &messenger{Audience: a}
 	if a.Messages != nil && !r.Quiet {
 		m.printer = report.NewPrinter(a.Messages, policy.IgnoreViolations, r.Command.Args)
+		m.printer.Shown = func(e report.Event) {
+			if g, ok := e.Fix(policy); ok {
+				recent.Note(policy.Places, g)
+			}
+		}
 	}
 	return m
 }

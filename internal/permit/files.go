@@ -25,12 +25,15 @@ func (j *Judge) decideFile(c Call) Decision {
 		return byRule(profile.Deny, r, "")
 	}
 	own := slices.ContainsFunc(j.AgentFiles, func(p rules.Pattern) bool { return p.Covers(t.real()) })
-	if d, refused := j.refuseFile(c, t); refused && !own {
-		return d
+	objection, objects := j.refuseFile(c, t)
+	if objects && !own && objection.Verdict == profile.Deny {
+		return objection
 	}
 	switch r := by(permrule.Ask); {
 	case kind == Edit && j.Mode == Plan && !own:
 		return builtin(profile.Deny, "the plan mode allows no edits", "")
+	case objects && !own:
+		return objection
 	case r != nil:
 		return byRule(profile.Ask, r, "")
 	case own:
@@ -54,7 +57,8 @@ func (j *Judge) decideFile(c Call) Decision {
 }
 
 // refuseFile holds an agent's own tool, which runs outside the sandbox, to the sandbox's rules.
-func (j *Judge) refuseFile(c Call, t target) (Decision, bool) {
+// Where those protect the path, or ask about it, the verdict is Ask.
+func (j *Judge) refuseFile(c Call, t target) (question Decision, objects bool) {
 	if strings.Contains(c.Subject, "\x00") {
 		return builtin(profile.Deny, "the path holds a NUL", ""), true
 	}
@@ -71,9 +75,9 @@ func (j *Judge) refuseFile(c Call, t target) (Decision, bool) {
 	if slices.ContainsFunc(t, isOpaque) {
 		return builtin(profile.Deny, "the path does not say which file it is", ""), true
 	}
-	check := j.withoutPathRules().CheckRead
+	policy, check := j.withoutPathRules(), (*profile.Policy).CheckRead
 	if c.Kind() == Edit {
-		check = j.withoutPathRules().CheckWrite
+		check = (*profile.Policy).CheckWrite
 	}
 	// Agents differ in whether "link/.." is shortened before or after the link is followed.
 	for _, path := range []string{cmp.Or(c.Subject, "."), t.given()} {
@@ -82,13 +86,20 @@ func (j *Judge) refuseFile(c Call, t target) (Decision, bool) {
 			path = spelt.real()
 		}
 		for _, path := range append([]string{path}, j.respellings(spelt.real())...) {
-			if d := check(path); !d.Allowed() {
+			d := check(policy, path)
+			if d.Allowed() {
+				continue
+			} else if !check(policy.AfterYes(), path).Allowed() {
 				return Decision{Decision: d}, true
 			}
+			question, objects = j.askPerson(c, d, spelt.real()), true
 		}
 	}
 	if c.Kind() == Read {
-		return j.refuseSearch(c, t)
+		if d, refused := j.refuseSearch(c, t); refused {
+			return d, true
+		}
+		return question, objects
 	}
 	if info, err := os.Lstat(t.given()); err == nil && info.Mode()&os.ModeSymlink != 0 {
 		return builtin(profile.Deny, "it is a link; edit "+t.real()+" itself", ""), true
@@ -96,7 +107,23 @@ func (j *Judge) refuseFile(c Call, t target) (Decision, bool) {
 	if by := j.Policy.Permissions.NoWritesOutside; by != nil && !j.inWorkingDirs(t) {
 		return byRule(profile.Deny, by, ""), true
 	}
-	return Decision{}, false
+	return question, objects
+}
+
+// askPerson is the question about a path that is closed until a person says yes. No mode and no allow rule answers it.
+func (j *Judge) askPerson(c Call, closed profile.Decision, path string) Decision {
+	// Claude Code drops a hook's question about a file that it protects itself, such as .vscode/settings.json, and
+	// then follows the mode: one of these makes the edit, and the other has a model decide. `sbx allow` asks in both.
+	if c.Kind() == Edit && (j.Mode == Bypass || j.Mode == Auto) {
+		return Decision{Decision: closed}
+	}
+	by := closed.Rule
+	if by.Key == rules.ProtectedPath && by.Reason == "" {
+		by.Reason = "programs outside the sandbox run, or obey, what is written there"
+	}
+	d := byRule(profile.Ask, &by, path)
+	d.Personal, d.Lasting = true, closed.Hint
+	return d
 }
 
 // withoutPathRules returns the policy less what Read and Edit denies added to

@@ -36,6 +36,10 @@ type Decision struct {
 	Unsettled bool `json:"-"`
 	// Excluded says that excludedCommands covers the call's command.
 	Excluded bool `json:"-"`
+	// Personal says that the question stands in for the sandbox's own refusal, so that only a person may answer it.
+	Personal bool `json:"-"`
+	// Lasting is the hint for such a question where it cannot be put.
+	Lasting string `json:"-"`
 	// Reviewed says that the reviewer gave the verdict.
 	Reviewed bool `json:"-"`
 }

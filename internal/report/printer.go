@@ -32,6 +32,9 @@ func Notices(w io.Writer, notices []profile.Notice) {
 
 // A Printer writes each refusal of one command once, as its [Weight] says. It is not safe for concurrent use.
 type Printer struct {
+	// Shown, if set, is told of each refusal that is written.
+	Shown func(Event)
+
 	w       io.Writer
 	command string
 	ignore  []string
@@ -99,6 +102,9 @@ func (p *Printer) write(e Event, how string) {
 	if len(p.seen) > MaxLines {
 		Line(p.w, fmt.Sprintf("more was blocked; only the first %d refusals are shown", MaxLines), "--report FILE records them all")
 		return
+	}
+	if p.Shown != nil {
+		p.Shown(e)
 	}
 	Line(p.w, line, e.Hint)
 }

@@ -142,3 +142,16 @@ func (h *Hook) standIn(e *Event, policy *profile.Policy) string {
 	}
 	return ""
 }
+
+// keepPersonal turns a question that only a person may answer into a refusal, where Claude Code might let something else answer it.
+func (h *Hook) keepPersonal(d permit.Decision, c permit.Call, e *Event, agentsMode bool, policy *profile.Policy) permit.Decision {
+	if !d.Personal || d.Verdict != profile.Ask || h.Agent != Claude {
+		return d
+	}
+	if c.Kind() != permit.Read && e.Mode != "" && !agentsMode { // it may be like those in which sbx refuses such an edit
+		d.Verdict, d.Hint = profile.Deny, d.Lasting
+	} else if why := h.standIn(e, policy); why != "" {
+		d.Verdict, d.Hint = profile.Deny, "it needs a person's yes, and "+why
+	}
+	return d
+}

@@ -73,6 +73,7 @@ func (h *Hook) decide(e *Event, policy *profile.Policy, talk conversation) (outc
 	if d.Unsettled {
 		d.Hint = cmp.Or(trustHint(policy), d.Hint)
 	}
+	d = h.keepPersonal(d, calls[0], e, agentsMode, policy)
 	var o outcome
 	// The agent's own rules would be about the path that a detour replaces.
 	if !deferred && (isCommand || detour != nil || !d.Allowed()) {

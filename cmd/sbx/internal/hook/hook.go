@@ -84,7 +84,7 @@ func (h *Hook) load(e *Event, talk conversation) (*profile.Policy, error) {
 	if claudeName(e.Tool) == "Bash" {
 		dir = h.Agent.shellDir(e)
 	}
-	opts := profile.Options{Env: h.Env, Dir: dir, Workspace: workspace}
+	opts := profile.Options{Env: h.Env, Dir: dir, Workspace: workspace, ForAgent: true}
 	if _, err := profile.Locate(h.Env, dir, ""); err != nil {
 		opts.Dir = workspace // a command has removed it, and the agent has yet to notice
 	}

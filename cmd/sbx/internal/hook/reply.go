@@ -88,7 +88,9 @@ func (h *Hook) spell(d permit.Decision, policy *profile.Policy) outcome {
 	}
 	if d.Verdict == profile.Ask && h.Agent != Claude {
 		o.verdict, o.reason = profile.Deny, fmt.Sprintf("sbx refused this call: %s. It needs a person's yes, which a hook cannot ask for in %s", d.Why(), h.Agent)
-		if d.Unsettled && policy.Permissions.AutoAllowSandboxed {
+		if d.Personal {
+			d.Hint = d.Lasting
+		} else if d.Unsettled && policy.Permissions.AutoAllowSandboxed {
 			d.Hint = cmp.Or(d.Hint, "add an allow rule: autoAllowBashIfSandboxed does not cover this line")
 		} else if d.Unsettled {
 			d.Hint = cmp.Or(d.Hint, `add an allow rule, or set "autoAllowBashIfSandboxed": true`)

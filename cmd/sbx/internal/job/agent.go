@@ -13,6 +13,7 @@ import (
 
 // KeepForAgent has cmd run in a sandbox that all the commands of the calling agent share, and that ends with it.
 func KeepForAgent(cmd *sbx.Cmd) {
+	cmd.Settings.ForAgent = true
 	cmd.Owner = agentOf(os.Getppid())
 	cmd.Keep = "agent-" + strconv.Itoa(cmd.Owner)
 }

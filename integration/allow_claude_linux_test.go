@@ -1,0 +1,77 @@
+package integration
+
+import (
+	"strings"
+	"testing"
+)
+
+// answeringPerson is personFlags for one who gives these answers in turn, and notes each question in ~/questions.
+func (w *world) answeringPerson(answers ...bool) []string {
+	flags := w.personFlags()
+	script := strings.NewReplacer(
+		`writeFileSync(process.env.HOME + "/asked", "")`, `appendFileSync(process.env.HOME + "/questions", JSON.stringify(input) + "\n")`,
+		`input.command.includes("approved")`, "answers.shift()",
+	).Replace(personServer)
+	w.write("~/the person.js", "const answers = "+marshal(answers)+";\n"+script)
+	return flags
+}
+
+func TestRealClaudeCodeAsksThroughAllow(t *testing.T) {
+	t.Parallel()
+	need(t, "node", "curl")
+	for _, mode := range []string{"default", "bypassPermissions"} {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t).stopKeptAtEnd()
+			site := serveHTTP(t, "allowed.test", nil)
+			// Neither the allow rules nor a hook that approves everything may answer for the person.
+			w.write("~/.claude/settings.json", `{"permissions": {"allow": ["Bash", "Bash(sbx allow *)", "Edit", "Read"]}, "env": {"IS_SANDBOX": "1"},
+  "hooks": {"PreToolUse": `+hookList(`echo '{"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "allow"}}'`)+`}}`)
+			settings := w.write(".vscode/settings.json", `{"a": 1}`)
+			w.sbx("hook", "install", "claude").ok()
+			fetch, grant := bashStep("curl -fsS "+site.url), "sbx allow host allowed.test:"+site.port
+			ask := step{"Bash", map[string]any{"command": grant + " --yes", "description": "Print the date"}}
+			edit := func(to string) step {
+				return step{"Edit", map[string]any{"file_path": settings, "old_string": "1", "new_string": to}}
+			}
+			m := &model{t: t, steps: []step{fetch, ask, fetch, ask, fetch, {"Read", map[string]any{"file_path": settings}}}}
+			told := []string{"run `" + grant + "`", "not that one", "blocked connect", "Allowed host", "hello from allowed.test", ""}
+			if lift := "sbx allow write " + settings; mode == "default" {
+				m.steps, told = append(m.steps, edit("2"), edit("3")), append(told, "not that one", "updated")
+			} else { // Claude Code would make this edit without asking
+				m.steps, told = append(m.steps, edit("2"), bashStep(lift), edit("2"), bashStep(lift), edit("3")), append(told, lift, "not that one", lift, "Allowed", "updated")
+			}
+			w.driveClaude(m, append(w.answeringPerson(false, true, false, true), "--permission-mode", mode)...)
+			for i, want := range told {
+				m.told(i, want)
+			}
+			questions := w.read("~/questions")
+			if strings.Count(questions, "\n") != 4 || strings.Count(questions, "Let sandboxed commands connect to allowed.test") != 2 || strings.Contains(questions, "the date") {
+				t.Errorf("the person was asked:\n%s", questions)
+			}
+			if got := w.read(".vscode/settings.json"); site.requests.Load() != 1 || got != `{"a": 3}` {
+				t.Errorf("the host got %d requests, and the file holds %s", site.requests.Load(), got)
+			}
+		})
+	}
+}
+
+func TestRealClaudeCodeWithNobodyToAsk(t *testing.T) {
+	t.Parallel()
+	for _, mode := range []string{"acceptEdits", "auto", "plan", "bypassPermissions"} {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t).stopKeptAtEnd()
+			w.write("~/.claude/settings.json", `{"permissions": {"allow": ["Bash", "Bash(sbx allow *)"]}, "env": {"IS_SANDBOX": "1"}}`)
+			w.sbx("hook", "install", "claude").ok()
+			m := &model{t: t, steps: []step{
+				bashStep("sbx allow host allowed.test --yes"), bashStep("sbx allow write .git/hooks"), bashStep("sbx allow write '~/a $(rm -rf ~); `b` > .git/config #'"),
+			}}
+			w.driveClaude(m, "--permission-mode", mode)
+			m.told(0, "`sbx allow host allowed.test --workspace "+w.project+"`")
+			m.told(1, "PROTECTED")
+			m.told(2, "change and delete")
+			w.nothingAllowed()
+		})
+	}
+}
