@@ -145,3 +145,48 @@ func TestSeatbeltSupervisorHoldsNothingOfEndedCommands(t *testing.T) {
 	w.console().output("for n in 1 2 3 4 5 6; do sbx run --keep w -c 'sleep 0.05 &'; sbx run --keep w no-such-program; done")
 	eventually(t, "it has no more descriptors than before", func() bool { return open() <= before })
 }
+
+// profile returns what sandbox-exec was given for the kept sandbox that a command with these flags runs in.
+func (w *world) profile(flags ...string) string {
+	w.t.Helper()
+	data, err := os.ReadFile(strings.TrimSpace(w.kept("echo "+os.Getenv("SBX_TEST_STANDIN")+"/profile-$(cut -d' ' -f4 /proc/$PPID/stat)", flags...).ok().stdout))
+	must(w.t, err)
+	return string(data)
+}
+
+func TestSeatbeltPublishesByItsProfile(t *testing.T) {
+	w := keptWorld(t)
+	opens := func(port string, flags ...string) bool {
+		text := w.profile(flags...)
+		if strings.Contains(text, `"localhost:*"`) {
+			t.Fatalf("the host's other ports are open:\n%s", text)
+		}
+		return strings.Contains(text, `network-bind (local ip "*:`+port+`")`) && strings.Contains(text, `(remote tcp "localhost:`+port+`")`)
+	}
+	port := freePort(t, "127.0.0.1")
+	_, taken := listen(t, "127.0.0.1")
+	_, answers := w.serveInside(port, "--publish", port)
+	w.awaitInside(answers, "--publish", port)
+	if !opens(port, "--publish", port) || opens(port) {
+		t.Error("want the port open to the commands that pass the flag, and to no others")
+	}
+	w.sbx("publish", port).ok().out("is at 127.0.0.1:" + port)
+	w.sbx("publish", taken).exit(125).says("address already in use").lacks("once the host's port is free")
+	w.kept("true", "--publish", taken).exit(125).says("cannot publish port " + taken)
+	later := freePort(t, "127.0.0.1")
+	w.sbx("publish", later).ok().out("from now on may listen")
+	if !opens(port) || !opens(later) || opens(taken) || get(port) != "served\n" {
+		t.Error("want the published ports open to later commands, and the server still running")
+	}
+}
+
+func TestSeatbeltSaysThatAPortIsTheHosts(t *testing.T) {
+	w := keptWorld(t)
+	w.ownSettings(`"network": {"allowLocalBinding": true}`)
+	port := freePort(t, "127.0.0.1")
+	w.background(`exec perl -MIO::Socket::INET -e 'select undef, undef, undef, 0.02 until -e "go"; $s = IO::Socket::INET->new(LocalAddr => "127.0.0.1:` + port + `", Listen => 1); sleep 300'`)
+	w.write("go", "")
+	eventually(t, "it listens", func() bool { return len(w.ps()[0].Ports) > 0 })
+	w.kept("true").ok().says("port " + port + " is listening").says("any program here can connect").lacks("sbx publish")
+	w.kept("true").quiet()
+}

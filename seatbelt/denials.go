@@ -37,7 +37,7 @@ func (d Denial) Event(policy *profile.Policy) report.Event {
 	case op == "network-outbound":
 		e.Op, why, hint = report.Connect, "not through the proxy", "the program must use $HTTPS_PROXY; allowLocalPorts opens a port of this machine"
 	case strings.HasPrefix(op, "network-"):
-		why, hint = "listening is closed", "open a port with --publish, or all with allowLocalBinding"
+		why, hint = "listening is closed", "open a port with --publish or, for a kept sandbox, `sbx publish PORT`; allowLocalBinding opens all"
 	case op == "mach-lookup" && strings.HasPrefix(d.Target, "com.apple.trustd"):
 		why, hint = "the service that checks certificates can also fetch URLs past the proxy",
 			"for pip, pass --use-deprecated=legacy-certs; for gh and other Go programs, set enableWeakerNetworkIsolation"

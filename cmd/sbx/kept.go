@@ -146,10 +146,14 @@ func definePublish(flags *pflag.FlagSet) func([]string) error {
 			return hinted(fmt.Errorf("%d of this workspace's sandboxes could be meant", len(keepers)), "name one with --keep; `sbx ps` lists them")
 		}
 		k := &keepers[0]
-		if err := k.Publish(port); err != nil {
+		if err := k.Publish(port); err != nil && k.SharesLoopback {
+			return hinted(err, "the sandbox shares this machine's loopback: end the server that has the port, or use another")
+		} else if err != nil {
 			return hinted(err, "sbx publishes it once the host's port is free")
 		} else if slices.Contains(k.Published, port) {
 			fmt.Printf("Port %d of %s is at 127.0.0.1:%[1]d.\n", port, text.Escape(k.Name))
+		} else if k.SharesLoopback {
+			fmt.Printf("Commands that start in %s from now on may listen on port %d, which is 127.0.0.1:%[2]d here too.\n", text.Escape(k.Name), port)
 		} else {
 			fmt.Printf("Port %d of %s will be at 127.0.0.1:%[1]d once something listens there.\n", port, text.Escape(k.Name))
 		}

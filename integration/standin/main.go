@@ -74,7 +74,9 @@ func sandboxExec(args []string) error {
 			err = logDenial(text, "mach-lookup "+service)
 		}
 	}
-	if err := errors.Join(err, scopeSignals()); err != nil {
+	// For the tests, which can tell this process's number from inside.
+	unsaved := os.WriteFile(logFile(fmt.Sprint("profile-", os.Getpid())), []byte(text), 0o644)
+	if err := errors.Join(err, unsaved, scopeSignals()); err != nil {
 		return err
 	}
 	return syscall.Exec(command[0], command, nil)

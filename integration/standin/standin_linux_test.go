@@ -59,7 +59,7 @@ func TestMacLaunch(t *testing.T) {
 	must(os.WriteFile(dir+"/overlay.json", overlay, 0o644))
 
 	// With no confinement root would show nothing more, and the tests mostly wait.
-	out := goTool([]string{"GOFLAGS=-buildvcs=false -overlay=" + dir + "/overlay.json", "SBX_TEST_USER=user", "SBX_TEST_HOSTS=this"},
+	out := goTool([]string{"GOFLAGS=-buildvcs=false -overlay=" + dir + "/overlay.json", "SBX_TEST_USER=user", "SBX_TEST_HOSTS=this", "SBX_TEST_STANDIN=" + dir},
 		"test", "-count=1", "-parallel=8", "-vet=off", "-v", "-tags=standin", "-run", strings.Join(launchTests, "|"), "..")
 	for _, name := range launchTests {
 		if !strings.Contains(out, "--- PASS: "+name) {

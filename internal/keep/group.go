@@ -23,9 +23,11 @@ import (
 // a change which only opens something, if the running one cannot take it. Compartments reach each other's ports.
 type Group struct {
 	newBackend func(profile.Environ) backend.Backend
-	router     launch.Router
-	closed     chan struct{}
-	closing    sync.Once
+	// sharesLoopback is the opposite of [backend.Features.OwnLoopback].
+	sharesLoopback bool
+	router         launch.Router
+	closed         chan struct{}
+	closing        sync.Once
 
 	mu           sync.Mutex
 	compartments []*compartment
@@ -57,6 +59,9 @@ func (c *compartment) isEmpty() bool { return c.commands == 0 && !c.survey.Busy 
 // NewGroup returns a Group in which nothing has been built yet.
 func NewGroup(newBackend func(profile.Environ) backend.Backend) *Group {
 	g := &Group{newBackend: newBackend, closed: make(chan struct{}), active: time.Now()}
+	b := newBackend(nil)
+	defer b.Close()
+	g.sharesLoopback = !b.Features().OwnLoopback
 	go g.tend()
 	return g
 }
@@ -214,7 +219,7 @@ func (c *compartment) reload() (*profile.Policy, error) {
 // update retires or ends a compartment that cannot take the policy.
 func (g *Group) update(c *compartment, policy *profile.Policy) error {
 	c.latest = policy
-	err := c.Update(policy, c.settings.Env)
+	err := c.Update(g.withPorts(policy, c.publish), c.settings.Env)
 	switch stale, ok := errors.AsType[*backend.StaleError](err); {
 	case !ok:
 		return err
@@ -240,9 +245,12 @@ func (g *Group) open(policy *profile.Policy, settings profile.Options, r launch.
 			g.end(c, "")
 		}
 	}
+	if err := g.checkShared(r.Publish...); err != nil {
+		return nil, err
+	}
 	b := g.newBackend(r.Command.Env)
 	defer b.Close()
-	s, err := launch.Open(b, policy, r, &g.router)
+	s, err := launch.Open(b, g.withPorts(policy, r.Publish), r, &g.router)
 	if err != nil {
 		return nil, err
 	}

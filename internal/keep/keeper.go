@@ -274,7 +274,7 @@ func (k *keeper) isCopy(hello greeting) bool {
 func (k *keeper) status() *Status {
 	processes, ports, published := k.group.Survey()
 	return &Status{ // with empty lists, not nil ones, for the JSON
-		Name: k.Name, Workspace: k.Workspace, PID: os.Getpid(), Owner: k.Owner.PID,
+		Name: k.Name, Workspace: k.Workspace, PID: os.Getpid(), Owner: k.Owner.PID, SharesLoopback: k.group.sharesLoopback,
 		Processes: append([]Process{}, processes...), Ports: append([]uint16{}, ports...), Published: append([]uint16{}, published...),
 	}
 }

@@ -22,6 +22,9 @@ type publishing struct {
 
 // followsPorts reports whether anything is to happen when a server starts to listen.
 func (g *Group) followsPorts() bool {
+	if g.sharesLoopback {
+		return false
+	}
 	return len(g.ports.asked) > 0 || len(g.compartments) > 1 ||
 		len(g.compartments) == 1 && (len(g.compartments[0].publish) > 0 || g.compartments[0].Publishes())
 }
@@ -58,25 +61,32 @@ func (g *Group) leadPorts() {
 func (g *Group) announcePorts() []profile.Notice {
 	listening := slices.Sorted(maps.Keys(g.servers()))
 	fresh := slices.DeleteFunc(slices.Clone(listening), func(port uint16) bool {
-		return slices.Contains(g.ports.announced, port) || slices.Contains(g.ports.offered, port) || g.ports.refused[port] != nil
+		return slices.Contains(g.ports.announced, port) || !g.sharesLoopback && slices.Contains(g.ports.offered, port) || g.ports.refused[port] != nil
 	})
 	g.ports.announced = listening
+	text := "port %d is listening in the sandbox; to open it from outside, run `sbx publish %[1]d`"
+	if g.sharesLoopback {
+		text = "port %d is listening; the sandbox shares this machine's loopback, so any program here can connect"
+	}
 	const most = 3
 	var notices []profile.Notice
 	for _, port := range fresh[:min(len(fresh), most)] {
-		notices = append(notices, profile.Notice{Text: fmt.Sprintf("port %d is listening in the sandbox; to open it from outside, run `sbx publish %[1]d`", port)})
+		notices = append(notices, profile.Notice{Text: fmt.Sprintf(text, port)})
 	}
 	return notices
 }
 
 // Publish offers a port on the host's loopback whenever something listens there. It fails if one does now, and the host's is taken.
+// On a loopback that is shared, it opens the port to later commands, and fails if a server of the host's has it.
 func (g *Group) Publish(port uint16) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if !slices.Contains(g.ports.asked, port) {
+	g.surveyAll()
+	if err := g.checkShared(port); err != nil {
+		return err
+	} else if !slices.Contains(g.ports.asked, port) {
 		g.ports.asked = append(g.ports.asked, port)
 	}
-	g.surveyAll()
 	g.arrange()
 	return g.ports.refused[port]
 }

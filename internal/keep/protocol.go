@@ -72,6 +72,8 @@ type Status struct {
 	// Ports are listened on inside, and Published those of them that the host can reach.
 	Ports     []uint16 `json:"ports"`
 	Published []uint16 `json:"published"`
+	// SharesLoopback is set if its ports are the host's own, as on macOS.
+	SharesLoopback bool `json:"sharesLoopback,omitempty"`
 }
 
 // A Process runs in one of a kept sandbox's compartments, which are counted from 0.

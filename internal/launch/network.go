@@ -94,6 +94,12 @@ func (n *network) takePort(port uint16, features backend.Features) (net.Listener
 	return l, nil
 }
 
+// CheckFree fails if a server of the host's has a port that a sandbox which shares its loopback is to listen on.
+func CheckFree(port uint16) error {
+	_, err := new(network).takePort(port, backend.Features{})
+	return err
+}
+
 // update moves a kept sandbox to other rules. Those that close something hold even if it fails.
 func (n *network) update(rules *profile.Network, sandbox backend.Sandbox, features backend.Features) error {
 	if reflect.DeepEqual(rules, n.rules) {
