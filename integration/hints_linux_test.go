@@ -45,6 +45,8 @@ func TestOneRoundIsEnough(t *testing.T) {
 		w.write("~/.docker/config.json", "secret")
 		w.sbx("why", "write", w.path(name)).exit(1).out("--allow-write " + w.path(name) + "\n")
 	}
+	w.run("git config --global a.b c").fails().says("make that change outside the sandbox").lacks("--allow-write")
+	w.sbx("learn", "--", "mktemp", w.path("~/.toolrc.1XXXXX")).fails().says("not suggesting").lacks(`"allowWrite"`)
 	r := w.run("for i in 1 2 3; do mktemp ~/data/out/XXXXXX || :; done").ok()
 	r.want(strings.Count(r.stderr, "sbx: blocked") == 1, "one line for the directory")
 }

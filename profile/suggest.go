@@ -4,6 +4,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode"
 
 	"sbx/internal/fspath"
 	"sbx/internal/rules"
@@ -27,8 +28,11 @@ var programDirs = []string{"bin", "sbin", "shims"}
 
 // WriteEntry returns the allowWrite entry to suggest after a write to path, which is real, was refused.
 // A tool's names differ from run to run, and it stops at its first refusal, so the entry is its whole directory
-// wherever that is safe to open. It ends in a slash if the directory has yet to be made.
+// wherever that is safe to open. It ends in a slash if the directory has yet to be made, and is "" if no entry would help.
 func (p *Policy) WriteEntry(path string) string {
+	if fspath.Parent(path) == p.Places.Home && isDraft(filepath.Base(path)) && !fspath.Exists(path) {
+		return ""
+	}
 	top := p.toolDir(path)
 	if top == "" && !fspath.Exists(path) {
 		top = fspath.Parent(path)
@@ -41,6 +45,15 @@ func (p *Policy) WriteEntry(path string) string {
 		entry += "/"
 	}
 	return entry
+}
+
+// isDraft reports whether name is like ".toolrc.lock" or ".toolrc.x7Rq2a", which is about to be renamed over another.
+func isDraft(name string) bool {
+	const shortestRandom = 6 // as mkstemp(3) makes
+	suffix := filepath.Ext(strings.TrimPrefix(name, "."))
+	return suffix == ".lock" || strings.HasPrefix(suffix, ".tmp") || len(suffix) > shortestRandom && strings.ContainsFunc(suffix, func(r rune) bool {
+		return unicode.IsUpper(r) || unicode.IsDigit(r)
+	})
 }
 
 // toolDir returns the directory in which one tool keeps path, such as ~/.cache/tool or ~/.tool, or "".
@@ -84,7 +97,9 @@ func (p *Policy) MaySuggest(path string, effect rules.Effect) bool {
 // withWriteEntry makes the hint of a write that no rule grants name [Policy.WriteEntry].
 func (p *Policy) withWriteEntry(d Decision, path string) Decision {
 	if d.Rule.Key == Ungranted {
-		if entry := p.WriteEntry(path); entry != path {
+		if entry := p.WriteEntry(path); entry == "" {
+			d.Hint = "no entry lets a file directly in your home directory be replaced: make that change outside the sandbox"
+		} else if entry != path {
 			d.Hint = "allow it with --allow-write " + text.Quote(entry)
 		}
 	}

@@ -68,7 +68,7 @@ func (s *Sandbox) Holds(options profile.Options, policy *profile.Policy) error {
 	}
 	for _, e := range policy.Entries {
 		if e.Ignored == "" && !slices.Contains(a.Digests, inEffect(e)) && (e.Scope == profile.ScopeFlag || !slices.Contains(a.Digests, asWritten(e))) {
-			return Lacks(e.Rule.String())
+			return Lacks(e.String())
 		}
 	}
 	return nil

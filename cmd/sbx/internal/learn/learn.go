@@ -52,7 +52,9 @@ func (l *Lesson) entryFor(e report.Event) (list map[string]bool, entry string) {
 	switch {
 	case e.Op == report.Write:
 		if path := fspath.RealPath(e.Target); l.policy.MaySuggest(path, rules.GrantWrite) && !l.policy.CheckWrite(path).Allowed() {
-			return l.writes, l.policy.WriteEntry(path)
+			if entry = l.policy.WriteEntry(path); entry != "" {
+				return l.writes, entry
+			}
 		}
 	case e.Op == report.Read:
 		if path := fspath.RealPath(e.Target); l.policy.MaySuggest(path, rules.GrantRead) {
