@@ -134,7 +134,8 @@ func TestKeptTerminal(t *testing.T) {
 	}
 	c.enter(run + `'echo up$((1+1)); exec cat'`).expect("up2")
 	c.send("\x1a").expect("Stopped")
-	c.enter("fg").send("typed\r").expect("typed\r\ntyped")
+	c.enter("fg").expect("exec cat'\r\n")
+	c.send("typed\r").expect("typed\r\ntyped")
 	c.send("\x03").expect(prompt)
 	if got := c.output("echo $?"); got != "130\r\n" {
 		t.Errorf("after Ctrl-C the status is %q", got)

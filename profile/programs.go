@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"sbx/internal/fspath"
 )
@@ -59,6 +60,7 @@ type Environ []string
 
 // Lookup returns a variable's value and whether it is set.
 func (e Environ) Lookup(name string) (string, bool) {
+	consult(name)
 	for _, pair := range slices.Backward(e) {
 		if k, v, _ := strings.Cut(pair, "="); k == name {
 			return v, true
@@ -75,6 +77,7 @@ func (e Environ) Get(name string) string {
 
 // Without returns a copy of e that lacks the named variables.
 func (e Environ) Without(names ...string) Environ {
+	consult(names...)
 	return slices.DeleteFunc(slices.Clone(e), func(pair string) bool {
 		k, _, _ := strings.Cut(pair, "=")
 		return slices.Contains(names, k)
@@ -96,4 +99,35 @@ func (e Environ) dir(name, fallback string) string {
 		return filepath.Clean(v)
 	}
 	return fallback
+}
+
+// consulted has every name that this process has looked up, set or removed, in any Environ.
+var consulted struct {
+	sync.Mutex
+	names map[string]bool
+}
+
+func consult(names ...string) {
+	consulted.Lock()
+	defer consulted.Unlock()
+	if consulted.names == nil {
+		consulted.names = make(map[string]bool, 128)
+	}
+	for _, name := range names {
+		consulted.names[name] = true
+	}
+}
+
+// Agrees reports whether e and other differ only in variables that this process has never named.
+// Then whatever it has worked out from one, by name, holds for the other.
+func (e Environ) Agrees(other Environ) bool {
+	consulted.Lock()
+	defer consulted.Unlock()
+	named := func(env Environ) Environ {
+		return slices.DeleteFunc(slices.Clone(env), func(pair string) bool {
+			name, _, _ := strings.Cut(pair, "=")
+			return !consulted.names[name]
+		})
+	}
+	return slices.Equal(named(e), named(other))
 }

@@ -54,10 +54,36 @@ type Proxies struct {
 
 // For returns the environment inside the sandbox, given the one outside.
 func For(policy *profile.Policy, outside profile.Environ, proxies Proxies) profile.Environ {
-	env := slices.DeleteFunc(WithoutSecrets(outside, policy), func(pair string) bool {
+	return ToolsFor(policy, outside).For(policy, outside, proxies)
+}
+
+func passed(outside profile.Environ, policy *profile.Policy) profile.Environ {
+	return slices.DeleteFunc(WithoutSecrets(outside, policy), func(pair string) bool {
 		name, value, _ := strings.Cut(pair, "=")
 		return isWithheld(name, value) && !policy.Credentials.Passes(name)
 	})
+}
+
+// Tools are the changes that tell tools where they can write. Working them out takes many looks at the file system.
+type Tools struct{ removed, added profile.Environ }
+
+// ToolsFor returns changes that also serve for any environment that [profile.Environ.Agrees] with outside.
+func ToolsFor(policy *profile.Policy, outside profile.Environ) Tools {
+	if policy.Files.Disabled {
+		return Tools{}
+	}
+	before := passed(outside, policy)
+	after := withCaches(withTemp(before, policy), policy)
+	return Tools{without(before, after), without(after, before)}
+}
+
+func without(env, pairs profile.Environ) profile.Environ {
+	return slices.DeleteFunc(slices.Clone(env), func(pair string) bool { return slices.Contains(pairs, pair) })
+}
+
+// For is the function of that name, with the Tools worked out beforehand.
+func (t Tools) For(policy *profile.Policy, outside profile.Environ, proxies Proxies) profile.Environ {
+	env := append(without(passed(outside, policy), t.removed), t.added...)
 	// ALL_PROXY is HTTP too: httpx and gRPC fail on a SOCKS one.
 	env = env.With(proxies.HTTP.String(), bothCases("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "GRPC_PROXY")...)
 	env = env.With(proxies.SOCKS.String(), bothCases("FTP_PROXY")...)
@@ -76,9 +102,6 @@ func For(policy *profile.Policy, outside profile.Environ, proxies Proxies) profi
 	}
 	for _, dir := range policy.Isolation.SafeDirectories {
 		env = WithGitConfig(env, "safe.directory", dir)
-	}
-	if !policy.Files.Disabled {
-		env = withCaches(withTemp(env, policy), policy)
 	}
 	return env
 }

@@ -1,7 +1,6 @@
 package keep
 
 import (
-	"reflect"
 	"sync"
 	"time"
 
@@ -78,7 +77,10 @@ func (l *lookahead) take(w wish, freshClient bool) (place reservation, err error
 }
 
 func (w wish) isLike(other wish) bool {
-	return reflect.DeepEqual(w.settings, other.settings) && keyOf(profile.Places{}, w.settings, w.request) == keyOf(profile.Places{}, other.settings, other.request)
+	a, b := w.settings, other.settings
+	// keyOf has the rest of the settings, and the Places follow from these.
+	return a.Dir == b.Dir && a.Workspace == b.Workspace && a.Env.Agrees(b.Env) && w.request.Command.Env.Agrees(other.request.Command.Env) &&
+		keyOf(profile.Places{}, a, w.request) == keyOf(profile.Places{}, b, other.request)
 }
 
 // getReady does all for a command that needs no new sandbox, but to count it. It returns no policy if it cannot.
