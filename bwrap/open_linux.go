@@ -68,10 +68,8 @@ func (b *Backend) Open(spec backend.Spec) (backend.Sandbox, error) {
 	s.hasMirroredCheckout = planner.hiding.HoldsRepository()
 	s.noteUselessEntries()
 	s.policy.Store(spec.Policy)
-	if spec.Kept {
-		s.planner, s.places = planner, holdPlaces(spec.Policy)
-		s.cleanup.Do(func() { s.places.close() })
-	}
+	s.planner, s.places = planner, holdPlaces(spec.Policy)
+	s.cleanup.Do(func() { s.places.close() })
 	s.ended = make(chan struct{})
 	go s.listen()
 	return s, nil

@@ -31,6 +31,10 @@ func (s *sandbox) Update(policy *profile.Policy) error {
 	if lost := s.lost.Load(); lost != nil {
 		return tighter(*lost)
 	}
+	// The gate takes on a grant even where the rest of an update is stale, and so the caller does not count it as given.
+	if why := policy.DropsWrite(old); why != "" {
+		return tighter(why)
+	}
 	// unopened is what the policy allows and this sandbox cannot. What it closes is put in force even so.
 	var unopened error
 	if path, moved := s.places.replaced(); moved {
@@ -59,7 +63,7 @@ func (s *sandbox) Update(policy *profile.Policy) error {
 		case c.Closes():
 		case !s.canOpen(c):
 			unopened = stale(c.Path + " has been opened")
-		case s.mode.Capable:
+		case s.mode.Capable && !isAbsent(c): // the gate mounts that one as it is made
 			opened = append(opened, c.Path)
 		}
 	}
@@ -106,9 +110,21 @@ func (s *sandbox) canClose(c fsplan.Change, old *profile.Policy) bool {
 	return true
 }
 
+func isAbsent(c fsplan.Change) bool { return c.Point != nil && c.Point.Kind == fspath.Absent }
+
+// CanOpen reports whether Update would put all of a policy in force that only opens more. A refused write
+// waits in the gate until it has been observed, and is tried again if the rules have changed by then.
+func (s *sandbox) CanOpen(policy *profile.Policy) bool {
+	old := s.policy.Load()
+	return s.mode.Gated() && s.mode.Capable && fixedPartDiffers(old, policy) == nil &&
+		!slices.ContainsFunc(fsplan.Changes(old.Files.Points, policy.Files.Points), func(c fsplan.Change) bool {
+			return c.Closes() && !s.canClose(c, old) || !c.Closes() && !s.canOpen(c)
+		})
+}
+
 func (s *sandbox) canOpen(c fsplan.Change) bool {
 	switch {
-	case !s.mode.Gated() || c.To != rules.Writable || c.From == rules.Hidden || c.Point != nil && c.Point.Kind == fspath.Absent || fspath.Within(c.Path, "/dev"):
+	case !s.mode.Gated() || c.To != rules.Writable || c.From == rules.Hidden || isAbsent(c) && (!s.mode.Capable || c.Point.Setup != fsplan.SetupNone) || fspath.Within(c.Path, "/dev"):
 		return false
 	case !s.mode.Capable: // only what the gate alone has closed
 		return s.policy.Load().Files.Rules.Granted(c.Path) && !slices.ContainsFunc(s.built.Plan.Mounts, func(m mount.Mount) bool {
@@ -150,7 +166,7 @@ func (s *sandbox) send(policy *profile.Policy, opened []string) error {
 	return nil
 }
 
-// places are the writable directories of a kept sandbox. A mount stands on a
+// places are the writable directories of a sandbox. A mount stands on a
 // directory, not on its name, so one that has been made anew outside is read-only inside.
 type places struct {
 	// held keeps each open, so that its inode number cannot pass to its successor.

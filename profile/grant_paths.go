@@ -148,3 +148,14 @@ func (b *builder) addDenies(effect rules.Effect, denies []rules.PathRule, approv
 		b.add(effect, r, except...)
 	}
 }
+
+// DropsWrite is the part of [Policy.Restricts] about entries that opened a path to writes.
+func (p *Policy) DropsWrite(old *Policy) string {
+	now, was := &p.Files, &old.Files
+	for _, list := range [][2][]rules.PathRule{{was.AllowWrite, now.AllowWrite}, {was.Unprotect, now.Unprotect}, {was.ApprovedWrites, now.ApprovedWrites}} {
+		if r := firstMissing(uncovered(list[0], list[1]), list[1]); r != nil {
+			return "the settings no longer have " + r.String()
+		}
+	}
+	return ""
+}

@@ -88,6 +88,9 @@ func (k *keeper) start(c *caller, call call, streams [3]*os.File) (launch.Job, e
 	if call.Ask {
 		audience.Ask = c.ask
 	}
+	if call.AskWrite {
+		audience.AskWrite = c.askWrite
+	}
 	want := wish{settings, r}
 	place, err := k.ahead.take(want, call.Fresh)
 	if err == nil && call.Screen && permit.Screens(place.policy) {
@@ -171,10 +174,19 @@ func (c *caller) Write(text []byte) (int, error) {
 }
 
 func (c *caller) ask(ctx context.Context, q egress.Question) egress.Answer {
+	return c.put(ctx, question{Target: q.Target.String(), Request: q.Request, Why: q.Why, Longest: q.Longest})
+}
+
+func (c *caller) askWrite(ctx context.Context, q launch.WriteQuestion) egress.Answer {
+	return c.put(ctx, question{Write: &q})
+}
+
+func (c *caller) put(ctx context.Context, q question) egress.Answer {
 	c.asking.Lock()
 	defer c.asking.Unlock()
 	c.asked++
-	c.reply(reply{Question: &question{c.asked, q.Target.String(), q.Request, q.Why, q.Longest}})
+	q.Number = c.asked
+	c.reply(reply{Question: &q})
 	for {
 		select {
 		case a := <-c.answers:

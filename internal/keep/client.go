@@ -50,7 +50,7 @@ func (c Client) Start(r launch.Request, streams [3]*os.File, a launch.Audience) 
 	if err != nil {
 		return nil, err
 	}
-	call := call{c.Settings, c.Settings.SettingSources == nil, r, a.Messages != nil, a.Observe != nil, a.Ask != nil, c.Screen != nil, r.Command.Traits != nil}
+	call := call{c.Settings, c.Settings.SettingSources == nil, r, a.Messages != nil, a.Observe != nil, a.Ask != nil, a.AskWrite != nil, c.Screen != nil, r.Command.Traits != nil}
 	call.Settings.Dir, call.Settings.Workspace = places.Dir, places.Workspace
 	tell := func(text string) {
 		if a.Messages != nil {
@@ -239,7 +239,12 @@ func (j *remoteJob) ask(q question) {
 	ctx, j.withdraw = context.WithCancel(context.Background())
 	target, _ := hostport.Parse(q.Target, 0) // the keeper spelled it
 	j.asking.Go(func() {
-		a := j.audience.Ask(ctx, egress.Question{Target: target, Request: q.Request, Why: q.Why, Longest: q.Longest})
+		var a egress.Answer
+		if q.Write != nil {
+			a = j.audience.AskWrite(ctx, *q.Write)
+		} else {
+			a = j.audience.Ask(ctx, egress.Question{Target: target, Request: q.Request, Why: q.Why, Longest: q.Longest})
+		}
 		j.order(order{Answer: &answer{q.Number, a}})
 	})
 }

@@ -62,6 +62,7 @@ func NewGroup(newBackend func(profile.Environ) backend.Backend) *Group {
 	b := newBackend(nil)
 	defer b.Close()
 	g.sharesLoopback = !b.Features().OwnLoopback
+	g.router.Saved = func() { go g.Refresh() }
 	go g.tend()
 	return g
 }
@@ -195,7 +196,7 @@ func keyOf(places profile.Places, o profile.Options, r launch.Request) string {
 	for _, name := range []string{"HTTP_PROXY", "http_proxy", "HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy"} {
 		proxies = append(proxies, o.Env.Get(name))
 	}
-	o.Env, o.Dir, o.Workspace = nil, "", ""
+	o.Env, o.Dir, o.Workspace, o.ForAgent = nil, "", "", false
 	type key struct {
 		Places           profile.Places
 		Flags            profile.Options

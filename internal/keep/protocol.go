@@ -95,7 +95,7 @@ type call struct {
 	AllSources bool
 	Request    launch.Request
 	// These say which of them the client has.
-	Messages, Observe, Ask, Screen bool
+	Messages, Observe, Ask, AskWrite, Screen bool
 	// Fresh says that the client's process was started for this command.
 	Fresh bool
 }
@@ -122,6 +122,8 @@ type question struct {
 	Target, Request string
 	Why             profile.Decision
 	Longest         egress.Answer
+	// Write, if set, is the question instead.
+	Write *launch.WriteQuestion
 }
 
 // An order has one field set.

@@ -20,6 +20,8 @@ type Audience struct {
 	Messages io.Writer
 	Observe  func(report.Event)
 	Ask      egress.AskFunc
+	// AskWrite is asked about a write that would be refused. It may answer No, ForRun, Always or Unanswered.
+	AskWrite func(context.Context, WriteQuestion) egress.Answer
 	// Ready, if set, must return before the command starts. After that, Hurry is done once the audience wants it over.
 	Ready func()
 	Hurry context.Context
@@ -31,6 +33,8 @@ type messenger struct {
 	// printer is nil if refusals are not to be printed.
 	printer *report.Printer
 	mu      sync.Mutex
+	// declined are the writes that its person has not approved.
+	declined []profile.Grant
 }
 
 func newMessenger(policy *profile.Policy, r Request, a Audience) *messenger {
@@ -79,6 +83,8 @@ func (m *messenger) failed(failure suspect.Failure) {
 type Router struct {
 	// sole is the one command of a sandbox that is not kept, and hears all.
 	sole *messenger
+	// Saved, if set, is told that a person's answer has changed the settings. It must not wait.
+	Saved func()
 
 	mu      sync.Mutex
 	last    backend.ID

@@ -78,6 +78,7 @@ func (r *Run) start(ctx context.Context, start StartFunc) error {
 		o.Command.Terminal = &user.Settings
 		if o.Ask == nil && o.Foreground && !o.NoPrompts {
 			o.Ask = func(ctx context.Context, q egress.Question) egress.Answer { return ask(ctx, user, q) }
+			o.AskWrite = func(ctx context.Context, q WriteQuestion) egress.Answer { return askWrite(ctx, user, q) }
 		}
 	}
 	if o.Messages != nil {

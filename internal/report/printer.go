@@ -93,9 +93,16 @@ func kindOf(e Event) string {
 	return e.String()
 }
 
+// Ignores reports whether the settings keep e from being written. It is safe for concurrent use.
+func (p *Printer) Ignores(e Event) bool { return p.silences("blocked " + e.String()) }
+
+func (p *Printer) silences(line string) bool {
+	return slices.ContainsFunc(p.ignore, func(s string) bool { return strings.Contains(line, s) })
+}
+
 func (p *Printer) write(e Event, how string) {
 	line := how + e.String()
-	if p.seen[kindOf(e)] || len(p.seen) > MaxLines || slices.ContainsFunc(p.ignore, func(s string) bool { return strings.Contains(line, s) }) {
+	if p.seen[kindOf(e)] || len(p.seen) > MaxLines || p.silences(line) {
 		return
 	}
 	p.seen[kindOf(e)], p.told = true, append(p.told, e.Target)

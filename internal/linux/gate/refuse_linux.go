@@ -34,39 +34,62 @@ const maxTold = 10000
 // A reporter tells of each refusal once, in order.
 type reporter struct {
 	mu   sync.Mutex
-	told map[Refusal]bool
-	// last is closed when the latest report has been made.
+	// told has, for each, what is closed when it has been reported.
+	told map[Refusal]chan struct{}
+	// last is that of the latest.
 	last chan struct{}
 }
 
-func (g *Gate) answerAfterReport(id uint64, a answer, refusal Refusal) {
+// answerAfterReport tries the call again if the rules are no longer those that refused it: a person may have been asked meanwhile.
+func (g *Gate) answerAfterReport(n notification, a answer, refusal Refusal, refusedBy *rules.RuleSet) {
 	before, done := g.reports.queue(refusal)
-	if done == nil {
-		g.listener.answer(id, a)
+	finish := func() {
+		g.changing.RLock()
+		changed := g.Rules != refusedBy && refusal.Why == ""
+		g.changing.RUnlock()
+		if changed {
+			g.overflow() <- n
+		} else {
+			g.listener.answer(n.id, a)
+		}
+	}
+	if done == nil && isClosed(before) {
+		g.listener.answer(n.id, a)
 		return
 	}
 	go func() {
 		if before != nil {
 			<-before
 		}
-		g.Report(refusal)
-		close(done)
-		g.listener.answer(id, a)
+		if done != nil {
+			g.Report(refusal)
+			close(done)
+		}
+		finish()
 	}()
 }
 
-// queue returns the turn before this refusal's, if any, and its own, which is nil if it is not to be told.
+func isClosed(turn chan struct{}) bool {
+	select {
+	case <-turn:
+		return true
+	default:
+		return turn == nil
+	}
+}
+
+// queue returns the turn that this refusal must wait for, if any, and its own, which is nil if it is not to be told.
 func (p *reporter) queue(refusal Refusal) (before, own chan struct{}) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.told[refusal] || len(p.told) >= maxTold {
-		return nil, nil
+	if first, ok := p.told[refusal]; ok || len(p.told) >= maxTold {
+		return first, nil
 	}
 	if p.told == nil {
-		p.told = map[Refusal]bool{}
+		p.told = map[Refusal]chan struct{}{}
 	}
-	p.told[refusal] = true
 	before, p.last = p.last, make(chan struct{})
+	p.told[refusal] = p.last
 	return before, p.last
 }
 

@@ -122,7 +122,7 @@ func (w *worker) handle(n *notification) (reply func()) {
 	for waited, pause := time.Duration(0), 50*time.Microsecond; ; pause = min(2*pause, 10*time.Millisecond) {
 		r := request{worker: w, notification: n}
 		w.changing.RLock()
-		a := r.dispatch()
+		a, judgedBy := r.dispatch(), w.Rules
 		w.changing.RUnlock()
 		r.release()
 		switch {
@@ -131,7 +131,7 @@ func (w *worker) handle(n *notification) (reply func()) {
 			if w.CommandOf != nil {
 				refusal.By = w.CommandOf(int(n.tid))
 			}
-			return func() { w.answerAfterReport(n.id, a, refusal) }
+			return func() { w.answerAfterReport(*n, a, refusal, judgedBy) }
 		case r.again == 0:
 			return func() { w.listener.answer(n.id, a) }
 		case waited > patience:

@@ -11,6 +11,7 @@ import (
 	"sbx/internal/fspath"
 	"sbx/internal/keep"
 	"sbx/internal/launch"
+	"sbx/internal/text"
 	"sbx/profile"
 )
 
@@ -65,7 +66,7 @@ func proposeGrant(r *Request) (Proposal, error) {
 
 // deed says what a grant lets commands do.
 func deed(g profile.Grant) string {
-	whole := g.Target
+	whole := text.Quote(g.Target) // so that a name cannot pass for part of the sentence
 	if info, err := os.Lstat(g.Target); err != nil || info.IsDir() {
 		whole += " and all beneath it"
 	}
@@ -80,7 +81,7 @@ func deed(g profile.Grant) string {
 	case profile.GrantRead:
 		return "read " + whole
 	case profile.GrantSocket:
-		return "use the Unix socket " + g.Target
+		return "use the Unix socket " + text.Quote(g.Target)
 	case profile.GrantEnv:
 		return "see the environment variable " + g.Target
 	}
