@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 
+	"sbx/internal/backend"
 	"sbx/internal/fspath"
 	"sbx/internal/fsplan"
 	"sbx/internal/linux/mount"
@@ -117,7 +118,7 @@ func planOptions(p mount.Plan, firstFD int) (options Options, files []string) {
 	o.add("--perms", "1777", "--tmpfs", "/dev/shm")
 	o.add("--perms", "0000", "--dir", fspath.Parent(mount.DeniedPath))
 	for _, name := range slices.Sorted(maps.Keys(p.Files)) {
-		o.add("--perms", "0444", "--file", strconv.Itoa(firstFD+len(files)), mount.FilesDir+"/"+name)
+		o.add("--perms", fmt.Sprintf("%04o", backend.FileMode(p.Files[name])), "--file", strconv.Itoa(firstFD+len(files)), mount.FilesDir+"/"+name)
 		files = append(files, p.Files[name])
 	}
 	pins := p.Pins

@@ -16,6 +16,8 @@ import (
 	"sbx/internal/linux/netns"
 	"sbx/internal/linux/overlay"
 	"sbx/internal/reserve"
+	"sbx/internal/rules"
+	"sbx/internal/sshconfig"
 	"sbx/internal/sweep"
 	"sbx/profile"
 )
@@ -57,7 +59,11 @@ func newPlanner(spec backend.Spec, undo *cleanup.Stack) (p *planner, err error) 
 	p.files = []int{int(p.lease.Journal().Fd()), int(journals.Fd())}
 	undo.Do(func() { p.layers.Close() })
 	p.hiding = mount.NewHiding(spec.Policy)
-	p.devices, err = mount.CheckDevices(spec.Devices)
+	if p.devices, err = mount.CheckDevices(spec.Devices); err != nil || spec.ServeAgent == nil {
+		return p, err
+	}
+	agent, err := listenForAgent(spec, undo)
+	p.devices = append(p.devices, agent)
 	return p, err
 }
 
@@ -65,6 +71,9 @@ func newPlanner(spec backend.Spec, undo *cleanup.Stack) (p *planner, err error) 
 func (p *planner) plan(mode confine.Mode, recheck bool) (spec initd.Spec, err error) {
 	policy, files := p.Policy, &p.Policy.Files
 	spec = initd.Spec{Mode: mode, Kept: p.Kept, Network: p.network(), Sockets: files.Sockets, Sweep: sweep.BehindGate(policy)}
+	if p.ServeAgent != nil {
+		spec.Sockets = append(slices.Clip(spec.Sockets), rules.Pattern{Base: agentPath})
+	}
 	for _, r := range layer.Apply(policy, p.layers.Layers).Files.Rules.All() {
 		spec.Rules = append(spec.Rules, mount.Bare(r))
 	}
@@ -86,6 +95,9 @@ func (p *planner) plan(mode confine.Mode, recheck bool) (spec initd.Spec, err er
 	plan.Files, plan.Devices, plan.Hiding = p.Files, p.devices, p.hiding
 	plan = plan.WithLayers(policy, p.layers.Layers, mode.Gated())
 	plan.Replace = append(sshIncludes(policy), mount.File{Path: "/etc/hosts", Content: p.Network.Hosts})
+	if config := p.Files[sshconfig.CopyName]; config != "" {
+		plan.Replace = append(plan.Replace, mount.File{Path: sshconfig.SystemFile, Content: config})
+	}
 	if mode.Gated() {
 		spec.Gate = initd.GateSpec{Checkouts: append(slices.Clip(files.Checkouts), policy.Places.Workspace), GitConfigs: files.GitConfigs}
 		if !files.Disabled {

@@ -47,7 +47,13 @@ type sandbox struct {
 	sweeping sync.Mutex
 }
 
-func (s *sandbox) Layout() backend.Layout { return s.layout }
+func (s *sandbox) Layout() backend.Layout {
+	layout := s.layout
+	if layout.ShowsSSHConfig = s.mode.Capable; s.spec.ServeAgent != nil && !layout.NoSockets {
+		layout.Agent = agentPath
+	}
+	return layout
+}
 
 // adopt takes over one of init's listening sockets.
 func (s *sandbox) adopt(role netns.Role, f *os.File) error {
@@ -79,6 +85,7 @@ func (s *sandbox) adopt(role netns.Role, f *os.File) error {
 // listen serves what init says of the sandbox as a whole.
 func (s *sandbox) listen() {
 	defer close(s.ended)
+	unlinkAgent(s.built.Plan.Devices...)
 	for channel := s.bubblewrap.channel; ; {
 		switch report, _, err := backend.Receive[backend.Report](channel); {
 		case err != nil:

@@ -137,7 +137,10 @@ func TestClosedSSHAgentIsExplained(t *testing.T) {
 	eventually(t, "the agent listens", func() bool { return w.exists("~/agent") })
 	w.env = append(w.env, "SSH_AUTH_SOCK="+socket)
 	w.sh("ssh-keygen -q -t ed25519 -N '' -f ~/key; ssh-add -q ~/key; ssh-add -l").ok()
-	w.run("ssh-add -l").fails().says("blocked connect " + socket).says("sbx: hint: ")
+	if !host.sockets {
+		return
+	}
+	w.run("ssh-add -l").fails().says("credentials.sshHosts is empty").says("sbx: hint: ").lacks("allowUnixSockets")
 }
 
 func TestHiddenFilesAreExplained(t *testing.T) {

@@ -17,7 +17,7 @@ const hostVar = "SBX_TEST_ON"
 // oldBwrapVar is the path of a bubblewrap 0.8, for the host that has one.
 const oldBwrapVar = "SBX_TEST_OLD_BWRAP"
 
-const coreTests = "^Test(Script|UnixSockets|OwnSockets|EveryWay|GitOverSSH|Gate|Outside|NothingOutlives|ProtectionSurvives|TheCommandHas|Doctor)/^(files|stores|protected|git|rename_.*)$"
+const coreTests = "^Test(Script|UnixSockets|OwnSockets|EveryWay|GitOverSSH|SigningWithAKeyFile|Gate|Outside|NothingOutlives|ProtectionSurvives|TheCommandHas|Doctor)/^(files|stores|protected|git|rename_.*)$"
 
 // A hostKind is a kind of machine that the tests make of this one, and what should work there.
 type hostKind struct {

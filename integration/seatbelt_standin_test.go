@@ -51,3 +51,11 @@ func TestSeatbeltMovesTheDirectoriesOfConfstr(t *testing.T) {
 	suffix := w.run(`printf %s "$DIRHELPER_USER_DIR_SUFFIX"`).ok().out("sbx-workspace-").stdout
 	w.sbx("profile", "--platform", "macos").ok().out("/" + suffix)
 }
+
+func TestSeatbeltSignsThroughTheFilter(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.startSSHAgent("other_ed25519", "id_ed25519")
+	w.signWithSSH("~/.ssh/id_ed25519.pub")
+	w.run(signedCommit + "; ssh-add -l; " + whoSigned).ok().out("G id_ed25519").lacks("other")
+}

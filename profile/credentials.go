@@ -23,6 +23,13 @@ type Credentials struct {
 	AWSPairs        []AWSPair
 	// These say which AWS requests that cannot be signed again are forwarded, not refused.
 	PassStreaming, PassPresigned, PassSigV4A bool
+
+	// NoSSHSigning, if set, is the rule that refuses to sign for git with the user's SSH key.
+	NoSSHSigning *Rule
+	// GPGSigning, if set, is the rule that allows signing for git with the user's GPG key.
+	GPGSigning *Rule
+	// SSHHosts are where ssh may log in with the user's keys.
+	SSHHosts []SSHHost
 }
 
 // A Mask replaces a secret by a placeholder. Rule.Text names the variable or the file.
@@ -117,6 +124,7 @@ func (c *collector) credentialKeys(s *settings.Credentials) {
 	passthrough("streaming", s.SigV4.Streaming, &secrets.PassStreaming)
 	passthrough("presigned", s.SigV4.Presigned, &secrets.PassPresigned)
 	passthrough("sigv4a", s.SigV4.SigV4A, &secrets.PassSigV4A)
+	c.keyUseKeys(s)
 }
 
 func (c *collector) secretFile(rule Rule, file settings.SecretFile) {

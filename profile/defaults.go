@@ -116,7 +116,7 @@ func (b *builder) hideStores() {
 		return
 	}
 	hide := func(path string, except ...string) {
-		b.add(rules.HideStore, rules.Literal(rules.Builtin(credentialStore, b.Places.Tilde(path)), path), except...)
+		b.add(rules.HideStore, rules.Literal(rules.Builtin(rules.CredentialStore, b.Places.Tilde(path)), path), except...)
 	}
 	hide(b.home(".ssh"), publicSSHFiles(fspath.RealPath(b.home(".ssh")))...)
 	hide(filepath.Join(b.Places.ClaudeConfig, ".credentials.json"))

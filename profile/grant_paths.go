@@ -12,8 +12,6 @@ import (
 // AskEntry is the Key of an entry that closes a path until a person says yes.
 const AskEntry = "filesystem.ask"
 
-const credentialStore = "credential store"
-
 func (p *Policy) planRead(o *Opening, path string) error {
 	if err := p.checkDenies(o.Grant, path); err != nil {
 		return err
@@ -23,7 +21,7 @@ func (p *Policy) planRead(o *Opening, path string) error {
 		case !r.Effect.Hides():
 		case r.Key == AskEntry:
 			o.need(settingApprovedReads)
-		case r.Key == credentialStore:
+		case r.Key == rules.CredentialStore:
 			o.need(settingAllowRead)
 			o.Caution = "It holds CREDENTIALS. Commands can print them, and send them to any allowed host."
 		case p.isWorkspaceOnly(r):
@@ -86,7 +84,7 @@ func (p *Policy) isWorkspaceOnly(r *rules.FileRule) bool {
 func (p *Policy) checkDenies(g Grant, path string) error {
 	firm := rules.NewRuleSet(&rules.FileRule{PathRule: rules.PathRule{Pattern: rules.Pattern{Base: "/"}}, Effect: rules.GrantWrite})
 	for _, r := range p.Files.Rules.All() {
-		yields := r.Effect == rules.Protect || r.Key == credentialStore || r.Key == AskEntry || p.isWorkspaceOnly(r)
+		yields := r.Effect == rules.Protect || r.Key == rules.CredentialStore || r.Key == AskEntry || p.isWorkspaceOnly(r)
 		if r.Effect != rules.GrantWrite && (!yields || r.Scope == ScopeManaged) {
 			firm.Add(r)
 		}

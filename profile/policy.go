@@ -6,6 +6,7 @@ package profile
 import (
 	"time"
 
+	"sbx/internal/git"
 	"sbx/internal/rules"
 )
 
@@ -28,6 +29,9 @@ type Policy struct {
 	Trust   Trust
 	// Notices are for the user: what was ignored or narrowed, and why.
 	Notices []Notice
+
+	// GitSigning holds the variables about signing from every file of git's configuration, whether or not a condition includes it.
+	GitSigning git.Config
 
 	// Expires is when the first of the temporary entries ends. It is zero if there is none.
 	Expires time.Time

@@ -37,6 +37,11 @@ func (p *Policy) Restricts(old *Policy) string {
 			return "the settings no longer have " + r.String()
 		}
 	}
+	for _, h := range old.Credentials.SSHHosts { // where a process may be logged in
+		if !slices.ContainsFunc(p.Credentials.SSHHosts, func(now SSHHost) bool { return now.User == h.User && now.Target == h.Target }) {
+			return "the settings no longer have " + h.String()
+		}
+	}
 	switch {
 	case !sameMeaning(p.Credentials, old.Credentials):
 		return "the settings about credentials have changed"
@@ -98,10 +103,11 @@ func (p *Policy) proxies() Network {
 	return Network{HTTPProxyPort: n.HTTPProxyPort, SOCKSProxyPort: n.SOCKSProxyPort, ParentProxy: n.ParentProxy, MITMProxy: n.MITMProxy, TLSTerminate: n.TLSTerminate}
 }
 
-// sameMeaning compares all but the denied and the passed variables, and the places where the entries were written.
+// sameMeaning compares all but the denied and the passed variables, the uses of keys, and the places where the entries were written.
 func sameMeaning(a, b Credentials) bool {
 	bare := func(c Credentials) Credentials {
 		c.DenyEnv, c.PassEnv, c.MaskEnv, c.MaskFiles = nil, nil, slices.Clone(c.MaskEnv), slices.Clone(c.MaskFiles)
+		c.NoSSHSigning, c.GPGSigning, c.SSHHosts = nil, nil, nil
 		for _, masks := range [][]Mask{c.MaskEnv, c.MaskFiles} {
 			for i := range masks {
 				masks[i].Origin = Origin{}

@@ -123,3 +123,10 @@ func (w *writer) sockets() {
 	}
 	w.deny("a kept sandbox's keeper runs any command, under any settings, for whoever connects", "network-outbound", keepers...)
 }
+
+// agent comes after the rules about files, which close the sockets in sbx's own directory.
+func (w *writer) agent() {
+	if w.run.Agent != "" {
+		w.allow("the filter in front of the user's keys", "network-outbound", "(remote unix-socket "+w.bounded("literal", w.run.Spell(w.run.Agent))+")")
+	}
+}

@@ -25,6 +25,8 @@ type Run struct {
 	LiveNetwork bool
 	// Readable are sbx's own files, which the command needs whatever is hidden.
 	Readable []string
+	// Agent is the socket of the filter in front of the user's keys, or "".
+	Agent string
 	// Tag, if set, ends the system log's line about each refusal.
 	Tag string
 	// Spell returns a real path as the kernel reports it. nil leaves paths as they are.
@@ -48,6 +50,7 @@ func Profile(policy *profile.Policy, run Run) (string, error) {
 	w.services()
 	w.network()
 	w.files()
+	w.agent()
 	w.devices()
 	return w.String(), w.err
 }

@@ -111,6 +111,8 @@ func TestSwitches(t *testing.T) {
 				tty("file-read-data", "ttys004", ""), tty("file-read-data", "disk0", ""), {Operation: "file-ioctl", Path: "/dev/ttys003", Number: 0x80017472},
 				{Operation: "system-fcntl", Number: 110}, socket(resolverSocket), socket(s.path("host.sock")), dial(80, true), listen(80),
 			}},
+		{`"network": {"allowUnixSockets": ["/opt/a.sock"]}`, Run{Agent: s.path("~/.local/state/sbx/files-1/agent")},
+			requests{socket(s.path("~/.local/state/sbx/files-1/agent"))}, requests{socket(s.path("~/.local/state/sbx/files-2/agent"))}},
 		{`"filesystem": {"disabled": true}`, Run{}, requests{{Operation: "file-write-data", Path: "/opt/x"}}, requests{tty("file-write-data", "ttys004", "")}},
 		{`"enableWeakerNetworkIsolation": true`, Run{}, requests{service("trustd.agent")}, requests{service("SecurityServer")}},
 		{`"allowAppleEvents": true`, Run{}, requests{{Operation: "lsopen"}, service("coreservices.appleevents")}, requests{service("trustd.agent")}},

@@ -86,7 +86,10 @@ func (s *sandbox) open() error {
 		files[javaAgent] = javaagent.Jar
 	}
 	for name, content := range files {
-		err = errors.Join(err, os.WriteFile(filepath.Join(s.layout.Files, name), []byte(content), 0o400))
+		err = errors.Join(err, os.WriteFile(filepath.Join(s.layout.Files, name), []byte(content), backend.FileMode(content)))
+	}
+	if s.ServeAgent != nil && err == nil {
+		err = s.openAgent()
 	}
 	if err != nil {
 		return err
@@ -102,7 +105,7 @@ func (s *sandbox) confine() error {
 	}
 	s.run = Run{
 		ProxyPort: s.layout.Proxy.Addr().(*net.TCPAddr).AddrPort().Port(), Publish: s.Network.Publish, LiveNetwork: s.Network.Live,
-		Readable: []string{fspath.RealPath(self), s.layout.Files}, Spell: Spell,
+		Readable: []string{fspath.RealPath(self), s.layout.Files}, Agent: s.layout.Agent, Spell: Spell,
 	}
 	if s.Observe != nil || s.Trace {
 		s.run.Tag = "sbx-" + rand.Text()
@@ -114,6 +117,23 @@ func (s *sandbox) confine() error {
 		Profile: s.profile, Tag: s.run.Tag, Scratch: s.layout.Files, Kept: s.Kept, Listens: s.Policy.Isolation.LocalBinding || len(s.run.Publish) > 0,
 	})
 }
+
+func (s *sandbox) openAgent() error {
+	path := filepath.Join(s.layout.Files, agentSocket)
+	if len(path) > maxSocketPath {
+		s.Notify(profile.Notice{Text: "git cannot sign and ssh cannot log in, since " + path + " is too long for a socket", Hint: "set $XDG_STATE_HOME to a shorter path"})
+		return nil
+	}
+	l, err := net.Listen("unix", path)
+	if err == nil {
+		s.cleanup.Close(l)
+		s.layout.Agent = path
+		s.ServeAgent(l)
+	}
+	return err
+}
+
+const agentSocket, maxSocketPath = "agent", 103
 
 // javaAgent gives the JVM the proxy's token, which no option can.
 const javaAgent = "proxy-token.jar"

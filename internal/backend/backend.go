@@ -11,6 +11,7 @@ import (
 	"net/netip"
 	"os"
 	"os/exec"
+	"strings"
 	"syscall"
 
 	"sbx/internal/layer"
@@ -46,6 +47,8 @@ type Spec struct {
 	Network Network
 	// Files are to appear read-only in [Layout.Files], by name.
 	Files map[string]string
+	// ServeAgent, if set, gets a Unix socket that no other sandbox can reach, and must not block. The Sandbox closes that.
+	ServeAgent func(net.Listener)
 	// Copies are what masked files are to read as, by real path. One that cannot be shown stays hidden.
 	Copies map[string]string
 	// Devices are entries of /dev to pass in.
@@ -74,6 +77,14 @@ func (s Spec) TellAll(to ID, notices []profile.Notice) {
 	for _, n := range notices {
 		s.Tell(to, n)
 	}
+}
+
+// FileMode returns the mode for one of [Spec.Files]. A script can be run.
+func FileMode(content string) fs.FileMode {
+	if strings.HasPrefix(content, "#!") {
+		return 0o555
+	}
+	return 0o444
 }
 
 // Network says which connections a sandbox should lead to the proxy.
@@ -167,6 +178,10 @@ type Layout struct {
 	Layers []layer.Layer
 	// Files is the directory, as a command sees it, that holds [Spec.Files].
 	Files string
+	// Agent is where a command finds the socket of [Spec.ServeAgent], or "" if it cannot have one.
+	Agent string
+	// ShowsSSHConfig is set if ssh reads the file [sshconfig.CopyName] among those without being told to.
+	ShowsSSHConfig bool
 
 	// The rest is for the launcher to serve. The Sandbox closes it.
 

@@ -1,8 +1,10 @@
 package launch
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"net"
 	"os"
 	"slices"
@@ -24,6 +26,7 @@ type Sandbox struct {
 	features backend.Features
 	router   *Router
 	masks    masks
+	keys     keys
 	cleanup  cleanup.Stack
 	// endedFor is why a kept one is being closed.
 	endedFor atomic.Pointer[string]
@@ -80,9 +83,17 @@ func (s *Sandbox) open(b backend.Backend, r Request) error {
 	if sole != nil && sole.Ask != nil || sole == nil && r.Command.Terminal != nil {
 		s.network.Askable = gateway.Askable(slices.Concat(r.Publish, policy.Network.Publish))
 	}
+	if err := s.keys.update(policy, env); err != nil {
+		return err
+	}
+	files := s.keys.first.Files()
+	maps.Copy(files, s.masks.files)
 	spec := backend.Spec{
-		Policy: policy, Env: env, Network: s.network.Network, Files: s.masks.files, Copies: s.masks.copies,
+		Policy: policy, Env: env, Network: s.network.Network, Files: files, Copies: s.masks.copies,
 		Devices: r.Devices, Trace: r.Trace, Kept: sole == nil, Tell: router.tell,
+	}
+	if s.keys.first.Listens() {
+		spec.ServeAgent = s.serveKeys
 	}
 	if sole == nil || sole.Observe != nil || sole.printer != nil {
 		spec.Observe = router.observe
@@ -122,6 +133,7 @@ func (s *Sandbox) start(policy *profile.Policy, command backend.Command, streams
 	if layout.NoRedirect != "" || policy.Network.HTTPProxyPort != 0 {
 		env = environ.WithoutRedirect(env, proxies)
 	}
+	env = s.keys.current.Load().Env(env, layout)
 	command.Args, command.Env = s.masks.args(command.Args), s.masks.env(env, layout.Files)
 	return s.Sandbox.Start(command, streams)
 }
@@ -134,11 +146,11 @@ func (s *Sandbox) Update(policy *profile.Policy, env profile.Environ) error {
 	if why := policy.Restricts(s.policy); why != "" {
 		return &backend.StaleError{Why: why, Tighter: true}
 	}
-	networkErr := s.network.update(&policy.Network, s.Sandbox, s.features)
+	outerErr := cmp.Or(s.network.update(&policy.Network, s.Sandbox, s.features), s.keys.update(policy, env))
 	if err := s.Sandbox.Update(policy); err != nil {
 		return err
-	} else if networkErr != nil {
-		return networkErr
+	} else if outerErr != nil {
+		return outerErr
 	}
 	switch digest, err := digestOf(policy, env); {
 	case err != nil:

@@ -67,6 +67,10 @@ const (
 	Resolve Op = "resolve"
 	Read    Op = "read"
 	Write   Op = "write"
+	// Sign, Login and ListKeys are uses of the user's SSH or GPG keys.
+	ListKeys Op = "list-keys"
+	Sign     Op = "sign"
+	Login    Op = "login"
 	// Run and RunUnsandboxed are about the command line itself.
 	Run            Op = "run"
 	RunUnsandboxed Op = "run-unsandboxed"

@@ -4,6 +4,7 @@
 package rules
 
 import (
+	"cmp"
 	"iter"
 	"slices"
 
@@ -144,6 +145,8 @@ func (s *RuleSet) reopening(path string, hide *FileRule, hideDepth int) *FileRul
 
 func readHint(path string, r *FileRule, depth int) string {
 	switch {
+	case secretHint(r.Rule) != "":
+		return secretHint(r.Rule)
 	case r.Effect == Seal:
 		return "no setting opens it"
 	case r.Effect == MaskFile:
@@ -158,7 +161,7 @@ func readHint(path string, r *FileRule, depth int) string {
 // Only the file system can tell a git directory, so [Policy.CheckWrite] adds [RuleSet.GuardedGitPart].
 func (s *RuleSet) Write(path string) Decision {
 	if d := s.Read(path); !d.Allowed() {
-		d.Hint = "a hidden path cannot be written either"
+		d.Hint = cmp.Or(secretHint(d.Rule), "a hidden path cannot be written either")
 		return d
 	}
 	if fspath.Within(path, "/dev/pts") || fspath.Parent(path) == "/dev" && slices.Contains(Devices, path[len("/dev/"):]) {

@@ -11,6 +11,10 @@ type Credentials struct {
 	AllowPlaintextInject Bool                      `json:"allowPlaintextInject" doc:"Put real values into plain HTTP requests too. Not read from a repository."`
 	AWSPairs             []jsonfile.At[AWSPair]    `json:"awsPairs" doc:"Masked variables that sign AWS requests together. Not read from a repository."`
 	SigV4                SigV4                     `json:"sigv4" doc:"What to do with AWS requests that cannot be signed again. Not read from a repository."`
+
+	SSHSigning Bool     `json:"sshSigning" doc:"Set to false to stop git from signing with your SSH key. Not read from a repository."`
+	GPGSigning Bool     `json:"gpgSigning" doc:"Let git sign with your GPG key, as the gpg preset does. Not read from a repository."`
+	SSHHosts   []String `json:"sshHosts" doc:"Where ssh may connect and log in with your keys: [USER@]HOST[:PORT]. Not read from a repository."`
 }
 
 // Mask holds the fields that files and variables share.

@@ -30,7 +30,6 @@ var tools = []tool{
 	{programs: []string{"redis-cli", "valkey-cli"}, port: "6379"},
 	{programs: []string{"mongosh"}, port: "27017"},
 	{programs: []string{"docker", "docker-compose"}, needs: []string{"$DOCKER_HOST", "/var/run/docker.sock", "$XDG_RUNTIME_DIR/docker.sock"}},
-	{programs: []string{"ssh-add"}, needs: []string{"$SSH_AUTH_SOCK"}},
 	{programs: []string{"aws"}, needs: []string{"~/.aws"}},
 	{programs: []string{"az"}, needs: []string{"~/.azure"}},
 	{programs: []string{"gcloud", "gsutil"}, needs: []string{"~/.config/gcloud"}},

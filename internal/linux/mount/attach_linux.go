@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 
+	"sbx/internal/backend"
 	"sbx/internal/fspath"
 	"sbx/internal/rules"
 
@@ -77,7 +78,7 @@ func (m *Mounter) build(plan Plan, overlays []int) (err error) {
 		return IncapableError{fmt.Errorf("making /dev: %w", err)}
 	}
 	for name, content := range plan.Files {
-		if err := errors.Join(os.MkdirAll(FilesDir, 0o755), os.WriteFile(FilesDir+"/"+name, []byte(content), 0o444)); err != nil {
+		if err := errors.Join(os.MkdirAll(FilesDir, 0o755), os.WriteFile(FilesDir+"/"+name, []byte(content), backend.FileMode(content))); err != nil {
 			return err
 		}
 	}

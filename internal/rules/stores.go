@@ -1,0 +1,24 @@
+package rules
+
+import "path/filepath"
+
+// CredentialStore is the Key of the defaults that hide the user's secrets. SigningKey is the Reason of one of them.
+const (
+	CredentialStore = "credential store"
+	SigningKey      = "git's signing key"
+)
+
+// secretHint says how to use a secret that a default hides, without exposing it. For any other rule it returns "".
+func secretHint(r Rule) string {
+	switch name := filepath.Base(r.Text); {
+	case r.Scope != ScopeBuiltin || r.Key != CredentialStore:
+		return ""
+	case r.Reason == SigningKey:
+		return "the key stays hidden, and git signs with it through sbx"
+	case name == ".ssh":
+		return "the keys stay hidden: git signs with them through sbx, and ssh logs in to the hosts in credentials.sshHosts"
+	case name == ".gnupg" || name == "gnupg":
+		return "the keys stay hidden: with --preset gpg, git signs with them through sbx"
+	}
+	return `the secret stays hidden: a mask in credentials.files or credentials.envVars lets a command use it without seeing it`
+}
