@@ -157,7 +157,7 @@ func (p Places) sift(doc *jsonfile.Document, drop func(SavedGrant) bool) {
 		removeFrom(append(section, "temporary"), func(v *hujson.Value) bool {
 			field := func(key string) string { return jsonfile.Literal(jsonfile.Member(v, key)) }
 			lists := listsNamed(field("setting"))
-			until, err := time.Parse(time.RFC3339, field("until"))
+			until, err := parseUntil(field("until"))
 			return lists != nil && err == nil && field("version") == strconv.Itoa(temporaryVersion) &&
 				drop(SavedGrant{p.respell(lists[0].kind, field("value")), until})
 		})
@@ -168,6 +168,8 @@ func (p Places) sift(doc *jsonfile.Document, drop func(SavedGrant) bool) {
 func (p Places) respell(kind GrantKind, entry string) Grant {
 	if kind.takesPath() {
 		entry = fspath.Absolute(p.Workspace, fspath.ExpandHome(entry, p.Home))
+	} else if port, err := strconv.ParseFloat(entry, 64); err == nil && kind == GrantPublish { // JSON has many ways to write one
+		entry = strconv.FormatFloat(port, 'f', -1, 64)
 	} else if g, err := p.ParseGrant(kind, entry); err == nil {
 		return g
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -17,7 +18,7 @@ func (c *collector) temporaryKeys() (nested []*source) {
 		t, rule := v.Value, c.rule("temporary", v.Value.Value, v.Line)
 		inner := &source{anchor: c.anchor, saved: c.saved}
 		lists := listsNamed(t.Setting)
-		switch until, err := time.Parse(time.RFC3339, t.Until); {
+		switch until, err := parseUntil(t.Until); {
 		case c.scope.IsRepo():
 			c.join("temporary", rule, trustedOnly, nil)
 		case t.Version != temporaryVersion:
@@ -34,6 +35,15 @@ func (c *collector) temporaryKeys() (nested []*source) {
 		}
 	}
 	return nested
+}
+
+// parseUntil takes RFC 3339, also as date(1) writes it. A time with no zone could mean any hour of a day, and is refused.
+func parseUntil(text string) (time.Time, error) {
+	text = strings.Replace(text, " ", "T", 1)
+	if until, err := time.Parse("2006-01-02T15:04:05Z0700", text); err == nil {
+		return until, nil
+	}
+	return time.Parse(time.RFC3339, text)
 }
 
 // Expired reports whether a temporary entry that p counts has ended. It goes by the calendar, which also runs while the machine sleeps.
