@@ -106,6 +106,7 @@ type Cmd struct {
 	Foreground bool
 	// Dedicated says that this process exits after Wait, so Foreground is not
 	// undone, and a late signal cannot take the command's status from it.
+	// With Keep, the settings and files may be those of the moment when the process began.
 	Dedicated bool
 
 	ctx     context.Context
@@ -133,15 +134,15 @@ func (c *Cmd) Policy() (*profile.Policy, error) {
 	if c.policy != nil {
 		return c.policy, nil
 	}
-	err := c.readStream()
+	err := c.inlineSettings()
 	if err == nil {
 		c.policy, err = profile.Load(c.settings())
 	}
 	return c.policy, err
 }
 
-// readStream takes in settings that a keeper could not read for itself.
-func (c *Cmd) readStream() (err error) {
+// inlineSettings takes in settings that a keeper could not read for itself.
+func (c *Cmd) inlineSettings() (err error) {
 	if c.Keep != "" {
 		c.Settings, err = keep.Inline(c.Settings)
 	}
@@ -232,8 +233,8 @@ func (c *Cmd) screen() error {
 // startFunc returns what starts the command in its kind of sandbox.
 func (c *Cmd) startFunc() (start launch.StartFunc, err error) {
 	// A keeper loads the policy far sooner than this process could, and asks for the screening if there is need.
-	isScreened := !c.isKept() || c.Screen != nil && (c.policy != nil || c.Sandbox != nil)
-	if err = c.readStream(); err == nil && isScreened {
+	screenNow := !c.isKept() || c.Screen != nil && (c.policy != nil || c.Sandbox != nil)
+	if err = c.inlineSettings(); err == nil && screenNow {
 		err = c.screen()
 	}
 	switch {
@@ -245,7 +246,7 @@ func (c *Cmd) startFunc() (start launch.StartFunc, err error) {
 		return c.Sandbox.group.StartFunc(c.settings()), nil
 	}
 	client := keep.Client{Name: c.Keep, Owner: c.Owner, Settings: c.settings()}
-	if c.Screen != nil && !isScreened {
+	if c.Screen != nil && !screenNow {
 		client.Screen = c.screen
 	}
 	return c.orUnconfined(client.Start), nil

@@ -73,14 +73,22 @@ type job struct {
 	outcome Outcome
 }
 
+// newJob also tells the audience what the policy has to say.
+func newJob(policy *profile.Policy, r Request, a Audience) *job {
+	r.Command.Dir = policy.Places.Dir
+	j := &job{policy: policy, request: r, messages: newMessenger(policy, r, a)}
+	for _, n := range policy.Notices {
+		j.messages.notify(n)
+	}
+	return j
+}
+
+func (j *job) isKept() bool { return j.ended != nil }
+
 // Once starts a command in a sandbox of its own.
 func Once(b backend.Backend, policy *profile.Policy) StartFunc {
 	return func(r Request, streams [3]*os.File, a Audience) (Job, error) {
-		j := &job{policy: policy, request: r, messages: newMessenger(policy, r, a)}
-		j.request.Command.Dir = policy.Places.Dir
-		for _, n := range policy.Notices {
-			j.messages.notify(n)
-		}
+		j := newJob(policy, r, a)
 		var err error
 		if j.sandbox, err = open(b, policy, r, &Router{sole: j.messages}); err == nil {
 			if err = j.start(streams); err != nil {
@@ -103,12 +111,9 @@ func Once(b backend.Backend, policy *profile.Policy) StartFunc {
 // Start runs a command in a kept sandbox, under a policy that [Sandbox.Update] has accepted.
 // ended is told what the command has left running, and returns notices for its audience.
 func (s *Sandbox) Start(policy *profile.Policy, r Request, streams [3]*os.File, a Audience, ended func(backend.Survey) []profile.Notice) (Job, error) {
-	j := &job{sandbox: s, policy: policy, request: r, messages: newMessenger(policy, r, a), ended: ended}
-	j.id = s.router.join(j.messages)
-	j.request.Command.ID, j.request.Command.Dir = j.id, policy.Places.Dir
-	for _, n := range policy.Notices {
-		j.messages.notify(n)
-	}
+	j := newJob(policy, r, a)
+	j.sandbox, j.ended, j.id = s, ended, s.router.join(j.messages)
+	j.request.Command.ID = j.id
 	s.router.flush(j.messages)
 	if err := j.start(streams); err != nil {
 		s.router.leave(j.id)
@@ -153,7 +158,7 @@ func (j *job) Wait(stopped func(syscall.Signal)) Outcome {
 	var err error
 	j.exit, err = j.Process.Wait(stopped)
 	j.outcome = Outcome{Status: j.exit.Status, TimedOut: j.deadline.reached(), Failure: backend.FailureOf(err)}
-	if j.ended == nil {
+	if !j.isKept() {
 		return j.outcome
 	}
 	why := j.sandbox.endedFor.Load() // first, as ended may close a sandbox that has become empty
@@ -176,12 +181,12 @@ func (j *job) Wait(stopped func(syscall.Signal)) Outcome {
 
 func (j *job) Finish(hurry context.Context) (err error) {
 	defer j.deadline.stop()
-	if pty := j.Terminal(); pty != nil && j.ended != nil {
+	if pty := j.Terminal(); pty != nil && j.isKept() {
 		pty.Abandon()
 	} else if pty != nil {
 		defer pty.Close()
 	}
-	if j.ended != nil {
+	if j.isKept() {
 		return nil
 	}
 	if j.sandbox != nil && j.outcome.Failure == nil {
