@@ -127,9 +127,6 @@ func (s *sandbox) Start(command backend.Command, streams [3]*os.File) (_ backend
 	if s.hasMirroredCheckout {
 		command.Env = command.Env.With("1", "GIT_DISCOVERY_ACROSS_FILESYSTEM")
 	}
-	if s.spec.Kept {
-		s.planner.layers.Refresh()
-	}
 	if p.Channel, err = s.bubblewrap.channel.Branch(backend.Order{Start: &command}, files...); err != nil {
 		return nil, err
 	}

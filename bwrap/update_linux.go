@@ -27,6 +27,7 @@ func (s *sandbox) Update(policy *profile.Policy) error {
 		return tighter("the sandbox had ended: " + s.whyEnded())
 	default:
 	}
+	s.planner.layers.Refresh()
 	old := s.policy.Load()
 	if lost := s.lost.Load(); lost != nil {
 		return tighter(*lost)
