@@ -24,7 +24,7 @@ func TestOneRoundIsEnough(t *testing.T) {
 	if !w.hasGate() {
 		return
 	}
-	w.sh("mkdir -p ~/.tool/tmp ~/.config/tool/a/b ~/.kit/bin ~/.kit/store/v1 ~/data/out ~/Documents").ok()
+	w.sh("mkdir -p ~/.tool/tmp ~/.config/tool/a/b ~/.kit/bin ~/.kit/store/v1 ~/data/out ~/Documents ~/app; install /dev/null ~/app/run").ok()
 	for work, entry := range map[string]string{
 		`f=$(mktemp ~/.tool/tmp/x.XXXXXX); mv $f ~/.tool/db`:                 "~/.tool",
 		`mktemp -d ~/.config/tool/a/b/XXXXXX; touch ~/.config/tool/settings`: "~/.config/tool",
@@ -41,7 +41,7 @@ func TestOneRoundIsEnough(t *testing.T) {
 		w.sh(work).ok()
 	}
 	// Neither a directory that many share, nor one that holds a secret or programs, is suggested whole.
-	for _, name := range []string{"~/probe", "~/Documents/probe", "~/.docker/probe", "~/.kit/probe", "~/.kit/bin/probe"} {
+	for _, name := range []string{"~/probe", "~/Documents/probe", "~/.docker/probe", "~/.kit/probe", "~/.kit/bin/probe", "~/app/probe"} {
 		w.write("~/.docker/config.json", "secret")
 		w.sbx("why", "write", w.path(name)).exit(1).out("--allow-write " + w.path(name) + "\n")
 	}

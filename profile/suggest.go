@@ -1,9 +1,12 @@
 package profile
 
 import (
+	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"unicode"
 
 	"sbx/internal/fspath"
@@ -71,9 +74,23 @@ func (p *Policy) toolDir(path string) string {
 func (p *Policy) mayOpenWhole(dir string) bool {
 	short := p.Places.Tilde(dir)
 	shared := fspath.Parent(dir) == "/" || slices.Contains(sharedDirs, short) || slices.Contains(stateDirs, strings.TrimPrefix(short, "~/"))
-	holdsPrograms := slices.ContainsFunc(programDirs, func(name string) bool { return fspath.Exists(fspath.Child(dir, name)) })
-	return !shared && !holdsPrograms && !fspath.Within(p.Places.Workspace, dir) && !fspath.Exists(fspath.Child(dir, ".git")) &&
+	return !shared && !holdsPrograms(dir) && !fspath.Within(p.Places.Workspace, dir) && !fspath.Exists(fspath.Child(dir, ".git")) &&
 		p.MaySuggest(dir, rules.GrantWrite)
+}
+
+// holdsPrograms looks for a directory of them, and for an executable among the first entries.
+func holdsPrograms(dir string) bool {
+	const enough = 200
+	var entries []fs.DirEntry
+	if f, err := os.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY, 0); err == nil {
+		defer f.Close()
+		entries, _ = f.ReadDir(enough) // an empty directory is an error
+	}
+	return slices.ContainsFunc(programDirs, func(name string) bool { return fspath.Exists(fspath.Child(dir, name)) }) ||
+		slices.ContainsFunc(entries, func(e fs.DirEntry) bool {
+			info, err := e.Info()
+			return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0
+		})
 }
 
 // MaySuggest reports whether an entry with the effect would open path, and would open no secret or program with it.
