@@ -26,7 +26,7 @@ func initMain([]string) error {
 	if err != nil {
 		return err
 	}
-	to := &launcher{channel: channel, told: make(chan struct{}, 1)}
+	to := &launcher{channel: channel, listening: make(chan struct{}), told: make(chan struct{}, 1)}
 	spec, fds, err := backend.Receive[Spec](channel)
 	if err != nil {
 		return nil // the launcher has no use for this sandbox

@@ -11,6 +11,8 @@ import (
 // A launcher is the process outside, as init sees it.
 type launcher struct {
 	channel *backend.Channel
+	// listening is closed once it has heard that the sandbox is ready. Until then it would take a Report for a Progress.
+	listening chan struct{}
 	// told has its answers to refusals, and is closed when it has gone.
 	told chan struct{}
 	// telling is held while a refusal waits for its answer.
@@ -18,7 +20,10 @@ type launcher struct {
 }
 
 // tell may find that the launcher has gone. Then [sandbox.serve] ends the sandbox.
-func (l *launcher) tell(report backend.Report) { _ = backend.Send(l.channel, report) }
+func (l *launcher) tell(report backend.Report) {
+	<-l.listening
+	_ = backend.Send(l.channel, report)
+}
 
 // tellRefusal waits until the user has been told, so that sbx's line does not
 // land in the middle of the command's own complaint.
@@ -31,6 +36,7 @@ func (l *launcher) tellRefusal(refusal backend.Refusal) {
 
 // serve carries out the launcher's orders until it leaves or is killed, and then ends all that runs.
 func (s *sandbox) serve() {
+	close(s.launcher.listening)
 	for leaving := false; !leaving; {
 		switch order, fds, err := backend.Receive[backend.Order](s.launcher.channel); {
 		case err != nil || order.Leave:
