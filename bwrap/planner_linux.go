@@ -9,6 +9,7 @@ import (
 	"sbx/internal/backend"
 	"sbx/internal/cleanup"
 	"sbx/internal/fsplan"
+	"sbx/internal/held"
 	"sbx/internal/layer"
 	"sbx/internal/linux/confine"
 	"sbx/internal/linux/initd"
@@ -102,6 +103,7 @@ func (p *planner) plan(mode confine.Mode, recheck bool) (spec initd.Spec, err er
 		spec.Gate = initd.GateSpec{Checkouts: append(slices.Clip(files.Checkouts), policy.Places.Workspace), GitConfigs: files.GitConfigs}
 		if !files.Disabled {
 			spec.Gate.Temp, spec.Gate.WatchRepos = policy.Places.Temp, true
+			spec.Gate.State, spec.Gate.Held = policy.Places.State, held.Within(policy.Places)
 		}
 		if plan, spec.Gate.Pinned = plan.BehindGate(); !mode.Capable {
 			plan = plan.LeftToGate(files.GitConfigs).Skipping(func(m mount.Mount) bool { return p.changing[m.Path] && m.HoldsByName() })

@@ -194,7 +194,12 @@ func TestGateAndEverydayGit(t *testing.T) {
 		"remote.web.pushurl https://other.test/x": "remote.web.pushurl",
 		"remote.new.url ./planted":                "remote.new.url", "remote.origin.uploadpack x": "remote.origin.uploadpack",
 	} {
-		w.run("git config " + change).fails().says("the change to " + key)
+		if tried := w.run("git config " + change); canHold() {
+			tried.ok().says(heldLine + ".git/config")
+			w.sbx("allow", "changes", "--discard").ok()
+		} else {
+			tried.fails().says("the change to " + key)
+		}
 	}
 	// The command never holds the file that becomes the configuration.
 	w.run(`set -C; exec 3> .git/config.lock; cat .git/config >&3; python3 -c 'import os; os.rename(".git/config.lock", ".git/config")'; echo '[core] pager = x' >&3`).ok()
@@ -215,23 +220,25 @@ func TestGateGuardsEveryRepository(t *testing.T) {
 	}
 	w.withDeepRepository()
 	const in = "cd wide/7/a/b/old; "
-	w.run(in + "echo x > .git/hooks/pre-commit || echo x >> .git/config || git config core.pager x || ln .git/config c || mv .git/hooks h").fails().says("protected")
+	w.run(in + "echo x > .git/hooks/pre-commit || echo x >> .git/config || ln .git/config c || mv .git/hooks h").fails().says("protected")
+	w.run(in + "git config core.pager x")
+	w.sh(in + "! git config core.pager; cd -; sbx allow changes --discard").ok()
 	// A rename that fails must not make the repository pass for the command's own.
 	w.run(in + "mkdir x; mv -T x .git || echo x > .git/hooks/pre-commit").fails().lacks("moved")
 	w.run(in + "mkdir -p .git; git commit -q --allow-empty -m x; git config user.name Someone; git switch -qc topic").ok().lacks("sbx:")
 	w.run(in+"echo x > .git/hooks/pre-commit", "--unprotect", "wide/7/a/b/old/.git/hooks").ok().lacks("sbx:")
 
 	for code, aside := range map[string]string{
-		"git init -q a; git -C a config core.pager x; mkdir b; mv a b/c":                      "b/c/.git/config",
+		"git init -q a; arm a; mkdir b; mv a b/c":                                             "b/c/.git/config",
 		"git init -q --bare origin; echo x > origin/hooks/pre-receive":                        "origin/hooks/pre-receive",
 		"git init -q --bare .git/modules/lib; echo x > .git/modules/lib/hooks/post-checkout":  ".git/modules/lib/hooks/post-checkout",
 		"git init -q --separate-git-dir $TMPDIR/away d":                                       "d/.git",
-		"mkdir -p k/j; git init -q k/j/h; git -C k/j/h config core.pager x; chmod 000 k/j k":  "k/j/h/.git/config",
+		"mkdir -p k/j; git init -q k/j/h; arm k/j/h; chmod 000 k/j k":                         "k/j/h/.git/config",
 		"mkdir -p m/hooks; git init -q $TMPDIR/r; echo gitdir: $TMPDIR/r/.git > m/hooks/.git": "m/hooks/.git",
 		"git init -q --bare n/hooks; git -C n/hooks config core.pager x":                      "n/hooks/config",
 		"git init -q e; ln e/.git/config second-name":                                         "e/.git/config",
 	} {
-		w.run(code).ok().says("moved " + w.path(aside) + " aside")
+		w.run(`arm() { echo "[core] pager = x" >> $1/.git/config; }; ` + code).ok().says("moved " + w.path(aside) + " aside")
 	}
 	// Even if init does not live to do it.
 	j := w.start("git init -q g; echo x > g/.git/hooks/pre-commit; echo ready; cat")
@@ -248,7 +255,7 @@ func TestGateLetsNestedRepositoriesGo(t *testing.T) {
 		return
 	}
 	w.sh("git commit -q --allow-empty -m first; git clone -q . dep; git worktree add -q wt").ok()
-	w.run("echo x > dep/.git/hooks/pre-commit || echo x >> dep/.git/config || echo x > wt/.git || mv dep/.git g || mv dep d").fails().says("it holds, or would lead to")
+	w.run("echo x > dep/.git/hooks/pre-commit || echo x >> dep/.git/config || echo x > wt/.git || mv dep/.git g || mv dep node_modules").fails().says("it holds, or would lead to")
 	w.run("rm -rf dep; git clone -q . dep; git worktree remove wt; git worktree add -q wt").ok().lacks("sbx:")
 	w.run("rm .git/config || rm -r .git/hooks").fails()
 

@@ -152,8 +152,10 @@ func TestRepositoriesInLayersAreNotReachedFromOutside(t *testing.T) {
 	for _, dir := range []string{"$T", "~/.cache/r"} {
 		own := w.sh(`printf %s "$(sbx cache path ` + dir + `)"`).ok().stdout
 		w.run("mkdir -p sub; echo gitdir: " + own + "/.git > sub/.git").ok().says("moved " + w.path("sub/.git"))
-		w.run("git remote add a " + own).fails()
-		w.run("git remote add a " + own + "/link/../../../../../../../../elsewhere").fails()
+		for _, remote := range []string{own, own + "/link/../../../../../../../../elsewhere"} {
+			w.run("git remote add a " + remote).says(".git/config")
+			w.sh("! git config remote.a.url; sbx allow changes --discard").ok()
+		}
 	}
 	w.run("git remote add a " + w.path("../elsewhere")).ok()
 }

@@ -142,7 +142,7 @@ func (b *builder) protectModules(dir string) {
 		checkout := git.Checkout(module)
 		b.protectGitDir(module, checkout, "")
 		if checkout != "" && b.fs.Kind(fspath.Child(checkout, ".git")) == fspath.File {
-			b.protect(fspath.Child(checkout, ".git"))
+			b.asNested(func() { b.protect(fspath.Child(checkout, ".git")) }) // which "git submodule deinit" removes
 		}
 	}
 }

@@ -50,17 +50,46 @@ func Gitlinks(gitDir string, hashSize int) (paths []string, split bool, err erro
 }
 
 func readIndex(path string, hashSize int, all bool) (paths []string, shared string, err error) {
+	shared, err = walkIndex(path, hashSize, func(name, fixed []byte) {
+		if all || binary.BigEndian.Uint32(fixed[modeOffset:])&syscall.S_IFMT == modeGitlink {
+			paths = append(paths, string(name))
+		}
+	})
+	return paths, shared, err
+}
+
+// Staged visits the entries of gitDir's index, and then those of the shared one if it is split.
+// An entry that changes a shared one has no path. written is false if git has never seen the file with that content.
+func Staged(gitDir string, hashSize int, wanted func(path []byte) bool, visit func(path string, item Item, written bool)) error {
+	each := func(name, fixed []byte) {
+		if wanted(name) {
+			visit(string(name), itemOf(fixed), binary.BigEndian.Uint64(fixed) != 0)
+		}
+	}
+	shared, err := walkIndex(filepath.Join(gitDir, "index"), hashSize, each)
+	if err == nil && shared != "" {
+		_, err = walkIndex(filepath.Join(gitDir, "sharedindex."+shared), hashSize, each)
+	}
+	return err
+}
+
+// itemOf reads the part of an entry that comes before its name, and ends in two bytes of flags.
+func itemOf(fixed []byte) Item {
+	return Item{binary.BigEndian.Uint32(fixed[modeOffset:]), hex.EncodeToString(fixed[statSize : len(fixed)-2])}
+}
+
+func walkIndex(path string, hashSize int, visit func(name, fixed []byte)) (shared string, err error) {
 	f, err := openAtOnce(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, "", nil
+		return "", nil
 	} else if err != nil {
-		return nil, "", err
+		return "", err
 	}
 	defer f.Close()
 	bad := fmt.Errorf("%s is not an index of at most 1 GiB that sbx can read", path)
 	info, err := f.Stat()
 	if err != nil || !info.Mode().IsRegular() || info.Size() > maxIndex {
-		return nil, "", bad
+		return "", bad
 	}
 	r := bufio.NewReaderSize(f, 64<<10)
 	var header struct {
@@ -68,20 +97,18 @@ func readIndex(path string, hashSize int, all bool) (paths []string, shared stri
 		Version, Count uint32
 	}
 	if binary.Read(r, binary.BigEndian, &header) != nil || string(header.Magic[:]) != "DIRC" {
-		return nil, "", bad
+		return "", bad
 	}
 	fixed := make([]byte, statSize+hashSize+2)
 	var name []byte
 	for range header.Count {
 		if _, err := io.ReadFull(r, fixed); err != nil {
-			return paths, "", bad
+			return "", bad
 		}
 		if name, err = readName(r, header.Version, fixed, name); err != nil {
-			return paths, "", bad
+			return "", bad
 		}
-		if all || binary.BigEndian.Uint32(fixed[modeOffset:])&syscall.S_IFMT == modeGitlink {
-			paths = append(paths, string(name))
-		}
+		visit(name, fixed)
 	}
 	for {
 		var extension struct {
@@ -89,11 +116,11 @@ func readIndex(path string, hashSize int, all bool) (paths []string, shared stri
 			Size uint32
 		}
 		if binary.Read(r, binary.BigEndian, &extension) != nil {
-			return paths, "", nil
+			return "", nil
 		}
 		if string(extension.Name[:]) == "link" {
 			hash, _ := r.Peek(hashSize) // one that is cut short names no file
-			return paths, hex.EncodeToString(hash), nil
+			return hex.EncodeToString(hash), nil
 		}
 		_, _ = r.Discard(int(extension.Size)) // the checksum at the end reads as one that is cut short
 	}

@@ -98,7 +98,7 @@ func (s *Sandbox) open(b backend.Backend, r Request) error {
 	if sole == nil || sole.Observe != nil || sole.printer != nil {
 		spec.Observe = router.observe
 	}
-	if s.Sandbox, err = b.Open(spec); err != nil {
+	if s.Sandbox, err = openSettling(b, spec); err != nil {
 		return err
 	}
 	s.cleanup.Do(s.Sandbox.Close)

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sbx/internal/fspath"
 	"sbx/internal/sweep"
 )
 
@@ -33,6 +34,7 @@ const (
 	recordTransient = 't'
 	recordSwept     = 'x' // what came before it is done
 	recordTouched   = 'n' // a git directory, or a file of git's: see sweep.Job
+	recordIdentity  = 'i' // the directory of the last recordTouched, then "/" and its [fspath.Identity]
 	recordMemory    = 'm'
 )
 
@@ -126,7 +128,11 @@ func (l *Lease) Journal() *os.File { return l.journal.file }
 
 // MarkTouched has dir swept even if the process that meant to is killed.
 func MarkTouched(journal int, dir string) {
-	_, _ = unix.Write(journal, encode(record{recordTouched, dir})) // it is only a second line of defence
+	records := []record{{recordTouched, dir}}
+	if id := fspath.Identity(dir); id != "" && filepath.Base(dir) == ".git" && (fspath.Resolver{}).Kind(dir) == fspath.Dir {
+		records = append(records, record{recordIdentity, dir + "/" + id})
+	}
+	_, _ = unix.Write(journal, encode(records...)) // it is only a second line of defence
 }
 
 // MarkSwept keeps later runs from sweeping again, by which time the user may have made a repository there.
@@ -176,6 +182,12 @@ func parseRecords(data []byte) (placeholders []record, job sweep.Job) {
 			*listed[r.kind] = append(*listed[r.kind], r.path)
 		case r.kind == recordSwept:
 			job = sweep.Job{Scratch: job.Scratch}
+		case r.kind == recordIdentity:
+			// What has come to that path since is not the command's. Had the command made it, a later record would say so.
+			dir, last := filepath.Dir(r.path), len(job.Touched)-1
+			if now := fspath.Identity(dir); last >= 0 && job.Touched[last] == dir && now != "" && now != filepath.Base(r.path) {
+				job.Touched = job.Touched[:last]
+			}
 		case r.kind == recordMemory:
 			job.Memory = r.path
 		default:

@@ -51,7 +51,7 @@ func (s *RuleSet) DiffersBeneath(a, b string) bool {
 		return true
 	case filepath.Base(a) != filepath.Base(b) && (s.leadsToName(a) || s.leadsToName(b)):
 		return true
-	case s.GitWritesThrough(a) != s.GitWritesThrough(b), (filepath.Base(a) == ".git") != (filepath.Base(b) == ".git"):
+	case s.GitWritesThrough(a) != s.GitWritesThrough(b), (filepath.Base(a) == ".git") != (filepath.Base(b) == ".git"), isGitDirName(a) != isGitDirName(b):
 		return true
 	case grant != nil && slices.ContainsFunc(grant.Lifted, func(p Pattern) bool { return p.Covers(a) != p.Covers(b) || p.differs(a, b) }):
 		return true

@@ -118,14 +118,29 @@ func (s *RuleSet) GuardedGitPart(path string, isGitDir func(dir string) bool) st
 	return part
 }
 
+// isGitDirName reports whether a directory is a repository's by its name alone. People
+// who work only in linked worktrees keep theirs in ".bare", beside a ".git" that names it.
+func isGitDirName(dir string) bool {
+	return strings.HasSuffix(dir, "/.git") || strings.HasSuffix(dir, "/.bare")
+}
+
+// GitDirAbove returns the nearest parent of path that is a repository's directory by its name, or "".
+func GitDirAbove(path string) string {
+	for dir := fspath.Parent(path); dir != "/"; dir = fspath.Parent(dir) {
+		if isGitDirName(dir) {
+			return dir
+		}
+	}
+	return ""
+}
+
 // GitWritesThrough reports whether a link at path could make git, run outside,
 // write to where it leads. Git follows one in place of a reflog or COMMIT_EDITMSG.
 func (s *RuleSet) GitWritesThrough(path string) bool {
-	i := strings.LastIndex(path, "/.git/")
-	if i < 0 {
+	dotGit := GitDirAbove(path)
+	if dotGit == "" {
 		return false
 	}
-	dotGit := path[:i+len("/.git")]
 	// Hooks have their own rule, and git-annex makes its links here.
 	if fspath.Within(path, dotGit+"/hooks") || fspath.Within(path, dotGit+"/annex") {
 		return false

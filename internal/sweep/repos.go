@@ -1,11 +1,14 @@
 package sweep
 
 import (
+	"cmp"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"sbx/internal/fspath"
 	"sbx/internal/git"
 )
 
@@ -20,14 +23,24 @@ func (s *sweeper) dotGit(dotGit place) {
 		return
 	}
 	switch target := git.Target(dotGit.via); {
-	case !mode.IsRegular() || target == "" || slices.Contains(s.NewRepos, dotGit.parent().path) || !strings.Contains(target, "/.git/") ||
-		s.isUnchecked(target):
+	case !mode.IsRegular() || target == "" || s.isUnchecked(target),
+		!s.isBareLayout(dotGit, target) && (slices.Contains(s.NewRepos, dotGit.parent().path) || !strings.Contains(target, "/.git/")):
 		s.moveAside(dotGit, unchecked)
 	case !dotGit.isSettled():
 		s.replace(dotGit, []byte("gitdir: "+target+"\n"), unsettled)
 	case s.Repos != nil && s.inScratch(target): // with the gate, a new one has been noted itself
 		s.gitDir(at(target))
 	}
+}
+
+// isBareLayout reports whether a ".git" leads straight to the ".bare" at the top of a working directory, or to one of
+// its worktrees' directories. The gate guards those as it does a ".git", and later runs hold them in place.
+func (s *sweeper) isBareLayout(dotGit place, target string) bool {
+	text, _ := git.ReadFile(dotGit.via) // what cannot be read names nothing
+	named := fspath.Absolute(dotGit.parent().path, strings.TrimSpace(strings.TrimPrefix(string(text), "gitdir:")))
+	bare := cmp.Or(git.Common(target), target)
+	return s.Repos == nil && named == target && !strings.Contains(string(text), "..") && filepath.Base(bare) == ".bare" &&
+		slices.Contains(slices.Concat(s.Tops, s.NewRepos), filepath.Dir(bare))
 }
 
 func isWorktreeOf(dir, common string) bool {
@@ -62,9 +75,51 @@ func (s *sweeper) entries(dir place) []fs.DirEntry {
 	return entries
 }
 
-func (s *sweeper) gitDir(dir place) {
-	s.moveAside(dir.child("config.worktree"), changesGit)
-	s.unfinished(dir, nil)
+// Armed has the content of a git directory's hooks and configuration, by their paths from it.
+type Armed map[string]string
+
+// ArmedIn reads those of the files that can be changed only by their names.
+func ArmedIn(gitDir string) Armed {
+	armed, names := Armed{}, []string{"config", "config.worktree"}
+	hooks, _ := os.ReadDir(gitDir + "/hooks") // it may have none
+	for _, e := range hooks {
+		if !strings.HasSuffix(e.Name(), ".sample") {
+			names = append(names, "hooks/"+e.Name())
+		}
+	}
+	for _, name := range names {
+		if state := stateOf(at(gitDir + "/" + name)); state != "" {
+			armed[name] = state
+		}
+	}
+	return armed
+}
+
+// stateOf returns a settled file's content, after a byte that says whether it can be run, or "".
+func stateOf(file place) string {
+	info, statErr := file.stat()
+	if statErr != nil || !file.isSettled() {
+		return ""
+	}
+	data, err := git.ReadFile(file.via)
+	if err != nil {
+		return ""
+	}
+	return string(rune('0'+info.Mode()>>6&1)) + string(data)
+}
+
+func (a Armed) has(dir place, name string) bool {
+	return a[name] != "" && a[name] == stateOf(dir.child(name))
+}
+
+func (s *sweeper) gitDir(dir place) { s.gitDirBut(dir, Before{}) }
+
+// gitDirBut leaves alone what was there before the command.
+func (s *sweeper) gitDirBut(dir place, before Before) {
+	if own := dir.child("config.worktree"); !before.Armed.has(dir, own.name()) && !isOnlySparse(own) {
+		s.moveAside(own, changesGit)
+	}
+	s.unfinished(dir, before.Hazards)
 	// A linked worktree's takes its hooks and configuration from the repository that holds it.
 	common := dir.child("commondir")
 	if common.isSettled() && isWorktreeOf(dir.path, git.Common(dir.via)) {
@@ -73,13 +128,21 @@ func (s *sweeper) gitDir(dir place) {
 	s.moveAside(common, changesGit)
 	hooks := dir.child("hooks")
 	for _, e := range s.entries(hooks) {
-		if name := e.Name(); !strings.HasSuffix(name, ".sample") && !strings.HasSuffix(name, Suffix) {
+		if name := e.Name(); !strings.HasSuffix(name, ".sample") && !strings.HasSuffix(name, Suffix) && !before.Armed.has(dir, "hooks/"+name) {
 			s.moveAside(hooks.child(name), "git would run it outside the sandbox")
 		}
 	}
-	s.config(dir)
+	s.config(dir, before.Armed["config"])
 	s.nested(dir.child("modules"))
 	s.nested(dir.child("worktrees"))
+}
+
+func isOnlySparse(file place) bool {
+	if !file.isSettled() {
+		return false
+	}
+	config, err := git.ReadConfig(file.via)
+	return err == nil && config.OnlySparse()
 }
 
 // nested disarms the git directories under dir, whose names may hold slashes.
@@ -95,8 +158,8 @@ func (s *sweeper) nested(dir place) {
 	}
 }
 
-// config replaces a configuration that could run programs with the rest of it.
-func (s *sweeper) config(dir place) {
+// config replaces a configuration that could run programs with the rest of it. before is from [Armed].
+func (s *sweeper) config(dir place, before string) {
 	file := dir.child("config")
 	if mode, ok := file.kind(); !ok || !mode.IsRegular() {
 		s.moveAside(file, unchecked)
@@ -111,12 +174,18 @@ func (s *sweeper) config(dir place) {
 	if isModule {
 		checkout = named
 	}
+	if before != "" && settled && err == nil {
+		old, oldErr := git.ParseConfig([]byte(before[1:]))
+		if oldErr == nil && git.RiskyChange(old, config, func(remote string) bool { return s.SafeRemote(checkout, remote) }) == "" {
+			return
+		}
+	}
 	var dropped []string
 	kept := config
 	for range 2 { // dropping a remote changes what a branch's "remote" means
 		judged := kept
 		kept = slices.DeleteFunc(slices.Clone(kept), func(e git.Entry) bool {
-			if isModule && e.Key() == "core.worktree" || judged.Inert(e, func(remote string) bool { return s.SafeRemote(checkout, remote) }) {
+			if isModule && e.Key() == "core.worktree" || judged.InertWhenNew(e, func(remote string) bool { return s.SafeRemote(checkout, remote) }) {
 				return false
 			}
 			dropped = append(dropped, e.Key())

@@ -58,6 +58,8 @@ type Before struct {
 	Modules []byte
 	// Hazards are those of a git directory in which one of [git.StateDirs] was changed.
 	Hazards []git.Hazard
+	// Armed is that of a repository which the command could write to, as in a dependency folder.
+	Armed Armed
 }
 
 // BehindGate returns the job for a run in which the gate refuses, or notes, all else.
@@ -185,7 +187,7 @@ func (s *sweeper) touched(p place, before Before) {
 		s.unfinished(p.parent(), before.Hazards)
 	}
 	if git.Resembles(p.has) {
-		s.gitDir(p)
+		s.gitDirBut(p, before)
 	} else if p.name() == ".git" {
 		s.dotGit(p)
 	}

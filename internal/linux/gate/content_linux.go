@@ -50,6 +50,9 @@ func (c contentCheck) dir(parent int, name, from, to string) error {
 	if err = errors.Join(err, c.settle(id)); err != nil {
 		return err
 	}
+	if c.Holder != nil && c.Holder.IsCopy(id) {
+		return c.object(from + " has held changes, so sbx cannot check what would move")
+	}
 	entries, err := dir.ReadDir(-1)
 	if err != nil {
 		return err

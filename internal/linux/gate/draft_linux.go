@@ -146,7 +146,7 @@ func (r *request) renameDraft(lock, target Entry) (answer, bool) {
 	if edit == nil {
 		return pass, false
 	}
-	if err := r.commit(edit, target); err != nil {
+	if err := r.commitOrHold(edit, target); err != nil {
 		r.drafts.put(edit)
 		return result(err), true
 	}

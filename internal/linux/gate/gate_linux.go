@@ -46,6 +46,8 @@ type Config struct {
 	Repeats bool
 	// Mounts is nil if init has no capabilities.
 	Mounts Mounts
+	// Holder is nil if no change can be held.
+	Holder Holder
 	// Report may block. The refused call waits for it, and no other does.
 	Report func(Refusal)
 	// CommandOf, if set, returns the number of the command that a thread belongs to, where several share the gate.

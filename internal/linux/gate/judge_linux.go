@@ -26,6 +26,9 @@ type Judge interface {
 	// ObjectsToMove is asked about each directory that moves to where other rules hold, with all that it lists.
 	ObjectsToMove(dir Entry, to string, entries []fs.DirEntry) string
 
+	// MovesWhole is asked about a move that would be refused, and reports whether it loosens nothing after all.
+	MovesWhole(from, to Entry) bool
+
 	// Change runs a call that makes or writes e, and Remove one that takes it away. The call reports its success.
 	Change(e Entry, call func() bool) string
 	Remove(e Entry, call func() bool) string

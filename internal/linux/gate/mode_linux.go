@@ -18,8 +18,14 @@ func setsID(mode uint32) bool {
 	return (mode&unix.S_ISUID != 0 || mode&setsGroup == setsGroup) && os.Getuid() == 0
 }
 
+// A modeCall changes a file's mode: to mode, unless that is nil, as it is for an ACL.
+type modeCall struct {
+	mode *uint32
+	make func(file) error
+}
+
 // changeMode runs call on the file that a name leads to, where the rules allow.
-func (r *request) changeMode(n name, flags int, call func(file) error) answer {
+func (r *request) changeMode(n name, flags int, call modeCall) answer {
 	rt, err := r.route(n)
 	if errors.Is(err, unix.EBADF) && flags&unix.AT_EMPTY_PATH != 0 {
 		return result(unix.EBADF)
@@ -35,7 +41,7 @@ func (r *request) changeMode(n name, flags int, call func(file) error) answer {
 }
 
 // changeModeAt is changeMode for one of the caller's descriptors.
-func (r *request) changeModeAt(fd int, call func(file) error) answer {
+func (r *request) changeModeAt(fd int, call modeCall) answer {
 	ours, err := r.borrow(fd)
 	if err != nil {
 		return result(err)
@@ -44,7 +50,7 @@ func (r *request) changeModeAt(fd int, call func(file) error) answer {
 	flags, err := unix.FcntlInt(uintptr(ours), unix.F_GETFL, 0)
 	if access := flags & unix.O_ACCMODE; err != nil || access == unix.O_WRONLY || access == unix.O_RDWR || flags&unix.O_PATH != 0 {
 		// It was judged when it was opened for writing. With O_PATH the call fails.
-		return result(errors.Join(err, unix.Fstat(ours, &f.Stat_t), call(f)))
+		return result(errors.Join(err, unix.Fstat(ours, &f.Stat_t), call.make(f)))
 	}
 	if f, err = r.file(route{from: ours}, true, true); err != nil {
 		return result(err)
@@ -52,12 +58,17 @@ func (r *request) changeModeAt(fd int, call func(file) error) answer {
 	return r.changeModeOf(f, call)
 }
 
-func (r *request) changeModeOf(f file, call func(file) error) answer {
+func (r *request) changeModeOf(f file, call modeCall) answer {
+	if call.mode != nil {
+		if a, held := r.holdIn(f, Change{Op: OpChmod, Mode: *call.mode}); held {
+			return a
+		}
+	}
 	lock := f.Entry
 	lock.name, lock.path = f.name+".lock", f.path+".lock"
 	switch {
 	case r.mayWriteFile(f) || r.isBeyondRules(f) || r.drafts.has(f.Entry) || r.isOutput(f): // a lock is given the old file's mode
-		return result(call(f))
+		return result(call.make(f))
 	case f.dir >= 0 && r.Judge.Drafts(lock):
 		r.Judge.ModeRefused(r.tid, f.Entry)
 		return result(unix.EACCES)
@@ -67,13 +78,13 @@ func (r *request) changeModeOf(f file, call func(file) error) answer {
 	return result(unix.EACCES)
 }
 
-func withMode(mode uint32, set func(file) error) func(file) error {
-	return func(f file) error {
+func withMode(mode uint32, set func(file) error) modeCall {
+	return modeCall{&mode, func(f file) error {
 		if setsID(mode) && KindOf(f.Stat_t) != fspath.Dir {
 			return unix.EPERM
 		}
 		return set(f)
-	}
+	}}
 }
 
 func (r *request) chmod(n name, mode uint32) answer {
@@ -117,12 +128,12 @@ func (r *request) setxattr() answer {
 	if uint64(len(value)) < size {
 		return result(unix.EFAULT)
 	}
-	byName := func(f file) error { return unix.Setxattr(f.exactly(), attribute, value, flags) }
+	byName := modeCall{make: func(f file) error { return unix.Setxattr(f.exactly(), attribute, value, flags) }}
 	switch r.call {
 	case unix.SYS_SETXATTR:
 		return r.changeMode(r.here(0), 0, byName)
 	case unix.SYS_LSETXATTR:
 		return r.changeMode(r.here(0), unix.AT_SYMLINK_NOFOLLOW, byName)
 	}
-	return r.changeModeAt(r.int(0), func(f file) error { return unix.Fsetxattr(f.fd, attribute, value, flags) })
+	return r.changeModeAt(r.int(0), modeCall{make: func(f file) error { return unix.Fsetxattr(f.fd, attribute, value, flags) }})
 }

@@ -71,6 +71,8 @@ func (r *request) mkdir(n name, mode uint32) answer {
 		return miss
 	} else if r.isLayerTop(e) {
 		return r.makeOwn(e, mode)
+	} else if a, held := r.holdAt(e, Change{Op: OpMkdir, Mode: mode}); held {
+		return a
 	}
 	return r.makeEntry(e, fspath.Dir, func(e Entry) error {
 		return r.making(e, func(dir int) error { return unix.Mkdirat(dir, e.name, mode) })
@@ -95,6 +97,9 @@ func (r *request) symlink(target uint64, n name) answer {
 	e, miss, ok := r.locate(n, result(unix.EEXIST))
 	if !ok {
 		return miss
+	}
+	if a, held := r.holdAt(e, Change{Op: OpSymlink, Target: text}); held {
+		return a
 	}
 	kind := fspath.Link
 	if r.Judge.ObjectsToLink(e.path, text) == "" {
@@ -144,6 +149,13 @@ func (r *request) unlink(n name, flags int) answer {
 	}
 	if edit := r.drafts.take(e); edit != nil {
 		return result(edit.discard())
+	}
+	removal := Change{Op: OpUnlink}
+	if flags == unix.AT_REMOVEDIR {
+		removal.Op = OpRmdir
+	}
+	if a, held := r.holdAt(e, removal); held {
+		return a
 	}
 	if flags == unix.AT_REMOVEDIR && r.isLayerTop(e) && e.Exists() {
 		return result(r.Mounts.RemoveOwn(e.path))

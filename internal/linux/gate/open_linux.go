@@ -77,6 +77,9 @@ func (r *request) openOrCreate(rt route, flags int, mode uint32) answer {
 		} else if rt.how != 0 && fspath.Within(e.path, "/proc") {
 			return pass // "self" has led to init
 		}
+		if a, held := r.holdAt(e, Change{Op: OpOpen, Flags: flags, Mode: mode}); held {
+			return a
+		}
 		if a := r.create(e, flags, mode); a.errno != unix.EEXIST || flags&unix.O_EXCL != 0 {
 			return a
 		}
@@ -164,6 +167,11 @@ func (r *request) openExisting(rt route, flags int, mode uint32) (a answer, foun
 	case unnamed || flags&(unix.O_ACCMODE|unix.O_TRUNC) == unix.O_RDONLY:
 		if r.mayWriteFile(f) && !r.isOpen(f.path) { // which changes no name, so it is not noted
 			return r.reopen(f, rt, flags, mode), true
+		}
+	}
+	if f.is(unix.S_IFREG) {
+		if a, held := r.holdIn(f, Change{Op: OpOpen, Flags: flags &^ unix.O_CREAT}); held {
+			return a, true
 		}
 	}
 	return r.changeFile(f, func() answer { return r.reopen(f, rt, flags, mode) }), true

@@ -14,7 +14,7 @@ type move struct {
 	kind     fspath.Kind
 }
 
-func (r *request) rename(from, to name, flags uint) answer {
+func (r *request) rename(from, to name, flags uint) (a answer) {
 	// The kernel judges the flags before the paths.
 	if flags != 0 && !errors.Is(unix.Renameat2(-1, "x", -1, "x", flags), unix.EBADF) {
 		return pass
@@ -38,6 +38,13 @@ func (r *request) rename(from, to name, flags uint) answer {
 			return a
 		}
 	}
+	if a, held := r.holdRename(source, dest, flags); held {
+		return a
+	}
+	if r.Holder != nil && r.Holder.IsActive() {
+		done := r.Holder.Moving(source.path, dest.path)
+		defer func() { done(a == result(nil) && flags&unix.RENAME_EXCHANGE == 0) }()
+	}
 	moves := []move{{from: source, to: dest}}
 	if flags&unix.RENAME_EXCHANGE != 0 {
 		moves = append(moves, move{from: dest, to: source})
@@ -46,15 +53,17 @@ func (r *request) rename(from, to name, flags uint) answer {
 	crosses := r.isOpen(source.path) || r.isOpen(dest.path) || r.Rules.Layered(source.path) != r.Rules.Layered(dest.path)
 	differs := !crosses && r.Rules.DiffersBeneath(source.path, dest.path)
 	for i := range moves {
-		if a, ok := r.checkMove(&moves[i], flags, differs); !ok {
+		if a, ok := r.checkMove(&moves[i], flags, differs); ok {
+			continue
+		} else if r.refusal == nil || r.again != 0 || crosses || len(moves) > 1 || moves[0].kind != fspath.Dir || !r.Judge.MovesWhole(source, dest) {
 			return a
 		}
+		r.refusal = nil
 	}
 	if crosses {
 		return result(unix.EXDEV)
 	}
 	call := func() answer { return result(unix.Renameat2(source.dir, source.name, dest.dir, dest.name, flags)) }
-	var a answer
 	if len(moves) == 1 {
 		a = r.remove(source, func() answer { return r.change(dest, call) })
 	} else {

@@ -20,12 +20,14 @@ func (s *sandbox) runCommand(command backend.Command, channelFD int, given, cgro
 	defer to.Close()
 	streams, err := openStreams(given, command.Terminal)
 	var p *runner.Process
+	s.showHeld()
 	if err == nil {
 		p, err = s.start(command, streams, cgroups)
 	}
 	closeAll(cgroups)
 	switch pty := streams.terminal; {
 	case err != nil:
+		s.hideHeld()
 		streams.release()
 		streams.close()
 		_ = backend.Send(to, backend.Failed(err)) // if the launcher has gone, serve ends the sandbox
@@ -52,6 +54,7 @@ func (s *sandbox) runCommand(command backend.Command, channelFD int, given, cgro
 		exit.Left = s.leftovers(exit.Status)
 		s.finish(to)
 	}
+	s.hideHeld()
 	streams.close()
 	if lost := s.lost.Load(); lost != nil && exit.Status.Signaled() {
 		_ = backend.Send(to, backend.Report{Lost: (*lost).Error()})

@@ -11,8 +11,10 @@ import (
 	"sbx/internal/backend"
 	"sbx/internal/linux/gate"
 	"sbx/internal/linux/repos"
+	"sbx/internal/linux/views"
 	"sbx/internal/reserve"
 	"sbx/internal/sweep"
+	"sbx/profile"
 )
 
 // startGate serves the filter's notifications.
@@ -44,8 +46,29 @@ func (s *sandbox) startGate() (err error) {
 	if s.mounts != nil {
 		config.Mounts = s.mounts
 	}
+	if s.mounts != nil && s.state >= 0 {
+		s.holder = views.New(views.Config{
+			Rules: s.rules, State: s.state, Store: s.Gate.Held, Watcher: s.watcher, Lose: s.lose,
+			SafeRemote: func(checkout, path string) bool { return s.Sweep.SafeRemote(checkout, path) },
+			Notify:     func(n profile.Notice) { s.launcher.tell(backend.Report{Notice: &n}) },
+		})
+		config.Holder = s.holder
+	}
 	s.gate, err = gate.Start(s.listener, config)
 	return err
+}
+
+// showHeld comes before each command, and hideHeld after it.
+func (s *sandbox) showHeld() {
+	if s.holder != nil {
+		s.gate.Change(s.holder.Begin)
+	}
+}
+
+func (s *sandbox) hideHeld() {
+	if s.holder != nil {
+		s.holder.End(s.runner.Busy)
+	}
 }
 
 func (g GateSpec) pinned() map[string]bool {
@@ -78,8 +101,15 @@ func (s *sandbox) sweep(to *backend.Channel, done func(by backend.ID, at time.Ti
 		s.gate.RemoveLocks()
 	}
 	swept := s.repos.Settle(func(by uint64, at time.Time) bool { return done(backend.ID(by), at) }, func(held []sweep.Held) {
-		for _, notice := range s.Sweep.RunHeld(held, s.sweeper.open) {
-			_ = backend.Send(to, backend.Report{Notice: &notice}) // it has been done, even if nobody hears
+		run := func() {
+			for _, notice := range s.Sweep.RunHeld(held, s.sweeper.open) {
+				_ = backend.Send(to, backend.Report{Notice: &notice}) // it has been done, even if nobody hears
+			}
+		}
+		if s.holder != nil && len(held) > 0 {
+			s.holder.Aside(run)
+		} else {
+			run()
 		}
 	})
 	if swept && s.Kept {

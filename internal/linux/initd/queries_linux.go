@@ -120,6 +120,9 @@ func (s *sandbox) update(u Update) error {
 	s.gate.Change(func() {
 		s.Gate, s.Sweep = u.Spec.Gate, u.Spec.Sweep
 		s.gate.Rules, s.gate.Pinned, s.repos.Rules, s.repos.Mounted = set, s.Gate.pinned(), set, s.Gate.GitConfigs
+		if s.holder != nil {
+			s.holder.SetRules(set)
+		}
 	})
 	s.sweeper.mu.Unlock()
 	err := s.watcher.Update(set, u.Spec.Plan.Mounts, u.Opened)

@@ -15,6 +15,7 @@ import (
 	"sbx/internal/linux/mount"
 	"sbx/internal/linux/netns"
 	"sbx/internal/linux/repos"
+	"sbx/internal/linux/views"
 	"sbx/internal/rules"
 	"sbx/internal/runner"
 )
@@ -40,6 +41,9 @@ type sandbox struct {
 	gate    *gate.Gate
 	repos   *repos.Judge
 	sweeper sweeper
+	// holder is nil unless there are both. state is for it, and is opened before the mounts hide that.
+	holder *views.Holder
+	state  int
 	// commands counts those that have yet to be reported on.
 	commands sync.WaitGroup
 	// ending is set once the launcher has left.
@@ -83,6 +87,9 @@ func (s *sandbox) build() (err error) {
 // protectFiles makes the mounts first, since Landlock's rules and the watcher are about what those show.
 func (s *sandbox) protectFiles() (err error) {
 	if s.Mode.Capable {
+		if s.state, err = unix.Open(s.Gate.State, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0); err != nil {
+			s.state = -1 // changes are refused, and not held
+		}
 		if s.mounts, err = mount.Attach(s.Plan, s.overlays); err != nil {
 			return err
 		}

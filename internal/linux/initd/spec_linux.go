@@ -44,6 +44,8 @@ type GateSpec struct {
 	GitConfigs []string
 	// WatchRepos has the repositories that the command makes noted, to be swept.
 	WatchRepos bool
+	// State is sbx's state directory, and Held the way from there to the workspace's held changes, or "".
+	State, Held string
 }
 
 // Progress is what init answers a Spec with, until one is Ready or has an Error.

@@ -50,6 +50,12 @@ func (j *Judge) Change(e gate.Entry, call func() bool) string {
 	} else if name == sweep.Modules {
 		j.noteBefore(dir, name)
 	}
+	if part := rules.GitPart(path, isGitDirAbove(e)); part != "" && j.isUnguarded(fspath.Parent(part)) {
+		// One that the command has made or completed has been noted then, with nothing before.
+		if gitDir := e.Above(fspath.Parent(part)); isGitDir(gitDir) {
+			j.noteBefore(gitDir, "")
+		}
+	}
 	old, wasGitDir := e.ID(), isGitDir(dir)
 	if !call() {
 		return ""
@@ -60,7 +66,7 @@ func (j *Judge) Change(e gate.Entry, call func() bool) string {
 	if name == ".git" && gate.KindOf(st) != fspath.Dir {
 		j.note(dir, note{name: name})
 	} else if startsRepo(path) && isNew {
-		j.note(e, note{made: old == gate.FileID{}})
+		j.note(e, note{made: old == gate.FileID{}, assembled: true})
 	}
 	if name == ".git" && isNew && dir.In(sweep.Modules).Exists() {
 		j.note(dir, note{name: sweep.Modules}) // which git reads from now on
@@ -70,7 +76,7 @@ func (j *Judge) Change(e gate.Entry, call func() bool) string {
 	}
 	if slices.Contains(git.Marks, name) && !wasGitDir && isGitDir(dir) {
 		if j.isUnguarded(dir.Path()) {
-			j.note(dir, note{})
+			j.note(dir, note{assembled: true})
 		} else { // without its marks, a rebase could be left in it unseen
 			j.note(dir, note{name: git.StateDirs[0]})
 		}
@@ -87,8 +93,8 @@ func (j *Judge) noteBefore(dir gate.Entry, name string) {
 	j.noteWith(dir, note{name: name}, func(handle string) (before sweep.Before) {
 		if name == sweep.Modules {
 			before.Modules, _ = git.ReadFile(handle + "/" + name) // nil if there is none
-		} else {
-			before.Hazards = sweep.Hazards(handle)
+		} else if before.Hazards = sweep.Hazards(handle); name == "" {
+			before.Armed = sweep.ArmedIn(handle)
 		}
 		// What another sandbox has written there has not been judged yet, so it is not the user's.
 		if j.Mark(id) {

@@ -27,6 +27,9 @@ type note struct {
 	// made is set if the command has created the directory.
 	made   bool
 	before sweep.Before
+	// assembled is set if the command has put the repository there, so that nothing in it is from before,
+	// whatever another of its threads has noted in the meantime.
+	assembled bool
 	// unvendored marks a repository that is not the command's, but that it has
 	// moved out of a dependency folder. It gains nothing by moving that back.
 	unvendored bool
@@ -86,6 +89,9 @@ func (s *notes) add(n note) bool {
 	kept, known := s.held[key]
 	if !known {
 		kept = n
+	}
+	if n.assembled {
+		kept.before = sweep.Before{}
 	}
 	kept.by, kept.at = n.by, time.Now()
 	s.held[key] = kept

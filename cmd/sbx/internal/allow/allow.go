@@ -39,6 +39,7 @@ func kinds() []kind {
 		grant(profile.GrantSocket, "PATH"),
 		grant(profile.GrantEnv, "NAME"),
 		grant(profile.GrantPublish, "PORT"),
+		{name: "changes", flags: []string{"discard"}, propose: proposeChanges, pending: pendingChanges},
 	}
 }
 

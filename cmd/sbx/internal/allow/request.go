@@ -41,6 +41,7 @@ func Define(flags *pflag.FlagSet) func(args []string) (*Request, error) {
 		return err
 	})
 	flags.BoolVar(&r.Revoke, "revoke", false, "take it back now")
+	flags.BoolVar(&r.Discard, "discard", false, "drop the held changes")
 	flags.BoolVar(&r.List, "list", false, "show what has been allowed in this workspace")
 	flags.StringVar(&r.Workspace, "workspace", "", "the project `directory` (default: the current one)")
 	return func(args []string) (*Request, error) {

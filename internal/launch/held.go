@@ -1,0 +1,114 @@
+package launch
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"syscall"
+
+	"sbx/internal/backend"
+	"sbx/internal/held"
+	"sbx/internal/vouch"
+	"sbx/profile"
+)
+
+// A settling sandbox has what its commands did to protected paths judged when each ends.
+type settling struct {
+	backend.Sandbox
+	spec backend.Spec
+
+	// mu guards the rest.
+	mu      sync.Mutex
+	policy  *profile.Policy
+	visit   vouch.Visit
+	running int
+	// unsettled is set while something may have run since the last look.
+	unsettled bool
+}
+
+// openSettling is b.Open.
+func openSettling(b backend.Backend, spec backend.Spec) (_ backend.Sandbox, err error) {
+	s := &settling{spec: spec, policy: spec.Policy}
+	_ = s.visit.Enter(spec.Policy) // Start tries again, and Open knows better why sbx's state cannot be written
+	if s.Sandbox, err = b.Open(spec); err != nil {
+		s.visit.Leave()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *settling) Update(policy *profile.Policy) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// First, since what is running may write to a newly opened place at once.
+	if err := s.visit.Enter(policy); err != nil {
+		return &backend.StaleError{Why: err.Error()}
+	}
+	err := s.Sandbox.Update(policy)
+	if err == nil {
+		s.policy = policy
+	}
+	return err
+}
+
+func (s *settling) Start(command backend.Command, streams [3]*os.File) (backend.Process, error) {
+	s.mu.Lock()
+	p := &settlingProcess{sandbox: s, id: command.ID, policy: s.policy}
+	err := s.visit.Enter(p.policy)
+	s.running++
+	s.unsettled = true
+	s.mu.Unlock()
+	if err != nil {
+		s.ended(true)
+		return nil, fmt.Errorf("recording the run: %w", err)
+	}
+	s.spec.TellAll(p.id, held.Refresh(p.policy))
+	p.reflog = held.MarkReflog(p.policy)
+	if p.Process, err = s.Sandbox.Start(command, streams); err != nil {
+		s.ended(true)
+		return nil, err
+	}
+	return p, nil
+}
+
+// ended counts a command off. mayBeBusy is false if it is known to have left nothing running.
+func (s *settling) ended(mayBeBusy bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// Another command may have started and ended since this one did, so only the sandbox can tell.
+	if s.running--; s.running == 0 && !mayBeBusy && (!s.spec.Kept || !s.Survey(false).Busy) {
+		s.visit.Leave()
+		s.unsettled = false
+	}
+}
+
+func (s *settling) Close() {
+	s.Sandbox.Close()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.visit.Leave(); s.unsettled {
+		s.spec.Notify(held.Settle(s.policy)...)
+	}
+}
+
+type settlingProcess struct {
+	backend.Process
+	sandbox *settling
+	id      backend.ID
+	policy  *profile.Policy
+	reflog  held.Reflog
+}
+
+func (p *settlingProcess) Wait(stopped func(syscall.Signal)) (backend.Exit, error) {
+	exit, err := p.Process.Wait(stopped)
+	p.sandbox.ended(err != nil || p.sandbox.spec.Kept && exit.Left.Busy)
+	notices, halfDone := p.reflog.Finish(p.policy)
+	p.sandbox.spec.TellAll(p.id, append(notices, held.Settle(p.policy)...))
+	if hinted, ok := errors.AsType[*profile.Error](halfDone); ok && (err != nil || exit.Status != 0) {
+		p.sandbox.spec.Tell(p.id, profile.Notice{Text: hinted.Err.Error(), Hint: hinted.Hint})
+	} else if ok {
+		err = halfDone
+	}
+	return exit, err
+}

@@ -1,0 +1,66 @@
+package mount
+
+import (
+	"golang.org/x/sys/unix"
+
+	"sbx/internal/nofollow"
+)
+
+// Writable returns a detached, writable mount of a directory that was opened before [Attach] hid it.
+func Writable(dir int, name string) (int, error) {
+	tree, err := unix.OpenTree(dir, name, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_SYMLINK_NOFOLLOW|unix.AT_EMPTY_PATH)
+	if err != nil {
+		return -1, err
+	}
+	if err := unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH, writable); err != nil {
+		unix.Close(tree)
+		return -1, err
+	}
+	return tree, nil
+}
+
+// Cover mounts a detached tree on what a descriptor holds. The tree's descriptor then stands for that mount.
+func Cover(tree, target int) error {
+	return unix.MoveMount(tree, "", target, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
+}
+
+// Show mounts what is at rel from one directory on what is at rel from another. It follows no link.
+func Show(from, to int, rel string, isWritable bool) error {
+	source, err := nofollow.OpenPath(from, rel, unix.O_PATH)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(source)
+	target, err := nofollow.OpenPath(to, rel, unix.O_PATH)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(target)
+	if isWritable {
+		return graft(source, "", nil, target, "")
+	}
+	return graft(source, "", readOnly, target, "")
+}
+
+// Uncover takes away the mount that a descriptor stands for, with all that is on it.
+func Uncover(tree int) {
+	for unix.Unmount(fdPath(tree), unix.MNT_DETACH) == nil {
+	}
+}
+
+// Strip takes all mounts off a name in a directory.
+func Strip(dir int, name string) {
+	for unix.Unmount(fdPath(dir)+"/"+name, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW) == nil {
+	}
+}
+
+// Around runs change, which mounts or unmounts at path, with the Watcher at rest. With
+// again, it then protects what has come into sight there. After an error no command may go on.
+func (w *Watcher) Around(path string, again bool, change func()) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if change(); !again {
+		return nil
+	}
+	return w.checkBeneath(path)
+}

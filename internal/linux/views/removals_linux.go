@@ -1,0 +1,176 @@
+package views
+
+import (
+	"errors"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"sbx/internal/fspath"
+	"sbx/internal/held"
+	"sbx/internal/linux/gate"
+	"sbx/internal/linux/mount"
+	"sbx/internal/nofollow"
+	"sbx/internal/rules"
+	"sbx/profile"
+)
+
+// No mount can make a name vanish. So a root is removed for real where that loosens nothing, and
+// the store keeps what it had. Otherwise a directory stays as an empty one, and a file as it really is.
+
+// finishUnlinks removes the files that git has unlinked and not made again, as far as done picks them.
+func (h *Holder) finishUnlinks(done func(thread int, path string) bool) {
+	for thread, path := range h.unlinked {
+		if done(thread, path) {
+			delete(h.unlinked, thread)
+			if err := h.removeFile(path); err != nil {
+				h.Notify(profile.Notice{Text: "could not remove " + path + ": " + err.Error()})
+			}
+		}
+	}
+}
+
+func (h *Holder) removeFile(path string) error {
+	shown := len(h.hideBeneath(path)) > 0
+	return h.inStore(func() error {
+		seen, _ := h.store.Root(path) // load says what is wrong
+		r, _, err := h.load(path, false)
+		if err != nil || shown && seen != nil && !maps.Equal(seen.Base, r.Base) { // an edit of the user's that the command has not seen
+			return err
+		}
+		if h.loosensNothing(r) && h.purge(r) == nil {
+			return nil
+		}
+		r.Removed, h.removed[path] = true, true
+		return r.Save()
+	})
+}
+
+func (h *Holder) removeDirectory(v *view) error {
+	if !fspath.IsEmptyDir(v.Path) {
+		return unix.ENOTEMPTY
+	}
+	// While the real one has files, git may yet put others in their place.
+	if v.gone = true; fspath.IsEmptyDir(gate.HandleOf(v.real) + "/.") {
+		h.hide(v)
+		return h.inStore(func() error {
+			r, _, err := h.load(v.Path, true)
+			if err != nil || len(r.Base) > 0 {
+				return errors.Join(err, unix.ENOTEMPTY)
+			}
+			return h.purge(r)
+		})
+	}
+	return nil
+}
+
+// loosensNothing reports whether all of a real root may go.
+func (h *Holder) loosensNothing(r *held.Root) bool {
+	for rel := range r.Base {
+		if path := filepath.Join(r.Path, rel); h.Rules.HeldRoot(path) == "" || !held.IsOnlyContent(path) && (!strings.Contains(path, "/.git/") || !h.Rules.Removable(path)) {
+			return false
+		}
+	}
+	return true
+}
+
+// isInNestedCheckout reports whether dir is in a clone or worktree that lies below a working directory.
+func (h *Holder) isInNestedCheckout(dir string) bool {
+	for top := h.Rules.ProjectTop(dir); top != "" && dir != top; dir = fspath.Parent(dir) {
+		if _, was := h.checkouts.Load(dir); was || fspath.Exists(dir+"/.git") {
+			return true
+		}
+	}
+	return false
+}
+
+// isEmptied reports whether all that is left at path are directories which the commands have removed, or emptied.
+func (h *Holder) isEmptied(path string) bool {
+	if v := h.viewAt(path); v != nil {
+		return v.Dir && fspath.IsEmptyDir(path)
+	}
+	entries, err := fspath.List(path)
+	return err == nil && h.emptied[path] && !slices.ContainsFunc(entries, func(e fspath.Entry) bool { return !h.isEmptied(fspath.Child(path, e.Name)) })
+}
+
+// removeOrdinary serves the removal of a directory in which roots are left that the commands have removed. If those
+// cannot really go, it stays, and the call succeeds all the same: git takes no notice of empty directories.
+func (h *Holder) removeOrdinary(dir string) error {
+	isIn := func(path string) bool { return path != dir && fspath.Within(path, dir) }
+	if !slices.ContainsFunc(slices.AppendSeq(slices.Collect(maps.Keys(h.views)), maps.Keys(h.removed)), isIn) || h.Rules.Access(dir) != rules.Writable {
+		return gate.ErrNotHeld
+	}
+	h.clear(dir)
+	if h.emptied[dir] = true; fspath.IsEmptyDir(dir) || !h.isEmptied(dir) {
+		delete(h.emptied, dir)
+		return gate.ErrNotHeld
+	}
+	return nil
+}
+
+// clear empties a directory, if all that is left in it are roots that the commands have removed.
+// Those of a clone or worktree go with it, settings and all, since nothing is left for them to restrain.
+func (h *Holder) clear(dir string) {
+	entries, _ := fspath.List(dir) // the removal says what is wrong
+	if slices.ContainsFunc(entries, func(e fspath.Entry) bool {
+		path := fspath.Child(dir, e.Name)
+		return !h.removed[path] && (h.viewAt(path) == nil || !h.isEmptied(path))
+	}) {
+		return
+	}
+	_ = h.inStore(func() error { // likewise
+		for _, e := range entries {
+			path := fspath.Child(dir, e.Name)
+			isDir := !h.removed[path]
+			h.hideBeneath(path)
+			r, c, err := h.load(path, isDir)
+			if err != nil {
+				return err
+			}
+			isFree := h.loosensNothing(r) || h.isInNestedCheckout(dir) && h.isAllHoldable(r)
+			if !c.IsEmpty() || !isFree || h.purge(r) != nil {
+				_, _ = h.show(r, nil) // it is shown at the next command's start otherwise
+			}
+		}
+		return nil
+	})
+}
+
+// isAllHoldable reports whether no setting closes any of a root's real files.
+func (h *Holder) isAllHoldable(r *held.Root) bool {
+	for rel := range r.Base {
+		if path := filepath.Join(r.Path, rel); h.Rules.HeldRoot(path) == "" && !h.Rules.Removable(path) {
+			return false
+		}
+	}
+	return true
+}
+
+// purge removes a real root, once the mounts that protect it are off.
+func (h *Holder) purge(r *held.Root) (err error) {
+	lost := h.Watcher.Around(r.Path, true, func() {
+		strip(r.Path)
+		entries, _ := fspath.List(r.Path) // it may be a file
+		for _, e := range entries {
+			strip(fspath.Child(r.Path, e.Name))
+		}
+		err = r.Remove()
+	})
+	if lost != nil {
+		h.Lose(lost)
+	}
+	if err == nil {
+		delete(h.removed, r.Path)
+	}
+	return err
+}
+
+func strip(path string) {
+	if dir, err := nofollow.OpenPath(unix.AT_FDCWD, fspath.Parent(path), unix.O_PATH|unix.O_DIRECTORY); err == nil {
+		mount.Strip(dir, filepath.Base(path))
+		unix.Close(dir)
+	}
+}

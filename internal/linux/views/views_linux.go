@@ -1,0 +1,361 @@
+// Package views shows a sandbox the held copies of protected paths, and makes
+// the commands' changes to those. It is the gate's [gate.Holder].
+//
+// Whatever it is asked, it writes only to the store, apart from placeholders and
+// from removals that loosen nothing. Package held decides, outside, what becomes real.
+package views
+
+import (
+	"errors"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"sbx/internal/fspath"
+	"sbx/internal/held"
+	"sbx/internal/linux/gate"
+	"sbx/internal/linux/mount"
+	"sbx/internal/nofollow"
+	"sbx/internal/rules"
+	"sbx/profile"
+)
+
+// Config is what a Holder works from.
+type Config struct {
+	Rules *rules.RuleSet
+	// State is sbx's state directory, opened before it was hidden, and Store the way from there to the workspace's store.
+	State int
+	Store string
+	// Watcher is given its say when a copy has been taken off. Lose is told if it could not protect what was beneath.
+	Watcher *mount.Watcher
+	Lose    func(error)
+	Notify  func(profile.Notice)
+	// SafeRemote judges a local path that a configuration gives as a remote.
+	SafeRemote func(checkout, path string) bool
+}
+
+// A Holder has the views of one sandbox.
+type Holder struct {
+	Config
+	active atomic.Bool
+	// copies has the FileID of each view.
+	copies sync.Map
+	// checkouts has the directories whose ".git" the commands have removed.
+	checkouts sync.Map
+
+	mu sync.Mutex
+	// state is a writable mount of State that no command can reach, and store is in it.
+	state int
+	store held.Store
+	views map[string]*view
+	// removed are the files whose removal is held, and unlinked, by thread, those that git may be about to make again.
+	removed  map[string]bool
+	unlinked map[int]string
+	// emptied are the ordinary directories whose removal has only seemed to succeed.
+	emptied map[string]bool
+	// release ends the use of the store.
+	release  func()
+	commands int
+}
+
+// A view is a copy that is mounted on its root.
+type view struct {
+	*held.Root
+	// tree is the mount, and real what it covers.
+	tree, real int
+	id         gate.FileID
+	// gone is set once a command has removed the directory, which stays as an empty one.
+	gone bool
+}
+
+// New opens nothing until there is something to hold.
+func New(config Config) *Holder {
+	return &Holder{Config: config, views: map[string]*view{}, removed: map[string]bool{}, emptied: map[string]bool{}, unlinked: map[int]string{}}
+}
+
+// SetRules replaces the rules. The gate must be judging no call.
+func (h *Holder) SetRules(set *rules.RuleSet) {
+	defer h.lock()()
+	h.Rules = set
+	for path, v := range h.views {
+		if !v.Shows(set) {
+			h.hideBeneath(path)
+		}
+	}
+}
+
+// IsActive implements [gate.Holder].
+func (h *Holder) IsActive() bool { return h.active.Load() }
+
+// Concerns implements [gate.Holder].
+func (h *Holder) Concerns(path string) bool {
+	return h.IsActive() || strings.Contains(path, "/.git/hooks/") || strings.HasSuffix(path, "/.git/config")
+}
+
+// IsCopy implements [gate.Holder].
+func (h *Holder) IsCopy(id gate.FileID) bool { _, ok := h.copies.Load(id); return ok }
+
+// Removing implements [gate.Holder].
+func (h *Holder) Removing(path string) {
+	if checkout, ok := strings.CutSuffix(path, "/.git"); ok {
+		h.checkouts.Store(checkout, true)
+	}
+}
+
+func (h *Holder) lock() (unlock func()) {
+	h.mu.Lock()
+	return func() {
+		h.active.Store(len(h.views)+len(h.removed)+len(h.unlinked) > 0)
+		h.mu.Unlock()
+	}
+}
+
+// inStore runs use with the store's lock.
+func (h *Holder) inStore(use func() error) (err error) {
+	if h.store == "" {
+		if h.state, err = mount.Writable(h.State, ""); err != nil {
+			return err
+		}
+		h.store = held.Store(gate.HandleOf(h.state) + "/" + h.Store)
+	}
+	unlock, err := h.store.Lock()
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	if h.release == nil {
+		if h.release, err = h.store.Use(); err != nil {
+			return err
+		}
+	}
+	return use()
+}
+
+// Begin shows what is held, before a command starts. The gate must be judging no call.
+func (h *Holder) Begin() {
+	defer h.lock()()
+	if h.commands++; h.commands == 1 { // so that those which background processes have kept are brought up to date
+		h.hideAll()
+	}
+	if unix.Faccessat(h.State, h.Store+"/roots", unix.F_OK, 0) != nil {
+		return
+	}
+	err := h.inStore(func() error {
+		roots, _ := h.store.Roots() // the launcher tells of a damaged one
+		for _, r := range roots {
+			if h.viewAt(r.Path) == nil && h.isRoot(r) {
+				if c, err := r.Follow(h.Rules); err == nil && c.Differs(r) {
+					_, _ = h.show(r, c.Same()) // likewise
+				}
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		h.Notify(profile.Notice{Text: "this command does not see the held changes: " + err.Error()})
+	}
+	if len(h.views)+len(h.removed) == 0 {
+		h.hideAll()
+	}
+}
+
+// isRoot reports whether this sandbox's rules would have made r.
+func (h *Holder) isRoot(r *held.Root) bool {
+	return h.Rules.HeldRoot(r.Path) == r.Path || filepath.Base(r.Path) == rules.ClaudeDir && h.Rules.HeldRoot(r.Path+"/commands") == r.Path
+}
+
+// End comes after each command. The views stay for as long as anything runs in the sandbox.
+func (h *Holder) End(isBusy func() bool) {
+	defer h.lock()()
+	h.commands--
+	h.finishUnlinks(func(thread int, _ string) bool { return !isAlive(thread) })
+	if h.commands == 0 && h.release != nil && !isBusy() {
+		h.hideAll()
+	}
+}
+
+// hideAll lets the launcher tidy the store.
+func (h *Holder) hideAll() {
+	h.hideBeneath("/")
+	clear(h.emptied)
+	if clear(h.removed); h.release != nil {
+		h.release()
+		h.release = nil
+	}
+}
+
+// viewAt returns the view of the root at path, if it is still mounted there. It is not once the user has replaced or moved that.
+func (h *Holder) viewAt(path string) *view {
+	v := h.views[path]
+	if v == nil {
+		return nil
+	}
+	var st unix.Stat_t
+	if unix.Lstat(path, &st) != nil || gate.IDOf(st) != v.id || st.Nlink == 0 {
+		h.hide(v)
+		return nil
+	}
+	return v
+}
+
+// viewOver returns the view whose copy has, or would have, path.
+func (h *Holder) viewOver(path string) *view {
+	for at := path; at != "/" && len(h.views) > 0; at = fspath.Parent(at) {
+		if v := h.viewAt(at); v != nil {
+			if slices.ContainsFunc(v.Through, func(name string) bool { return fspath.Within(fspath.Parent(path), at+"/"+name) }) {
+				return nil
+			}
+			return v
+		}
+	}
+	return nil
+}
+
+// load returns the root at path, with its copy up to date. Nothing may be mounted on it yet.
+func (h *Holder) load(path string, isDir bool) (*held.Root, held.Comparison, error) {
+	r, err := h.store.Root(path)
+	if err == nil && (r == nil || r.Dir != isDir && len(r.Told) == 0) {
+		r, err = h.store.NewRoot(path, isDir)
+	}
+	if err != nil || r.Dir != isDir {
+		return nil, held.Comparison{}, errors.Join(err, gate.ErrNotHeld)
+	}
+	c, err := r.Follow(h.Rules)
+	for _, n := range c.Notices {
+		h.Notify(n)
+	}
+	if err == nil && !r.Shows(h.Rules) {
+		err = gate.ErrNotHeld
+	}
+	return r, c, err
+}
+
+// maxShown bounds the mounts of one view.
+const maxShown = 1000
+
+// show mounts a root's copy. Over each file in same it mounts the real one again: a git that
+// is running has noted their inodes, and would take a copy for a local change.
+func (h *Holder) show(r *held.Root, same []string) (v *view, err error) {
+	if r.Removed {
+		if len(r.Base) > 0 {
+			h.removed[r.Path] = true
+		}
+		return nil, nil
+	} else if !r.Shows(h.Rules) {
+		return nil, gate.ErrNotHeld
+	}
+	v = &view{Root: r}
+	if v.tree, err = mount.Writable(h.State, h.Store+"/"+r.CopyName()); err != nil {
+		return nil, err
+	}
+	v.id, _ = gate.IDOfFD(v.tree) // it is open
+	h.copies.Store(v.id, true)
+	_ = h.Watcher.Around(r.Path, false, func() { // it fails only with again
+		if err = r.Prepare(); err != nil {
+			return
+		}
+		if v.real, err = nofollow.OpenPath(unix.AT_FDCWD, r.Path, unix.O_PATH|unix.O_NOFOLLOW); err != nil {
+			return
+		}
+		if err = mount.Cover(v.tree, v.real); err != nil {
+			unix.Close(v.real)
+			return
+		}
+		for _, name := range r.Through {
+			_ = mount.Show(v.real, v.tree, name, true) // it has just been removed
+		}
+		for i := 0; r.Dir && i < min(len(same), maxShown); i++ {
+			_ = mount.Show(v.real, v.tree, same[i], false) // the copy will do
+		}
+	})
+	if err != nil {
+		h.copies.Delete(v.id)
+		unix.Close(v.tree)
+		return nil, err
+	}
+	h.views[r.Path] = v
+	delete(h.removed, r.Path)
+	return v, nil
+}
+
+func (h *Holder) hide(v *view) {
+	if err := h.Watcher.Around(v.Path, true, func() { mount.Uncover(v.tree) }); err != nil {
+		h.Lose(err)
+	}
+	unix.Close(v.tree)
+	unix.Close(v.real)
+	h.copies.Delete(v.id)
+	delete(h.views, v.Path)
+}
+
+// hideBeneath takes off the views at and beneath dir, children first, and returns their paths, parents first.
+func (h *Holder) hideBeneath(dir string) (paths []string) {
+	for path := range h.views {
+		if fspath.Within(path, dir) {
+			paths = append(paths, path)
+		}
+	}
+	slices.SortFunc(paths, fspath.Compare)
+	for _, path := range slices.Backward(paths) {
+		h.hide(h.views[path])
+	}
+	return paths
+}
+
+// Uncovered implements [gate.Holder].
+func (h *Holder) Uncovered(e gate.Entry, call func() error) error {
+	defer h.lock()()
+	// Not by its path, since another sandbox may have moved a directory above it.
+	if h.IsCopy(e.ID()) {
+		return gate.ErrNotHeld
+	}
+	return call()
+}
+
+// Moving implements [gate.Holder].
+func (h *Holder) Moving(from, to string) (done func(moved bool)) {
+	defer h.lock()()
+	paths := h.hideBeneath(from)
+	return func(moved bool) {
+		if len(paths) == 0 {
+			return
+		}
+		defer h.lock()()
+		h.showAgain(paths, func(r *held.Root) error {
+			if !moved || r.Path == from {
+				return nil
+			}
+			return r.MoveTo(to + r.Path[len(from):])
+		})
+	}
+}
+
+// Aside runs the sweep, which must see the real files of each repository.
+func (h *Holder) Aside(sweep func()) {
+	defer h.lock()()
+	var paths []string
+	for path := range h.views {
+		if strings.Contains(path, "/.git/") {
+			paths = append(paths, h.hideBeneath(path)...)
+		}
+	}
+	if sweep(); len(paths) > 0 {
+		h.showAgain(paths, func(*held.Root) error { return nil })
+	}
+}
+
+// showAgain mounts the views that were taken off, after update. One that it cannot is shown at the next command's start.
+func (h *Holder) showAgain(paths []string, update func(*held.Root) error) {
+	_ = h.inStore(func() error {
+		for _, path := range paths {
+			if r, err := h.store.Root(path); r != nil && err == nil && update(r) == nil && h.isRoot(r) && h.viewAt(r.Path) == nil {
+				_, _ = h.show(r, nil)
+			}
+		}
+		return nil
+	})
+}

@@ -1,0 +1,208 @@
+package vouch
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"sbx/internal/fspath"
+	"sbx/internal/git"
+	"sbx/internal/rules"
+	"sbx/profile"
+)
+
+// ledgersDir ends in the version of its format. A ledger only grows. Each line is a kind, a space and the
+// name of an object. Beside it, a file with lastSuffix sums up the visits and the repository at the last look.
+const (
+	ledgersDir = "ledgers/1"
+	lastSuffix = ".last"
+)
+
+// The kinds of line. Those of one look are in this order.
+const (
+	// original is a branch, local or remote, from before any command could write to the repository.
+	original = 'a'
+	// byUser is a local branch that moved outside. A remote one may hold what a command has pushed.
+	byUser = 'b'
+	// unrelated is any other ref that moved outside.
+	unrelated = 'c'
+	// byCommand is a ref, and staged a file in an index, that a command may have put there.
+	byCommand = 'd'
+	staged    = 'e'
+)
+
+func ledgerOf(places profile.Places, common string) string {
+	return filepath.Join(places.State, ledgersDir, profile.PathID(cmp.Or(fspath.Identity(common), common)))
+}
+
+// observe enters what is new in the workspace's repository. If it cannot, a later look takes that for a command's.
+func observe(policy *profile.Policy) {
+	places := policy.Places
+	repo, _ := git.Find(places.Workspace)
+	if repo.GitDir == "" {
+		return
+	}
+	path := ledgerOf(places, repo.CommonDir)
+	last, err := create(path+lastSuffix, os.O_RDWR)
+	if err != nil {
+		return
+	}
+	defer last.Close()
+	if unix.Flock(int(last.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil { // another run is looking
+		return
+	}
+	var buf [2 * sumSize]byte
+	n, _ := last.ReadAt(buf[:], 0) // it is empty at first
+	wasVisits, wasState := string(buf[:sumSize]), string(buf[sumSize:])
+
+	before, _ := visits(places, repo.CommonDir)
+	found, err := look(repo.CommonDir)
+	after, ever := visits(places, repo.CommonDir)
+	if before != after || err != nil {
+		after = ""
+	}
+	if found.sum != wasState {
+		isFirst := n == 0 && !ever && !places.WasWritable(repo.CommonDir)
+		if enter(path, found.lines(policy, repo, isFirst, after != "" && (after == wasVisits || isFirst))) != nil || found.failed {
+			after, found.sum = "", ""
+		}
+	}
+	if now := fmt.Sprintf("%*s%*s", sumSize, after, sumSize, found.sum); now != string(buf[:]) {
+		_, _ = last.WriteAt([]byte(now), 0) // an older one matches no later visit
+	}
+}
+
+// sumSize is the length of a SHA-256 sum in hexadecimal.
+const sumSize = 64
+
+// A sighting is the state of a repository at one look.
+type sighting struct {
+	gitDirs []string
+	// tips are objects and their refs.
+	tips [][2]string
+	sum  string
+	// failed is set if an index could not be read.
+	failed bool
+}
+
+func look(common string) (*sighting, error) {
+	s, h := &sighting{gitDirs: git.GitDirs(common)}, sha256.New()
+	err := git.Tips(common, s.gitDirs, func(ref, object string) {
+		s.tips = append(s.tips, [2]string{object, ref})
+		_, _ = io.WriteString(h, object+ref) // a hash takes all
+	})
+	for _, dir := range s.gitDirs {
+		var st unix.Stat_t
+		_ = unix.Stat(filepath.Join(dir, "index"), &st) // a new repository has none
+		fmt.Fprint(h, st.Ino, st.Size, st.Ctim.Nano())
+	}
+	s.sum = fmt.Sprintf("%x", h.Sum(nil))
+	return s, err
+}
+
+// A line is new unless the ledger has its object with one of the kinds in unless.
+type line struct {
+	kind           byte
+	object, unless string
+}
+
+func (s *sighting) lines(policy *profile.Policy, repo git.Repo, isFirst, isOutside bool) (lines []line) {
+	const onBranch = string(original) + string(byUser) + string(byCommand)
+	for _, tip := range s.tips {
+		object, isLocal := tip[0], strings.HasPrefix(tip[1], "refs/heads/")
+		switch {
+		case isOutside && isFirst && (isLocal || strings.HasPrefix(tip[1], "refs/remotes/")):
+			lines = append(lines, line{original, object, onBranch})
+		case isOutside && isLocal:
+			lines = append(lines, line{byUser, object, onBranch})
+		case isOutside:
+			lines = append(lines, line{unrelated, object, onBranch + string(unrelated)})
+		case isLocal || tip[1] == "HEAD":
+			lines = append(lines, line{byCommand, object, onBranch})
+		default:
+			lines = append(lines, line{byCommand, object, onBranch + string(unrelated)})
+		}
+	}
+	if isOutside {
+		return lines
+	}
+	// The user's next commit takes in whatever is staged, and they may never have had that in a file.
+	wanted, hashSize := mayBeProtected(policy, repo.Root), git.HashSize(repo.CommonDir)
+	for _, dir := range s.gitDirs {
+		err := git.Staged(dir, hashSize, wanted, func(_ string, item git.Item, _ bool) {
+			lines = append(lines, line{staged, item.Object, string(staged)})
+		})
+		s.failed = s.failed || err != nil
+	}
+	return lines
+}
+
+// mayBeProtected returns a quick test, for the many paths of an index, that passes all that are protected.
+func mayBeProtected(policy *profile.Policy, root string) func(path []byte) bool {
+	var others [][]byte
+	for _, r := range policy.Files.Rules.All() {
+		if r.Effect == rules.Protect && r.Base != root && fspath.Within(r.Base, root) && !strings.Contains(r.Base[len(root):], "/.") {
+			others = append(others, []byte(r.Base[len(root)+1:]))
+		}
+	}
+	for _, name := range rules.Names(rules.AtAnyDepth) {
+		if name[0] != '.' {
+			others = append(others, []byte(name))
+		}
+	}
+	return func(path []byte) bool {
+		return len(path) == 0 || path[0] == '.' || bytes.Contains(path, []byte("/.")) ||
+			slices.ContainsFunc(others, func(name []byte) bool { return bytes.Contains(path, name) })
+	}
+}
+
+func readLedger(path string) (lines []line, _ error) {
+	data, err := os.ReadFile(path)
+	if fspath.IsAbsent(err) {
+		return nil, nil
+	}
+	for text := range strings.SplitSeq(string(data), "\n") {
+		if len(text) == 2+40 || len(text) == 2+64 { // a crash may have cut one short
+			lines = append(lines, line{kind: text[0], object: text[2:]})
+		}
+	}
+	return lines, err
+}
+
+// enter appends those of the lines that are new.
+func enter(path string, lines []line) error {
+	old, err := readLedger(path)
+	if err != nil {
+		return err
+	}
+	kinds := map[string]string{}
+	for _, l := range old {
+		kinds[l.object] += string(l.kind)
+	}
+	slices.SortStableFunc(lines, func(a, b line) int { return int(a.kind) - int(b.kind) })
+	var text []byte
+	for _, l := range lines {
+		if !strings.ContainsAny(kinds[l.object], l.unless) {
+			kinds[l.object] += string(l.kind)
+			text = fmt.Appendf(text, "\n%c %s", l.kind, l.object)
+		}
+	}
+	if text == nil {
+		return nil
+	}
+	f, err := create(path, os.O_WRONLY|os.O_APPEND)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(text)
+	return errors.Join(err, f.Close())
+}
