@@ -259,3 +259,39 @@ func TestAllowOnATerminal(t *testing.T) {
 	r := w.allow().ok().out("other.test")
 	r.want(!strings.Contains(r.stdout, "allowed.test"), "only what is still refused")
 }
+
+func TestTerminalApprovesAWaitingWrite(t *testing.T) {
+	for name, tc := range map[string]struct{ flags, answer, saved string }{
+		"once": {"", "r", "Nothing"}, "always": {"", "a", "write"}, "kept": {strings.Join(keep, " "), "h", "until"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := keptWorld(t)
+			w.write("~/out/old", "")
+			w.write("~/other/old", "")
+			w.write("~/fixed/old", "")
+			w.write("db/rows", "")
+			w.ownSettings(`"filesystem": {"denyWrite": ["~/fixed"], "ask": [{"path": "` + w.path("db") + `", "access": "write"}]}`)
+			c := w.console()
+			c.enter("sbx run " + tc.flags + ` -c 'echo a > ~/out/new; echo b >> ~/out/old; mkdir ~/made; touch ~/made/x ~/fixed/x ~/other/x ~/other/y; echo c > db/rows'`)
+			if !changesInPlace() { // a yes could not help this command, so nobody is asked
+				if c.expect(prompt); w.exists("~/out/new") {
+					t.Error("it was written")
+				}
+				return
+			}
+			for _, q := range [][2]string{{"~/out", tc.answer}, {"~/made", tc.answer}, {"~/other", "n"}, {"db/rows", tc.answer}} {
+				c.expect("allow writes to " + w.path(q[0]) + " for")
+				c.expect("[n]o? ")
+				c.send(q[1] + "\r")
+			}
+			c.expect(prompt)
+			if got := w.read("~/out/new") + w.read("~/out/old") + w.read("db/rows"); got != "a\nb\nc\n" || !w.exists("~/made/x") || w.list("~/other") != "old" || w.list("~/fixed") != "old" {
+				t.Errorf("it wrote %q, and left %s and %s", got, w.list("~/other"), w.list("~/fixed"))
+			}
+			w.allow("--list").ok().out(tc.saved).lacks("other")
+			if r := w.kept("touch ~/out/later"); (r.code == 0) != (name != "once") {
+				r.want(false, "the yes to last as long as was said")
+			}
+		})
+	}
+}

@@ -31,7 +31,9 @@ func (w *world) footprint() (f footprint) {
 		f.threads, f.kilobytes = f.threads+field(proc+"/status", "Threads:"), f.kilobytes+field(proc+"/status", "RssAnon:")
 	}
 	must(w.t, filepath.Walk(w.path("~/.local/state/sbx"), func(_ string, info fs.FileInfo, err error) error {
-		if err == nil && info.Mode().IsRegular() {
+		if err == nil && info.Name() == "refusals" { // which grows to a bound of its own
+			return filepath.SkipDir
+		} else if err == nil && info.Mode().IsRegular() {
 			f.stateBytes += 1 + int(info.Size())
 		}
 		return nil

@@ -31,7 +31,7 @@ type Sandbox struct {
 	// endedFor is why a kept one is being closed.
 	endedFor atomic.Pointer[string]
 
-	// mu guards the rest, in a kept one.
+	// mu guards the rest.
 	mu      sync.Mutex
 	policy  *profile.Policy
 	network *network
@@ -95,13 +95,15 @@ func (s *Sandbox) open(b backend.Backend, r Request) error {
 	if s.keys.first.Listens() {
 		spec.ServeAgent = s.serveKeys
 	}
+	observe, stopAsking := s.observeFiles()
 	if sole == nil || sole.Observe != nil || sole.printer != nil {
-		spec.Observe = router.observe
+		spec.Observe = observe
 	}
 	if s.Sandbox, err = openSettling(b, spec); err != nil {
 		return err
 	}
 	s.cleanup.Do(s.Sandbox.Close)
+	s.cleanup.Do(stopAsking)
 	s.network.serve(s.Sandbox)
 	if sole != nil && len(policy.Network.Publish) > 0 && s.features.OwnLoopback {
 		s.cleanup.Do(s.followPorts())
