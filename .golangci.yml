@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [agents, standin, suites]
+  build-tags: [agents, compat, standin, suites]
 linters:
   default: standard
   enable:

@@ -6,7 +6,7 @@ ACTIONLINT = go run github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
 
 export CGO_ENABLED = 0
 
-.PHONY: build bubblewrap demo install test test-hosts test-suites race lint lint-tool generate bench soak dist
+.PHONY: build bubblewrap demo install test test-hosts test-suites compat compat-quick race lint lint-tool generate bench soak dist
 
 build:
 	go build -buildvcs=auto -ldflags='-s -w' -o bin/sbx ./cmd/sbx
@@ -33,6 +33,19 @@ test-hosts: bubblewrap
 # Go's and CPython's own file tests, with the gate and with placeholders.
 test-suites: bubblewrap
 	go test -tags suites -count=1 -timeout 60m -v -run TestOtherPeoplesSuites ./integration
+
+# Real tools, natively and in the sandbox. TOOL is a regular expression that picks some.
+TOOLS_DIR ?= /opt/sbx-compat
+COMPAT = SBX_TEST_USER=user SBX_TEST_HOSTS=this SBX_TEST_TOOLS="$(abspath $(TOOLS_DIR))" \
+	go test -tags compat -count=1 -timeout 60m -v -run 'TestCompat/$(value TOOL)' ./integration
+
+compat: bubblewrap
+	@[ -e "$(TOOLS_DIR)/bin/dotnet" ] || scripts/install-compat-tools "$(TOOLS_DIR)"
+	$(COMPAT)
+
+compat-quick: bubblewrap
+	@[ -e "$(TOOLS_DIR)/bin/yarn4" ] || scripts/install-compat-tools --quick "$(TOOLS_DIR)"
+	SBX_TEST_QUICK=1 $(COMPAT)
 
 race: bubblewrap
 	CGO_ENABLED=1 SBX_TEST_RACE=1 SBX_TEST_HOSTS=this go test -race -count=1 -timeout 60m ./...

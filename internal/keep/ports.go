@@ -5,7 +5,9 @@ import (
 	"maps"
 	"slices"
 
+	"sbx/internal/backend"
 	"sbx/internal/launch"
+	"sbx/internal/report"
 	"sbx/profile"
 )
 
@@ -64,6 +66,9 @@ func (g *Group) announcePorts() []profile.Notice {
 		return slices.Contains(g.ports.announced, port) || !g.sharesLoopback && slices.Contains(g.ports.offered, port) || g.ports.refused[port] != nil
 	})
 	g.ports.announced = listening
+	if slices.ContainsFunc(fresh, isEphemeral) && g.hasBuildDaemon() {
+		fresh = slices.DeleteFunc(fresh, isEphemeral) // where it listens for its own clients
+	}
 	text := "port %d is listening in the sandbox; to open it from outside, run `sbx publish %[1]d`"
 	if g.sharesLoopback {
 		text = "port %d is listening; the sandbox shares this machine's loopback, so any program here can connect"
@@ -74,6 +79,15 @@ func (g *Group) announcePorts() []profile.Notice {
 		notices = append(notices, profile.Notice{Text: fmt.Sprintf(text, port)})
 	}
 	return notices
+}
+
+// isEphemeral reports whether the kernel may have chosen the port.
+func isEphemeral(port uint16) bool { return port >= 32768 }
+
+func (g *Group) hasBuildDaemon() bool {
+	return slices.ContainsFunc(g.compartments, func(c *compartment) bool {
+		return slices.ContainsFunc(c.Survey(true).Processes, func(p backend.Running) bool { return report.IsBuildDaemon(p.Args) })
+	})
 }
 
 // Publish offers a port on the host's loopback whenever something listens there. It fails if one does now, and the host's is taken.

@@ -201,7 +201,7 @@ func (j *job) Finish(hurry context.Context) (err error) {
 	if j.sandbox != nil {
 		j.sandbox.tidy()
 	}
-	left := slices.DeleteFunc(j.exit.Left.Processes, func(p backend.Running) bool { return report.IsTelemetryProcess(p.Args) })
+	left := slices.DeleteFunc(j.exit.Left.Processes, func(p backend.Running) bool { return report.IsToolHelper(p.Args) })
 	if len(left) > 0 && !j.outcome.TimedOut {
 		j.messages.notify(profile.Notice{
 			Text: "killed what the command left running: " + Describe(left),

@@ -57,11 +57,21 @@ func IsTelemetry(name string) bool {
 	return slices.ContainsFunc(telemetryHosts, func(host string) bool { return name == host || strings.HasSuffix(name, "."+host) })
 }
 
-// IsTelemetryProcess reports whether args are those of a helper that a tool leaves running to send such things.
-func IsTelemetryProcess(args []string) bool {
+// IsToolHelper reports whether args are those of a helper that a tool leaves running to send such things, or of a build daemon.
+func IsToolHelper(args []string) bool {
+	return mentions(args, "** telemetry **", "crashpad_handler", "/update-notifier/", "/telemetry/detached-flush") ||
+		mentions(args, "--type=zygote", "--type=utility", "--type=gpu-process", "--type=renderer") || // which outlive Chromium by a moment
+		IsBuildDaemon(args)
+}
+
+// IsBuildDaemon reports whether args are those of a server that a build tool starts for itself, and starts again if it has gone.
+func IsBuildDaemon(args []string) bool {
+	return mentions(args, "org.gradle.launcher.daemon.", "worker.org.gradle.", "KotlinCompileDaemon", "/VBCSCompiler", "/nodemode:")
+}
+
+func mentions(args []string, signs ...string) bool {
 	line := strings.Join(args, " ")
-	return slices.ContainsFunc([]string{"** telemetry **", "crashpad_handler", "/update-notifier/", "/telemetry/detached-flush"},
-		func(sign string) bool { return strings.Contains(line, sign) })
+	return slices.ContainsFunc(signs, func(sign string) bool { return strings.Contains(line, sign) })
 }
 
 // IsSocket reports whether e is about a Unix socket.
