@@ -3,7 +3,9 @@ package integration
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
 )
 
@@ -349,4 +351,57 @@ func TestHeldTakesNoSweptHookForTheUsers(t *testing.T) {
 	w.run("git init -q x; cp hook x/.git/hooks/pre-commit; (cd x; pre-commit install -t pre-push); rm -rf x").ok()
 	w.run(install).ok().says(heldLine)
 	w.lacks("x/.git/hooks/pre-commit")
+}
+
+// The two packages are small stand-ins, which make the calls that husky 9 and create-vite do.
+func TestHeldChangesOfNodePackages(t *testing.T) {
+	t.Parallel()
+	need(t, "node")
+	w := newWorld(t)
+	if !canHold() {
+		return
+	}
+	w.write("node_modules/husky/bin.js", `const f = require("fs"); require("child_process").execSync("git config core.hooksPath .husky/_")
+		f.rmSync(".husky/_/husky.sh", {force: true}); f.mkdirSync(".husky/_", {recursive: true}); f.copyFileSync(__filename, ".husky/_/h")
+		f.writeFileSync(".husky/_/pre-commit", "#!/bin/sh\necho hook ran", {mode: 0o755}); f.writeFileSync(".husky/_/husky.sh", "")`)
+	const husky = "node node_modules/husky/bin.js; git commit -q --allow-empty -m x"
+	w.run(husky).ok().says("hook ran").says(heldLine + ".git/config")
+	w.sh("git commit -q --allow-empty -m x").ok().lacks("hook ran")
+	w.sbx("allow", "changes", "--yes").ok().out("also run or read .husky/_")
+	w.run(husky).quiet().says("hook ran")
+	w.run("echo x > .husky/_/h").fails()
+
+	const scaffold = `const f = require("fs"); f.mkdirSync("app/.vscode", {recursive: true}); f.writeFileSync("app/.vscode/extensions.json", "{}")`
+	w.write("node_modules/create-app/index.js", scaffold)
+	w.run("node -e '" + scaffold + "'").fails()
+	w.run("node node_modules/create-app/index.js").ok().says(heldLine + "app/.vscode/extensions.json")
+	w.lacks("app/.vscode")
+	w.run("cat app/.vscode/extensions.json; rm -r app").quiet().out("{}")
+	w.lacks("app")
+}
+
+func TestHeldChangesOfSandboxesSideBySide(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t).withBranches().stopKeptAtEnd()
+	if !canHold() {
+		return
+	}
+	var lanes sync.WaitGroup
+	var results [3][]result
+	for lane, flags := range [][]string{nil, nil, keep} {
+		lanes.Go(func() {
+			for i := range 4 {
+				code := fmt.Sprintf(`export GIT_INDEX_FILE=$TMPDIR/index%d; f=.vscode/%[1]d-%d; forge $f mine; git checkout-index $f; cat $f`, lane, i)
+				results[lane] = append(results[lane], w.run(forge+code, flags...))
+			}
+		})
+	}
+	lanes.Wait()
+	for _, r := range slices.Concat(results[:]...) {
+		r.ok().out("mine")
+	}
+	w.run("cat .vscode/* | grep -c mine").ok().out("12")
+	if got := w.list(".vscode"); got != "settings.json" {
+		t.Errorf("the real .vscode has %s", got)
+	}
 }
