@@ -206,8 +206,10 @@ func TestHeldClonesAndWorktreesComeAndGo(t *testing.T) {
 		run(forge + "git clone -q . e; cd e; forge .vscode/x mine; git commit -qm mine; git reset -q --hard").ok().says(heldLine + "e/.vscode/x")
 		run("mv e f; cat f/.vscode/x; mv a moved; mkdir sub; mv c sub/").ok().out("mine")
 		run("echo x > moved/.envrc || echo x > moved/.git/hooks/pre-commit || mv moved node_modules").fails()
-		run("rm -rf moved sub mine; git worktree remove d; git clean -qffd").quiet()
-		w.lacks("moved", "sub", "mine", "b", "d", "f")
+		run("git worktree move d g; git -C g status").ok().lacks("blocked")
+		run("echo x > .git/worktrees/c/commondir").fails()
+		run("rm -rf moved sub mine; git worktree remove g; git clean -qffd").quiet()
+		w.lacks("moved", "sub", "mine", "b", "g", "f")
 		w.isClean()
 		run("rm .envrc || rm -r .claude").fails()
 	})
@@ -403,5 +405,16 @@ func TestHeldChangesOfSandboxesSideBySide(t *testing.T) {
 	w.run("cat .vscode/* | grep -c mine").ok().out("12")
 	if got := w.list(".vscode"); got != "settings.json" {
 		t.Errorf("the real .vscode has %s", got)
+	}
+}
+
+func TestHeldRemovalOfASingleFileIsReported(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t).withBranches()
+	w.sh("git switch -qc set; echo {} > opencode.json; git add .; git commit -qm set").ok()
+	w.run("git switch -q main").exit(125).says("half done").says("rm -- opencode.json")
+	if w.has("opencode.json", "{}"); canHold() {
+		w.run("git switch -qf set").quiet()
+		w.isClean()
 	}
 }

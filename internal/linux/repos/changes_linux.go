@@ -21,7 +21,7 @@ const tooManyNotes = "this run has made more repositories than sbx can keep trac
 // Concerns reports whether a change at path could make or arm a repository.
 func (*Judge) Concerns(path string) bool {
 	name := filepath.Base(path)
-	return name == sweep.Modules || slices.Contains(git.Marks, name) || startsRepo(path) || stateDirOf(path) != "" ||
+	return name == sweep.Modules || name == "gitdir" || slices.Contains(git.Marks, name) || startsRepo(path) || stateDirOf(path) != "" ||
 		rules.GitPart(path, func(string) bool { return true }) != ""
 }
 
@@ -152,6 +152,7 @@ func (j *Judge) noteWith(dir gate.Entry, n note, read func(handle string) sweep.
 
 // Moved tells of the new paths of what has been noted in a directory that was renamed.
 func (j *Judge) Moved(from, to string, exchanged bool) {
+	j.movedWorktree(to)
 	for _, path := range j.notes.move(from, to, exchanged) {
 		j.Touching(path)
 	}

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"sbx/internal/fspath"
@@ -35,6 +36,8 @@ type Judge struct {
 	CommandOf func(thread int) uint64
 
 	notes notes
+	// relinkable has the "gitdir" file of each linked worktree that a command has moved.
+	relinkable sync.Map
 	// probe is the last refused change of a configuration's mode.
 	probe atomic.Pointer[probe]
 }
@@ -57,6 +60,8 @@ func startsRepo(path string) bool {
 func (j *Judge) Opens(e gate.Entry) bool {
 	if filepath.Base(e.Path()) == ".git" {
 		return !j.Pins(e)
+	} else if _, moved := j.relinkable.Load(e.Path()); moved {
+		return true
 	}
 	for dir := fspath.Parent(e.Path()); dir != "/"; dir = fspath.Parent(dir) {
 		if startsRepo(dir) && j.notes.made(e.Above(dir).ID()) {

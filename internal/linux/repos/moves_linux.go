@@ -30,3 +30,12 @@ func looksAround(dotGit gate.Entry, kind fspath.Kind) bool {
 	config, err := git.ReadConfig(dotGit.In("config").Handle())
 	return err != nil || slices.ContainsFunc(config, func(e git.Entry) bool { return !config.Inert(e, filepath.IsAbs) })
 }
+
+// movedWorktree lets "git worktree move" record where the checkout is now. A command could do as much by removing the worktree and making it again.
+func (j *Judge) movedWorktree(checkout string) {
+	if dotGit := checkout + "/.git"; (fspath.Resolver{}).Kind(dotGit) == fspath.File {
+		if dir := git.Target(dotGit); dir != "" && startsRepo(dir) {
+			j.relinkable.Store(dir+"/gitdir", true)
+		}
+	}
+}

@@ -283,6 +283,8 @@ func (h *Holder) onFile(root string, c gate.Change) (fd int, err error) {
 		}
 	case c.Op != gate.OpOpen && c.Op != gate.OpUnlink && c.Op != gate.OpChmod:
 		return -1, gate.ErrNotHeld
+	case c.Op == gate.OpUnlink && h.removed[root]: // which is still in sight
+		return -1, nil
 	case !exists && (c.Op != gate.OpOpen || c.Flags&unix.O_CREAT == 0):
 		return -1, unix.ENOENT
 	case exists && c.Op == gate.OpOpen && c.Flags&(unix.O_CREAT|unix.O_EXCL) == unix.O_CREAT|unix.O_EXCL:
