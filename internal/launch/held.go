@@ -52,6 +52,12 @@ func (s *settling) Update(policy *profile.Policy) error {
 	return err
 }
 
+// CanOpen passes on the question of an [opener], which embedding the interface does not.
+func (s *settling) CanOpen(policy *profile.Policy) bool {
+	live, ok := s.Sandbox.(opener)
+	return ok && live.CanOpen(policy)
+}
+
 func (s *settling) Start(command backend.Command, streams [3]*os.File) (backend.Process, error) {
 	s.mu.Lock()
 	p := &settlingProcess{sandbox: s, id: command.ID, policy: s.policy}
