@@ -122,9 +122,11 @@ func clearCaches(files shelf.Shelf, chosen []shelf.Workspace) error {
 func printPrivatePath(places profile.Places, path string) error {
 	path = fspath.Absolute(places.Dir, fspath.ExpandHome(path, places.Home))
 	path = filepath.Join(fspath.RealPath(filepath.Dir(path)), filepath.Base(path))
-	own, ok := layer.DirOf(places).Find(path)
-	if !ok {
-		return hinted(fmt.Errorf("no command in this workspace has left anything at %s", path), "`sbx cache` lists its private directories")
+	own, err := layer.DirOf(places).Find(path)
+	if errors.Is(err, layer.ErrLink) {
+		return hinted(err, "it could lead to any file of yours: read it inside, with `sbx run cat`")
+	} else if err != nil {
+		return hinted(err, "`sbx cache` lists its private directories")
 	}
 	fmt.Println(own)
 	return nil

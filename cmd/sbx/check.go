@@ -36,7 +36,9 @@ func defineCheck(flags *pflag.FlagSet) func([]string) error {
 		}
 		if v := view.ForTool(policy, os.Environ(), call); v != nil {
 			defer v.Close()
-			policy, call.Subject = v.Policy, v.Resolve(call.Subject)
+			if call.Subject, policy, err = v.Follow(call); err != nil {
+				return err
+			}
 		}
 		d := (&permit.Judge{Policy: policy, Mode: mode, Env: os.Environ()}).Decide(call)
 		if *asJSON {

@@ -7,6 +7,8 @@
 package layer
 
 import (
+	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -25,7 +27,7 @@ type Kind uint8
 const (
 	// Temp is over /tmp or /var/tmp.
 	Temp Kind = iota
-	// Cache is over a tool's store.
+	// Cache is over a tool's store, or over an Own that the host has come to have too.
 	Cache
 	// Own is a directory that the host does not have.
 	Own
@@ -152,16 +154,26 @@ func (d Dir) Paths() (paths []string) {
 	return paths
 }
 
-// Find returns where the workspace's own version of path is, if a command has left one.
-func (d Dir) Find(path string) (own string, ok bool) {
+// Find returns where the workspace's own version of path is. It fails unless a command has left one, with no link on the way.
+func (d Dir) Find(path string) (own string, err error) {
 	for _, top := range slices.Backward(d.Paths()) {
-		if fspath.Within(path, top) {
-			own = d.Of(top) + path[len(top):]
-			// An overlay notes a removed file with a device.
-			if info, err := os.Lstat(own); err == nil && info.Mode()&os.ModeDevice == 0 {
-				return own, true
-			}
+		if !fspath.Within(path, top) {
+			continue
+		}
+		own = d.Of(top) + path[len(top):]
+		if !IsDirect(own) {
+			return "", fmt.Errorf("%s: %w", path, ErrLink)
+		}
+		// An overlay notes a removed file with a device.
+		if info, err := os.Lstat(own); err == nil && info.Mode()&os.ModeDevice == 0 {
+			return own, nil
 		}
 	}
-	return "", false
+	return "", fmt.Errorf("no command in this workspace has left anything at %s", path)
 }
+
+// ErrLink means that a path in a [Dir] is not direct.
+var ErrLink = errors.New("a command has left a link there, or in place of a parent")
+
+// IsDirect reports whether a path in a [Dir] crosses no link. Outside the sandbox, a command's link could lead to any file.
+func IsDirect(own string) bool { return len(fspath.Route(own)) == 1 }

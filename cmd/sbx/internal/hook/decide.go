@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"sbx/internal/permit"
+	"sbx/internal/text"
 	"sbx/profile"
 )
 
@@ -41,10 +42,12 @@ func (h *Hook) decide(e *Event, policy *profile.Policy, talk conversation) (outc
 	if e.isCommand() {
 		e.Input = e.Input.With("command", h.unwrap(given, policy))
 	}
-	detour := h.detour(e, policy)
-	if detour != nil {
+	detour, err := h.detour(e, policy)
+	if err != nil {
+		return outcome{verdict: profile.Deny, reason: text.Escape("sbx refused this call: " + err.Error())}, nil
+	} else if detour != nil {
 		defer detour.Close()
-		policy, e.Input = detour.Policy, e.Input.With(detour.field, detour.path)
+		policy, e.Input = detour.policy, e.Input.With(detour.field, detour.path)
 	}
 	calls, err := h.Agent.calls(e, policy)
 	if err != nil {

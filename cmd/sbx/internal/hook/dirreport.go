@@ -94,7 +94,7 @@ func (r *DirReport) take() string {
 	data, _ := io.ReadAll(io.LimitReader(f, 4096)) // checked below
 	dir := strings.TrimSuffix(string(data), "\n")
 	// One that is only in a layer does not exist out here. Given its parent, the agent still tells the model that it has gone back.
-	if _, private := layer.DirOf(r.policy.Places).Find(dir); private {
+	if _, err := layer.DirOf(r.policy.Places).Find(dir); err == nil || errors.Is(err, layer.ErrLink) {
 		for !fspath.Exists(dir) {
 			dir = fspath.Parent(dir)
 		}

@@ -20,20 +20,26 @@ type detour struct {
 	// field is the parameter that has the path, and path is where that leads for a command.
 	field, path string
 	edits       bool
+	// policy is the one to judge the call by.
+	policy *profile.Policy
 }
 
 // detour returns nil if the tool is to have the host's file, under the rules for that.
-func (h *Hook) detour(e *Event, policy *profile.Policy) *detour {
+func (h *Hook) detour(e *Event, policy *profile.Policy) (*detour, error) {
 	call, err := permit.NewCall(e.Tool, e.Input)
 	// Only Claude Code is known to take another path for its file tools. A pattern could lead out of the new one.
 	if err != nil || h.Agent != Claude || e.Tool == "Glob" && (strings.Contains(e.Input.Text("pattern"), "..") || strings.HasPrefix(e.Input.Text("pattern"), "/")) {
-		return nil
+		return nil, nil
 	}
 	v := view.ForTool(policy, h.Env, call)
 	if v == nil {
-		return nil
+		return nil, nil
 	}
-	d := &detour{v, permit.MainField(e.Tool), v.Resolve(call.Subject), call.Kind() == permit.Edit}
+	d := &detour{View: v, field: permit.MainField(e.Tool), edits: call.Kind() == permit.Edit}
+	if d.path, d.policy, err = v.Follow(call); err != nil {
+		v.Close()
+		return nil, err
+	}
 	_, exists := v.Own(d.path)
 	needed := exists || v.Removed(d.path) || d.path != fspath.Absolute(policy.Places.Dir, call.Subject)
 	if d.edits {
@@ -44,9 +50,9 @@ func (h *Hook) detour(e *Event, policy *profile.Policy) *detour {
 	}
 	if !needed {
 		v.Close()
-		return nil
+		return nil, nil
 	}
-	return d
+	return d, nil
 }
 
 // take adds the new path to the outcome of a call that has not been refused.
@@ -54,7 +60,8 @@ func (d *detour) take(e *Event, o outcome) (outcome, error) {
 	own, exists := d.Own(d.path)
 	host, err := os.Stat(d.path)
 	// Claude Code checks an edit against the file at the model's path before it asks the hook, and again at the new path.
-	advice := fmt.Sprintf("sbx keeps this workspace's %s at %s. Use that path with the Edit tool. Commands find the file at either.", d.path, own)
+	advice := fmt.Sprintf("sbx keeps this workspace's %s at %s. Use that path with the Edit tool. Sandboxed commands find the file at either. "+
+		"One that runs outside the sandbox finds it only at the second: keep files that both need in the sandbox's $TMPDIR, %s.", d.path, own, d.policy.Places.Temp)
 	switch {
 	case own == "" || !d.edits && !exists && !d.Removed(d.path):
 		own = d.path
@@ -62,7 +69,7 @@ func (d *detour) take(e *Event, o outcome) (outcome, error) {
 		if err := d.Ready(d.path, e.Tool != "Write"); err != nil {
 			return o, fmt.Errorf("cannot make the workspace's own %s: %w", d.path, err)
 		} else if e.Tool != "Write" && !exists && fspath.Exists(own) {
-			return outcome{verdict: profile.Deny, reason: text.Escape(advice + " Read it there first.")}, nil
+			return outcome{verdict: profile.Deny, reason: text.Escape(advice + " Read it at the second path first.")}, nil
 		}
 		o.note = advice
 	case !exists:

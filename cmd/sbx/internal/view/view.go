@@ -3,11 +3,13 @@ package view
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"sbx/internal/fspath"
 	"sbx/internal/layer"
@@ -17,8 +19,8 @@ import (
 
 // A View holds the layers that a sandbox would have on this host, until it is closed.
 type View struct {
-	// Policy holds in that sandbox.
-	Policy *profile.Policy
+	// policy is about the host's files: it lacks the layers.
+	policy *profile.Policy
 	layers []layer.Layer
 	dir    layer.Dir
 	// mounts has a path that leads to each overlay's mount, by the layer's own.
@@ -29,7 +31,7 @@ type View struct {
 
 // open returns nil unless path is in a layer that use accepts. It asks for no mount if none could be.
 func open(policy *profile.Policy, env profile.Environ, path string, use func(layer.Layer) bool) *View {
-	v := &View{Policy: policy, dir: layer.DirOf(policy.Places), layers: possible(policy, env)}
+	v := &View{policy: policy, dir: layer.DirOf(policy.Places), layers: possible(policy, env)}
 	route := fspath.Route(v.absolute(path))
 	for i := range route {
 		route[i] = v.unalias(route[i])
@@ -45,7 +47,6 @@ func open(policy *profile.Policy, env profile.Environ, path string, use func(lay
 		v.Close()
 		return nil
 	}
-	v.Policy = layer.Apply(policy, v.layers)
 	return v
 }
 
@@ -56,7 +57,7 @@ func Policy(policy *profile.Policy, env profile.Environ, path string) *profile.P
 		return policy
 	}
 	v.Close()
-	return v.Policy
+	return layer.Apply(policy, v.layers)
 }
 
 // ForTool returns the View for a call of an agent's own tool, or nil if no layer concerns that. Such a tool
@@ -70,7 +71,7 @@ func ForTool(policy *profile.Policy, env profile.Environ, call permit.Call) *Vie
 }
 
 func (v *View) absolute(path string) string {
-	return fspath.Absolute(v.Policy.Places.Dir, fspath.ExpandHome(path, v.Policy.Places.Home))
+	return fspath.Absolute(v.policy.Places.Dir, fspath.ExpandHome(path, v.policy.Places.Home))
 }
 
 // unalias turns the path of a file in the workspace's directory into the one that commands know it by.
@@ -108,24 +109,42 @@ func (v *View) inside(path string) string {
 	return path
 }
 
-// Resolve returns where a path leads for a command, which may have made links on the way.
-func (v *View) Resolve(path string) string {
-	const maxLinks = 40
+// Follow returns where a tool's path leads for a command, and the policy to judge the call by.
+//
+// A judge follows the host's links, so the layers' grants could let a write through to the host's file.
+// They count only for an edit in a layer, which must then be made at the [View.Own] path.
+func (v *View) Follow(call permit.Call) (path string, policy *profile.Policy, err error) {
+	if path, err = v.resolve(call.Subject); err != nil {
+		return "", nil, fmt.Errorf("cannot tell where %s leads: %w", call.Subject, err)
+	} else if call.Kind() == permit.Edit && v.top(path) != "" {
+		return path, layer.Apply(v.policy, v.layers), nil
+	}
+	return path, v.policy, nil
+}
+
+// resolve follows every link in a path, also those that a command has made.
+func (v *View) resolve(path string) (string, error) {
+	const maxLinks = 40 // as in the kernel
 	at := "/"
 	for rest, links := v.absolute(path), 0; rest != ""; {
 		var name string
 		name, rest, _ = strings.Cut(rest, "/")
 		next := v.unalias(filepath.Join(at, name))
 		target, err := os.Readlink(v.inside(next))
-		if links++; err != nil || links > maxLinks {
-			at, links = next, links-1
+		switch {
+		case errors.Is(err, syscall.EINVAL) || fspath.IsAbsent(err):
+			at = next
 			continue
-		} else if filepath.IsAbs(target) {
+		case err != nil:
+			return "", errors.Unwrap(err) // without the mount's path
+		case links == maxLinks:
+			return "", syscall.ELOOP
+		case filepath.IsAbs(target):
 			at = "/"
 		}
-		rest = target + "/" + rest
+		rest, links = target+"/"+rest, links+1
 	}
-	return at
+	return at, nil
 }
 
 // Own returns the path of the workspace's own version of a resolved path, or "" if no layer holds that.
@@ -136,7 +155,7 @@ func (v *View) Own(path string) (own string, exists bool) {
 		return "", false
 	}
 	own = v.dir.Of(top) + path[len(top):]
-	return own, fspath.Exists(v.inside(path)) && fspath.RealPath(own) == own && fspath.Exists(own)
+	return own, fspath.Exists(v.inside(path)) && layer.IsDirect(own) && fspath.Exists(own)
 }
 
 // IsTemp reports whether a resolved path is in one of the layers that an agent's tools can edit.
@@ -175,7 +194,7 @@ func (v *View) Ready(path string, keep bool) error {
 	}
 	// An overlay notes a removed file with a device.
 	own, _ := v.Own(path)
-	if fspath.RealPath(own) != own {
+	if !layer.IsDirect(own) {
 		return errors.New("a link leads elsewhere")
 	} else if info, err := os.Lstat(own); err == nil && info.Mode()&fs.ModeDevice != 0 {
 		return os.Remove(own)
