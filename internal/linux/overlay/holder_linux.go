@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -201,6 +202,7 @@ func (h *holder) answer(r request, undo *[]func()) (answer reply, fds []int) {
 	if len(r.Wants) == 0 {
 		for _, m := range h.all {
 			m.refresh()
+			m.reopen()
 		}
 		return answer, nil
 	}
@@ -242,7 +244,12 @@ func (h *holder) lend(dir int, w want, undo *[]func()) (fd int, err error) {
 		}
 		*undo = append(*undo, func() { m.unhide(path) })
 	}
+	for _, path := range slices.Concat(w.Real, w.Masked) {
+		m.needed[path]++
+		*undo = append(*undo, func() { m.release(path) })
+	}
 	m.refresh()
+	m.reopen()
 	for _, path := range w.Real {
 		if err := m.clearWay(path); err != nil {
 			return -1, fmt.Errorf("making room for %s: %w", path, err)

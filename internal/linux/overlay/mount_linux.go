@@ -29,6 +29,8 @@ type mount struct {
 	scratch []string
 	// veiled counts the clients that need each path kept out of sight.
 	veiled map[string]int
+	// needed counts the clients that have a mount of their own on each path.
+	needed map[string]int
 	// files is the workspace's directory, and masked are the entries at its top in which some client has hidden something.
 	files  string
 	masked map[string]bool
@@ -36,7 +38,7 @@ type mount struct {
 
 // newMount mounts the layer whose files are in dir, and puts that on the shelf.
 func (h *holder) newMount(dir int, w want) (_ *mount, err error) {
-	m := &mount{path: w.Path, kind: w.Kind, lower: w.Lower, work: -1, veil: -1, veiled: map[string]int{}}
+	m := &mount{path: w.Path, kind: w.Kind, lower: w.Lower, work: -1, veil: -1, veiled: map[string]int{}, needed: map[string]int{}}
 	m.files, m.masked = filepath.Join(h.dir, w.Name), map[string]bool{}
 	lower, err := nofollow.OpenPath(unix.AT_FDCWD, w.Path, unix.O_PATH|unix.O_DIRECTORY)
 	if err != nil {
@@ -199,6 +201,37 @@ func (m *mount) hide(path string) error {
 func (m *mount) unhide(path string) {
 	if m.veiled[path]--; m.veiled[path] == 0 {
 		_ = unix.Unlinkat(m.veil, "."+path[len(m.path):], 0) // it stays hidden otherwise
+	}
+}
+
+// reopen gives the user back the top of the layer, and each directory on the way to a needed path.
+// A mode that a command has set outlasts it, and would keep every later one from starting.
+func (m *mount) reopen() {
+	open := func(dir int) {
+		var st unix.Stat_t
+		if unix.Fstat(dir, &st) == nil && st.Mode&0o700 != 0o700 {
+			_ = unix.Chmod(fdPath(dir), st.Mode&0o7777|0o700) // no command can have closed another user's
+		}
+	}
+	open(m.root)
+	for path := range m.needed {
+		last, err := m.walk(m.root, path, func(dir int, name, _ string) (int, error) {
+			next, err := nofollow.OpenPath(dir, name, unix.O_PATH|unix.O_DIRECTORY)
+			if err == nil {
+				open(next)
+			}
+			return next, err
+		})
+		if err == nil { // the way may end early
+			unix.Close(last)
+		}
+	}
+}
+
+// release undoes one client's count in needed.
+func (m *mount) release(path string) {
+	if m.needed[path]--; m.needed[path] == 0 {
+		delete(m.needed, path)
 	}
 }
 
