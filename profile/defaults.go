@@ -20,12 +20,19 @@ var credentialStores = []string{
 	".netrc", ".git-credentials", ".config/git/credentials", ".config/gh/hosts.yml", ".docker/config.json",
 	".claude/.credentials.json", ".codex/auth.json", ".gemini/oauth_creds.json", ".gemini/.env",
 	".config/cursor/auth.json", ".cursor/auth.json", ".local/share/opencode/auth.json", ".config/github-copilot",
+	// In the tools' stores. A file that also has settings, such as ~/.m2/settings.xml, is needed to build.
+	".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials", ".local/share/gem/credentials",
+	".ivy2/.credentials", ".sbt/.credentials", ".composer/auth.json", ".config/composer/auth.json", ".conan2/credentials.json",
+	".pub-cache/credentials.json", ".stack/upload/credentials.json", ".local/share/uv/credentials/credentials.toml",
+	".cache/huggingface/token", ".cache/huggingface/stored_tokens",
 }
 
 // movedStores are the variables that move a store, and the file to hide in the place they name.
 var movedStores = []struct{ variable, file string }{
 	{"AWS_SHARED_CREDENTIALS_FILE", ""}, {"AZURE_CONFIG_DIR", ""}, {"CLOUDSDK_CONFIG", ""}, {"GNUPGHOME", ""}, {"NETRC", ""},
 	{"GH_CONFIG_DIR", "hosts.yml"}, {"DOCKER_CONFIG", "config.json"}, {"CODEX_HOME", "auth.json"},
+	{"CARGO_HOME", "credentials"}, {"CARGO_HOME", "credentials.toml"}, {"COMPOSER_HOME", "auth.json"}, {"CONAN_HOME", "credentials.json"},
+	{"PUB_CACHE", "credentials.json"}, {"STACK_ROOT", "upload/credentials.json"}, {"HF_HOME", "token"}, {"HF_HOME", "stored_tokens"},
 }
 
 // wslBridges start Windows programs and reach the Windows desktop, outside any sandbox.
@@ -41,7 +48,7 @@ func (b *builder) home(rel string) string { return filepath.Join(b.Places.Home, 
 // inHome returns where a name in the home directory is, and where the XDG variables have moved it.
 func (b *builder) inHome(rel string) []string {
 	paths := []string{b.home(rel)}
-	for _, xdg := range []struct{ prefix, variable string }{{".config/", "XDG_CONFIG_HOME"}, {".local/share/", "XDG_DATA_HOME"}} {
+	for _, xdg := range []struct{ prefix, variable string }{{".config/", "XDG_CONFIG_HOME"}, {".local/share/", "XDG_DATA_HOME"}, {".cache/", "XDG_CACHE_HOME"}} {
 		if rest, ok := strings.CutPrefix(rel, xdg.prefix); ok && b.env.dir(xdg.variable, "") != "" {
 			paths = append(paths, filepath.Join(b.env.dir(xdg.variable, ""), rest))
 		}
@@ -77,20 +84,31 @@ func (b *builder) addOwnPlaces() {
 		b.addPrivate("$TMPDIR", places.Temp)
 		b.addPrivate("the workspace's cache", places.Cache)
 	}
+	// A nested run's own places lie in those of the sandbox around it, which has hidden the rest.
+	if !b.Files.Disabled && !b.nested {
+		for _, root := range places.otherRoots() {
+			b.hideWorkspaces(fspath.RealPath(root))
+		}
+	}
+}
+
+// hideWorkspaces hides a directory that has the private files of every workspace.
+func (b *builder) hideWorkspaces(root string) {
+	others := &rules.FileRule{PathRule: rules.Literal(rules.Builtin("another workspace's files", ""), root), Effect: rules.HideStore}
+	if fspath.Within(b.Places.Workspace, root) {
+		others.Except = []string{b.Places.Workspace}
+	}
+	b.rules.Add(others)
 }
 
 // addPrivate opens a directory of this workspace's, and hides those beside it. They
 // are added as they stand: the launcher refuses a link in their place.
 func (b *builder) addPrivate(name, dir string) {
 	own := rules.Literal(rules.Builtin(name, ""), dir)
-	others := &rules.FileRule{PathRule: rules.Literal(rules.Builtin("another workspace's files", ""), fspath.Parent(dir)), Effect: rules.HideStore}
-	if fspath.Within(b.Places.Workspace, others.Base) {
-		others.Except = []string{b.Places.Workspace}
-	}
-	b.rules.Add(others)
+	b.hideWorkspaces(fspath.Parent(dir))
 	b.rules.Add(&rules.FileRule{PathRule: own, Effect: rules.GrantWrite})
 	b.rules.Add(&rules.FileRule{PathRule: own, Effect: rules.GrantRead})
-	b.points.Add(others.Base, fsplan.SetupPrivate)
+	b.points.Add(fspath.Parent(dir), fsplan.SetupPrivate)
 	b.points.Add(dir, fsplan.SetupPrivate)
 }
 

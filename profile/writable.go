@@ -33,6 +33,9 @@ const (
 func (p *Policy) RecordWritable() error {
 	places := p.Places
 	errs := []error{places.CarryOver()}
+	if !p.Files.Disabled {
+		errs = append(errs, places.recordRoots())
+	}
 	for _, r := range p.Files.Rules.All() {
 		place := r.Base
 		switch {
