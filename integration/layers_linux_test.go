@@ -269,8 +269,6 @@ func TestNewToolsKeepState(t *testing.T) {
 	w.write("~/.config/late/settings", "mine")
 	s.comesToGive("cat ~/.config/late/settings", "mine")
 	s.gives("echo x > ~/.config/late/settings || echo refused", "refused")
-	w.write("~/.config/new/settings", "mine")
-	w.run("cat ~/.config/new/settings; touch ~/.config/new/x").fails().out("mine")
 	// The workspace's version of a store goes on top of the one that the user comes to have.
 	w.write("~/.m2/sub/other", "mine")
 	w.run("cat ~/.m2/sub/file ~/.m2/sub/other").ok().out("kept\nmine")
@@ -304,7 +302,7 @@ func TestCacheShowsClearsAndExpires(t *testing.T) {
 
 	// A cache from before there were records gets its full time.
 	w.write("~/.cache/sbx/0123456789abcdef/npm/file", "")
-	w.sh(`cd ~/.cache/sbx/layers-1; touch -d '31 days ago' $(grep -l /unused *.workspace); touch -d '2 hours ago' .pruned $(grep -l -e /deleted -e /recent *.workspace)`).ok()
+	w.sh(`cd ~/.cache/sbx/layers-1; touch -d '31 days ago' $(grep -l /unused *.workspace); touch -d '8 days ago' .pruned $(grep -l -e /deleted -e /recent *.workspace)`).ok()
 	w.run("true").ok()
 	eventually(t, "two workspaces have expired", func() bool {
 		return strings.Count(w.sh("ls -A ~/.cache/sbx ~/.cache/sbx/layers-1 | grep -e trash -e '[.]workspace'").stdout, "\n") == 3

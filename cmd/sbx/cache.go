@@ -45,7 +45,7 @@ func defineCache(flags *pflag.FlagSet) func([]string) error {
 		case len(args) == 1 && args[0] == "clear":
 			return clearCaches(files, chosen)
 		case len(args) == 1 && args[0] == "prune":
-			cleared, err := files.Prune(0)
+			cleared, err := files.Prune()
 			for _, w := range cleared {
 				fmt.Println("cleared", nameOf(w))
 			}

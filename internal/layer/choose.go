@@ -51,8 +51,16 @@ func Choose(policy *profile.Policy, env profile.Environ, gated bool) []Layer {
 			want(locator.inHome(".config/"+name), Own)
 		}
 	}
+	made := c.dir.Paths()
 	for _, dir := range parents {
-		want(locator.inHome(dir), Parent)
+		dir, _ = c.fs.Resolve(locator.inHome(dir))
+		want(dir, Parent)
+		// What a command has saved in a new directory must stay of use once the user has one of that name.
+		for _, path := range made {
+			if fspath.Parent(path) == dir && c.fs.Kind(path) == fspath.Dir && !isEmpty(c.dir.Of(path)) {
+				want(path, Cache)
+			}
+		}
 	}
 	slices.SortStableFunc(wanted, func(a, b Layer) int { return fspath.Compare(a.Path, b.Path) })
 	for _, l := range wanted {
@@ -84,6 +92,11 @@ func (c *chooser) consider(l Layer) {
 	case c.fit(&l):
 		c.layers = append(c.layers, l)
 	}
+}
+
+func isEmpty(dir string) bool {
+	entries, err := fspath.ReadDir(dir)
+	return err == nil && len(entries) == 0
 }
 
 func isUsers(dir string) bool {

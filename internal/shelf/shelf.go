@@ -34,13 +34,14 @@ const (
 const (
 	// Lifetime is how long a workspace's files are kept after its last use.
 	Lifetime = 30 * 24 * time.Hour
-	// pruneEvery is also how long they outlast the workspace itself.
-	pruneEvery = time.Hour
+	// orphanLifetime takes its place once the workspace is gone. That may be a rename, which the user can undo.
+	orphanLifetime = 7 * 24 * time.Hour
+	pruneEvery     = time.Hour
 )
 
 func init() {
 	backend.RolePrune.Serve(2, func(args []string) error {
-		_, err := Shelf{args[0], args[1]}.Prune(pruneEvery)
+		_, err := Shelf{args[0], args[1]}.Prune()
 		return err
 	})
 }
@@ -189,9 +190,18 @@ func (s Shelf) Clear(id string) error {
 	return errors.Join(errs...)
 }
 
-// Prune clears the workspaces that have not been used for a [Lifetime], and those that no longer exist and
-// have not been used within grace. It returns them.
-func (s Shelf) Prune(grace time.Duration) (cleared []Workspace, err error) {
+// isDeleted tells a workspace that is gone from one on a disk that is not mounted,
+// whose parent is then absent too, or is the empty mount point.
+func (w Workspace) isDeleted() bool {
+	if _, err := os.Lstat(cmp.Or(w.Path, "/")); !fspath.IsAbsent(err) {
+		return false
+	}
+	beside, _ := fspath.ReadDir(fspath.Parent(w.Path)) // in doubt it is kept
+	return len(beside) > 0
+}
+
+// Prune clears the workspaces whose files have expired, and returns them.
+func (s Shelf) Prune() (cleared []Workspace, err error) {
 	all, err := s.Workspaces()
 	for _, w := range all {
 		if w.Used.IsZero() { // its time begins now
@@ -200,8 +210,7 @@ func (s Shelf) Prune(grace time.Duration) (cleared []Workspace, err error) {
 			}
 			continue
 		}
-		_, missing := os.Lstat(cmp.Or(w.Path, "/"))
-		if idle := time.Since(w.Used); idle < Lifetime && (idle < grace || !fspath.IsAbsent(missing)) {
+		if idle := time.Since(w.Used); idle < Lifetime && (idle < orphanLifetime || !w.isDeleted()) {
 			continue
 		}
 		if failed := s.Clear(w.ID); failed == nil {
