@@ -256,3 +256,19 @@ func TestKeptCommandsAreScreened(t *testing.T) {
 		t.Errorf("the project holds %s", w.list("."))
 	}
 }
+
+// The second command's policy finds a repository, which is still the first one's to finish and sbx's to sweep.
+func TestKeptCommandMakesARepositoryBesideAnother(t *testing.T) {
+	w := keptWorld(t)
+	w.sh("rm -rf .git").ok()
+	first := w.start("git init -q; echo 'touch ran' > .git/hooks/pre-commit; echo ready; read go; echo 'touch ran' > .git/hooks/pre-push && echo finished", keep...)
+	w.kept("true").ok()
+	if r := first.finish(); host.gate {
+		r.ok().out("finished")
+	}
+	if w.exists(".git/hooks/pre-commit") || w.exists(".git/hooks/pre-push") {
+		t.Errorf("the hooks are %s", w.list(".git/hooks"))
+	}
+	w.kept("echo x > .git/hooks/pre-commit").fails()
+	w.kept("rm .git/config").fails()
+}

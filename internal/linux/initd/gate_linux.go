@@ -88,6 +88,8 @@ type sweeper struct {
 	// unmark and journalSize are for forgetting all that has been swept.
 	unmark      func()
 	journalSize int64
+	// partial is the latest Update, if some of it has to wait for a sweep.
+	partial *Update
 }
 
 // sweep disarms the notes that done picks, by their command and age, and sends its notices to a channel.
@@ -112,6 +114,9 @@ func (s *sandbox) sweep(to *backend.Channel, done func(by backend.ID, at time.Ti
 			run()
 		}
 	})
+	if swept && s.sweeper.partial != nil {
+		_ = s.update(*s.sweeper.partial) // if it cannot close something, it kills all that runs
+	}
 	if swept && s.Kept {
 		s.repos.IfSettled(func() {
 			// After a crash, another run would sweep what the journal lists, and by then that may be the user's.

@@ -1,7 +1,6 @@
 package initd
 
 import (
-	"errors"
 	"os"
 	"slices"
 	"strconv"
@@ -10,11 +9,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/backend"
-	"sbx/internal/linux/mount"
 	"sbx/internal/linux/netns"
 	"sbx/internal/netstat"
 	"sbx/internal/proc"
-	"sbx/internal/rules"
 	"sbx/internal/runner"
 )
 
@@ -43,7 +40,9 @@ func (s *sandbox) answer(q backend.Query, channelFD int) {
 	case q.Update:
 		var update Update
 		if update, _, err = backend.Receive[Update](to); err == nil {
+			s.sweeper.mu.Lock()
 			err = s.update(update)
+			s.sweeper.mu.Unlock()
 		}
 	default:
 		a.Survey = s.survey(q.Processes)
@@ -111,23 +110,4 @@ func (s *sandbox) ownerOf(sockets []netstat.Socket) backend.ID {
 		}
 	}
 	return backend.Nobody
-}
-
-// update changes the gate's rules first, since those close names that have no mount yet.
-func (s *sandbox) update(u Update) error {
-	set := rules.NewRuleSet(u.Spec.Rules...)
-	s.sweeper.mu.Lock()
-	s.gate.Change(func() {
-		s.Gate, s.Sweep = u.Spec.Gate, u.Spec.Sweep
-		s.gate.Rules, s.gate.Pinned, s.repos.Rules, s.repos.Mounted = set, s.Gate.pinned(), set, s.Gate.GitConfigs
-		if s.holder != nil {
-			s.holder.SetRules(set)
-		}
-	})
-	s.sweeper.mu.Unlock()
-	err := s.watcher.Update(set, u.Spec.Plan.Mounts, u.Opened)
-	if _, onlyUnopened := errors.AsType[mount.ChangedError](err); err != nil && !onlyUnopened {
-		s.lose(err)
-	}
-	return err
 }
