@@ -96,6 +96,7 @@ func (g *Group) getReady(w wish) (*compartment, *profile.Policy) {
 	if c == nil || err != nil {
 		return nil, nil
 	}
+	c.Prepare(policy, w.request.Command.Env)
 	return c, policy
 }
 

@@ -35,6 +35,7 @@ type Sandbox struct {
 	mu      sync.Mutex
 	policy  *profile.Policy
 	network *network
+	ready   preparation
 	ports   ports
 }
 
@@ -122,15 +123,35 @@ func (s *Sandbox) observeClient(e report.Event, client net.Addr) {
 	s.router.observe(id, e)
 }
 
+// A preparation is the slow part of working out a command's environment.
+type preparation struct {
+	policy *profile.Policy
+	tools  environ.Tools
+}
+
+func (s *Sandbox) prepare(policy *profile.Policy, env profile.Environ) preparation {
+	return preparation{policy, environ.ToolsFor(layer.Apply(policy, s.Layout().Layers), env)}
+}
+
+// Prepare does some of the work of starting a command under this policy, whose environment will agree with env.
+func (s *Sandbox) Prepare(policy *profile.Policy, env profile.Environ) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.ready = s.prepare(policy, env)
+}
+
 func (s *Sandbox) start(policy *profile.Policy, command backend.Command, streams [3]*os.File) (backend.Process, error) {
 	if !s.features.Limits && command.Bounded() {
 		return nil, errNoLimits
 	}
 	s.mu.Lock()
 	layout := s.Layout()
-	proxies := s.network.proxies(layout)
+	proxies, ready := s.network.proxies(layout), s.ready
 	s.mu.Unlock()
-	env := environ.For(layer.Apply(policy, layout.Layers), command.Env, proxies)
+	if ready.policy != policy {
+		ready = s.prepare(policy, command.Env)
+	}
+	env := ready.tools.For(policy, command.Env, proxies)
 	// The redirect leads to sbx's proxy, not to one of the user's own.
 	if layout.NoRedirect != "" || policy.Network.HTTPProxyPort != 0 {
 		env = environ.WithoutRedirect(env, proxies)
@@ -148,6 +169,7 @@ func (s *Sandbox) Update(policy *profile.Policy, env profile.Environ) error {
 	if why := policy.Restricts(s.policy); why != "" {
 		return &backend.StaleError{Why: why, Tighter: true}
 	}
+	s.policy = policy // even if only a part of it comes into force, since what that opens may be closed again
 	outerErr := cmp.Or(s.network.update(&policy.Network, s.Sandbox, s.features), s.keys.update(policy, env))
 	if err := s.Sandbox.Update(policy); err != nil {
 		return err
@@ -160,7 +182,6 @@ func (s *Sandbox) Update(policy *profile.Policy, env profile.Environ) error {
 	case digest != s.masks.digest:
 		return &backend.StaleError{Why: "a masked secret, or where it may go, has changed"}
 	}
-	s.policy = policy
 	return nil
 }
 
