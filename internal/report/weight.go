@@ -107,6 +107,6 @@ func isLitter(path string) bool {
 	history := name[0] == '.' && strings.Contains(name, "_history") ||
 		strings.HasPrefix(name, ".vimin") || strings.HasPrefix(name, ".lessh") || strings.HasPrefix(name, ".zcompdump")
 	madeForGo := strings.HasSuffix(path, "/.config/go") // on the way to its telemetry
-	return history || madeForGo || slices.ContainsFunc([]string{"/__pycache__", "/go/telemetry", "cache/fontconfig", "/dconf/user", "/hsperfdata_"},
+	return history || madeForGo || slices.ContainsFunc([]string{"/__pycache__", "/go/telemetry", "cache/fontconfig", "/dconf/user", "/hsperfdata_", "/lib/chromium/extensions"},
 		func(part string) bool { return strings.Contains(path, part) })
 }
