@@ -234,9 +234,10 @@ func get(port string) string {
 func TestKeptPublish(t *testing.T) {
 	w := keptWorld(t)
 	port := freePort(t, "127.0.0.1")
-	pid, answers := w.serveInside(port)
-	eventually(t, "it listens", func() bool { return len(w.ps()[0].Ports) > 0 })
-	w.kept("true").ok().says("sbx publish " + port)
+	_, answers := w.serveInside(port)
+	w.sbx("stop", "w").ok()
+	r := w.kept("perl server.pl " + port + " >/dev/null 2>&1 & echo $!; until " + answers + " >/dev/null 2>&1; do sleep 0.02; done")
+	pid := strings.TrimSpace(r.ok().says("sbx publish " + port).stdout)
 	w.kept("true").quiet()
 	if get(port) != "" {
 		t.Fatal("a port was published unasked")

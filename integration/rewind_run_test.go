@@ -45,9 +45,13 @@ func TestCheckpointAtEachPrompt(t *testing.T) {
 	must(t, json.Unmarshal([]byte(w.read("~/.claude/settings.json")), &installed))
 	event, err := json.Marshal(map[string]string{"hook_event_name": "UserPromptSubmit", "session_id": "s", "cwd": w.project, "prompt": "tidy up\nthe tree"})
 	must(t, err)
-	hook := w.command("sh", "-c", installed.Hooks["UserPromptSubmit"][0].Hooks[0].Command)
-	hook.Stdin = strings.NewReader(string(event))
-	r := w.exec(hook).ok()
+	submit := func() result {
+		hook := w.command("sh", "-c", installed.Hooks["UserPromptSubmit"][0].Hooks[0].Command)
+		hook.Stdin = strings.NewReader(string(event))
+		return w.exec(hook).ok()
+	}
+	submit().out("Writable: " + w.project).out("Open hosts: none").lacks("systemMessage") // only the model is told, and only once
+	r := submit()
 	r.want(r.stdout == "", "nothing for the agent to read")
 
 	w.run("rm f").ok()

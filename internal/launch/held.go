@@ -41,9 +41,12 @@ func openSettling(b backend.Backend, spec backend.Spec) (_ backend.Sandbox, err 
 func (s *settling) Update(policy *profile.Policy) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	// First, since what is running may write to a newly opened place at once.
-	if err := s.visit.Enter(policy); err != nil {
-		return &backend.StaleError{Why: err.Error()}
+	// First, since what is running may write to a newly opened place at once. With nothing running no
+	// visit begins, as no command may follow, and the user's next commit would then count as a command's.
+	if s.unsettled {
+		if err := s.visit.Enter(policy); err != nil {
+			return &backend.StaleError{Why: err.Error()}
+		}
 	}
 	err := s.Sandbox.Update(policy)
 	if err == nil {
@@ -86,6 +89,18 @@ func (s *settling) ended(mayBeBusy bool) {
 	if s.running--; s.running == 0 && !mayBeBusy && (!s.spec.Kept || !s.Survey(false).Busy) {
 		s.visit.Leave()
 		s.unsettled = false
+	}
+}
+
+// Sweep also ends the visit once the last background process has.
+func (s *settling) Sweep() {
+	s.Sandbox.Sweep()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.unsettled && s.running == 0 && !s.Survey(false).Busy {
+		s.visit.Leave()
+		s.unsettled = false
+		s.spec.Notify(held.Settle(s.policy)...)
 	}
 }
 
