@@ -123,7 +123,7 @@ func newRig(t *testing.T, respond http.HandlerFunc) *rig {
 }
 
 // send takes header as names and values in turn.
-func (r *rig) send(t *testing.T, method, target, body string, header ...string) (*http.Response, string) {
+func (r *rig) send(t *testing.T, method, target, body string, header ...string) (head, string) {
 	t.Helper()
 	req, err := http.NewRequest(method, target, strings.NewReader(body))
 	must(t, err)
@@ -136,7 +136,14 @@ func (r *rig) send(t *testing.T, method, target, body string, header ...string) 
 	defer resp.Body.Close()
 	data, err := io.ReadAll(resp.Body)
 	must(t, err)
-	return resp, string(data)
+	return head{resp.StatusCode, resp.Status, resp.Header}, string(data)
+}
+
+// A head is a response without its body.
+type head struct {
+	StatusCode int
+	Status     string
+	Header     http.Header
 }
 
 func TestSecretGoesOnlyToItsHost(t *testing.T) {
