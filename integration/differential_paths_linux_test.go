@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"os"
 	"strconv"
 	"strings"
 
@@ -96,4 +97,87 @@ func (g *generator) entryOperand(likely []string) operand {
 		return cString(g.leaf(dirNames) + pickOne(g.Rand, "/..", "/../"))
 	}
 	return g.pathOperand(likely)
+}
+
+func (g *generator) anyFD() operand {
+	if g.oneIn(12) {
+		return pickOne(g.Rand, decimal(-1), decimal(999), atCwd)
+	}
+	return decimal(g.IntN(allSlots))
+}
+
+func (g *generator) dirFD() operand {
+	switch n := g.IntN(30); {
+	case n < 16 || g.plain:
+		return atCwd
+	case n < 27:
+		return decimal(g.IntN(dirSlots))
+	case n < 28: // the kernel ignores the upper half of an int
+		return named("1<<32|1", 1<<32|1)
+	}
+	return g.anyFD()
+}
+
+// mode is mostly the usual one, or the tree would soon be out of reach.
+func (g *generator) mode(usual int) operand {
+	if !g.oneIn(4) {
+		return octal(usual)
+	}
+	mode := pickOne(g.Rand, 0, 0o100, 0o200, 0o311, 0o444, 0o555, 0o600, 0o700, 0o755, 0o777, 0o1777, 0o2775, 0o4755, 1<<16|0o755)
+	if os.Getuid() == 0 {
+		mode &^= unix.S_ISUID | unix.S_ISGID // a known difference: they would give root's rights to others outside
+	}
+	return octal(mode)
+}
+
+// dirMode is mode for what may be a directory.
+func (g *generator) dirMode(usual int) operand {
+	if g.closesDirs {
+		return g.mode(usual)
+	}
+	return octal(g.mode(usual).value | 0o500)
+}
+
+// sometimes returns each of the flags one time in n.
+func (g *generator) sometimes(n int, flags ...operand) operand {
+	all := noFlags
+	for _, flag := range flags {
+		if !g.oneIn(n) {
+			continue
+		}
+		if all.value == 0 {
+			all = flag
+		} else {
+			all = all.or(flag)
+		}
+	}
+	return all
+}
+
+var (
+	oRead      = named("O_RDONLY", unix.O_RDONLY)
+	oWrite     = named("O_WRONLY", unix.O_WRONLY)
+	oReadWrite = named("O_RDWR", unix.O_RDWR)
+	oCreate    = named("O_CREAT", unix.O_CREAT)
+	oExclusive = named("O_EXCL", unix.O_EXCL)
+	oTruncate  = named("O_TRUNC", unix.O_TRUNC)
+	oNonblock  = named("O_NONBLOCK", unix.O_NONBLOCK)
+	oDirectory = named("O_DIRECTORY", unix.O_DIRECTORY)
+	oPath      = named("O_PATH", unix.O_PATH)
+	oUnnamed   = named("O_TMPFILE", unix.O_TMPFILE)
+
+	atEmptyPath = named("AT_EMPTY_PATH", unix.AT_EMPTY_PATH)
+	atFollow    = named("AT_SYMLINK_FOLLOW", unix.AT_SYMLINK_FOLLOW)
+	atNoFollow  = named("AT_SYMLINK_NOFOLLOW", unix.AT_SYMLINK_NOFOLLOW)
+	atRemoveDir = named("AT_REMOVEDIR", unix.AT_REMOVEDIR)
+	unknownFlag = named("1<<30", 1<<30)
+)
+
+func (g *generator) openFlags() operand {
+	return pickOne(g.Rand, oRead, oWrite, oWrite, oWrite, oReadWrite, oReadWrite, oReadWrite, named("O_ACCMODE", unix.O_ACCMODE)).
+		or(g.sometimes(2, oCreate)).
+		or(g.sometimes(4, oTruncate, named("O_CLOEXEC", unix.O_CLOEXEC))).
+		or(g.sometimes(7, oExclusive, oNonblock, named("O_APPEND", unix.O_APPEND), named("O_NOFOLLOW", unix.O_NOFOLLOW))).
+		or(g.sometimes(40, oDirectory, oPath, oUnnamed, unknownFlag, named("O_NOATIME", unix.O_NOATIME), named("O_NOCTTY", unix.O_NOCTTY),
+			named("O_DSYNC", unix.O_DSYNC), named("O_ASYNC", unix.O_ASYNC)))
 }

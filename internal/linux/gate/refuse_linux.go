@@ -33,7 +33,7 @@ const maxTold = 10000
 
 // A reporter tells of each refusal once, in order.
 type reporter struct {
-	mu   sync.Mutex
+	mu sync.Mutex
 	// told has, for each, what is closed when it has been reported.
 	told map[Refusal]chan struct{}
 	// last is that of the latest.
