@@ -169,14 +169,14 @@ func TestSavingAnOrdinaryFileLeavesNoGap(t *testing.T) {
 func TestMirrorsNeedNoInotify(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	w.write("~/.netrc", "secret")
+	w.write("~/.netrc", "hunter2")
 	needNetwork(t) // as a sign that namespaces can be nested here
 	// The limit is that of a user namespace of the test's own.
 	j := w.startCommand(w.command("unshare", "-Ur", "sh", "-ec", `echo 0 > /proc/sys/user/max_inotify_instances
 		exec sbx run -c 'echo ready; until test -e ~/new; do sleep 0.01; done; cat ~/.netrc'`))
-	w.replace("~/.netrc", "tmp", "secret")
+	w.replace("~/.netrc", "tmp", "hunter2")
 	w.write("~/new", "")
-	j.finish().fails().lacks("secret").says("Permission denied")
+	j.finish().fails().lacks("hunter2").says("Permission denied")
 }
 
 func BenchmarkLargeHome(b *testing.B) {

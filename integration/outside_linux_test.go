@@ -33,8 +33,8 @@ func TestOutsideSignInDuringARun(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	j := w.start("echo ready; until test -e ~/.config/gh/hosts.yml; do sleep 0.01; done; cat ~/.config/gh/hosts.yml")
-	w.write("~/.config/gh/hosts.yml", "secret")
-	j.finish().lacks("secret").fails().says("Permission denied")
+	w.write("~/.config/gh/hosts.yml", "hunter2")
+	j.finish().lacks("hunter2").fails().says("Permission denied")
 }
 
 // Landlock's grant goes with the file, so without capabilities only stopping the command hides it.
