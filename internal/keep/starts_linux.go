@@ -1,6 +1,7 @@
 package keep
 
 import (
+	"errors"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -35,7 +36,7 @@ func (s *starts) each(started func()) {
 func (s *starts) take() (some bool) {
 	for buf := [1024]byte{}; ; some = true {
 		if n, err := unix.Read(s.fd, buf[:]); n <= 0 {
-			return some || err != unix.EAGAIN //nolint:errorlint // a bare errno
+			return some || !errors.Is(err, unix.EAGAIN)
 		}
 	}
 }

@@ -23,6 +23,8 @@ type settling struct {
 	policy  *profile.Policy
 	visit   vouch.Visit
 	running int
+	// overlapped is set if two commands have run at once since none did.
+	overlapped bool
 	// unsettled is set while something may have run since the last look.
 	unsettled bool
 }
@@ -66,6 +68,7 @@ func (s *settling) Start(command backend.Command, streams [3]*os.File) (backend.
 	p := &settlingProcess{sandbox: s, id: command.ID, policy: s.policy}
 	err := s.visit.Enter(p.policy)
 	s.running++
+	s.overlapped = s.running > 1
 	s.unsettled = true
 	s.mu.Unlock()
 	if err != nil {
@@ -86,7 +89,7 @@ func (s *settling) ended(mayBeBusy bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// Another command may have started and ended since this one did, so only the sandbox can tell.
-	if s.running--; s.running == 0 && !mayBeBusy && (!s.spec.Kept || !s.Survey(false).Busy) {
+	if s.running--; s.running == 0 && !mayBeBusy && (!s.overlapped || !s.Survey(false).Busy) {
 		s.visit.Leave()
 		s.unsettled = false
 	}
