@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"reflect"
 	"slices"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -27,7 +28,9 @@ func (s *sandbox) Update(policy *profile.Policy) error {
 		return tighter("the sandbox had ended: " + s.whyEnded())
 	default:
 	}
-	s.planner.layers.Refresh()
+	var refreshing sync.WaitGroup
+	refreshing.Go(s.planner.layers.Refresh) // another process does that, beside the rest
+	defer refreshing.Wait()
 	old := s.policy.Load()
 	if lost := s.lost.Load(); lost != nil {
 		return tighter(*lost)

@@ -44,13 +44,17 @@ type skippedGrant struct {
 	link string
 }
 
+// usualPaths is about how many the defaults come to. Growing a map to that takes a tenth of a load.
+const usualPaths = 400
+
 // resolveFiles adds the defaults and looks at the file system.
 func (p *Policy) resolveFiles(env Environ) error {
 	b := &builder{
-		Policy: p, env: env, fs: fspath.Resolver{}, rules: rules.NewRuleSet(), wanted: rules.NewRuleSet(),
-		points: fsplan.Marks{"/": fsplan.SetupNone}, gitDirs: map[string]bool{}, includes: map[include]bool{}, listed: map[string]bool{},
+		Policy: p, env: env, fs: make(fspath.Resolver, usualPaths), rules: rules.NewRuleSet(), wanted: rules.NewRuleSet(),
+		points: make(fsplan.Marks, usualPaths), gitDirs: map[string]bool{}, includes: map[include]bool{}, listed: map[string]bool{},
 	}
 	p.Files.Rules = b.rules
+	b.points.Add("/", fsplan.SetupNone)
 	b.addOwnPlaces()
 	if p.Files.Disabled {
 		b.add(rules.GrantWrite, rules.Literal(rules.Builtin("filesystem.disabled", ""), "/"))

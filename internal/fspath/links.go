@@ -43,11 +43,22 @@ func (r Resolver) Kind(path string) Kind {
 	if ok {
 		return kind
 	}
-	switch info, err := os.Lstat(path); {
-	case err == nil:
-		kind = kindOf(info.Mode())
-	case !IsAbsent(err):
+	// Not os.Lstat, which allocates for each of the hundreds of paths that a policy looks at.
+	var st syscall.Stat_t
+	err := syscall.Lstat(path, &st)
+	for errors.Is(err, syscall.EINTR) {
+		err = syscall.Lstat(path, &st)
+	}
+	switch {
+	case err != nil && !IsAbsent(err):
 		kind = Unreachable
+	case err != nil:
+	case st.Mode&syscall.S_IFMT == syscall.S_IFDIR:
+		kind = Dir
+	case st.Mode&syscall.S_IFMT == syscall.S_IFLNK:
+		kind = Link
+	default:
+		kind = File
 	}
 	r[path] = kind
 	return kind
