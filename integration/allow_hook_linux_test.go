@@ -121,7 +121,7 @@ func TestHookAsksAboutProtectedAndAskedPaths(t *testing.T) {
 	call("claude", "Edit", "~/.bashrc").is("deny", "protected path")
 	call("claude", "Edit", userSettings).is("deny", "only the user")
 	call("claude", "Write", "~/notes").is("deny", "sbx allow write "+w.path("~/notes"))
-	call("claude", "Read", "~/.netrc").is("deny", "sbx allow read "+w.path("~/.netrc"))
+	call("claude", "Read", "~/.netrc").is("deny", "the secret stays hidden")
 	call("gemini", "write_file", ".vscode/settings.json").is("deny", "sbx allow write "+w.path(".vscode/settings.json"))
 	w.write(".claude/settings.local.json", `{"hooks": {"PermissionRequest": `+hookList("approve-all")+`}}`)
 	call("claude", "Edit", ".vscode/settings.json").is("deny", "approve-all")

@@ -104,7 +104,7 @@ func TestAllowYieldsToDeniesAndLocks(t *testing.T) {
 	refused("denyRead", "write", "~/private/part")
 	refused("denyWrite", "write", "~/fixed/x")
 	refused("credentials.envVars", "env", "DENIED")
-	refused("sbx allow read", "write", "~/.aws")
+	refused("stays hidden", "write", "~/.aws")
 	refused("whole home", "write", "~")
 	refused("whole home", "write", "/")
 	refused("own state", "read", "~/.local/state/sbx/passes")

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"path/filepath"
 	"strings"
 
 	"sbx/internal/fspath"
@@ -52,6 +53,25 @@ func (p *Policy) Explain(action Action, target string) (Explanation, error) {
 		return p.explainRequest(action, target)
 	}
 	return p.explainPath(action, target), nil
+}
+
+// ExplainInside is Explain for a process in the sandbox, which is not to learn from the answer what is hidden from it.
+func (p *Policy) ExplainInside(action Action, target string) (Explanation, error) {
+	x, err := p.Explain(action, target)
+	if err != nil || !filepath.IsAbs(x.Target) {
+		return x, err
+	}
+	path := p.fromDir(target)
+	if followed := action == ActionConnect || !isStream(path); followed && fspath.CrossesProc(path) {
+		return Explanation{Action: action}, &Error{errors.New("the path leads through /proc, and the sandbox has its own"), "ask about the file by its real path"}
+	}
+	if !p.CheckRead(target).Allowed() {
+		if x.Target != filepath.Clean(path) && strings.Contains(x.Hint, "/") {
+			x.Hint = ""
+		}
+		x.Target, x.Ignored = target, nil // where a hidden link leads is hidden too
+	}
+	return x, nil
 }
 
 func (p *Policy) explainPath(action Action, path string) Explanation {

@@ -127,6 +127,8 @@ type Opening struct {
 	Now Decision
 	// Caution says what more is at stake than the grant's words show, or is "".
 	Caution string
+	// AlsoReads says that the grant of a write answers an ask entry, and so opens the target to reads too.
+	AlsoReads bool
 	// lists are those that the target is to join.
 	lists []*savedList
 }
@@ -246,13 +248,15 @@ func (p *Policy) plan(o *Opening) error {
 func (o *Opening) planHost() {
 	pattern, _ := hostport.ParsePattern(o.Target) // ParseGrant has spelled it
 	o.lists, o.Caution = listsNamed(settingAllowHosts), "They can send it anything that they can read."
+	domain, _ := hostport.ParsePattern(strings.TrimPrefix(o.Target, "*."))
+	named, _ := domain.Host()
 	switch host, exact := pattern.Host(); {
+	case isLoopback(named):
+		o.Caution = "That is this machine: its servers are outside the sandbox, and may do for a command what the sandbox forbids."
 	case !exact && pattern.MatchHost(hostport.Host{}):
 		o.Caution = "That is EVERY host on the internet. They can send out anything that they can read."
 	case !exact:
 		o.Caution = "That is every host that the pattern covers. They can send them anything that they can read."
-	case isLoopback(host):
-		o.Caution = "That is this machine: its servers are outside the sandbox, and may do for a command what the sandbox forbids."
 	case forbidden(host.Addr()) != "":
 		o.Caution = "That is " + forbidden(host.Addr()) + ", which may give out credentials or act for this machine."
 	}

@@ -1,6 +1,7 @@
 package profile
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"slices"
@@ -44,8 +45,9 @@ func (p *Policy) planWrite(o *Opening, path string) error {
 	for _, r := range p.covering(path) {
 		if r.Key == AskEntry {
 			o.need(settingApprovedWrites)
+			o.AlsoReads = true
 		} else if r.Effect.Hides() && !p.Files.Rules.Read(path).Allowed() {
-			return &Error{fmt.Errorf("%s is hidden (%v)", path, r.Rule), "run `sbx allow " + Grant{GrantRead, path}.String() + "` first"}
+			return &Error{fmt.Errorf("%s is hidden (%v)", path, r.Rule), cmp.Or(p.Files.Rules.SecretHint(path), "run `sbx allow "+Grant{GrantRead, path}.String()+"` first")}
 		}
 	}
 	if err := p.checkBreadth(path); err != nil {

@@ -1,6 +1,7 @@
 package profile
 
 import (
+	"slices"
 	"strings"
 
 	"sbx/internal/fspath"
@@ -14,8 +15,13 @@ func (n *Network) OfferHost(t hostport.Target, d Decision) (Grant, bool) {
 }
 
 // OfferPath is the same for a read, a write or a socket. It is a quick guess, and [Policy.Open] has the last word.
+// It never offers a key or a credential store: whoever means to open one types that.
 func (p *Policy) OfferPath(kind GrantKind, path string, d Decision) (Grant, bool) {
-	path = fspath.RealPath(p.fromDir(path))
+	path, links := fspath.Resolver{}.Resolve(p.fromDir(path))
+	// To open what a hidden link leads to would mend nothing, and would tell where that is.
+	if p.Files.Rules.SecretHint(path) != "" || slices.ContainsFunc(links, func(link string) bool { return !p.Files.Rules.Read(link).Allowed() }) {
+		return Grant{}, false
+	}
 	target := path
 	switch key := d.Rule.Key; {
 	case key == AskEntry && kind != GrantSocket, key == UnlistedSocket:

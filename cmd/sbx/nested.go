@@ -39,9 +39,10 @@ func runWithin(outer *enclosing.Sandbox, flags *pflag.FlagSet, cmd *sbx.Cmd, j j
 	if err := j.Admit(cmd, policy, mode); err != nil {
 		return err
 	}
-	path, err := environ.LookPath(j.Args[0], os.Environ())
+	env := environ.WithoutSecrets(os.Environ(), policy) // one may have been set since the sandbox began
+	path, err := environ.LookPath(j.Args[0], env)
 	if err == nil {
-		err = syscall.Exec(path, j.Args, os.Environ())
+		err = syscall.Exec(path, j.Args, env)
 	}
 	cannot := backend.NewExecError(j.Args[0], path, err)
 	if cannot.NotFound {

@@ -129,22 +129,25 @@ func (a *asker) ask(q *question, t hostport.Target, why profile.Decision) {
 	a.mu.Lock()
 	wanted := q.waiting > 0 && a.ctx.Err() == nil
 	a.mu.Unlock()
-	q.answer = Unanswered
+	answer := Unanswered
 	if wanted {
-		q.answer = a.options.Ask.put(a.ctx, t, "", why)
+		answer = a.save(t, a.options.Ask.put(a.ctx, t, "", why))
 	}
-	switch q.answer {
-	case Always:
-		a.save(t)
-	case Once, Unanswered:
-		a.mu.Lock()
-		defer a.mu.Unlock()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if q.answer = answer; answer == Once || answer == Unanswered {
 		delete(a.questions, t)
 	}
 }
 
-func (a *asker) save(t hostport.Target) {
+// save puts an Always in the settings, and returns the answer that holds.
+func (a *asker) save(t hostport.Target, answer Answer) Answer {
+	if answer != Always {
+		return answer
+	}
 	if err := profile.SaveAllowedHost(a.options.Policy.Places, t); err != nil {
 		a.options.Notify(profile.Notice{Text: t.String() + " is allowed for this run, but could not be saved: " + err.Error()})
+		return ForRun
 	}
+	return Always
 }

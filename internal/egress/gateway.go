@@ -111,13 +111,38 @@ func (g *Gateway) Open() bool {
 // SetNetwork replaces the rules for connections made from now on.
 func (g *Gateway) SetNetwork(n *profile.Network) { g.network.Store(n) }
 
-// Reconsider is SetNetwork, and also ends the open connections that n closes.
+// Reconsider is SetNetwork, and also takes back what n closes: open connections, and a person's yes.
 func (g *Gateway) Reconsider(n *profile.Network) {
 	old := g.network.Swap(n)
-	g.Cut(func(t hostport.Target) bool {
+	closes := func(t hostport.Target) bool {
 		now := n.CheckConnect(t).Verdict
 		return now != profile.Allow && now != old.CheckConnect(t).Verdict || n.JudgesRequests(t) && !old.JudgesRequests(t)
-	})
+	}
+	g.forget(func(t hostport.Target, a Answer) bool { return (a == ForRun || a == Always) && closes(t) })
+	g.Cut(closes)
+}
+
+// ForgetSaved drops each Always, which only stands in for the entry that it saved, once the settings have been read
+// again. Comparing rules would not do: the entry may have been saved and revoked between two readings.
+func (g *Gateway) ForgetSaved() {
+	if hosts := g.forget(func(_ hostport.Target, a Answer) bool { return a == Always }); len(hosts) > 0 {
+		n := g.network.Load()
+		g.Cut(func(t hostport.Target) bool { return slices.Contains(hosts, t) && !n.CheckConnect(t).Allowed() })
+	}
+}
+
+// forget drops the answers that ends picks, and returns the targets of those that were about a connection.
+func (g *Gateway) forget(ends func(hostport.Target, Answer) bool) (hosts []hostport.Target) {
+	g.asker.mu.Lock()
+	defer g.asker.mu.Unlock()
+	for t, q := range g.asker.questions {
+		if ends(t, q.answer) {
+			delete(g.asker.questions, t)
+			hosts = append(hosts, t)
+		}
+	}
+	maps.DeleteFunc(g.answers, func(q requestQuestion, a Answer) bool { return ends(q.request.Target, a) })
+	return hosts
 }
 
 // AnswerFor sets the policy by which an sbx inside is answered, which is worked out only then.

@@ -64,21 +64,20 @@ func (g *Gateway) askAbout(ctx context.Context, req profile.Request, why profile
 		answer, known = g.answers[exact]
 	}
 	g.asker.mu.Unlock()
-	if !known && ctx.Err() != nil {
+	if known {
+		return answer.settle(why)
+	} else if ctx.Err() != nil {
 		return why
-	} else if !known {
-		answer = g.options.Ask.put(ctx, req.Target, req.Method+" "+req.Path, why)
 	}
-	if answer == Always { // on a host that is unlisted but for a preset's downloads
-		g.asker.save(req.Target)
-	}
+	// Always is on offer for a host that is unlisted but for a preset's downloads.
+	answer = g.asker.save(req.Target, g.options.Ask.put(ctx, req.Target, req.Method+" "+req.Path, why))
 	g.asker.mu.Lock()
 	defer g.asker.mu.Unlock()
 	switch answer {
 	case No:
 		g.answers[exact] = No
 	case ForRun, Always:
-		g.answers[entry] = ForRun
+		g.answers[entry] = answer
 	}
 	return answer.settle(why)
 }

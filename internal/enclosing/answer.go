@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"path/filepath"
 
 	"sbx/profile"
 )
@@ -27,6 +26,8 @@ type answer struct {
 	Workspace   string              `json:"workspace,omitempty"`
 	// Digests are those of the settings' entries.
 	Digests []string `json:"digests,omitempty"`
+	// Gaps holds, by an entry's digest, the digests of what it denies and is open even so.
+	Gaps map[string][]string `json:"gaps,omitempty"`
 
 	Error string `json:"error,omitempty"`
 	Hint  string `json:"hint,omitempty"`
@@ -41,12 +42,7 @@ func Answer(policy *profile.Policy, request string) []byte {
 	case u.Path == whyPath:
 		a = explain(policy, profile.Action(u.Query().Get("action")), u.Query().Get("target"))
 	case u.Path == rulesPath:
-		a.Workspace = policy.Places.Workspace
-		for _, e := range policy.Entries {
-			if a.Digests = append(a.Digests, asWritten(e)); e.Ignored == "" {
-				a.Digests = append(a.Digests, inEffect(e))
-			}
-		}
+		a = describe(policy)
 	default:
 		return nil
 	}
@@ -54,17 +50,37 @@ func Answer(policy *profile.Policy, request string) []byte {
 	return data
 }
 
+func describe(policy *profile.Policy) answer {
+	a := answer{Workspace: policy.Places.Workspace, Gaps: map[string][]string{}}
+	for _, e := range policy.Entries {
+		if a.Digests = append(a.Digests, asWritten(e)); e.Ignored != "" {
+			continue
+		}
+		// Of two entries for one path, the firmer counts.
+		key, open := inEffect(e), gaps(policy, e)
+		if other, known := a.Gaps[key]; !known || len(open) < len(other) {
+			a.Gaps[key] = open
+		}
+		a.Digests = append(a.Digests, key)
+	}
+	return a
+}
+
+func gaps(policy *profile.Policy, e *profile.Entry) (digests []string) {
+	for _, path := range policy.Gaps(e) {
+		digests = append(digests, digest(path))
+	}
+	return digests
+}
+
 func explain(policy *profile.Policy, action profile.Action, target string) answer {
-	x, err := policy.Explain(action, target)
+	x, err := policy.ExplainInside(action, target)
 	if err != nil {
 		a := answer{Error: err.Error()}
 		if hinted, ok := errors.AsType[*profile.Error](err); ok {
 			a.Hint = hinted.Hint
 		}
 		return a
-	}
-	if filepath.IsAbs(x.Target) && !policy.CheckRead(target).Allowed() {
-		x.Target, x.Ignored = target, nil // where a hidden link leads is hidden too
 	}
 	return answer{Explanation: x}
 }

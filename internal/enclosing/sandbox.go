@@ -67,7 +67,12 @@ func (s *Sandbox) Holds(options profile.Options, policy *profile.Policy) error {
 		return Lacks("--setting-sources")
 	}
 	for _, e := range policy.Entries {
-		if e.Ignored == "" && !slices.Contains(a.Digests, inEffect(e)) && (e.Scope == profile.ScopeFlag || !slices.Contains(a.Digests, asWritten(e))) {
+		// The sandbox has read this very line, and has made of it what its own flags and trust say.
+		if e.Ignored != "" || e.Scope != profile.ScopeFlag && slices.Contains(a.Digests, asWritten(e)) {
+			continue
+		}
+		meant := gaps(policy, e)
+		if !slices.Contains(a.Digests, inEffect(e)) || slices.ContainsFunc(a.Gaps[inEffect(e)], func(gap string) bool { return !slices.Contains(meant, gap) }) {
 			return Lacks(e.String())
 		}
 	}

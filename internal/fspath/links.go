@@ -113,3 +113,12 @@ func RealPath(path string) string {
 func IsAbsent(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
 }
+
+// CrossesProc reports whether any step on the way to an absolute path lies in /proc.
+// Such a path means something else in a sandbox, which has processes of its own.
+func CrossesProc(path string) bool {
+	seen := Resolver{}
+	seen.Resolve(path)
+	_, crossed := seen["/proc"]
+	return crossed
+}

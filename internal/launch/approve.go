@@ -22,6 +22,8 @@ type WriteQuestion struct {
 	// Path is what the command tries to write, and Opens what a yes would open.
 	Path, Opens, Caution string
 	Why                  profile.Rule
+	// AlsoReads says that a yes opens it to reads too.
+	AlsoReads bool
 	// Kept says that the sandbox outlasts the run, so that [egress.ForRun] stands for keptYes.
 	Kept bool
 }
@@ -67,7 +69,7 @@ func (s *Sandbox) approve(ctx context.Context, m *messenger, e report.Event) boo
 		return false
 	}
 	kept := s.router.sole == nil
-	answer := m.AskWrite(ctx, WriteQuestion{Path: e.Target, Opens: o.Target, Caution: o.Caution, Why: e.Rule, Kept: kept})
+	answer := m.AskWrite(ctx, WriteQuestion{Path: e.Target, Opens: o.Target, Caution: o.Caution, Why: e.Rule, AlsoReads: o.AlsoReads, Kept: kept})
 	if answer != egress.ForRun && answer != egress.Always {
 		m.declined = append(m.declined, o.Grant) // the back end reports one refusal at a time
 		return false
@@ -136,7 +138,11 @@ func askWrite(ctx context.Context, user *terminal.Terminal, q WriteQuestion) egr
 	if q.Caution != "" {
 		question += "sbx: " + q.Caution + "\n"
 	}
-	question += "sbx: allow writes to " + text.Escape(q.Opens) + " " + shorter + ", [a]lways in this workspace, or [n]o? "
+	deeds := "writes to "
+	if q.AlsoReads {
+		deeds = "reads of and writes to "
+	}
+	question += "sbx: allow " + deeds + text.Escape(q.Opens) + " " + shorter + ", [a]lways in this workspace, or [n]o? "
 	line, err := user.Ask(ctx, question, func(line string) bool { _, ok := answers[line]; return ok })
 	if errors.Is(err, terminal.ErrNobody) {
 		return egress.Unanswered

@@ -55,7 +55,7 @@ func (s *Sandbox) expire(liveNetwork bool) (why string) {
 		why = "its network rules are not the settings' alone"
 	}
 	if why = cmp.Or(policy.Restricts(s.policy), why); why == "" {
-		_ = s.network.update(&policy.Network, s.Sandbox, s.features) // what it closes holds even so
+		_ = s.network.apply(&policy.Network, s.Sandbox, s.features) // what it closes holds even so
 		s.policy = policy
 	}
 	return why

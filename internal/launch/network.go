@@ -100,8 +100,14 @@ func CheckFree(port uint16) error {
 	return err
 }
 
-// update moves a kept sandbox to other rules. Those that close something hold even if it fails.
+// update moves a kept sandbox to the rules of settings that have been read again.
 func (n *network) update(rules *profile.Network, sandbox backend.Sandbox, features backend.Features) error {
+	defer n.gateway.ForgetSaved()
+	return n.apply(rules, sandbox, features)
+}
+
+// apply puts other rules in force. Those that close something hold even if it fails.
+func (n *network) apply(rules *profile.Network, sandbox backend.Sandbox, features backend.Features) error {
 	if reflect.DeepEqual(rules, n.rules) {
 		return n.stale
 	}

@@ -127,7 +127,7 @@ func (s *RuleSet) Read(path string) Decision {
 		}
 		grant := s.reopening(path, r, depth)
 		if grant == nil {
-			return Decision{Verdict: Deny, Rule: r.Rule, Hint: readHint(path, r, depth)}
+			return Decision{Verdict: Deny, Rule: r.Rule, Hint: s.readHint(path, r, depth)}
 		}
 		d.Rule = grant.Rule
 	}
@@ -143,7 +143,7 @@ func (s *RuleSet) reopening(path string, hide *FileRule, hideDepth int) *FileRul
 	return nil
 }
 
-func readHint(path string, r *FileRule, depth int) string {
+func (s *RuleSet) readHint(path string, r *FileRule, depth int) string {
 	switch {
 	case secretHint(r.Rule) != "":
 		return secretHint(r.Rule)
@@ -154,7 +154,7 @@ func readHint(path string, r *FileRule, depth int) string {
 	case depth == len(path) && !r.Yields(&FileRule{}): // not even to a grant of exactly this path
 		return "remove that entry to open it"
 	}
-	return "allow it with --allow-read " + text.Quote(path)
+	return cmp.Or(s.SecretHint(path), "allow it with --allow-read "+text.Quote(path))
 }
 
 // Write decides about writing and creating: some rule must grant it, and none deny it.

@@ -22,3 +22,13 @@ func secretHint(r Rule) string {
 	}
 	return `the secret stays hidden: a mask in credentials.files or credentials.envVars lets a command use it without seeing it`
 }
+
+// SecretHint is the hint of the credential store that hides path, whichever other rules do too. It is "" if none does.
+func (s *RuleSet) SecretHint(path string) string {
+	for r, depth := range s.covering(path) {
+		if hint := secretHint(r.Rule); hint != "" && r.Effect.Hides() && s.reopening(path, r, depth) == nil {
+			return hint
+		}
+	}
+	return ""
+}

@@ -59,6 +59,9 @@ func (f Failure) Suspects() []report.Event {
 }
 
 func (f Failure) aboutPath(path string) (e report.Event, ok bool) {
+	if fspath.CrossesProc(path) {
+		return e, false // here it would tell of the host's processes
+	}
 	if d := f.Policy.CheckRead(path); !d.Allowed() {
 		masked := slices.ContainsFunc(f.Policy.Files.Points, func(p fsplan.Point) bool { return p.Masked && p.Path == path })
 		return report.Event{Op: report.Read, Target: path, Decision: d}, !masked && fspath.Exists(f.hiddenFrom(path))

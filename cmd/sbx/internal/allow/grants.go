@@ -43,7 +43,7 @@ func proposeGrant(r *Request) (Proposal, error) {
 	if r.For > 0 {
 		lasts = "for " + spellSpan(r.For)
 	}
-	p := Proposal{Summary: []string{"Let sandboxed commands " + deed(g) + "."}}
+	p := Proposal{Summary: []string{"Let sandboxed commands " + deed(o) + "."}}
 	if o.Caution != "" {
 		p.Summary = append(p.Summary, o.Caution)
 	}
@@ -65,7 +65,8 @@ func proposeGrant(r *Request) (Proposal, error) {
 }
 
 // deed says what a grant lets commands do.
-func deed(g profile.Grant) string {
+func deed(o profile.Opening) string {
+	g := o.Grant
 	whole := text.Quote(g.Target) // so that a name cannot pass for part of the sentence
 	if info, err := os.Lstat(g.Target); err != nil || info.IsDir() {
 		whole += " and all beneath it"
@@ -77,6 +78,9 @@ func deed(g profile.Grant) string {
 		}
 		return "connect to " + g.Target
 	case profile.GrantWrite:
+		if o.AlsoReads {
+			return "read, change and delete " + whole
+		}
 		return "change and delete " + whole
 	case profile.GrantRead:
 		return "read " + whole
