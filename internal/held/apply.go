@@ -33,6 +33,10 @@ func (s Store) Apply(c Change) error {
 	defer own.Close()
 	if c.New.perm &^= 0o022; c.Old.Kind == c.New.Kind {
 		c.New.perm = c.Old.perm
+	} else if c.Old.Kind == Plain && c.New.Kind == Program { // who may read it stays the user's choice
+		c.New.perm = c.Old.perm | c.Old.perm&0o444>>2
+	} else if c.Old.Kind == Program && c.New.Kind == Plain {
+		c.New.perm = c.Old.perm &^ 0o111
 	}
 	return beside(c.Path, c.New.Kind != Absent, func(dir *nofollow.Dir, name string) error {
 		if now, err := readFile(dir, name, maxBytes); err != nil || now.Version() != c.Old.Version() {

@@ -153,7 +153,7 @@ func TestSecretGoesOnlyToItsHost(t *testing.T) {
 		{"https://other.example.com/", r.placeholder},
 		{"http://api.example.com/", r.placeholder},
 	} {
-		if resp, body := r.send(t, "POST", tt.url, "token="+r.placeholder, "X-Token", r.placeholder); resp.StatusCode != 200 {
+		if resp, body := r.send(t, "POST", tt.url, "token="+r.placeholder, "X-Token", r.placeholder); resp.StatusCode != http.StatusOK {
 			t.Fatalf("%s gives %s: %s", tt.url, resp.Status, body)
 		}
 		if got, want := <-r.received, tt.want+" token="+tt.want; got != want {

@@ -103,7 +103,7 @@ func (s *Sandbox) open(b backend.Backend, r Request) error {
 	if s.Sandbox, err = openSettling(b, spec); err != nil {
 		return err
 	}
-	s.cleanup.Do(s.Sandbox.Close)
+	s.cleanup.Do(s.Close)
 	s.cleanup.Do(stopAsking)
 	s.network.serve(s.Sandbox)
 	if sole != nil && len(policy.Network.Publish) > 0 && s.features.OwnLoopback {

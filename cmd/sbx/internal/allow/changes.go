@@ -1,9 +1,9 @@
 package allow
 
 import (
-	"bytes"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 
 	"github.com/rogpeppe/go-internal/diff"
@@ -85,12 +85,10 @@ var kindNames = map[held.Kind]string{held.Absent: "none", held.Plain: "a file", 
 // describe returns a change as a unified diff.
 func describe(name string, c held.Change) []string {
 	lines := []string{"", "--- " + name + " (" + kindNames[c.Old.Kind] + ")", "+++ " + name + " (" + kindNames[c.New.Kind] + ")"}
-	// A shell runs a script that has a NUL in it, so only what is large goes unshown.
-	const maxBinary = 16 << 10
-	if bytes.IndexByte(c.New.Data, 0) >= 0 && len(c.New.Data) > maxBinary {
-		return append(lines, fmt.Sprintf("%d bytes that are not text, and are not shown", len(c.New.Data)))
-	}
-	_, hunks, _ := strings.Cut(string(diff.Diff("a", c.Old.Data, "b", c.New.Data)), "+++ b\n")
+	// A shell runs a script that has NULs in it, so even what is not text is shown. Only padding is shortened.
+	nuls := regexp.MustCompile("\x00{2,}")
+	short := func(data []byte) []byte { return nuls.ReplaceAll(data, []byte("\x00...")) }
+	_, hunks, _ := strings.Cut(string(diff.Diff("a", short(c.Old.Data), "b", short(c.New.Data))), "+++ b\n")
 	for line := range strings.Lines(hunks) {
 		lines = append(lines, strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "    "))
 	}

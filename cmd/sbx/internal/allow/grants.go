@@ -151,7 +151,7 @@ func proposeList(r *Request) (Proposal, error) {
 	}
 	lines := []string{"Allowed in " + places.Workspace + ":"}
 	for _, s := range saved {
-		line := fmt.Sprintf("  %-7s %s", s.Kind, strings.TrimPrefix(s.Grant.String(), string(s.Kind)+" "))
+		line := fmt.Sprintf("  %-7s %s", s.Kind, strings.TrimPrefix(s.String(), string(s.Kind)+" "))
 		if !s.Until.IsZero() {
 			line += "  (until " + s.Until.Local().Format(time.DateTime) + ")"
 		}
