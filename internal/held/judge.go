@@ -46,7 +46,7 @@ func (j *judge) passes(c Change) bool {
 		return set.Access(c.Path) == rules.Writable && j.isOrdinary(c.Path)
 	case isInGitDir(c.Path): // where the real file may have been a command's, in a repository of its making
 		return false
-	case j.role(c.Path).loosens(c) && !j.mirrorsOwn(c):
+	case j.role(c.Path).loosens(c) && !j.mirrorsOwn(c), j.store.loosensRemoved(j.role(c.Path), c):
 		return false
 	}
 	return c.New.Kind == Absent || j.store.had(c.Path, c.New) || j.isInHistory(c)

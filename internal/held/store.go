@@ -31,6 +31,7 @@ import (
 //	roots/ID/record   a Root, as JSON
 //	roots/ID/copy     its copy
 //	had/ID-VERSION    each version of a real file that sbx has replaced or removed
+//	removed/ID        the last version of a file that may restrain, which sbx has removed unasked
 //	dropped/          held versions that gave way to the user's
 //	lock, mounted     see [Store.Lock] and [Store.Use]
 type Store string

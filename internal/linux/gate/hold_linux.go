@@ -24,6 +24,8 @@ type Holder interface {
 	Uncovered(e Entry, call func() error) error
 	// Moving takes the copies off what is about to be renamed, so that the real files are judged. done puts them back.
 	Moving(from, to string) (done func(moved bool))
+	// LetsMove is asked before a checkout moves with its protected names, and reports whether that rolls none of them back.
+	LetsMove(from, to string) bool
 	// Removing is told of each name that is about to be removed.
 	Removing(path string)
 	// IsCopy reports whether a directory is one that hides a real one.

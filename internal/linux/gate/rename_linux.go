@@ -57,6 +57,8 @@ func (r *request) rename(from, to name, flags uint) (a answer) {
 			continue
 		} else if r.refusal == nil || r.again != 0 || crosses || len(moves) > 1 || moves[0].kind != fspath.Dir || !r.Judge.MovesWhole(source, dest) {
 			return a
+		} else if r.Holder != nil && !r.Holder.LetsMove(source.path, dest.path) {
+			return a
 		}
 		r.refusal = nil
 	}

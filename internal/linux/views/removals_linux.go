@@ -1,6 +1,7 @@
 package views
 
 import (
+	"bytes"
 	"errors"
 	"maps"
 	"path/filepath"
@@ -10,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/fspath"
+	"sbx/internal/git"
 	"sbx/internal/held"
 	"sbx/internal/linux/gate"
 	"sbx/internal/linux/mount"
@@ -80,11 +82,32 @@ func (h *Holder) loosensNothing(r *held.Root) bool {
 // isInNestedCheckout reports whether dir is in a clone or worktree that lies below a working directory.
 func (h *Holder) isInNestedCheckout(dir string) bool {
 	for top := h.Rules.ProjectTop(dir); top != "" && dir != top; dir = fspath.Parent(dir) {
-		if _, was := h.checkouts.Load(dir); was || fspath.Exists(dir+"/.git") {
+		if _, was := h.checkouts.Load(dir); (was || fspath.Exists(dir+"/.git")) && !isTrackedFromAbove(dir) {
 			return true
 		}
 	}
 	return false
+}
+
+// isTrackedFromAbove reports whether a repository around dir tracks files in it, or may. Then it is part of that one, whatever ".git" it has been given.
+func isTrackedFromAbove(dir string) (tracked bool) {
+	for top := dir; top != "/" && !tracked; {
+		top = fspath.Parent(top)
+		if gitDir := git.Target(fspath.Child(top, ".git")); gitDir != "" {
+			prefix := []byte(strings.TrimPrefix(dir[len(top):], "/") + "/")
+			isInside := func(path []byte) bool { return bytes.HasPrefix(path, prefix) }
+			if git.Staged(gitDir, git.HashSize(gitDir), isInside, func(string, git.Item, bool) { tracked = true }) != nil {
+				return true
+			}
+		}
+	}
+	return tracked
+}
+
+// LetsMove implements [gate.Holder].
+func (h *Holder) LetsMove(from, to string) bool {
+	defer h.lock()()
+	return !isTrackedFromAbove(from) && h.inStore(func() error { return h.store.NoteMove(h.Rules, from, to) }) == nil
 }
 
 // isEmptied reports whether all that is left at path are directories which the commands have removed, or emptied.
@@ -151,6 +174,9 @@ func (h *Holder) isAllHoldable(r *held.Root) bool {
 
 // purge removes a real root, once the mounts that protect it are off.
 func (h *Holder) purge(r *held.Root) (err error) {
+	if err := r.NoteRemoval(); err != nil {
+		return err
+	}
 	lost := h.Watcher.Around(r.Path, true, func() {
 		strip(r.Path)
 		entries, _ := fspath.List(r.Path) // it may be a file

@@ -101,7 +101,7 @@ func (h *Holder) IsCopy(id gate.FileID) bool { _, ok := h.copies.Load(id); retur
 
 // Removing implements [gate.Holder].
 func (h *Holder) Removing(path string) {
-	if checkout, ok := strings.CutSuffix(path, "/.git"); ok {
+	if checkout, ok := strings.CutSuffix(path, "/.git"); ok && fspath.Exists(path) {
 		h.checkouts.Store(checkout, true)
 	}
 }
