@@ -79,6 +79,11 @@ func itemOf(fixed []byte) Item {
 }
 
 func walkIndex(path string, hashSize int, visit func(name, fixed []byte)) (shared string, err error) {
+	return walkWholeIndex(path, hashSize, visit, func(*io.SectionReader) {})
+}
+
+// walkWholeIndex also hands over what follows the entries.
+func walkWholeIndex(path string, hashSize int, visit func(name, fixed []byte), rest func(*io.SectionReader)) (shared string, err error) {
 	f, err := openAtOnce(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", nil
@@ -110,6 +115,12 @@ func walkIndex(path string, hashSize int, visit func(name, fixed []byte)) (share
 		}
 		visit(name, fixed)
 	}
+	end, err := f.Seek(0, io.SeekCurrent)
+	if err != nil {
+		return "", bad
+	}
+	end -= int64(r.Buffered())
+	rest(io.NewSectionReader(f, end, info.Size()-end))
 	for {
 		var extension struct {
 			Name [4]byte

@@ -41,6 +41,8 @@ func Tips(common string, gitDirs []string, visit func(ref, object string)) error
 			visit(ref, object)
 		} else if errors.Is(err, fs.ErrNotExist) {
 			return nil
+		} else if target := HeadBranch(data); target != "" && !strings.HasPrefix(target, "refs/") {
+			return errRefs // it leads to a file that is not visited
 		}
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"path"
 	"strconv"
 	"strings"
+	"syscall"
 )
 
 // The modes that git records.
@@ -30,12 +31,16 @@ type Commit struct {
 	Parents []string
 }
 
-// Commit reads one. A tag reads as a commit with no tree whose parent is what it names, and anything else as an empty one.
+// Commit reads one. A tag reads as a commit with no tree whose parent is what it names,
+// a tree as a commit of that tree, and anything else as an empty one.
 func (o *Objects) Commit(name string) (c Commit, _ error) {
 	if c, ok := o.commits[name]; ok {
 		return c, nil
 	}
 	kind, data, err := o.Read(name)
+	if kind == "tree" {
+		return Commit{Tree: name}, nil
+	}
 	if err != nil || kind != "commit" && kind != "tag" {
 		return c, err
 	}
@@ -52,7 +57,8 @@ func (o *Objects) Commit(name string) (c Commit, _ error) {
 	return c, nil
 }
 
-// tree lists a tree, or nothing for "". Git never writes one that has a name twice, so that is an error.
+// tree lists a tree, or nothing for "". Git never writes one that has a name twice, or a directory with
+// permissions, so those are errors.
 func (o *Objects) tree(name string) (map[string]Item, error) {
 	if items, ok := o.trees[name]; ok || name == "" {
 		return items, nil
@@ -67,6 +73,9 @@ func (o *Objects) tree(name string) (map[string]Item, error) {
 		octal, entry, _ := strings.Cut(string(head), " ")
 		mode, err := strconv.ParseUint(octal, 8, 32)
 		if _, twice := items[entry]; err != nil || twice || len(rest) < o.hashSize || entry == "" || entry == "." || entry == ".." || strings.Contains(entry, "/") {
+			return nil, errObject
+		}
+		if mode&syscall.S_IFMT == modeTree && mode != modeTree {
 			return nil, errObject
 		}
 		items[entry], data = Item{uint32(mode), hex.EncodeToString(rest[:o.hashSize])}, rest[o.hashSize:]
@@ -91,6 +100,12 @@ func (i Item) leaf() Item {
 
 // At returns the file that a commit has at a path.
 func (o *Objects) At(c Commit, path string) (Item, error) {
+	item, err := o.entry(c, path)
+	return item.leaf(), err
+}
+
+// entry returns the file or tree that a commit has at a path.
+func (o *Objects) entry(c Commit, path string) (Item, error) {
 	item := Item{modeTree, c.Tree}
 	for name := range strings.SplitSeq(path, "/") {
 		items, err := o.tree(item.subtree())
@@ -99,7 +114,7 @@ func (o *Objects) At(c Commit, path string) (Item, error) {
 		}
 		item = items[name]
 	}
-	return item.leaf(), nil
+	return item, nil
 }
 
 // maxCompared bounds Compare, since a few trees that list each other many times stand for billions of paths.
@@ -108,28 +123,28 @@ const maxCompared = 200000
 // Compare visits the files that differ between two commits.
 func (o *Objects) Compare(from, to Commit, visit func(path string, from, to Item)) error {
 	budget := maxCompared
-	var compare func(dir, a, b string) error
-	compare = func(dir, a, b string) error {
-		if a == b {
-			return nil
-		}
-		old, err1 := o.tree(a)
-		now, err2 := o.tree(b)
-		if budget -= len(old) + len(now); err1 != nil || err2 != nil || budget < 0 || len(dir) > 4096 {
-			return errObject
-		}
-		all := map[string]Item{}
-		maps.Copy(all, old)
-		maps.Copy(all, now)
-		for name := range all {
-			if old[name].leaf() != now[name].leaf() {
-				visit(path.Join(dir, name), old[name].leaf(), now[name].leaf())
-			}
-			if err := compare(path.Join(dir, name), old[name].subtree(), now[name].subtree()); err != nil {
-				return err
-			}
-		}
+	return o.compare("", from.Tree, to.Tree, &budget, visit)
+}
+
+func (o *Objects) compare(dir, a, b string, budget *int, visit func(path string, from, to Item)) error {
+	if a == b {
 		return nil
 	}
-	return compare("", from.Tree, to.Tree)
+	old, err1 := o.tree(a)
+	now, err2 := o.tree(b)
+	if *budget -= len(old) + len(now); err1 != nil || err2 != nil || *budget < 0 || len(dir) > 4096 {
+		return errObject
+	}
+	all := map[string]Item{}
+	maps.Copy(all, old)
+	maps.Copy(all, now)
+	for name := range all {
+		if old[name].leaf() != now[name].leaf() {
+			visit(path.Join(dir, name), old[name].leaf(), now[name].leaf())
+		}
+		if err := o.compare(path.Join(dir, name), old[name].subtree(), now[name].subtree(), budget, visit); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -89,7 +89,9 @@ type sighting struct {
 	gitDirs []string
 	// tips are objects and their refs.
 	tips [][2]string
-	sum  string
+	// pending is what else the user's next git command may take.
+	pending []git.Pending
+	sum     string
 	// failed is set if an index could not be read.
 	failed bool
 }
@@ -101,12 +103,23 @@ func look(common string) (*sighting, error) {
 		_, _ = io.WriteString(h, object+ref) // a hash takes all
 	})
 	for _, dir := range s.gitDirs {
+		git.Pendings(dir, func(p git.Pending) {
+			p.Object = cmp.Or(p.Object, unknown(p.File+"\x00"+p.Text))
+			s.pending = append(s.pending, p)
+			_, _ = io.WriteString(h, p.Object+p.File) // a hash takes all
+		})
 		var st unix.Stat_t
 		_ = unix.Stat(filepath.Join(dir, "index"), &st) // a new repository has none
 		fmt.Fprint(h, st.Ino, st.Size, st.Ctim.Nano())
 	}
 	s.sum = fmt.Sprintf("%x", h.Sum(nil))
 	return s, err
+}
+
+// unknown returns a name that no object has, for something that sbx cannot read. As a command's, it
+// stops all vouching from there on, like any object that is missing.
+func unknown(what string) string {
+	return fmt.Sprintf("%x", sha256.Sum256([]byte("unknown "+what)))
 }
 
 // A line is new unless the ledger has its object with one of the kinds in unless.
@@ -132,18 +145,51 @@ func (s *sighting) lines(policy *profile.Policy, repo git.Repo, isFirst, isOutsi
 			lines = append(lines, line{byCommand, object, onBranch + string(unrelated)})
 		}
 	}
+	for _, p := range s.pending {
+		switch {
+		case isOutside:
+			lines = append(lines, line{unrelated, p.Object, onBranch + string(unrelated)})
+		case p.Unasked:
+			lines = append(lines, line{byCommand, p.Object, onBranch})
+		default:
+			lines = append(lines, line{byCommand, p.Object, onBranch + string(unrelated)})
+		}
+	}
 	if isOutside {
 		return lines
 	}
 	// The user's next commit takes in whatever is staged, and they may never have had that in a file.
 	wanted, hashSize := mayBeProtected(policy, repo.Root), git.HashSize(repo.CommonDir)
+	objects := git.OpenObjects(repo.CommonDir)
+	defer objects.Close()
 	for _, dir := range s.gitDirs {
 		err := git.Staged(dir, hashSize, wanted, func(_ string, item git.Item, _ bool) {
 			lines = append(lines, line{staged, item.Object, string(staged)})
 		})
 		s.failed = s.failed || err != nil
+		// The ledger has the commit of HEAD, so only what differs from that is news.
+		base, _ := objects.Commit(s.branchTip(dir)) // without one, every file is
+		if objects.Cached(dir, base, func(path string, item git.Item) {
+			if wanted([]byte(path)) {
+				lines = append(lines, line{staged, item.Object, string(staged)})
+			}
+		}) != nil {
+			lines = append(lines, line{byCommand, unknown("index"), onBranch})
+		}
 	}
 	return lines
+}
+
+// branchTip returns the commit that gitDir has checked out, if it was sighted as a local branch or a HEAD.
+func (s *sighting) branchTip(gitDir string) (object string) {
+	head, _ := git.ReadFile(filepath.Join(gitDir, "HEAD")) // then it matches nothing
+	branch, detached := git.HeadBranch(head), [2]string{strings.TrimSpace(string(head)), "HEAD"}
+	for _, tip := range s.tips {
+		if tip == detached || tip[1] == branch && strings.HasPrefix(branch, "refs/heads/") {
+			object = tip[0]
+		}
+	}
+	return object
 }
 
 // mayBeProtected returns a quick test, for the many paths of an index, that passes all that are protected.
