@@ -121,6 +121,9 @@ func TestSigningTakesTheRepositorysKey(t *testing.T) {
 	w.write("~/work.git", "[user]\nsigningkey = ~/.ssh/work_ed25519.pub\n")
 	w.sh(`git config --global "includeIf.gitdir:$PWD/.path" ~/work.git
 		git init -q nested; git -C nested config user.signingkey ~/.ssh/client_ed25519.pub`).ok()
+	// A command may have made the repository, so its choice counts only among the keys that the user's own files name.
+	w.run("cd nested; " + signedCommit).fails()
+	w.sh(`git config -f ~/client.git user.signingkey ~/.ssh/client_ed25519.pub; git config --global includeIf.gitdir:/elsewhere/.path ~/client.git`).ok()
 	w.run(signedCommit + "; " + whoSigned + "; cd nested; " + signedCommit + "; " + whoSigned).ok().out("G work_ed25519\nG client_ed25519")
 	w.run("git -c user.signingkey=$HOME/.ssh/own_ed25519.pub commit --allow-empty -m x").fails()
 

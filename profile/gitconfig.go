@@ -151,7 +151,7 @@ func (b *builder) closeSite(site gitSite, file string, cause error) {
 // protectNamed protects what config, which is in file, names. With no site, it keeps in userGit the variables that need one.
 func (b *builder) protectNamed(config git.Config, file string, site gitSite, depth int) {
 	for i, e := range config {
-		b.noteSigning(e)
+		b.noteSigning(e, site)
 		needsSite := false
 		for _, named := range config[i : i+1].Named(b.env.Get) {
 			paths, err := b.expandGitPath(named.Path)

@@ -32,6 +32,8 @@ type Policy struct {
 
 	// GitSigning holds the variables about signing from every file of git's configuration, whether or not a condition includes it.
 	GitSigning git.Config
+	// OwnSigningKeys are the values of user.signingkey in the files that belong to no repository.
+	OwnSigningKeys []string
 
 	// Expires is when the first of the temporary entries ends. It is zero if there is none.
 	Expires time.Time

@@ -63,7 +63,10 @@ func (c *collector) keyUseKeys(s *settings.Credentials) {
 }
 
 // noteSigning keeps a variable of git's that is about signing, and hides the private key that it names.
-func (b *builder) noteSigning(e git.Entry) {
+func (b *builder) noteSigning(e git.Entry, site gitSite) {
+	if e.Name == "signingkey" && site == (gitSite{}) {
+		b.OwnSigningKeys = append(b.OwnSigningKeys, e.Value)
+	}
 	signs := e.Name == "gpgsign" && !slices.Contains([]string{"false", "no", "off", "0"}, strings.ToLower(e.Value))
 	if e.Name != "signingkey" && !signs && e.Section != "gpg" || slices.Contains(b.GitSigning, e) {
 		return

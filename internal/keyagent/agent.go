@@ -78,7 +78,7 @@ func (a *Agent) Listens() bool { return a.filtersSSH || a.gpgHome != "" }
 const maxClients = 64
 
 // Serve answers the command until l is closed. It then hangs up on the clients, and ends the programs that it runs for them.
-// Each client gets the Agent that is current when it connects, and observe is told of each use of a key.
+// Each request goes to the Agent that is current then, and observe is told of each use of a key.
 func Serve(l net.Listener, current func() *Agent, observe func(report.Event)) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
@@ -93,7 +93,7 @@ func Serve(l net.Listener, current func() *Agent, observe func(report.Event)) {
 			defer func() { <-slots }()
 			defer conn.Close()
 			defer context.AfterFunc(ctx, func() { conn.Close() })()
-			current().converse(ctx, conn, observe)
+			converse(ctx, conn, current, observe)
 		}()
 	}
 }

@@ -25,15 +25,16 @@ type client struct {
 	forwarded bool
 }
 
-func (a *Agent) converse(ctx context.Context, conn net.Conn, observe func(report.Event)) {
+func converse(ctx context.Context, conn net.Conn, current func() *Agent, observe func(report.Event)) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	c := &client{Agent: a, ctx: ctx, observe: observe}
+	c := &client{ctx: ctx, observe: observe}
 	for {
 		request, err := readMessage(conn, maxRequest)
 		if err != nil {
 			return
 		}
+		c.Agent = current()
 		reply := c.answer(request)
 		if reply == nil {
 			reply = []byte{msgFailure}
@@ -107,6 +108,9 @@ func (c *client) sign(request signRequest) []byte {
 			return nil
 		}
 	case ssh.Unmarshal(request.Data, &login) == nil && c.server.isLogin(login):
+		c.server.entries = slices.DeleteFunc(c.server.entries, func(e profile.SSHHost) bool { // removed since the client bound
+			return !slices.ContainsFunc(c.policy.Credentials.SSHHosts, func(now profile.SSHHost) bool { return now.User == e.User && now.Target == e.Target })
+		})
 		if !c.decide(report.Login, login.User+"@"+c.server.name, c.server.check(login.User)) {
 			return nil
 		}

@@ -80,7 +80,7 @@ const (
 )
 
 func (c *client) loginAgents() []agent.ExtendedAgent {
-	return c.ring.dial(c.ctx, append([]string{c.upstream}, c.ssh.IdentityAgents...)...)
+	return c.ring.dial(c.ctx, append([]string{c.upstream}, c.trusted(slices.Clone(c.ssh.IdentityAgents))...)...)
 }
 
 // loginKeys returns all the keys that ssh could log in with outside.

@@ -28,6 +28,8 @@ type signing struct {
 	// gpg are the names of keys. One in angle brackets is the address by which git finds a key that has no name.
 	gpg        []string
 	gpgProgram string
+	// foreign are the keys that only a repository names, which do not sign.
+	foreign []string
 }
 
 // A signingKey is an SSH key that git signs with. The zero one stands for the first key of the user's agent.
@@ -44,7 +46,8 @@ func (a *Agent) askGit() (s signing) {
 		dirs = dirs[:1] // no other repository has another key
 	}
 	for _, dir := range dirs {
-		config := a.gitConfig(dir)
+		config, foreign := a.gitConfig(dir)
+		s.foreign = append(s.foreign, foreign...)
 		s.gpgProgram = cmp.Or(s.gpgProgram, config["gpg.openpgp.program"], config["gpg.program"], "gpg")
 		switch name := config["user.signingkey"]; cmp.Or(config["gpg.format"], "openpgp") {
 		case "openpgp":
@@ -70,25 +73,31 @@ func (a *Agent) signingKey(name string) signingKey {
 }
 
 // gitConfig returns git's variables in dir. A command can write a repository's own, so of those only the
-// choice of key counts, and only a choice that stood when the sandbox started.
-func (a *Agent) gitConfig(dir string) map[string]string {
+// choice among the user's own keys counts, and only a choice that stood when the sandbox started.
+func (a *Agent) gitConfig(dir string) (config map[string]string, foreign []string) {
 	const patience = 10 * time.Second // the repository may include a FIFO
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	config := map[string]string{}
+	config = map[string]string{}
 	cmd, err := a.command(ctx, "git", "-C", dir, "config", "--null", "--show-scope", "--list")
 	if err != nil {
-		return config
+		return config, nil
 	}
 	out, _ := cmd.Output() // git inside says what is wrong with its configuration
 	for fields := strings.Split(string(out), "\x00"); len(fields) > 2; fields = fields[2:] {
 		key, value, _ := strings.Cut(fields[1], "\n")
 		stood := slices.ContainsFunc(a.policy.GitSigning, func(e git.Entry) bool { return e.Key() == key && e.Value == value })
-		if scope := fields[0]; scope != "local" && scope != "worktree" || stood && (key == "user.signingkey" || key == "gpg.format") {
+		switch scope := fields[0]; {
+		case scope != "local" && scope != "worktree", stood && key == "gpg.format":
 			config[key] = value
+		case key != "user.signingkey":
+		case stood && slices.Contains(a.policy.OwnSigningKeys, value):
+			config[key] = value
+		default:
+			foreign = append(foreign, value)
 		}
 	}
-	return config
+	return config, foreign
 }
 
 // command prepares one of the user's programs to run outside the sandbox, far from the workspace.
@@ -107,6 +116,10 @@ func (a *Agent) command(ctx context.Context, name string, args ...string) (*exec
 
 // gitKeys returns those of git's keys that can sign now.
 func (c *client) gitKeys() (keys []heldKey) {
+	for _, name := range c.signing().foreign {
+		c.decide(report.Sign, "git", refused("only the repository names the key "+text.Quote(name),
+			"outside the sandbox, choose it with includeIf in your own git configuration"))
+	}
 	for _, wanted := range c.signing().ssh {
 		held := keysOf(append(c.ring.dial(c.ctx, c.upstream), loadFiles(wanted.path))...)
 		i := slices.IndexFunc(held, func(k heldKey) bool { return wanted.public == nil || is(wanted.public.Marshal())(k) })
