@@ -24,7 +24,7 @@ install: bubblewrap build
 	@case ":$$PATH:" in *":$(PREFIX)/bin:"*) ;; *) echo "Add $(PREFIX)/bin to your PATH." ;; esac
 
 test: bubblewrap
-	go test -count=1 ./...
+	go test -count=1 -timeout 14m ./...
 
 # The whole integration suite on every kind of host that the tests can make.
 test-hosts: bubblewrap

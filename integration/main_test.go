@@ -13,6 +13,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 )
 
@@ -67,15 +68,27 @@ func supervise() (err error) {
 		return strings.HasPrefix(arg, "-test.testlogfile") || strings.HasPrefix(arg, "-test.gocoverdir")
 	})
 	var failed []string
+	var printing sync.Mutex
+	var running sync.WaitGroup
+	slots := make(chan struct{}, 2) // one pass alone spends much of its time waiting
 	for _, p := range passes(args) {
-		fmt.Printf("=== as %s, on host %s\n", p.user, p.host)
-		err := p.run()
-		if errors.Is(err, errNoSuchHost) && os.Getenv("CI") == "" {
-			fmt.Println(err)
-		} else if err != nil {
-			failed = append(failed, fmt.Sprintf("as %s on %s: %v", p.user, p.host, err))
-		}
+		slots <- struct{}{}
+		running.Go(func() {
+			defer func() { <-slots }()
+			log := filepath.Join(scratch, p.user+"-"+p.host+".log")
+			err := p.run(log)
+			out, _ := os.ReadFile(log) // absent if the pass never started
+			printing.Lock()
+			defer printing.Unlock()
+			fmt.Printf("=== as %s, on host %s\n%s", p.user, p.host, out)
+			if errors.Is(err, errNoSuchHost) && os.Getenv("CI") == "" {
+				fmt.Println(err)
+			} else if err != nil {
+				failed = append(failed, fmt.Sprintf("as %s on %s: %v", p.user, p.host, err))
+			}
+		})
 	}
+	running.Wait()
 	if len(failed) > 0 {
 		return fmt.Errorf("FAIL %s", strings.Join(failed, "; "))
 	}
@@ -118,7 +131,12 @@ func passes(args []string) []pass {
 	return all
 }
 
-func (p pass) run() error {
+func (p pass) run(log string) error {
+	out, err := os.Create(log)
+	if err != nil {
+		return err
+	}
+	defer out.Close()
 	dir, err := os.MkdirTemp(scratch, "")
 	if err != nil {
 		return err
@@ -132,7 +150,7 @@ func (p pass) run() error {
 		return err
 	}
 	cmd := exec.Command(filepath.Join(scratch, "bin", "tests"), p.args...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = scratch, os.Stdout, os.Stderr
+	cmd.Dir, cmd.Stdout, cmd.Stderr = scratch, out, out
 	cmd.Env = []string{"PATH=" + tools + ":" + testPath(), "HOME=" + dir, "TMPDIR=" + dir, "CI=" + os.Getenv("CI")}
 	for _, pair := range os.Environ() {
 		if strings.HasPrefix(pair, "SBX_TEST_") {
