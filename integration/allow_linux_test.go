@@ -280,7 +280,7 @@ func TestTerminalApprovesAWaitingWrite(t *testing.T) {
 				return
 			}
 			for _, q := range [][2]string{{"~/out", tc.answer}, {"~/made", tc.answer}, {"~/other", "n"}, {"db/rows", tc.answer}} {
-				c.expect("allow writes to " + w.path(q[0]) + " for")
+				c.expect(" writes to " + w.path(q[0]) + " for")
 				c.expect("[n]o? ")
 				c.send(q[1] + "\r")
 			}

@@ -121,7 +121,8 @@ func TestSeatbeltRefusalsReachTheirCommand(t *testing.T) {
 	beside := w.start("echo ready; cat", keep...)
 	w.kept("curl -fs http://other.test/").fails().says("blocked connect other.test")
 	beside.finish().quiet()
-	w.kept("until test -s log; do sleep 0.01; done", "--deny-read", "cue-logged", "--report", "log").ok().says("blocked read " + w.path("cue-logged"))
+	w.kept("f=$(echo "+os.Getenv("SBX_TEST_STANDIN")+"/*.later); mv $f ${f%.later}; until test -s log; do sleep 0.01; done",
+		"--deny-read", "cue-logged.later", "--report", "log").ok().says("blocked read " + w.path("cue-logged.later"))
 }
 
 func TestSeatbeltKeepsASandboxForAnAgent(t *testing.T) {

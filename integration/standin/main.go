@@ -67,11 +67,13 @@ func sandboxExec(args []string) error {
 	case strings.Contains(text, "cue-large"):
 		return errors.New("data object length 70173 exceeds maximum (65535)")
 	case strings.Contains(text, "cue-logged"):
-		err = logDenial(text, "file-read-data "+regexp.MustCompile(`subpath "/private([^"]*cue-logged)"`).FindStringSubmatch(text)[1])
+		// With "cue-logged.later" the entry waits until a command takes that suffix from its file, as one that causes it.
+		cue := regexp.MustCompile(`subpath "/private([^"]*cue-logged(\.later)?)"`).FindStringSubmatch(text)
+		err = logDenial(text, "file-read-data "+cue[1], cue[2])
 	case strings.Contains(text, "cue-tls"):
 		const service = "com.apple.trustd.agent"
 		if v, _ := profile.Check(sbpl.Request{Operation: "mach-lookup", Name: service}); !v.Allowed {
-			err = logDenial(text, "mach-lookup "+service)
+			err = logDenial(text, "mach-lookup "+service, "")
 		}
 	}
 	// For the tests, which can tell this process's number from inside.
@@ -97,10 +99,10 @@ func scopeSignals() error {
 	return nil
 }
 
-func logDenial(profile, what string) error {
+func logDenial(profile, what, suffix string) error {
 	tag := regexp.MustCompile(`with message "([^"]*)"`).FindStringSubmatch(profile)[1]
 	entry, err := json.Marshal(map[string]string{"eventMessage": "Sandbox: cat(1) deny(1) " + what + "\n" + tag})
-	return errors.Join(err, os.WriteFile(logFile(tag), append(entry, '\n'), 0o644))
+	return errors.Join(err, os.WriteFile(logFile(tag+suffix), append(entry, '\n'), 0o644))
 }
 
 func onMac(path string) string {

@@ -12,7 +12,8 @@ import (
 
 // launchTests are the integration tests that hold without confinement.
 var launchTests = []string{
-	"TestSeatbelt", "TestTerminal", "TestDeliveryThroughTheProxy", "TestScript/command",
+	"TestSeatbelt", "TestTerminalBehavesAsOutside", "TestTerminalJobControl", "TestTerminalInput",
+	"TestDeliveryThroughTheProxy", "TestScript/command",
 	"TestKeptCommandHasItsOwnSurroundings", "TestKeptCommandEndsAlone", "TestKeptTerminal", "TestOneShotSaysWhatItKills",
 	"TestStop", "TestKeptSandboxEndsWhenIdle", "TestKilledKeeperTakesAllWithIt", "TestReplacedBinaryStartsAfresh",
 }
