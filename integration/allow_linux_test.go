@@ -279,10 +279,13 @@ func TestTerminalApprovesAWaitingWrite(t *testing.T) {
 				}
 				return
 			}
-			for _, q := range [][2]string{{"~/out", tc.answer}, {"~/made", tc.answer}, {"~/other", "n"}, {"db/rows", tc.answer}} {
-				c.expect(" writes to " + w.path(q[0]) + " for")
+			for _, q := range []struct{ deeds, path, answer string }{
+				{"writes to", "~/out", tc.answer}, {"writes to", "~/made", tc.answer}, {"writes to", "~/other", "n"},
+				{"reads of and writes to", "db/rows", tc.answer},
+			} {
+				c.expect("allow " + q.deeds + " " + w.path(q.path) + " for")
 				c.expect("[n]o? ")
-				c.send(q[1] + "\r")
+				c.send(q.answer + "\r")
 			}
 			c.expect(prompt)
 			if got := w.read("~/out/new") + w.read("~/out/old") + w.read("db/rows"); got != "a\nb\nc\n" || !w.exists("~/made/x") || w.list("~/other") != "old" || w.list("~/fixed") != "old" {
