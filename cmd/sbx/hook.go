@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -76,9 +75,8 @@ func answerHook(name string, checkpoints bool, beside []string) error {
 	if err != nil || reply == nil {
 		return err
 	}
-	out := json.NewEncoder(os.Stdout)
-	out.SetEscapeHTML(false)
-	return out.Encode(reply)
+	_, err = os.Stdout.Write(reply)
+	return err
 }
 
 func executable() (string, error) {

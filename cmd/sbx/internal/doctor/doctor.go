@@ -73,7 +73,7 @@ func Examine(settings profile.Options) Result {
 func (r *Result) agents(policy *profile.Policy, env profile.Environ) {
 	self, _ := os.Executable() // then only a program named sbx counts as this one
 	for _, found := range hook.Examine(policy, env, self) {
-		name, file := "agent "+string(found.Agent), policy.Places.Tilde(found.File)
+		name, file := "agent "+found.Agent.Name, policy.Places.Tilde(found.File)
 		switch {
 		case found.Err != nil:
 			r.fail(name, found.Err)

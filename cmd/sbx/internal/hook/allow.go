@@ -113,8 +113,8 @@ func (h *Hook) put(r *allow.Request, p allow.Proposal, e *Event, policy *profile
 // whyNobodyIsAsked says why a question of that length might not reach a person, or returns "".
 func (h *Hook) whyNobodyIsAsked(e *Event, policy *profile.Policy, length int) string {
 	switch {
-	case h.Agent != Claude:
-		return "a hook cannot ask for one in " + string(h.Agent)
+	case !h.Agent.asks:
+		return "a hook cannot ask for one in " + h.Agent.Name
 	case !h.isShell():
 		return "sbx can ask for one only as Claude Code's shell, which `sbx hook install claude` makes it"
 	case policy.Network.NoPrompts != nil:
@@ -135,7 +135,7 @@ func (h *Hook) standIn(e *Event, policy *profile.Policy) string {
 	}
 	for _, f := range slices.Concat(files, h.otherSources(policy.Places)) {
 		for _, other := range flatten(f.Hooks.PermissionRequest) {
-			if other.matches(e.Tool) && !other.Async && !slices.Contains(h.Beside, other.name()) {
+			if other.matches(e.known) && !other.Async && !slices.Contains(h.Beside, other.name()) {
 				return fmt.Sprintf("the PermissionRequest hook %q in %s could answer for them", other.name(), f.path)
 			}
 		}
@@ -145,7 +145,7 @@ func (h *Hook) standIn(e *Event, policy *profile.Policy) string {
 
 // keepPersonal turns a question that only a person may answer into a refusal, where Claude Code might let something else answer it.
 func (h *Hook) keepPersonal(d permit.Decision, c permit.Call, e *Event, agentsMode bool, policy *profile.Policy) permit.Decision {
-	if !d.Personal || d.Verdict != profile.Ask || h.Agent != Claude {
+	if !d.Personal || d.Verdict != profile.Ask || !h.Agent.asks {
 		return d
 	}
 	if c.Kind() != permit.Read && e.Mode != "" && !agentsMode { // it may be like those in which sbx refuses such an edit

@@ -38,7 +38,7 @@ type project struct {
 	dir string
 }
 
-func newProject(t *testing.T, agent hook.Agent) project {
+func newProject(t *testing.T, agent string) project {
 	t.Helper()
 	home := fspath.RealPath(t.TempDir())
 	dir, self := home+"/project", home+"/bin/sbx"
@@ -48,10 +48,12 @@ func newProject(t *testing.T, agent hook.Agent) project {
 	}
 	t.Chdir(dir) // Codex starts its hooks in the project
 	env := profile.Environ{"HOME=" + home, "TMPDIR=" + home + "/tmp", "GEMINI_CLI_SYSTEM_SETTINGS_PATH=" + home + "/managed/gemini.json"}
-	if agent == hook.Claude {
+	if agent == "claude" {
 		env = append(env, "CLAUDE_PROJECT_DIR="+dir, hook.PrefixVariable+"="+self, "CLAUDE_CODE_SESSION_ID=one")
 	}
-	return project{&hook.Hook{Agent: agent, Env: env, Self: self, SetPatience: func(time.Duration) {}}, t, dir}
+	facts, err := hook.ParseAgent(agent)
+	must(t, err)
+	return project{&hook.Hook{Agent: facts, Env: env, Self: self, SetPatience: func(time.Duration) {}}, t, dir}
 }
 
 func must(t *testing.T, err error) {
@@ -62,11 +64,11 @@ func must(t *testing.T, err error) {
 }
 
 // dialects gives each agent's names, and the places in a reply's JSON that it reads.
-var dialects = map[hook.Agent]struct{ event, shell, read, verdict, reason, input string }{
-	hook.Claude: {"PreToolUse", "Bash", "Read", "hookSpecificOutput.permissionDecision", "hookSpecificOutput.permissionDecisionReason", "hookSpecificOutput.updatedInput"},
-	hook.Codex:  {"PreToolUse", "Bash", "view_image", "hookSpecificOutput.permissionDecision", "hookSpecificOutput.permissionDecisionReason", "hookSpecificOutput.updatedInput"},
-	hook.Gemini: {"BeforeTool", "run_shell_command", "read_file", "decision", "reason", "hookSpecificOutput.tool_input"},
-	hook.Cursor: {"preToolUse", "Shell", "Read", "permission", "agent_message", "updated_input"},
+var dialects = map[string]struct{ event, shell, read, verdict, reason, input string }{
+	"claude": {"PreToolUse", "Bash", "Read", "hookSpecificOutput.permissionDecision", "hookSpecificOutput.permissionDecisionReason", "hookSpecificOutput.updatedInput"},
+	"codex":  {"PreToolUse", "Bash", "view_image", "hookSpecificOutput.permissionDecision", "hookSpecificOutput.permissionDecisionReason", "hookSpecificOutput.updatedInput"},
+	"gemini": {"BeforeTool", "run_shell_command", "read_file", "decision", "reason", "hookSpecificOutput.tool_input"},
+	"cursor": {"preToolUse", "Shell", "Read", "permission", "agent_message", "updated_input"},
 }
 
 // An answer is what the agent finds in a reply. command is "" if the call is not rewritten.
@@ -74,16 +76,17 @@ type answer struct{ verdict, reason, command string }
 
 func (p project) call(tool string, input map[string]any) answer {
 	p.t.Helper()
-	d := dialects[p.Agent]
+	d := dialects[p.Agent.Name]
 	event, err := json.Marshal(map[string]any{"hook_event_name": d.event, "session_id": "one", "cwd": p.dir, "tool_name": tool, "tool_input": input})
 	must(p.t, err)
 	reply, err := p.Answer(strings.NewReader(string(event)))
 	must(p.t, err)
-	data, err := json.Marshal(reply)
-	must(p.t, err)
+	if reply == nil {
+		return answer{}
+	}
 	field := func(path string) string {
 		var value any
-		must(p.t, json.Unmarshal(data, &value))
+		must(p.t, json.Unmarshal(reply, &value))
 		for key := range strings.SplitSeq(path, ".") {
 			object, _ := value.(map[string]any)
 			value = object[key]
@@ -96,32 +99,32 @@ func (p project) call(tool string, input map[string]any) answer {
 
 func (p project) command(line string) answer {
 	p.t.Helper()
-	return p.call(dialects[p.Agent].shell, map[string]any{"command": line})
+	return p.call(dialects[p.Agent.Name].shell, map[string]any{"command": line})
 }
 
 func TestAnswerToACommand(t *testing.T) {
 	for _, tt := range []struct {
-		agent                    hook.Agent
+		agent                    string
 		command, verdict, reason string
 		wrapped                  bool
 	}{
-		{hook.Claude, "echo hi", "allow", "", false},
-		{hook.Claude, "docker ps", "allow", "", false},
-		{hook.Claude, "git push", "ask", "Bash(git push:*)", false},
-		{hook.Claude, "curl --version", "deny", "Bash(curl:*)", false},
-		{hook.Claude, "echo hi && curl --version", "deny", "Bash(curl:*)", false},
-		{hook.Codex, "echo hi", "allow", "", true},
-		{hook.Codex, "docker ps", "allow", "", true},
-		{hook.Codex, "git push", "deny", "cannot ask for in codex", false},
-		{hook.Codex, "curl --version", "deny", "Bash(curl:*)", false},
-		{hook.Gemini, "echo hi", "", "", true},
-		{hook.Gemini, "docker ps", "", "", true},
-		{hook.Gemini, "git push", "deny", "cannot ask for in gemini", false},
-		{hook.Gemini, "curl --version", "deny", "Bash(curl:*)", false},
-		{hook.Cursor, "echo hi", "allow", "", true},
-		{hook.Cursor, "docker ps", "allow", "", true},
-		{hook.Cursor, "git push", "deny", "cannot ask for in cursor", false},
-		{hook.Cursor, "curl --version", "deny", "Bash(curl:*)", false},
+		{"claude", "echo hi", "allow", "", false},
+		{"claude", "docker ps", "allow", "", false},
+		{"claude", "git push", "ask", "Bash(git push:*)", false},
+		{"claude", "curl --version", "deny", "Bash(curl:*)", false},
+		{"claude", "echo hi && curl --version", "deny", "Bash(curl:*)", false},
+		{"codex", "echo hi", "allow", "", true},
+		{"codex", "docker ps", "allow", "", true},
+		{"codex", "git push", "deny", "cannot ask for in codex", false},
+		{"codex", "curl --version", "deny", "Bash(curl:*)", false},
+		{"gemini", "echo hi", "", "", true},
+		{"gemini", "docker ps", "", "", true},
+		{"gemini", "git push", "deny", "cannot ask for in gemini", false},
+		{"gemini", "curl --version", "deny", "Bash(curl:*)", false},
+		{"cursor", "echo hi", "allow", "", true},
+		{"cursor", "docker ps", "allow", "", true},
+		{"cursor", "git push", "deny", "cannot ask for in cursor", false},
+		{"cursor", "curl --version", "deny", "Bash(curl:*)", false},
 	} {
 		t.Run(fmt.Sprint(tt.agent, " ", tt.command), func(t *testing.T) {
 			p := newProject(t, tt.agent)
@@ -147,7 +150,7 @@ func TestAnswerToACommand(t *testing.T) {
 
 func TestAnswerToARead(t *testing.T) {
 	for agent, d := range dialects {
-		t.Run(string(agent), func(t *testing.T) {
+		t.Run(agent, func(t *testing.T) {
 			p := newProject(t, agent)
 			for name, want := range map[string]string{"public.txt": "", "private.txt": "deny", "src/../private.txt": "deny"} {
 				if got := p.call(d.read, map[string]any{"file_path": p.dir + "/" + name}); got.verdict != want {
@@ -161,7 +164,7 @@ func TestAnswerToARead(t *testing.T) {
 func TestMalformedInputIsAnError(t *testing.T) {
 	const call = `"tool_name": "TOOL", "tool_input": {"command": "echo hi"}`
 	for agent, d := range dialects {
-		t.Run(string(agent), func(t *testing.T) {
+		t.Run(agent, func(t *testing.T) {
 			p := newProject(t, agent)
 			for _, tt := range []struct{ name, input, want string }{
 				{"well formed", `{"cwd": "DIR", ` + call + `}`, ""},

@@ -2,9 +2,7 @@ package hook
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"unicode"
@@ -13,36 +11,9 @@ import (
 	"sbx/profile"
 )
 
-// claudeName returns Claude Code's name, which is the one that rules use, for another agent's tool.
-func claudeName(tool string) string {
-	switch tool {
-	case "run_shell_command", "Shell":
-		return "Bash"
-	case "read_file", "view_image":
-		return "Read"
-	case "write_file":
-		return "Write"
-	case "replace", "apply_patch", "Delete", "StrReplace":
-		return "Edit"
-	case "grep_search", "search_file_content", "read_many_files":
-		return "Grep"
-	case "glob":
-		return "Glob"
-	case "list_directory":
-		return "LS"
-	case "web_fetch":
-		return "WebFetch"
-	case "google_web_search":
-		return "WebSearch"
-	case "invoke_agent", "spawn_agent":
-		return "Agent"
-	}
-	return tool
-}
-
 // calls translates an event into one call for each thing that it acts on.
-func (a Agent) calls(e *Event, policy *profile.Policy) ([]permit.Call, error) {
-	tools := []string{claudeName(e.Tool)}
+func (a *Agent) calls(e *Event, policy *profile.Policy) ([]permit.Call, error) {
+	tools := []string{e.known.as}
 	if name, ok := strings.CutPrefix(e.Tool, "MCP:"); ok {
 		tools = onAnyServer(name, policy)
 	} else if e.MCP.Server != "" {
@@ -78,34 +49,20 @@ func onAnyServer(tool string, policy *profile.Policy) []string {
 }
 
 // subjects returns the event's input with each of its paths or URLs in turn under Claude Code's name.
-func (a Agent) subjects(e *Event, tool string) (inputs []permit.Input, err error) {
+func (a *Agent) subjects(e *Event, tool string) (inputs []permit.Input, err error) {
 	in, field := e.Input, permit.MainField(tool)
 	var values []string
 	switch kind := (permit.Call{Tool: tool}).Kind(); {
-	case e.Tool == "apply_patch":
-		if values = patchedFiles(cmp.Or(in.Text("command"), in.Text("input"))); values == nil {
-			return nil, errors.New("the patch names no file")
-		}
-	case e.Tool == "web_fetch":
-		for word := range strings.FieldsFuncSeq(in.Text("url")+" "+in.Text("prompt"), isJavaScriptSpace) {
-			if strings.Contains(word, "://") {
-				values = append(values, word)
-			}
-		}
-		if values == nil {
-			return nil, errors.New("web_fetch names no URL")
-		}
-	case e.Tool == "read_many_files":
-		if err := json.Unmarshal(in["include"], &values); err != nil || len(values) == 0 {
-			return nil, fmt.Errorf(`%s needs "include", as a list of strings`, e.Tool)
-		}
-		for i, pattern := range values {
-			values[i] = searchRoot(".", pattern)
-		}
+	case e.known.subjects != nil:
+		values, err = e.known.subjects(e)
 	case field == "path":
-		values, err = a.meanings(e, a.searchDirs(in))
+		dirs := e.given("path")
+		if dirs == nil {
+			dirs = []string{"."}
+		}
+		values, err = readings(e, a.meanings, dirs)
 	case kind == permit.Read || kind == permit.Edit:
-		values, err = a.meanings(e, nonEmpty(in.Text(field), in.Text("path")))
+		values, err = readings(e, a.meanings, e.given(field, "path"))
 	}
 	if err != nil || values == nil {
 		return []permit.Input{in}, err
@@ -122,13 +79,30 @@ func (a Agent) subjects(e *Event, tool string) (inputs []permit.Input, err error
 // isJavaScriptSpace is \s, by which Gemini CLI splits URLs and Claude Code trims paths.
 func isJavaScriptSpace(r rune) bool { return unicode.IsSpace(r) && r != '\u0085' || r == '\ufeff' }
 
-func patchedFiles(patch string) (files []string) {
-	for line := range strings.Lines(patch) {
+// patchedFiles is the subjects of a tool that takes a patch in Codex's format.
+func patchedFiles(e *Event) (files []string, err error) {
+	for line := range strings.Lines(strings.Join(e.given(), "\n")) {
 		header, file, _ := strings.Cut(strings.TrimSpace(line), ": ")
 		switch header {
 		case "*** Add File", "*** Update File", "*** Delete File", "*** Move to":
 			files = append(files, file)
 		}
 	}
-	return files
+	if files == nil {
+		return nil, errors.New("the patch names no file")
+	}
+	return files, nil
+}
+
+// urlsInText is the subjects of a tool that fetches every URL in its parameters.
+func urlsInText(e *Event) (urls []string, err error) {
+	for word := range strings.FieldsFuncSeq(strings.Join(e.given(), " "), isJavaScriptSpace) {
+		if strings.Contains(word, "://") {
+			urls = append(urls, word)
+		}
+	}
+	if urls == nil {
+		return nil, errors.New(e.Tool + " names no URL")
+	}
+	return urls, nil
 }

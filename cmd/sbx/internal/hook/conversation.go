@@ -41,11 +41,11 @@ type record struct {
 // A conversation is the path of a record, or "" if the agent gave no id.
 type conversation string
 
-func conversationOf(places profile.Places, agent Agent, id string) conversation {
+func conversationOf(places profile.Places, agent *Agent, id string) conversation {
 	if id == "" {
 		return ""
 	}
-	return conversation(filepath.Join(places.State, "conversations", digest(string(agent), id)+".json"))
+	return conversation(filepath.Join(places.State, "conversations", digest(agent.Name, id)+".json"))
 }
 
 func (c conversation) read() (record, error) {

@@ -18,13 +18,12 @@ func (h *Hook) mode(e *Event, policy *profile.Policy) (mode permit.Mode, agentsO
 		if mode, err = permit.ParseMode(e.Mode); err != nil || mode.ForbiddenBy(&policy.Permissions) != nil {
 			return permit.Default, false, nil
 		}
-		// Only Claude Code has read defaultMode for itself.
-		if h.Agent == Claude || mode != permit.Default {
+		if h.Agent.readsDefaultMode || mode != permit.Default {
 			return mode, true, nil
 		}
 	}
 	mode, err = permit.ChooseMode(policy, "")
-	if h.Agent == Claude && (mode == permit.Bypass || mode == permit.Auto) {
+	if h.Agent.readsDefaultMode && (mode == permit.Bypass || mode == permit.Auto) {
 		mode = permit.Default // it has not said that it would approve as much
 	}
 	return mode, false, err
@@ -62,7 +61,7 @@ func (h *Hook) decide(e *Event, policy *profile.Policy, talk conversation) (outc
 	if reviewer := policy.Permissions.Reviewer; reviewer != nil {
 		h.SetPatience(min(Patience+reviewer.Timeout*time.Duration(len(calls)), agentTimeout-Patience))
 	}
-	judge := &permit.Judge{Policy: policy, Mode: mode, Env: h.Env, AgentFiles: h.Agent.ownFiles(e, h.Env, policy.Places)}
+	judge := &permit.Judge{Policy: policy, Mode: mode, Env: h.Env, AgentFiles: h.Agent.own(e, h.Env, policy.Places)}
 	d, err := strictest(judge, calls, talk, e.CallID)
 	if err != nil {
 		return outcome{}, err
@@ -71,7 +70,7 @@ func (h *Hook) decide(e *Event, policy *profile.Policy, talk conversation) (outc
 	// command, does not know that an excluded one has no sandbox, and in other modes might ask nobody.
 	route := routeOf(calls[0], d)
 	asksAPerson := agentsMode && mode != permit.Auto && mode != permit.Plan
-	agentCanJudge := !isCommand || h.Agent == Gemini || h.isShell() && route == Sandboxed && asksAPerson
+	agentCanJudge := !isCommand || h.Agent.settlesCommands || h.isShell() && route == Sandboxed && asksAPerson
 	deferred := d.Unsettled && (d.Verdict == profile.Ask || agentsMode) && agentCanJudge
 	if d.Unsettled {
 		d.Hint = cmp.Or(trustHint(policy), d.Hint)

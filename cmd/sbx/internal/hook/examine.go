@@ -1,11 +1,9 @@
 package hook
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -19,7 +17,7 @@ import (
 
 // A Finding is how an installation stands in one workspace.
 type Finding struct {
-	Agent Agent
+	Agent *Agent
 	// File is the settings file that holds sbx's hook.
 	File string
 	// Rewrites is set if the sandbox rests on the hook's rewrite, and not on the agent's shell.
@@ -36,7 +34,7 @@ func Examine(policy *profile.Policy, env profile.Environ, self string) (findings
 		var own *shell.Command
 		for _, f := range files {
 			for _, e := range f.beforeTool() {
-				if whose, command := ownHook(e.Command, self); whose == agent {
+				if whose, command := ownHook(e.Command, self); whose == agent.Name {
 					own, found.File = command, f.path
 					found.Err = cmp.Or(found.Err, checkProgram(agent, command.Words[0].Value))
 				}
@@ -59,16 +57,16 @@ func Examine(policy *profile.Policy, env profile.Environ, self string) (findings
 		}
 		found.Err = cmp.Or(found.Err, checkHooksOn(files))
 		if found.Rewrites = !h.isShell(); found.Rewrites {
-			found.Err = cmp.Or(found.Err, h.checkRewrite(policy.Places, files, agent.shellTool()))
+			found.Err = cmp.Or(found.Err, h.checkRewrite(policy.Places, files, agent.tools[0].name))
 		}
 		findings = append(findings, found)
 	}
 	return findings
 }
 
-func checkProgram(agent Agent, program string) error {
+func checkProgram(agent *Agent, program string) error {
 	if _, err := exec.LookPath(program); err != nil {
-		return &profile.Error{Err: fmt.Errorf("its hook runs %s, which is gone", program), Hint: "run `sbx hook install " + string(agent) + "` again"}
+		return &profile.Error{Err: fmt.Errorf("its hook runs %s, which is gone", program), Hint: "run `sbx hook install " + agent.Name + "` again"}
 	}
 	return nil
 }
@@ -89,9 +87,6 @@ func checkHooksOn(files []settingsFile) error {
 // turned off only where the hook is sure to run in its place: sbx cannot start inside it.
 func (in Installation) Notes(policy *profile.Policy) (notes []profile.Notice) {
 	own, _ := in.File() // Install has checked the scope
-	clash := func(what, fix string) {
-		notes = append(notes, profile.Notice{Text: what + ", and sbx cannot start inside another sandbox: commands will fail until it is off", Hint: fix})
-	}
 	if hint := trustHint(policy); hint != "" {
 		notes = append(notes, profile.Notice{Text: hint})
 	}
@@ -101,38 +96,21 @@ func (in Installation) Notes(policy *profile.Policy) (notes []profile.Notice) {
 			Hint: "move it out of the project, and install the hooks again",
 		})
 	}
-	switch in.Agent {
-	case Claude:
-		notes = append(notes, profile.Notice{Text: "restart any Claude Code that is running"})
-		for _, e := range policy.Entries {
-			claudeReads := filepath.Base(e.File) != profile.ProjectFile && filepath.Dir(e.File) != in.Places.Config
-			if e.Setting == "enabled" && e.File != own && claudeReads && isOn(e.File, "sandbox", "enabled") {
-				clash(e.Origin.String()+" turns Claude Code's own sandbox on", `set "enabled" to false there; sbx enforces the rest of "sandbox" either way`)
-			}
-		}
-	case Gemini:
-		for _, file := range []string{own, filepath.Join(in.Places.Home, ".gemini", "settings.json"), filepath.Join(in.Places.Workspace, ".gemini", "settings.json")} {
-			if isOn(file, "tools", "sandbox") || isOn(file, "security", "toolSandboxing") {
-				clash(file+" turns Gemini CLI's own sandbox on", "once /hooks lists sbx, set tools.sandbox and security.toolSandboxing to false")
-				break
-			}
-		}
-	case Codex:
-		config, _ := os.ReadFile(filepath.Join(filepath.Dir(own), "config.toml")) // without one the sandbox is on
-		notes = append(notes, profile.Notice{Text: "Codex runs a hook only once you trust it", Hint: "start codex, and trust it under /hooks"})
-		if !bytes.Contains(config, []byte("danger-full-access")) {
-			clash("Codex's own sandbox is on by default", `once the hook is trusted, set sandbox_mode = "danger-full-access" in config.toml`)
-		}
-	case Cursor:
-		clash("Cursor may have its own sandbox on", "once its Hooks settings list sbx, turn off sandboxing in its agent settings")
+	if in.Agent.notes != nil {
+		notes = append(notes, in.Agent.notes(in, own, policy)...)
 	}
-	if p := policy.Permissions; (in.Agent == Codex || in.Agent == Cursor) && !p.AutoAllowSandboxed && p.DefaultMode == "" {
+	if p := policy.Permissions; !in.Agent.asks && !in.Agent.settlesCommands && !p.AutoAllowSandboxed && p.DefaultMode == "" {
 		notes = append(notes, profile.Notice{
 			Text: fmt.Sprintf("a hook cannot ask in %s, so a command that no rule allows will be refused", in.Agent),
 			Hint: `put {"sandbox": {"autoAllowBashIfSandboxed": true}} in ` + filepath.Join(in.Places.Config, "settings.json"),
 		})
 	}
 	return notes
+}
+
+// clash is the note about an agent's own sandbox.
+func clash(what, fix string) profile.Notice {
+	return profile.Notice{Text: what + ", and sbx cannot start inside another sandbox: commands will fail until it is off", Hint: fix}
 }
 
 func isOn(file string, keys ...string) bool {

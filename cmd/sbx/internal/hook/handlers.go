@@ -1,9 +1,7 @@
 package hook
 
 import (
-	"bytes"
 	"errors"
-	"fmt"
 	"path/filepath"
 	"strings"
 
@@ -41,44 +39,25 @@ func (in Installation) add(doc *jsonfile.Document) error {
 		return &profile.Error{Err: errors.New("the agent's settings turn all hooks off"), Hint: "remove disableAllHooks or hooksConfig.enabled first"}
 	}
 	// Agents let a call through if its hook crashes or is missing. Status 2 blocks it.
-	command := text.Quote(in.Program) + " hook " + string(in.Agent)
+	command := text.Quote(in.Program) + " hook " + in.Agent.Name
 	h := handler{Type: "command", Command: command + besideFlags(in.Beside) + " || exit 2", Timeout: int64(agentTimeout.Seconds())}
-	tool, prompt := in.Agent.events()
-	enabled := doc.Find("sandbox", "enabled")
-	if in.Agent == Claude && jsonfile.Literal(enabled) == "true" || bytes.Contains(doc.Bytes(), []byte(restoreMark)) {
-		h.Command += restoreMark
-		if enabled != nil {
-			enabled.Value = hujson.Bool(false)
-		}
-	}
-	switch in.Agent {
-	case Claude:
-		h.OnFailure = "block"
-		if err := in.setPrefix(doc); err != nil {
+	if in.Agent.prepare != nil {
+		if err := in.Agent.prepare(in, doc, &h); err != nil {
 			return err
 		}
-	case Gemini:
-		if in.Scope != profile.ScopeUser {
-			h.Name = "sbx-" + string(in.Scope)
-		}
-		h.Timeout = agentTimeout.Milliseconds()
-	case Cursor:
-		h.Type, h.FailClosed = "", true
-		doc.Default("version", hujson.Int(1))
 	}
 	onPrompt := h
 	if !in.Checkpoints {
 		command += " --no-checkpoints"
 	}
 	onPrompt.Command = command + " || exit 2"
-	return errors.Join(in.put(doc, tool, h), in.put(doc, prompt, onPrompt))
+	return errors.Join(in.put(doc, in.Agent.toolEvent, h), in.put(doc, in.Agent.promptEvent, onPrompt))
 }
 
 // put leaves an entry that is right where it is. There is no matcher, since a rule may name any tool.
 func (in Installation) put(doc *jsonfile.Document, event string, h handler) error {
 	keys, found := []string{"hooks", event}, false
-	// Gemini CLI keeps the last hook's rewrite, so there no other place is right.
-	misplaced := in.Agent == Gemini && !endsWith(doc.Find(keys...), h)
+	misplaced := in.Agent.lastHookWins && !endsWith(doc.Find(keys...), h)
 	in.deleteOwn(doc.Find(keys...), func(command string) bool {
 		keep := command == h.Command && !found && !misplaced
 		found = found || keep
@@ -87,7 +66,7 @@ func (in Installation) put(doc *jsonfile.Document, event string, h handler) erro
 	switch {
 	case found:
 		return nil
-	case in.Agent == Cursor:
+	case in.Agent.ungrouped:
 		return jsonfile.AppendItem(doc, keys, h)
 	}
 	return jsonfile.AppendItem(doc, keys, group{[]handler{h}})
@@ -105,19 +84,6 @@ func endsWith(groups *hujson.Value, h handler) bool {
 	}
 	hook := last(jsonfile.Member(last(groups), "hooks"))
 	return jsonfile.Literal(jsonfile.Member(hook, "command")) == h.Command && jsonfile.Literal(jsonfile.Member(hook, "name")) == h.Name
-}
-
-// setPrefix makes sbx the program that Claude Code gives its commands to.
-func (in Installation) setPrefix(doc *jsonfile.Document) error {
-	if strings.Contains(in.Program, " -") {
-		return &profile.Error{Err: fmt.Errorf(`the " -" in %s would be the start of a flag to Claude Code`, in.Program), Hint: "move sbx to another directory"}
-	}
-	for _, other := range []string{jsonfile.Literal(doc.Find("env", PrefixVariable)), in.Env.Get(PrefixVariable)} {
-		if other != "" && !isSbx(other, in.Program) {
-			return &profile.Error{Err: fmt.Errorf("%s is already %q, and there can be only one", PrefixVariable, other), Hint: "remove it first: sbx needs it to put commands in the sandbox"}
-		}
-	}
-	return doc.SetIn("env", PrefixVariable, hujson.String(in.Program))
 }
 
 // OwnArgs returns the arguments in a line that is just what installing writes for program, or nil.
@@ -151,18 +117,18 @@ func (in Installation) deleteOwn(entries *hujson.Value, drop func(command string
 	return jsonfile.DeleteFunc(entries, func(entry *hujson.Value) bool {
 		command := jsonfile.Literal(jsonfile.Member(entry, "command"))
 		agent, _ := ownHook(command, in.Program)
-		return agent == in.Agent && drop(command) || in.deleteOwn(jsonfile.Member(entry, "hooks"), drop)
+		return agent == in.Agent.Name && drop(command) || in.deleteOwn(jsonfile.Member(entry, "hooks"), drop)
 	})
 }
 
 // ownHook returns the agent that a hook's command answers for, and the call of sbx in it, or "" if it is another's.
-func ownHook(command, self string) (Agent, *shell.Command) {
+func ownHook(command, self string) (agent string, call *shell.Command) {
 	written := shell.Parse(command).Written()
 	if len(written) == 0 || len(written) > 2 || len(written) == 2 && written[1].Name() != "exit" {
 		return "", nil
 	}
 	if args := written[0].Args(); len(args) >= 2 && args[0] == "hook" && isSbx(written[0].Words[0].Value, self) {
-		return Agent(args[1]), written[0]
+		return args[1], written[0]
 	}
 	return "", nil
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"sbx/internal/fspath"
@@ -21,7 +22,7 @@ const (
 
 // A Hook answers one event. Any error of its must block the call.
 type Hook struct {
-	Agent Agent
+	Agent *Agent
 	Env   profile.Environ
 	// Self is the real path of the sbx binary.
 	Self string
@@ -34,7 +35,7 @@ type Hook struct {
 }
 
 // Answer reads an event. The reply is nil if there is nothing to say.
-func (h *Hook) Answer(input io.Reader) (*Reply, error) {
+func (h *Hook) Answer(input io.Reader) (Reply, error) {
 	e, err := h.Agent.read(input)
 	if err != nil {
 		return nil, err
@@ -55,7 +56,7 @@ func (h *Hook) Answer(input io.Reader) (*Reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, prompt := h.Agent.events(); e.Name == prompt {
+	if e.Name == h.Agent.promptEvent {
 		return h.prompted(e, policy, talk)
 	}
 	o, taken, err := h.allowing(e, policy, talk)
@@ -65,7 +66,7 @@ func (h *Hook) Answer(input io.Reader) (*Reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	return h.Agent.reply(o), nil
+	return h.Agent.reply(h.Agent.toolEvent, o), nil
 }
 
 // load reads the project's settings, wherever the agent's shell has got to.
@@ -81,8 +82,8 @@ func (h *Hook) load(e *Event, talk conversation) (*profile.Policy, error) {
 		return nil, fmt.Errorf("the project directory %q is not an absolute path", workspace)
 	}
 	dir := e.Dir
-	if claudeName(e.Tool) == "Bash" {
-		dir = h.Agent.shellDir(e)
+	if e.known.as == "Bash" {
+		dir = e.shellDir()
 	}
 	opts := profile.Options{Env: h.Env, Dir: dir, Workspace: workspace, ForAgent: true}
 	if _, err := profile.Locate(h.Env, dir, ""); err != nil {
@@ -91,16 +92,16 @@ func (h *Hook) load(e *Event, talk conversation) (*profile.Policy, error) {
 	return profile.Load(opts)
 }
 
-func (h *Hook) prompted(e *Event, policy *profile.Policy, talk conversation) (*Reply, error) {
+func (h *Hook) prompted(e *Event, policy *profile.Policy, talk conversation) (Reply, error) {
 	h.SetPatience(agentTimeout - Patience)
 	// A person has spoken, so the refusals before are not in a row with those after.
 	var first bool
 	if err := talk.update(func(r *record) { first, r.Oriented, r.InARow = !r.Oriented, true, 0 }); err != nil {
 		return nil, err
 	}
-	reply := h.Agent.promptReply(h.OnPrompt(policy, e.Prompt))
-	if first {
-		reply = h.Agent.withContext(reply, orientation(policy))
+	o := outcome{message: h.OnPrompt(policy, e.Prompt)}
+	if o.note = o.message; first {
+		o.note = strings.TrimSpace(orientation(policy) + "\n" + o.note)
 	}
-	return reply, nil
+	return h.Agent.promptReply(e.Name, o), nil
 }

@@ -27,8 +27,8 @@ type detour struct {
 // detour returns nil if the tool is to have the host's file, under the rules for that.
 func (h *Hook) detour(e *Event, policy *profile.Policy) (*detour, error) {
 	call, err := permit.NewCall(e.Tool, e.Input)
-	// Only Claude Code is known to take another path for its file tools. A pattern could lead out of the new one.
-	if err != nil || h.Agent != Claude || e.Tool == "Glob" && (strings.Contains(e.Input.Text("pattern"), "..") || strings.HasPrefix(e.Input.Text("pattern"), "/")) {
+	// A pattern could lead out of the new one.
+	if err != nil || !h.Agent.takesPath || e.Tool == "Glob" && (strings.Contains(e.Input.Text("pattern"), "..") || strings.HasPrefix(e.Input.Text("pattern"), "/")) {
 		return nil, nil
 	}
 	v := view.ForTool(policy, h.Env, call)
@@ -43,7 +43,7 @@ func (h *Hook) detour(e *Event, policy *profile.Policy) (*detour, error) {
 	_, exists := v.Own(d.path)
 	needed := exists || v.Removed(d.path) || d.path != fspath.Absolute(policy.Places.Dir, call.Subject)
 	if d.edits {
-		agents := slices.ContainsFunc(h.Agent.ownFiles(e, h.Env, policy.Places), func(p rules.Pattern) bool { return p.Covers(d.path) })
+		agents := slices.ContainsFunc(h.Agent.own(e, h.Env, policy.Places), func(p rules.Pattern) bool { return p.Covers(d.path) })
 		// If the agent kept another hook's rewrite, the host's file would be written.
 		files, err := h.Agent.settings(policy, h.Env)
 		needed = (needed || !agents) && err == nil && len(h.rivals(slices.Concat(files, h.otherSources(policy.Places)), e.Tool)) == 0

@@ -51,15 +51,3 @@ func few(names []string) string {
 	}
 	return strings.Join(distinct, ", ")
 }
-
-// withContext adds text that only the model is shown to the reply to a prompt. Cursor has no way to show that.
-func (a Agent) withContext(reply *Reply, context string) *Reply {
-	if a == Cursor {
-		return reply
-	} else if reply == nil {
-		_, event := a.events()
-		return &Reply{Specific: &specific{Event: event, Context: context}}
-	}
-	reply.Specific.Context = context + "\n" + reply.Specific.Context
-	return reply
-}

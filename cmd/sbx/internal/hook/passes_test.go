@@ -28,7 +28,7 @@ func (p project) wantRoute(session, command string, want hook.Route) (why string
 }
 
 func TestPassIsForOneLineOnce(t *testing.T) {
-	p := newProject(t, hook.Claude)
+	p := newProject(t, "claude")
 	p.wantRoute("one", "docker ps", hook.Sandboxed)
 	p.command("docker ps")
 	for _, other := range []string{"docker", "docker ps -a", "docker ps; echo hi", "echo hi"} {
@@ -43,7 +43,7 @@ func TestPassIsForOneLineOnce(t *testing.T) {
 }
 
 func TestOnlyAnExcludedCommandGetsAPass(t *testing.T) {
-	p := newProject(t, hook.Claude)
+	p := newProject(t, "claude")
 	for command, want := range map[string]hook.Route{"docker ps": hook.Excluded, "echo hi": hook.Sandboxed, "docker ps && curl --version": hook.Sandboxed} {
 		p.command(command)
 		p.wantRoute("one", command, want)
@@ -64,7 +64,7 @@ func TestPassThatAPersonIsAskedAbout(t *testing.T) {
 		{"over a day", func(p project, _ string) { p.agePass(25 * time.Hour) }, hook.Sandboxed},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
-			p := newProject(t, hook.Claude)
+			p := newProject(t, "claude")
 			got := p.call("Bash", map[string]any{"command": "make install", "dangerouslyDisableSandbox": true})
 			if got.verdict != "ask" || !strings.HasSuffix(got.command, "\nmake install") {
 				t.Fatalf("got %q, want a question about a marked command", got)

@@ -1,7 +1,9 @@
 package hook
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"fmt"
 
 	"sbx/internal/permit"
@@ -16,26 +18,25 @@ type outcome struct {
 	reason  string
 	// input, if set, replaces the call's.
 	input permit.Input
-	// note is for the model.
-	note string
+	// note is for the model, and message for the person.
+	note, message string
 }
 
-// A Reply is the hook's output. Each agent reads some of the fields.
-type Reply struct {
-	Specific *specific `json:"hookSpecificOutput,omitempty"`
-	// Message is shown to the person.
-	Message string `json:"systemMessage,omitempty"`
+// A Reply is the hook's output.
+type Reply []byte
 
-	// Gemini CLI.
-	Decision profile.Verdict `json:"decision,omitempty"`
-	Reason   string          `json:"reason,omitempty"`
+func encode[T any](reply T) Reply {
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(reply) // it holds text, and JSON that has been parsed
+	return out.Bytes()
+}
 
-	// Cursor.
-	Permission   profile.Verdict `json:"permission,omitempty"`
-	UserMessage  string          `json:"user_message,omitempty"`
-	AgentMessage string          `json:"agent_message,omitempty"`
-	UpdatedInput permit.Input    `json:"updated_input,omitempty"`
-	Continue     bool            `json:"continue,omitempty"`
+// A claudeOutput is a reply in Claude Code's format, which other agents have taken up.
+type claudeOutput struct {
+	Specific specific `json:"hookSpecificOutput"`
+	Message  string   `json:"systemMessage,omitempty"`
 }
 
 type specific struct {
@@ -43,50 +44,25 @@ type specific struct {
 	Decision     profile.Verdict `json:"permissionDecision,omitempty"`
 	Reason       string          `json:"permissionDecisionReason,omitempty"`
 	UpdatedInput permit.Input    `json:"updatedInput,omitempty"`
-	ToolInput    permit.Input    `json:"tool_input,omitempty"`
-	// Context is shown to the model.
-	Context string `json:"additionalContext,omitempty"`
+	Context      string          `json:"additionalContext,omitempty"`
 }
 
-// promptReply lets a prompt go on, with a note if there is one. Cursor has no way to give that to the model.
-func (a Agent) promptReply(note string) *Reply {
-	_, event := a.events()
-	switch {
-	case a == Cursor:
-		return &Reply{Continue: true, UserMessage: note}
-	case note == "":
+func (o outcome) isSilent() bool { return o.verdict == "" && o.input == nil && o.note == "" }
+
+func claudeReply(event string, o outcome) Reply {
+	if o.isSilent() {
 		return nil
 	}
-	return &Reply{Message: note, Specific: &specific{Event: event, Context: note}}
+	return encode(claudeOutput{specific{event, o.verdict, o.reason, o.input, o.note}, o.message})
 }
 
-// reply returns nil if there is nothing to say.
-func (a Agent) reply(o outcome) *Reply {
-	event, _ := a.events()
-	switch {
-	case a == Cursor && o.verdict == profile.Deny:
-		return &Reply{Permission: o.verdict, UserMessage: o.reason, AgentMessage: o.reason}
-	case a == Cursor:
-		return &Reply{Permission: o.verdict, UpdatedInput: o.input} // it takes no output for a failure
-	case o.verdict == "" && o.input == nil && o.note == "":
-		return nil
-	case a == Gemini && o.verdict == profile.Deny:
-		return &Reply{Decision: o.verdict, Reason: o.reason}
-	case a == Gemini:
-		return &Reply{Specific: &specific{Event: event, ToolInput: o.input}}
-	case a == Codex && o.verdict == profile.Allow:
-		o.reason = ""
-	}
-	return &Reply{Specific: &specific{Event: event, Decision: o.verdict, Reason: o.reason, UpdatedInput: o.input, Context: o.note}}
-}
-
-// spell words a decision. Only Claude Code is known to honour "ask".
+// spell words a decision.
 func (h *Hook) spell(d permit.Decision, policy *profile.Policy) outcome {
 	o := outcome{verdict: d.Verdict, reason: "sbx: " + d.Why()}
 	if d.Verdict == profile.Deny {
 		o.reason = "sbx refused this call: " + d.Why()
 	}
-	if d.Verdict == profile.Ask && h.Agent != Claude {
+	if d.Verdict == profile.Ask && !h.Agent.asks {
 		o.verdict, o.reason = profile.Deny, fmt.Sprintf("sbx refused this call: %s. It needs a person's yes, which a hook cannot ask for in %s", d.Why(), h.Agent)
 		if d.Personal {
 			d.Hint = d.Lasting

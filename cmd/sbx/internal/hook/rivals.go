@@ -17,20 +17,19 @@ import (
 // A rival is another hook, whose rewrite of a command the agent could keep in place of sbx's.
 type rival struct{ file, command string }
 
-// rivals returns those that run before a call of tool. Claude Code and Codex keep the rewrite of the
-// hook that ends last, and Cursor's order is not known. Gemini CLI keeps that of the last in its settings.
+// rivals returns those that run before a call of tool.
 func (h *Hook) rivals(files []settingsFile, tool string) (found []rival) {
 	var seen []string
 	for _, f := range files {
 		for _, e := range f.beforeTool() {
 			key := e.Name + ":" + e.Command // Gemini CLI runs only the first of each
-			if !e.matches(tool) || h.Agent == Gemini && slices.Contains(seen, key) {
+			if !e.matches(h.Agent.tool(tool)) || h.Agent.lastHookWins && slices.Contains(seen, key) {
 				continue
 			}
 			seen = append(seen, key)
 			command := cmp.Or(e.Command, e.URL, e.Type)
 			switch agent, _ := ownHook(command, h.Self); {
-			case agent == Gemini && h.Agent == Gemini:
+			case agent == h.Agent.Name && h.Agent.lastHookWins:
 				found = nil
 			case agent == "" && command != "" && !e.Async && e.Type != "prompt" && e.Type != "agent" && !slices.Contains(h.Beside, command):
 				found = append(found, rival{f.path, command})
@@ -41,9 +40,9 @@ func (h *Hook) rivals(files []settingsFile, tool string) (found []rival) {
 }
 
 // matches errs towards yes: a matcher is a list of names, or a regular expression in the agent's own dialect.
-func (e entry) matches(tool string) bool {
+func (e entry) matches(t tool) bool {
 	pattern, err := regexp.Compile(strings.TrimSpace(e.Matcher))
-	return err != nil || slices.ContainsFunc([]string{tool, claudeName(tool)}, func(name string) bool {
+	return err != nil || slices.ContainsFunc([]string{t.name, t.as}, func(name string) bool {
 		return pattern.MatchString(name) || strings.Contains(e.Matcher, name)
 	})
 }
@@ -60,16 +59,16 @@ func (h *Hook) checkRewrite(places profile.Places, files []settingsFile, tool st
 	if len(rivals) == 0 {
 		return nil
 	}
-	install := "sbx hook install " + string(h.Agent)
+	install := "sbx hook install " + h.Agent.Name
 	beside := slices.Clone(h.Beside)
 	for _, r := range rivals {
 		beside = append(beside, r.command)
 	}
 	fix := "remove that hook or, if it never changes a command, run `" + install + besideFlags(beside) + "`"
-	switch h.Agent {
-	case Claude:
+	switch {
+	case h.Agent == Claude:
 		fix = "run `" + install + "` again, and restart Claude Code: then both hooks work"
-	case Gemini:
+	case h.Agent.lastHookWins:
 		fix = "put sbx's hook last with `" + install + "` (for a project's hook, with --scope project); or " + fix
 	}
 	return &profile.Error{Err: fmt.Errorf("the hook %q in %s could undo the rewrite that puts a command in the sandbox", rivals[0].command, rivals[0].file), Hint: fix}
@@ -83,13 +82,13 @@ func besideFlags(commands []string) (flags string) {
 }
 
 // pluginPaths returns the files that may hold the hooks of a plugin, in each of its versions.
-func (a Agent) pluginPaths(config, plugin string) (paths []string) {
+func (a *Agent) pluginPaths(config, plugin string) (paths []string) {
 	name, marketplace, _ := strings.Cut(plugin, "@")
 	dir := filepath.Join(config, "plugins", "cache", marketplace, name)
 	versions, _ := os.ReadDir(dir) // it is not installed
 	for _, version := range versions {
 		root := filepath.Join(dir, version.Name())
-		manifest := filepath.Join(root, "."+string(a)+"-plugin", "plugin.json")
+		manifest := filepath.Join(root, "."+a.Name+"-plugin", "plugin.json")
 		paths = append(paths, filepath.Join(root, "hooks", "hooks.json"), manifest)
 		// The manifest holds hooks itself, or names one file or several.
 		var m struct{ Hooks json.RawMessage }

@@ -17,7 +17,6 @@ import (
 	"github.com/pelletier/go-toml/v2"
 	"github.com/tailscale/hujson"
 
-	"sbx/internal/fspath"
 	"sbx/internal/jsonfile"
 	"sbx/profile"
 )
@@ -71,65 +70,16 @@ func flatten(groups []entry) (hooks []entry) {
 	return hooks
 }
 
-// configDir returns the directory of the user's settings for the agent.
-func (a Agent) configDir(places profile.Places, env profile.Environ) string {
-	switch a {
-	case Claude:
-		return places.ClaudeConfig
-	case Gemini:
-		return filepath.Join(cmp.Or(env.Get("GEMINI_CLI_HOME"), places.Home), ".gemini")
-	case Codex:
-		return cmp.Or(env.Get("CODEX_HOME"), filepath.Join(places.Home, ".codex"))
+// systemDir returns the directory of an agent's settings for all users, by its names on Linux and macOS.
+func systemDir(linux, mac string) string {
+	if runtime.GOOS == "darwin" {
+		return "/Library/Application Support/" + mac
 	}
-	return filepath.Join(places.Home, "."+string(a))
-}
-
-// settingsPaths returns the files that the agent may take hooks from, in the order in which it merges them.
-func (a Agent) settingsPaths(policy *profile.Policy, env profile.Environ) (paths []string) {
-	user, workspace := a.configDir(policy.Places, env), policy.Places.Workspace
-	system := func(linux, mac string) string {
-		if runtime.GOOS == "darwin" {
-			return "/Library/Application Support/" + mac
-		}
-		return "/etc/" + linux
-	}
-	switch a {
-	case Claude:
-		return slices.DeleteFunc(slices.Clone(policy.Files.SettingsFiles), func(path string) bool {
-			return filepath.Base(path) == profile.ProjectFile || filepath.Dir(path) == policy.Places.Config
-		})
-	case Gemini:
-		admin := cmp.Or(env.Get("GEMINI_CLI_SYSTEM_SETTINGS_PATH"), system("gemini-cli", "GeminiCli")+"/settings.json")
-		paths = []string{
-			cmp.Or(env.Get("GEMINI_CLI_SYSTEM_DEFAULTS_PATH"), filepath.Dir(admin)+"/system-defaults.json"),
-			user + "/settings.json", workspace + "/.gemini/settings.json", admin,
-		}
-		extensions, _ := os.ReadDir(user + "/extensions") // there may be none
-		for _, e := range extensions {
-			dir := user + "/extensions/" + e.Name()
-			var install struct{ Type, Source string }
-			if readJSON(dir+"/.gemini-extension-install.json", &install) == nil && install.Type == "link" {
-				dir = install.Source
-			}
-			paths = append(paths, dir+"/hooks/hooks.json")
-		}
-	case Codex:
-		paths = []string{"/etc/codex/requirements.toml", "/etc/codex/managed_config.toml"}
-		dirs := []string{"/etc/codex", user}
-		for dir := workspace; dir != "/" && dir != policy.Places.Home; dir = fspath.Parent(dir) {
-			dirs = append(dirs, dir+"/.codex")
-		}
-		for _, dir := range dirs {
-			paths = append(paths, dir+"/hooks.json", dir+"/config.toml")
-		}
-	case Cursor: // it loads Claude Code's hooks too
-		paths = append(Claude.settingsPaths(policy, env), user+"/hooks.json", workspace+"/.cursor/hooks.json", system("cursor", "Cursor")+"/hooks.json")
-	}
-	return paths
+	return "/etc/" + linux
 }
 
 // settings reads those of the agent's files that exist, and then those of its plugins.
-func (a Agent) settings(policy *profile.Policy, env profile.Environ) (files []settingsFile, err error) {
+func (a *Agent) settings(policy *profile.Policy, env profile.Environ) (files []settingsFile, err error) {
 	read := func(paths []string) {
 		for _, path := range paths {
 			f, readErr := readSettings(path)
@@ -140,7 +90,8 @@ func (a Agent) settings(policy *profile.Policy, env profile.Environ) (files []se
 			}
 		}
 	}
-	read(a.settingsPaths(policy, env))
+	config := a.configDir(policy.Places, env)
+	read(a.settingsPaths(config, policy, env))
 	enabled := map[string]bool{}
 	for _, f := range files {
 		for name, on := range f.EnabledPlugins {
@@ -152,7 +103,7 @@ func (a Agent) settings(policy *profile.Policy, env profile.Environ) (files []se
 	}
 	for _, name := range slices.Sorted(maps.Keys(enabled)) {
 		if enabled[name] {
-			read(a.pluginPaths(a.configDir(policy.Places, env), name))
+			read(a.pluginPaths(config, name))
 		}
 	}
 	return files, err

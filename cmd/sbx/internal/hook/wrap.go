@@ -26,35 +26,26 @@ func (h *Hook) wrap(command string, policy *profile.Policy, e *Event) (string, e
 func (h *Hook) wrapper(command string, policy *profile.Policy, link string) string {
 	line := shell.Parse(command)
 	run := text.Quote(h.Self) + " run --keep-for-agent --workspace " + text.Quote(policy.Places.Workspace)
-	// Unwrapped, Codex would serve this line itself. A login shell may drop its program from $PATH.
-	if h.Agent == Codex && onlyPatches(line) {
-		if program, _ := policy.FindProgram(policy.SafePath(h.Env), "apply_patch"); program != "" { // else the command says that it is missing
-			run = `PATH="$PATH":` + text.Quote(filepath.Dir(program)) + " " + run
-		}
-	}
 	var tail string
-	if h.Agent.keepsShellDir() && line.MayChangeDir() {
+	if h.Agent.keepsShellDir && line.MayChangeDir() {
 		// The directory's name is the command's to choose, so it travels as a link and never as text.
 		run += " --cd-link " + filepath.Base(link)
 		tail = " && builtin cd -P " + text.Quote(link)
 	}
 	run += " -c " + text.Quote(command) + tail
-
-	// The agent tries its own deny rules on this line, and has some that sbx cannot read,
-	// such as those of --disallowedTools. So the commands are named again where they cannot run.
-	names := mentions(line, h.Agent == Codex)
-	switch {
-	case len(names) == 0:
-		return run
-	case h.Agent == Codex: // it looks only into plain lists
-		return "true || " + strings.Join(names, " || ") + "; " + run
+	if h.Agent.shellLine != nil {
+		return h.Agent.shellLine(run, line, policy, h.Env)
 	}
-	return run + " && if false; then " + strings.Join(names, "; ") + "; fi"
+	return naming(run, line)
 }
 
-func onlyPatches(line *shell.Line) bool {
-	n := len(line.Commands)
-	return (n == 1 || n == 2 && line.Commands[0].Name() == "cd") && line.Commands[n-1].Name() == "apply_patch"
+// naming adds the line's commands to run, where they cannot run. The agent tries its own deny
+// rules on the result, and has some that sbx cannot read, such as those of --disallowedTools.
+func naming(run string, line *shell.Line) string {
+	if names := mentions(line, false); len(names) > 0 {
+		return run + " && if false; then " + strings.Join(names, "; ") + "; fi"
+	}
+	return run
 }
 
 // mentions returns a line's commands with every word inert. asPaths makes each

@@ -1,0 +1,78 @@
+package hook
+
+import (
+	"bytes"
+	"cmp"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"sbx/internal/fspath"
+	"sbx/internal/shell"
+	"sbx/internal/text"
+	"sbx/profile"
+)
+
+var _ = register(&Agent{
+	Name: "codex", title: "Codex",
+	toolEvent: "PreToolUse", promptEvent: "UserPromptSubmit",
+	tools: []tool{
+		{name: "Bash", as: "Bash"},
+		{name: "apply_patch", as: "Edit", params: []string{"command", "input"}, subjects: patchedFiles},
+		{name: "view_image", as: "Read"},
+		{name: "spawn_agent", as: "Agent"},
+	},
+	project: hookDir, // its "cwd" is the model's to choose for each call
+
+	reply: func(event string, o outcome) Reply {
+		if o.verdict == profile.Allow {
+			o.reason = ""
+		}
+		return claudeReply(event, o)
+	},
+	promptReply: claudeReply,
+	shellLine:   codexLine,
+
+	configDir: func(places profile.Places, env profile.Environ) string {
+		return cmp.Or(env.Get("CODEX_HOME"), filepath.Join(places.Home, ".codex"))
+	},
+	userFile: "hooks.json", projectFile: ".codex/hooks.json",
+	settingsPaths: func(config string, policy *profile.Policy, _ profile.Environ) []string {
+		paths := []string{"/etc/codex/requirements.toml", "/etc/codex/managed_config.toml"}
+		dirs := []string{"/etc/codex", config}
+		for dir := policy.Places.Workspace; dir != "/" && dir != policy.Places.Home; dir = fspath.Parent(dir) {
+			dirs = append(dirs, dir+"/.codex")
+		}
+		for _, dir := range dirs {
+			paths = append(paths, dir+"/hooks.json", dir+"/config.toml")
+		}
+		return paths
+	},
+	notes: func(_ Installation, file string, _ *profile.Policy) []profile.Notice {
+		notes := []profile.Notice{{Text: "Codex runs a hook only once you trust it", Hint: "start codex, and trust it under /hooks"}}
+		config, _ := os.ReadFile(filepath.Join(filepath.Dir(file), "config.toml")) // without one the sandbox is on
+		if !bytes.Contains(config, []byte("danger-full-access")) {
+			notes = append(notes, clash("Codex's own sandbox is on by default", `once the hook is trusted, set sandbox_mode = "danger-full-access" in config.toml`))
+		}
+		return notes
+	},
+})
+
+func codexLine(run string, line *shell.Line, policy *profile.Policy, env profile.Environ) string {
+	// Unwrapped, Codex would serve this line itself. A login shell may drop its program from $PATH.
+	if onlyPatches(line) {
+		if program, _ := policy.FindProgram(policy.SafePath(env), "apply_patch"); program != "" { // else the command says that it is missing
+			run = `PATH="$PATH":` + text.Quote(filepath.Dir(program)) + " " + run
+		}
+	}
+	// Its rules look only into plain lists.
+	if names := mentions(line, true); len(names) > 0 {
+		return "true || " + strings.Join(names, " || ") + "; " + run
+	}
+	return run
+}
+
+func onlyPatches(line *shell.Line) bool {
+	n := len(line.Commands)
+	return (n == 1 || n == 2 && line.Commands[0].Name() == "cd") && line.Commands[n-1].Name() == "apply_patch"
+}

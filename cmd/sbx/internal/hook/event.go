@@ -1,0 +1,88 @@
+package hook
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"sbx/internal/fspath"
+	"sbx/internal/permit"
+	"sbx/profile"
+)
+
+// An Event is what an agent sends. Each fills some of the fields.
+type Event struct {
+	Name           string   `json:"hook_event_name"`
+	Session        string   `json:"session_id"`
+	Conversation   string   `json:"conversation_id"`
+	Dir            string   `json:"cwd"`
+	WorkspaceRoots []string `json:"workspace_roots"`
+	Scratchpad     string   `json:"scratchpad_dir"`
+	Mode           string   `json:"permission_mode"`
+	Prompt         string   `json:"prompt"`
+	Subagent       string   `json:"agent_id"`
+
+	// Tool is the agent's name for it, and known is what sbx knows of it.
+	Tool   string `json:"tool_name"`
+	known  tool
+	CallID string       `json:"tool_use_id"`
+	Input  permit.Input `json:"tool_input"`
+	MCP    struct {
+		Server string `json:"server_name"`
+		Tool   string `json:"tool_name"`
+	} `json:"mcp_context"`
+}
+
+func (e *Event) isCommand() bool {
+	return e.Input.Text("command") != "" && (e.known.as == "Bash" || e.Tool == "Monitor")
+}
+
+// maxEvent leaves room for the content of a large file.
+const maxEvent = 64 << 20
+
+func (a *Agent) read(r io.Reader) (*Event, error) {
+	data, err := io.ReadAll(io.LimitReader(r, maxEvent+1))
+	if err != nil {
+		return nil, err
+	} else if len(data) > maxEvent {
+		return nil, errors.New("the hook's input is larger than 64 MiB")
+	}
+	var e Event
+	if err := json.Unmarshal(data, &e); err != nil {
+		return nil, fmt.Errorf("the hook's input is not one JSON object of %s's: %w", a, err)
+	}
+	tool, prompt := a.toolEvent, a.promptEvent
+	e.known = a.tool(e.Tool)
+	if e.Dir == "" && len(e.WorkspaceRoots) > 0 {
+		e.Dir = e.WorkspaceRoots[0]
+	}
+	switch {
+	case e.Name != "" && e.Name != tool && e.Name != prompt:
+		return nil, fmt.Errorf("sbx hook %s handles %s and %s, not %.80q", a, tool, prompt, e.Name)
+	case !filepath.IsAbs(e.Dir):
+		return nil, errors.New(`the hook's input has no absolute "cwd"`)
+	case e.Name != prompt && (e.Tool == "" || e.Input == nil):
+		return nil, errors.New(`the hook's input needs "tool_name" and "tool_input"`)
+	}
+	return &e, nil
+}
+
+// hookDir is the project of an agent that starts its hooks there.
+func hookDir(*Event, profile.Environ) string {
+	dir, _ := os.Getwd() // then the conversation's first directory counts
+	return dir
+}
+
+// root returns the one of an editor's folders that holds the call, or else the first, or "".
+func (e *Event) root() string {
+	for _, root := range e.WorkspaceRoots {
+		if fspath.Within(filepath.Clean(e.Dir), filepath.Clean(root)) {
+			return root
+		}
+	}
+	return cmp.Or(e.WorkspaceRoots...)
+}
