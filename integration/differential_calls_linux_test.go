@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -399,13 +398,6 @@ func (g *generator) socketAddress(path string) (address, size operand) {
 	return inMemory(cString(path).text, append(data, make([]byte, unix.SizeofSockaddrUnix)...)), decimal(length)
 }
 
-// keepsItsName is false for a known difference: init binds by the last name alone, which getsockname then gives, if
-// the path would lead elsewhere for init, or if a rule mentions that name, so that it must not be resolved twice.
-func keepsItsName(path string) bool {
-	last := filepath.Base(path)
-	return !strings.HasPrefix(path, "/proc/") && !strings.HasPrefix(path, "/dev/fd/") && last != "config" && last != "hooks"
-}
-
 func (g *generator) bind() {
 	path := g.path(otherNames)
 	if g.oneIn(12) { // around the most that fits
@@ -415,19 +407,15 @@ func (g *generator) bind() {
 	if g.oneIn(30) {
 		address = badPointer
 	}
-	fd, asksName := g.socket('s'), keepsItsName(path)
+	fd := g.socket('s')
 	if g.oneIn(10) {
 		g.add("bind", g.anyFD(), address, size)
 	}
 	g.add("bind", fd, address, size)
 	if g.oneIn(6) {
-		second := g.path(otherNames)
-		address, size = g.socketAddress(second)
+		address, size = g.socketAddress(g.path(otherNames))
 		g.add("bind", fd, address, size)
-		asksName = asksName && keepsItsName(second)
 	}
-	if asksName {
-		g.add("getsockname", fd, outText(128), words64("128", 128))
-	}
+	g.add("getsockname", fd, outText(128), words64("128", 128))
 	g.add("close", fd)
 }

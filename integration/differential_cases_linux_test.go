@@ -116,6 +116,43 @@ print(open("hard").read(), os.stat("followed").st_nlink, oct(os.stat("file").st_
 `), "made added 3 0o100700\n")
 }
 
+func TestASocketKeepsItsName(t *testing.T) {
+	t.Parallel()
+	need(t, "python3")
+	if !host.sockets {
+		return
+	}
+	newWorld(t).asOutside("", "mkdir -p d/e; ln -s /proc/self/fd/70 own; "+python(`
+import os, socket
+os.dup2(os.open("d/e", os.O_PATH), 70)
+for path in "/proc/self/fd/70/a", "/dev/fd/70/config", "own/b", "/proc/self/cwd/d/c", "d/e/../hooks", os.getcwd() + "/d/config":
+    server = socket.socket(socket.AF_UNIX); server.bind(path); server.listen()
+    client = socket.socket(socket.AF_UNIX); client.connect(path)
+    print(server.getsockname() == client.getpeername() == path, end=" ")
+`)+"; find . -type s | sort | xargs", "True True True True True True ./d/c ./d/config ./d/e/a ./d/e/b ./d/e/config ./d/hooks\n")
+}
+
+// A program that is told that its ruleset holds must be held to it.
+func TestAProgramsOwnLandlockIsNeverDropped(t *testing.T) {
+	t.Parallel()
+	need(t, "python3")
+	w := newWorld(t)
+	program := python(`
+import ctypes, errno, struct
+libc = ctypes.CDLL(None, use_errno=True)
+ruleset = libc.syscall(444, struct.pack("Q", 1 << 8), 8, 0) # governs making files
+if ruleset < 0: print("told", errno.errorcode[ctypes.get_errno()]); exit()
+assert libc.prctl(38, 1, 0, 0, 0) == 0 and libc.syscall(446, ruleset, 0) == 0
+try: open("made", "w")
+except PermissionError: print("held")`)
+	outside := w.sh(program).ok().stdout
+	if w.hasGate() {
+		w.run(program).ok().out("told ENOTSUP")
+	}
+	w.run(program, sandboxSetting(`"filesystem": {"placeholders": true}, "network": {"allowAllUnixSockets": true}`)...).ok().out(outside)
+	w.run("test ! -e made && touch made").ok()
+}
+
 // BenchmarkGateEINTR reports how many calls in 1,000 fail in a Perl program whose children keep ending.
 // Perl's handlers lack SA_RESTART.
 func BenchmarkGateEINTR(b *testing.B) {

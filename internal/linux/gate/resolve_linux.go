@@ -155,7 +155,7 @@ func (r *request) open(rt route, followLast bool) (int, error) {
 	}
 	fd, err := r.keep(unix.Openat2(rt.from, rt.text, &how))
 	if errors.Is(err, unix.ELOOP) && rt.how == 0 {
-		return r.walk(rt, followLast)
+		return r.walk(rt, followLast, nil)
 	}
 	return fd, err
 }
@@ -163,7 +163,8 @@ func (r *request) open(rt route, followLast bool) (int, error) {
 const maxLinks = 40
 
 // walk follows links one by one, since those in /proc lead elsewhere for init than for the caller.
-func (r *request) walk(rt route, followLast bool) (at int, err error) {
+// visit, if not nil, comes before each look-up.
+func (r *request) walk(rt route, followLast bool, visit func(dir int, component string) error) (at int, err error) {
 	at = rt.from
 	for rest, links := rt.text, 0; rest != ""; {
 		if rest[0] == '/' {
@@ -174,6 +175,11 @@ func (r *request) walk(rt route, followLast bool) (at int, err error) {
 		rest = strings.TrimLeft(tail, "/")
 		if isDir && rest == "" {
 			rest = "." // a trailing slash has a link followed, and asks for a directory
+		}
+		if visit != nil {
+			if err := visit(at, component); err != nil {
+				return 0, err
+			}
 		}
 		target, err := r.readLink(at, component)
 		isLink := err == nil || errors.Is(err, unix.EACCES) || errors.Is(err, unix.ENAMETOOLONG) // as those in /proc may answer

@@ -3,17 +3,14 @@ package gate
 import (
 	"bytes"
 	"encoding/binary"
-	"errors"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 
-	"sbx/internal/fspath"
 	"sbx/internal/rules"
 )
 
@@ -52,60 +49,6 @@ func unixAddress(path string) address {
 
 func (a address) call(number uintptr, socket int) error {
 	return rawCall(number, socket, unsafe.SliceData(a), uintptr(len(a)), 0)
-}
-
-func (r *request) bind() answer {
-	addr, err := r.address()
-	if err != nil || addr.path() == "" || len(addr) > unix.SizeofSockaddrUnix {
-		return pass
-	}
-	socket, err := r.borrow(r.int(0))
-	if err != nil {
-		return result(err)
-	}
-	own, err := unix.Getsockname(socket)
-	ownAddr, isUnix := own.(*unix.SockaddrUnix)
-	if err != nil || !isUnix {
-		return pass // an error
-	}
-	rt, err := r.routeOf(unix.AT_FDCWD, addr.path(), 0)
-	var e Entry
-	if err == nil {
-		e, err = r.entry(rt)
-	}
-	switch {
-	case err != nil:
-		return r.lost(rt, err)
-	case r.Repeats && (ownAddr.Name == rt.text || ownAddr.Name == e.name):
-		return result(nil)
-	case r.isOpen(e.path) && !r.Broker:
-		return pass
-	case e.Exists():
-		return result(unix.EADDRINUSE)
-	case !r.isOpen(e.path) && !r.mayWrite(e, fspath.File):
-		return r.refuse(e.path)
-	}
-	// The socket remembers the path that it was given, so the caller's is used if it can
-	// be. That is resolved a second time, which only a name that no rule mentions may risk.
-	from, began := rt.from, time.Now()
-	mentioned := r.Rules.Mentions(e.name) || r.Judge.Concerns("/"+e.name)
-	if mentioned && !r.isOpen(e.path) || strings.HasPrefix(rt.text, "/proc/") || strings.HasPrefix(rt.text, "/dev/fd/") {
-		from, addr = e.dir, unixAddress(e.name)
-	}
-	bind := func() answer {
-		if err := errors.Join(r.takeUmask(), unix.Fchdir(from)); err != nil {
-			return result(err)
-		}
-		err := addr.call(unix.SYS_BIND, socket)
-		if err == nil && r.Broker {
-			r.bound.add(e, began)
-		}
-		return result(err)
-	}
-	if r.isOpen(e.path) {
-		return bind()
-	}
-	return r.change(e, bind)
 }
 
 // boundSockets are the socket files made inside. Each is held open, so that

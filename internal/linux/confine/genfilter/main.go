@@ -55,6 +55,11 @@ func rules(v confine.Variant) []rule {
 		// Its flags are in memory, out of a filter's sight. ENOSYS makes libc use clone.
 		all = append(all, refuse("clone3", unix.ENOSYS))
 	}
+	if v.Notifies() {
+		// A program's own ruleset would not bind the calls that init makes for it, and no kernel tells
+		// init which ruleset a thread has. So the program is told that Landlock is turned off.
+		all = append(all, refuse("landlock_create_ruleset", unix.EOPNOTSUPP))
+	}
 	if v.Sockets != confine.SocketsOpen {
 		// A network namespace does not confine the way to the hypervisor.
 		all = append(all, refuse("socket", unix.EPERM, is(0, unix.AF_VSOCK)))
