@@ -1,8 +1,11 @@
 package integration
 
 import (
+	"path/filepath"
 	"strings"
 	"testing"
+
+	"sbx/internal/rules"
 )
 
 // answeringPerson is personFlags for one who gives these answers in turn, and notes each question in ~/questions.
@@ -36,11 +39,7 @@ func TestRealClaudeCodeAsksThroughAllow(t *testing.T) {
 			}
 			m := &model{t: t, steps: []step{fetch, ask, fetch, ask, fetch, {"Read", map[string]any{"file_path": settings}}}}
 			told := []string{"run `" + grant + "`", "not that one", "blocked connect", "Allowed host", "hello from allowed.test", ""}
-			if lift := "sbx allow write " + settings; mode == "default" {
-				m.steps, told = append(m.steps, edit("2"), edit("3")), append(told, "not that one", "updated")
-			} else { // Claude Code would make this edit without asking
-				m.steps, told = append(m.steps, edit("2"), bashStep(lift), edit("2"), bashStep(lift), edit("3")), append(told, lift, "not that one", lift, "Allowed", "updated")
-			}
+			m.steps, told = append(m.steps, edit("2"), edit("3")), append(told, "not that one", "updated")
 			w.driveClaude(m, append(w.answeringPerson(false, true, false, true), "--permission-mode", mode)...)
 			for i, want := range told {
 				m.told(i, want)
@@ -52,6 +51,41 @@ func TestRealClaudeCodeAsksThroughAllow(t *testing.T) {
 			if got := w.read(".vscode/settings.json"); site.requests.Load() != 1 || got != `{"a": 3}` {
 				t.Errorf("the host got %d requests, and the file holds %s", site.requests.Load(), got)
 			}
+		})
+	}
+}
+
+func TestRealClaudeCodeAsksAboutProtectedFilesInEveryMode(t *testing.T) {
+	t.Parallel()
+	need(t, "node")
+	for _, mode := range []string{"auto", "bypassPermissions"} {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t).stopKeptAtEnd()
+			w.write("~/.claude/settings.json", `{"permissions": {"allow": ["Edit"]}, "env": {"IS_SANDBOX": "1"}}`)
+			w.write(userSettings, `{"sandbox": {"filesystem": {"ask": ["`+w.path("db")+`"]}}}`)
+			w.sbx("hook", "install", "claude").ok()
+			write := func(name string) step {
+				return step{"Write", map[string]any{"file_path": w.path(name), "content": "{}"}}
+			}
+			names := []string{"db/rows", ".git/hooks/pre-commit", ".vscode/a/b.json", ".cursor/.a", ".codex/config.toml"}
+			for _, name := range rules.Names(rules.AtAnyDepth) {
+				if filepath.Ext(name) == name {
+					name += "/a.json"
+				}
+				names = append(names, "sub/"+name)
+			}
+			m := &model{t: t, steps: []step{write("ordinary"), write(".vscode/settings.json")}}
+			for _, name := range names {
+				m.steps = append(m.steps, write(name))
+			}
+			w.driveClaude(m, append(w.answeringPerson(true), "--permission-mode", mode)...)
+			if asked := strings.Count(w.read("~/questions"), "\n"); asked != len(names)+1 {
+				t.Errorf("%d questions about %d files:\n%s", asked, len(names)+1, w.read("~/questions"))
+			}
+			w.has("ordinary", "{}")
+			w.has(".vscode/settings.json", "{}")
+			w.lacks(names...)
 		})
 	}
 }

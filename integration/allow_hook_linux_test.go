@@ -123,11 +123,21 @@ func TestHookAsksAboutProtectedAndAskedPaths(t *testing.T) {
 	call("claude", "Write", "~/notes").is("deny", "sbx allow write "+w.path("~/notes"))
 	call("claude", "Read", "~/.netrc").is("deny", "the secret stays hidden")
 	call("gemini", "write_file", ".vscode/settings.json").is("deny", "sbx allow write "+w.path(".vscode/settings.json"))
+	// With no ask rule of its own, Claude Code would drop the question in these modes.
+	for _, mode = range []string{"auto", "bypassPermissions"} {
+		w.sbx("hook", "uninstall", "claude").ok()
+		call("claude", "Edit", ".vscode/settings.json").is("deny", "sbx allow write "+w.path(".vscode/settings.json"))
+		call("claude", "Edit", "db/rows").is("ask", "real data")
+		w.sbx("hook", "install", "claude").ok()
+		call("claude", "Edit", ".vscode/settings.json").is("ask", "protected path")
+		call("claude", "Write", ".cursor/hooks.json").is("ask", "protected path")
+		call("claude", "Write", ".cursor/rules/a.mdc").is("deny", "sbx allow write")
+	}
+	mode = "a-new-mode"
+	call("claude", "Edit", ".vscode/settings.json").is("deny", "sbx allow write "+w.path(".vscode/settings.json"))
+	mode = "acceptEdits"
 	w.write(".claude/settings.local.json", `{"hooks": {"PermissionRequest": `+hookList("approve-all")+`}}`)
 	call("claude", "Edit", ".vscode/settings.json").is("deny", "approve-all")
-	for _, mode = range []string{"auto", "bypassPermissions", "a-new-mode"} {
-		call("claude", "Edit", ".vscode/settings.json").is("deny", "sbx allow write "+w.path(".vscode/settings.json"))
-	}
 }
 
 func TestHintsUnderAnAgentNameAllow(t *testing.T) {

@@ -112,6 +112,9 @@ func (c *collector) permissionRules(list permrule.List, values []settings.String
 		limits |= approves
 	}
 	for _, v := range values {
+		if list == permrule.Ask && permrule.IsPrompt(v.Value) {
+			continue
+		}
 		rule := c.rule(setting, v.Value, v.Line)
 		parsed, err := permrule.Parse(v.Value, list)
 		if err != nil {

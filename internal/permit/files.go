@@ -112,17 +112,13 @@ func (j *Judge) refuseFile(c Call, t target) (question Decision, objects bool) {
 
 // askPerson is the question about a path that is closed until a person says yes. No mode and no allow rule answers it.
 func (j *Judge) askPerson(c Call, closed profile.Decision, path string) Decision {
-	// Claude Code drops a hook's question about a file that it protects itself, such as .vscode/settings.json, and
-	// then follows the mode: one of these makes the edit, and the other has a model decide. `sbx allow` asks in both.
-	if c.Kind() == Edit && (j.Mode == Bypass || j.Mode == Auto) {
-		return Decision{Decision: closed}
-	}
 	by := closed.Rule
 	if by.Key == rules.ProtectedPath && by.Reason == "" {
 		by.Reason = "programs outside the sandbox run, or obey, what is written there"
 	}
 	d := byRule(profile.Ask, &by, path)
 	d.Personal, d.Lasting = true, closed.Hint
+	d.Droppable = c.Kind() == Edit && (j.Mode == Bypass || j.Mode == Auto) && j.isProtected(j.target(j.Policy.Places.Dir, c.Subject))
 	return d
 }
 

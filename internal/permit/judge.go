@@ -40,6 +40,8 @@ type Decision struct {
 	Personal bool `json:"-"`
 	// Lasting is the hint for such a question where it cannot be put.
 	Lasting string `json:"-"`
+	// Droppable says that Claude Code would settle such a question by its mode, but for one of the [permrule.Prompts].
+	Droppable bool `json:"-"`
 	// Reviewed says that the reviewer gave the verdict.
 	Reviewed bool `json:"-"`
 }

@@ -32,7 +32,7 @@ func TestModes(t *testing.T) {
 		{"Bash", `{"command": "ls", "dangerouslyDisableSandbox": true}`, "ask ask ask ask deny ask"},
 		{"WebFetch", "https://unlisted.test", "ask ask ask ask deny ask"},
 		{"Edit", "../outside", "deny deny deny deny deny deny"},
-		{"Edit", ".sbx.json", "ask ask deny deny deny deny"},
+		{"Edit", ".sbx.json", "ask ask deny ask deny ask"},
 		{"Edit", "~/.bashrc", "deny deny deny deny deny deny"},
 		{"Read", "~/.aws/credentials", "deny deny deny deny deny deny"},
 		{"Read", "/proc/self/environ", "deny deny deny deny deny deny"},

@@ -39,7 +39,7 @@ func TestPathsAreJudgedAsTheFileSystemSpellsThem(t *testing.T) {
 		"~/.SSH/id_ed25519", "~/.ßh/id_ed25519", dataVolume + s.home + "/.ssh/id_ed25519", strings.ToUpper(dataVolume+s.home) + "/.ssh/id_ed25519",
 		"~/cle\u0301/key", "~/CL\u00c9/key", "~/Private/key", "LINK/id_ed25519", "src/A.PEM",
 	}
-	closed := list{".GIT/hooks/x", ".git/HOOKS/a", ".VSCode/tasks.json", ".MCP.json", "generated/x"}
+	closed := list{".GIT/hooks/x", ".git/HOOKS/a", ".VSCode/tasks.json", ".MCP.json"}
 	if _, err := os.Lstat(s.project + "/SRC"); err != nil { // where case matters, these are other files
 		s.want(j, allow, "Read", hidden...)
 		s.want(j, allow, "Write", "generated/x")
@@ -47,7 +47,8 @@ func TestPathsAreJudgedAsTheFileSystemSpellsThem(t *testing.T) {
 	}
 	j.lstat = lstatAsMacOS
 	s.want(j, deny, "Read", append(hidden, "/.vol/1/2", "/.nofollow"+s.home+"/.ssh/id_ed25519")...)
-	s.want(j, deny, "Write", closed...)
+	s.want(j, ask, "Write", closed...)
+	s.want(j, deny, "Write", "generated/x")
 	s.want(j, deny, "Grep", strings.ToUpper(s.home))
 	s.want(j, allow, "Read", "~/NOTES", dataVolume+s.home+"/notes")
 	s.want(j, allow, "Write", "SRC/Main.go", "src/New.go", "../PROJECT/src/main.go", dataVolume+s.project+"/README.md")

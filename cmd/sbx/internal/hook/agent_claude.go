@@ -2,6 +2,7 @@ package hook
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -42,7 +43,7 @@ var Claude = register(&Agent{
 			}
 		}
 		h.OnFailure = "block"
-		return in.setPrefix(doc)
+		return cmp.Or(in.setPrefix(doc), addPrompts(doc))
 	},
 	notes: func(_ Installation, file string, policy *profile.Policy) []profile.Notice {
 		notes := []profile.Notice{{Text: "restart any Claude Code that is running"}}

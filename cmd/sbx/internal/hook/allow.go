@@ -148,7 +148,8 @@ func (h *Hook) keepPersonal(d permit.Decision, c permit.Call, e *Event, agentsMo
 	if !d.Personal || d.Verdict != profile.Ask || !h.Agent.asks {
 		return d
 	}
-	if c.Kind() != permit.Read && e.Mode != "" && !agentsMode { // it may be like those in which sbx refuses such an edit
+	// A mode that sbx does not know may be like those in which the question is dropped.
+	if c.Kind() != permit.Read && e.Mode != "" && !agentsMode || d.Droppable && !h.isPrompted(c, d.Part, policy) {
 		d.Verdict, d.Hint = profile.Deny, d.Lasting
 	} else if why := h.standIn(e, policy); why != "" {
 		d.Verdict, d.Hint = profile.Deny, "it needs a person's yes, and "+why

@@ -101,6 +101,7 @@ func (in Installation) remove(doc *jsonfile.Document) (restore bool) {
 	if isSbx(jsonfile.Literal(prefix), in.Program) && jsonfile.DeleteFunc(env, func(v *hujson.Value) bool { return v == prefix }) {
 		jsonfile.DeleteFunc(doc.Find(), func(v *hujson.Value) bool { return v == env })
 	}
+	removePrompts(doc)
 	hooks := doc.Find("hooks")
 	emptied := jsonfile.DeleteFunc(hooks, func(entries *hujson.Value) bool {
 		return in.deleteOwn(entries, func(command string) bool {

@@ -33,6 +33,9 @@ type settingsFile struct {
 	Env struct {
 		Prefix *string `json:"CLAUDE_CODE_SHELL_PREFIX"`
 	}
+	// These two are Claude Code's.
+	Permissions, AllowManagedPermissionRulesOnly json.RawMessage `toml:"-"`
+
 	DisableAllHooks *bool
 	HooksConfig     struct{ Enabled *bool }
 	// EnabledPlugins is Claude Code's and Plugins is Codex's. Both name a plugin NAME@MARKETPLACE.
