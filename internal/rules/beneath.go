@@ -9,8 +9,53 @@ import (
 
 // These tell whoever guards names as they are made which directories need care.
 
-func (s *RuleSet) anyDeny(holds func(*FileRule) bool) bool {
-	return slices.ContainsFunc(s.rules, func(r *FileRule) bool { return !r.Effect.Grants() && holds(r) })
+// An outline has the denies of a set in the forms that answer these questions without a look at each.
+type outline struct {
+	denies tree
+	// lastNames has the last component of each.
+	lastNames nameIndex[bool]
+	// named has those with no glob, by Base.
+	named   []string
+	guarded []*FileRule
+}
+
+func (s *RuleSet) outlined() *outline {
+	if o := s.outline.Load(); o != nil {
+		return o
+	}
+	o := new(outline)
+	for _, r := range s.rules {
+		switch {
+		case r.Guard != GuardNothing:
+			o.guarded = append(o.guarded, r)
+			continue
+		case r.Effect.Grants():
+			continue
+		case len(r.Glob) > 0:
+			*o.lastNames.component(r.Glob[len(r.Glob)-1]) = true
+		default:
+			*o.lastNames.literal(filepath.Base(r.Base)) = true
+			o.named = append(o.named, r.Base)
+		}
+		o.denies.add(r, r.Pattern)
+		for _, p := range r.Unless {
+			o.denies.add(r, p)
+		}
+	}
+	slices.SortFunc(o.named, fspath.Compare)
+	s.outline.Store(o)
+	return o
+}
+
+// DeniedIn returns the paths at or beneath dir that a deny names with no glob, parents first.
+func (s *RuleSet) DeniedIn(dir string) []string {
+	named := s.outlined().named
+	start, _ := slices.BinarySearchFunc(named, dir, fspath.Compare)
+	end := start
+	for end < len(named) && fspath.Within(named[end], dir) {
+		end++
+	}
+	return named[start:end:end]
 }
 
 // Reaches reports whether p could match something in dir.
@@ -22,7 +67,7 @@ func (p Pattern) Reaches(dir string) bool {
 // A layer counts, since the host's own files may be mounted in it.
 func (s *RuleSet) DeniesBeneath(dir string) bool {
 	guard, _ := s.guardAt(dir)
-	return guard >= GuardRepos || s.Layered(dir) || s.anyDeny(func(r *FileRule) bool { return r.Reaches(dir) })
+	return guard >= GuardRepos || s.Layered(dir) || slices.ContainsFunc(s.rules, func(r *FileRule) bool { return !r.Effect.Grants() && r.Reaches(dir) })
 }
 
 // LiftsBeneath reports whether the user has taken sbx's own protection off anything in dir.
@@ -56,24 +101,16 @@ func (s *RuleSet) DiffersBeneath(a, b string) bool {
 	case grant != nil && slices.ContainsFunc(grant.Lifted, func(p Pattern) bool { return p.Covers(a) != p.Covers(b) || p.differs(a, b) }):
 		return true
 	}
-	return slices.ContainsFunc(s.rules, func(r *FileRule) bool {
-		return (!r.Effect.Grants() || r.Guard != GuardNothing) && r.differs(a, b)
-	})
+	o := s.outlined()
+	inA, inB := o.denies.follow(a), o.denies.follow(b)
+	return len(inA) != len(inB) || slices.ContainsFunc(inA, func(t *tree) bool { return !slices.Contains(inB, t) }) ||
+		slices.ContainsFunc(o.guarded, func(r *FileRule) bool { return r.differs(a, b) })
 }
 
 // LeadsThrough reports whether a link at path is forbidden: it would be on the way to what a deny or a Guard covers, or git would write through it.
 func (s *RuleSet) LeadsThrough(path string) bool {
-	return s.leadsToName(path) || s.GitWritesThrough(path) || s.anyDeny(func(r *FileRule) bool {
-		if fspath.Within(r.Base, path) {
-			return true
-		}
-		for i, live := range r.progress(path) {
-			if live && i > 0 && r.Glob[i-1] != "**" && MatchName(r.Glob[i-1], filepath.Base(path)) {
-				return true
-			}
-		}
-		return false
-	})
+	return s.leadsToName(path) || s.GitWritesThrough(path) ||
+		slices.ContainsFunc(s.outlined().denies.follow(path), func(t *tree) bool { return !t.repeats })
 }
 
 // Mentions reports whether a deny, or anything that a Guard closes, ends in a component that matches name.
@@ -81,12 +118,7 @@ func (s *RuleSet) Mentions(name string) bool {
 	if slices.Contains(GitParts, name) || slices.ContainsFunc(ProtectedNames, func(n ProtectedName) bool { return n.Reach&InSandbox != 0 && filepath.Base(n.Path) == name }) {
 		return true
 	}
-	return s.anyDeny(func(r *FileRule) bool {
-		if len(r.Glob) > 0 {
-			return MatchName(r.Glob[len(r.Glob)-1], name)
-		}
-		return filepath.Base(r.Base) == name
-	})
+	return len(s.outlined().lastNames.find(name, nil)) > 0
 }
 
 // grantedBut reports whether path is granted, and denied by none but the rules that excused accepts.

@@ -78,7 +78,7 @@ func escapeBraces(s string) string {
 	return strings.NewReplacer(`\`, `\\`, `{`, `\{`, `}`, `\}`).Replace(s)
 }
 
-// MatchName reports whether name fits one component of a glob. It is sbx's one matcher of file names.
+// MatchName reports whether name fits one component of a glob. It is sbx's one matcher of file names: a [nameIndex] only saves calls of it.
 func MatchName(component, name string) bool {
 	return component == name || IsGlob(component) && doublestar.MatchUnvalidated(escapeBraces(component), name)
 }
@@ -154,6 +154,13 @@ func (p Pattern) match(path string) (depth int, live []bool) {
 type PathRule struct {
 	Rule
 	Pattern
+	// Unless holds the rule's negations. As in gitignore, one takes back the match of a path
+	// that it matches itself, and so opens nothing in a directory that stays matched.
+	Unless []Pattern
+}
+
+func (r *PathRule) spares(matched string) bool {
+	return slices.ContainsFunc(r.Unless, func(p Pattern) bool { return p.Matches(matched) })
 }
 
 // NewPathRule parses rule.Text as a sandbox path; see [ParsePattern].

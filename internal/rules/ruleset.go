@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"iter"
 	"slices"
+	"sync/atomic"
 
 	"sbx/internal/fspath"
 	"sbx/internal/text"
@@ -57,6 +58,10 @@ type FileRule struct {
 	Layer bool
 }
 
+func (r *FileRule) excepts(path string) bool {
+	return slices.ContainsFunc(r.Except, func(e string) bool { return fspath.Within(path, e) })
+}
+
 // Yields reports whether a rule that hides gives way to a grant where both
 // match equally deep in the tree. A grant that matches deeper wins if
 // [FileRule.Reopenable].
@@ -75,8 +80,12 @@ func (r *FileRule) Reopenable(grant *FileRule) bool {
 // A RuleSet decides about real paths: clean, absolute and free of links. It
 // never looks at the file system, and does not change once its Policy is loaded.
 type RuleSet struct {
-	rules  []*FileRule
+	rules []*FileRule
+	// byBase has the rules with no Glob, and globs the rest. It is nil if there are none.
 	byBase map[string][]*FileRule
+	globs  *tree
+	// outline is made when it is first needed, which for most sets is never.
+	outline atomic.Pointer[outline]
 }
 
 // NewRuleSet returns a set of the rules.
@@ -88,13 +97,17 @@ func NewRuleSet(rules ...*FileRule) *RuleSet {
 	return s
 }
 
-// At returns the rules whose Base is path.
+// At returns the rules that name path with no glob.
 func (s *RuleSet) At(path string) []*FileRule { return s.byBase[path] }
 
 // Add is for whoever builds the set.
 func (s *RuleSet) Add(r *FileRule) {
 	s.rules = append(s.rules, r)
-	s.byBase[r.Base] = append(s.byBase[r.Base], r)
+	if s.outline.Store(nil); len(r.Glob) > 0 {
+		made(&s.globs).add(r, r.Pattern)
+	} else {
+		s.byBase[r.Base] = append(s.byBase[r.Base], r)
+	}
 }
 
 // All returns the rules.
@@ -103,11 +116,15 @@ func (s *RuleSet) All() []*FileRule { return s.rules }
 // covering yields the rules that cover path, deepest Base first, each with the depth of its match.
 func (s *RuleSet) covering(path string) iter.Seq2[*FileRule, int] {
 	return func(yield func(*FileRule, int) bool) {
+		hits := s.globs.hits(path)
 		for base := path; ; base = fspath.Parent(base) {
 			for _, r := range s.byBase[base] {
-				depth := r.depth(path)
-				excepted := slices.ContainsFunc(r.Except, func(e string) bool { return fspath.Within(path, e) })
-				if depth >= 0 && !excepted && !yield(r, depth) {
+				if !r.excepts(path) && !r.spares(base) && !yield(r, len(base)) {
+					return
+				}
+			}
+			for _, h := range hits {
+				if h.rule.Base == base && !h.rule.excepts(path) && !yield(h.rule, h.depth) {
 					return
 				}
 			}

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"io/fs"
+	"maps"
 	"runtime"
 	"slices"
-	"strings"
 	"sync"
 	"syscall"
 
@@ -16,19 +16,6 @@ import (
 // collapseAt is how many entries a wholly matched directory must have for the
 // rule to take the directory itself, which costs one mount in place of many.
 const collapseAt = 64
-
-// A step is one component of one glob, with a link to the next.
-type step struct {
-	rule *FileRule
-	name string
-	// fits is nil if only name itself matches.
-	fits func(string) bool
-	// deep is set for "**".
-	deep bool
-	next *step
-	// rest is the rule's Glob after this component.
-	rest []string
-}
 
 // A Match is a path that a glob matches, or a link or closed directory at which its walk ended.
 type Match struct {
@@ -58,43 +45,15 @@ func (p Pattern) Expand() []string {
 
 // Walk returns the matches of the globs, sorted by path.
 func Walk(globs ...*FileRule) []Match {
-	var steps []*step
+	var all tree
 	for _, r := range globs {
-		steps = append(steps, compile(r))
+		all.add(r, r.Pattern)
 	}
 	w := walker{slots: make(chan struct{}, runtime.GOMAXPROCS(0))}
-	w.visit("/", steps)
+	w.visit("/", all.enter(nil))
 	w.wg.Wait()
 	slices.SortStableFunc(w.matches, func(a, b Match) int { return cmp.Compare(a.Path, b.Path) })
 	return w.matches
-}
-
-func compile(r *FileRule) *step {
-	var first *step
-	for i, component := range slices.Backward(r.Glob) {
-		first = &step{rule: r, name: component, fits: matcher(component), deep: component == "**", next: first, rest: r.Glob[i+1:]}
-	}
-	for dir := r.Base; dir != "/"; dir = fspath.Parent(dir) {
-		first = &step{rule: r, name: dir[strings.LastIndexByte(dir, '/')+1:], next: first}
-	}
-	return first
-}
-
-// matcher is MatchName, quicker for the common shapes: it sees every name in the tree.
-func matcher(component string) func(string) bool {
-	if !IsGlob(component) {
-		return nil
-	}
-	prefix, suffix, _ := strings.Cut(component, "*")
-	if !strings.ContainsAny(prefix+suffix, "*?[") {
-		return func(name string) bool {
-			return len(name) >= len(prefix)+len(suffix) && strings.HasSuffix(name, suffix) && strings.HasPrefix(name, prefix)
-		}
-	}
-	if inner, ok := strings.CutSuffix(suffix, "*"); ok && prefix == "" && !strings.ContainsAny(inner, "*?[") {
-		return func(name string) bool { return strings.Contains(name, inner) }
-	}
-	return func(name string) bool { return MatchName(component, name) }
 }
 
 type walker struct {
@@ -105,45 +64,38 @@ type walker struct {
 	matches []Match
 }
 
-// visit matches the entries of dir against the steps that have reached it.
-func (w *walker) visit(dir string, arrived []*step) {
-	var anyDepth, named []*step
-	for _, s := range arrived {
-		for ; s.deep; s = s.next {
-			if !slices.Contains(anyDepth, s) {
-				anyDepth = append(anyDepth, s)
-			}
-		}
-		if !slices.Contains(named, s) {
-			named = append(named, s)
-		}
-	}
-	entries, ok := candidates(dir, named, len(anyDepth) > 0)
+// visit matches the entries of dir against the nodes that are live there.
+func (w *walker) visit(dir string, live []*tree) {
+	entries, ok := candidates(dir, live)
 	var found []Match
 	if !ok {
 		// What cannot be searched may hold a match, and a command could open it up again.
-		for _, s := range named {
-			if !s.rule.Effect.Grants() {
-				found = append(found, Match{Rule: s.rule, Path: dir, Kind: fspath.Dir, Derive: true})
-			}
+		for _, r := range pendingDenies(live) {
+			found = append(found, Match{Rule: r, Path: dir, Kind: fspath.Dir, Derive: true})
 		}
 	}
+	var next []*tree
 	for _, e := range entries {
-		var onward []*step
-		for _, s := range named {
-			if s.name != e.Name && (s.fits == nil || !s.fits(e.Name)) {
-				continue
+		next = advance(live, e.Name, next[:0])
+		for _, t := range next {
+			reached := t.ending
+			if e.Kind == fspath.Link && !t.repeats {
+				reached = t.passing
 			}
-			if s.next == nil || e.Kind == fspath.Link {
-				found = append(found, Match{Rule: s.rule, Path: fspath.Child(dir, e.Name), Kind: e.Kind, Derive: e.Kind == fspath.Link, Rest: s.rest})
-			} else {
-				onward = append(onward, s.next)
+			for _, p := range reached {
+				if path := fspath.Child(dir, e.Name); len(p.rest) > 0 || !p.rule.spares(path) {
+					found = append(found, Match{Rule: p.rule, Path: path, Kind: e.Kind, Derive: e.Kind == fspath.Link, Rest: p.rest})
+				}
 			}
 		}
-		if e.Kind == fspath.Dir && (dir != "/" || e.Name != "proc" && e.Name != "sys" && e.Name != "dev") {
-			onward = append(onward, anyDepth...)
+		if e.Kind != fspath.Dir {
+			continue
 		}
-		if e.Kind == fspath.Dir && len(onward) > 0 {
+		isKernels := dir == "/" && (e.Name == "proc" || e.Name == "sys" || e.Name == "dev")
+		onward := slices.DeleteFunc(slices.Clone(next), func(t *tree) bool {
+			return len(t.passing) == len(t.ending) || isKernels && slices.Contains(live, t)
+		})
+		if len(onward) > 0 {
 			w.descend(fspath.Child(dir, e.Name), onward)
 		}
 	}
@@ -154,30 +106,51 @@ func (w *walker) visit(dir string, arrived []*step) {
 	}
 }
 
-func (w *walker) descend(dir string, steps []*step) {
+// pendingDenies returns those that may still match beneath the live nodes. Of rules that would act alike, one stands for all.
+func pendingDenies(live []*tree) (denies []*FileRule) {
+	for _, t := range live {
+		for _, p := range t.passing {
+			alike := func(r *FileRule) bool {
+				return r.Effect == p.rule.Effect && r.Key == p.rule.Key && r.Scope == p.rule.Scope
+			}
+			if len(p.rest) > 0 && !p.rule.Effect.Grants() && !slices.ContainsFunc(denies, alike) {
+				denies = append(denies, p.rule)
+			}
+		}
+	}
+	return denies
+}
+
+func (w *walker) descend(dir string, live []*tree) {
 	select {
 	case w.slots <- struct{}{}:
 		w.wg.Go(func() {
-			w.visit(dir, steps)
+			w.visit(dir, live)
 			<-w.slots
 		})
 	default:
-		w.visit(dir, steps)
+		w.visit(dir, live)
 	}
 }
 
 // candidates returns the entries of dir that could match, and whether that is certain.
-func candidates(dir string, steps []*step, all bool) (entries []fspath.Entry, ok bool) {
-	if all || slices.ContainsFunc(steps, func(s *step) bool { return s.fits != nil }) {
+func candidates(dir string, live []*tree) (entries []fspath.Entry, ok bool) {
+	if slices.ContainsFunc(live, func(t *tree) bool { return t.repeats || t.next.globs != nil }) {
 		entries, err := fspath.List(dir)
 		return entries, err == nil || errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
 	}
-	for _, s := range steps {
-		switch e := (fspath.Entry{Name: s.name, Kind: fspath.Resolver{}.Kind(fspath.Child(dir, s.name))}); {
-		case e.Kind == fspath.Unreachable:
+	var names []string
+	for _, t := range live {
+		names = slices.AppendSeq(names, maps.Keys(t.next.literals))
+	}
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		switch kind := (fspath.Resolver{}).Kind(fspath.Child(dir, name)); kind {
+		case fspath.Unreachable:
 			return nil, false
-		case e.Kind != fspath.Absent && !slices.Contains(entries, e):
-			entries = append(entries, e)
+		case fspath.Absent:
+		default:
+			entries = append(entries, fspath.Entry{Name: name, Kind: kind})
 		}
 	}
 	return entries, true

@@ -123,9 +123,9 @@ func (r *request) refuseHolder(dir string) answer {
 
 // protectedIn returns a path in dir that exists and that a deny names, or "".
 func (g *Gate) protectedIn(dir string) string {
-	for _, r := range g.Rules.All() {
-		if !r.Effect.Grants() && len(r.Glob) == 0 && fspath.Within(r.Base, dir) && (Entry{dir: g.root, name: r.Base}).Exists() {
-			return r.Base
+	for _, path := range g.Rules.DeniedIn(dir) {
+		if (Entry{dir: g.root, name: path}).Exists() {
+			return path
 		}
 	}
 	return ""
