@@ -72,9 +72,7 @@ type Gate struct {
 
 	// changing is held to replace the rules, and shared by the calls that are judged by them.
 	changing sync.RWMutex
-	// turn lets one receiver at a time serve.
-	turn     atomic.Pointer[notification]
-	overflow func() chan<- notification
+	pool     pool
 
 	reports reporter
 	drafts  drafts
@@ -85,7 +83,6 @@ type Gate struct {
 // Start serves the notifications on the descriptor until the process ends.
 func Start(notifications int, config Config) (*Gate, error) {
 	g := &Gate{Config: config, listener: listener(notifications), bound: boundSockets{files: map[FileID]int{}}}
-	g.overflow = sync.OnceValue(g.startHelpers)
 	var errs [2]error
 	g.root, errs[0] = unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0)
 	g.ownFDs, errs[1] = unix.Open("/proc/self/fd", unix.O_PATH|unix.O_CLOEXEC, 0)
@@ -93,9 +90,7 @@ func Start(notifications int, config Config) (*Gate, error) {
 		return nil, err
 	}
 	g.listener.wakeOnSameCPU()
-	for range receivers {
-		go g.receive()
-	}
+	g.startWorkers()
 	return g, nil
 }
 

@@ -75,6 +75,9 @@ func (r *request) mkdir(n name, mode uint32) answer {
 		return a
 	}
 	return r.makeEntry(e, fspath.Dir, func(e Entry) error {
+		if e.Exists() { // "mkdir -p" mostly finds that, and looking costs far less than reading the umask
+			return unix.EEXIST
+		}
 		return r.making(e, func(dir int) error { return unix.Mkdirat(dir, e.name, mode) })
 	})
 }

@@ -48,7 +48,7 @@ func (g *Gate) answerAfterReport(n notification, a answer, refusal Refusal, refu
 		changed := g.Rules != refusedBy && refusal.Why == ""
 		g.changing.RUnlock()
 		if changed {
-			g.overflow() <- n
+			g.admit(&n, true)
 		} else {
 			g.listener.answer(n.id, a)
 		}

@@ -1,23 +1,12 @@
 package gate
 
 import (
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"runtime"
 	"time"
 
 	"golang.org/x/sys/unix"
-)
-
-const (
-	// receivers is two, so that one is waiting for the next call while the other
-	// serves. The kernel wakes all that wait, so more would only slow each call.
-	receivers = 2
-	// helpers serve the calls that arrive meanwhile.
-	helpers = 2
-	// backlog is how many calls can wait for a helper. A thread has one at most.
-	backlog = 4096
 )
 
 // A worker is a thread with a umask and a working directory of its own.
@@ -45,58 +34,6 @@ func (g *Gate) newWorker() *worker {
 		_ = unix.SchedSetAttr(0, attr, 0)
 	}
 	return &worker{Gate: g, umask: -1}
-}
-
-func (g *Gate) receive() {
-	w := g.newWorker()
-	for {
-		n, err := g.listener.receive()
-		switch {
-		case errors.Is(err, errNoCallers):
-			return
-		case err != nil: // the caller was interrupted or killed
-		case g.turn.CompareAndSwap(idle, working):
-			w.takeTurn(&n)
-		case !g.turn.CompareAndSwap(answering, &n):
-			g.overflow() <- n
-		}
-	}
-}
-
-// A gate's turn is one of these, or the call that the serving receiver is to take next.
-var (
-	idle    *notification
-	working = new(notification)
-	// answering is apart, since the caller often makes its next call before the
-	// thread that answered it runs again. Waking a helper would cost more than waiting for that.
-	answering = new(notification)
-)
-
-func (w *worker) takeTurn(n *notification) {
-	for {
-		reply := w.handle(n)
-		w.turn.Store(answering)
-		reply()
-		if w.turn.CompareAndSwap(answering, idle) {
-			return
-		}
-		n = w.turn.Swap(working)
-	}
-}
-
-func (g *Gate) startHelpers() chan<- notification {
-	// A receiver that had to wait for one of Go's processors would not be waiting for the next call.
-	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), receivers+helpers+1))
-	queue := make(chan notification, backlog)
-	for range helpers {
-		go func() {
-			w := g.newWorker()
-			for n := range queue {
-				w.handle(&n)()
-			}
-		}()
-	}
-	return queue
 }
 
 // A request is one try at a call that is waiting for its answer.
