@@ -84,7 +84,7 @@ func TestKeptCommandHasItsOwnSurroundings(t *testing.T) {
 	w.background(w.sleeper())
 	w.write("sub/input", "one\ntwo\n")
 	const probe = `pwd; umask; ulimit -n; ulimit -c; ulimit -s; nice; echo $GREETING; grep SigIgn /proc/self/status; read line; echo $line; echo again >> /dev/stdout`
-	for _, setUp := range []string{"", "umask 027; export GREETING=hello", "ulimit -Sn 99; ulimit -Sc 7; ulimit -Ss 4000; trap '' HUP INT", "renice -n 3 $$ >/dev/null"} {
+	for _, setUp := range []string{"", "umask 027; export GREETING=hello", "ulimit -Sn 99; ulimit -Sc 7; ulimit -Ss 4000; trap '' HUP INT", "renice -n 19 $$ >/dev/null"} {
 		through := func(prefix string) string {
 			w.sh(setUp + "\ncd sub; { " + prefix + " sh -c '" + probe + "'; cat; } < input >> ~/out; mv ~/out ~/got").quiet()
 			return w.read("~/got")

@@ -1,10 +1,12 @@
 package profile
 
 import (
+	"bytes"
 	"cmp"
 	"embed"
 	"errors"
 	"io/fs"
+	"slices"
 	"strings"
 	"sync"
 
@@ -69,20 +71,36 @@ func readPreset(name string) (*presetFile, error) {
 	return &file, new(jsonfile.Decoder).Decode(doc, &file)
 }
 
-// registryPresets maps each host of a toolchain's preset to that preset.
-var registryPresets = sync.OnceValue(func() map[string]string {
-	byHost := map[string]string{}
+// registryPresets remembers the answers of [PresetFor] for the hosts that have one.
+var registryPresets sync.Map
+
+// presetTexts has the presets' files, in the order of their names.
+var presetTexts = sync.OnceValue(func() (texts [][]byte) {
 	for _, name := range presetNames() {
-		// A preset with no markers opens more than a registry, and is never suggested.
-		if file, err := readPreset(name); err == nil && len(file.Markers) > 0 {
-			for _, host := range file.Sandbox.Network.AllowedDomains {
-				byHost[host.Value] = name
-			}
-		}
+		data, _ := presetFiles.ReadFile("presets/" + name + ".json") // it is embedded
+		texts = append(texts, data)
 	}
-	return byHost
+	return texts
 })
 
 // PresetFor returns the toolchain's preset that opens the host of this name, or "".
 // A tool that is refused its registry stops there, before it has tried the rest of the preset's hosts.
-func PresetFor(host string) string { return registryPresets()[host] }
+func PresetFor(host string) string {
+	if name, known := registryPresets.Load(host); known {
+		return name.(string)
+	}
+	quoted := []byte(`"` + host + `"`)
+	for i, text := range slices.Backward(presetTexts()) {
+		if !bytes.Contains(text, quoted) { // parsing them all would take a millisecond
+			continue
+		}
+		// A preset with no markers opens more than a registry, and is never suggested.
+		name := presetNames()[i]
+		if file, err := readPreset(name); err == nil && len(file.Markers) > 0 &&
+			slices.ContainsFunc(file.Sandbox.Network.AllowedDomains, func(s settings.String) bool { return s.Value == host }) {
+			registryPresets.Store(host, name)
+			return name
+		}
+	}
+	return ""
+}

@@ -62,8 +62,8 @@ type Environ []string
 func (e Environ) Lookup(name string) (string, bool) {
 	consult(name)
 	for _, pair := range slices.Backward(e) {
-		if k, v, _ := strings.Cut(pair, "="); k == name {
-			return v, true
+		if rest, ok := strings.CutPrefix(pair, name); ok && (rest == "" || rest[0] == '=') {
+			return strings.TrimPrefix(rest, "="), true
 		}
 	}
 	return "", false

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"sbx"
+	_ "sbx/cmd/sbx/internal/stack"
 	"sbx/internal/terminal"
 	"sbx/profile"
 )

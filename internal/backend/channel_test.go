@@ -16,7 +16,7 @@ func newEnds(t *testing.T) (launcher, inside *Channel) {
 	t.Helper()
 	launcher, theirs, err := NewChannel()
 	if err == nil {
-		inside, err = channelOf(theirs)
+		inside = &Channel{socket: theirs}
 	}
 	if err != nil {
 		t.Fatal(err)

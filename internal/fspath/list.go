@@ -8,8 +8,27 @@ import (
 	"syscall"
 )
 
-func OpenDir(dir string) (*os.File, error) {
-	return os.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+// OpenDir opens a directory to list it.
+func OpenDir(dir string) (*os.File, error) { return Open(dir, syscall.O_DIRECTORY) }
+
+// Open is [os.OpenFile] less the five system calls with which that finds that a file cannot be polled. What it makes is private.
+func Open(path string, flags int) (*os.File, error) {
+	fd, err := OpenRaw(path, flags)
+	if err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(fd), path), nil
+}
+
+// OpenRaw is [Open] for a bare descriptor.
+func OpenRaw(path string, flags int) (int, error) {
+	for {
+		if fd, err := syscall.Open(path, flags|syscall.O_CLOEXEC, 0o600); err == nil {
+			return fd, nil
+		} else if !errors.Is(err, syscall.EINTR) {
+			return -1, &fs.PathError{Op: "open", Path: path, Err: err}
+		}
+	}
 }
 
 // ReadDir is os.ReadDir without the sorting.

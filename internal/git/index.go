@@ -96,7 +96,7 @@ func walkWholeIndex(path string, hashSize int, visit func(name, fixed []byte), r
 	if err != nil || !info.Mode().IsRegular() || info.Size() > maxIndex {
 		return "", bad
 	}
-	r := bufio.NewReaderSize(f, 64<<10)
+	r := bufio.NewReaderSize(f, int(min(info.Size()+1, 64<<10)))
 	var header struct {
 		Magic          [4]byte
 		Version, Count uint32

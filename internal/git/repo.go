@@ -3,12 +3,16 @@
 package git
 
 import (
+	"errors"
 	"fmt"
-	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
+
+	"sbx/internal/fspath"
 )
 
 // A Repo is a checkout and the directories that hold its history.
@@ -109,26 +113,39 @@ func readLine(path string) string {
 // maxFile bounds what a command can make sbx read.
 const maxFile = 4 << 20
 
-// openAtOnce does not wait on a FIFO that was put in a file's place.
-func openAtOnce(path string) (*os.File, error) {
-	return os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
-}
+// atOnce is how to open a file so as not to wait on a FIFO that was put in its place.
+const atOnce = os.O_RDONLY | syscall.O_NONBLOCK | syscall.O_NOCTTY
 
-// ReadFile reads one of git's small files.
+func openAtOnce(path string) (*os.File, error) { return fspath.Open(path, atOnce) }
+
+// ReadFile reads one of git's small files. It does without an [os.File], as every command has dozens read.
 func ReadFile(path string) ([]byte, error) {
-	f, err := openAtOnce(path)
+	fd, err := fspath.OpenRaw(path, atOnce)
 	if err != nil {
 		return nil, err
 	}
-	defer f.Close()
-	info, err := f.Stat()
-	if err != nil {
-		return nil, err
+	defer syscall.Close(fd)
+	var st syscall.Stat_t
+	if err := syscall.Fstat(fd, &st); err != nil {
+		return nil, &fs.PathError{Op: "stat", Path: path, Err: err}
 	}
-	if !info.Mode().IsRegular() || info.Size() > maxFile {
+	if st.Mode&syscall.S_IFMT != syscall.S_IFREG || st.Size > maxFile {
 		return nil, fmt.Errorf("%s is not a regular file of at most 4 MiB", path)
 	}
-	return io.ReadAll(io.LimitReader(f, maxFile))
+	data := make([]byte, 0, st.Size+1)
+	for len(data) < maxFile {
+		data = slices.Grow(data, 1) // the file may be growing
+		switch n, err := syscall.Read(fd, data[len(data):min(cap(data), maxFile)]); {
+		case errors.Is(err, syscall.EINTR):
+		case err != nil:
+			return data, &fs.PathError{Op: "read", Path: path, Err: err}
+		case n == 0:
+			return data, nil
+		default:
+			data = data[:len(data)+n]
+		}
+	}
+	return data, nil
 }
 
 // Marks are the names by which git knows a git directory, whatever it is called.

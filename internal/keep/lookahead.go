@@ -92,6 +92,7 @@ func (g *Group) getReady(w wish) (*compartment, *profile.Policy) {
 	if err != nil || len(g.compartments) != 1 || !policy.Files.Equal(&g.compartments[0].latest.Files) {
 		return nil, nil
 	}
+	policy.Files = g.compartments[0].latest.Files // which makes every later comparison quick
 	c, err := g.updateAll(policy, w.settings, keyOf(policy.Places, w.settings, w.request))
 	if c == nil || err != nil {
 		return nil, nil

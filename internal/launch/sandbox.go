@@ -138,6 +138,7 @@ func (s *Sandbox) Prepare(policy *profile.Policy, env profile.Environ) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.ready = s.prepare(policy, env)
+	s.Sandbox.(*settling).prepare()
 }
 
 func (s *Sandbox) start(policy *profile.Policy, command backend.Command, streams [3]*os.File) (backend.Process, error) {

@@ -10,17 +10,21 @@ import (
 	"encoding/binary"
 	"errors"
 	"reflect"
+	"slices"
 )
 
 // Marshal encodes v, which may hold booleans, integers, strings, slices, arrays,
 // maps, pointers, structs of exported fields, and structs that marshal
 // themselves. Anything else is a mistake in the program, and panics.
-func Marshal[T any](v T) []byte {
-	const usual = 16 << 10
-	return appendValue(make([]byte, 0, usual), reflect.ValueOf(&v).Elem())
-}
+func Marshal[T any](v T) []byte { return Append(nil, v) }
+
+// Append is [Marshal] to the end of b.
+func Append[T any](b []byte, v T) []byte { return appendValue(b, reflect.ValueOf(&v).Elem()) }
 
 func appendValue(b []byte, v reflect.Value) []byte {
+	if cap(b)-len(b) < 64 { // append grows a large slice by too little at a time
+		b = slices.Grow(b, 256+3*len(b))
+	}
 	switch kind := v.Kind(); {
 	case kind == reflect.Bool:
 		return appendBool(b, v.Bool())

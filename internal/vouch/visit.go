@@ -32,14 +32,26 @@ const visitsDir = "visits/1"
 type Visit struct {
 	marks  map[string]*os.File
 	policy *profile.Policy
+	// prepared is the policy that Prepare was last given, until the visit begins.
+	prepared *profile.Policy
+}
+
+// Prepare takes now the look with which Enter begins a visit under this policy. What moves in between counts as a command's.
+func (v *Visit) Prepare(policy *profile.Policy) {
+	if v.marks == nil {
+		v.prepared = policy
+		observe(policy)
+	}
 }
 
 // Enter comes before a command starts, and before the first [profile.Policy.RecordWritable].
 // It may be called again during the visit. If it fails, no command may start.
 func (v *Visit) Enter(policy *profile.Policy) error {
 	if v.marks == nil {
-		v.marks = map[string]*os.File{}
-		observe(policy)
+		if v.prepared != policy {
+			observe(policy)
+		}
+		v.marks, v.prepared = map[string]*os.File{}, nil
 	}
 	v.policy = policy
 	for _, r := range policy.Files.Rules.All() {
@@ -84,10 +96,10 @@ func markOf(places profile.Places, place string) string {
 }
 
 func create(path string, flags int) (*os.File, error) {
-	f, err := os.OpenFile(path, flags|os.O_CREATE, 0o600)
+	f, err := fspath.Open(path, flags|os.O_CREATE)
 	if errors.Is(err, fs.ErrNotExist) {
 		if err = os.MkdirAll(filepath.Dir(path), 0o700); err == nil {
-			return os.OpenFile(path, flags|os.O_CREATE, 0o600)
+			return fspath.Open(path, flags|os.O_CREATE)
 		}
 	}
 	return f, err

@@ -1,0 +1,5 @@
+package backend
+
+import "golang.org/x/sys/unix"
+
+const receiveCloseOnExec = unix.MSG_CMSG_CLOEXEC
