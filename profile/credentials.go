@@ -129,9 +129,10 @@ func (c *collector) credentialKeys(s *settings.Credentials) {
 
 func (c *collector) secretFile(rule Rule, file settings.SecretFile) {
 	if file.Mode == "deny" {
-		e := c.sandboxPath(settingDenyRead, rule)
-		e.limits |= credential
-		e.engages |= c.ifManaged(lockFileRules)
+		for _, e := range c.sandboxPath(settingDenyRead, rule) {
+			e.limits |= credential
+			e.engages |= c.ifManaged(lockFileRules)
+		}
 		return
 	}
 	mask := c.mask(rule, file.Mask)
@@ -144,6 +145,12 @@ func (c *collector) secretFile(rule Rule, file settings.SecretFile) {
 	}
 	e := c.joinMask("credentials.files (mask)", mask, &c.Credentials.MaskFiles)
 	e.Path, e.engages = mask.File.String(), c.ifAdmin(lockReads)
+	// A mask sends its secret to hosts, so under any other reading the file is only hidden.
+	for _, p := range c.pathReadings(rule) {
+		if !p.Equal(mask.File) && !c.scope.IsRepo() {
+			c.joinPaths(settingDenyRead, rules.PathRule{Rule: rule, Pattern: p}).limits |= credential
+		}
+	}
 }
 
 func (c *collector) secretVar(rule Rule, v settings.Mask) {

@@ -28,7 +28,7 @@ func TestDocumentedPaths(t *testing.T) {
 		{"an invalid class and braces", layout{
 			projectJSON:                  inFilesystem(`"denyRead": ["./app/[user-id]", "~/data/{keys,tokens}"]`),
 			"home/project/app/[user-id]": "", "home/project/app/u": "", "home/data/{keys,tokens}": "", "home/data/keys": "",
-		}, []string{"read home/project/app/[user-id] deny", "read home/project/app/u allow", "read home/data/{keys,tokens} deny", "read home/data/keys allow"}},
+		}, []string{"read home/project/app/[user-id] deny", "read home/project/app/u allow", "read home/data/{keys,tokens} deny", "read home/data/keys deny"}},
 	})
 }
 
@@ -77,12 +77,12 @@ func TestRulesFeedTheSandbox(t *testing.T) {
 		{"any depth", tree(projectJSON, `"deny": ["Read(**/.env)"]`), []string{"read " + project + ".env deny", "read " + project + "sub/.env deny", "read home/.env allow"}},
 		{"dot slash", tree(projectJSON, `"deny": ["Read(./.env)"]`), []string{"read " + project + "sub/.env deny", "read " + project + "docs/a allow"}},
 		{"slash in a project", tree(projectJSON, `"deny": ["Edit(/src/**)"]`), []string{"write " + project + "src/a deny", "read " + project + "src/a allow", "write " + project + "x/src/components/a allow"}},
-		{"slash in user settings", tree(userJSON, `"deny": ["Read(/secrets/**)"]`), []string{"read home/.claude/secrets/a deny", "read " + project + "secrets/a allow"}},
+		{"slash in user settings", tree(userJSON, `"deny": ["Read(/secrets/**)"]`), []string{"read home/.claude/secrets/a deny", "read " + project + "secrets/a deny", "read " + project + "docs/a allow"}},
 		{"two slashes", tree(userJSON, `"allow": ["Edit(/$ROOT/home/out/**)"]`), []string{"write home/out/a allow", "write home/.env deny"}},
 		{"one segment", tree(projectJSON, `"deny": ["Edit(src/**)"]`), []string{"write " + project + "src/a deny", "write " + project + "x/src/components/a deny", "write " + project + "docs/a allow"}},
 		{"two segments", tree(projectJSON, `"deny": ["Edit(src/components/**)"]`), []string{"write " + project + "src/components/a deny", "write " + project + "x/src/components/a allow"}},
 		{"parentheses", tree(projectJSON, `"deny": ["Edit(./Finance (2024)/**)"]`), []string{"write " + project + "Finance (2024)/a deny", "write " + project + "docs/a allow"}},
-		{"negation opens nothing", tree(projectJSON, `"deny": ["Read(*.env)", "Read(!sample.env)"]`), []string{"read " + project + "sample.env deny", "read " + project + "docs/a allow"}},
+		{"negation", tree(projectJSON, `"deny": ["Read(*.env)", "Read(!sample.env)"]`), []string{"read " + project + "sample.env allow", "read " + project + ".env deny"}},
 		{"a path that escapes", tree(projectJSON, `"deny": ["Read(../.env)"], "allow": ["Edit(../out)"]`), []string{"read home/.env deny", "write home/out/a deny", "read " + project + ".env allow"}},
 		{"rules with no effect", tree(projectJSON, `"deny": ["Write(docs/**)", "Read", "Edit"], "ask": ["Read(.env)"]`), []string{"write " + project + "docs/a allow", "read " + project + ".env allow"}},
 		{"additionalDirectories", tree(projectJSON, `"additionalDirectories": ["../out"]`), []string{"write home/out/a allow", "write home/.env deny"}},

@@ -18,7 +18,14 @@ func (p *Policy) Gaps(e *Entry) (gaps []string) {
 		return []string{e.Path}
 	}
 	for _, deny := range own {
-		gaps = append(gaps, deny.Except...)
+		for _, path := range deny.Except {
+			if path != p.Places.Temp && path != p.Places.Cache {
+				gaps = append(gaps, path)
+			}
+		}
+		for _, spared := range deny.Unless {
+			gaps = append(gaps, spared.String())
+		}
 		for _, grant := range set.All() {
 			if effect != rules.DenyRead || grant.Effect != rules.GrantRead || grant.Scope == ScopeBuiltin || !deny.Reopenable(grant) {
 				continue

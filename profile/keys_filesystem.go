@@ -1,10 +1,12 @@
 package profile
 
 import (
+	"cmp"
 	"path/filepath"
 	"strconv"
 	"strings"
 
+	"sbx/internal/fspath"
 	"sbx/internal/git"
 	"sbx/internal/rules"
 	"sbx/internal/settings"
@@ -84,19 +86,37 @@ func (c *collector) pathList(setting string, values []settings.String) {
 	}
 }
 
-// sandboxPath adds rule.Text, in the syntax of sandbox paths, to a list.
-func (c *collector) sandboxPath(setting string, rule Rule) *Entry {
+// sandboxPath adds rule.Text, in the syntax of sandbox paths, to a list. It returns an entry for each reading.
+func (c *collector) sandboxPath(setting string, rule Rule) []*Entry {
 	r, err := rules.NewPathRule(rule, c.anchor, c.Places.Home)
 	if err != nil {
 		c.fail(rule, err, "")
 	}
-	switch text := rule.Text; {
-	case text != strings.TrimSpace(text):
+	readings := []rules.Pattern{r.Pattern}
+	switch setting {
+	case settingDenyRead, settingDenyWrite:
+		readings = c.pathReadings(rule)
+	case settingUnprotect: // protected names are a project's, so beside a user's file it would mean nothing
+		if p, _ := rules.ParsePattern(rule.Text, cmp.Or(c.alsoAt, c.anchor), c.Places.Home); !p.Equal(r.Pattern) && fspath.Within(p.Base, c.alsoAt) {
+			readings = append(readings, p)
+		}
+	}
+	meant := rule.Text
+	if setting == settingDenyRead || setting == settingDenyWrite {
+		all := c.spellings(rule, meant)
+		meant = all[len(all)-1]
+	}
+	switch {
+	case meant != strings.TrimSpace(meant):
 		c.warn(rule, "the spaces around it are part of the name", "")
-	case strings.HasPrefix(text, "$"), strings.HasPrefix(text, "~") && text != "~" && !strings.HasPrefix(text, "~/"):
+	case strings.HasPrefix(meant, "$"), strings.HasPrefix(meant, "~") && meant != "~" && !strings.HasPrefix(meant, "~/"):
 		c.warn(rule, "nothing is expanded, so it means "+r.Pattern.String(), "write ~/ for your home directory, or ./ before a name that starts like this")
 	}
-	return c.joinPaths(setting, r)
+	var entries []*Entry
+	for _, r.Pattern = range readings {
+		entries = append(entries, c.joinPaths(setting, r))
+	}
+	return entries
 }
 
 // joinPaths adds a rule to a list of paths, with that list's limits.
@@ -124,8 +144,8 @@ func (c *collector) joinPaths(setting string, r rules.PathRule) *Entry {
 	case settingDenyRead:
 		rules, e.engages = &c.Files.DenyRead, c.ifAdmin(lockReads)
 	}
-	if glob := strings.Join(r.Glob, "/"); e.limits&opening == 0 && strings.Contains(glob, "{") && strings.Contains(glob, ",") {
-		c.warn(r.Rule, "braces are part of the name, so it may match nothing", "write an entry for each alternative")
+	if c.closesOwnWorktree(r.Pattern) {
+		e.ignoreQuietly("it would close the whole of this linked worktree")
 	}
 	e.apply = func() { *rules = append(*rules, r) }
 	return e

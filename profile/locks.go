@@ -66,6 +66,13 @@ func (p *Policy) judge() {
 
 	locks := p.engagedLocks()
 	p.exemptCarveOuts(locks)
+	p.setAside(func(e *Entry) string {
+		if !e.source.above || e.limits&opening == 0 || e.harmless {
+			return ""
+		}
+		e.quiet = true
+		return "a file above the workspace can only tighten the sandbox"
+	})
 	hidden := p.hiddenBy(func(s Scope) bool { return !s.IsRepo() })
 	p.setAside(func(e *Entry) string { return e.lockedOut(locks, hidden) })
 
@@ -203,6 +210,11 @@ func (p *Policy) noteIgnored() {
 		if more := len(groups[reason]) - 1; more > 0 {
 			what = fmt.Sprintf("%s and %d more (see `sbx config`) are", first, more)
 		}
-		p.Notices = append(p.Notices, Notice{Text: what + " ignored: " + reason})
+		// A lack of trust is no fault in a file, and keeps closed what the command may need.
+		about := groups[reason][0].File
+		if slices.ContainsFunc(groups[reason], func(e *Entry) bool { return e.untrusted || e.File == "" }) {
+			about = ""
+		}
+		p.remark(about, Notice{Text: what + " ignored: " + reason})
 	}
 }

@@ -84,15 +84,13 @@ func (c *collector) collect(s *source) {
 		}
 	}
 	for _, inner := range nested {
-		inner.scope, inner.name, inner.omitted = s.scope, s.name, s.omitted
+		inner.scope, inner.name, inner.omitted, inner.above = s.scope, s.name, s.omitted, s.above
 		c.collect(inner)
 	}
 }
 
 func (c *collector) warn(rule Rule, text, hint string) {
-	if n := (Notice{locate(rule) + ": " + text, hint}); !slices.Contains(c.Notices, n) {
-		c.Notices = append(c.Notices, n)
-	}
+	c.remark(rule.File, Notice{locate(rule) + ": " + text, hint})
 }
 
 func (c *collector) fail(rule Rule, err error, hint string) {

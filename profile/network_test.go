@@ -107,8 +107,8 @@ func TestSaveAllowedHost(t *testing.T) {
 func TestLikelyMistakesAreNamed(t *testing.T) {
 	s := newSite(t, layout{userJSON: inPermissions(`"allow": ["WebFetch(domain:a..test)", "WebFetch(domain:b.test)"], "deny": ["Read(*.{pem,key})", "Read({{name}}/*)"]`)})
 	s.expect("connect b.test allow")
-	s.contains(s.notices(), `"WebFetch(domain:a..test)" is ignored: not a valid rule`, `"Read(*.{pem,key})": braces are part of the name`)
-	if got := s.notices(); strings.Count(got, "\n") != 1 {
+	s.contains(s.notices(), `"WebFetch(domain:a..test)" is ignored: not a valid rule`)
+	if got := s.notices(); strings.Contains(got, "\n") {
 		t.Errorf("notices: %s", got)
 	}
 	s.write(userJSON, inPermissions(`"deny": ["WebFetch(domain:a..test)"]`))

@@ -41,11 +41,11 @@ type Reviewer struct {
 	Timeout time.Duration
 }
 
-// A PermissionRule is Tool or Tool(Content).
+// A PermissionRule is Tool or Tool(Content). A deny or ask that can be read in several ways is one for each.
 type PermissionRule struct {
 	Rule
 	Tool, Content string
-	// For a Read, Edit or Cd rule, Path is the content as parsed, and Top and Deep as compiled.
+	// For a rule about a path, Path is the content as parsed, and Top and Deep as compiled.
 	Path      permrule.Path
 	Top, Deep rules.Pattern
 }
@@ -111,6 +111,7 @@ func (c *collector) permissionRules(list permrule.List, values []settings.String
 	if list == permrule.Allow {
 		limits |= approves
 	}
+	var all, negations []PermissionRule
 	for _, v := range values {
 		if list == permrule.Ask && permrule.IsPrompt(v.Value) {
 			continue
@@ -121,24 +122,30 @@ func (c *collector) permissionRules(list permrule.List, values []settings.String
 			c.malformed(setting, rule, list, err)
 			continue
 		}
-		if pattern, ok := strings.CutPrefix(parsed.Content, "command:"); ok && parsed.Tool == "Bash" && pattern != "*" {
+		if pattern, ok := strings.CutPrefix(parsed.Content, "command:"); ok && parsed.Tool == "Bash" && pattern != "*" && list == permrule.Allow {
 			c.join(setting, rule, 0, nil).Ignored = "the command is not a parameter; write Bash(" + pattern + ")"
 			continue
 		}
-		r := PermissionRule{Rule: rule, Tool: parsed.Tool, Content: parsed.Content}
-		if r.Tool == permrule.Read || r.Tool == permrule.Edit || r.Tool == "Cd" {
-			r.Path = parsed.Path(list)
-			r.Top, r.Deep = r.Path.Compile([...]string{permrule.Current: c.Places.Workspace, permrule.Source: c.anchor, permrule.Home: c.Places.Home, permrule.Root: "/"})
+		readings := slices.DeleteFunc(c.ruleReadings(rule, parsed, list), func(r PermissionRule) bool {
+			return r.Content != "" && (c.closesOwnWorktree(r.Top) || r.Path.AnyDepth && c.closesOwnWorktree(r.Deep))
+		})
+		c.join(setting, rule, limits, func() { *rules = append(*rules, readings...) }).quiet = true
+		if all = append(all, readings...); len(readings) > 0 && readings[0].Path.Negated {
+			negations = append(negations, readings...)
 		}
-		c.join(setting, rule, limits, func() { *rules = append(*rules, r) }).quiet = true
-		if list == permrule.Ask || parsed.Content == "" {
-			continue
+	}
+	first := len(c.Entries)
+	for i, r := range all {
+		switch {
+		case r.Path.Negated:
+			negations = negations[1:] // which leaves the later ones
+		case list == permrule.Ask || r.Content == "":
+		case r.Tool == permrule.Read || r.Tool == permrule.Edit || i == 0 || r.Rule != all[i-1].Rule:
+			c.feedSandbox(r, negations, list)
 		}
-		first := len(c.Entries)
-		c.feedSandbox(r, parsed, list)
-		for _, e := range c.Entries[first:] {
-			e.limits |= lockRules
-		}
+	}
+	for _, e := range c.Entries[first:] {
+		e.limits |= lockRules
 	}
 }
 
@@ -157,8 +164,8 @@ func (c *collector) malformed(setting string, rule Rule, list permrule.List, err
 }
 
 // feedSandbox adds an allow or deny rule's effect on the sandbox, if it has any.
-func (c *collector) feedSandbox(r PermissionRule, parsed permrule.Rule, list permrule.List) {
-	rule, deny := r.Rule, list == permrule.Deny
+func (c *collector) feedSandbox(r PermissionRule, negations []PermissionRule, list permrule.List) {
+	rule, deny, parsed := r.Rule, list == permrule.Deny, permrule.Rule{Tool: r.Tool, Content: r.Content}
 	switch domain, isDomain := parsed.Domain(); {
 	case isDomain:
 		if _, err := hostport.ParsePattern(domain); err != nil && strings.Contains(domain, "*") {
@@ -171,20 +178,20 @@ func (c *collector) feedSandbox(r PermissionRule, parsed permrule.Rule, list per
 			c.allowHost(settingAllowHosts, rule, domain, allowHostLimits)
 		}
 	case parsed.Tool == permrule.Read && deny:
-		c.rulePaths(settingDenyRead, r)
+		c.rulePaths(settingDenyRead, r, r.exceptions(negations))
 	case parsed.Tool == permrule.Edit && deny:
-		c.rulePaths(settingDenyWrite, r)
+		c.rulePaths(settingDenyWrite, r, r.exceptions(negations))
 	case parsed.Tool == permrule.Edit:
-		c.rulePaths(settingAllowWrite, r)
+		c.rulePaths(settingAllowWrite, r, nil)
 	case deny && slices.Contains([]string{"Write", "MultiEdit", "NotebookEdit"}, parsed.Tool):
-		c.join(settingDenyWrite, rule, 0, nil).Ignored = "only Edit(...) rules guard a path against writes"
+		c.join(settingDenyWrite, rule, 0, nil).Ignored = "it stops only the agent's tool of that name; only Edit(...) rules guard a path against commands"
 	}
 }
 
-func (c *collector) rulePaths(setting string, r PermissionRule) {
+func (c *collector) rulePaths(setting string, r PermissionRule, unless []rules.Pattern) {
 	switch {
-	case r.Path.Negated:
-		c.join(setting, r.Rule, 0, nil).ignoreQuietly(`"!" does not open the sandbox; use allowRead`)
+	case len(unless) > 0 && r.namesContents():
+		c.joinPaths(setting, rules.PathRule{Rule: r.Rule, Pattern: r.Matched(), Unless: unless})
 		return
 	case r.Path.Escapes && setting == settingAllowWrite:
 		c.join(setting, r.Rule, 0, nil).Ignored = `an allow rule cannot hold ".."`
@@ -194,9 +201,9 @@ func (c *collector) rulePaths(setting string, r PermissionRule) {
 	}
 	// A glob binds only what exists, so the plain name is what keeps it from being created.
 	if !r.Path.AnyDepth || setting == settingDenyWrite && len(r.Top.Glob) == 0 {
-		c.joinPaths(setting, rules.PathRule{Rule: r.Rule, Pattern: r.Top})
+		c.joinPaths(setting, rules.PathRule{Rule: r.Rule, Pattern: r.Top, Unless: unless})
 	}
 	if r.Path.AnyDepth {
-		c.joinPaths(setting, rules.PathRule{Rule: r.Rule, Pattern: r.Deep})
+		c.joinPaths(setting, rules.PathRule{Rule: r.Rule, Pattern: r.Deep, Unless: unless})
 	}
 }

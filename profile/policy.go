@@ -27,7 +27,7 @@ type Policy struct {
 	// highest, with those that do not count.
 	Entries []*Entry
 	Trust   Trust
-	// Notices are for the user: what was ignored or narrowed, and why.
+	// Notices are for the user: what was ignored or narrowed, and why. [Policy.News] leaves out those that they have had.
 	Notices []Notice
 
 	// GitSigning holds the variables about signing from every file of git's configuration, whether or not a condition includes it.
@@ -38,7 +38,9 @@ type Policy struct {
 	// Expires is when the first of the temporary entries ends. It is zero if there is none.
 	Expires time.Time
 
-	sources  []*source
+	sources []*source
+	// remarks gives the settings file that some of the Notices are about.
+	remarks  map[Notice]string
 	scrubbed bool
 	env      Environ
 	// withdrawn, if set, picks entries to leave out.

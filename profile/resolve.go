@@ -10,6 +10,8 @@ import (
 	"sbx/internal/fsplan"
 	"sbx/internal/git"
 	"sbx/internal/rules"
+
+	"golang.org/x/sys/unix"
 )
 
 // A builder turns the entries of Files into its Rules and Points.
@@ -125,6 +127,17 @@ func (b *builder) follow(rule *rules.FileRule) {
 			return
 		}
 	}
+	makes := effect == rules.GrantWrite && len(r.Glob) == 0 && (strings.HasSuffix(r.Text, "/") || strings.HasSuffix(r.Text, "/**"))
+	if makes && b.isAnotherMachines(target) {
+		b.remark(r.File, Notice{Text: locate(r.Rule) + " is skipped: it does not exist here, and is not yours to make"})
+		return
+	}
+	// sbx's own directories are nobody's to hide, and a glob such as ~/.*/**/* takes them in only by chance.
+	for _, own := range []string{b.Places.Temp, b.Places.Cache} {
+		if len(r.Glob) > 0 && !effect.Grants() && rule.Covers(own) {
+			rule.Except = append(slices.Clip(rule.Except), own)
+		}
+	}
 	for _, link := range links {
 		// The name that the rule was given by must go on leading to the same
 		// place: visible for a grant, and not replaceable for a deny.
@@ -144,13 +157,24 @@ func (b *builder) follow(rule *rules.FileRule) {
 	switch {
 	case len(r.Glob) > 0:
 		b.globs = append(b.globs, rule)
-	case effect == rules.GrantWrite && (strings.HasSuffix(r.Text, "/") || strings.HasSuffix(r.Text, "/**")):
+	case makes:
 		b.points.Add(target, fsplan.SetupCreate)
 	case effect.Grants():
 		b.points.Add(target, fsplan.SetupNone)
 	default:
 		b.points.Add(target, fsplan.SetupReserve)
 	}
+}
+
+// isAnotherMachines reports whether an absent directory cannot be made, or lies in a home that this
+// machine does not have. Settings are shared between people and systems, and root could make any of it.
+func (b *builder) isAnotherMachines(dir string) bool {
+	above, first := dir, dir
+	for b.fs.Kind(above) == fspath.Absent {
+		above, first = fspath.Parent(above), above
+	}
+	homes := []string{"/Users", "/home"}
+	return above != dir && (slices.Contains(homes, above) || slices.Contains(homes, first) || unix.Access(above, unix.W_OK|unix.X_OK) != nil)
 }
 
 // plantable returns the first of the links that a sandboxed command could have made, or "".

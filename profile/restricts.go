@@ -56,7 +56,9 @@ func (p *Policy) Restricts(old *Policy) string {
 // firstMissing returns a rule of list whose paths no rule of other has, or nil.
 func firstMissing(list, other []rules.PathRule) *rules.PathRule {
 	for i, r := range list {
-		same := func(o rules.PathRule) bool { return o.Base == r.Base && slices.Equal(o.Glob, r.Glob) }
+		same := func(o rules.PathRule) bool { // a further negation only opens
+			return o.Equal(r.Pattern) && !slices.ContainsFunc(o.Unless, func(p rules.Pattern) bool { return !slices.ContainsFunc(r.Unless, p.Equal) })
+		}
 		if (i >= len(other) || !same(other[i])) && !slices.ContainsFunc(other, same) { // a list seldom changes
 			return &list[i]
 		}
@@ -70,7 +72,7 @@ func uncovered(list, other []rules.PathRule) []rules.PathRule {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(list), func(r rules.PathRule) bool {
-		return slices.ContainsFunc(other, func(o rules.PathRule) bool { return len(o.Glob) == 0 && o.Covers(r.Base) })
+		return slices.ContainsFunc(other, func(o rules.PathRule) bool { return len(o.Glob)+len(o.Unless) == 0 && o.Covers(r.Base) })
 	})
 }
 

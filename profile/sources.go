@@ -32,7 +32,12 @@ type source struct {
 	name string
 	// anchor is where relative sandbox paths and the "/x" of rules start.
 	anchor string
-	srt    bool
+	// alsoAt, if set, is where its author may have thought that they start. Denies hold from there too.
+	alsoAt string
+	// above is a file in a parent of the workspace.
+	above bool
+	srt   bool
+	doc   *jsonfile.Document
 	// omitted is a user file that --setting-sources left out.
 	omitted bool
 	// saved is the section of the user's sbx settings that holds this workspace's grants.
@@ -50,14 +55,17 @@ func (p Places) userFile() string { return filepath.Join(p.Config, "settings.jso
 // readSources reads every scope, in rising precedence.
 func (p *Policy) readSources(opts Options) error {
 	workspace := p.Places.Workspace
-	files := []source{
-		{scope: ScopeUser, name: filepath.Join(p.Places.ClaudeConfig, "settings.json"), anchor: p.Places.ClaudeConfig},
-		{scope: ScopeUser, name: p.Places.userFile(), anchor: p.Places.Config},
+	localRoot, checkout := p.Places.localRoot()
+	local := filepath.Join(localRoot, ".claude", "settings.local.json")
+	files := slices.Concat([]source{
+		{scope: ScopeUser, name: filepath.Join(p.Places.ClaudeConfig, "settings.json"), anchor: p.Places.ClaudeConfig, alsoAt: workspace},
+		{scope: ScopeUser, name: p.Places.userFile(), anchor: p.Places.Config, alsoAt: workspace},
+	}, slices.DeleteFunc(p.Places.sourcesAbove(), func(s source) bool { return s.name == local }), []source{
 		{scope: ScopeProject, name: filepath.Join(workspace, ".claude", "settings.json"), anchor: workspace},
 		{scope: ScopeProject, name: filepath.Join(workspace, ProjectFile), anchor: workspace},
 		{scope: ScopeLocal, name: filepath.Join(workspace, ".claude", "settings.local.json"), anchor: workspace},
-		{scope: ScopeLocal, name: filepath.Join(p.Places.localRoot(), ".claude", "settings.local.json"), anchor: workspace},
-	}
+		{scope: ScopeLocal, name: local, anchor: workspace, alsoAt: checkout},
+	})
 	for _, s := range files {
 		// In the home directory, the project's file is the user's.
 		if slices.Contains(p.Files.SettingsFiles, s.name) {
@@ -80,19 +88,19 @@ func (p *Policy) readSources(opts Options) error {
 }
 
 // localRoot is the directory whose .claude holds the local settings: the main
-// checkout, unless that is the home directory or another user's.
-func (p Places) localRoot() string {
+// checkout, unless that is the home directory or another user's. checkout is the top of the workspace's own.
+func (p Places) localRoot() (dir, checkout string) {
 	repo, ok := git.Find(p.Workspace)
 	if !ok || repo.MainRoot == p.Home || repo.MainRoot == p.Workspace {
-		return p.Workspace
+		return p.Workspace, repo.Root
 	}
 	for _, name := range []string{".", ".git", ".claude"} {
 		info, err := os.Lstat(filepath.Join(repo.MainRoot, name))
 		if err == nil && int(info.Sys().(*syscall.Stat_t).Uid) != os.Getuid() {
-			return p.Workspace
+			return p.Workspace, repo.Root
 		}
 	}
-	return repo.MainRoot
+	return repo.MainRoot, repo.Root
 }
 
 func (p *Policy) readIfPresent(s source) error {
@@ -125,8 +133,9 @@ func (p *Policy) decode(s *source, doc *jsonfile.Document) error {
 		return err
 	}
 	for _, warning := range decoder.Warnings {
-		p.Notices = append(p.Notices, Notice{warning.Error() + " is ignored", warning.Hint})
+		p.remark(s.name, Notice{warning.Error() + " is ignored", warning.Hint})
 	}
+	s.doc = doc
 	p.sources = append(p.sources, s)
 	return nil
 }
@@ -143,7 +152,7 @@ func (p *Policy) readSettingsFlag(value string) error {
 		doc, err = jsonfile.Parse(s.name, []byte(value))
 	} else {
 		s.name = fspath.Absolute(p.Places.Dir, fspath.ExpandHome(value, p.Places.Home))
-		s.anchor = filepath.Dir(s.name)
+		s.anchor, s.alsoAt = filepath.Dir(s.name), p.Places.Workspace
 		p.Files.SettingsFiles = append(p.Files.SettingsFiles, s.name)
 		doc, err = jsonfile.Read(s.name)
 	}
@@ -154,7 +163,7 @@ func (p *Policy) readSettingsFlag(value string) error {
 	}
 	s.srt = isSRT(doc)
 	if s.srt {
-		s.anchor = p.Places.Dir
+		s.anchor, s.alsoAt = p.Places.Dir, ""
 	}
 	return p.decode(s, doc)
 }

@@ -36,7 +36,10 @@ func TestAnchors(t *testing.T) {
 		for _, r := range s.merged().Files.DenyRead {
 			got = append(got, r.Pattern.String())
 		}
-		if want := []string{s.path(anchor + "/a"), "/b", "/c", s.path(anchor + "/d"), "/e", s.path("home/project/f/g"), s.path("home/h")}; !slices.Equal(got, want) {
+		want := slices.Compact([]string{
+			s.path(anchor + "/a"), s.path("home/project/a"), "/b", "/c", s.path(anchor + "/d"), s.path("home/project/d"), "/e", s.path("home/project/f/g"), s.path("home/h"),
+		})
+		if !slices.Equal(got, want) {
 			t.Errorf("%s: got %q, want %q", file, got, want)
 		}
 	}
@@ -83,9 +86,9 @@ func TestLocalFileIsAtTheMainCheckout(t *testing.T) {
 		"home/w/src/a":           "",
 		"home/project/sub/src/a": "",
 	})
-	for _, dir := range []string{"home/w", "home/project/sub"} {
+	for dir, host := range map[string]string{"home/w": "ask", "home/project/sub": "deny"} {
 		s.opts.Dir = s.path(dir)
-		s.expect("write "+dir+"/src/a deny", "write "+dir+"/b allow", "connect a.test ask")
+		s.expect("write "+dir+"/src/a deny", "write "+dir+"/b allow", "connect a.test "+host)
 	}
 }
 

@@ -67,7 +67,7 @@ func (p *Policy) NeedsTrust() (widening, approvals []*Entry) {
 }
 
 func (e *Entry) needsTrust(kind limit) bool {
-	return e.Scope.IsRepo() && e.limits&kind != 0 && e.limits&trustedOnly == 0
+	return e.Scope.IsRepo() && !e.source.above && e.limits&kind != 0 && e.limits&trustedOnly == 0
 }
 
 // grant is the entry as a trust record holds it: without its line, so that

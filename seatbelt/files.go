@@ -32,7 +32,16 @@ func (w *writer) closes(r *rules.FileRule, reopened ...filter) filter {
 	for _, path := range r.Except {
 		reopened = append(reopened, w.covers(rules.Pattern{Base: path}, narrow))
 	}
-	return w.covers(r.Pattern, wide).unless(reopened...)
+	if len(r.Unless) == 0 {
+		return w.covers(r.Pattern, wide).unless(reopened...)
+	}
+	var spared []filter
+	for _, p := range r.Unless {
+		spared = append(spared, w.bounded("regex", regex(w.spelled(p), narrow, "$")))
+	}
+	// No filter can ask which parent was matched, so what lies in a directory that is spared stays closed.
+	pattern := w.spelled(r.Pattern)
+	return anyOf(w.bounded("regex", regex(pattern, wide, "$")).unless(spared...), w.bounded("regex", regex(pattern, wide, "/"))).unless(reopened...)
 }
 
 // rules returns, once each, the rules with an effect that keep accepts.
@@ -46,6 +55,9 @@ func (w *writer) rules(keep func(rules.Effect) bool) (set []*rules.FileRule) {
 	seen := map[key]bool{}
 	for _, r := range slices.Concat(w.policy.Files.Rules.All(), userDirRules(w.policy)) {
 		k := key{r.Effect, r.Scope.IsRepo(), r.Base, strings.Join(r.Glob, "/"), strings.Join(r.Except, "\x00")}
+		for _, p := range r.Unless {
+			k.exceptedList += "\x00!" + p.String()
+		}
 		forLinux := r.Scope == profile.ScopeBuiltin && r.Base == "/dev/shm"
 		if keep(r.Effect) && !seen[k] && !forLinux {
 			seen[k] = true

@@ -49,7 +49,7 @@ func defineCheck(flags *pflag.FlagSet) func([]string) error {
 		} else {
 			printDecision(d)
 		}
-		printNotices(policy.Notices)
+		printNotices(policy.News(false))
 		if !d.Allowed() {
 			printIgnoredAllows(policy, call.Kind())
 		}

@@ -66,7 +66,7 @@ func recordCheckpoint(settings profile.Options, label string) error {
 	if err != nil {
 		return err
 	}
-	printNotices(policy.Notices)
+	printNotices(policy.News(false))
 	c, err := checkpoint.Record(policy, label, os.Stderr)
 	if err != nil {
 		return err
@@ -159,7 +159,7 @@ func withStore(settings profile.Options, do func(*checkpoint.Store, *profile.Pol
 	if err != nil {
 		return err
 	}
-	printNotices(policy.Notices)
+	printNotices(policy.News(false))
 	s, err := checkpoint.Open(policy, os.Stderr)
 	if err != nil {
 		return err

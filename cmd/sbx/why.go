@@ -48,7 +48,7 @@ func explainOutside(settings profile.Options, action profile.Action, target stri
 	}
 	x, err := policy.Explain(action, target)
 	if err == nil {
-		printNotices(policy.Notices)
+		printNotices(policy.News(false))
 	}
 	return x, err
 }

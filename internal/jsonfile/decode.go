@@ -10,7 +10,7 @@ import (
 	"github.com/tailscale/hujson"
 )
 
-// A Decoder fills structs whose fields are tagged as [Field] describes.
+// A Decoder fills structs whose fields are tagged as [Field] describes. A key whose value is null is unset.
 type Decoder struct {
 	// Shared says that the top level also holds other programs' keys. These are
 	// passed over, with a warning only if one looks meant for us.
@@ -118,6 +118,9 @@ func (d *Decoder) mapping(v hujson.Value, out reflect.Value, f Field) error {
 		if err := d.once(m, seen); err != nil {
 			return err
 		}
+		if isNull(&m.Value) {
+			continue
+		}
 		element := reflect.New(out.Type().Elem()).Elem()
 		if err := d.value(m.Value, element, Field{Key: keyOf(m)}); err != nil {
 			return err
@@ -142,6 +145,9 @@ func (d *Decoder) object(v hujson.Value, out reflect.Value, f Field) error {
 	seen := map[string]int{}
 	for _, m := range object.Members {
 		key := keyOf(m)
+		if isNull(&m.Value) {
+			continue
+		}
 		i := slices.IndexFunc(fields, func(f Field) bool { return f.Key == key })
 		if i < 0 {
 			if err := d.unknown(m, out.Type(), main >= 0); err != nil {

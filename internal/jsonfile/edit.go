@@ -67,14 +67,11 @@ func (d *Document) Append(keys []string, value hujson.Literal) error {
 		if !ok {
 			return d.errorf(at.StartOffset, "", "%q takes an object, not %s", keys[depth-1], describe(at.Value))
 		}
-		if member(object, key) == nil {
-			var empty hujson.ValueTrimmed = &hujson.Object{}
-			if depth == len(keys)-1 {
-				empty = &hujson.Array{}
-			}
-			d.addMember(object, depth, key, empty)
+		var empty hujson.ValueTrimmed = &hujson.Object{}
+		if depth == len(keys)-1 {
+			empty = &hujson.Array{}
 		}
-		at = member(object, key)
+		at = d.ensure(object, depth, key, empty)
 	}
 	array, ok := at.Value.(*hujson.Array)
 	if !ok {
@@ -87,6 +84,16 @@ func (d *Document) Append(keys []string, value hujson.Literal) error {
 		array.Elements = append(array.Elements, hujson.Value{BeforeExtra: d.openLine(&array.AfterExtra, len(keys)), Value: value})
 	}
 	return nil
+}
+
+// ensure returns the value of a key, which becomes empty if it is unset.
+func (d *Document) ensure(object *hujson.Object, depth int, key string, empty hujson.ValueTrimmed) *hujson.Value {
+	if v := member(object, key); v == nil {
+		d.addMember(object, depth, key, empty)
+	} else if isNull(v) {
+		v.Value = empty
+	}
+	return member(object, key)
 }
 
 func (d *Document) addMember(object *hujson.Object, depth int, key string, value hujson.ValueTrimmed) {
@@ -131,10 +138,7 @@ func WriteAtomic(path string, data []byte) error {
 
 // SetIn gives a value to a key of a top-level object, which it makes if need be.
 func (d *Document) SetIn(section, key string, value hujson.Literal) error {
-	if d.Find(section) == nil {
-		d.addMember(d.root.Value.(*hujson.Object), 0, section, &hujson.Object{})
-	}
-	at := d.Find(section)
+	at := d.ensure(d.root.Value.(*hujson.Object), 0, section, &hujson.Object{})
 	object, ok := at.Value.(*hujson.Object)
 	if !ok {
 		return d.errorf(at.StartOffset, "", "%q takes an object, not %s", section, describe(at.Value))

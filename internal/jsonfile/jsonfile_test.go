@@ -81,7 +81,7 @@ func TestErrors(t *testing.T) {
 		`{"map": {"a": "", "\u0061": ""}}`:   `f:1: duplicate key "a"`,
 		`{"on": "true"}`:                     `f:1: "on" takes true or false, not a string | remove the quotes`,
 		`{"names": "a"}`:                     `f:1: "names" takes an array, not a string | write ["a"]`,
-		`{"names": null}`:                    `f:1: "names" takes an array, not null`,
+		`{"names": [null]}`:                  `f:1: "names" takes a string, not null`,
 		`{"names": [1]}`:                     `f:1: "names" takes a string, not 1`,
 		"{\"names\": [\"caf\xe9\"]}":         `f:1: "names" holds bytes that are not UTF-8`,
 		"{\"map\": {\"caf\xe9\": \"\"}}":     `f:1: "map" holds bytes that are not UTF-8`,

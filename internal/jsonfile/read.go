@@ -100,8 +100,13 @@ func maskInvalid(data []byte) []byte {
 	return masked
 }
 
-// Has reports whether the top level has the key.
-func (d *Document) Has(key string) bool { return member(d.root.Value.(*hujson.Object), key) != nil }
+// Has reports whether keys lead to a value other than null.
+func (d *Document) Has(keys ...string) bool {
+	v := d.Find(keys...)
+	return v != nil && !isNull(v)
+}
+
+func isNull(v *hujson.Value) bool { return v.Value.Kind() == 'n' }
 
 func member(object *hujson.Object, key string) *hujson.Value {
 	for i, m := range object.Members {

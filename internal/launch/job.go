@@ -77,7 +77,7 @@ type job struct {
 func newJob(policy *profile.Policy, r Request, a Audience) *job {
 	r.Command.Dir = policy.Places.Dir
 	j := &job{policy: policy, request: r, messages: newMessenger(policy, r, a)}
-	for _, n := range policy.Notices {
+	for _, n := range policy.News(r.Quiet || a.Messages == nil) {
 		j.messages.notify(n)
 	}
 	return j

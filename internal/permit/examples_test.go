@@ -86,7 +86,7 @@ func TestBashDecisions(t *testing.T) {
 		{list{"deny Edit(out.txt)"}, list{"ls > out.txt"}, deny},
 		{nil, list{"cd sub && git status"}, ask},
 		{nil, list{"cd . && git status"}, allow},
-		{list{"deny Bash(command:rm *)"}, list{"rm x"}, ask},
+		{list{"deny Bash(command:rm *)"}, list{"rm x"}, deny}, // stricter
 		{list{"deny Bash(run_in_background:true)"}, list{`{"command": "ls", "run_in_background": true}`}, deny},
 		{list{"deny Bash(run_in_background:true)"}, list{`{"command": "ls", "run_in_background": false}`, "ls"}, allow},
 		{list{autoAllow}, list{"FOO=bar npm test", "make CC=clang", `eval "ls"`}, ask},
@@ -98,7 +98,7 @@ func TestBashDecisions(t *testing.T) {
 		s.want(s.judge(Default, tc.rules...), tc.want, "Bash", tc.commands...)
 	}
 	s.want(s.judge(Plan, autoAllow, "ask Bash"), ask, "Bash", "npm test")
-	if notices := s.judge(Default, "deny Bash(command:rm *)").Policy.Notices; len(notices) != 1 || !strings.Contains(notices[0].Text, "write Bash(rm *)") {
+	if notices := s.judge(Default, "allow Bash(command:rm *)").Policy.Notices; len(notices) != 1 || !strings.Contains(notices[0].Text, "write Bash(rm *)") {
 		t.Errorf("notices: %v", notices)
 	}
 }
@@ -154,8 +154,8 @@ func TestPathRules(t *testing.T) {
 		{list{"deny Read(~/notes/**)", "deny Read(!~/notes/public/**)"}, list{"~/notes/public/a"}, nil},
 		{list{"deny Read(secrets/**)", "deny Read(!secrets/public/**)"}, list{"secrets/public/a"}, nil},
 		{list{"deny Read(a[b)"}, list{"a[b", "x/a[b"}, list{"ab"}},
-		{list{"deny Write(docs/**)"}, nil, list{"docs/a"}},
-		{list{"deny Glob(docs/**)"}, nil, list{"docs/a"}},
+		{list{"deny Write(docs/**)"}, list{"docs/a"}, list{"src/a"}}, // stricter
+		{list{"deny Glob(docs/**)"}, list{"docs/a"}, list{"src/a"}},  // stricter
 		{list{"allow Cd(~/code/*)"}, list{"~/code/app"}, list{"~/code", "~/code/app/src"}},
 		{list{"allow Cd(~/code/**)"}, list{"~/code", "~/code/app/src"}, list{"~"}},
 		{list{"allow Cd(**/node_modules)"}, list{"a/node_modules"}, list{"node_modules/pkg"}},
@@ -183,8 +183,8 @@ func TestPathRulesByScope(t *testing.T) {
 	s.write("../home/managed/managed-settings.json", `{"permissions": {"deny": ["Read(./.env)"]}}`)
 	s.write(".claude/settings.json", `{"permissions": {"deny": ["Read(!.env)", "Edit(/docs/**)"]}}`)
 	j := s.judge(AcceptEdits)
-	s.want(j, deny, "Read", "~/.claude/secrets/a", ".env")
-	s.want(j, allow, "Read", "secrets/a")
+	s.want(j, deny, "Read", "~/.claude/secrets/a", ".env", "secrets/a")
+	s.want(j, allow, "Read", "sub/secrets/a")
 	s.want(j, deny, "Edit", "docs/a")
 
 	// A worktree reads the main checkout's local file, and is its anchor.

@@ -17,7 +17,13 @@ import (
 // decideFile judges a tool that reads or edits one path.
 func (j *Judge) decideFile(c Call) Decision {
 	kind, t := c.Kind(), j.target(j.Policy.Places.Dir, c.Subject)
-	by := func(list permrule.List) *profile.Rule { return cmp.Or(j.whole(list, c), j.pathRule(list, kind, t)) }
+	by := func(list permrule.List) *profile.Rule {
+		r := cmp.Or(j.whole(list, c), j.pathRule(list, kind, t))
+		if r == nil && list != permrule.Allow { // Claude Code never matches Write(path), but its author meant it to
+			r = j.pathRule(list, Kind(c.Tool), t)
+		}
+		return r
+	}
 	if r := by(permrule.Deny); r != nil {
 		return byRule(profile.Deny, r, "")
 	}
@@ -123,7 +129,7 @@ func (j *Judge) askPerson(c Call, closed profile.Decision, path string) Decision
 }
 
 // withoutPathRules returns the policy less what Read and Edit denies added to
-// it. The sandbox knows nothing of their "!", and they have been tried already.
+// it. They have been tried already, and the sandbox heeds only some of their "!".
 func (j *Judge) withoutPathRules() *profile.Policy {
 	policy := *j.Policy
 	policy.Files.Rules = rules.NewRuleSet(slices.DeleteFunc(slices.Clone(policy.Files.Rules.All()), func(r *rules.FileRule) bool {

@@ -147,7 +147,7 @@ func (j *Judge) namesSubject(r profile.PermissionRule, c Call, list permrule.Lis
 	}
 	// Unlike a Read rule it covers nothing below what it matches, and "dir/**" includes dir.
 	p, path := newPathPattern(r, list), j.target(j.Policy.Places.Dir, c.Subject).real()
-	return p.matches(path) || strings.HasSuffix(p.Glob, "**") && p.matches(path+"/x")
+	return p.matches(path) || strings.HasSuffix(p.Path.Glob, "**") && p.matches(path+"/x")
 }
 
 // A Mode says what happens to the calls that no rule settles.

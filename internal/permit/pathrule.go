@@ -1,7 +1,6 @@
 package permit
 
 import (
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -36,24 +35,17 @@ func (j *Judge) pathRule(list permrule.List, kind Kind, t target) *profile.Rule 
 
 // A pathPattern is a Read or Edit rule, as gitignore would match it.
 type pathPattern struct {
-	permrule.Path
-	rule profile.Rule
+	profile.PermissionRule
 	// spellings are the rule's pattern and, unless it allows, the same with its links followed.
 	spellings []rules.Pattern
 	fold      bool
 }
 
 func newPathPattern(r profile.PermissionRule, list permrule.List) pathPattern {
-	p, pattern := pathPattern{Path: r.Path, rule: r.Rule, fold: foldsCase && list != permrule.Allow}, r.Top
-	if p.AnyDepth {
-		pattern = r.Deep
-	}
-	if filepath.Base(p.Glob) == "**" { // as in gitignore, it is what the directory holds
-		pattern.Glob = append(slices.Clip(pattern.Glob), "**", "*")
-	}
+	p, pattern := pathPattern{PermissionRule: r, fold: foldsCase && list != permrule.Allow}, r.Matched()
 	if list != permrule.Allow {
 		p.spellings = []rules.Pattern{pattern, {Base: fspath.RealPath(pattern.Base), Glob: pattern.Glob}}
-	} else if !p.Escapes {
+	} else if !p.Path.Escapes {
 		p.spellings = []rules.Pattern{pattern}
 	}
 	return p
@@ -80,12 +72,9 @@ func covering(patterns []pathPattern, path string) *profile.Rule {
 			continue
 		}
 		for i, p := range patterns {
-			carves := func(later pathPattern) bool {
-				return later.Negated && p.Anchor == permrule.Current && later.Anchor == permrule.Current &&
-					later.rule.File == p.rule.File && later.matches(path[:end])
-			}
-			if !p.Negated && p.matches(path[:end]) && !slices.ContainsFunc(patterns[i+1:], carves) {
-				return &patterns[i].rule
+			carves := func(later pathPattern) bool { return later.Carves(p.PermissionRule) && later.matches(path[:end]) }
+			if !p.Path.Negated && p.matches(path[:end]) && !slices.ContainsFunc(patterns[i+1:], carves) {
+				return &patterns[i].Rule
 			}
 		}
 	}

@@ -26,6 +26,9 @@ const (
 	WebFetch = "WebFetch"
 )
 
+// PathTools are the tools whose rules hold a path. Claude Code matches only the first three.
+var PathTools = []string{Read, Edit, "Cd", "Write", "MultiEdit", "NotebookEdit", "Grep", "Glob"}
+
 // ErrURL is the error for a WebFetch rule that holds a URL.
 var ErrURL = errors.New("a URL stands where domain:HOST belongs")
 

@@ -87,6 +87,11 @@ func (p Pattern) String() string {
 	return filepath.Join(p.Base, strings.Join(p.Glob, "/"))
 }
 
+// Equal reports whether both are written alike.
+func (p Pattern) Equal(other Pattern) bool {
+	return p.Base == other.Base && slices.Equal(p.Glob, other.Glob)
+}
+
 // Covers reports whether the pattern matches a clean, absolute path or one of
 // its parents. It does not look at the file system.
 func (p Pattern) Covers(path string) bool { return p.depth(path) >= 0 }

@@ -84,10 +84,25 @@ func object(t reflect.Type) *jsonschema.Schema {
 		s.PropertyOrder = append(s.PropertyOrder, f.Key)
 		if f.Required {
 			s.Required = append(s.Required, f.Key)
+		} else {
+			orNull(s.Properties[f.Key])
 		}
 		if f.Main {
 			s.Type, s.Types = "", []string{"string", "object"}
 		}
 	}
 	return s
+}
+
+// orNull lets a key be null, which leaves it unset.
+func orNull(s *jsonschema.Schema) {
+	if s.Type != "" {
+		s.Type, s.Types = "", []string{s.Type}
+	}
+	if s.Types != nil {
+		s.Types = append(s.Types, "null")
+	}
+	if s.Enum != nil {
+		s.Enum = append(s.Enum, nil)
+	}
 }

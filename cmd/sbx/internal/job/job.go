@@ -100,7 +100,7 @@ func (j Job) Record(policy *profile.Policy, asked bool) (err error) {
 }
 
 func (j Job) refuse(cmd *sbx.Cmd, policy *profile.Policy, d permit.Decision) error {
-	report.Notices(os.Stderr, policy.Notices)
+	report.Notices(os.Stderr, policy.News(cmd.Quiet))
 	d.Verdict = profile.Deny
 	j.observe(cmd, report.Run, d.Decision)
 	report.Line(os.Stderr, "refused: "+d.Why(), d.Hint)
@@ -138,7 +138,7 @@ func (j Job) LeaveIfExcluded(cmd *sbx.Cmd, policy *profile.Policy) error {
 		report.Line(os.Stderr, "staying in the sandbox despite excludedCommands: "+err.Error(), "")
 		return nil
 	}
-	report.Notices(os.Stderr, policy.Notices)
+	report.Notices(os.Stderr, policy.News(cmd.Quiet))
 	for _, rule := range rules {
 		report.Line(os.Stderr, "running outside the sandbox: "+rule.String(), "")
 		j.observe(cmd, report.RunUnsandboxed, profile.Decision{Verdict: profile.Allow, Rule: rule})
