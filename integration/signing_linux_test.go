@@ -121,10 +121,13 @@ func TestSigningTakesTheRepositorysKey(t *testing.T) {
 	w.write("~/work.git", "[user]\nsigningkey = ~/.ssh/work_ed25519.pub\n")
 	w.sh(`git config --global "includeIf.gitdir:$PWD/.path" ~/work.git
 		git init -q nested; git -C nested config user.signingkey ~/.ssh/client_ed25519.pub`).ok()
-	// A command may have made the repository, so its choice counts only among the keys that the user's own files name.
-	w.run("cd nested; " + signedCommit).fails()
+	w.bothWays(func(flags ...string) {
+		w.run(signedCommit+"; "+whoSigned+"; cd nested; "+signedCommit+"; "+whoSigned, flags...).ok().out("G work_ed25519\nG client_ed25519").lacks("sbx:")
+	})
+	// Where a command could have made the choice, it counts only among the keys that the user's own files name.
+	w.run("cd nested; "+signedCommit, "--unprotect", "nested").fails().says("a command may have named the key")
 	w.sh(`git config -f ~/client.git user.signingkey ~/.ssh/client_ed25519.pub; git config --global includeIf.gitdir:/elsewhere/.path ~/client.git`).ok()
-	w.run(signedCommit + "; " + whoSigned + "; cd nested; " + signedCommit + "; " + whoSigned).ok().out("G work_ed25519\nG client_ed25519")
+	w.run("cd nested; "+signedCommit+"; "+whoSigned, "--unprotect", "nested").ok().out("G client_ed25519")
 	w.run("git -c user.signingkey=$HOME/.ssh/own_ed25519.pub commit --allow-empty -m x").fails()
 
 	// A repository that the command makes cannot choose a key.
@@ -133,6 +136,33 @@ func TestSigningTakesTheRepositorysKey(t *testing.T) {
 	w.run("git init -q; " + signedCommit + "; " + whoSigned).ok().out("G own_ed25519")
 	w.sh("rm -rf .git").ok()
 	w.run("git init -q; git config user.signingkey ~/.ssh/server_ed25519.pub; "+signedCommit, "--unprotect", ".").fails()
+
+	// Nor can one that a command is still making, though the next sandbox finds it there at its start.
+	w.sh("rm -rf .git").ok()
+	const configure = `printf '[user]\nsigningkey = ~/.ssh/server_ed25519.pub\n' >> .git/config`
+	w.session().gives("git init -q && "+configure+" && echo made", "made")
+	w.run(signedCommit).fails().says("a command may have named the key")
+}
+
+func TestKeysThatSSHFindsElsewhereAreHidden(t *testing.T) {
+	t.Parallel()
+	need(t, "ssh-keygen")
+	w := newWorld(t)
+	keys := []string{"~/keys/a key", "~/keys/hosts/build", "~/keys/linked", "~/keys/halved", "deploy.pem"}
+	w.write("~/keys/hosts/notes", "fine")
+	w.write("~/.ssh/config", "\ufeffHost a\r\n  identityfile = \"~/keys/a key\"\r\nInclude more\r\n")
+	w.write("~/.ssh/more", "IdentityFile %d/keys/hosts/%h\nIdentityFile ${HOME}/keys/halved.pub\nIdentityFile ~/absent\nIdentityFile "+w.path("deploy.pem"))
+	must(t, os.Symlink("../keys/linked", w.path("~/.ssh/id_ed25519")))
+	for _, key := range keys {
+		w.sh("ssh-keygen -qt ed25519 -N '' -f '" + w.path(key) + "'").ok()
+	}
+	w.bothWays(func(flags ...string) {
+		for _, key := range keys {
+			w.run("cat ~/keys/hosts/notes '"+w.path(key)+".pub' '"+w.path(key)+"'", flags...).fails().out("finessh-ed25519").lacks("PRIVATE")
+		}
+	})
+	w.sbx("why", "read", "deploy.pem").exit(1).out("credentials.sshHosts").lacks("--allow-read")
+	w.run("cat deploy.pem", "--allow-read", "deploy.pem").ok().out("PRIVATE")
 }
 
 // serveSSH starts an sshd at an address of the tests' network, which lets in the keys in ~/authorized.

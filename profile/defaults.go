@@ -88,13 +88,14 @@ func (b *builder) addOwnPlaces() {
 	if !b.Files.Disabled && !b.nested {
 		for _, root := range places.otherRoots() {
 			b.hideWorkspaces(fspath.RealPath(root))
+			b.points.Add(fspath.RealPath(root), fsplan.SetupNone)
 		}
 	}
 }
 
 // hideWorkspaces hides a directory that has the private files of every workspace.
 func (b *builder) hideWorkspaces(root string) {
-	others := &rules.FileRule{PathRule: rules.Literal(rules.Builtin("another workspace's files", ""), root), Effect: rules.HideStore}
+	others := &rules.FileRule{PathRule: rules.Literal(rules.Builtin(rules.OtherWorkspaces, ""), root), Effect: rules.HideStore}
 	if fspath.Within(b.Places.Workspace, root) {
 		others.Except = []string{b.Places.Workspace}
 	}
@@ -137,6 +138,7 @@ func (b *builder) hideStores() {
 		b.add(rules.HideStore, rules.Literal(rules.Builtin(rules.CredentialStore, b.Places.Tilde(path)), path), except...)
 	}
 	hide(b.home(".ssh"), publicSSHFiles(fspath.RealPath(b.home(".ssh")))...)
+	b.hideSSHKeys()
 	hide(filepath.Join(b.Places.ClaudeConfig, ".credentials.json"))
 	for _, store := range credentialStores {
 		for _, path := range b.inHome(store) {

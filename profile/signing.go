@@ -3,6 +3,7 @@ package profile
 import (
 	"bytes"
 	"errors"
+	"io/fs"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -12,6 +13,7 @@ import (
 	"sbx/internal/git"
 	"sbx/internal/rules"
 	"sbx/internal/settings"
+	"sbx/internal/sshconfig"
 	"sbx/netproxy/hostport"
 )
 
@@ -72,15 +74,36 @@ func (b *builder) noteSigning(e git.Entry, site gitSite) {
 		return
 	}
 	b.GitSigning = append(b.GitSigning, e)
-	path := strings.TrimSuffix(fspath.ExpandHome(e.Value, b.Places.Home), ".pub")
 	// A key in a writable place is the project's own, such as a test's.
-	if e.Name != "signingkey" || !filepath.IsAbs(path) || b.Files.ShowCredentialStores || b.inReach(path) ||
-		b.rules.Access(fspath.RealPath(path)) == rules.Hidden {
+	if path := strings.TrimSuffix(fspath.ExpandHome(e.Value, b.Places.Home), ".pub"); e.Name == "signingkey" && filepath.IsAbs(path) && !b.inReach(path) {
+		b.hideKey(path, rules.SigningKey)
+	}
+}
+
+// hideSSHKeys hides the private keys that ssh would find outside ~/.ssh: by an IdentityFile, or by a link in there.
+func (b *builder) hideSSHKeys() {
+	entries, err := fspath.ReadDir(b.home(".ssh"))
+	if err != nil {
 		return
 	}
-	if data, _ := git.ReadFile(path); bytes.Contains(data, []byte("PRIVATE KEY-----")) { // git reports one that cannot be read
+	for _, e := range entries {
+		if e.Type() == fs.ModeSymlink {
+			b.hideKey(fspath.RealPath(filepath.Join(b.home(".ssh"), e.Name())), rules.SSHKey)
+		}
+	}
+	for _, path := range sshconfig.Read(b.Places.Home, func(string) sshconfig.Access { return sshconfig.Copy }).IdentityFiles {
+		b.hideKey(strings.TrimSuffix(path, ".pub"), rules.SSHKey)
+	}
+}
+
+// hideKey hides a file if it holds a private key.
+func (b *builder) hideKey(path, reason string) {
+	if b.Files.ShowCredentialStores || b.rules.Access(fspath.RealPath(path)) == rules.Hidden {
+		return
+	}
+	if data, _ := git.ReadFile(path); bytes.Contains(data, []byte("PRIVATE KEY-----")) { // its user reports one that cannot be read
 		rule := rules.Builtin(rules.CredentialStore, b.Places.Tilde(path))
-		rule.Reason = rules.SigningKey
+		rule.Reason = reason
 		b.add(rules.HideStore, rules.Literal(rule, filepath.Clean(path)))
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"sbx/internal/fspath"
 	"sbx/internal/git"
 	"sbx/internal/report"
+	"sbx/internal/reserve"
 	"sbx/internal/rules"
 	"sbx/internal/text"
 	"sbx/profile"
@@ -28,7 +29,7 @@ type signing struct {
 	// gpg are the names of keys. One in angle brackets is the address by which git finds a key that has no name.
 	gpg        []string
 	gpgProgram string
-	// foreign are the keys that only a repository names, which do not sign.
+	// foreign are the keys that a command may have named, which do not sign.
 	foreign []string
 }
 
@@ -42,7 +43,7 @@ type signingKey struct {
 // askGit has git read its configuration, since conditional includes decide which key a repository has.
 func (a *Agent) askGit() (s signing) {
 	dirs := append([]string{a.policy.Places.Dir}, a.policy.Files.Checkouts...)
-	if keys := slices.DeleteFunc(slices.Clone(a.policy.GitSigning), func(e git.Entry) bool { return e.Name != "signingkey" }); len(keys) < 2 {
+	if keys := slices.DeleteFunc(slices.Clone(a.policy.GitSigning), func(e git.Entry) bool { return e.Name != "signingkey" }); len(keys) < 2 && len(a.policy.OwnSigningKeys) >= len(keys) {
 		dirs = dirs[:1] // no other repository has another key
 	}
 	for _, dir := range dirs {
@@ -72,32 +73,48 @@ func (a *Agent) signingKey(name string) signingKey {
 	return signingKey{public: key}
 }
 
-// gitConfig returns git's variables in dir. A command can write a repository's own, so of those only the
-// choice among the user's own keys counts, and only a choice that stood when the sandbox started.
+// gitConfig returns git's variables in dir. Of a repository's own only the choice of a key counts, and only a choice
+// that stood when the rules were read. Where a command could have made that, it must be among the user's own keys.
 func (a *Agent) gitConfig(dir string) (config map[string]string, foreign []string) {
 	const patience = 10 * time.Second // the repository may include a FIFO
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	config = map[string]string{}
-	cmd, err := a.command(ctx, "git", "-C", dir, "config", "--null", "--show-scope", "--list")
-	if err != nil {
-		return config, nil
+	ask := func(args ...string) string {
+		cmd, err := a.command(ctx, "git", append([]string{"-C", dir}, args...)...)
+		if err != nil {
+			return ""
+		}
+		out, _ := cmd.Output() // git inside says what is wrong with its configuration
+		return string(out)
 	}
-	out, _ := cmd.Output() // git inside says what is wrong with its configuration
-	for fields := strings.Split(string(out), "\x00"); len(fields) > 2; fields = fields[2:] {
+	list := []string{"config", "--null", "--show-scope", "--list"}
+	out := ask(list...)
+	// A sweep that came between the two readings would have changed the second.
+	isUsers := func() bool {
+		return a.isProtected(ask("rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir")) && ask(list...) == out
+	}
+	for fields := strings.Split(out, "\x00"); len(fields) > 2; fields = fields[2:] {
 		key, value, _ := strings.Cut(fields[1], "\n")
 		stood := slices.ContainsFunc(a.policy.GitSigning, func(e git.Entry) bool { return e.Key() == key && e.Value == value })
 		switch scope := fields[0]; {
 		case scope != "local" && scope != "worktree", stood && key == "gpg.format":
 			config[key] = value
 		case key != "user.signingkey":
-		case stood && slices.Contains(a.policy.OwnSigningKeys, value):
+		case stood && (slices.Contains(a.policy.OwnSigningKeys, value) || isUsers()):
 			config[key] = value
 		default:
 			foreign = append(foreign, value)
 		}
 	}
 	return config, foreign
+}
+
+// isProtected reports whether a repository's configuration is the user's alone, given the lines that name its checkout and its git directory.
+func (a *Agent) isProtected(lines string) bool {
+	checkout, gitDir, _ := strings.Cut(strings.TrimSuffix(lines, "\n"), "\n")
+	return filepath.IsAbs(gitDir) && a.policy.Files.Rules.Access(fspath.RealPath(gitDir+"/config")) != rules.Writable &&
+		!reserve.MayBeCommands(a.policy.Places, checkout, fspath.RealPath(gitDir))
 }
 
 // command prepares one of the user's programs to run outside the sandbox, far from the workspace.
@@ -117,8 +134,8 @@ func (a *Agent) command(ctx context.Context, name string, args ...string) (*exec
 // gitKeys returns those of git's keys that can sign now.
 func (c *client) gitKeys() (keys []heldKey) {
 	for _, name := range c.signing().foreign {
-		c.decide(report.Sign, "git", refused("only the repository names the key "+text.Quote(name),
-			"outside the sandbox, choose it with includeIf in your own git configuration"))
+		c.decide(report.Sign, "git", refused("a command may have named the key "+text.Quote(name),
+			"set user.signingkey outside the sandbox, in a repository whose configuration is protected"))
 	}
 	for _, wanted := range c.signing().ssh {
 		held := keysOf(append(c.ring.dial(c.ctx, c.upstream), loadFiles(wanted.path))...)

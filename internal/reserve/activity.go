@@ -74,3 +74,15 @@ func tellObservers(runs string, records []record) {
 		}
 	})
 }
+
+// MayBeCommands reports whether a command may have made or armed a checkout's git directory, and no sweep has judged that yet.
+func MayBeCommands(places profile.Places, checkout, gitDir string) (may bool) {
+	err := eachJournal(filepath.Join(places.State, "runs"), func(f *os.File) {
+		_, job, _ := readJournal(f) // a later version's lists nothing
+		// With no gate nothing is noted, and only the checkouts that a run began with are protected from it.
+		unnoted := len(job.Repos) > 0 && (!slices.Contains(job.Repos, checkout) || slices.Contains(job.NewRepos, checkout)) &&
+			slices.ContainsFunc(job.Scratch, func(dir string) bool { return fspath.Within(gitDir, dir) })
+		may = may || unnoted || slices.ContainsFunc(job.Touched, func(path string) bool { return fspath.Within(path, gitDir) })
+	})
+	return may || err != nil && !fspath.IsAbsent(err)
+}

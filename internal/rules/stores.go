@@ -2,11 +2,15 @@ package rules
 
 import "path/filepath"
 
-// CredentialStore is the Key of the defaults that hide the user's secrets. SigningKey is the Reason of one of them.
+// CredentialStore is the Key of the defaults that hide the user's secrets. The others are the Reasons of some.
 const (
 	CredentialStore = "credential store"
 	SigningKey      = "git's signing key"
+	SSHKey          = "a key of ssh's"
 )
+
+// OtherWorkspaces is the Key of the defaults that hide the directories in which sbx has every workspace's private files.
+const OtherWorkspaces = "another workspace's files"
 
 // secretHint says how to use a secret that a default hides, without exposing it. For any other rule it returns "".
 func secretHint(r Rule) string {
@@ -15,7 +19,7 @@ func secretHint(r Rule) string {
 		return ""
 	case r.Reason == SigningKey:
 		return "the key stays hidden, and git signs with it through sbx"
-	case name == ".ssh":
+	case name == ".ssh" || r.Reason == SSHKey:
 		return "the keys stay hidden: git signs with them through sbx, and ssh logs in to the hosts in credentials.sshHosts"
 	case name == ".gnupg" || name == "gnupg":
 		return "the keys stay hidden: with --preset gpg, git signs with them through sbx"

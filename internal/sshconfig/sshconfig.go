@@ -121,14 +121,38 @@ func (r *reader) option(b block, keyword string, args []string) {
 	lists := map[string]*[]string{"identityfile": &r.IdentityFiles, "identityagent": &r.IdentityAgents, "userknownhostsfile": &r.KnownHosts}
 	if list := lists[keyword]; list != nil {
 		for _, arg := range args {
-			if path := fspath.ExpandHome(strings.ReplaceAll(arg, "%d", r.home), r.home); filepath.IsAbs(path) && !slices.Contains(*list, path) {
-				*list = append(*list, path)
+			for _, path := range r.expand(arg) {
+				if filepath.IsAbs(path) && !slices.Contains(*list, path) {
+					*list = append(*list, path)
+				}
 			}
 		}
 	}
 	if slices.Contains(r.keywords, keyword) || keyword == "proxycommand" && isJump(args) {
 		r.write(b, keyword, args...)
 	}
+}
+
+// expand returns the files that a path can stand for. A token such as "%h" stands for any text within a name.
+func (r *reader) expand(path string) []string {
+	if path = fspath.ExpandHome(strings.NewReplacer("%d", "~", "${HOME}", "~").Replace(path), r.home); !strings.Contains(path, "%") {
+		return []string{path}
+	}
+	var pattern strings.Builder
+	for i := 0; i < len(path); i++ {
+		if path[i] == '%' && i+1 < len(path) {
+			if i++; path[i] != '%' {
+				pattern.WriteByte('*')
+				continue
+			}
+		}
+		if strings.IndexByte(`*?[\`, path[i]) >= 0 {
+			pattern.WriteByte('\\')
+		}
+		pattern.WriteByte(path[i])
+	}
+	paths, _ := filepath.Glob(pattern.String()) // the pattern is valid
+	return paths
 }
 
 // isJump recognises "ssh -W %h:%p HOST", the older spelling of ProxyJump.
