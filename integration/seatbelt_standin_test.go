@@ -2,7 +2,10 @@
 
 package integration
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 // The names that start with "cue-" tell the stand-in how to behave.
 
@@ -58,4 +61,17 @@ func TestSeatbeltSignsThroughTheFilter(t *testing.T) {
 	w.startSSHAgent("other_ed25519", "id_ed25519")
 	w.signWithSSH("~/.ssh/id_ed25519.pub")
 	w.run(signedCommit + "; ssh-add -l; " + whoSigned).ok().out("G id_ed25519").lacks("other")
+}
+
+func TestSeatbeltRunsANestedCommandInItsSandbox(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	t.Cleanup(func() { w.sbx("stop", "--all") })
+	for _, flags := range [][]string{nil, {"--keep", "k"}} {
+		w.run(`test "$(sbx run -c 'echo $HTTP_PROXY')" = "$HTTP_PROXY"; sbx run -c 'exit 7'`, flags...).exit(7).lacks("sbx:")
+		w.run("sbx run --deny-read notes -- touch ran", flags...).exit(125).says("cannot take on")
+	}
+	// Variables alone do not count, though a sandbox's proxy answers at that address.
+	outer := strings.TrimSpace(w.run("echo $HTTP_PROXY", "--keep", "k").ok().stdout)
+	w.sh("SBX=1 HTTP_PROXY=" + outer + " sbx run -c 'echo $HTTP_PROXY'").ok().out("127.0.0.1").lacks(outer)
 }

@@ -1,6 +1,7 @@
 package seatbelt
 
 import (
+	"errors"
 	"path/filepath"
 
 	"sbx/internal/fspath"
@@ -26,4 +27,10 @@ func Spell(path string) string {
 		}
 	}
 	return filepath.Join(Spell(fspath.Parent(path)), filepath.Base(path))
+}
+
+// IsConfined reports whether the kernel holds this process in a sandbox. Any other process can read this sysctl, and no profile of sbx's allows it.
+func IsConfined() bool {
+	_, err := unix.SysctlRaw("kern.clockrate")
+	return errors.Is(err, unix.EPERM)
 }

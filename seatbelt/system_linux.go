@@ -1,6 +1,8 @@
 package seatbelt
 
 import (
+	"golang.org/x/sys/unix"
+
 	"sbx/internal/fspath"
 )
 
@@ -12,4 +14,10 @@ func Spell(path string) string {
 		return "/private" + path
 	}
 	return path
+}
+
+// IsConfined reports whether the stand-in has started this process.
+func IsConfined() bool {
+	set, _ := unix.PrctlRetInt(unix.PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) // every kernel has it
+	return set == 1
 }

@@ -5,6 +5,7 @@ import (
 	"os"
 
 	"sbx/internal/enclosing"
+	"sbx/seatbelt"
 )
 
 // outerSandbox returns the sandbox that this process seems to run in, or nil.
@@ -13,5 +14,5 @@ func outerSandbox() *enclosing.Sandbox {
 	if os.Getenv("SBX") != "1" || err != nil || proxy.Hostname() != "127.0.0.1" {
 		return nil
 	}
-	return &enclosing.Sandbox{Proxy: proxy}
+	return &enclosing.Sandbox{Proxy: proxy, Certain: seatbelt.IsConfined()}
 }

@@ -59,6 +59,9 @@ func sandboxExec(args []string) error {
 	if v, err := profile.Check(sbpl.Request{Operation: "file-clone", Path: "/Users", Type: "DIRECTORY"}); err != nil || v.Allowed {
 		return errors.Join(errors.New("the profile lets a directory be cloned"), err)
 	}
+	if v, err := profile.Check(sbpl.Request{Operation: "sysctl-read", Name: "kern.clockrate"}); err != nil || v.Allowed {
+		return errors.Join(errors.New("the profile allows the sysctl by whose refusal sbx knows that it is inside"), err)
+	}
 	switch {
 	case strings.Contains(text, "cue-nested"):
 		return errors.New("sandbox_apply: Operation not permitted")
@@ -87,12 +90,13 @@ func sandboxExec(args []string) error {
 // scopeSignals plays "(target same-sandbox)" for the program that this thread runs next, if Landlock is new enough.
 func scopeSignals() error {
 	runtime.LockOSThread()
+	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil { // which also plays the refusal of that sysctl
+		return err
+	}
 	attr := unix.LandlockRulesetAttr{Scoped: unix.LANDLOCK_SCOPE_SIGNAL}
 	ruleset, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr), 0)
 	if errno != 0 {
 		return nil
-	} else if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
-		return err
 	} else if _, _, errno := unix.Syscall(unix.SYS_LANDLOCK_RESTRICT_SELF, ruleset, 0, 0); errno != 0 {
 		return errno
 	}
