@@ -148,8 +148,8 @@ func TestHiddenFilesAreExplained(t *testing.T) {
 		flags = append(flags, "--deny-read", ".env", "--deny-read", "**/*token*")
 		w.write(".env", "A=1")
 		w.write("~/.aws/credentials", "secret")
-		told := "probably blocked read " + w.path(".env") + ` (--deny-read ".env")`
-		w.run(". ./.env", flags...).fails().says(told)
+		told := "blocked read " + w.path(".env") + ` (--deny-read ".env")`
+		w.run(". ./.env", flags...).fails().says("probably " + told)
 		w.run(`cat "$HOME"/.aws/credentials`, flags...).fails().says(`(credential store "~/.aws")`)
 		w.run("cat .env || :", flags...).ok().lacks("sbx:")
 		w.run("cat .env", append(flags, "--quiet")...).fails().lacks("sbx:")
@@ -164,7 +164,7 @@ func TestHiddenFilesAreExplained(t *testing.T) {
 			must(t, err)
 			cmd := w.command(sbxPath, slices.Concat([]string{"run"}, flags, []string{"-c", code})...)
 			cmd.Stderr = log
-			if err := errors.Join(cmd.Run(), log.Close()); err == nil || strings.Contains(w.read("~/log"), told) != explained {
+			if err := errors.Join(cmd.Run(), log.Close()); err == nil || strings.Contains(w.read("~/log"), "sbx: "+told) != explained {
 				t.Errorf("%s: %v, and the output is:\n%s", code, err, w.read("~/log"))
 			}
 		}

@@ -84,6 +84,8 @@ type Event struct {
 	Target string `json:"target"`
 	// Protocol is how a connection reached the proxy.
 	Protocol string `json:"protocol,omitempty"`
+	// Guessed marks a refusal that nothing has shown to have happened.
+	Guessed bool `json:"-"`
 	profile.Decision
 }
 

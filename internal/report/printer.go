@@ -62,7 +62,7 @@ func (p *Printer) Print(e Event) {
 	}
 	switch weight := e.Weight(); {
 	case weight == Major, e.Rule.Key == profile.Unlisted && e.Protocol != Loopback && strings.Contains(p.command, e.Host()):
-		p.write(e, "blocked ")
+		p.write(e)
 	case weight == Minor && len(p.held) <= MaxLines && !slices.ContainsFunc(p.held, func(held Event) bool { return kindOf(held) == kindOf(e) }):
 		p.held = append(p.held, e)
 	}
@@ -72,11 +72,11 @@ func (p *Printer) Print(e Event) {
 // suspects that they do not cover: what the command seems to have needed, and would have been refused.
 func (p *Printer) Failed(suspects []Event) {
 	for _, e := range p.held {
-		p.write(e, "blocked ")
+		p.write(e)
 	}
 	for _, e := range suspects {
 		if !slices.ContainsFunc(p.told, func(target string) bool { return fspath.Within(target, e.Target) }) {
-			p.write(e, "probably blocked ")
+			p.write(e)
 		}
 	}
 	p.held = nil
@@ -100,8 +100,11 @@ func (p *Printer) silences(line string) bool {
 	return slices.ContainsFunc(p.ignore, func(s string) bool { return strings.Contains(line, s) })
 }
 
-func (p *Printer) write(e Event, how string) {
-	line := how + e.String()
+func (p *Printer) write(e Event) {
+	line := "blocked " + e.String()
+	if e.Guessed {
+		line = "probably " + line
+	}
 	if p.seen[kindOf(e)] || len(p.seen) > MaxLines || p.silences(line) {
 		return
 	}

@@ -46,7 +46,9 @@ func TestSuspectsAddOnlyWhatIsNew(t *testing.T) {
 	var out strings.Builder
 	p := NewPrinter(&out, []profile.Silence{{Command: "*", Violation: "/silent"}}, nil)
 	p.Print(refusal(Read, "/home/u/.aws/config", "credential store"))
-	p.Failed([]Event{refusal(Read, "/home/u/.aws", "credential store"), refusal(Read, "/silent", "denyRead"), refusal(Read, "/p/.env", "denyRead")})
+	guess := refusal(Read, "/p/.env", "denyRead")
+	guess.Guessed = true
+	p.Failed([]Event{refusal(Read, "/home/u/.aws", "credential store"), refusal(Read, "/silent", "denyRead"), guess})
 	if want := "sbx: blocked read /home/u/.aws/config (credential store)\nsbx: probably blocked read /p/.env (denyRead)\n"; out.String() != want {
 		t.Errorf("got:\n%s", &out)
 	}

@@ -39,21 +39,26 @@ const (
 // Suspects returns the likeliest refusals first.
 func (f Failure) Suspects() []report.Event {
 	line := strings.NewReplacer("${HOME}", "~", "$HOME", "~", `"`, "", "'", "").Replace(strings.Join(f.Args, " "))
-	named := slices.Concat(words(complaints(f.Output.end())), words(line))
+	refused := words(complaints(f.Output.end()))
+	named := slices.Concat(refused, words(line))
 	var paths, ports []string
 	for _, t := range toolsIn(line) {
 		paths, ports = append(paths, t.paths(f.Policy, f.Env, named)...), append(ports, t.port)
 	}
 	var events []report.Event
-	for _, word := range slices.Concat(named, paths) {
+	for i, word := range slices.Concat(named, paths) {
 		// One file stands for all that a rule hides.
 		e, ok := f.aboutPath(fspath.Absolute(f.Policy.Places.Dir, fspath.ExpandHome(word, f.Policy.Places.Home)))
-		if ok && !slices.ContainsFunc(events, func(known report.Event) bool { return known.Rule == e.Rule }) {
+		// The command has said that it was refused a path, and a rule does refuse it.
+		if e.Guessed = i >= len(refused); ok && !slices.ContainsFunc(events, func(known report.Event) bool { return known.Rule == e.Rule }) {
 			events = append(events, e)
 		}
 	}
 	if f.PortsUnseen && slices.ContainsFunc(named, namesLoopback) {
-		events = append(events, ClosedPorts(&f.Policy.Network, portsIn(append(named, ports...)))...)
+		for _, e := range ClosedPorts(&f.Policy.Network, portsIn(append(named, ports...))) {
+			e.Guessed = true
+			events = append(events, e)
+		}
 	}
 	return events[:min(len(events), maxSuspects)]
 }
