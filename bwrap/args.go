@@ -83,11 +83,11 @@ func planOptions(p mount.Plan, firstFD int) (options Options, files []string) {
 		switch {
 		case m.Skipped:
 		case m.Access == rules.Writable:
-			o.add("--bind", m.Path, m.Path)
+			o.add("--bind", cmp.Or(m.Source, m.Path), m.Path)
 		case m.Access == rules.ReadOnly && m.Optional:
 			o.add("--ro-bind-try", m.Path, m.Path)
 		case m.Access == rules.ReadOnly:
-			o.add("--ro-bind", m.Path, m.Path)
+			o.add("--ro-bind", cmp.Or(m.Source, m.Path), m.Path)
 		case m.Kind != fspath.Dir:
 			perms := "0000"
 			if m.Shown != "" {

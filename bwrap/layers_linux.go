@@ -12,6 +12,7 @@ import (
 	"sbx/internal/backend"
 	"sbx/internal/layer"
 	"sbx/internal/linux/confine"
+	"sbx/internal/linux/mount"
 	"sbx/internal/linux/overlay"
 	"sbx/profile"
 )
@@ -22,19 +23,24 @@ func Layers(policy *profile.Policy, env profile.Environ) *overlay.Client {
 	if err != nil {
 		return &overlay.Client{Missing: err.Error()}
 	}
-	mode := confine.Host{Capable: true, LandlockABI: LandlockABI()}.Mode(needsOf(backend.Spec{Policy: policy}))
-	return openLayers(path, policy, layer.Choose(policy, env, mode.Gated()))
+	host, needs := confine.Probe(true), needsOf(backend.Spec{Policy: policy})
+	host.LandlockABI = LandlockABI()
+	hiding := mount.NewHiding(policy)
+	client := openLayers(path, policy, env, host.Mode(needs), hiding)
+	if !client.Incapable {
+		return client
+	}
+	defer client.Close()
+	host = confine.Probe(false)
+	host.LandlockABI = LandlockABI()
+	return openLayers(path, policy, env, host.Mode(needs), hiding)
 }
 
 // openLayers gets the layers for one attempt at a start, which uses their mounts up.
 func (p *planner) openLayers(bwrap string, mode confine.Mode) {
-	var wanted []layer.Layer
-	if mode.Capable {
-		wanted = layer.Choose(p.Policy, p.Env, mode.Gated())
-	}
 	last := p.layers
 	defer last.Close()
-	p.layers = openLayers(bwrap, p.Policy, wanted)
+	p.layers = openLayers(bwrap, p.Policy, p.Env, mode, p.hiding)
 	for _, l := range p.layers.Layers {
 		// A mirror needs its directory. If that cannot be made, nor can anything in it.
 		if l.Kind == layer.Parent && len(l.Real) == 0 {
@@ -47,14 +53,30 @@ func (p *planner) openLayers(bwrap string, mode confine.Mode) {
 
 // layersDiffer reports whether a new sandbox would have other layers, as it does once the user has a store that it lacked.
 func (s *sandbox) layersDiffer(policy *profile.Policy) bool {
-	return len(s.layout.Layers) > 0 && !s.planner.layers.Serves(policy.Places, layer.Choose(policy, s.spec.Env, s.mode.Gated()))
+	return len(s.layout.Layers) > 0 && !s.planner.layers.Serves(policy.Places, wantedLayers(policy, s.spec.Env, s.mode))
 }
 
-func openLayers(bwrap string, policy *profile.Policy, layers []layer.Layer) *overlay.Client {
+// wantedLayers leaves out those that init would have to mount, if it cannot.
+func wantedLayers(policy *profile.Policy, env profile.Environ, mode confine.Mode) []layer.Layer {
+	return slices.DeleteFunc(layer.Choose(policy, env, mode.Gated()), func(l layer.Layer) bool { return !mode.Capable && l.Kind != layer.Temp })
+}
+
+func openLayers(bwrap string, policy *profile.Policy, env profile.Environ, mode confine.Mode, hiding mount.Hiding) *overlay.Client {
+	layers := wantedLayers(policy, env, mode)
 	if len(layers) == 0 {
 		return &overlay.Client{}
 	}
-	return overlay.Open(policy.Places, layers, func(args []string, files ...*os.File) error { return startHolder(bwrap, args, files) })
+	client := overlay.Open(policy.Places, layers, func(args []string, files ...*os.File) error { return startHolder(bwrap, args, files) })
+	client.Drop(func(l layer.Layer) string {
+		switch {
+		case !l.Linked && !mode.Capable:
+			return "init has no capability to mount an overlay"
+		case l.Linked && (!mode.Gated() && l.NeedsGate(policy) || !hiding.AllowsLinks(l.Path, mode.Capable)):
+			return "it can have no overlay, and without one a hidden or read-only path in it could not be kept so"
+		}
+		return ""
+	})
+	return client
 }
 
 // startHolder is an [overlay.Starter]. It goes through bubblewrap, the only program to which some hosts allow a user namespace.

@@ -34,6 +34,8 @@ func (s *sandbox) explain(refusal backend.Refusal) {
 		event.Op, event.Target, event.Decision = report.Unshare, report.UserNamespace, policy.CheckUserNamespace()
 	case why == gate.HostSocket:
 		event.Op, event.Decision = report.Connect, policy.CheckSocket(path)
+	case why == gate.BorrowedDir:
+		event.Decision = profile.Decision{Verdict: profile.Deny, Rule: rules.Builtin(why, ""), Hint: "run the command again"}
 	case why != "":
 		event.Decision = profile.Decision{Verdict: profile.Deny, Rule: rules.Builtin(why, ""), Hint: "make that change outside the sandbox"}
 	case read:

@@ -104,6 +104,8 @@ func (s *sandbox) canClose(c fsplan.Change, old *profile.Policy) bool {
 	// Landlock leaves the command to write by itself in a place that held nothing to protect.
 	ungated := slices.ContainsFunc(s.places.open, func(dir string) bool { return fspath.Within(c.Path, dir) || fspath.Within(dir, c.Path) })
 	switch {
+	case c.To == rules.Hidden && slices.ContainsFunc(s.layout.Layers, func(l layer.Layer) bool { return l.Aliases(c.Path) }):
+		return false
 	case c.To == rules.Hidden && slices.ContainsFunc(old.Files.Rules.At(c.Path), func(r *rules.FileRule) bool { return r.Effect.Hides() }):
 		return true // init has been watching for it
 	case !s.mode.Gated() || ungated:

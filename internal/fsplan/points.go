@@ -40,6 +40,8 @@ type Point struct {
 	Masked bool
 	// Layer marks the top of an overlay, in which the command's writes are private.
 	Layer bool
+	// Source is the host's directory to show at Path, if that is not Path itself.
+	Source string
 	// Reserved marks an Absent path that a launcher has made a placeholder for.
 	Reserved bool
 	// Target is where a Link leads.

@@ -37,8 +37,8 @@ func Choose(policy *profile.Policy, env profile.Environ, gated bool) []Layer {
 		path, _ = c.fs.Resolve(path)
 		wanted = append(wanted, Layer{Path: path, Kind: kind})
 	}
-	// An overlay has no way to the host's sockets, and they may be anywhere in these.
-	if !policy.Isolation.AllUnixSockets {
+	// An overlay has no way to the host's sockets, and they may be anywhere in these. Only the gate can reach beneath it.
+	if gated || !policy.Isolation.AllUnixSockets {
 		want("/tmp", Temp)
 		want("/var/tmp", Temp)
 	}
@@ -145,12 +145,20 @@ func (c *chooser) fit(l *Layer) bool {
 		case r.Effect.Grants() || !r.Reaches(l.Path) || withinAny(r.Base, l.Real):
 		case !c.gated && r.Scope != profile.ScopeBuiltin: // only the gate could keep the command from making that name
 			return false
-		case r.Effect.Hides() && len(r.Glob) == 0 && l.Overlaid() && c.fs.Kind(r.Base) == fspath.Absent:
+		case !r.Effect.Hides() || len(r.Glob) > 0 || !l.Overlaid():
+		case c.fs.Kind(r.Base) == fspath.Absent:
 			l.Veiled = including(l.Veiled, r.Base)
+		case !withinAny(r.Base, l.Masked) && c.Files.Rules.Access(r.Base) == rules.Hidden: // it has come since the points were found
+			l.Masked = append(l.Masked, r.Base)
 		}
 	}
-	// Without the gate Landlock opens all that is mounted in a layer, and a read-only mount does not close a FIFO.
-	return c.gated || !slices.ContainsFunc(l.Real, func(path string) bool { return c.Files.Rules.Access(path) == rules.ReadOnly })
+	return c.gated || !l.NeedsGate(c.Policy)
+}
+
+// NeedsGate reports whether a read-only path of the host's is mounted in l. Without the gate
+// Landlock opens all that is mounted in a layer, and a read-only mount does not close a FIFO.
+func (l Layer) NeedsGate(policy *profile.Policy) bool {
+	return slices.ContainsFunc(l.Real, func(path string) bool { return policy.Files.Rules.Access(path) == rules.ReadOnly })
 }
 
 // leave keeps what a pattern covers out of l, and reports whether it can.

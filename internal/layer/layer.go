@@ -45,6 +45,9 @@ type Layer struct {
 	Veiled []string
 	// Masked are the hidden paths in it that do exist.
 	Masked []string
+	// Linked is set by [Layer.AsLinked]. Withheld are the Real paths that are hidden at its alias, where no rule about them would hold.
+	Linked   bool
+	Withheld []string
 }
 
 // Overlaid reports whether the host's files show through l.
@@ -64,8 +67,13 @@ func Apply(policy *profile.Policy, layers []Layer) *profile.Policy {
 	if len(layers) == 0 {
 		return policy
 	}
-	applied := *policy
-	applied.Files.Rules = rules.NewRuleSet(policy.Files.Rules.All()...)
+	applied, all := *policy, policy.Files.Rules.All()
+	for _, l := range layers {
+		if l.Linked {
+			all = DirOf(policy.Places).withAlias(all, l)
+		}
+	}
+	applied.Files.Rules = rules.NewRuleSet(all...)
 	for _, l := range layers {
 		grant := rules.Literal(rules.Builtin("the workspace's private layer", policy.Places.Tilde(l.Path)), l.Path)
 		if l.Kind == Parent {
@@ -97,7 +105,14 @@ func Points(policy *profile.Policy, points []fsplan.Point, layers []Layer) []fsp
 		if !l.Overlaid() {
 			continue
 		}
-		add(fsplan.Point{Path: l.Path, Kind: fspath.Dir, Access: rules.Writable, Setup: fsplan.SetupPrivate, Layer: true})
+		top := fsplan.Point{Path: l.Path, Kind: fspath.Dir, Access: rules.Writable, Setup: fsplan.SetupPrivate, Layer: true}
+		if l.Linked {
+			top.Source = dir.Of(l.Path)
+			for _, p := range dir.aliasPoints(l, fs) {
+				add(p)
+			}
+		}
+		add(top)
 		for _, path := range l.Real {
 			add(fsplan.Point{Path: path, Kind: fs.Kind(path), Access: policy.Files.Rules.Access(path)})
 		}
@@ -161,7 +176,9 @@ func (d Dir) Find(path string) (own string, err error) {
 			continue
 		}
 		own = d.Of(top) + path[len(top):]
-		if !IsDirect(own) {
+		if d.Borrows(top, path) {
+			break
+		} else if !IsDirect(own) {
 			return "", fmt.Errorf("%s: %w", path, ErrLink)
 		}
 		// An overlay notes a removed file with a device.

@@ -112,19 +112,27 @@ var xdgVariables = []struct{ dir, variable string }{
 type Locator struct {
 	home string
 	env  profile.Environ
+	// moved are the XDG directories that are not in their usual places, by those.
+	moved map[string]string
 	// configs are the files that have been read, by their names in [Stores].
 	configs map[string]string
 }
 
 // NewLocator returns a Locator for the environment outside the sandbox.
 func NewLocator(places profile.Places, env profile.Environ) Locator {
-	return Locator{places.Home, env, map[string]string{}}
+	l := Locator{places.Home, env, map[string]string{}, map[string]string{}}
+	for _, xdg := range xdgVariables {
+		if dir := env.Get(xdg.variable); filepath.IsAbs(dir) {
+			l.moved[xdg.dir] = dir
+		}
+	}
+	return l
 }
 
 func (l Locator) inHome(rel string) string {
-	for _, xdg := range xdgVariables {
-		if dir := l.env.Get(xdg.variable); fspath.Within(rel, xdg.dir) && filepath.IsAbs(dir) {
-			return filepath.Join(dir, rel[len(xdg.dir):])
+	for usual, dir := range l.moved {
+		if fspath.Within(rel, usual) {
+			return filepath.Join(dir, rel[len(usual):])
 		}
 	}
 	return filepath.Join(l.home, rel)

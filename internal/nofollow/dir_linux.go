@@ -31,3 +31,10 @@ func (d *Dir) SyncAll() error { return unix.Syncfs(d.FD) }
 func OpenPath(dir int, path string, flags uint64) (int, error) {
 	return unix.Openat2(dir, path, &unix.OpenHow{Flags: flags | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
 }
+
+// MountID identifies a descriptor's mount. It returns 0, which is no mount's, if it fails. From Linux 6.8 an ID is never used again.
+func MountID(fd int) uint64 {
+	var st unix.Statx_t
+	_ = unix.Statx(fd, "", unix.AT_EMPTY_PATH|unix.AT_STATX_DONT_SYNC, unix.STATX_MNT_ID|unix.STATX_MNT_ID_UNIQUE, &st)
+	return st.Mnt_id
+}

@@ -44,6 +44,9 @@ func (v Variant) Brokers() bool {
 	return v.Sockets == SocketsBrokered || v.Sockets == SocketsLandlock && v.Files == FilesTraced
 }
 
+// SeesConnections reports whether init is handed them. Where all are allowed, it makes those to a socket beneath an overlay.
+func (v Variant) SeesConnections() bool { return v.Brokers() || v.Sockets == SocketsOpen && v.Gated() }
+
 // Notifies reports whether init is handed any call.
 func (v Variant) Notifies() bool { return v.Gated() || v.Sockets == SocketsBrokered }
 

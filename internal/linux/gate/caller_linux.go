@@ -116,6 +116,8 @@ func (r *request) follow(fd int) (found int, err error) {
 		return 0, unix.EBADF
 	case errors.Is(err, unix.EACCES) && fd != unix.AT_FDCWD:
 		return r.borrow(fd) // an undumpable process's "fd" directory is root's
+	case err == nil && fd != unix.AT_FDCWD:
+		return r.inCopy(found), nil
 	}
 	return found, err
 }

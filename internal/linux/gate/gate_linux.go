@@ -46,6 +46,10 @@ type Config struct {
 	Repeats bool
 	// Mounts is nil if init has no capabilities.
 	Mounts Mounts
+	// Linked are the layers that have links to the host's entries.
+	Linked []*Linked
+	// Beneath holds the host's directory under each overlay, by path, if every socket of the host's may be used.
+	Beneath map[string]int
 	// Holder is nil if no change can be held.
 	Holder Holder
 	// Report may block. The refused call waits for it, and no other does.

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/fspath"
+	"sbx/internal/nofollow"
 	"sbx/internal/rules"
 )
 
@@ -24,6 +25,8 @@ type Layers interface {
 func (r *request) isHosts(fd int, path string) bool {
 	if !r.Rules.Layered(path) {
 		return false
+	} else if r.Mounts == nil {
+		return !r.isLinked(fd)
 	}
 	id, _ := r.Mounts.Layer(fd)
 	return id == 0
@@ -54,6 +57,10 @@ func (r *request) linkOrCopy(f file, e Entry) error {
 	if _, toStore := r.Mounts.Layer(e.dir); !fromStore && !toStore {
 		return err
 	}
+	return copyFile(f, e)
+}
+
+func copyFile(f file, e Entry) error {
 	source, err := os.Open(f.exactly())
 	if err != nil {
 		return unix.EXDEV
@@ -72,4 +79,38 @@ func (r *request) linkOrCopy(f file, e Entry) error {
 		_ = unix.Unlinkat(e.dir, e.name, 0) // the first error is the one to give
 	}
 	return err
+}
+
+// connectBeneath serves a connection where every socket may be used. None of the host's
+// can be reached through an overlay, so init makes that one to the file beneath.
+func (r *request) connectBeneath() answer {
+	addr, err := r.address()
+	if err != nil || addr.path() == "" {
+		return pass
+	}
+	rt, err := r.routeOf(unix.AT_FDCWD, addr.path(), 0)
+	if err != nil {
+		return pass
+	}
+	f, err := r.file(rt, true, false)
+	if err != nil || !f.is(unix.S_IFSOCK) || !r.Rules.Layered(f.path) || r.Rules.Access(f.path) == rules.Hidden {
+		return pass
+	}
+	for path, dir := range r.Beneath {
+		if !fspath.Within(f.path, path) {
+			continue
+		}
+		// An overlay shows the times of the file that it has. With others, the socket is a command's own.
+		var st unix.Stat_t
+		hosts, err := r.keep(nofollow.OpenPath(dir, "."+f.path[len(path):], unix.O_PATH))
+		if err != nil || unix.Fstat(hosts, &st) != nil || st.Mode != f.Mode || st.Mtim != f.Mtim {
+			continue
+		}
+		socket, err := r.borrow(r.int(0))
+		if err != nil {
+			return result(err)
+		}
+		return r.connectTo(unixAddress(HandleOf(hosts)), socket, hosts)
+	}
+	return pass
 }

@@ -69,6 +69,8 @@ func (r *request) mkdir(n name, mode uint32) answer {
 	e, miss, ok := r.locate(n, result(unix.EEXIST))
 	if !ok {
 		return miss
+	} else if r.copiesUp(e) {
+		return pass
 	} else if r.isLayerTop(e) {
 		return r.makeOwn(e, mode)
 	} else if a, held := r.holdAt(e, Change{Op: OpMkdir, Mode: mode}); held {
@@ -100,6 +102,9 @@ func (r *request) symlink(target uint64, n name) answer {
 	e, miss, ok := r.locate(n, result(unix.EEXIST))
 	if !ok {
 		return miss
+	}
+	if l, known := r.unalias(text); l != nil {
+		return r.linkToBorrowed(l, known, e)
 	}
 	if a, held := r.holdAt(e, Change{Op: OpSymlink, Target: text}); held {
 		return a
@@ -160,7 +165,7 @@ func (r *request) unlink(n name, flags int) answer {
 	if a, held := r.holdAt(e, removal); held {
 		return a
 	}
-	if flags == unix.AT_REMOVEDIR && r.isLayerTop(e) && e.Exists() {
+	if flags == unix.AT_REMOVEDIR && r.isLayerTop(e) && e.Exists() && r.Mounts != nil {
 		return result(r.Mounts.RemoveOwn(e.path))
 	}
 	if r.Rules.Removable(e.path) && !r.isHosts(e.dir, e.path) && !r.Judge.Drafts(e) { // a lock that is no draft is held from outside

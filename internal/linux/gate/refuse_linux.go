@@ -96,6 +96,9 @@ func (p *reporter) queue(refusal Refusal) (before, own chan struct{}) {
 // refuse answers a change that the rules forbid. Where no rule grants it, the
 // read-only mount gives the answer, as it would with no gate.
 func (r *request) refuse(path string) answer {
+	if l, known := r.unalias(path); l != nil {
+		return r.changeBorrowed(l, known)
+	}
 	r.refusal = &Refusal{Path: path}
 	if r.Rules.Granted(path) || r.Rules.Access(path) == rules.Hidden {
 		return result(unix.EACCES)

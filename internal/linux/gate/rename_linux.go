@@ -33,6 +33,9 @@ func (r *request) rename(from, to name, flags uint) (a answer) {
 	if r.isOpen(source.path) && r.isOpen(dest.path) {
 		return pass
 	}
+	if r.copiesUp(source) {
+		return pass
+	}
 	if flags == 0 {
 		if a, isDraft := r.renameDraft(source, dest); isDraft {
 			return a

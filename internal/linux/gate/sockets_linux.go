@@ -109,6 +109,9 @@ func (b *boundSockets) add(e Entry, began time.Time) {
 // connect is for kernels whose Landlock cannot judge Unix sockets. Nothing
 // would refuse a call that went back to the kernel, so init makes every one.
 func (r *request) connect() answer {
+	if !r.Broker {
+		return r.connectBeneath()
+	}
 	socket, err := r.borrow(r.int(0))
 	if err != nil {
 		return result(err)
@@ -117,14 +120,18 @@ func (r *request) connect() answer {
 	if err != nil {
 		return result(err)
 	}
-	fds := []int{socket}
-	if path := addr.path(); path != "" {
-		f, err := r.socketFile(path)
-		if err != nil {
-			return result(err)
-		}
-		fds, addr = append(fds, f.fd), unixAddress(f.exactly())
+	if addr.path() == "" {
+		return r.connectTo(addr, socket)
 	}
+	f, err := r.socketFile(addr.path())
+	if err != nil {
+		return result(err)
+	}
+	return r.connectTo(unixAddress(f.exactly()), socket, f.fd)
+}
+
+// connectTo connects the caller's socket. The address may lead through others of the request's descriptors.
+func (r *request) connectTo(addr address, socket int, others ...int) answer {
 	repeats := r.Repeats
 	connect := func() answer {
 		a := result(addr.call(unix.SYS_CONNECT, socket))
@@ -138,7 +145,7 @@ func (r *request) connect() answer {
 	if flags, err := unix.FcntlInt(uintptr(socket), unix.F_GETFL, 0); err != nil || flags&unix.O_NONBLOCK != 0 {
 		return connect()
 	}
-	return r.block(connect, fds...)
+	return r.block(connect, append(others, socket)...)
 }
 
 func (r *request) socketFile(path string) (file, error) {

@@ -9,9 +9,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/backend"
+	"sbx/internal/linux/confine"
 	"sbx/internal/linux/gate"
 	"sbx/internal/linux/repos"
 	"sbx/internal/linux/views"
+	"sbx/internal/nofollow"
 	"sbx/internal/reserve"
 	"sbx/internal/sweep"
 	"sbx/profile"
@@ -43,7 +45,14 @@ func (s *sandbox) startGate() (err error) {
 	if s.Mode.Gated() {
 		config.Open = s.openPlaces()
 	}
-	if s.mounts != nil {
+	for _, path := range s.Plan.Layers.Linked {
+		linked, err := gate.OpenLinked(path, s.Plan.Layers.Dir.Alias(path))
+		if err != nil {
+			return err
+		}
+		config.Linked = append(config.Linked, linked)
+	}
+	if config.Beneath = s.beneath; s.mounts != nil {
 		config.Mounts = s.mounts
 	}
 	if s.mounts != nil && s.state >= 0 {
@@ -56,6 +65,21 @@ func (s *sandbox) startGate() (err error) {
 	}
 	s.gate, err = gate.Start(s.listener, config)
 	return err
+}
+
+// holdBeneath opens the directories that overlays are about to cover, if their sockets may be used.
+func (s *sandbox) holdBeneath() {
+	if s.Mode.Filter.Sockets != confine.SocketsOpen || !s.Mode.Gated() {
+		return
+	}
+	s.beneath = map[string]int{}
+	for _, m := range s.Plan.Mounts {
+		if !m.Layer || m.Source != "" {
+			continue
+		} else if fd, err := nofollow.OpenPath(unix.AT_FDCWD, m.Path, unix.O_PATH); err == nil { // if it has gone, the mount fails
+			s.beneath[m.Path] = fd
+		}
+	}
 }
 
 // showHeld comes before each command, and hideHeld after it.

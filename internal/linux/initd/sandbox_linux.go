@@ -29,6 +29,8 @@ type sandbox struct {
 	journal, journals int
 	// overlays are the mounts of the plan's layers, until they are attached.
 	overlays []int
+	// beneath is [gate.Config.Beneath].
+	beneath map[string]int
 
 	// forker's thread is confined, but for its ruleset, and listener has its filter's notifications.
 	forker   forker
@@ -90,6 +92,7 @@ func (s *sandbox) protectFiles() (err error) {
 		if s.state, err = unix.Open(s.Gate.State, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0); err != nil {
 			s.state = -1 // changes are refused, and not held
 		}
+		s.holdBeneath()
 		if s.mounts, err = mount.Attach(s.Plan, s.overlays); err != nil {
 			return err
 		}

@@ -46,7 +46,11 @@ func (m *Mounter) build(plan Plan, overlays []int) (err error) {
 	all := append([]Mount{plan.Root}, plan.Mounts...)
 	held := make([]int, len(all))
 	for i, mount := range all {
-		if mount.Layer && len(overlays) == 0 {
+		if mount.Source != "" {
+			if held[i], err = m.clone(mount.Source); err != nil {
+				return fmt.Errorf("opening %s: %w", mount.Source, err)
+			}
+		} else if mount.Layer && len(overlays) == 0 {
 			return fmt.Errorf("opening the layer on %s: %w", mount.Path, unix.EMFILE)
 		} else if mount.Layer {
 			held[i], overlays = overlays[0], overlays[1:]

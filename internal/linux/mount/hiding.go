@@ -48,6 +48,11 @@ func NewHiding(policy *profile.Policy) Hiding {
 			own[p.Path] = true
 		}
 	}
+	for _, r := range set.All() {
+		if r.Key == rules.OtherWorkspaces && fspath.Parent(r.Base) == "/tmp" {
+			own[r.Base] = true
+		}
+	}
 	hides := map[profile.Rule]bool{}
 	for _, r := range set.All() {
 		if r.Effect.Hides() || r.Effect == rules.GrantRead {

@@ -13,8 +13,10 @@ import (
 type Layers struct {
 	// Dir is the zero value if there are none.
 	Dir layer.Dir
-	// Temp are the overlays that are no tool's store.
+	// Temp are the layers that are no tool's store.
 	Temp []string
+	// Linked are those of them that have links to the host's entries, in place of an overlay.
+	Linked []string
 	// Own are the directories that the host lacks, and that the sandbox starts with.
 	Own []string
 }
@@ -31,6 +33,9 @@ func (p Plan) WithLayers(policy *profile.Policy, layers []layer.Layer, gated boo
 		switch l.Kind {
 		case layer.Temp:
 			p.Layers.Temp = append(p.Layers.Temp, l.Path)
+			if l.Linked {
+				p.Layers.Linked = append(p.Layers.Linked, l.Path)
+			}
 		case layer.Own: // only a mirror can show a name that the host does not have
 			p.Hiding.addDirs(set, fspath.Parent(l.Path), home, false)
 			if !gated {
@@ -44,4 +49,15 @@ func (p Plan) WithLayers(policy *profile.Policy, layers []layer.Layer, gated boo
 		return slices.ContainsFunc(layers, func(l layer.Layer) bool { return l.Overlaid() && l.Covers(dir) })
 	})
 	return p
+}
+
+// AllowsLinks reports whether the hidden paths stay closed if dir is a linked layer. One directly in dir would show at
+// the alias once it was replaced. Without mirrors none can be in dir at all, since Landlock opens all beneath a writable place.
+func (h Hiding) AllowsLinks(dir string, mirrors bool) bool {
+	for other := range h.Dirs {
+		if other == dir || !mirrors && fspath.Within(other, dir) {
+			return false
+		}
+	}
+	return true
 }

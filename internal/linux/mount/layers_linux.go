@@ -25,13 +25,6 @@ type layers struct {
 	isStore sync.Map
 }
 
-// mountID returns 0, which is no mount's, if it fails. From Linux 6.8 an ID is never used again.
-func mountID(fd int) uint64 {
-	var st unix.Statx_t
-	_ = unix.Statx(fd, "", unix.AT_EMPTY_PATH|unix.AT_STATX_DONT_SYNC, unix.STATX_MNT_ID|unix.STATX_MNT_ID_UNIQUE, &st)
-	return st.Mnt_id
-}
-
 func (m *Mounter) holdLayers() (err error) {
 	if path := m.layers.Dir.Path; path != "" {
 		if m.layers.dir, err = m.clone(path); err == nil {
@@ -43,7 +36,7 @@ func (m *Mounter) holdLayers() (err error) {
 
 // putLayer attaches a layer's mount, and closes it.
 func (m *Mounter) putLayer(tree int, path string) error {
-	id := mountID(tree)
+	id := nofollow.MountID(tree)
 	if err := m.put(tree, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV}, path); err != nil {
 		return err
 	}
@@ -56,7 +49,7 @@ func (m *Mounter) putLayer(tree int, path string) error {
 
 // Layer implements [gate.Layers].
 func (m *Mounter) Layer(fd int) (id uint64, isStore bool) {
-	id = mountID(fd)
+	id = nofollow.MountID(fd)
 	if store, ok := m.layers.isStore.Load(id); ok {
 		return id, store.(bool)
 	}
@@ -107,7 +100,7 @@ func (m *Mounter) showOwn(path string, mode uint32) error {
 	if err != nil {
 		return err
 	}
-	id, node := mountID(tree), fspath.Child(d.nodes, name)
+	id, node := nofollow.MountID(tree), fspath.Child(d.nodes, name)
 	if err := unix.Mkdirat(ms.store, node, 0); err != nil {
 		unix.Close(tree)
 		return err

@@ -18,9 +18,11 @@ type Mount struct {
 	Path   string
 	Access rules.Access
 	Kind   fspath.Kind
+	// Source is the host's directory to show at Path, if that is not Path itself.
+	Source string
 	// Outer is the access that Path has before this mount.
 	Outer rules.Access
-	// Layer marks an overlay, and InLayer a mount that is made on one.
+	// Layer marks the top of a layer, which is an overlay unless it has a Source. InLayer marks a mount that is made on one.
 	Layer, InLayer bool
 	// Placeholder marks a Hidden directory that only holds a name: it has nothing to hide.
 	Placeholder bool
@@ -112,7 +114,7 @@ func NewPlan(points []fsplan.Point, shown map[string]string, isolation profile.I
 			case rules.Hidden:
 				addNodes(nodes[outer], mounts[outer].Path, p)
 			}
-			if p.Kind == fspath.Absent || p.Access == p.Outer && !p.Masked && !inLayer || p.Kind == fspath.Link && p.Outer == rules.Hidden {
+			if p.Kind == fspath.Absent || p.Access == p.Outer && !p.Masked && !inLayer && p.Source == "" || p.Kind == fspath.Link && p.Outer == rules.Hidden {
 				continue
 			}
 		}
@@ -124,7 +126,7 @@ func NewPlan(points []fsplan.Point, shown map[string]string, isolation profile.I
 		}
 		open = append(open, len(mounts))
 		mounts = append(mounts, Mount{
-			Path: p.Path, Access: p.Access, Kind: p.Kind, Outer: p.Outer, Layer: p.Layer, InLayer: inLayer,
+			Path: p.Path, Source: p.Source, Access: p.Access, Kind: p.Kind, Outer: p.Outer, Layer: p.Layer, InLayer: inLayer,
 			Placeholder: p.Reserved, Shown: shown[p.Path],
 			Optional: p.Path != "/" && (p.Setup == fsplan.SetupNone || p.Setup == fsplan.SetupReserve && (p.Outer == rules.ReadOnly || inLayer)),
 		})

@@ -56,6 +56,14 @@ func Watch(p Protections, lost func(error)) (*Watcher, error) {
 	w := &Watcher{}
 	if p.Mounts == nil {
 		w.inotify = newInotify()
+		// Bubblewrap follows links, and another sandbox can put one in a layer at any time.
+		for _, m := range p.Plan.Mounts {
+			if !m.InLayer || m.Skipped {
+				continue
+			} else if st, err := statx(unix.AT_FDCWD, m.Path); err != nil || !st.isMountRoot {
+				return nil, ChangedError{fmt.Errorf("%s was changed just as it was mounted", m.Path)}
+			}
+		}
 	} else {
 		w.inotify = p.Mounts.mirrors.events
 		p.Mounts.followOwn(p.Rules)

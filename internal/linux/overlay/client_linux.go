@@ -3,10 +3,12 @@
 // Two overlay mounts of one directory see neither each other's new files nor each
 // other's locks. So one process for each workspace, the holder, mounts every layer
 // once, and hands each sandbox a copy of that mount. It starts on demand, in
-// namespaces of its own, and ends a while after its last client has gone.
+// namespaces of its own, and ends a while after its last client has gone. Where
+// it can mount no overlay on a temporary directory, it keeps that linked instead.
 package overlay
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -41,9 +43,15 @@ type want struct {
 	Lower fileID
 }
 
-// A reply has an error for each want, and comes with a mount for each that is "".
+// An outcome is what has become of a want.
+type outcome struct {
+	Error  string
+	Linked bool
+}
+
+// A reply has an outcome for each want, and comes with a mount for each overlay among them.
 type reply struct {
-	Errors []string
+	Outcomes []outcome
 	// Incapable is set if the holder may not mount at all.
 	Incapable bool
 }
@@ -58,11 +66,13 @@ func idAt(dir int, path string) fileID {
 
 // A Client keeps the holder, and so the mounts, alive until it is closed.
 type Client struct {
-	// Layers are those that can be used, and Mounts has a detached mount for each of them that is overlaid.
+	// Layers are those that can be used, and Mounts has a detached mount for each of them that is an overlay.
 	Layers []layer.Layer
 	Mounts []int
 	// Missing says why the first of the others cannot, or is "".
 	Missing string
+	// Incapable is set if the host lets sbx mount nothing.
+	Incapable bool
 
 	// asked is what Open was given.
 	asked   []want
@@ -104,27 +114,58 @@ func Open(places profile.Places, layers []layer.Layer, start Starter) *Client {
 	wants := wantsOf(places, layers)
 	c := &Client{asked: wants}
 	answer, err := c.connect(places, request{wants}, start)
-	if err == nil && answer.Incapable {
-		err = errors.New("this host gives sbx no capability to mount")
-	}
 	if err != nil {
 		c.Close()
 		return &Client{Missing: err.Error()}
 	}
+	c.Incapable = answer.Incapable
 	for _, l := range layers {
-		why := ""
-		if l.Overlaid() && len(answer.Errors) == 0 {
-			why = "there are too many layers"
-		} else if l.Overlaid() {
-			why, answer.Errors = answer.Errors[0], answer.Errors[1:]
+		var o outcome
+		switch {
+		case !l.Overlaid() && c.Incapable:
+			o.Error = errIncapable.Error()
+		case !l.Overlaid():
+		case len(answer.Outcomes) == 0:
+			o.Error = "there are too many layers"
+		default:
+			o, answer.Outcomes = answer.Outcomes[0], answer.Outcomes[1:]
 		}
-		if why == "" {
+		if o.Linked {
+			l = l.AsLinked()
+		}
+		if o.Error == "" {
 			c.Layers = append(c.Layers, l)
 		} else if c.Missing == "" {
-			c.Missing = places.Tilde(l.Path) + ": " + why
+			c.Missing = places.Tilde(l.Path) + ": " + o.Error
 		}
 	}
 	return c
+}
+
+var errIncapable = errors.New("this host gives sbx no capability to mount")
+
+// Drop takes out each layer that objection gives a reason against.
+func (c *Client) Drop(objection func(layer.Layer) string) {
+	layers, mounts := c.Layers, c.Mounts
+	c.Layers, c.Mounts = nil, nil
+	for _, l := range layers {
+		var own []int
+		if l.Overlaid() && !l.Linked {
+			own, mounts = mounts[:1], mounts[1:]
+		}
+		if why := objection(l); why == "" {
+			c.Layers, c.Mounts = append(c.Layers, l), append(c.Mounts, own...)
+		} else {
+			c.Missing = cmp.Or(c.Missing, l.Path+": "+why)
+			closeAll(own)
+		}
+	}
+}
+
+func closeAll(fds []int) {
+	for _, fd := range fds {
+		unix.Close(fd)
+	}
 }
 
 func (c *Client) connect(places profile.Places, r request, start Starter) (reply, error) {
@@ -196,16 +237,16 @@ func (c *Client) ask(address string, r request) (answer reply, err error) {
 	}
 	if answer, c.Mounts, err = c.exchange(r); err != nil {
 		c.Close()
-	} else if len(c.Mounts) != countEmpty(answer.Errors) {
+	} else if len(c.Mounts) != answer.overlays() {
 		c.Close()
 		err = unix.EMFILE
 	}
 	return answer, err
 }
 
-func countEmpty(texts []string) (n int) {
-	for _, text := range texts {
-		if text == "" {
+func (r reply) overlays() (n int) {
+	for _, o := range r.Outcomes {
+		if o == (outcome{}) {
 			n++
 		}
 	}
@@ -236,9 +277,7 @@ func (c *Client) Refresh() {
 func (c *Client) Close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, fd := range c.Mounts {
-		unix.Close(fd)
-	}
+	closeAll(c.Mounts)
 	if c.channel != nil {
 		c.channel.Close()
 	}

@@ -120,6 +120,9 @@ func closeInherited() {
 func (h *holder) tick(caches bool, reachable func() bool) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	for _, m := range h.current {
+		h.surveyInTurn(m)
+	}
 	if h.clients == 0 {
 		return time.Since(h.left) < linger && reachable() && idAt(unix.AT_FDCWD, h.dir) != fileID{}
 	}
@@ -181,9 +184,7 @@ func (h *holder) serve(channel *backend.Channel) {
 		}
 		answer, fds := h.answer(r, &undo)
 		_ = backend.Send(channel, answer, fds...) // if the client has gone, Receive says so
-		for _, fd := range fds {
-			unix.Close(fd)
-		}
+		closeAll(fds)
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -196,10 +197,7 @@ func (h *holder) serve(channel *backend.Channel) {
 func (h *holder) answer(r request, undo *[]func()) (answer reply, fds []int) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.shelf < 0 {
-		return reply{Incapable: true}, nil
-	}
-	if len(r.Wants) == 0 {
+	if answer.Incapable = h.shelf < 0; len(r.Wants) == 0 {
 		for _, m := range h.all {
 			m.refresh()
 			m.reopen()
@@ -214,15 +212,15 @@ func (h *holder) answer(r request, undo *[]func()) (answer reply, fds []int) {
 			fd, err = h.lend(dir, w, undo)
 		}
 		if err != nil {
-			answer.Errors = append(answer.Errors, err.Error())
-		} else {
-			answer.Errors, fds = append(answer.Errors, ""), append(fds, fd)
+			answer.Outcomes = append(answer.Outcomes, outcome{Error: err.Error()})
+		} else if answer.Outcomes = append(answer.Outcomes, outcome{Linked: fd < 0}); fd >= 0 {
+			fds = append(fds, fd)
 		}
 	}
 	return answer, fds
 }
 
-// lend returns a copy of a layer's mount, which is ready for the client's own mounts.
+// lend returns a copy of a layer's mount, which is ready for the client's own mounts. A linked layer has none.
 func (h *holder) lend(dir int, w want, undo *[]func()) (fd int, err error) {
 	m := h.current[w.Path]
 	if m == nil || m.lower != w.Lower || m.upper != idAt(dir, w.Name) {
@@ -233,6 +231,10 @@ func (h *holder) lend(dir int, w want, undo *[]func()) (fd int, err error) {
 			return -1, err
 		}
 		h.current[w.Path], h.all = m, append(h.all, m)
+	}
+	if m.follower != nil {
+		l := layer.Layer{Path: w.Path, Kind: w.Kind, Real: w.Real, Veiled: w.Veiled, Masked: w.Masked}.AsLinked()
+		w.Real, w.Veiled, w.Masked = l.Real, l.Veiled, l.Masked
 	}
 	for _, path := range w.Masked {
 		name, _, _ := strings.Cut(path[len(w.Path)+1:], "/")
@@ -254,6 +256,9 @@ func (h *holder) lend(dir int, w want, undo *[]func()) (fd int, err error) {
 		if err := m.clearWay(path); err != nil {
 			return -1, fmt.Errorf("making room for %s: %w", path, err)
 		}
+	}
+	if m.follower != nil {
+		return -1, nil
 	}
 	return unix.OpenTree(m.root, "", unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_EMPTY_PATH)
 }

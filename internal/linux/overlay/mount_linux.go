@@ -1,6 +1,7 @@
 package overlay
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -13,10 +14,12 @@ import (
 
 	"sbx/internal/fspath"
 	"sbx/internal/layer"
+	"sbx/internal/linux/links"
 	"sbx/internal/nofollow"
 )
 
 // A mount is one overlay. From the top down it has the workspace's directory, the veil, and the host's directory.
+// If it has a follower it is a linked layer instead, whose root is the workspace's directory.
 type mount struct {
 	path string
 	kind layer.Kind
@@ -34,12 +37,21 @@ type mount struct {
 	// files is the workspace's directory, and masked are the entries at its top in which some client has hidden something.
 	files  string
 	masked map[string]bool
+
+	alias    string
+	follower *links.Follower
+	// surveying is set while a survey of the whole runs, and surveyed is when the last began.
+	surveying            bool
+	surveyed, nextSurvey time.Time
 }
 
 // newMount mounts the layer whose files are in dir, and puts that on the shelf.
 func (h *holder) newMount(dir int, w want) (_ *mount, err error) {
 	m := &mount{path: w.Path, kind: w.Kind, lower: w.Lower, work: -1, veil: -1, veiled: map[string]int{}, needed: map[string]int{}}
 	m.files, m.masked = filepath.Join(h.dir, w.Name), map[string]bool{}
+	if m.alias = filepath.Join(h.dir, layer.AliasPrefix+w.Name); h.shelf < 0 && w.Kind != layer.Temp {
+		return nil, errIncapable
+	}
 	lower, err := nofollow.OpenPath(unix.AT_FDCWD, w.Path, unix.O_PATH|unix.O_DIRECTORY)
 	if err != nil {
 		return nil, err
@@ -54,14 +66,21 @@ func (h *holder) newMount(dir int, w want) (_ *mount, err error) {
 	}
 	defer unix.Close(upper)
 	m.upper = idAt(upper, "")
-	defer func() {
-		if err != nil {
-			m.removeScratch()
-		}
-	}()
+	if err = h.mountOverlay(m, dir, lower, upper); err == nil {
+		m.unlink()
+	} else if m.removeScratch(); w.Kind == layer.Temp {
+		err = m.link()
+	}
+	return m, err
+}
+
+func (h *holder) mountOverlay(m *mount, dir, lower, upper int) (err error) {
+	if h.shelf < 0 {
+		return errIncapable
+	}
 	// No lower directory may lie in another. The state directory is likely to be on the same file system as the rest.
 	name, veils := ".mount-"+rand.Text(), h.sockets
-	if fspath.Within(h.socketsPath, w.Path) {
+	if fspath.Within(h.socketsPath, m.path) {
 		veils = h.shelf
 	}
 	m.scratch = []string{filepath.Join(h.dir, name), fdPath(veils) + "/" + name + ".veil"}
@@ -69,11 +88,11 @@ func (h *holder) newMount(dir int, w want) (_ *mount, err error) {
 	m.work, errs[0] = makeDirLike(dir, name, "")
 	m.veil, errs[1] = makeDirLike(veils, name+".veil", "")
 	if err := errors.Join(errs[0], errs[1], unix.Mkdirat(h.shelf, name, 0o700)); err != nil {
-		return nil, err
+		return err
 	}
 	// The kernel would mount without attributes, and then fail to make a directory where one was removed.
 	if err := unix.Setxattr(fdPath(m.work), "user.sbx", nil, 0); err != nil {
-		return nil, fmt.Errorf("the file system of sbx's cache has no extended attributes: %w", err)
+		return fmt.Errorf("the file system of sbx's cache has no extended attributes: %w", err)
 	}
 	// Across file systems a directory's inode number would otherwise change at each refresh, which "rm -r" takes for an attack.
 	// Within one, xino would only keep a directory that the command made from showing what the host later has there.
@@ -84,13 +103,25 @@ func (h *holder) newMount(dir int, w want) (_ *mount, err error) {
 	options := fmt.Sprintf("userxattr,index=off,metacopy=off,xino=%s,upperdir=%s,workdir=%s,lowerdir=%s:%s",
 		xino, fdPath(upper), fdPath(m.work), fdPath(m.veil), fdPath(lower))
 	if err := unix.Mount("sbx", fdPath(h.shelf)+"/"+name, "overlay", unix.MS_NOSUID|unix.MS_NODEV, options); errors.Is(err, unix.EINVAL) {
-		return nil, errors.New("it has a mount in it, or sbx's cache is on a file system that cannot hold an overlay")
+		return errors.New("it has a mount in it, or sbx's cache is on a file system that cannot hold an overlay")
 	} else if err != nil {
-		return nil, fmt.Errorf("mounting an overlay: %w", err)
+		return fmt.Errorf("mounting an overlay: %w", err)
 	}
 	_ = unix.Fchmodat(m.work, "work", 0o700, 0) // the kernel closes it, which would stop the user's "rm -rf ~/.cache"
 	m.root, err = unix.Openat(h.shelf, name, unix.O_PATH|unix.O_CLOEXEC, 0)
-	return m, err
+	return err
+}
+
+// withPair runs use on the workspace's directory and the host's, unless one of them has been replaced.
+func (m *mount) withPair(use func(links.Pair) error) error {
+	own, err1 := nofollow.OpenPath(unix.AT_FDCWD, m.files, unix.O_PATH|unix.O_DIRECTORY)
+	defer unix.Close(own)
+	host, err2 := nofollow.OpenPath(unix.AT_FDCWD, m.path, unix.O_PATH|unix.O_DIRECTORY)
+	defer unix.Close(host)
+	if err1 != nil || err2 != nil || idAt(own, "") != m.upper || idAt(host, "") != m.lower {
+		return cmp.Or(err1, err2, error(unix.ESTALE))
+	}
+	return use(links.Pair{Own: own, Host: host, Alias: m.alias})
 }
 
 // makeDirLike opens a subdirectory. If it has to make it, that gets the mode of the directory at model, or else is private.
@@ -110,51 +141,20 @@ func (m *mount) removeScratch() {
 	}
 	unix.Close(m.work)
 	unix.Close(m.veil)
+	m.scratch, m.work, m.veil = nil, -1, -1
 }
 
 // refresh has the overlay forget the names that are not in use. It would otherwise never
 // look again at one that was missing, or notice that the host has replaced a file.
 func (m *mount) refresh() {
-	if m.kind == layer.Temp {
-		m.showReturned()
+	if m.follower != nil {
+		m.followLinks()
+		return
 	}
+	m.reveal(m.survey(quickSurvey[m.kind]))
 	if fs, err := unix.Fspick(m.root, "", unix.FSPICK_EMPTY_PATH|unix.FSPICK_CLOEXEC); err == nil {
 		_ = unix.FsconfigReconfigure(fs) // with nothing to change, nothing is refused
 		unix.Close(fs)
-	}
-}
-
-// showReturned takes away the whiteouts of the entries that a command has removed and the host has since made again.
-func (m *mount) showReturned() {
-	dir, err := fspath.OpenDir(m.files)
-	if err != nil {
-		return
-	}
-	defer dir.Close()
-	fd := int(dir.Fd())
-	if idAt(fd, "") != m.upper {
-		return
-	}
-	entries, _ := dir.ReadDir(0) // the rest wait for the next time
-	for _, e := range entries {
-		// A sandbox that found nothing to put a mask on relies on the whiteout.
-		if e.Type()&os.ModeCharDevice == 0 || m.masked[e.Name()] {
-			continue
-		}
-		var whiteout unix.Stat_t
-		var host unix.Statx_t
-		if unix.Fstatat(fd, e.Name(), &whiteout, unix.AT_SYMLINK_NOFOLLOW) != nil ||
-			unix.Statx(unix.AT_FDCWD, fspath.Child(m.path, e.Name()), unix.AT_SYMLINK_NOFOLLOW, unix.STATX_BTIME|unix.STATX_CTIME, &host) != nil {
-			continue
-		}
-		// A directory's time also moves when a program outside goes on using the old one.
-		made := host.Ctime
-		if host.Mode&unix.S_IFMT == unix.S_IFDIR {
-			made = host.Btime
-		}
-		if time.Unix(made.Sec, int64(made.Nsec)).After(time.Unix(whiteout.Ctim.Unix())) {
-			_ = unix.Unlinkat(fd, e.Name(), 0) // it stays removed otherwise
-		}
 	}
 }
 
@@ -232,12 +232,18 @@ func (m *mount) reopen() {
 func (m *mount) release(path string) {
 	if m.needed[path]--; m.needed[path] == 0 {
 		delete(m.needed, path)
+		if m.follower != nil {
+			removePlaceholder(links.Pair{Own: m.root, Alias: m.alias}, filepath.Base(path))
+		}
 	}
 }
 
 // clearWay makes sure that the host's own path has something of its kind to be mounted on.
 // An earlier command, under other rules, may have removed that or put something else there.
 func (m *mount) clearWay(path string) error {
+	if m.follower != nil {
+		return m.putPlaceholder(path)
+	}
 	var host unix.Stat_t
 	if err := unix.Lstat(path, &host); err != nil {
 		return nil // so nothing will be mounted

@@ -47,9 +47,11 @@ func (r *Result) host(policy *profile.Policy) bool {
 	defer layers.Close()
 	switch {
 	case layers.Missing != "":
-		r.add("layers", Limited, "some of /tmp and the tools' caches stay read-only: "+layers.Missing, "")
+		r.add("layers", Limited, "some directories have no layer: "+layers.Missing, "")
 	case !slices.ContainsFunc(layers.Layers, func(l layer.Layer) bool { return l.Path == "/tmp" }) && !policy.CheckWrite("/tmp").Allowed():
 		r.add("layers", Limited, "/tmp stays read-only, since a rule about it or its sockets could not be kept in a layer", "")
+	case slices.ContainsFunc(layers.Layers, func(l layer.Layer) bool { return l.Linked }):
+		r.add("layers", Limited, "/tmp or /var/tmp can have no overlay, so the host's entries there are links until a command changes them", "")
 	default:
 		r.add("layers", OK, "/tmp and the tools' caches can be written to", "")
 	}

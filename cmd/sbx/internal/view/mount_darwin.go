@@ -12,3 +12,5 @@ func possible(*profile.Policy, profile.Environ) []layer.Layer { return nil }
 func mount(*profile.Policy, profile.Environ) ([]layer.Layer, map[string]string, func()) {
 	return nil, nil, func() {}
 }
+
+func copyUp(layer.Dir, string, string) error { return nil }

@@ -2,6 +2,7 @@
 package view
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -76,6 +77,11 @@ func (v *View) absolute(path string) string {
 
 // unalias turns the path of a file in the workspace's directory into the one that commands know it by.
 func (v *View) unalias(path string) string {
+	for _, l := range v.layers {
+		if alias := v.dir.Alias(l.Path); l.Kind == layer.Temp && fspath.Within(path, alias) {
+			return l.Path + path[len(alias):]
+		}
+	}
 	if fspath.Within(path, v.dir.Path) && path != v.dir.Path {
 		name, rest, _ := strings.Cut(path[len(v.dir.Path)+1:], "/")
 		if known := filepath.Join(v.dir.PathOf(name), rest); !strings.HasPrefix(name, ".") && v.top(known) != "" {
@@ -103,7 +109,7 @@ func (v *View) inside(path string) string {
 	top := v.top(path)
 	if mount, ok := v.mounts[top]; ok {
 		return mount + "/." + path[len(top):]
-	} else if top != "" {
+	} else if top != "" && !v.dir.Borrows(top, path) {
 		return v.dir.Of(top) + path[len(top):]
 	}
 	return path
@@ -168,10 +174,15 @@ func (v *View) Removed(path string) bool {
 	return fspath.Exists(path) && !fspath.Exists(v.inside(path))
 }
 
-// Ready lets a program write to the [View.Own] path of a file in an overlay. With keep, the host's content is copied there.
+// Ready lets a program write to the [View.Own] path of a file in a temporary directory. With keep, the host's content is copied there.
 func (v *View) Ready(path string, keep bool) error {
 	top := v.top(path)
-	root, err := os.OpenRoot(v.mounts[top])
+	if v.dir.Borrows(top, path) {
+		if err := copyUp(v.dir, top, path); err != nil {
+			return err
+		}
+	}
+	root, err := os.OpenRoot(cmp.Or(v.mounts[top], v.dir.Of(top)))
 	if err != nil {
 		return err
 	}

@@ -88,7 +88,7 @@ func notified(v confine.Variant) (all []rule) {
 	if v.Notifies() {
 		all = append(all, notify("bind"))
 	}
-	if v.Brokers() {
+	if v.SeesConnections() {
 		all = append(all, notify("connect"))
 	}
 	if !v.Gated() {

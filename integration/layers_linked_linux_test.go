@@ -1,0 +1,213 @@
+package integration
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"sbx/internal/text"
+)
+
+// A crowded is a world outside /tmp, for which /tmp has a mount in it and so can have no overlay.
+// Its commands have $T, a directory of the host's in /tmp, and $T.mount, where the mount is.
+type crowded struct {
+	*world
+	tmp   string
+	flags []string
+	// view is a process that has the mount.
+	view string
+}
+
+// eachCrowded runs test one-shot and kept. The names that start with $T are its own.
+func eachCrowded(t *testing.T, test func(t *testing.T, c crowded)) {
+	eachWay(t, func(t *testing.T, w *world, flags ...string) {
+		root, err := os.MkdirTemp("/var/tmp", "")
+		must(t, err)
+		c := crowded{&world{t: t, root: root, home: root + "/home", project: root + "/project"}, "/tmp/sbx-test-linked-" + filepath.Base(root), flags, ""}
+		c.env = append(cleanEnv(c.home), "T="+c.tmp, "TMPDIR="+root)
+		must(t, errors.Join(os.Mkdir(c.home, 0o755), os.Mkdir(c.project, 0o755)))
+		t.Cleanup(func() {
+			paths, _ := filepath.Glob(c.tmp + "*") // the pattern is valid
+			for _, path := range append(paths, root) {
+				removeAll(path)
+			}
+		})
+		c.sh("git init -q; mkdir $T $T.mount").ok()
+		needNetwork(t) // as a sign that namespaces can be nested here
+		need(t, "nsenter")
+		holder := c.command("sh", "-c", `exec bwrap --unshare-user --die-with-parent --dev-bind / / --tmpfs $T.mount sh -c 'echo mounted > $T.mount/file; echo $$; exec sleep 600'`)
+		out, err := holder.StdoutPipe()
+		must(t, errors.Join(err, holder.Start()))
+		_, err = fmt.Fscan(out, &c.view)
+		must(t, err)
+		defer c.outside("sbx stop --all")
+		test(t, c)
+	})
+}
+
+func (c crowded) outside(code string) result {
+	c.t.Helper()
+	return c.exec(c.command("nsenter", "-U", "-m", "--preserve-credentials", "-t", c.view, "sh", "-ec", "cd "+c.project+"; "+code))
+}
+
+func (c crowded) inside(code string, flags ...string) result {
+	c.t.Helper()
+	return c.outside("sbx run " + strings.Join(append(flags, c.flags...), " ") + " -- sh -ec " + text.Quote(code))
+}
+
+func TestLinkedTmpIsWritableAndPrivate(t *testing.T) {
+	eachCrowded(t, func(t *testing.T, c crowded) {
+		c.sh("echo old > $T/a; echo gone > $T.gone").ok()
+		check := c.unchanged("$T $T.gone")
+		c.inside("echo new > $T.new; mkdir $T.dir; cd $T.dir; echo 'echo ran' > script; chmod +x script; ./script; rm $T.gone; cat $T/a $T.mount/file").
+			ok().out("ran\nold\nmounted\n").lacks("sbx:")
+		c.inside(`cat $T.new; test ! -e $T.gone; echo "$JAVA_TOOL_OPTIONS"`).ok().out("new").lacks("tmpdir")
+		c.inside("echo x > $T.mount/file").fails()
+		c.outside(`test ! -e $T.new; test ! -e $T.dir; cat "$(sbx cache path $T.new)"; sbx why write $T.other`).ok().out("new").out("private layer")
+		c.sbx("cache", "path", c.tmp+"/a").exit(125).says("has left anything")
+		c.outside("mkdir ../other; cd ../other; sbx run -c 'cat $T.gone; test ! -e $T.new'").ok().out("gone")
+		check()
+
+		// What the host makes, makes again or removes shows at the next command, and during one.
+		c.sh("echo late > $T.late; echo again > $T.gone; rm -r $T").ok()
+		c.inside("cat $T.late $T.gone; test ! -L $T").ok().out("late\nagain\n")
+		c.outside("(until test -e ready; do sleep 0.01; done; echo during > $T.during) & sbx run " + strings.Join(c.flags, " ") +
+			" -c 'touch ready; until cat $T.during; do sleep 0.02; done'").ok().out("during")
+
+		// An allowWrite is the real place, and afterwards the entry is borrowed as before.
+		c.sh("mkdir $T").ok()
+		c.inside("echo real > $T/real", "--allow-write", "$T").ok()
+		c.outside("sbx stop --all; cat $T/real").ok().out("real")
+		c.inside("until cat $T/real; do sleep 0.05; done").ok().out("real")
+	})
+}
+
+func TestLinkedTmpCopiesWhatACommandChanges(t *testing.T) {
+	eachCrowded(t, func(t *testing.T, c crowded) {
+		// Each starts from a directory of its own, outside and inside.
+		const fill = "mkdir -p $D/sub; echo old > $D/a; echo deep > $D/sub/b; ln -s a $D/link; mkfifo $D/fifo; echo old > $D.log; "
+		const show = "; cd $D; find . ! -name fifo -printf '%p %y %m\\n' | sort; grep -rD skip . . | sort; cat $D.log || :"
+		changes := []string{
+			"false > $D.log || :; echo more >> $D/sub/b", "mkdir -p $D/sub/new/dir", "cp $D.log $D/sub", "rm -r $D/sub/", "chmod 600 $D/a",
+			"mv $D/a $D/sub/c", "mv $D $D.moved; echo x > $D.moved/a; mv $D.moved $D", "sed -i s/old/new/ $D/a $D.log", "touch $D/new; mv $D.log log; test ! -L log; mv log $D",
+		}
+		var native, sandboxed string
+		for i, change := range changes {
+			dir := "D=$T." + string(rune('a'+i))
+			native += dir + "-native; " + fill + change + show + "; cd $OLDPWD\n"
+			sandboxed += dir + "; " + change + show + "; cd $OLDPWD\n"
+			c.sh(dir + "; " + fill).ok()
+		}
+		want := strings.ReplaceAll(c.sh(native).ok().stdout, "-native", "")
+		defer c.unchanged("$T.? $T.?.log")()
+		if !host.gate {
+			c.inside(sandboxed).fails().says("Read-only")
+			return
+		}
+		if got := c.inside(sandboxed).ok().lacks("sbx:").stdout; got != want {
+			t.Errorf("got:\n%s\nwant:\n%s", got, want)
+		}
+		c.sh("mkdir $T.cwd $T.tree $T.large; echo old > $T.tree/file; truncate -s 2G $T.large/file").ok()
+		for _, code := range []string{"cd $T.cwd; echo old > file; cat file", "cp -r $T.tree copy; cat copy/file"} {
+			if r := c.inside(code); r.code != 0 {
+				r.fails().says("run the command again")
+			}
+			c.inside("rm -rf copy; " + code + "; test ! -L copy").ok().out("old")
+		}
+		c.inside("echo > $T.large/new").fails().says("too much to copy")
+		c.inside("echo > $T/new", "--deny-write", "$T/new").fails()
+	})
+}
+
+func TestLinkedTmpKeepsHiddenPathsHidden(t *testing.T) {
+	eachCrowded(t, func(t *testing.T, c crowded) {
+		// The workspace is in /tmp now, and so is another's $TMPDIR.
+		other := c.sh("mkdir $T.other; TMPDIR=$T.other sbx run -c 'echo SECRET > $TMPDIR/f; printf %s $TMPDIR/f'").ok().stdout
+		c.sh("git init -q $T; echo SECRET > $T/.env; echo fine > $T.fine; echo SECRET > $T.token").ok()
+		c.project = c.tmp
+		const read = `host=$(dirname "$(readlink -f $T.fine)"); test $host != /tmp || echo unlinked; for dir in /tmp $host; do for f in $T.fine $T/.env $MORE; do cat $dir${f#/tmp} || :; done; done`
+		c.inside("echo real > file; MORE="+other+"; "+read+"; ! echo > $host${T#/tmp}/file; ! echo > .git/hooks/pre-commit", "--deny-read", ".env").
+			ok().out("fine\nfine\n").lacks("SECRET").lacks("unlinked")
+		c.sh("cat file").ok().out("real")
+		if host.gate {
+			c.inside("echo > $T.new").ok()
+		}
+		// One at the top could be replaced, so /tmp stays read-only.
+		c.inside("MORE=$T.token; "+read+"; ! echo > $T.new", "--deny-read", ".env", "--deny-read", "$T.token").ok().out("fine").lacks("SECRET")
+		c.outside("sbx why write $T.new --deny-read $T.token").exit(1)
+	})
+}
+
+func TestLinkedTmpIsSharedWithTheAgentsTools(t *testing.T) {
+	eachCrowded(t, func(t *testing.T, c crowded) {
+		c.write("~/.claude/settings.json", `{"permissions": {"allow": ["Read", "Edit"]}}`)
+		c.sh("echo host > $T/host").ok()
+		defer c.unchanged("$T")()
+		c.inside("echo command > $T.log").ok()
+		leads := func(tool, path string) string {
+			to, _ := c.hook("claude", toolEvent(tool, fields{"file_path": path})).is("allow", "").input["file_path"].(string)
+			return to
+		}
+		c.sh("cat " + leads("Read", c.tmp+".log")).ok().out("command")
+		c.sh("echo tool > " + leads("Write", c.tmp+"/new")).ok()
+		c.inside("cat $T/new $T/host").ok().out("tool\nhost\n")
+	})
+}
+
+func TestAllSocketsLeaveTmpWritable(t *testing.T) {
+	w, tmp := layered(t)
+	need(t, "python3")
+	w.sh("mkdir -p $T/deep ~/.cache").ok()
+	const connect = `python3 -c 'import socket, sys; socket.socket(socket.AF_UNIX).connect(sys.argv[1])' `
+	all := []string{"--settings", `{"sandbox": {"network": {"allowAllUnixSockets": true}}}`}
+	s := w.session(all...)
+	for _, path := range []string{tmp + "/deep/socket", w.path("~/.cache/s")} {
+		l, err := net.Listen("unix", path)
+		must(t, err)
+		defer l.Close()
+		s.comesToGive(connect+path+" 2>/dev/null && echo connected", "connected")
+	}
+	defer w.unchanged("$T")()
+	w.bothWays(func(flags ...string) {
+		w.run(connect+"$T/deep/socket", flags...).fails()
+		flags = append(flags, all...)
+		w.run("echo > $T/deep/private; cd $T/deep; "+connect+"socket", flags...).ok().lacks("sbx:")
+		w.run(connect+"$T/deep/socket", append(flags, "--deny-read", tmp+"/deep/socket")...).fails()
+		w.run(`python3 -c 'import os, socket, sys
+s = socket.socket(socket.AF_UNIX); s.bind(sys.argv[1]); s.listen(); socket.socket(socket.AF_UNIX).connect(sys.argv[1]); os.remove(sys.argv[1])' $T/own`, flags...).ok()
+	})
+}
+
+func TestWhyAgreesWithARunAboutTmp(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	path := "/tmp/sbx-test-why-" + filepath.Base(w.root)
+	for _, path := range []string{path, "/var" + path, w.path("~/.m2"), w.path("~/.config/new")} {
+		if why, run := w.sbx("why", "write", path), w.run("mkdir "+path); (why.code == 0) != (run.code == 0) {
+			t.Errorf("%s: why says %s, and a run: %d %s", path, why.stdout, run.code, run.stderr)
+		}
+	}
+}
+
+func TestADirectoryThatACommandMadeShowsWhatTheHostAdds(t *testing.T) {
+	w, _ := layered(t)
+	w.bothWays(func(flags ...string) {
+		for _, dir := range []string{"$T/a", "~/.cache/tool"} {
+			dir = "D=" + dir + strings.Join(flags, "") + "; "
+			w.sh(dir + "mkdir -p $D/sub $D/quiet; touch $D/old $D/sub/old $D/quiet/old $D/again").ok()
+			const list = "cd $D; find . -type f | sort | xargs"
+			w.run(dir+"rm -r $D; mkdir -p $D/sub $D/quiet; touch $D/own", flags...).ok()
+			w.run(dir+list, flags...).ok().out("./own\n").lacks("old")
+			for change, want := range map[string]string{"touch $D/sub/late": "./sub/late", "touch $D/late $D/again": "./again ./late ./own"} {
+				w.sh(dir + "sleep 0.02; " + change).ok()
+				eventually(t, change+" shows", func() bool { return strings.Contains(w.run(dir+list, flags...).ok().lacks("old").stdout, want) })
+			}
+			w.run(dir+"rm -r $D; test ! -e $D", flags...).ok()
+			w.sh(dir + "cat $D/old $D/sub/old $D/late").ok()
+		}
+	})
+}
