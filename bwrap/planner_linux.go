@@ -8,6 +8,7 @@ import (
 
 	"sbx/internal/backend"
 	"sbx/internal/cleanup"
+	"sbx/internal/fspath"
 	"sbx/internal/fsplan"
 	"sbx/internal/held"
 	"sbx/internal/layer"
@@ -52,7 +53,11 @@ func newPlanner(spec backend.Spec, undo *cleanup.Stack) (p *planner, err error) 
 		return nil, err
 	}
 	undo.Do(func() { spec.Notify(p.lease.End()...) })
-	journals, err := os.Open(filepath.Dir(p.lease.Journal().Name()))
+	runs := filepath.Join(spec.Policy.Places.Common, "runs")
+	journals, err := os.Open(runs)
+	if fspath.IsAbsent(err) && os.MkdirAll(runs, 0o700) == nil { // the run's own journal is under $XDG_STATE_HOME
+		journals, err = os.Open(runs)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -103,7 +108,7 @@ func (p *planner) plan(mode confine.Mode, recheck bool) (spec initd.Spec, err er
 		spec.Gate = initd.GateSpec{Checkouts: append(slices.Clip(files.Checkouts), policy.Places.Workspace), GitConfigs: files.GitConfigs}
 		if !files.Disabled {
 			spec.Gate.Temp, spec.Gate.WatchRepos = policy.Places.Temp, true
-			spec.Gate.State, spec.Gate.Held = policy.Places.State, held.Within(policy.Places)
+			spec.Gate.State, spec.Gate.Held = policy.Places.Common, held.Within(policy.Places)
 		}
 		if plan, spec.Gate.Pinned = plan.BehindGate(); !mode.Capable {
 			plan = plan.LeftToGate(files.GitConfigs).Skipping(func(m mount.Mount) bool { return p.changing[m.Path] && m.HoldsByName() })

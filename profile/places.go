@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"sbx/internal/fspath"
 )
 
@@ -25,6 +27,9 @@ type Places struct {
 	Config string `json:"config"`
 	// State holds sbx's records. No sandboxed command can write to it.
 	State string `json:"state"`
+	// Common holds those of the records on which all runs must agree. It is where State is with no
+	// $XDG_STATE_HOME, which a terminal may set and a desktop not, unless that place cannot be written.
+	Common string `json:"-"`
 	// Temp and Cache belong to this workspace alone.
 	Temp  string `json:"temp"`
 	Cache string `json:"cache"`
@@ -58,6 +63,9 @@ func Locate(env Environ, dir, workspace string) (Places, error) {
 	}
 	p.Config = filepath.Join(env.dir("XDG_CONFIG_HOME", filepath.Join(p.Home, ".config")), "sbx")
 	p.State = filepath.Join(env.dir("XDG_STATE_HOME", filepath.Join(p.Home, ".local", "state")), "sbx")
+	if p.Common = filepath.Join(p.Home, ".local", "state", "sbx"); p.Common != p.State && !canMake(p.Common) {
+		p.Common = p.State
+	}
 	p.Cache = filepath.Join(fspath.RealPath(env.dir("XDG_CACHE_HOME", filepath.Join(p.Home, ".cache"))), "sbx", p.WorkspaceID())
 
 	base := fspath.RealPath(env.dir("CLAUDE_CODE_TMPDIR", env.dir("TMPDIR", "/tmp")))
@@ -66,6 +74,14 @@ func Locate(env Environ, dir, workspace string) (Places, error) {
 	}
 	p.Temp = filepath.Join(base, "sbx-"+strconv.Itoa(os.Getuid()), p.WorkspaceID())
 	return p, nil
+}
+
+// canMake reports whether dir can be written to, once any that are missing on the way have been made.
+func canMake(dir string) bool {
+	for !fspath.Exists(dir) && dir != "/" {
+		dir = fspath.Parent(dir)
+	}
+	return unix.Access(dir+"/.", unix.W_OK) == nil
 }
 
 // WorkspaceID is a short name for the workspace, stable between runs.

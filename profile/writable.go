@@ -61,7 +61,7 @@ func (p *Policy) RecordWritable() error {
 func (p Places) CarryOver() error {
 	caches := fspath.Parent(p.Cache)
 	done := pathID(caches) + carriedSuffix
-	if _, err := os.Lstat(filepath.Join(p.State, writableDir, done)); err == nil {
+	if _, err := os.Lstat(filepath.Join(p.Common, writableDir, done)); err == nil {
 		return nil
 	}
 	entries, err := os.ReadDir(caches)
@@ -78,7 +78,7 @@ func (p Places) CarryOver() error {
 
 // record leaves a file that is already there as it is, with its time.
 func (p Places) record(name, place string) error {
-	path := filepath.Join(p.State, writableDir, name)
+	path := filepath.Join(p.Common, writableDir, name)
 	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}

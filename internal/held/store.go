@@ -31,16 +31,17 @@ import (
 //	roots/ID/record   a Root, as JSON
 //	roots/ID/copy     its copy
 //	had/ID-VERSION    each version of a real file that sbx has replaced or removed
-//	removed/ID        the last version of a file that may restrain, which sbx has removed unasked
 //	dropped/          held versions that gave way to the user's
-//	lock, mounted     see [Store.Lock] and [Store.Use]
+//	lists/            see [Store.KeepList]
+//	lock              see [Store.Lock]
+//	mounted, linked   see [Store.Use] and [Store.UseLinks]
 type Store string
 
-// Within returns a workspace's store, from the state directory. The number is the version of its format.
+// Within returns a workspace's store, from [profile.Places.Common]. The number is the version of its format.
 func Within(places profile.Places) string { return filepath.Join("held", "1", places.WorkspaceID()) }
 
 // Of returns a workspace's store, which may not exist.
-func Of(places profile.Places) Store { return Store(filepath.Join(places.State, Within(places))) }
+func Of(places profile.Places) Store { return Store(filepath.Join(places.Common, Within(places))) }
 
 func (s Store) path(names ...string) string {
 	return filepath.Join(append([]string{string(s)}, names...)...)
@@ -201,12 +202,18 @@ func (s Store) lock(name string, how int, wait time.Duration) (unlock func(), er
 // Lock is held to read or change the records.
 func (s Store) Lock() (unlock func(), err error) { return s.lock("lock", unix.LOCK_EX, patience) }
 
-// Use keeps the copies and their placeholders in being, while a sandbox has them mounted. Call it with the Lock.
+// Use keeps the copies, and the directories that they stand on, in being, while a sandbox has them mounted. Call it with the Lock.
 func (s Store) Use() (done func(), err error) { return s.lock("mounted", unix.LOCK_SH, patience) }
 
-// isUsed is asked with the Lock.
-func (s Store) isUsed() bool {
-	done, err := s.lock("mounted", unix.LOCK_EX, 0)
+// UseLinks does the same for each [Placeholder].
+func (s Store) UseLinks() (done func(), err error) { return s.lock("linked", unix.LOCK_SH, patience) }
+
+// isUsed and linksAreUsed are asked with the Lock.
+func (s Store) isUsed() bool       { return s.isLocked("mounted") }
+func (s Store) linksAreUsed() bool { return s.isLocked("linked") }
+
+func (s Store) isLocked(name string) bool {
+	done, err := s.lock(name, unix.LOCK_EX, 0)
 	if err == nil {
 		done()
 	}

@@ -92,7 +92,7 @@ func (v *Visit) Leave() {
 }
 
 func markOf(places profile.Places, place string) string {
-	return filepath.Join(places.State, visitsDir, profile.PathID(place))
+	return filepath.Join(places.Common, visitsDir, profile.PathID(place))
 }
 
 func create(path string, flags int) (*os.File, error) {
