@@ -62,13 +62,6 @@ func cacheTrees(rest *io.SectionReader, hashSize int, visit func(dir, name strin
 	if err != nil || len(data) < hashSize {
 		return errCacheTree
 	}
-	// Git may take the last extension's word for where the others start.
-	_, start, _ := rest.Outer()
-	for _, size := range []int{20, hashSize} {
-		if at := len(data) - hashSize - size - 12; at >= 0 && string(data[at:at+4]) == "EOIE" && int64(binary.BigEndian.Uint32(data[at+8:])) != start {
-			return errCacheTree
-		}
-	}
 	for len(data) >= 8+hashSize {
 		name, size := string(data[:4]), int64(binary.BigEndian.Uint32(data[4:]))
 		if data = data[8:]; size > int64(len(data)) {

@@ -96,7 +96,8 @@ func walkWholeIndex(path string, hashSize int, visit func(name, fixed []byte), r
 	if err != nil || !info.Mode().IsRegular() || info.Size() > maxIndex {
 		return "", bad
 	}
-	r := bufio.NewReaderSize(f, int(min(info.Size()+1, 64<<10)))
+	whole := io.NewSectionReader(f, 0, info.Size())
+	r := bufio.NewReaderSize(whole, int(min(info.Size()+1, 64<<10)))
 	var header struct {
 		Magic          [4]byte
 		Version, Count uint32
@@ -106,21 +107,27 @@ func walkWholeIndex(path string, hashSize int, visit func(name, fixed []byte), r
 	}
 	fixed := make([]byte, statSize+hashSize+2)
 	var name []byte
+	position := func() int64 {
+		at, _ := whole.Seek(0, io.SeekCurrent) // which makes no call
+		return at - int64(r.Buffered())
+	}
+	starts := make([]start, 0, min(int64(header.Count), info.Size()/int64(len(fixed))))
 	for range header.Count {
+		entry := start{at: uint32(position())}
 		if _, err := io.ReadFull(r, fixed); err != nil {
 			return "", bad
 		}
-		if name, err = readName(r, header.Version, fixed, name); err != nil {
+		if name, entry.standsFree, err = readName(r, header.Version, fixed, name); err != nil {
 			return "", bad
 		}
+		starts = append(starts, entry)
 		visit(name, fixed)
 	}
-	end, err := f.Seek(0, io.SeekCurrent)
-	if err != nil {
+	extensions := io.NewSectionReader(f, position(), info.Size()-position())
+	if !hasTrueOffsets(extensions, starts, hashSize) {
 		return "", bad
 	}
-	end -= int64(r.Buffered())
-	rest(io.NewSectionReader(f, end, info.Size()-end))
+	rest(extensions)
 	for {
 		var extension struct {
 			Name [4]byte
@@ -139,8 +146,8 @@ func walkWholeIndex(path string, hashSize int, visit func(name, fixed []byte), r
 
 var errEntry = errors.New("not a valid entry of an index")
 
-// readName reads what follows an entry's fixed part. Version 4 builds on the previous name.
-func readName(r *bufio.Reader, version uint32, fixed, previous []byte) ([]byte, error) {
+// readName reads what follows an entry's fixed part. Version 4 may build on the previous name.
+func readName(r *bufio.Reader, version uint32, fixed, previous []byte) (_ []byte, standsFree bool, _ error) {
 	flags, size := binary.BigEndian.Uint16(fixed[len(fixed)-2:]), len(fixed)
 	if flags&flagExtended != 0 {
 		n, _ := r.Discard(2) // the next read fails too
@@ -153,7 +160,7 @@ func readName(r *bufio.Reader, version uint32, fixed, previous []byte) ([]byte, 
 			c, err := r.ReadByte()
 			strip = strip<<7 | int(c&0x7f)
 			if err != nil || strip > len(previous) {
-				return nil, errEntry
+				return nil, false, errEntry
 			}
 			if c&0x80 == 0 {
 				break
@@ -166,12 +173,12 @@ func readName(r *bufio.Reader, version uint32, fixed, previous []byte) ([]byte, 
 	name := append(previous[:keep], bytes.TrimSuffix(rest, []byte{0})...)
 	// Git goes by the stated length, so an entry that misstates it would read differently there.
 	if err != nil || min(len(name), nameMask) != int(flags&nameMask) {
-		return nil, errEntry
+		return nil, false, errEntry
 	}
 	if version < 4 {
 		_, err = r.Discard(-(size + len(rest)) & 7)
 	}
-	return name, err
+	return name, keep == 0, err
 }
 
 // Tracked returns the paths that gitDir's index lists, sorted. For a split

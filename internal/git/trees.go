@@ -117,6 +117,17 @@ func (o *Objects) entry(c Commit, path string) (Item, error) {
 	return item, nil
 }
 
+// Route returns the names of a commit and of the objects that lead from it to a path, as far as they can be read.
+func (o *Objects) Route(commit, path string) []string {
+	c, _ := o.Commit(commit)
+	names := []string{commit, c.Tree}
+	for name := range strings.SplitSeq(path, "/") {
+		items, _ := o.tree(names[len(names)-1])
+		names = append(names, items[name].Object)
+	}
+	return names
+}
+
 // maxCompared bounds Compare, since a few trees that list each other many times stand for billions of paths.
 const maxCompared = 200000
 

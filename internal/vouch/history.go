@@ -1,7 +1,9 @@
 package vouch
 
 import (
+	"os"
 	"slices"
+	"sync"
 
 	"sbx/internal/git"
 	"sbx/profile"
@@ -15,12 +17,19 @@ type History struct {
 	*git.Objects
 	// looks are the runs of the ledger's lines that have one kind.
 	looks [][]line
+	// record returns the file with storedSuffix.
+	record func() []byte
 }
 
 // Open reads the ledger of a repository. Without one, nothing is vouched for.
 func Open(places profile.Places, repo git.Repo) *History {
 	h := &History{Objects: git.OpenObjects(repo.CommonDir)}
-	lines, _ := readLedger(ledgerOf(places, repo.CommonDir)) // the rest could only add to what is vouched for
+	ledger := ledgerOf(places, repo.CommonDir)
+	h.record = sync.OnceValue(func() []byte {
+		data, _ := os.ReadFile(ledger + storedSuffix) // then it is too short for the ledger
+		return data
+	})
+	lines, _ := readLedger(ledger) // the rest could only add to what is vouched for
 	for i, l := range lines {
 		if i == 0 || l.kind != lines[i-1].kind {
 			h.looks = append(h.looks, nil)
@@ -34,6 +43,7 @@ func Open(places profile.Places, repo git.Repo) *History {
 // A commit of the user's on top of a command's, or made from one, does not make that one's files the user's.
 func (h *History) Vouches(path string, version git.Item) bool {
 	seen := map[string]bool{}
+	var commands []byte
 	for _, look := range h.looks {
 		var queue []string
 		for _, l := range look {
@@ -41,12 +51,17 @@ func (h *History) Vouches(path string, version git.Item) bool {
 		}
 		switch kind := look[0].kind; kind {
 		case original, byUser:
-			if found, _ := h.search(queue, seen, path, version, kind == byUser); found {
-				return true
+			if found, _ := h.search(queue, seen, path, version, kind == byUser); found != "" {
+				return !slices.ContainsFunc(h.Route(found, path), func(name string) bool { return hasObject(commands, name) })
 			}
 		case byCommand:
 			// A command can hide what it has committed, by removing an object.
-			if found, whole := h.search(queue, seen, path, version, false); found || !whole {
+			if found, whole := h.search(queue, seen, path, version, false); found != "" || !whole {
+				return false
+			}
+		case stored:
+			var ok bool
+			if commands, ok = storedBy(h.record(), look[len(look)-1]); !ok {
 				return false
 			}
 		case staged:
@@ -58,9 +73,9 @@ func (h *History) Vouches(path string, version git.Item) bool {
 	return false
 }
 
-// search looks through the commits that queue leads to and that have not been seen. With
+// search returns a commit with the version, of those that queue leads to and that have not been seen. With
 // brought, only one that none of its parents agrees with counts. whole is false if any was left out.
-func (h *History) search(queue []string, seen map[string]bool, path string, version git.Item, brought bool) (found, whole bool) {
+func (h *History) search(queue []string, seen map[string]bool, path string, version git.Item, brought bool) (found string, whole bool) {
 	has := func(name string) (bool, error) {
 		c, err := h.Commit(name)
 		if err != nil {
@@ -80,10 +95,10 @@ func (h *History) search(queue []string, seen map[string]bool, path string, vers
 		ok, err := has(queue[0])
 		c, _ := h.Commit(queue[0]) // err says if it is missing
 		if ok && (!brought || !slices.ContainsFunc(c.Parents, mayHave)) {
-			return true, whole
+			return queue[0], whole
 		}
 		whole = whole && err == nil
 		queue = append(queue, c.Parents...)
 	}
-	return false, whole && len(queue) == 0
+	return "", whole && len(queue) == 0
 }

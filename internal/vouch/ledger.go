@@ -21,7 +21,7 @@ import (
 )
 
 // ledgersDir ends in the version of its format. A ledger only grows. Each line is a kind, a space and the
-// name of an object. Beside it, a file with lastSuffix sums up the visits and the repository at the last look.
+// name of an object. Beside it, a file with lastSuffix sums up the visits, the repository and its stock at the last look.
 const (
 	ledgersDir = "ledgers/1"
 	lastSuffix = ".last"
@@ -38,10 +38,12 @@ const (
 	// byCommand is a ref, and staged a file in an index, that a command may have put there.
 	byCommand = 'd'
 	staged    = 'e'
+	// stored has, in place of a name, how far the record of the commands' objects went.
+	stored = 'f'
 )
 
 func ledgerOf(places profile.Places, common string) string {
-	return filepath.Join(places.State, ledgersDir, profile.PathID(cmp.Or(fspath.Identity(common), common)))
+	return filepath.Join(places.Common, ledgersDir, profile.PathID(cmp.Or(fspath.Identity(common), common)))
 }
 
 // observe enters what is new in the workspace's repository. If it cannot, a later look takes that for a command's.
@@ -60,23 +62,38 @@ func observe(policy *profile.Policy) {
 	if unix.Flock(int(last.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil { // another run is looking
 		return
 	}
-	var buf [2 * sumSize]byte
+	var buf [3 * sumSize]byte
 	n, _ := last.ReadAt(buf[:], 0) // it is empty at first
-	wasVisits, wasState := string(buf[:sumSize]), string(buf[sumSize:])
+	wasVisits, wasState, stockSum := string(buf[:sumSize]), string(buf[sumSize:2*sumSize]), string(buf[2*sumSize:])
 
-	before, _ := visits(places, repo.CommonDir)
+	before, ever := visits(places, repo.CommonDir)
+	isFirst := n == 0 && !ever && !places.WasWritable(repo.CommonDir)
+	isOutside := before != "" && (before == wasVisits || isFirst)
 	found, err := look(repo.CommonDir)
-	after, ever := visits(places, repo.CommonDir)
-	if before != after || err != nil {
-		after = ""
-	}
-	if found.sum != wasState {
-		isFirst := n == 0 && !ever && !places.WasWritable(repo.CommonDir)
-		if enter(path, found.lines(policy, repo, isFirst, after != "" && (after == wasVisits || isFirst))) != nil || found.failed {
-			after, found.sum = "", ""
+	var taking *stocktaking
+	// What the user stores with no other change is left to count as the next command's.
+	if !isOutside || found.sum != wasState {
+		batches, listErr := git.Batches(repo.CommonDir, found.gitDirs)
+		if sum := sumOf(batches); sum != stockSum {
+			taking, stockSum = takeStock(path, repo.CommonDir, batches, isOutside), sum
 		}
+		err = errors.Join(err, listErr)
 	}
-	if now := fmt.Sprintf("%*s%*s", sumSize, after, sumSize, found.sum); now != string(buf[:]) {
+	after, _ := visits(places, repo.CommonDir)
+	if before != after || err != nil || taking != nil && taking.failed {
+		if after = ""; isOutside {
+			taking = nil // it has passed over too much, and is left to the next look
+		}
+		isOutside, stockSum = false, ""
+	}
+	var lines []line
+	if found.sum != wasState {
+		lines = found.lines(policy, repo, isFirst, isOutside && (taking == nil || !taking.followed))
+	}
+	if taking.enter(path, lines, isOutside) != nil || found.failed {
+		after, found.sum, stockSum = "", "", ""
+	}
+	if now := fmt.Sprintf("%*s%*s%*s", sumSize, after, sumSize, found.sum, sumSize, stockSum); now != string(buf[:]) {
 		_, _ = last.WriteAt([]byte(now), 0) // an older one matches no later visit
 	}
 }
@@ -146,13 +163,10 @@ func (s *sighting) lines(policy *profile.Policy, repo git.Repo, isFirst, isOutsi
 		}
 	}
 	for _, p := range s.pending {
-		switch {
-		case isOutside:
+		if isOutside {
 			lines = append(lines, line{unrelated, p.Object, onBranch + string(unrelated)})
-		case p.Unasked:
+		} else {
 			lines = append(lines, line{byCommand, p.Object, onBranch})
-		default:
-			lines = append(lines, line{byCommand, p.Object, onBranch + string(unrelated)})
 		}
 	}
 	if isOutside {
@@ -226,6 +240,9 @@ func readLedger(path string) (lines []line, _ error) {
 
 // enter appends those of the lines that are new.
 func enter(path string, lines []line) error {
+	if len(lines) == 0 {
+		return nil
+	}
 	old, err := readLedger(path)
 	if err != nil {
 		return err
