@@ -230,6 +230,25 @@ func TestAllowRunsOutDuringOneCommand(t *testing.T) {
 		exit(137).out("hello").out("closed").says("a grant has run out")
 }
 
+func TestRevokeReachesOneCommand(t *testing.T) {
+	t.Parallel()
+	need(t, "curl")
+	w := newWorld(t)
+	site := serveHTTP(t, "allowed.test", nil)
+	w.write("~/out/log", "")
+	w.write(userSettings, `{"sandbox": {"workspaces": {"`+w.project+`": {"filesystem": {"allowWrite": ["~/by-hand/", "../other"]}, "network": {"publish": [4.5e4], "allowedDomains": ["*.Hand.test"]}}}}}`)
+	w.allow("host", "allowed.test", "--yes").ok()
+	w.allow("write", "~/out", "--yes").ok()
+	cmd := w.command(sbxPath, "run", "-c", "while curl -fsS "+site.url+"; do sleep 0.1; done; while echo x >> ~/out/log; do sleep 0.1; done")
+	done := make(chan result)
+	go func() { done <- w.exec(cmd) }()
+	eventually(t, "it has had the host for a while", func() bool { return site.requests.Load() > 4 })
+	w.allow("host", "allowed.test", "--revoke", "--yes").ok()
+	eventually(t, "it has lost the host, and runs on", func() bool { return len(w.read("~/out/log")) > 8 })
+	w.allow("write", "~/out", "--revoke", "--yes").ok()
+	(<-done).exit(137).says("taken back")
+}
+
 func TestAllowOnATerminal(t *testing.T) {
 	w := keptWorld(t)
 	need(t, "curl")

@@ -49,9 +49,6 @@ func parseUntil(text string) (time.Time, error) {
 // Expired reports whether a temporary entry that p counts has ended. It goes by the calendar, which also runs while the machine sleeps.
 func (p *Policy) Expired() bool { return !p.Expires.IsZero() && !time.Now().Before(p.Expires) }
 
-// Renew returns the policy of the same settings as of now, without the temporary entries that have ended. It reads no settings file.
-func (p *Policy) Renew() (*Policy, error) { return p.again(nil, p.withdrawn) }
-
 // again resolves p's sources afresh, with one more if extra is set, and without the saved entries that withdrawn picks.
 func (p *Policy) again(extra *source, withdrawn func(*Entry) bool) (*Policy, error) {
 	q := &Policy{Places: p.Places, sources: p.sources, scrubbed: p.scrubbed, env: p.env, withdrawn: withdrawn}

@@ -9,11 +9,11 @@ import (
 	"sbx/profile"
 )
 
-// Expiring is [Once], and takes a temporary grant from the command when that ends.
+// Expiring is [Once], and takes a grant from the command when that runs out or is revoked.
 func Expiring(b backend.Backend, policy *profile.Policy) StartFunc {
 	return func(r Request, streams [3]*os.File, a Audience) (Job, error) {
 		started, err := Once(b, policy)(r, streams, a)
-		if j, ok := started.(*job); ok && j.sandbox != nil && !policy.Expires.IsZero() {
+		if j, ok := started.(*job); ok && j.sandbox != nil && policy.HasGrants() {
 			done, stopped := make(chan struct{}), make(chan struct{})
 			j.sandbox.cleanup.Do(func() { close(done); <-stopped })
 			go func() {
@@ -27,14 +27,15 @@ func Expiring(b backend.Backend, policy *profile.Policy) StartFunc {
 
 // followExpiry looks at the calendar again and again, since a timer stands still while the machine sleeps.
 func (j *job) followExpiry(done <-chan struct{}) {
+	var watch profile.GrantWatch
 	for {
 		select {
 		case <-done:
 			return
 		case <-time.After(PortPoll):
 		}
-		if why := j.sandbox.expire(j.request.LiveNetwork); why != "" {
-			j.messages.notify(profile.Notice{Text: "ending the command, as a grant has run out: " + why, Hint: "`sbx allow` with no --for has no end"})
+		if why := j.sandbox.expire(&watch, j.request.LiveNetwork); why != "" {
+			j.messages.notify(profile.Notice{Text: "ending the command, as a grant has run out or been taken back: " + why, Hint: "`sbx allow --list` shows those that are left"})
 			_ = j.Signal(backend.Kill) // it may have ended
 			return
 		}
@@ -42,15 +43,14 @@ func (j *job) followExpiry(done <-chan struct{}) {
 }
 
 // expire closes the hosts and ports whose grants have ended. If that is not enough, it says why.
-func (s *Sandbox) expire(liveNetwork bool) (why string) {
+func (s *Sandbox) expire(watch *profile.GrantWatch, liveNetwork bool) (why string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.policy.Expired() {
-		return ""
-	}
-	policy, err := s.policy.Renew()
+	policy, err := watch.Look(s.policy)
 	if err != nil {
 		return err.Error()
+	} else if policy == s.policy {
+		return ""
 	} else if liveNetwork {
 		why = "its network rules are not the settings' alone"
 	}
