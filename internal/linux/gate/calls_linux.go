@@ -9,10 +9,10 @@ import (
 func (r *request) int(i int) int { return int(int32(r.args[i])) }
 
 // at is the name whose directory is argument i, and whose path is the next.
-func (r *request) at(i int) name { return name{r.int(i), r.args[i+1]} }
+func (r *request) at(i int) name { return name{at: r.int(i), address: r.args[i+1]} }
 
 // here is the name in argument i, from the working directory.
-func (r *request) here(i int) name { return name{unix.AT_FDCWD, r.args[i]} }
+func (r *request) here(i int) name { return name{at: unix.AT_FDCWD, address: r.args[i]} }
 
 // mode keeps what the kernel's umode_t would.
 func (r *request) mode(i int) uint32 { return uint32(uint16(r.args[i])) }
@@ -33,9 +33,9 @@ func (r *request) dispatch() answer {
 	case unix.SYS_LINKAT:
 		return r.link(r.at(0), r.at(2), r.int(4))
 	case unix.SYS_RENAMEAT:
-		return r.rename(r.at(0), r.at(2), 0)
+		return r.renameOrCarry(r.at(0), r.at(2), 0)
 	case unix.SYS_RENAMEAT2:
-		return r.rename(r.at(0), r.at(2), uint(uint32(r.args[4])))
+		return r.renameOrCarry(r.at(0), r.at(2), uint(uint32(r.args[4])))
 	case unix.SYS_UNLINKAT:
 		return r.unlink(r.at(0), r.int(2))
 	case unix.SYS_TRUNCATE:

@@ -18,7 +18,7 @@ func (r *request) dispatchOld() answer {
 	case unix.SYS_LINK:
 		return r.link(r.here(0), r.here(1), 0)
 	case unix.SYS_RENAME:
-		return r.rename(r.here(0), r.here(1), 0)
+		return r.renameOrCarry(r.here(0), r.here(1), 0)
 	case unix.SYS_UNLINK:
 		return r.unlink(r.here(0), 0)
 	case unix.SYS_RMDIR:

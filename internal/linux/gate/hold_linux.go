@@ -18,6 +18,8 @@ type Holder interface {
 	IsActive() bool
 	// Concerns reports whether it is to be offered a change at path although the rules allow that.
 	Concerns(path string) bool
+	// Serves reports whether a thread's program is one whose changes it takes.
+	Serves(thread int) bool
 	// Hold makes a change, and returns the descriptor if that is an open. The error may be [ErrNotHeld].
 	Hold(Change) (fd int, err error)
 	// Uncovered runs call while no copy can be mounted on e. If one is, the error is [ErrNotHeld].
@@ -125,19 +127,22 @@ func (r *request) holdRename(source, dest Entry, flags uint) (answer, bool) {
 	if err != nil || st.Mode&unix.S_IFMT != unix.S_IFREG || flags != 0 && dest.Exists() || !r.mayWrite(source, fspath.File) || r.Judge.Drafts(source) {
 		return pass, false
 	}
-	a, ok := r.holdAt(dest, Change{Op: OpPut, Mode: st.Mode, Content: func() ([]byte, error) {
-		fd, err := unix.Openat(source.dir, source.name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
-		if err != nil {
-			return nil, err
-		}
-		f := os.NewFile(uintptr(fd), source.path)
-		defer f.Close()
-		return readDraft(f)
-	}})
+	a, ok := r.holdAt(dest, Change{Op: OpPut, Mode: st.Mode, Content: source.content})
 	if !ok || a.errno != 0 {
 		return a, ok
 	}
 	return r.remove(source, func() answer { return result(unix.Unlinkat(source.dir, source.name, 0)) }), true
+}
+
+// content reads a regular file of at most MaxDraft bytes.
+func (e Entry) content() ([]byte, error) {
+	fd, err := unix.Openat(e.dir, e.name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	f := os.NewFile(uintptr(fd), e.path)
+	defer f.Close()
+	return readDraft(f)
 }
 
 func readDraft(f *os.File) ([]byte, error) {

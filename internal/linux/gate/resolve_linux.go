@@ -18,6 +18,8 @@ import (
 type name struct {
 	at      int
 	address uint64
+	// text, if set, is an absolute path of init's own choosing, in place of those.
+	text string
 }
 
 // A route is a name that has been read, with the directory that it starts from.
@@ -29,6 +31,9 @@ type route struct {
 }
 
 func (r *request) route(n name) (route, error) {
+	if n.text != "" {
+		return r.routeOf(n.at, n.text, 0)
+	}
 	text, err := r.text(n.address)
 	if err != nil {
 		return route{}, err

@@ -34,6 +34,9 @@ func isAlive(thread int) bool {
 	return !errors.Is(unix.Access("/proc/"+strconv.Itoa(thread)+"/cwd", unix.F_OK), unix.ENOENT)
 }
 
+// Serves implements [gate.Holder].
+func (*Holder) Serves(thread int) bool { return managesFiles(argsOf(thread)) }
+
 func managesFiles(args []string) bool {
 	if strings.Contains(args[0], " ") && !strings.Contains(args[0], "/") { // a title, as npm sets
 		args = strings.Fields(args[0] + " .")
