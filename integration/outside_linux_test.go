@@ -29,6 +29,25 @@ func TestOutsideChangesToHiddenFiles(t *testing.T) {
 	}
 }
 
+func TestOutsideMakesAFileThatOnlyAGlobNames(t *testing.T) {
+	t.Parallel()
+	if !host.gate {
+		return
+	}
+	for _, dir := range []string{"old/deep", "new/deep", "moved"} {
+		w := newWorld(t)
+		w.sh("mkdir -p old/deep unmoved").ok()
+		j := w.start("sleep 0.4; echo ready; read x; cd "+dir+"; while test -r .env; do sleep 0.01; done; cat plain .env", "--deny-read", "**/.env")
+		w.sh("mv unmoved moved; mkdir -p " + dir + "; cd " + dir + "; echo ordinary > plain; echo hunter2 > .env").ok()
+		_, _ = io.WriteString(j.stdin, "\n")
+		if r := j.finish().lacks("hunter2"); host.capable {
+			r.fails().out("ordinary").says(".env: Permission denied")
+		} else {
+			r.exit(125).says(".env was changed from outside")
+		}
+	}
+}
+
 func TestOutsideSignInDuringARun(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)

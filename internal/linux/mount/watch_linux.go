@@ -73,6 +73,9 @@ func Watch(p Protections, lost func(error)) (*Watcher, error) {
 		return nil, ChangedError{err}
 	}
 	go func() { lost(w.follow()) }()
+	if p.Gated { // otherwise a match may be the command's own work
+		go w.followGlobs(p.Rules, lost)
+	}
 	return w, nil
 }
 
