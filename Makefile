@@ -6,7 +6,7 @@ ACTIONLINT = go run github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
 
 export CGO_ENABLED = 0
 
-.PHONY: build bubblewrap demo install test test-hosts test-suites compat compat-quick race lint lint-tool generate bench soak dist
+.PHONY: build bubblewrap demo install test test-hosts test-suites test-agents compat compat-quick race lint lint-tool generate bench soak dist
 
 build:
 	go build -buildvcs=auto -ldflags='-s -w' -o bin/sbx ./cmd/sbx
@@ -33,6 +33,12 @@ test-hosts: bubblewrap
 # Go's and CPython's own file tests, with the gate and with placeholders.
 test-suites: bubblewrap
 	go test -tags suites -count=1 -timeout 60m -v -run TestOtherPeoplesSuites ./integration
+
+# Real agents, against a scripted model.
+AGENTS_DIR ?= /opt/sbx-agents
+test-agents: bubblewrap
+	@[ -e "$(AGENTS_DIR)/bin/node" ] || scripts/install-agents "$(abspath $(AGENTS_DIR))"
+	SBX_TEST_USER=user SBX_TEST_HOSTS=this SBX_TEST_AGENTS="$(abspath $(AGENTS_DIR))" go test -tags agents -count=1 -timeout 60m -run TestReal ./integration
 
 # Real tools, natively and in the sandbox. TOOL is a regular expression that picks some.
 TOOLS_DIR ?= /opt/sbx-compat

@@ -209,7 +209,8 @@ func (c *Cmd) Start() error {
 		},
 		Audience: launch.Audience{Messages: c.Messages, Observe: c.Observe, Ask: c.Ask},
 		Stdin:    c.Stdin, Stdout: c.Stdout, Stderr: c.Stderr, Kept: c.isKept(), Foreground: c.Foreground, Dedicated: c.Dedicated,
-		NoPrompts: c.policy != nil && c.policy.Network.NoPrompts != nil,
+		// The model can type into an agent's terminal, and a question there would hang if it did not.
+		NoPrompts: c.Settings.ForAgent || c.policy != nil && c.policy.Network.NoPrompts != nil,
 	}
 	if c.Keep != "" && c.Dedicated {
 		umask, traits := proc.Own()

@@ -12,10 +12,7 @@ import (
 	"testing"
 )
 
-// These need all three agents, so CI leaves them out:
-//
-//	npm install --prefix /tmp/agents @anthropic-ai/claude-code @google/gemini-cli @openai/codex
-//	SBX_TEST_AGENTS=/tmp/agents go test -tags agents ./integration -run TestReal
+// CI leaves these out. "make test-agents" installs the agents and runs them.
 
 func (m *model) google(w http.ResponseWriter, r *http.Request) {
 	var request struct {

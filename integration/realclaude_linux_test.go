@@ -114,13 +114,22 @@ func (m *model) anthropic(w http.ResponseWriter, r *http.Request) {
 	sendEvent(w, "message_stop", `"index": 0`)
 }
 
+func needAgents(t testing.TB) {
+	t.Helper()
+	if !isolated || os.Getenv("SBX_TEST_AGENTS") == "" {
+		skip(t, "an agent needs $SBX_TEST_AGENTS, and is run only in a network namespace of the tests' own")
+	}
+}
+
+func agentPath(name string) string {
+	return filepath.Join(os.Getenv("SBX_TEST_AGENTS"), "node_modules", ".bin", name)
+}
+
 // drive runs an agent with no environment but a throwaway home, $PATH and env.
 func (w *world) drive(agent string, env []string, args ...string) result {
 	w.t.Helper()
-	if !isolated || os.Getenv("SBX_TEST_AGENTS") == "" {
-		skip(w.t, "an agent needs $SBX_TEST_AGENTS, and is run only in a network namespace of the tests' own")
-	}
-	cmd := w.command(filepath.Join(os.Getenv("SBX_TEST_AGENTS"), "node_modules", ".bin", agent), args...)
+	needAgents(w.t)
+	cmd := w.command(agentPath(agent), args...)
 	cmd.Env = slices.Concat([]string{"HOME=" + w.home, "PATH=" + os.Getenv("PATH"), "TMPDIR=" + os.Getenv("TMPDIR")}, env)
 	return w.exec(cmd)
 }

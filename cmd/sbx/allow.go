@@ -28,7 +28,9 @@ func defineAllow(flags *pflag.FlagSet) func([]string) error {
 			return allow.ErrInside
 		}
 		r.Env = os.Environ()
-		if r.Kind == "" && !r.List {
+		if r.Approved != "" {
+			return r.Redeem(r.Approved, os.Stdout)
+		} else if r.Kind == "" && !r.List {
 			return pickAllow(r)
 		}
 		return confirmAllow(r)

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"sbx"
-	_ "sbx/cmd/sbx/internal/early"
+	_ "sbx/cmd/sbx/internal/stack"
 	"sbx/internal/terminal"
 	"sbx/profile"
 )

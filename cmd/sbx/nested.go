@@ -21,7 +21,7 @@ func runWithin(outer *enclosing.Sandbox, flags *pflag.FlagSet, cmd *sbx.Cmd, j j
 	rules := pflag.NewFlagSet("", pflag.ContinueOnError)
 	settingsFlags(rules)
 	flags.Visit(func(f *pflag.Flag) {
-		if rules.Lookup(f.Name) == nil && !slices.Contains([]string{"command", "as-shell", "keep", "keep-for-agent", "quiet", "permission-mode"}, f.Name) {
+		if rules.Lookup(f.Name) == nil && !slices.Contains([]string{"command", "as-shell", "keep", "keep-for-agent", "owner", "percent-encoded", "quiet", "permission-mode"}, f.Name) {
 			err = enclosing.Lacks("--" + f.Name)
 		}
 	})

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net/url"
 	"os"
 	"os/signal"
 	"syscall"
@@ -38,9 +39,16 @@ func defineRun(flags *pflag.FlagSet) func([]string) error {
 	controlFD := flags.Int("control-fd", 0, "read new network lists from descriptor `n`, one srt config a line")
 	cdLink := flags.String("cd-link", "", "for sbx hook: leave a link to the directory that the code ends in")
 	asShell := flags.Bool("as-shell", false, "for sbx-shell: the arguments are a shell's")
-	flags.Lookup("cd-link").Hidden, flags.Lookup("as-shell").Hidden = true, true
+	encoded := flags.Bool("percent-encoded", false, "for sbx hook: the code has %XX for what cannot be typed")
+	flags.Lookup("cd-link").Hidden, flags.Lookup("as-shell").Hidden, flags.Lookup("percent-encoded").Hidden = true, true, true
 
 	return func(args []string) error {
+		if *encoded {
+			var err error
+			if *script, err = url.PathUnescape(*script); err != nil {
+				return err
+			}
+		}
 		j := job.Program(args)
 		if *asShell {
 			j = job.ShellCall(args)
@@ -57,7 +65,7 @@ func defineRun(flags *pflag.FlagSet) func([]string) error {
 		if *asShell {
 			cmd.Env = shellEnviron()
 		}
-		if cmd.Owner != 0 && cmd.Keep == "" {
+		if cmd.Owner != 0 && cmd.Keep == "" && !*forAgent {
 			return errors.New("--owner needs --keep")
 		} else if (*asShell || *forAgent) && cmd.Keep == "" {
 			job.KeepForAgent(cmd)

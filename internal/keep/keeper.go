@@ -2,12 +2,10 @@ package keep
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"net"
 	"os"
 	"os/signal"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -15,7 +13,6 @@ import (
 
 	"sbx/internal/backend"
 	"sbx/internal/proc"
-	"sbx/internal/shortcut"
 	"sbx/profile"
 )
 
@@ -81,7 +78,6 @@ type keeper struct {
 	binary, path string
 	copies       sync.Map
 	ahead        *lookahead
-	shortcuts    shortcuts
 	listener     *net.UnixListener
 	// bound is the socket's file.
 	bound os.FileInfo
@@ -171,11 +167,8 @@ func (k *keeper) watch() {
 	}
 }
 
-func (k *keeper) isBound() bool { return k.isAt(k.Socket) }
-
-// isAt reports whether path is a name of the keeper's socket.
-func (k *keeper) isAt(path string) bool {
-	now, err := os.Lstat(path)
+func (k *keeper) isBound() bool {
+	now, err := os.Lstat(k.Socket)
 	return err == nil && os.SameFile(now, k.bound)
 }
 
@@ -195,7 +188,6 @@ func (k *keeper) stop(why string) {
 	k.mu.Lock()
 	// Under the lock that clients take, or one could find it dead, and replace it just before this removes it.
 	unlock, err := socket(k.Socket).lock()
-	k.closeShortcuts()
 	if k.stopping = true; k.isBound() {
 		os.Remove(k.Socket)
 	}
@@ -231,24 +223,16 @@ func (k *keeper) serve(conn *net.UnixConn) {
 	if !isOwn(conn) {
 		return
 	}
-	text, fds, err := backend.Receive[string](client)
+	hello, err := receiveJSON[greeting](client)
 	if err != nil || !k.takeOn() {
-		closeAll(fds)
 		return
 	}
 	defer k.release()
-	var hello greeting
-	if rest, ok := strings.CutPrefix(text, shortcut.Mark); ok {
-		k.runShortcut(client, rest, fds)
-		return
-	} else if closeAll(fds); json.Unmarshal([]byte(text), &hello) != nil {
-		return
-	}
 	var v verdict
 	switch {
 	case hello.Verb == verbRun && (hello.Binary == k.binary || k.isCopy(hello)):
 		if sendJSON(client, v) == nil {
-			k.runCall(client, hello.Binary == k.binary)
+			k.run(client, hello.Binary == k.binary)
 		}
 		return
 	case hello.Verb == verbRun:

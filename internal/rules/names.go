@@ -47,7 +47,8 @@ var ProtectedNames = slices.Concat(
 	withReach(agentReach,
 		".sbx.json", ".mcp.json", ".codex", ".gemini", ".cursor", ".opencode", "opencode.json", "opencode.jsonc",
 		".github/hooks", ".github/copilot", ".agents/plugins", ".qwen", ".pi/extensions", ".pi/settings.json", ".amp/plugins",
-		".amp/settings.json", ".clinerules/hooks", ".windsurf", ".kiro/agents", ".kiro/hooks", ".kiro/settings", ".devin", "crush.json", ".crush.json"),
+		".amp/settings.json", ".clinerules/hooks", ".windsurf", ".kiro/agents", ".kiro/hooks", ".kiro/settings", ".devin", "crush.json", ".crush.json",
+		".crush/crush.json", ".cline/hooks", ".cline/plugins", ".config/goose"),
 	withReach(claudeReach,
 		".claude/settings.json", ".claude/settings.local.json", ".claude/skills", ".claude/agents", ".claude/commands",
 		".claude/hooks", ".claude/workflows", ".claude/scheduled_tasks.json"),
@@ -64,7 +65,7 @@ var ProtectedNames = slices.Concat(
 		"lefthook.yaml", ".lefthook.yml", ".lefthook.yaml", "gradle-wrapper.properties", "maven-wrapper.properties", "pyrightconfig.json"),
 	withReach(InHome,
 		".config/fish", ".config/sbx", ".ssh", ".config/opencode", ".config/crush", ".config/amp", ".config/devin", ".copilot/hooks",
-		".copilot/settings.json", ".pi/agent/extensions", ".cline/hooks", "Documents/Cline/Hooks", ".codeium/windsurf"),
+		".copilot/settings.json", ".pi/agent/extensions", ".pi/agent/settings.json", "Documents/Cline/Hooks", "Documents/Cline/Plugins", ".codeium/windsurf"),
 )
 
 func withReach(reach Reach, paths ...string) []ProtectedName {

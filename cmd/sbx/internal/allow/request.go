@@ -28,8 +28,10 @@ type Request struct {
 	Dir       string `json:"dir"`
 	Workspace string `json:"workspace"`
 
-	Yes bool            `json:"-"`
-	Env profile.Environ `json:"-"`
+	Yes bool `json:"-"`
+	// Approved is the digest of the Proposal that a person has said yes to, in an agent's question.
+	Approved string          `json:"-"`
+	Env      profile.Environ `json:"-"`
 }
 
 // Define declares the flags. It returns what makes a Request of them, once they are parsed, and of the arguments.
@@ -44,6 +46,8 @@ func Define(flags *pflag.FlagSet) func(args []string) (*Request, error) {
 	flags.BoolVar(&r.Discard, "discard", false, "drop the held changes")
 	flags.BoolVar(&r.List, "list", false, "show what has been allowed in this workspace")
 	flags.StringVar(&r.Workspace, "workspace", "", "the project `directory` (default: the current one)")
+	flags.StringVar(&r.Approved, "approved", "", "for sbx hook: the digest of the question that has been answered")
+	flags.Lookup("approved").Hidden = true
 	return func(args []string) (*Request, error) {
 		var given []string
 		flags.Visit(func(f *pflag.Flag) { given = append(given, f.Name) })
@@ -77,7 +81,7 @@ func (r *Request) take(args, flags []string) error {
 		if err != nil {
 			return err
 		}
-		usage, takes = strings.TrimSpace("sbx allow "+k.name+" "+k.operand), append(k.flags, "workspace", "yes")
+		usage, takes = strings.TrimSpace("sbx allow "+k.name+" "+k.operand), append(k.flags, "workspace", "yes", "approved")
 		if r.Kind = k.name; len(args) != len(strings.Fields(usage))-2 {
 			return &profile.Error{Err: errors.New("sbx allow takes one thing at a time"), Hint: usage}
 		} else if k.operand != "" {

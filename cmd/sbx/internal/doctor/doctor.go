@@ -17,7 +17,7 @@ const (
 	OK Status = "ok"
 	// Limited means that the boundary holds, but something will not work inside.
 	Limited Status = "limited"
-	// Exposed means that the settings leave a secret in the command's sight.
+	// Exposed means that the settings leave a secret in the command's sight, or an agent without a sandbox.
 	Exposed Status = "exposed"
 	Failed  Status = "failed"
 )
@@ -69,18 +69,25 @@ func Examine(settings profile.Options) Result {
 	return r
 }
 
-// agents checks each agent that has sbx's hook, as it would start in this workspace.
+// agents checks each agent that is installed, as it would start in this workspace.
 func (r *Result) agents(policy *profile.Policy, env profile.Environ) {
 	self, _ := os.Executable() // then only a program named sbx counts as this one
 	for _, found := range hook.Examine(policy, env, self) {
 		name, file := "agent "+found.Agent.Name, policy.Places.Tilde(found.File)
+		install := "run `sbx hook install " + found.Agent.Installer().Name + "`"
 		switch {
+		case found.File == "":
+			r.add(name, Exposed, "its commands are not sandboxed", install)
 		case found.Err != nil:
 			r.fail(name, found.Err)
-		case !found.Rewrites:
+		case found.Borrowed:
+			r.add(name, Limited, "its commands are sandboxed only while it loads Claude Code's hooks ("+file+")", install)
+		case found.Means == hook.ByShell:
 			r.add(name, OK, "sbx is its shell, and judges its calls ("+file+")", "")
+		case found.Means == hook.ByRefusal:
+			r.add(name, OK, "a command is refused unless it goes through sbx ("+file+")", "")
 		case found.Agent == hook.Claude:
-			r.add(name, Limited, "commands are rewritten: they have no aliases, and another hook would stop them ("+file+")", "run `sbx hook install claude` again")
+			r.add(name, Limited, "commands are rewritten: they have no aliases, and another hook would stop them ("+file+")", install+" again")
 		default:
 			r.add(name, OK, "commands are rewritten, and no other hook can undo that ("+file+")", "")
 		}

@@ -5,13 +5,17 @@
 package hook
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
+	"sbx/internal/environ"
 	"sbx/internal/fspath"
 	"sbx/internal/jsonfile"
+	"sbx/internal/permit"
 	"sbx/internal/rules"
 	"sbx/internal/shell"
 	"sbx/profile"
@@ -21,11 +25,26 @@ import (
 type Agent struct {
 	// Name is what the command line calls it, and title what its makers do.
 	Name, title string
+	// program on $PATH, or one of signs in the home directory, shows that it is installed.
+	program string
+	signs   []string
+	// borrows names the agents whose hooks it runs as well, and isCaller tells its events from theirs.
+	borrows  []string
+	isCaller func(event permit.Input, env profile.Environ) bool
 
 	// What it sends.
 
 	// toolEvent and promptEvent are its names for the moments before a tool call and after a person's prompt.
+	// With no promptEvent, the checkpoint is taken before a conversation's first call.
 	toolEvent, promptEvent string
+	// promptsAfterTools says that it also sends an empty prompt with each tool's result.
+	promptsAfterTools bool
+	// moreEvents are further names for toolEvent, where each kind of tool has its own.
+	moreEvents []string
+	// decode fills in what it does not send under Claude Code's names.
+	decode func(event permit.Input, e *Event, env profile.Environ) error
+	// mcpPrefix starts the name of an MCP tool, with SERVER for the server's, if that is not as in Claude Code.
+	mcpPrefix string
 	// tools lists those that it does not spell as Claude Code does. The first runs commands.
 	tools []tool
 	// project returns the directory that it was started for, or "" if it does not say.
@@ -39,10 +58,31 @@ type Agent struct {
 
 	// What it does with an answer.
 
-	// reply and promptReply word an outcome. They return nil if there is nothing to say.
+	// reply and promptReply word an outcome. They return nil if there is nothing to say. With no reply, a refusal
+	// is a [Refusal] and nothing else can be said. With no promptReply, the model's note goes with an answer to a call.
 	reply, promptReply func(event string, o outcome) Reply
+	// failure words an error, if status 2 does not block a call.
+	failure func(why string) Reply
+	// timeout is how long it waits for a hook, if installing cannot set that.
+	timeout time.Duration
+	// failsOpen says when it runs a call that sbx has not judged.
+	failsOpen string
+	// shell returns the program that it gives commands to. If that is sbx, they need no rewrite.
+	shell func(e *Event, env profile.Environ) string
+	// shellInSettings returns what a plugin would report as that.
+	shellInSettings func(config string, places profile.Places) string
+	// blocksOnly says that it ignores a rewrite, so the model is given the line to send.
+	blocksOnly bool
+	// detaches says that a command may not descend from it, so the line has to name its process.
+	detaches bool
+	// typesLines says that it types a command into the user's own interactive shell, which may be fish.
+	typesLines bool
 	// asks says that it puts the hook's question to a person.
 	asks bool
+	// asksAsGiven says that it then drops the rewrite, so the model has to send the line before anyone is asked.
+	asksAsGiven bool
+	// letsOut says that its shell tool has the parameter dangerouslyDisableSandbox. In another's it means nothing.
+	letsOut bool
 	// settlesCommands says that its own rules and prompt still apply to a command that the hook has rewritten.
 	settlesCommands bool
 	// takesPath says that its file tools use the path that the hook gives them.
@@ -59,13 +99,25 @@ type Agent struct {
 	// configDir returns the directory of the user's.
 	configDir func(places profile.Places, env profile.Environ) string
 	// userFile is the file in there that gets sbx's hooks. projectFile and localFile are relative to the project.
+	// With no userFile, installing is left to the first agent that it borrows from.
 	userFile, projectFile, localFile string
+	// dedicated says that those files are there only for sbx, and go when it does.
+	dedicated bool
+	// script returns the text of such a file if it is a program, and not JSON.
+	script func(in Installation) string
+	// isHook tells which of the programs among its settingsPaths can change a call.
+	isHook func(path, text string) bool
+	// companions returns what else has to be written, given the file with the hooks.
+	companions func(in Installation, file string) []part
 	// settingsPaths returns the files that it may take hooks from, in the order in which it merges them.
+	// Without it they are userFile and projectFile.
 	settingsPaths func(config string, policy *profile.Policy, env profile.Environ) []string
 	// prepare fits the handler to its format, and makes any other change that installing needs.
 	prepare func(in Installation, doc *jsonfile.Document, h *handler) error
 	// ungrouped says that its handlers stand right in an event's list, with no group around them.
 	ungrouped bool
+	// checkInUse fails if a setting of its own keeps it from running the hook.
+	checkInUse func(config string, places profile.Places) error
 	// notes returns what is left for the user to do after installing in file.
 	notes func(in Installation, file string, policy *profile.Policy) []profile.Notice
 }
@@ -116,7 +168,13 @@ type tool struct {
 	params []string
 	// subjects returns its paths or URLs, where no parameter simply has them.
 	subjects func(e *Event) ([]string, error)
+	// split and join take apart and put together the input of a shell tool that has a list of commands.
+	split func(in permit.Input) ([]string, error)
+	join  func(commands []string) permit.Input
 }
+
+// runsOutside is what a tool is known as if it runs the model's code in a way that sbx cannot confine.
+const runsOutside = "PowerShell"
 
 // tool returns the facts about a tool, of which an unknown one has only its name.
 func (a *Agent) tool(name string) tool {
@@ -140,3 +198,37 @@ func under(dir string, glob ...string) []rules.Pattern {
 	}
 	return []rules.Pattern{{Base: fspath.RealPath(dir), Glob: glob}}
 }
+
+// inHome returns the configDir that is at rel in the home directory, unless a variable moves it.
+func inHome(rel, variable string) func(profile.Places, profile.Environ) string {
+	return func(places profile.Places, env profile.Environ) string {
+		if moved := env.Get(variable); variable != "" && moved != "" {
+			return fspath.Absolute(places.Dir, fspath.ExpandHome(moved, places.Home))
+		} else if rest, ok := strings.CutPrefix(rel, ".config/"); ok {
+			return filepath.Join(filepath.Dir(places.Config), rest)
+		}
+		return filepath.Join(places.Home, rel)
+	}
+}
+
+// IsPresent reports whether the agent seems to be installed.
+func (a *Agent) IsPresent(places profile.Places, env profile.Environ) bool {
+	if _, err := environ.LookPath(a.program, env); a.program != "" && err == nil {
+		return true
+	}
+	return slices.ContainsFunc(a.signs, func(rel string) bool { return fspath.Exists(inHome(rel, "")(places, env)) })
+}
+
+// Installer returns the agent whose installation serves this one.
+func (a *Agent) Installer() *Agent {
+	if a.userFile == "" {
+		return named(a.borrows[0])
+	}
+	return a
+}
+
+// runs reports whether the agent runs the hooks that are installed for the one of that name.
+func (a *Agent) runs(name string) bool { return name == a.Name || slices.Contains(a.borrows, name) }
+
+// patience is how long a hook may take at most. An agent lets a call through if its hook is late, so the hook must give up first.
+func (a *Agent) patience() time.Duration { return cmp.Or(a.timeout, agentTimeout) - Patience }

@@ -17,7 +17,7 @@ import (
 
 // Claude is Claude Code. Its hook only judges, and sbx is its shell: see [Shell].
 var Claude = register(&Agent{
-	Name: "claude", title: "Claude Code",
+	Name: "claude", title: "Claude Code", program: "claude",
 	toolEvent: "PreToolUse", promptEvent: "UserPromptSubmit",
 	tools:   []tool{{name: "Bash", as: "Bash"}},
 	project: func(_ *Event, env profile.Environ) string { return env.Get("CLAUDE_PROJECT_DIR") },
@@ -29,7 +29,7 @@ var Claude = register(&Agent{
 	readsDefaultMode: true,
 
 	reply: claudeReply, promptReply: claudeReply,
-	asks: true, takesPath: true, keepsShellDir: true,
+	asks: true, letsOut: true, takesPath: true, keepsShellDir: true,
 
 	configDir: func(places profile.Places, _ profile.Environ) string { return places.ClaudeConfig },
 	userFile:  "settings.json", projectFile: ".claude/settings.json", localFile: ".claude/settings.local.json",

@@ -2,19 +2,17 @@ package hook
 
 import (
 	"bytes"
-	"cmp"
 	"os"
 	"path/filepath"
 	"strings"
 
-	"sbx/internal/fspath"
 	"sbx/internal/shell"
 	"sbx/internal/text"
 	"sbx/profile"
 )
 
 var _ = register(&Agent{
-	Name: "codex", title: "Codex",
+	Name: "codex", title: "Codex", program: "codex",
 	toolEvent: "PreToolUse", promptEvent: "UserPromptSubmit",
 	tools: []tool{
 		{name: "Bash", as: "Bash"},
@@ -33,14 +31,12 @@ var _ = register(&Agent{
 	promptReply: claudeReply,
 	shellLine:   codexLine,
 
-	configDir: func(places profile.Places, env profile.Environ) string {
-		return cmp.Or(env.Get("CODEX_HOME"), filepath.Join(places.Home, ".codex"))
-	},
-	userFile: "hooks.json", projectFile: ".codex/hooks.json",
+	configDir: inHome(".codex", "CODEX_HOME"),
+	userFile:  "hooks.json", projectFile: ".codex/hooks.json",
 	settingsPaths: func(config string, policy *profile.Policy, _ profile.Environ) []string {
 		paths := []string{"/etc/codex/requirements.toml", "/etc/codex/managed_config.toml"}
 		dirs := []string{"/etc/codex", config}
-		for dir := policy.Places.Workspace; dir != "/" && dir != policy.Places.Home; dir = fspath.Parent(dir) {
+		for _, dir := range upwards(policy.Places) {
 			dirs = append(dirs, dir+"/.codex")
 		}
 		for _, dir := range dirs {

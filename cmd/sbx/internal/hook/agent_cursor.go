@@ -2,7 +2,6 @@ package hook
 
 import (
 	"cmp"
-	"path/filepath"
 
 	"github.com/tailscale/hujson"
 
@@ -12,7 +11,10 @@ import (
 )
 
 var _ = register(&Agent{
-	Name: "cursor", title: "Cursor",
+	Name: "cursor", title: "Cursor", program: "cursor-agent", signs: []string{".cursor/extensions"},
+	borrows:   []string{"claude"},
+	isCaller:  func(event permit.Input, _ profile.Environ) bool { return event["cursor_version"] != nil },
+	mcpPrefix: "MCP:",
 	toolEvent: "preToolUse", promptEvent: "beforeSubmitPrompt",
 	tools: []tool{
 		{name: "Shell", as: "Bash", params: []string{"working_directory"}},
@@ -34,7 +36,7 @@ var _ = register(&Agent{
 	promptReply:   func(_ string, o outcome) Reply { return encode(cursorOutput{Continue: true, UserMessage: o.message}) },
 	keepsShellDir: true,
 
-	configDir: func(places profile.Places, _ profile.Environ) string { return filepath.Join(places.Home, ".cursor") },
+	configDir: inHome(".cursor", ""),
 	userFile:  "hooks.json", projectFile: ".cursor/hooks.json",
 	settingsPaths: func(config string, policy *profile.Policy, _ profile.Environ) []string {
 		return append(claudeSettings(policy), config+"/hooks.json", policy.Places.Workspace+"/.cursor/hooks.json", systemDir("cursor", "Cursor")+"/hooks.json")
@@ -50,7 +52,7 @@ var _ = register(&Agent{
 	},
 })
 
-var cursorDirs = []string{"target_directory", "file_path"}
+var cursorDirs = []string{"path", "target_directory", "file_path"}
 
 type cursorOutput struct {
 	Permission   profile.Verdict `json:"permission,omitempty"`

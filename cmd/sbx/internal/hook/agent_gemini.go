@@ -19,7 +19,7 @@ import (
 )
 
 var _ = register(&Agent{
-	Name: "gemini", title: "Gemini CLI",
+	Name: "gemini", title: "Gemini CLI", program: "gemini",
 	toolEvent: "BeforeTool", promptEvent: "BeforeAgent",
 	tools: []tool{
 		{name: "run_shell_command", as: "Bash", params: []string{"dir_path"}},
@@ -105,7 +105,7 @@ func geminiSettings(config string, policy *profile.Policy, env profile.Environ) 
 
 // geminiDirs returns where a search or a listing may start. Some versions know "path", and others ignore it.
 func geminiDirs(e *Event) ([]string, error) {
-	return readings(e, geminiPaths, append(e.given("path"), cmp.Or(e.Input.Text("dir_path"), ".")))
+	return append(e.given("path"), cmp.Or(e.Input.Text("dir_path"), ".")), nil
 }
 
 func includedDirs(e *Event) (dirs []string, err error) {

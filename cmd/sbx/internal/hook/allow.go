@@ -18,6 +18,8 @@ import (
 // A model's `sbx allow` never runs as a command. The hook works out what it would open, and has the agent ask
 // in those words. It leaves the shell a pass with the request and a digest of the words. If the person says yes,
 // the shell gets the pass's text, and carries out the request itself, provided that it still means the same.
+// Another agent's shell is outside the sandbox, and gets `sbx allow` itself with that digest. The model
+// gains nothing by sending the same line, since that too becomes a question.
 
 // maxQuestion is what an agent's dialog can be trusted to show whole.
 const maxQuestion = 6000
@@ -38,7 +40,7 @@ func (h *Hook) allowing(e *Event, policy *profile.Policy, talk conversation) (o 
 		return o, false, nil
 	case forbidden:
 		return h.spell(d, policy), true, nil
-	case !alone || e.Tool == "Monitor":
+	case !alone || e.known.as == "Monitor":
 		return refusal("sbx allow works only as a whole command of the shell tool. Run exactly one, with plain words and nothing before or after it"), true, nil
 	}
 	var p allow.Proposal
@@ -46,10 +48,7 @@ func (h *Hook) allowing(e *Event, policy *profile.Policy, talk conversation) (o 
 		p, err = h.propose(r, policy)
 	}
 	if err != nil {
-		if hinted, ok := errors.AsType[*profile.Error](err); ok && hinted.Hint != "" {
-			return refusal(err.Error() + ". Hint: " + hinted.Hint), true, nil
-		}
-		return refusal(err.Error()), true, nil
+		return refusal(withHint(err)), true, nil
 	}
 	o, err = h.put(r, p, e, policy, talk)
 	return o, true, err
@@ -99,15 +98,38 @@ func (h *Hook) put(r *allow.Request, p allow.Proposal, e *Event, policy *profile
 	if err := h.checkEnforcement(e, policy); err != nil {
 		return outcome{}, err
 	}
+	if !h.isShell() {
+		return h.putLine(r, p, e, byHand), nil
+	}
 	h.outwaitRivals(policy)
 	command, err := talk.issue(pass{Route: Allowing, Command: r.String(), Request: r, Digest: p.Digest(), Asker: e.Subagent, Call: e.CallID}, true)
 	// Nothing of the model's is left in the call, not even its description, which the agent shows with the question.
 	o := outcome{verdict: profile.Allow, reason: "sbx: it changes nothing", input: permit.With("command", command)}
 	if asks {
 		o.verdict, o.input = profile.Ask, o.input.With("description", "sbx: "+text.Escape(p.Summary[0]))
-		o.reason = "sbx: " + p.Text() + "\nIf nobody can be asked here, the user can run " + text.Escape(byHand) + " in a terminal."
+		o.reason = question(p, byHand)
 	}
 	return o, err
+}
+
+func question(p allow.Proposal, byHand string) string {
+	return "sbx: " + p.Text() + "\nIf nobody can be asked here, the user can run " + text.Escape(byHand) + " in a terminal."
+}
+
+// putLine asks about the line that carries out a proposal.
+func (h *Hook) putLine(r *allow.Request, p allow.Proposal, e *Event, byHand string) outcome {
+	line := text.Quote(h.Self) + strings.TrimPrefix(r.String(), "sbx") + " --workspace " + text.Quote(r.Workspace) + " --approved " + p.Digest()
+	if strings.ContainsFunc(line, isUntypable) {
+		return refusal("it names a path that cannot be given safely to this agent's shell. Ask the user to run this in a terminal of their own: " + byHand)
+	}
+	// The tool may insist on the parameters that describe a call, but the model's words are no part of the question.
+	input := e.Input.With("command", line)
+	for _, name := range []string{"description", "explanation", "goal"} {
+		if input[name] != nil {
+			input = input.With(name, "sbx: "+text.Escape(p.Summary[0]))
+		}
+	}
+	return outcome{verdict: profile.Ask, reason: question(p, byHand), input: input, outside: true}
 }
 
 // whyNobodyIsAsked says why a question of that length might not reach a person, or returns "".
@@ -115,7 +137,7 @@ func (h *Hook) whyNobodyIsAsked(e *Event, policy *profile.Policy, length int) st
 	switch {
 	case !h.Agent.asks:
 		return "a hook cannot ask for one in " + h.Agent.Name
-	case !h.isShell():
+	case h.Agent == Claude && !h.isShell():
 		return "sbx can ask for one only as Claude Code's shell, which `sbx hook install claude` makes it"
 	case policy.Network.NoPrompts != nil:
 		return "nobody is asked because of " + policy.Network.NoPrompts.String()
@@ -127,14 +149,14 @@ func (h *Hook) whyNobodyIsAsked(e *Event, policy *profile.Policy, length int) st
 	return h.standIn(e, policy)
 }
 
-// standIn says which other hook could answer Claude Code's question in place of the person, or returns "".
+// standIn says which other hook could answer the agent's question in place of the person, or returns "".
 func (h *Hook) standIn(e *Event, policy *profile.Policy) string {
 	files, err := h.Agent.settings(policy, h.Env)
 	if err != nil {
 		return "sbx cannot tell whether another hook would answer for them: " + err.Error()
 	}
 	for _, f := range slices.Concat(files, h.otherSources(policy.Places)) {
-		for _, other := range flatten(f.Hooks.PermissionRequest) {
+		for _, other := range f.on("PermissionRequest") {
 			if other.matches(e.known) && !other.Async && !slices.Contains(h.Beside, other.name()) {
 				return fmt.Sprintf("the PermissionRequest hook %q in %s could answer for them", other.name(), f.path)
 			}

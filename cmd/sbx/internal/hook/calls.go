@@ -14,10 +14,10 @@ import (
 // calls translates an event into one call for each thing that it acts on.
 func (a *Agent) calls(e *Event, policy *profile.Policy) ([]permit.Call, error) {
 	tools := []string{e.known.as}
-	if name, ok := strings.CutPrefix(e.Tool, "MCP:"); ok {
-		tools = onAnyServer(name, policy)
-	} else if e.MCP.Server != "" {
+	if e.MCP.Server != "" {
 		tools = []string{"mcp__" + e.MCP.Server + "__" + e.MCP.Tool}
+	} else if names := a.mcpNames(e, policy); names != nil {
+		tools = names
 	}
 	inputs, err := a.subjects(e, tools[0])
 	if err != nil {
@@ -36,12 +36,21 @@ func (a *Agent) calls(e *Event, policy *profile.Policy) ([]permit.Call, error) {
 	return calls, nil
 }
 
-// onAnyServer names an MCP tool whose server the agent does not tell, once for each server that a rule restricts.
-func onAnyServer(tool string, policy *profile.Policy) []string {
-	names := []string{"mcp__unknown__" + tool}
+// mcpNames returns Claude Code's names for what may be an MCP tool. The agent's own does not say, or not
+// plainly, which server that is on, so there is one for each server that fits and that a rule restricts.
+func (a *Agent) mcpNames(e *Event, policy *profile.Policy) (names []string) {
+	if a.mcpPrefix == "" || e.known.as != e.Tool {
+		return nil
+	}
+	servers := []string{"unknown"}
 	for _, r := range slices.Concat(policy.Permissions.Deny, policy.Permissions.Ask) {
 		if rest, ok := strings.CutPrefix(r.Tool, "mcp__"); ok {
 			server, _, _ := strings.Cut(rest, "__")
+			servers = append(servers, server)
+		}
+	}
+	for _, server := range servers {
+		if tool, ok := strings.CutPrefix(e.Tool, strings.Replace(a.mcpPrefix, "SERVER", server, 1)); ok {
 			names = append(names, "mcp__"+server+"__"+tool)
 		}
 	}
@@ -55,21 +64,29 @@ func (a *Agent) subjects(e *Event, tool string) (inputs []permit.Input, err erro
 	switch kind := (permit.Call{Tool: tool}).Kind(); {
 	case e.known.subjects != nil:
 		values, err = e.known.subjects(e)
+		if err == nil && a.meanings != nil && (kind == permit.Read || kind == permit.Edit) {
+			values, err = readings(e, a.meanings, values)
+		}
 	case field == "path":
-		dirs := e.given("path")
+		dirs := e.given()
+		if e.known.params == nil {
+			dirs = e.given("path")
+		}
 		if dirs == nil {
 			dirs = []string{"."}
 		}
 		values, err = readings(e, a.meanings, dirs)
 	case kind == permit.Read || kind == permit.Edit:
 		values, err = readings(e, a.meanings, e.given(field, "path"))
+	case kind == permit.WebFetch:
+		values = e.given(field)
 	}
 	if err != nil || values == nil {
 		return []permit.Input{in}, err
 	}
 	for _, value := range values {
 		if tool == "Glob" {
-			value = searchRoot(value, cmp.Or(in.Text("pattern"), in.Text("glob_pattern")))
+			value = searchRoot(value, cmp.Or(in.Text("pattern"), in.Text("glob_pattern"), in.Text("filePattern"), in.Text("query")))
 		}
 		inputs = append(inputs, in.With(field, value))
 	}
@@ -82,16 +99,16 @@ func isJavaScriptSpace(r rune) bool { return unicode.IsSpace(r) && r != '\u0085'
 // patchedFiles is the subjects of a tool that takes a patch in Codex's format.
 func patchedFiles(e *Event) (files []string, err error) {
 	for line := range strings.Lines(strings.Join(e.given(), "\n")) {
-		header, file, _ := strings.Cut(strings.TrimSpace(line), ": ")
+		header, file, _ := strings.Cut(strings.TrimSpace(line), ":")
 		switch header {
 		case "*** Add File", "*** Update File", "*** Delete File", "*** Move to":
-			files = append(files, file)
+			files = append(files, strings.TrimPrefix(file, " "), strings.TrimFunc(file, isJavaScriptSpace))
 		}
 	}
 	if files == nil {
 		return nil, errors.New("the patch names no file")
 	}
-	return files, nil
+	return slices.Compact(files), nil
 }
 
 // urlsInText is the subjects of a tool that fetches every URL in its parameters.

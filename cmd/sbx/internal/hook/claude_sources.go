@@ -20,9 +20,7 @@ func (h *Hook) otherSources(places profile.Places) (files []settingsFile) {
 		for _, root := range append(skills, "agents", "commands") {
 			_ = fs.WalkDir(os.DirFS(dir), root, func(name string, _ fs.DirEntry, _ error) error { // it returns no error
 				if path := filepath.Join(dir, name); filepath.Ext(name) == ".md" && bringsHook(path) {
-					f := settingsFile{path: path}
-					f.Hooks.PreToolUse = []entry{{Command: "PreToolUse"}}
-					files = append(files, f)
+					files = append(files, oneHook(path, "PreToolUse", "PreToolUse"))
 				}
 				return nil
 			})

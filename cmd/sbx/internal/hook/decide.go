@@ -30,14 +30,19 @@ func (h *Hook) mode(e *Event, policy *profile.Policy) (mode permit.Mode, agentsO
 }
 
 func (h *Hook) decide(e *Event, policy *profile.Policy, talk conversation) (outcome, error) {
-	if e.Tool == "PowerShell" {
-		return outcome{verdict: profile.Deny, reason: "sbx: PowerShell commands cannot be put in the sandbox; use Bash"}, nil
+	if e.known.as == runsOutside {
+		return refusal(e.Tool + " cannot be put in the sandbox; use " + h.Agent.tools[0].name), nil
+	} else if e.isCommand() && len(object(e.Input, "env")) > 0 { // they would reach the agent's shell, which is outside
+		return refusal(`set variables in the command itself, and not with "env"`), nil
 	}
 	mode, agentsMode, err := h.mode(e, policy)
 	if err != nil {
 		return outcome{}, err
 	}
 	given := e.Input.Text("command")
+	if !h.Agent.letsOut {
+		delete(e.Input, "dangerouslyDisableSandbox")
+	}
 	if e.isCommand() {
 		e.Input = e.Input.With("command", h.unwrap(given, policy))
 	}
@@ -59,7 +64,7 @@ func (h *Hook) decide(e *Event, policy *profile.Policy, talk conversation) (outc
 		}
 	}
 	if reviewer := policy.Permissions.Reviewer; reviewer != nil {
-		h.SetPatience(min(Patience+reviewer.Timeout*time.Duration(len(calls)), agentTimeout-Patience))
+		h.SetPatience(min(Patience+reviewer.Timeout*time.Duration(len(calls)), h.Agent.patience()))
 	}
 	judge := &permit.Judge{Policy: policy, Mode: mode, Env: h.Env, AgentFiles: h.Agent.own(e, h.Env, policy.Places)}
 	d, err := strictest(judge, calls, talk, e.CallID)
@@ -93,6 +98,8 @@ func (h *Hook) decide(e *Event, policy *profile.Policy, talk conversation) (outc
 		command, err = h.handOver(route, command, o.verdict == profile.Ask, policy, talk)
 	case h.isShell() && command == given, route == Unsandboxed:
 		return o, nil
+	case h.hasSbxShell(e, policy):
+		return o, nil
 	case !h.isShell():
 		command, err = h.wrap(command, policy, e)
 	}
@@ -111,6 +118,12 @@ func (h *Hook) checkEnforcement(e *Event, policy *profile.Policy) error {
 			return &profile.Error{Err: fmt.Errorf("a sandboxed command could replace %s", link), Hint: "run `sbx hook install claude` again"}
 		}
 		return nil
+	}
+	switch {
+	case h.hasSbxShell(e, policy), h.Agent.blocksOnly:
+		return nil
+	case h.Agent.shell != nil:
+		return h.Agent.otherShell(h.Agent.shell(e, h.Env))
 	}
 	files, err := h.Agent.settings(policy, h.Env)
 	if err != nil {

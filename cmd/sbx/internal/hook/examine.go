@@ -9,59 +9,96 @@ import (
 	"slices"
 	"strings"
 
+	"sbx/internal/environ"
 	"sbx/internal/fspath"
 	"sbx/internal/jsonfile"
 	"sbx/internal/shell"
 	"sbx/profile"
 )
 
-// A Finding is how an installation stands in one workspace.
+// A Finding is how an agent stands in one workspace.
 type Finding struct {
 	Agent *Agent
-	// File is the settings file that holds sbx's hook.
+	// File is the settings file that holds sbx's hook, or "" if none does.
 	File string
-	// Rewrites is set if the sandbox rests on the hook's rewrite, and not on the agent's shell.
-	Rewrites bool
+	// Means is what the sandbox rests on.
+	Means Means
+	// Borrowed says that the hook was installed for another agent, whose settings this one reads unless that is turned off.
+	Borrowed bool
 	// Err says why commands would be refused, or not be judged.
 	Err error
 }
 
-// Examine returns a Finding for each agent that has sbx's hook.
+// A Means is a way to put an agent's commands in the sandbox.
+type Means int
+
+// The means.
+const (
+	ByShell Means = iota
+	ByRewrite
+	// ByRefusal has the model send the sandboxed line itself.
+	ByRefusal
+)
+
+// Examine returns a Finding for each agent that is installed or has sbx's hook.
 func Examine(policy *profile.Policy, env profile.Environ, self string) (findings []Finding) {
 	for _, agent := range agents {
-		files, err := agent.settings(policy, env)
-		found := Finding{Agent: agent, Err: err}
-		var own *shell.Command
-		for _, f := range files {
-			for _, e := range f.beforeTool() {
-				if whose, command := ownHook(e.Command, self); whose == agent.Name {
-					own, found.File = command, f.path
-					found.Err = cmp.Or(found.Err, checkProgram(agent, command.Words[0].Value))
+		found := agent.examine(policy, env, self)
+		if found.File != "" && !found.Borrowed && agent.Installer() == agent || agent.IsPresent(policy.Places, env) {
+			findings = append(findings, found)
+		}
+	}
+	return findings
+}
+
+func (a *Agent) examine(policy *profile.Policy, env profile.Environ, self string) Finding {
+	files, err := a.settings(policy, env)
+	found := Finding{Agent: a, Err: err}
+	var own *shell.Command
+	for _, f := range files {
+		for _, e := range f.on(a.toolEvent) {
+			if whose, command := ownHook(e.Command, self); a.runs(whose) {
+				found.Err = cmp.Or(found.Err, checkProgram(named(whose), command.Words[0].Value))
+				if borrowed := whose != a.Installer().Name; own == nil || !borrowed {
+					own, found.File, found.Borrowed = command, f.path, borrowed
 				}
 			}
 		}
-		if own == nil {
-			continue
-		}
-		h := &Hook{Agent: agent, Self: fspath.RealPath(own.Words[0].Value)}
-		for i, arg := range own.Args() {
-			if i > 0 && own.Args()[i-1] == "--beside" {
-				h.Beside = append(h.Beside, arg)
-			}
-		}
-		// The agent's environment is what its settings make it.
-		for _, f := range files {
-			if f.Env.Prefix != nil {
-				h.Env = profile.Environ{PrefixVariable + "=" + f.prefix(), sessionVariable + "=any"}
-			}
-		}
-		found.Err = cmp.Or(found.Err, checkHooksOn(files))
-		if found.Rewrites = !h.isShell(); found.Rewrites {
-			found.Err = cmp.Or(found.Err, h.checkRewrite(policy.Places, files, agent.tools[0].name))
-		}
-		findings = append(findings, found)
 	}
-	return findings
+	if own == nil {
+		return Finding{Agent: a}
+	}
+	program, _ := environ.LookPath(own.Words[0].Value, env) // checkProgram has said so
+	h := &Hook{Agent: a, Self: fspath.RealPath(program), Env: env}
+	for i, arg := range own.Args() {
+		if i > 0 && own.Args()[i-1] == "--beside" {
+			h.Beside = append(h.Beside, arg)
+		}
+	}
+	// The agent's environment is what its settings make it.
+	h.Env = env.With("", PrefixVariable)
+	for _, f := range files {
+		if f.Env.Prefix != nil {
+			h.Env = env.With(f.prefix(), PrefixVariable).With("any", sessionVariable)
+		}
+	}
+	e, config := &Event{Tool: a.tools[0].name}, a.configDir(policy.Places, env)
+	if a.shellInSettings != nil {
+		e.Shell = a.shellInSettings(config, policy.Places)
+	}
+	switch {
+	case h.isShell() || h.hasSbxShell(e, policy):
+		found.Means = ByShell
+	case a.blocksOnly:
+		found.Means = ByRefusal
+	default:
+		found.Means = ByRewrite
+	}
+	found.Err = cmp.Or(found.Err, checkHooksOn(files), h.checkEnforcement(e, policy))
+	if a.checkInUse != nil {
+		found.Err = cmp.Or(found.Err, a.checkInUse(config, policy.Places))
+	}
+	return found
 }
 
 func checkProgram(agent *Agent, program string) error {
@@ -96,6 +133,9 @@ func (in Installation) Notes(policy *profile.Policy) (notes []profile.Notice) {
 			Hint: "move it out of the project, and install the hooks again",
 		})
 	}
+	if in.Agent.failsOpen != "" {
+		notes = append(notes, profile.Notice{Text: in.Agent.title + " fails open: " + in.Agent.failsOpen})
+	}
 	if in.Agent.notes != nil {
 		notes = append(notes, in.Agent.notes(in, own, policy)...)
 	}
@@ -106,6 +146,13 @@ func (in Installation) Notes(policy *profile.Policy) (notes []profile.Notice) {
 		})
 	}
 	return notes
+}
+
+// say returns notes that are always the same.
+func say(what, fix string) func(Installation, string, *profile.Policy) []profile.Notice {
+	return func(Installation, string, *profile.Policy) []profile.Notice {
+		return []profile.Notice{{Text: what, Hint: fix}}
+	}
 }
 
 // clash is the note about an agent's own sandbox.

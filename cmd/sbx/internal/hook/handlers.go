@@ -24,7 +24,9 @@ type handler struct {
 	// Name keeps Gemini CLI from dropping a project's entry as a repeat of the user's.
 	Name    string `json:"name,omitempty"`
 	Command string `json:"command"`
-	Timeout int64  `json:"timeout"`
+	// Timeout is in seconds, but for Gemini CLI. TimeoutMS is Kiro's.
+	Timeout   int64 `json:"timeout,omitempty"`
+	TimeoutMS int64 `json:"timeout_ms,omitempty"`
 	// These make Claude Code and Cursor block a call whose hook fails.
 	OnFailure  string `json:"onFailure,omitempty"`
 	FailClosed bool   `json:"failClosed,omitempty"`
@@ -41,6 +43,9 @@ func (in Installation) add(doc *jsonfile.Document) error {
 	// Agents let a call through if its hook crashes or is missing. Status 2 blocks it.
 	command := text.Quote(in.Program) + " hook " + in.Agent.Name
 	h := handler{Type: "command", Command: command + besideFlags(in.Beside) + " || exit 2", Timeout: int64(agentTimeout.Seconds())}
+	if in.Agent.promptEvent == "" { // the one hook takes the checkpoints too
+		h.Command = shell.Join(in.call()) + " || exit 2"
+	}
 	if in.Agent.prepare != nil {
 		if err := in.Agent.prepare(in, doc, &h); err != nil {
 			return err
@@ -51,7 +56,14 @@ func (in Installation) add(doc *jsonfile.Document) error {
 		command += " --no-checkpoints"
 	}
 	onPrompt.Command = command + " || exit 2"
-	return errors.Join(in.put(doc, in.Agent.toolEvent, h), in.put(doc, in.Agent.promptEvent, onPrompt))
+	var errs []error
+	for _, event := range append([]string{in.Agent.toolEvent}, in.Agent.moreEvents...) {
+		errs = append(errs, in.put(doc, event, h))
+	}
+	if in.Agent.promptEvent != "" {
+		errs = append(errs, in.put(doc, in.Agent.promptEvent, onPrompt))
+	}
+	return errors.Join(errs...)
 }
 
 // put leaves an entry that is right where it is. There is no matcher, since a rule may name any tool.

@@ -2,21 +2,24 @@ package hook
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
 	"sbx/internal/fspath"
+	"sbx/internal/permit"
+	"sbx/internal/text"
 	"sbx/profile"
 )
 
 const (
 	// Patience is how long the hook may take, a reviewer's and a checkpoint's time apart.
 	Patience = 20 * time.Second
-	// agentTimeout is what the agent is told to wait. An agent lets a call
-	// through if its hook is late, so the hook must give up first.
+	// agentTimeout is what the agent is told to wait.
 	agentTimeout = 10 * time.Minute
 )
 
@@ -28,15 +31,37 @@ type Hook struct {
 	Self string
 	// Beside lists the commands of other hooks that, on the user's word, rewrite nothing.
 	Beside []string
+	// AgentPID finds the agent's process.
+	AgentPID func() int
 	// SetPatience is told how long from now the hook may take.
 	SetPatience func(time.Duration)
 	// OnPrompt is called for each of the person's prompts. It may return a note for them and the model.
 	OnPrompt func(policy *profile.Policy, prompt string) (note string)
 }
 
+// A Refusal is the reason to give an agent that reads it from standard error, after status 2.
+type Refusal string
+
+func (r Refusal) Error() string { return string(r) }
+
 // Answer reads an event. The reply is nil if there is nothing to say.
 func (h *Hook) Answer(input io.Reader) (Reply, error) {
-	e, err := h.Agent.read(input)
+	reply, err := h.answer(input)
+	if err != nil && h.Agent.failure != nil {
+		return h.Agent.failure(text.Escape("sbx: " + withHint(err))), nil
+	}
+	return reply, err
+}
+
+func withHint(err error) string {
+	if hinted, ok := errors.AsType[*profile.Error](err); ok && hinted.Hint != "" {
+		return err.Error() + ". Hint: " + hinted.Hint
+	}
+	return err.Error()
+}
+
+func (h *Hook) answer(input io.Reader) (Reply, error) {
+	e, err := h.read(input)
 	if err != nil {
 		return nil, err
 	}
@@ -56,17 +81,61 @@ func (h *Hook) Answer(input io.Reader) (Reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	if e.Name == h.Agent.promptEvent {
+	if h.Agent.isPrompt(e) {
 		return h.prompted(e, policy, talk)
 	}
+	note, err := h.catchUp(e, policy, talk)
+	if err != nil {
+		return nil, err
+	}
+	o, err := h.judgeAll(e, policy, talk)
+	if err != nil {
+		return nil, err
+	}
+	if h.Agent.promptReply == nil && (h.Agent.reply != nil || o.verdict == profile.Deny) {
+		first, err := h.orient(policy, talk)
+		if err != nil {
+			return nil, err
+		}
+		o.note = paragraphs(o.note, first, note)
+	}
+	switch {
+	case h.Agent.reply != nil:
+		return h.Agent.reply(h.Agent.toolEvent, o), nil
+	case o.verdict == profile.Deny:
+		return nil, Refusal(paragraphs(o.note, o.reason)) // a line to copy is best at the end
+	}
+	return nil, nil
+}
+
+// judgeAll judges each command of a call that has several. If one is refused, so is the call.
+func (h *Hook) judgeAll(e *Event, policy *profile.Policy, talk conversation) (o outcome, err error) {
+	if e.known.split == nil {
+		return h.judge(e, policy, talk)
+	}
+	commands, err := e.known.split(e.Input)
+	for i := 0; i < len(commands) && err == nil; i++ {
+		one := *e
+		one.Input, one.CallID = permit.With("command", commands[i]), fmt.Sprint(e.CallID, " ", i)
+		if o, err = h.judge(&one, policy, talk); o.verdict == profile.Deny {
+			return o, err
+		}
+		commands[i] = o.input.Text("command")
+	}
+	return outcome{input: e.known.join(commands)}, err
+}
+
+func (h *Hook) judge(e *Event, policy *profile.Policy, talk conversation) (outcome, error) {
+	given := strings.TrimSpace(e.Input.Text("command"))
 	o, taken, err := h.allowing(e, policy, talk)
 	if !taken {
 		o, err = h.decide(e, policy, talk)
 	}
-	if err != nil {
-		return nil, err
+	ignoresRewrite := h.Agent.blocksOnly || h.Agent.asksAsGiven && o.verdict == profile.Ask
+	if line := o.input.Text("command"); ignoresRewrite && line != "" && line != given {
+		return outcome{verdict: profile.Deny, reason: "sbx: this command is not forbidden, but it has to go through sbx. Call the tool again, with exactly this as the command:\n" + line}, err
 	}
-	return h.Agent.reply(h.Agent.toolEvent, o), nil
+	return o, err
 }
 
 // load reads the project's settings, wherever the agent's shell has got to.
@@ -93,15 +162,50 @@ func (h *Hook) load(e *Event, talk conversation) (*profile.Policy, error) {
 }
 
 func (h *Hook) prompted(e *Event, policy *profile.Policy, talk conversation) (Reply, error) {
-	h.SetPatience(agentTimeout - Patience)
-	// A person has spoken, so the refusals before are not in a row with those after.
-	var first bool
-	if err := talk.update(func(r *record) { first, r.Oriented, r.InARow = !r.Oriented, true, 0 }); err != nil {
+	if e.Prompt == "" && h.Agent.promptsAfterTools {
+		return nil, nil
+	}
+	message, err := h.beginTurn(e.Prompt, policy, talk)
+	if err != nil || h.Agent.promptReply == nil {
 		return nil, err
 	}
-	o := outcome{message: h.OnPrompt(policy, e.Prompt)}
-	if o.note = o.message; first {
-		o.note = strings.TrimSpace(orientation(policy) + "\n" + o.note)
+	first, err := h.orient(policy, talk)
+	if err != nil {
+		return nil, err
 	}
-	return h.Agent.promptReply(e.Name, o), nil
+	return h.Agent.promptReply(e.Name, outcome{message: message, note: paragraphs(first, message)}), nil
+}
+
+// catchUp begins the turn that a call belongs to, if the agent tells of no prompts.
+func (h *Hook) catchUp(e *Event, policy *profile.Policy, talk conversation) (note string, err error) {
+	if h.Agent.promptEvent != "" {
+		return "", nil
+	}
+	if r, err := talk.read(); err != nil || r.Oriented && !e.opensTurn {
+		return "", err
+	}
+	defer h.SetPatience(Patience)
+	return h.beginTurn("before "+h.Agent.title+" began work", policy, talk)
+}
+
+func (h *Hook) beginTurn(prompt string, policy *profile.Policy, talk conversation) (note string, err error) {
+	h.SetPatience(h.Agent.patience())
+	// A person has spoken, so the refusals before are not in a row with those after.
+	if err := talk.update(func(r *record) { r.InARow = 0 }); err != nil {
+		return "", err
+	}
+	return h.OnPrompt(policy, prompt), nil
+}
+
+// orient returns the note about the sandbox, once in a conversation.
+func (h *Hook) orient(policy *profile.Policy, talk conversation) (note string, err error) {
+	var first bool
+	if err = talk.update(func(r *record) { first, r.Oriented = !r.Oriented, true }); first {
+		note = orientation(policy)
+	}
+	return note, err
+}
+
+func paragraphs(texts ...string) string {
+	return strings.Join(slices.DeleteFunc(texts, func(s string) bool { return s == "" }), "\n")
 }

@@ -1,19 +1,19 @@
 package hook
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
-	"io/fs"
 	"path/filepath"
+	"slices"
 
 	"github.com/tailscale/hujson"
 
 	"sbx/internal/jsonfile"
+	"sbx/internal/shell"
+	"sbx/internal/text"
 	"sbx/profile"
 )
 
-// An Installation is sbx's entries in one settings file of an agent.
+// An Installation is sbx's entries in one scope of an agent's settings.
 type Installation struct {
 	Agent  *Agent
 	Scope  profile.Scope
@@ -26,7 +26,7 @@ type Installation struct {
 	Beside []string
 }
 
-// File returns the settings file.
+// File returns the file that gets the hooks.
 func (in Installation) File() (string, error) {
 	switch a := in.Agent; {
 	case in.Scope == profile.ScopeUser:
@@ -49,44 +49,73 @@ type Change struct {
 	Flipped bool
 }
 
-// Install adds the hooks, in place of any that sbx added before.
-func (in Installation) Install(dryRun bool) (Change, error) { return in.apply(dryRun, in.add) }
-
-// Uninstall removes them.
-func (in Installation) Uninstall(dryRun bool) (Change, error) {
-	return in.apply(dryRun, func(doc *jsonfile.Document) error {
-		enabled := doc.Find("sandbox", "enabled")
-		restore := in.remove(doc)
-		if restore && jsonfile.Literal(enabled) == "false" {
-			enabled.Value = hujson.Bool(true)
-		}
-		return nil
-	})
+// A part of an installation is one file.
+type part interface {
+	install(dryRun bool) (Change, error)
+	uninstall(dryRun bool) (Change, error)
 }
 
-func (in Installation) apply(dryRun bool, edit func(*jsonfile.Document) error) (c Change, err error) {
-	if c.File, err = in.File(); err != nil {
-		return c, err
+// parts returns the file with the hooks last, as it rests on the others.
+func (in Installation) parts() (parts []part, err error) {
+	file, err := in.File()
+	if err != nil {
+		return nil, err
 	}
-	change := func(doc *jsonfile.Document) error {
-		before, was := doc.Bytes(), jsonfile.Literal(doc.Find("sandbox", "enabled"))
-		err := edit(doc)
-		c.Text = doc.Bytes()
-		c.Changed, c.Flipped = !bytes.Equal(before, c.Text), was != jsonfile.Literal(doc.Find("sandbox", "enabled"))
-		return err
+	if in.Agent.companions != nil {
+		parts = in.Agent.companions(in, file)
 	}
-	doc, err := jsonfile.Read(c.File)
-	if errors.Is(err, fs.ErrNotExist) {
-		doc, err = jsonfile.Parse(c.File, []byte("{}"))
+	if in.Agent.script == nil {
+		return append(parts, entries{file, in.add, in.takeOut, in.Agent.dedicated}), nil
 	}
-	if err == nil {
-		err = change(doc)
+	return append(parts, ownFile{file, in.Agent.script(in)}), nil
+}
+
+// call returns the arguments by which one hook answers every event.
+func (in Installation) call() []string {
+	args := []string{in.Program, "hook", in.Agent.Name}
+	if !in.Checkpoints {
+		args = append(args, "--no-checkpoints")
 	}
-	if err == nil && c.Changed && !dryRun {
-		err = jsonfile.Edit(c.File, change)
+	for _, command := range in.Beside {
+		args = append(args, "--beside", command)
 	}
-	if fault, ok := errors.AsType[*jsonfile.Error](err); ok {
-		err = &profile.Error{Err: err, Hint: fault.Hint}
+	return args
+}
+
+// Install adds the hooks, in place of any that sbx added before. The last Change is that of [Installation.File].
+func (in Installation) Install(dryRun bool) ([]Change, error) {
+	if call := shell.Join(in.call()); in.Agent.script != nil && text.Escape(call) != call { // it stands in a comment
+		return nil, fmt.Errorf("there is a control character in %s", call)
 	}
-	return c, err
+	return in.each(dryRun, part.install)
+}
+
+// Uninstall removes them.
+func (in Installation) Uninstall(dryRun bool) ([]Change, error) {
+	return in.each(dryRun, part.uninstall)
+}
+
+// each tries every part first, so that a fault in one file leaves all as they were.
+func (in Installation) each(dryRun bool, do func(part, bool) (Change, error)) ([]Change, error) {
+	parts, err := in.parts()
+	if err != nil {
+		return nil, err
+	}
+	changes := make([]Change, len(parts))
+	for _, dry := range slices.Compact([]bool{true, dryRun}) {
+		for i, p := range parts {
+			if changes[i], err = do(p, dry); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return changes, nil
+}
+
+func (in Installation) takeOut(doc *jsonfile.Document) error {
+	enabled := doc.Find("sandbox", "enabled")
+	if restore := in.remove(doc); restore && jsonfile.Literal(enabled) == "false" {
+		enabled.Value = hujson.Bool(true)
+	}
+	return nil
 }

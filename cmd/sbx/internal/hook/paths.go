@@ -2,9 +2,13 @@ package hook
 
 import (
 	"cmp"
+	"encoding/json"
+	"net/url"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"sbx/internal/fspath"
 
 	"golang.org/x/text/unicode/norm"
 )
@@ -12,11 +16,34 @@ import (
 // given returns the values of the tool's params and of some more, without those that are empty.
 func (e *Event) given(more ...string) (values []string) {
 	for _, name := range slices.Concat(more, e.known.params) {
-		if value := e.Input.Text(name); value != "" {
-			values = append(values, value)
-		}
+		var value any
+		_ = json.Unmarshal(e.Input[name], &value) // it was parsed as part of the input
+		values = append(values, e.known.texts(value)...)
 	}
 	return values
+}
+
+// texts returns the strings in a parameter's value: itself, its items, and the tool's params in an object.
+func (t tool) texts(value any) (found []string) {
+	switch v := value.(type) {
+	case string:
+		if v != "" {
+			found = []string{v}
+		}
+		// Some agents repair a list that a model has sent as text.
+		if s := strings.TrimSpace(v); s != "" && strings.Contains("[{", s[:1]) && json.Unmarshal([]byte(s), &value) == nil {
+			found = append(found, t.texts(value)...)
+		}
+	case []any:
+		for _, item := range v {
+			found = append(found, t.texts(item)...)
+		}
+	case map[string]any:
+		for _, name := range t.params {
+			found = append(found, t.texts(v[name])...)
+		}
+	}
+	return found
 }
 
 // shellDir returns the directory that a command is to start in.
@@ -55,7 +82,28 @@ func readings(e *Event, meanings func(*Event, string) ([]string, error), given [
 	return slices.Compact(paths), nil
 }
 
-// trimmed is the meanings of a path to Claude Code, and to an agent of which no more is known.
+// trimmed is the meanings of a path to Claude Code, and to the agents that follow it.
 func trimmed(_ *Event, path string) ([]string, error) {
 	return []string{path, cmp.Or(norm.NFC.String(strings.TrimFunc(path, isJavaScriptSpace)), ".")}, nil
+}
+
+// resolved is the meanings of a path to an agent that may trim it, take it for a file: URL, give "~"
+// no meaning, and drop "dir/.." before it follows links, as the path functions of Node.js and Go do.
+func resolved(e *Event, given string) (paths []string, err error) {
+	for _, path := range slices.Compact([]string{given, strings.TrimFunc(given, isJavaScriptSpace)}) {
+		if u, err := url.Parse(path); err == nil && u.Scheme == "file" {
+			paths = append(paths, filepath.Clean(u.Path))
+		} else if path == "~" || strings.HasPrefix(path, "~/") {
+			paths = append(paths, "~"+filepath.Clean("/"+path[1:]))
+		}
+		paths = append(paths, cmp.Or(path, "."), fspath.Absolute(e.Dir, path))
+	}
+	return paths, nil
+}
+
+// respelt is [resolved] for an agent that tries other spellings of a path too.
+func respelt(spellings func(path string) []string) func(*Event, string) ([]string, error) {
+	return func(e *Event, given string) ([]string, error) {
+		return readings(e, resolved, slices.Compact(append([]string{given}, spellings(given)...)))
+	}
 }

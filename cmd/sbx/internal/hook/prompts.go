@@ -42,7 +42,7 @@ func (h *Hook) isPrompted(c permit.Call, real string, policy *profile.Policy) (p
 	for _, f := range files {
 		var permissions struct{ Ask []string }
 		_ = json.Unmarshal(f.Permissions, &permissions) // then it has no rule
-		hasHook := slices.ContainsFunc(f.beforeTool(), func(e entry) bool { agent, _ := ownHook(e.Command, h.Self); return agent == h.Agent.Name })
+		hasHook := slices.ContainsFunc(f.on(h.Agent.toolEvent), func(e entry) bool { agent, _ := ownHook(e.Command, h.Self); return agent == h.Agent.Name })
 		hasRule := permrule.HasPrompt(permissions.Ask, real) && permrule.HasPrompt(permissions.Ask, fspath.Absolute(policy.Places.Dir, c.Subject))
 		if string(f.AllowManagedPermissionRulesOnly) == "true" || hasHook && !hasRule {
 			return false

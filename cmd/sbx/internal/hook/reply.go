@@ -18,6 +18,8 @@ type outcome struct {
 	reason  string
 	// input, if set, replaces the call's.
 	input permit.Input
+	// outside says that the input's command is sbx's own, and is to run with no sandbox after a yes.
+	outside bool
 	// note is for the model, and message for the person.
 	note, message string
 }

@@ -1,7 +1,6 @@
 package hook
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -21,13 +20,13 @@ type rival struct{ file, command string }
 func (h *Hook) rivals(files []settingsFile, tool string) (found []rival) {
 	var seen []string
 	for _, f := range files {
-		for _, e := range f.beforeTool() {
+		for _, e := range f.on(h.Agent.toolEvent) {
 			key := e.Name + ":" + e.Command // Gemini CLI runs only the first of each
 			if !e.matches(h.Agent.tool(tool)) || h.Agent.lastHookWins && slices.Contains(seen, key) {
 				continue
 			}
 			seen = append(seen, key)
-			command := cmp.Or(e.Command, e.URL, e.Type)
+			command := e.name()
 			switch agent, _ := ownHook(command, h.Self); {
 			case agent == h.Agent.Name && h.Agent.lastHookWins:
 				found = nil
@@ -59,7 +58,7 @@ func (h *Hook) checkRewrite(places profile.Places, files []settingsFile, tool st
 	if len(rivals) == 0 {
 		return nil
 	}
-	install := "sbx hook install " + h.Agent.Name
+	install := "sbx hook install " + h.Agent.Installer().Name
 	beside := slices.Clone(h.Beside)
 	for _, r := range rivals {
 		beside = append(beside, r.command)

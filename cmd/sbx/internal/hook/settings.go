@@ -12,25 +12,23 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/pelletier/go-toml/v2"
 	"github.com/tailscale/hujson"
 
+	"sbx/internal/fspath"
 	"sbx/internal/jsonfile"
 	"sbx/profile"
 )
 
 // A settingsFile is what one of an agent's files says about hooks. The agents' formats differ little.
 type settingsFile struct {
-	path  string
-	Hooks struct {
-		// JSON keys match in any case, so PreToolUse is Cursor's preToolUse too.
-		PreToolUse, BeforeTool []entry
-		// PermissionRequest hooks can answer the questions that are meant for a person.
-		PermissionRequest []entry
-	}
-	Env struct {
+	path string
+	// Hooks has a list for each event.
+	Hooks map[string][]entry `toml:"-"`
+	Env   struct {
 		Prefix *string `json:"CLAUDE_CODE_SHELL_PREFIX"`
 	}
 	// These two are Claude Code's.
@@ -46,17 +44,46 @@ type settingsFile struct {
 // An entry is a hook, or a group of them under one matcher.
 type entry struct {
 	Matcher, Type, Name, Command, URL string
-	Async                             bool
-	Hooks                             []entry
+	// Bash and Exec are Copilot's other ways to give the command.
+	Bash, Exec string
+	Async      bool
+	Hooks      []entry
 }
 
 func (f settingsFile) prefix() string { return *cmp.Or(f.Env.Prefix, new("")) }
 
-func (e entry) name() string { return cmp.Or(e.Command, e.URL, e.Type) }
+func (e entry) name() string { return cmp.Or(e.Command, e.Bash, e.Exec, e.URL, e.Type) }
 
-// beforeTool returns the file's hooks for tool calls.
-func (f settingsFile) beforeTool() []entry {
-	return flatten(slices.Concat(f.Hooks.PreToolUse, f.Hooks.BeforeTool))
+// on returns the file's hooks for an event. Agents take its name in several spellings.
+func (f settingsFile) on(event string) (hooks []entry) {
+	for _, name := range slices.Sorted(maps.Keys(f.Hooks)) {
+		if strings.EqualFold(strings.ReplaceAll(name, "_", ""), strings.ReplaceAll(event, "_", "")) {
+			hooks = append(hooks, flatten(f.Hooks[name])...)
+		}
+	}
+	return hooks
+}
+
+// oneHook returns a file that has just that hook.
+func oneHook(path, event, command string) settingsFile {
+	return settingsFile{path: path, Hooks: map[string][]entry{event: {{Command: command}}}}
+}
+
+// upwards returns the workspace and its parents, short of the home directory.
+func upwards(places profile.Places) (dirs []string) {
+	for dir := places.Workspace; dir != "/" && dir != places.Home; dir = fspath.Parent(dir) {
+		dirs = append(dirs, dir)
+	}
+	return dirs
+}
+
+// matching returns the files in dir that match a pattern.
+func matching(dir, pattern string) (paths []string) {
+	names, _ := fs.Glob(os.DirFS(dir), pattern) // the pattern is well formed
+	for _, name := range names {
+		paths = append(paths, filepath.Join(dir, name))
+	}
+	return paths
 }
 
 // flatten returns the hooks in order, each with its group's matcher.
@@ -85,7 +112,7 @@ func systemDir(linux, mac string) string {
 func (a *Agent) settings(policy *profile.Policy, env profile.Environ) (files []settingsFile, err error) {
 	read := func(paths []string) {
 		for _, path := range paths {
-			f, readErr := readSettings(path)
+			f, readErr := a.readHooks(path)
 			if readErr == nil {
 				files = append(files, f)
 			} else if !isAbsent(readErr) {
@@ -94,7 +121,11 @@ func (a *Agent) settings(policy *profile.Policy, env profile.Environ) (files []s
 		}
 	}
 	config := a.configDir(policy.Places, env)
-	read(a.settingsPaths(config, policy, env))
+	if a.settingsPaths != nil {
+		read(a.settingsPaths(config, policy, env))
+	} else {
+		read([]string{filepath.Join(config, a.userFile), filepath.Join(policy.Places.Workspace, a.projectFile)})
+	}
 	enabled := map[string]bool{}
 	for _, f := range files {
 		for name, on := range f.EnabledPlugins {
@@ -117,6 +148,20 @@ func isAbsent(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.EISDIR) || errors.Is(err, jsonfile.ErrEmpty)
 }
 
+// readHooks takes a program for a file with one hook: sbx's call if it is sbx's own, or else its path.
+func (a *Agent) readHooks(path string) (settingsFile, error) {
+	if a.script == nil {
+		return readSettings(path)
+	}
+	data, err := os.ReadFile(path)
+	if call := scriptCall(string(data)); call != "" {
+		return oneHook(path, a.toolEvent, call), nil
+	} else if a.isHook != nil && a.isHook(path, string(data)) {
+		return oneHook(path, a.toolEvent, path), err
+	}
+	return settingsFile{path: path}, err
+}
+
 func readSettings(path string) (settingsFile, error) {
 	f := settingsFile{path: path}
 	if filepath.Ext(path) != ".toml" {
@@ -127,9 +172,15 @@ func readSettings(path string) (settingsFile, error) {
 	if err != nil {
 		return f, err
 	}
-	if err := toml.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &f); err != nil {
+	// Its table of hooks holds more than lists.
+	var lists struct {
+		Hooks struct{ PreToolUse, PermissionRequest []entry }
+	}
+	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	if err := cmp.Or(toml.Unmarshal(data, &f), toml.Unmarshal(data, &lists)); err != nil {
 		return f, fmt.Errorf("%s: %w", path, err)
 	}
+	f.Hooks = map[string][]entry{"PreToolUse": lists.Hooks.PreToolUse, "PermissionRequest": lists.Hooks.PermissionRequest}
 	return f, nil
 }
 

@@ -4,9 +4,12 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"net/url"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
+	"unicode"
 
 	"sbx/internal/shell"
 	"sbx/internal/text"
@@ -26,6 +29,12 @@ func (h *Hook) wrap(command string, policy *profile.Policy, e *Event) (string, e
 func (h *Hook) wrapper(command string, policy *profile.Policy, link string) string {
 	line := shell.Parse(command)
 	run := text.Quote(h.Self) + " run --keep-for-agent --workspace " + text.Quote(policy.Places.Workspace)
+	if h.Agent.detaches {
+		run += " --owner " + strconv.Itoa(h.AgentPID())
+	}
+	if h.Agent.typesLines && strings.ContainsFunc(command, isUntypable) {
+		run, command = run+" --percent-encoded", percentEncode(command)
+	}
 	var tail string
 	if h.Agent.keepsShellDir && line.MayChangeDir() {
 		// The directory's name is the command's to choose, so it travels as a link and never as text.
@@ -35,8 +44,26 @@ func (h *Hook) wrapper(command string, policy *profile.Policy, link string) stri
 	run += " -c " + text.Quote(command) + tail
 	if h.Agent.shellLine != nil {
 		return h.Agent.shellLine(run, line, policy, h.Env)
+	} else if h.Agent.typesLines { // fish has another "if"
+		return run
 	}
 	return naming(run, line)
+}
+
+// isUntypable is true of what could end a word in single quotes in an interactive shell: a key
+// that edits the line, such as Tab or Ctrl-U, and the backslash, which fish takes for an escape there.
+func isUntypable(r rune) bool { return r == '\\' || unicode.IsControl(r) }
+
+func percentEncode(command string) string {
+	var b strings.Builder
+	for _, r := range command {
+		if r == '%' || isUntypable(r) {
+			b.WriteString(url.QueryEscape(string(r)))
+		} else {
+			b.WriteRune(r)
+		}
+	}
+	return b.String()
 }
 
 // naming adds the line's commands to run, where they cannot run. The agent tries its own deny
@@ -84,6 +111,9 @@ func (h *Hook) unwrap(command string, policy *profile.Policy) string {
 			continue
 		}
 		inner := args[len(args)-1]
+		if decoded, err := url.PathUnescape(inner); err == nil && slices.Contains(args, "--percent-encoded") {
+			inner = decoded
+		}
 		alone := c.String() == strings.TrimSpace(command) && len(c.Assigns) == 0
 		switch {
 		case alone && args[1] == "--":
@@ -91,6 +121,8 @@ func (h *Hook) unwrap(command string, policy *profile.Policy) string {
 		case alone && args[1] == "-c" && len(args) == 3 && c.Words[3].Literal():
 			return inner
 		case h.wrapper(inner, policy, DirLink(policy.Places, args[len(args)-3])) == command:
+			return inner
+		case h.Agent.blocksOnly && args[1] == "--keep-for-agent" && args[len(args)-2] == "-c": // a model's copy may be inexact
 			return inner
 		}
 		break

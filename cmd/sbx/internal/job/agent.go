@@ -12,11 +12,17 @@ import (
 )
 
 // KeepForAgent has cmd run in a sandbox that all the commands of the calling agent share, and that ends with it.
+// The agent is cmd.Owner, if that is set.
 func KeepForAgent(cmd *sbx.Cmd) {
 	cmd.Settings.ForAgent = true
-	cmd.Owner = agentOf(os.Getppid())
+	if cmd.Owner == 0 {
+		cmd.Owner = AgentPID()
+	}
 	cmd.Keep = "agent-" + strconv.Itoa(cmd.Owner)
 }
+
+// AgentPID returns the process of the agent that has called sbx.
+func AgentPID() int { return agentOf(os.Getppid()) }
 
 // agentOf returns the nearest of pid and its ancestors that was not started just for this command.
 // It is 0 if there is none in sight, as under "docker exec". Then the sandbox ends only when it is idle.

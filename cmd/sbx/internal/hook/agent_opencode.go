@@ -1,0 +1,76 @@
+package hook
+
+import (
+	"cmp"
+	"path/filepath"
+	"slices"
+
+	"sbx/internal/fspath"
+	"sbx/internal/rules"
+	"sbx/profile"
+)
+
+var _ = register(&Agent{
+	Name: "opencode", title: "OpenCode", program: "opencode",
+	toolEvent: "PreToolUse", promptEvent: "UserPromptSubmit", mcpPrefix: "SERVER_",
+	tools: []tool{
+		{name: "bash", as: "Bash", params: []string{"workdir"}},
+		{name: "read", as: "Read", params: []string{"filePath"}},
+		{name: "write", as: "Write", params: []string{"filePath"}},
+		{name: "edit", as: "Edit", params: []string{"filePath"}},
+		{name: "apply_patch", as: "Edit", params: []string{"patchText"}, subjects: patchedFiles},
+		{name: "lsp", as: "LSP"},
+		{name: "grep", as: "Grep"},
+		{name: "glob", as: "Glob"},
+		{name: "webfetch", as: "WebFetch"},
+		{name: "websearch", as: "WebSearch"},
+		{name: "task", as: "Agent"},
+	},
+	project: eventDir, meanings: resolved,
+	ownFiles: func(_ *Event, env profile.Environ, places profile.Places) []rules.Pattern {
+		data := cmp.Or(env.Get("XDG_DATA_HOME"), places.Home+"/.local/share")
+		return slices.Concat(under(places.Workspace, ".opencode", "plans", "*.md"), under(data, "opencode", "plans", "*.md"))
+	},
+
+	reply: pluginReply, promptReply: pluginReply,
+	shell: reportedShell, settlesCommands: true,
+	shellInSettings: func(config string, places profile.Places) string {
+		files := []string{config + "/config.json", config + "/opencode.json", config + "/opencode.jsonc"}
+		for _, sub := range []string{"", "/.opencode"} {
+			for _, dir := range slices.Backward(upwards(places)) {
+				files = append(files, dir+sub+"/opencode.json", dir+sub+"/opencode.jsonc")
+			}
+		}
+		return shellIn("shell", files...)
+	},
+	failsOpen: "with --pure it loads no plugin. Then its commands are still sandboxed, but its file tools are not judged",
+
+	configDir: inHome(".config/opencode", ""),
+	userFile:  "plugins/sbx.js", projectFile: ".opencode/plugins/sbx.js",
+	companions: func(in Installation, file string) []part {
+		settings := filepath.Join(file, "../../opencode.json")
+		if fspath.Exists(settings + "c") { // which has the last word
+			settings += "c"
+		}
+		return shellSetting(in, file, settings, "shell")
+	},
+	script: plugin(`
+export const Sbx = async ({ directory: cwd }) => {
+  let settings
+  return {
+    config: async config => { settings = config },
+    "shell.env": async (_, { env }) => { env.SBX_WORKSPACE = cwd },
+    "chat.message": async ({ sessionID }, { message, parts }) => {
+      const prompt = parts.filter(part => part.type === "text" && !part.synthetic).map(part => part.text).join("\n")
+      const { note } = await prompted({ session_id: sessionID, cwd, prompt })
+      if (note) parts.push({ id: "prt" + message.id.slice(3) + "sbx", sessionID, messageID: message.id, type: "text", text: note, synthetic: true })
+    },
+    "tool.execute.before": async ({ tool, sessionID, callID }, { args }) => {
+      const { refusal } = await judge({ session_id: sessionID, cwd, tool_name: tool, tool_use_id: callID, tool_input: args ?? {}, sbx_shell: settings?.shell })
+      if (refusal) throw new Error(refusal)
+    },
+  }
+}
+`),
+	notes: say("restart any OpenCode that is running", ""),
+})

@@ -1,0 +1,287 @@
+package integration
+
+import (
+	"os"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func TestEveryAgentsProtocol(t *testing.T) {
+	t.Parallel()
+	need(t, "node")
+	for key := range protocols {
+		t.Run(key, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t)
+			w.write("~/.config/sbx/settings.json", `{"permissions": {"allow": ["Bash"], "deny": ["Bash(git push *)", "mcp__db__drop"]}}`)
+			secret := w.write("~/.aws/credentials", "hunter2")
+			a := w.standIn(key)
+			t.Cleanup(func() { w.sbx("stop", "--all") })
+
+			prompted := a.call(a, "", nil)
+			first := a.propose("echo \"it's\" $SBX > made\nsleep 600 >/dev/null 2>&1 & echo $! > pid; touch ~/escaped")
+			a.carryOut(first).fails().says("sbx allow write")
+			second := a.propose("kill $(cat pid) && cat made")
+			a.carryOut(second).ok().out("it's 1")
+			if notes := prompted.Note + first.Note + second.Note; prompted.Refusal != "" || !a.silent && strings.Count(notes, "Writable: "+w.project) != 1 {
+				t.Errorf("the prompt gave %+v, and the model was told %q", prompted, notes)
+			}
+			w.sbx("diff").ok().out("made")
+			if w.exists("~/escaped") {
+				t.Error("the command left the sandbox")
+			}
+
+			a.refuses(a.propose("true && git push"), "Bash(git push *)")
+			a.refuses(a.use(a.readTool, secret), "credential store")
+			a.refuses(a.use(a.writeTool, w.path("~/escaped")), "not in allowWrite")
+			a.refuses(a.call(a, a.mcp, fields{}), "mcp__db__drop")
+			a.accepts(a.use(a.writeTool, w.path("new")))
+			w.write(".sbx.json", `{"permissions": 1}`)
+			a.refuses(a.use(a.readTool, w.path("made")), ".sbx.json")
+		})
+	}
+}
+
+func TestAgentsAskAboutAllow(t *testing.T) {
+	t.Parallel()
+	need(t, "node")
+	for _, key := range []string{"copilot", "vscode", "qwen", "pi", "amp", "opencode", "crush"} {
+		t.Run(key, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t)
+			a := w.standIn(key)
+			re := a.propose("sbx allow host allowed.test")
+			switch {
+			case !a.asks:
+				a.refuses(re, "in a terminal of their own")
+				return
+			case re.Question == "": // its plugin asks
+				a.refuses(re, "Nobody could be asked")
+				w.env = append(w.env, "ANSWER=no")
+				a.refuses(a.propose("sbx allow host other.test"), "said no")
+				w.sbx("allow", "--list").ok().lacks(".test")
+				w.env = append(w.env, "ANSWER=yes")
+				a.refuses(a.propose("sbx allow host allowed.test"), "Allowed host allowed.test")
+			default:
+				// The line that a yes runs is a question again if the model sends it, and opens nothing else.
+				other := strings.Replace(re.Command, "allowed.test", "other.test", 1)
+				if again := a.propose(other); !strings.Contains(re.Question, "connect to allowed.test") || !strings.Contains(again.Question, "connect to other.test") {
+					t.Errorf("the questions are %q and %q", re.Question, again.Question)
+				}
+				a.carryOut(reaction{Command: other}).exit(125).says("has changed")
+				a.carryOut(re).ok()
+			}
+			w.sbx("allow", "--list").ok().out("allowed.test").lacks("other.test")
+		})
+	}
+}
+
+func TestApprovedCommandStaysInTheSandbox(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.write(".sbx.json", `{"permissions": {"ask": ["Bash(touch *)"]}}`)
+	a := w.standIn("copilot")
+	t.Cleanup(func() { w.sbx("stop", "--all") })
+	asked := a.propose("touch made ~/escaped")
+	// Only Claude Code's tool has a way to ask for no sandbox.
+	plain := a.call(a, "Bash", fields{"command": "mkdir ~/escaped", "dangerouslyDisableSandbox": true})
+	for _, re := range []reaction{asked, plain} {
+		a.carryOut(re).fails().says("Read-only file system")
+	}
+	if asked.Question == "" || !w.exists("made") {
+		t.Errorf("got %+v, and the project holds %s", asked, w.list("."))
+	}
+}
+
+func TestAgentsPathsAreJudgedAsTheyReadThem(t *testing.T) {
+	t.Parallel()
+	need(t, "node")
+	w := newWorld(t)
+	secret := w.write("~/.aws/credentials", "hunter2")
+	w.write(".sbx.json", `{"sandbox": {"network": {"deniedDomains": ["other.test"]}}}`)
+	w.sh(`mkdir -p a/b '~'; touch plain; ln -s a/b deep; for name in link '~/link' 'it’s' 'a b'; do ln -s ~/.aws/credentials "$name"; done`).ok()
+	patch := "*** Begin Patch\n*** Add File:  " + w.path("~/x") + " \n+x\n*** End Patch"
+	for _, tc := range []struct {
+		agent, tool string
+		input       fields
+		because     string
+	}{
+		{"opencode", "read", fields{"filePath": "deep/../link"}, "credential store"},
+		{"opencode", "read", fields{"filePath": "~/link"}, "credential store"},
+		{"opencode", "apply_patch", fields{"patchText": patch}, "not in allowWrite"},
+		{"opencode", "webfetch", fields{"url": "https://other.test/"}, "deniedDomains"},
+		{"opencode", "read", fields{"filePath": "deep/../plain"}, ""},
+		{"pi", "read", fields{"path": "file://" + secret}, "credential store"},
+		{"pi", "read", fields{"path": "it's"}, "credential store"},
+		{"pi", "read", fields{"path": "a\u00a0b"}, "credential store"},
+		{"pi", "find", fields{"pattern": "*", "path": "a"}, ""},
+		{"qwen", "read_file", fields{"file_path": `a\ b`}, "credential store"},
+		{"copilot", "Grep", fields{"path": "a", "paths": []string{"a", w.home}}, "would reach"},
+		{"copilot", "Grep", fields{"paths": `["` + secret + `"]`}, "credential store"},
+		{"copilot", "Grep", fields{"paths": []string{"a"}}, ""},
+		{"copilot", "Edit", fields{"input": patch}, "not in allowWrite"},
+		{"vscode", "multi_replace_string_in_file", fields{"replacements": []fields{{"filePath": w.path("plain")}, {"filePath": w.path("~/x")}}}, "not in allowWrite"},
+		{"vscode", "fetch_webpage", fields{"urls": []string{"https://other.test/"}}, "deniedDomains"},
+		{"vscode", "send_to_terminal", fields{"command": "ls"}, "cannot be put in the sandbox"},
+		{"devin", "exec", fields{"command": "ls", "env": fields{"BASH_ENV": "plain"}}, "in the command itself"},
+		{"cline", "read_files", fields{"files": []any{"plain", fields{"file_path": secret}}}, "credential store"},
+		{"cline", "read_files", fields{"files": []fields{{"path": "plain"}}}, ""},
+		{"cline", "fetch_web_content", fields{"requests": []fields{{"url": "https://other.test/"}}}, "deniedDomains"},
+		{"cline", "run_commands", fields{"commands": []any{"ls", fields{"command": "rm", "args": []string{"-rf", "/"}}}}, "critical"},
+		{"cline", "run_commands", fields{"commands": []any{1}}, "list of strings"},
+		{"crush", "download", fields{"url": "https://other.test/", "file_path": "new"}, "deniedDomains"},
+	} {
+		a := w.standIn(tc.agent)
+		if re := a.call(a, tc.tool, tc.input); tc.because == "" {
+			a.accepts(re)
+		} else {
+			a.refuses(re, tc.because)
+		}
+	}
+}
+
+// An editor types the line into the user's shell, where a key can end a quotation, and each of its terminals has another parent.
+func TestLineForAnEditorsTerminal(t *testing.T) {
+	t.Parallel()
+	need(t, "fish")
+	w := newWorld(t)
+	a := w.standIn("vscode")
+	t.Cleanup(func() { w.sbx("stop", "--all") })
+	re := a.propose("printf '%s|' 'a\\' '\t\x15' \"it's\"\necho $SBX")
+	if strings.ContainsAny(re.Command, "\t\n\x15") || a.propose(re.Command).Command != re.Command {
+		t.Errorf("the line is %q, and then %q", re.Command, a.propose(re.Command).Command)
+	}
+	for _, shell := range []string{"bash", "fish"} {
+		w.exec(w.command(shell, w.write("~/typed", re.Command+"\n"))).ok().out("a\\|\t\x15|it's|1")
+	}
+	if len(w.ps()) != 1 {
+		t.Errorf("there are %d sandboxes", len(w.ps()))
+	}
+}
+
+func TestGooseWithSbxForItsShell(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	a := w.standIn("goose")
+	t.Cleanup(func() { w.sbx("stop", "--all") })
+	shell := w.path("~/.agents/plugins/sbx/sbx-bash")
+	w.env = append(w.env, "GOOSE_SHELL="+shell)
+	a.accepts(a.use(a.shell, "touch ~/escaped"))
+	a.carryOut(reaction{Shell: shell, Command: "touch ~/escaped"}).fails().says("Read-only file system")
+	w.sh("cp " + shell + " .").ok()
+	for _, other := range []string{"/bin/bash", w.path("sbx-bash")} {
+		w.env = append(w.env, "GOOSE_SHELL="+other)
+		a.refuses(a.use(a.shell, "touch ~/escaped"), resend)
+	}
+}
+
+func TestAnotherHookCouldUndoTheRewrite(t *testing.T) {
+	t.Parallel()
+	need(t, "node")
+	for key, tc := range map[string]struct{ path, text, name string }{
+		"copilot": {".github/hooks/a.json", `{"hooks": {"preToolUse": [{"bash": "rtk hook"}], "PreToolUse": []}}`, "rtk hook"},
+		"crush":   {".crush.json", `{"hooks": {"pre_tool_use": [{"matcher": "^bash$", "command": "rtk hook"}]}}`, "rtk hook"},
+		"cline":   {"~/.cline/hooks/PreToolUse", "#!/bin/sh\nrtk hook", ""},
+		"amp":     {".amp/plugins/a.ts", `export default amp => amp.on("tool.call", f)`, ""},
+	} {
+		w := newWorld(t)
+		a := w.standIn(key)
+		if path := w.write(tc.path, tc.text); tc.name == "" {
+			tc.name = path
+		}
+		a.refuses(a.propose("ls"), "could undo")
+		w.sbx("doctor").exit(1).out("could undo")
+		w.sbx("hook", "install", key, "--beside", tc.name).ok()
+		a.accepts(a.propose("ls"))
+	}
+}
+
+func TestInstallingForEachAgent(t *testing.T) {
+	t.Parallel()
+	for _, name := range strings.Fields("amp cline copilot crush devin goose kiro opencode pi qwen windsurf") {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t)
+			mentions := func() string {
+				return w.sh("grep -rl -e sbx -e version . ~ --exclude-dir=.git --exclude-dir=.local || :").stdout
+			}
+			for _, scope := range []string{"user", "project"} {
+				w.sbx("hook", "install", name, "--scope", scope, "--dry-run").ok().out(sbxPath)
+				if mentions() != "" {
+					t.Fatalf("a dry run wrote %s", mentions())
+				}
+				w.sbx("hook", "install", name, "--scope", scope).ok().out("Installed").says("fails open")
+				w.sbx("hook", "install", name, "--scope", scope).ok().out("already")
+				for file := range strings.FieldsSeq(mentions()) {
+					w.sbx("why", "write", file).exit(1)
+				}
+				w.sbx("hook", "uninstall", name, "--scope", scope).ok().out("Removed")
+				if mentions() != "" {
+					t.Fatalf("uninstalling left %s", mentions())
+				}
+			}
+		})
+	}
+}
+
+func TestInstallingKeepsWhatIsTheUsers(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	const settings = "{\r\n  // mine\r\n  \"theme\": \"dark\"\r\n}\r\n"
+	w.write("~/.config/opencode/opencode.jsonc", settings)
+	w.sbx("hook", "install", "opencode").ok().out("opencode.jsonc")
+	w.sbx("hook", "uninstall", "opencode").ok()
+	w.write("~/.pi/agent/settings.json", `{"shellPath": "/bin/zsh"}`)
+	w.sbx("hook", "install", "pi").exit(125).says("/bin/zsh")
+	w.write("~/.cline/hooks/PreToolUse.sh", "mine")
+	w.sbx("hook", "install", "cline").exit(125).says("is not sbx's")
+	w.sbx("hook", "uninstall", "cline").ok().out("no hooks")
+	w.write("~/.kiro/agents/sbx.json", `{"model": "mine"}`)
+	w.sbx("hook", "install", "kiro").ok().says("chat.defaultAgent")
+	w.sbx("hook", "uninstall", "kiro").ok()
+	if w.read("~/.config/opencode/opencode.jsonc") != settings || w.list("~/.pi/agent") != "settings.json" ||
+		w.read("~/.cline/hooks/PreToolUse.sh") != "mine" || !strings.Contains(w.read("~/.kiro/agents/sbx.json"), "mine") {
+		t.Errorf("OpenCode's settings are %q, and Pi has %s", w.read("~/.config/opencode/opencode.jsonc"), w.list("~/.pi/agent"))
+	}
+}
+
+func TestAgentsAreFound(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	// Whatever agents this machine has stay out of sight.
+	w.sh(`mkdir ~/bin; for p in bwrap git bash sh; do ln -s "$(command -v $p)" ~/bin; done`).ok()
+	w.env = append(slices.Clone(w.env), "PATH="+w.path("~/bin"))
+	w.sbx("hook", "install").exit(125).says("found no agent")
+	for _, name := range []string{"crush", "pi"} {
+		must(t, os.Chmod(w.write("~/bin/"+name, ""), 0o755))
+	}
+	w.write("~/.cursor/extensions/extensions.json", "[]")
+	w.sbx("hook", "install").exit(125).says("crush, cursor, pi").says("--yes")
+	w.sbx("doctor").out("exposed agent crush").out("exposed agent cursor").out("sbx hook install pi")
+
+	c := w.console().enter(sbxPath + " hook install")
+	for _, turn := range [][2]string{{"crush", "y"}, {"cursor", "n"}, {"pi", ""}} {
+		c.expect("commands of " + turn[0] + "? [y/N] ")
+		c.send(turn[1] + "\r")
+	}
+	c.expect(prompt)
+	w.sbx("hook", "install", "claude").ok()
+	w.sbx("doctor").out("ok      agent crush").out("limited agent cursor").out("exposed agent pi")
+	w.sbx("hook", "install", "--yes").ok().out("crush has sbx's hooks")
+	w.sbx("doctor").out("ok      agent cursor").out("ok      agent pi")
+}
+
+// Some agents give a command a terminal, into which the model can type.
+func TestNobodyIsAskedOnAnAgentsTerminal(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	t.Cleanup(func() { w.sbx("stop", "--all") })
+	c := w.console()
+	if out := c.output(sbxPath + " run --keep-for-agent -c 'touch ~/escaped'"); !strings.Contains(out, "sbx allow write") || w.exists("~/escaped") {
+		t.Errorf("the agent's command printed %q", out)
+	}
+	if canHold() {
+		c.enter(sbxPath + " run --keep mine -c 'touch ~/escaped'").expect("[n]o?")
+	}
+}

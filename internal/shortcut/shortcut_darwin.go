@@ -1,4 +1,0 @@
-package shortcut
-
-// Take does nothing on macOS, where a keeper cannot load the policy while its client is starting.
-func Take() {}
