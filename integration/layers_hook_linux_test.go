@@ -2,6 +2,7 @@ package integration
 
 import (
 	"os"
+	"strings"
 	"testing"
 )
 
@@ -82,7 +83,46 @@ func TestHookFollowsLinksInALayerAsACommandWould(t *testing.T) {
 	w.sh("cat " + leads("Read", w.path("~/.cache/tool/new"))).ok().out("own")
 	call("Write", w.path("~/.cache/tool/config")).is("deny", "not in allowWrite")
 	// Where the new path might not be used, the host's file stays closed.
-	w.hook("gemini", toolEvent("write_file", fields{"file_path": tmp + "/x"})).is("deny", "not in allowWrite")
 	w.write(".claude/settings.json", `{"hooks": {"PreToolUse": [{"matcher": "Write", "hooks": [{"type": "command", "command": "other"}]}]}}`)
-	call("Write", tmp+"/x").is("deny", "not in allowWrite")
+	call("Write", tmp+"/x").is("deny", own+"/x")
+	call("Write", own+"/x").is("", "")
+}
+
+func TestOtherAgentsAreToldWhereTheCommandsFilesAre(t *testing.T) {
+	w, tmp := layered(t)
+	w.write("~/.config/sbx/settings.json", `{"permissions": {"allow": ["Read", "Edit"]}}`)
+	w.write("~/.aws/credentials", "hunter2")
+	w.sh("mkdir $T; cd $T; echo host | tee host stale removed").ok()
+	defer w.unchanged("$T")()
+	w.run("cd $T; echo command > stale; rm removed; ln -s ~/.aws/credentials secret; ln -s ~ home").ok()
+	own := w.sh(`printf %s "$(sbx cache path $T)"`).ok().stdout
+	patch := func(paths ...string) fields {
+		return fields{"command": "*** Begin Patch\n*** Add File: " + strings.Join(paths, "\n+x\n*** Add File: ") + "\n+x\n*** End Patch"}
+	}
+	file := func(paths ...string) fields { return fields{"file_path": paths[0]} }
+	for agent, tools := range map[string]struct {
+		read, write string
+		input       func(...string) fields
+	}{"gemini": {"read_file", "write_file", file}, "cursor": {"Read", "Write", file}, "codex": {"view_image", "apply_patch", patch}} {
+		read := func(path string) hookReply { return w.hook(agent, toolEvent(tools.read, fields{"file_path": path})) }
+		write := func(path string) hookReply { return w.hook(agent, toolEvent(tools.write, tools.input(path))) }
+		read(tmp+"/host").is("", "")
+		read(tmp+"/stale").is("deny", own+"/stale")
+		read(own+"/stale").is("", "")
+		read(tmp+"/removed").is("deny", "has removed")
+		write(tmp+"/"+agent+"/new").is("deny", own+"/"+agent+"/new")
+		write(own+"/"+agent+"/new").is("", "")
+		must(t, os.WriteFile(own+"/"+agent+"/new", []byte("tool"), 0o644))
+		w.run("cat $T/" + agent + "/new").ok().out("tool")
+		read(tmp+"/secret").is("deny", "credential store")
+		read(own+"/secret").is("deny", "")
+		write(tmp+"/home/planted").is("deny", "not in allowWrite")
+		write(own+"/home/planted").is("deny", "")
+	}
+	// One path that is right does not let another through.
+	w.hook("codex", toolEvent("apply_patch", patch(own+"/a", tmp+"/b"))).is("deny", own+"/b")
+	w.hook("codex", toolEvent("apply_patch", patch(own+"/a", "b"))).is("", "")
+	// An edit starts from the host's content.
+	w.hook("gemini", toolEvent("replace", fields{"file_path": tmp + "/host", "old_string": "host"})).is("deny", own+"/host")
+	w.sh("cat " + own + "/host").ok().out("host")
 }

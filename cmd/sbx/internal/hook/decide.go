@@ -57,6 +57,14 @@ func (h *Hook) decide(e *Event, policy *profile.Policy, talk conversation) (outc
 	if err != nil {
 		return outcome{}, err
 	}
+	var referred referrals
+	if detour == nil {
+		referred, policy, err = h.refer(e, calls, policy)
+		defer referred.close()
+		if err != nil {
+			return refusal(err.Error()), nil
+		}
+	}
 	isCommand := calls[0].Kind() == permit.Bash
 	if isCommand {
 		if err := h.checkEnforcement(e, policy); err != nil {
@@ -88,6 +96,8 @@ func (h *Hook) decide(e *Event, policy *profile.Policy, talk conversation) (outc
 	}
 	if detour != nil && o.verdict != profile.Deny {
 		return detour.take(e, o)
+	} else if referred != nil && o.verdict != profile.Deny {
+		return referred.take(o, policy)
 	}
 	if !isCommand || o.verdict == profile.Deny {
 		return o, nil

@@ -1,6 +1,7 @@
 package hook
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"slices"
@@ -27,8 +28,7 @@ type detour struct {
 // detour returns nil if the tool is to have the host's file, under the rules for that.
 func (h *Hook) detour(e *Event, policy *profile.Policy) (*detour, error) {
 	call, err := permit.NewCall(e.Tool, e.Input)
-	// A pattern could lead out of the new one.
-	if err != nil || !h.Agent.takesPath || e.Tool == "Glob" && (strings.Contains(e.Input.Text("pattern"), "..") || strings.HasPrefix(e.Input.Text("pattern"), "/")) {
+	if err != nil || !h.Agent.takesPath || leavesItsDir(call) {
 		return nil, nil
 	}
 	v := view.ForTool(policy, h.Env, call)
@@ -53,6 +53,12 @@ func (h *Hook) detour(e *Event, policy *profile.Policy) (*detour, error) {
 		return nil, nil
 	}
 	return d, nil
+}
+
+// leavesItsDir reports whether a search's pattern could lead out of any directory that it was sent to.
+func leavesItsDir(call permit.Call) bool {
+	pattern := cmp.Or(call.Input.Text("pattern"), call.Input.Text("glob_pattern"))
+	return call.Tool == "Glob" && (strings.Contains(pattern, "..") || strings.HasPrefix(pattern, "/"))
 }
 
 // take adds the new path to the outcome of a call that has not been refused.
