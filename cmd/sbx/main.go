@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"sbx"
-	_ "sbx/cmd/sbx/internal/stack"
+	_ "sbx/cmd/sbx/internal/early"
 	"sbx/internal/terminal"
 	"sbx/profile"
 )

@@ -3,8 +3,10 @@ package keep
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -13,12 +15,13 @@ import (
 	"sbx/internal/launch"
 	"sbx/internal/permit"
 	"sbx/internal/report"
+	"sbx/internal/shortcut"
 	"sbx/profile"
 )
 
 // A caller is a client that runs a command, as its keeper sees it.
 type caller struct {
-	*backend.Channel
+	outbox
 	// These have its orders.
 	ready, screened, seen chan struct{}
 	answers               chan answer
@@ -28,43 +31,80 @@ type caller struct {
 	// asking is held while a question is out, and asked counts them.
 	asking sync.Mutex
 	asked  int
+	// unseen counts the texts that it has yet to show, and missed the events that there was no room for.
+	unseen, missed atomic.Int64
 }
 
-// run serves one command, from the call to its end. sameFile says that the client runs the keeper's own program file.
-func (k *keeper) run(client *backend.Channel, sameFile bool) {
+// runCall serves a client that has greeted. sameFile says that it runs the keeper's own program file.
+func (k *keeper) runCall(client *backend.Channel, sameFile bool) {
 	call, fds, err := backend.Receive[call](client)
+	if err != nil {
+		closeAll(fds)
+		return
+	}
+	if call.Fresh = call.Fresh && sameFile; call.ShortcutKey != "" {
+		k.addShortcut(call)
+	}
+	k.run(newCaller(client, nil), call, fds)
+}
+
+// runShortcut serves a client that has taken one. If it gets no verdict, it starts up and makes its own call.
+func (k *keeper) runShortcut(client *backend.Channel, text string, fds []int) {
+	call, known := k.shortcuts.find(text)
+	if !known || len(fds) != 4 || !k.isBound() || backend.Send(client, emptyVerdict) != nil {
+		closeAll(fds)
+		return
+	}
+	c := newCaller(client, &bell{fd: fds[3]})
+	defer c.bell.ring(shortcut.Attend)
+	c.ready <- struct{}{}
+	k.run(c, call, fds[:3])
+}
+
+func newCaller(client *backend.Channel, b *bell) *caller {
+	return &caller{
+		outbox: outbox{to: client, bell: b}, ready: make(chan struct{}, 1), screened: make(chan struct{}, 1), seen: make(chan struct{}, 1),
+		answers: make(chan answer, 2), signals: make(chan backend.Signal, 16), gone: make(chan struct{}),
+	}
+}
+
+func closeAll(fds []int) {
+	for _, fd := range fds {
+		syscall.Close(fd)
+	}
+}
+
+// run serves one command, from the call to its end. It takes over the descriptors of its streams.
+func (k *keeper) run(c *caller, call call, fds []int) {
 	var streams [3]*os.File
 	for i, fd := range fds[:min(len(fds), len(streams))] {
 		streams[i] = os.NewFile(uintptr(fd), "stream")
 	}
-	c := &caller{
-		Channel: client, ready: make(chan struct{}, 1), screened: make(chan struct{}, 1), seen: make(chan struct{}, 1),
-		answers: make(chan answer, 2), signals: make(chan backend.Signal, 16), gone: make(chan struct{}),
-	}
-	var job launch.Job
-	if err == nil && len(fds) != len(streams) {
-		err = errors.New("the sandbox's keeper has too many open files")
-	} else if err == nil {
-		go c.listen()
-		call.Fresh = call.Fresh && sameFile
+	go c.listen()
+	job, err := launch.Job(nil), errors.New("the sandbox's keeper has too many open files")
+	if len(fds) == len(streams) {
 		job, err = k.start(c, call, streams)
 	}
 	for _, f := range streams {
 		f.Close()
 	}
 	if err != nil {
-		c.reply(reply{Failed: backend.FailureOf(err)})
+		c.send(reply{Failed: backend.FailureOf(err)})
+		<-c.gone
 		return
 	}
 	withheld := job.Withheld()
 	if pty := job.Terminal(); pty != nil {
-		c.reply(reply{Running: &withheld}, int(pty.Master.Fd()), int(pty.Probe.Fd()))
+		c.send(reply{Running: &withheld}, int(pty.Master.Fd()), int(pty.Probe.Fd()))
 	} else {
-		c.reply(reply{Running: &withheld})
+		c.send(reply{Running: &withheld})
 	}
 	go c.forward(job)
-	outcome := job.Wait(func(sig syscall.Signal) { c.reply(reply{Stopped: sig}) })
-	c.reply(reply{Ended: &outcome})
+	outcome := job.Wait(func(sig syscall.Signal) { c.post(reply{Stopped: sig}) })
+	if missed := c.missed.Load(); missed > 0 {
+		outcome.Failure = &backend.Failure{Text: fmt.Sprintf("the command was killed, since sbx had stopped taking its reports; %d are missing", missed)}
+	}
+	c.send(reply{Ended: &outcome})
 	<-c.gone                             // it reads the last of the terminal's output first
 	_ = job.Finish(context.Background()) // in a kept sandbox it cannot fail
 }
@@ -83,7 +123,7 @@ func (k *keeper) start(c *caller, call call, streams [3]*os.File) (launch.Job, e
 		audience.Messages = c
 	}
 	if call.Observe {
-		audience.Observe = func(e report.Event) { c.reply(reply{Event: &e}) }
+		audience.Observe = c.observe
 	}
 	if call.Ask {
 		audience.Ask = c.ask
@@ -96,7 +136,7 @@ func (k *keeper) start(c *caller, call call, streams [3]*os.File) (launch.Job, e
 	if err == nil && call.Screen && permit.Screens(place.policy) {
 		// That may take long, and change the files.
 		k.group.release(place, nil)
-		if c.reply(reply{Screen: true}); !c.await(c.screened) {
+		if c.send(reply{Screen: true}); !c.await(c.screened) {
 			return nil, errGone
 		}
 		place, err = k.group.reserve(want)
@@ -119,14 +159,23 @@ func (c *caller) await(order <-chan struct{}) bool {
 	}
 }
 
-// reply may find that the client has gone. Then forward kills its command.
-func (c *caller) reply(r reply, fds ...int) { _ = backend.Send(c.Channel, r, fds...) }
+// observe ends a command whose client has fallen too far behind, since nothing that it does may go unreported.
+func (c *caller) observe(e report.Event) {
+	if !c.post(reply{Event: &e}) && c.missed.Add(1) == 1 {
+		go func() {
+			select {
+			case c.signals <- backend.Kill:
+			case <-c.gone:
+			}
+		}()
+	}
+}
 
 // listen never waits for anything else, so that it is sure to see the client go.
 func (c *caller) listen() {
 	defer close(c.gone)
 	for {
-		switch o, _, err := backend.Receive[order](c.Channel); {
+		switch o, _, err := backend.Receive[order](c.to); {
 		case err != nil:
 			return
 		case o.Ready:
@@ -134,7 +183,9 @@ func (c *caller) listen() {
 		case o.Screened:
 			offer(c.screened, struct{}{})
 		case o.Seen:
-			offer(c.seen, struct{}{})
+			if c.unseen.Add(-1) == 0 {
+				offer(c.seen, struct{}{})
+			}
 		case o.Answer != nil:
 			offer(c.answers, *o.Answer)
 		case o.Signal != nil:
@@ -164,11 +215,19 @@ func (c *caller) forward(job launch.Job) {
 
 // Write shows one of sbx's messages, and waits until it is out, so that it comes before the command's own complaint.
 func (c *caller) Write(text []byte) (int, error) {
-	c.reply(reply{Text: string(text)})
 	select {
-	case <-c.seen:
-	case <-c.gone:
-	case <-time.After(time.Second): // a stopped client must not hold up the refusals of all the others
+	case <-c.seen: // an earlier one's, which came late
+	default:
+	}
+	// A client that is behind has been stopped, and is waited for only once.
+	if behind := c.unseen.Add(1) > 1; !c.post(reply{Text: string(text)}) {
+		c.unseen.Add(-1)
+	} else if !behind {
+		select {
+		case <-c.seen:
+		case <-c.gone:
+		case <-time.After(patience):
+		}
 	}
 	return len(text), nil
 }
@@ -186,7 +245,7 @@ func (c *caller) put(ctx context.Context, q question) egress.Answer {
 	defer c.asking.Unlock()
 	c.asked++
 	q.Number = c.asked
-	c.reply(reply{Question: &q})
+	c.post(reply{Question: &q})
 	for {
 		select {
 		case a := <-c.answers:
@@ -194,7 +253,7 @@ func (c *caller) put(ctx context.Context, q question) egress.Answer {
 				return a.Answer
 			}
 		case <-ctx.Done():
-			c.reply(reply{Withdrawn: true})
+			c.post(reply{Withdrawn: true})
 			return egress.Unanswered
 		case <-c.gone:
 			return egress.Unanswered

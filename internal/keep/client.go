@@ -42,6 +42,15 @@ const (
 
 // Start is a [launch.StartFunc]. It starts the keeper too, if need be.
 func (c Client) Start(r launch.Request, streams [3]*os.File, a launch.Audience) (launch.Job, error) {
+	if keeper := takenShortcut(); keeper != nil {
+		j := &remoteJob{keeper: keeper, audience: a}
+		v, err := j.begin(r.Timeout, c.Screen)
+		if v != nil && err == nil {
+			return j, nil
+		} else if keeper.Close(); err != nil {
+			return nil, err
+		}
+	}
 	places, err := profile.Locate(c.Settings.Env, c.Settings.Dir, c.Settings.Workspace)
 	if err != nil {
 		return nil, err
@@ -50,8 +59,12 @@ func (c Client) Start(r launch.Request, streams [3]*os.File, a launch.Audience) 
 	if err != nil {
 		return nil, err
 	}
-	call := call{c.Settings, c.Settings.SettingSources == nil, r, a.Messages != nil, a.Observe != nil, a.Ask != nil, a.AskWrite != nil, c.Screen != nil, r.Command.Traits != nil}
+	call := call{
+		Settings: c.Settings, AllSources: c.Settings.SettingSources == nil, Request: r, Fresh: r.Command.Traits != nil,
+		Messages: a.Messages != nil, Observe: a.Observe != nil, Ask: a.Ask != nil, AskWrite: a.AskWrite != nil, Screen: c.Screen != nil,
+	}
 	call.Settings.Dir, call.Settings.Workspace = places.Dir, places.Workspace
+	call.offer(c)
 	tell := func(text string) {
 		if a.Messages != nil {
 			report.Line(a.Messages, text, "")
@@ -161,13 +174,18 @@ func (j *remoteJob) start(call call, streams [3]*os.File, screen func() error) (
 	path, _ := os.Executable()                                                                // with none, it is no copy
 	_ = sendJSON(j.keeper, greeting{Binary: binaryAt(selfPath()), Path: path, Verb: verbRun}) // if it has ended, there is no verdict
 	_ = backend.Send(j.keeper, call, backend.Descriptors(streams[:])...)
+	return j.begin(call.Request.Timeout, screen)
+}
+
+// begin is the rest of start, once the call has been made.
+func (j *remoteJob) begin(timeout time.Duration, screen func() error) (*verdict, error) {
 	if j.audience.Ready != nil {
 		j.audience.Ready()
 	}
 	j.order(order{Ready: true})
 	// A keeper that is stuck must not hold its clients past a signal or their time-out.
 	ctx := cmp.Or(j.audience.Hurry, context.Background())
-	if timeout := call.Request.Timeout; timeout > 0 {
+	if timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, timeout+stuckAfter, fmt.Errorf("%w before its sandbox's keeper answered", launch.ErrTimedOut))
 		defer cancel()

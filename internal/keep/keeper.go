@@ -2,10 +2,12 @@ package keep
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"net"
 	"os"
 	"os/signal"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -13,6 +15,7 @@ import (
 
 	"sbx/internal/backend"
 	"sbx/internal/proc"
+	"sbx/internal/shortcut"
 	"sbx/profile"
 )
 
@@ -78,6 +81,7 @@ type keeper struct {
 	binary, path string
 	copies       sync.Map
 	ahead        *lookahead
+	shortcuts    shortcuts
 	listener     *net.UnixListener
 	// bound is the socket's file.
 	bound os.FileInfo
@@ -167,8 +171,11 @@ func (k *keeper) watch() {
 	}
 }
 
-func (k *keeper) isBound() bool {
-	now, err := os.Lstat(k.Socket)
+func (k *keeper) isBound() bool { return k.isAt(k.Socket) }
+
+// isAt reports whether path is a name of the keeper's socket.
+func (k *keeper) isAt(path string) bool {
+	now, err := os.Lstat(path)
 	return err == nil && os.SameFile(now, k.bound)
 }
 
@@ -188,6 +195,7 @@ func (k *keeper) stop(why string) {
 	k.mu.Lock()
 	// Under the lock that clients take, or one could find it dead, and replace it just before this removes it.
 	unlock, err := socket(k.Socket).lock()
+	k.closeShortcuts()
 	if k.stopping = true; k.isBound() {
 		os.Remove(k.Socket)
 	}
@@ -223,16 +231,24 @@ func (k *keeper) serve(conn *net.UnixConn) {
 	if !isOwn(conn) {
 		return
 	}
-	hello, err := receiveJSON[greeting](client)
+	text, fds, err := backend.Receive[string](client)
 	if err != nil || !k.takeOn() {
+		closeAll(fds)
 		return
 	}
 	defer k.release()
+	var hello greeting
+	if rest, ok := strings.CutPrefix(text, shortcut.Mark); ok {
+		k.runShortcut(client, rest, fds)
+		return
+	} else if closeAll(fds); json.Unmarshal([]byte(text), &hello) != nil {
+		return
+	}
 	var v verdict
 	switch {
 	case hello.Verb == verbRun && (hello.Binary == k.binary || k.isCopy(hello)):
 		if sendJSON(client, v) == nil {
-			k.run(client, hello.Binary == k.binary)
+			k.runCall(client, hello.Binary == k.binary)
 		}
 		return
 	case hello.Verb == verbRun:

@@ -7,10 +7,12 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"sbx/internal/backend"
 	"sbx/internal/fspath"
+	"sbx/internal/shortcut"
 	"sbx/profile"
 )
 
@@ -29,6 +31,9 @@ func List(places profile.Places) (keepers []Keeper, err error) {
 		return nil, unreachable(err)
 	}
 	for _, e := range entries {
+		if strings.HasSuffix(e.Name(), shortcut.Suffix) {
+			continue
+		}
 		k := Keeper{socket: socket(filepath.Join(places.Keepers(), e.Name()))}
 		if askErr := k.ask(greeting{Verb: verbStatus}); askErr == nil {
 			keepers = append(keepers, k)
@@ -53,6 +58,7 @@ func (s socket) removeIfVacant() {
 		if conn, err := s.dial(); err == nil {
 			conn.Close()
 		} else if isVacant(err) {
+			s.forgetShortcuts()
 			os.Remove(string(s))
 		}
 	}

@@ -29,6 +29,8 @@ import (
 // The client sends its call without waiting for the verdict. A connection that ends before
 // the verdict has started nothing, and is tried again. If it ends later, the command is killed.
 //
+// A client that takes a shortcut sends one message in place of the first three: see package shortcut.
+//
 // The greeting and the verdict are JSON, since they pass between versions of sbx. The rest never does.
 
 type greeting struct {
@@ -98,6 +100,9 @@ type call struct {
 	Messages, Observe, Ask, AskWrite, Screen bool
 	// Fresh says that the client's process was started for this command.
 	Fresh bool
+	// ShortcutKey, if set, is that of the client's invocation, and Tail counts the arguments in its tail.
+	ShortcutKey string
+	Tail        int
 }
 
 // A reply has one field set.

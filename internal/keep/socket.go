@@ -71,6 +71,7 @@ func (s socket) claim() (conn *net.UnixConn, listener *os.File, killed bool, err
 	if conn, err = s.dial(); !isVacant(err) {
 		return conn, nil, false, err
 	}
+	s.forgetShortcuts()
 	killed = os.Remove(string(s)) == nil
 	// Others can connect from now on, and wait in its queue for the keeper.
 	err = withAddress(string(s), func(addr *net.UnixAddr) error {
@@ -130,6 +131,9 @@ func peerOf(conn *net.UnixConn) (uid, pid int, err error) {
 	return uid, pid, err
 }
 
+// emptyVerdict lets a command run. It is the usual one, and spares a client the reflection that JSON takes.
+const emptyVerdict = "{}"
+
 func sendJSON[T greeting | verdict](c *backend.Channel, message T) error {
 	data, _ := json.Marshal(message) // its types cannot fail
 	return backend.Send(c, string(data))
@@ -137,7 +141,7 @@ func sendJSON[T greeting | verdict](c *backend.Channel, message T) error {
 
 func receiveJSON[T greeting | verdict](c *backend.Channel) (message T, err error) {
 	text, _, err := backend.Receive[string](c)
-	if err == nil {
+	if err == nil && text != emptyVerdict {
 		err = json.Unmarshal([]byte(text), &message)
 	}
 	return message, err

@@ -15,6 +15,7 @@ import (
 	"sbx/internal/backend"
 	"sbx/internal/cleanup"
 	"sbx/internal/egress"
+	"sbx/internal/selfpipe"
 	"sbx/internal/stdio"
 	"sbx/internal/terminal"
 	"sbx/netproxy"
@@ -61,9 +62,9 @@ func (r *Run) start(ctx context.Context, start StartFunc) error {
 	if o.Foreground {
 		signals = newSignals(hurryUp)
 		if o.Kept { // a keeper can be at work meanwhile
-			o.Ready = sync.OnceFunc(signals.catch)
+			o.Ready = sync.OnceFunc(func() { signals.catch(o.Dedicated) })
 		} else {
-			signals.catch() // first, so that none ends sbx with placeholders made
+			signals.catch(o.Dedicated) // first, so that none ends sbx with placeholders made
 		}
 		if !o.Dedicated {
 			r.cleanup.Do(signals.release)
@@ -136,6 +137,9 @@ func (b betweenOutput) Write(text []byte) (n int, err error) {
 func (r *Run) Wait() error {
 	ended := <-r.ended
 	cleanupErr := r.cleanup.Run()
+	if r.options.Dedicated && ended.Status.Signaled() && ended.Status.Signal() == syscall.SIGINT {
+		selfpipe.Release(syscall.SIGINT) // a shell may expect this process to die of it too
+	}
 	var err error
 	switch user := r.terminal.Load(); {
 	case ended.Failure != nil:

@@ -8,18 +8,15 @@ import (
 	"syscall"
 
 	"sbx/internal/backend"
+	"sbx/internal/selfpipe"
 	"sbx/internal/terminal"
 )
 
-// forwarded says which signals are passed on, and whether to the command's
-// whole process group, as a terminal would send them.
-var forwarded = []struct {
-	sig   syscall.Signal
-	group bool
-}{
-	{syscall.SIGINT, true}, {syscall.SIGQUIT, true}, {syscall.SIGHUP, true}, {syscall.SIGTSTP, true}, {syscall.SIGCONT, true}, {syscall.SIGWINCH, true},
-	{syscall.SIGTERM, false}, {syscall.SIGUSR1, false}, {syscall.SIGUSR2, false}, {syscall.SIGALRM, false},
-}
+// toGroup are the signals that go to the command's whole process group, as a terminal would send them.
+var toGroup = []syscall.Signal{syscall.SIGINT, syscall.SIGQUIT, syscall.SIGHUP, syscall.SIGTSTP, syscall.SIGCONT, syscall.SIGWINCH}
+
+// endsRun are those that ask for the run to end.
+var endsRun = []syscall.Signal{syscall.SIGINT, syscall.SIGQUIT, syscall.SIGHUP, syscall.SIGTERM}
 
 // signals makes this process and the command look like one to whoever started it.
 type signals struct {
@@ -32,16 +29,23 @@ type signals struct {
 }
 
 func newSignals(end func()) *signals {
-	return &signals{caught: make(chan os.Signal, 4*len(forwarded)), end: end, ending: make(chan os.Signal, 1)}
+	return &signals{caught: make(chan os.Signal, 4*len(selfpipe.Signals)), end: end, ending: make(chan os.Signal, 1)}
 }
 
-func (s *signals) catch() {
-	for _, f := range forwarded {
+// catch is for good if the process is dedicated to the run.
+func (s *signals) catch(dedicated bool) {
+	if dedicated {
+		if pipe, ok := selfpipe.Catch(); ok {
+			go s.read(os.NewFile(uintptr(pipe), "signals"))
+			return
+		}
+	}
+	for _, sig := range selfpipe.Signals {
 		// One that nohup or a shell has set to be ignored must stay so, for the command to inherit.
-		if !signal.Ignored(f.sig) {
-			signal.Notify(s.caught, f.sig)
-			if slices.Contains([]syscall.Signal{syscall.SIGINT, syscall.SIGQUIT, syscall.SIGHUP, syscall.SIGTERM}, f.sig) {
-				signal.Notify(s.ending, f.sig)
+		if !signal.Ignored(sig) {
+			signal.Notify(s.caught, sig)
+			if slices.Contains(endsRun, sig) {
+				signal.Notify(s.ending, sig)
 			}
 		}
 	}
@@ -53,6 +57,22 @@ func (s *signals) catch() {
 	}()
 }
 
+func (s *signals) read(pipe *os.File) {
+	for number := make([]byte, 1); ; {
+		if _, err := pipe.Read(number); err != nil {
+			return
+		}
+		sig := syscall.Signal(number[0])
+		select {
+		case s.caught <- sig:
+		default: // as package signal does
+		}
+		if slices.Contains(endsRun, sig) {
+			s.end()
+		}
+	}
+}
+
 func (s *signals) forward(to Job, tty *terminal.Terminal) {
 	for sig := range s.caught {
 		if sig == syscall.SIGWINCH && tty != nil {
@@ -62,10 +82,8 @@ func (s *signals) forward(to Job, tty *terminal.Terminal) {
 		if sig == syscall.SIGTSTP {
 			s.suspending.Store(true)
 		}
-		for _, f := range forwarded {
-			if f.sig == sig {
-				_ = to.Signal(backend.Signal{Number: f.sig, Group: f.group}) // it may have ended
-			}
+		if number := sig.(syscall.Signal); number != syscall.SIGPIPE {
+			_ = to.Signal(backend.Signal{Number: number, Group: slices.Contains(toGroup, number)}) // it may have ended
 		}
 	}
 }

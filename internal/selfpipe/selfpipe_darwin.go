@@ -1,0 +1,9 @@
+package selfpipe
+
+import "syscall"
+
+// Catch has no handler for macOS.
+func Catch() (pipe int, ok bool) { return -1, false }
+
+// Release has nothing to undo.
+func Release(syscall.Signal) {}
