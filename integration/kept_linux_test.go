@@ -365,7 +365,7 @@ func TestNobodyElseReachesAKeeper(t *testing.T) {
 	w.background(w.sleeper())
 	sockets := w.path("~/.local/state/sbx/kept")
 	// It asks for the status, as "sbx ps" does, and prints the answer.
-	w.write("ask.pl", `use IO::Socket::UNIX; chdir $ARGV[0] or die; $c = IO::Socket::UNIX->new(glob "*") or die; $SIG{PIPE} = "IGNORE";
+	w.write("ask.pl", `use IO::Socket::UNIX; chdir $ARGV[0] or die; $c = IO::Socket::UNIX->new((glob "*")[0]) or die; $SIG{PIPE} = "IGNORE";
 $m = '{"verb":"status"}'; print $c pack("NC", length($m) + 1, length $m), $m; print <$c>`)
 	ask := "perl " + w.path("ask.pl") + " " + sockets
 	w.sh(ask).ok().out("sleeper")

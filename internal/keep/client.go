@@ -173,7 +173,9 @@ var errKeeperEnded = errors.New("the kept sandbox's keeper has ended, and all th
 func (j *remoteJob) start(call call, streams [3]*os.File, screen func() error) (*verdict, error) {
 	path, _ := os.Executable()                                                                // with none, it is no copy
 	_ = sendJSON(j.keeper, greeting{Binary: binaryAt(selfPath()), Path: path, Verb: verbRun}) // if it has ended, there is no verdict
-	_ = backend.Send(j.keeper, call, backend.Descriptors(streams[:])...)
+	if err := backend.Send(j.keeper, call, backend.Descriptors(streams[:])...); errors.Is(err, syscall.ETOOMANYREFS) {
+		return nil, &profile.Error{Err: errors.New("cannot pass the streams to the kept sandbox: too many open files"), Hint: "raise the limit with `ulimit -n`"}
+	}
 	return j.begin(call.Request.Timeout, screen)
 }
 

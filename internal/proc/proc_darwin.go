@@ -60,6 +60,9 @@ func Descendants() Table {
 // View identifies the file system that a process sees. Here all see the same.
 func View(int) string { return "/" }
 
+// raiseFileLimit does nothing, since that limit does not bound the passing of descriptors here.
+func raiseFileLimit() {}
+
 func nice() int {
 	value, _ := unix.Getpriority(unix.PRIO_PROCESS, 0) // cannot fail for this process
 	return value

@@ -114,6 +114,15 @@ func View(pid int) string {
 	return namespace
 }
 
+// raiseFileLimit leaves Go to put back the first one for an exec. A process cannot pass descriptors while
+// its user has more than that limit on their way, and each running sandbox keeps a few so.
+func raiseFileLimit() {
+	var limit unix.Rlimit
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // it exists
+	limit.Cur = max(limit.Cur, limit.Max-1)        // as Go has it
+	_, _, _ = unix.RawSyscall6(unix.SYS_PRLIMIT64, 0, unix.RLIMIT_NOFILE, uintptr(unsafe.Pointer(&limit)), 0, 0, 0)
+}
+
 func nice() int {
 	priority, _ := unix.Getpriority(unix.PRIO_PROCESS, 0) // cannot fail for this process
 	return 20 - priority                                  // as the system call gives it

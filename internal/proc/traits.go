@@ -25,8 +25,8 @@ var (
 	ignorable = [...]syscall.Signal{syscall.SIGHUP, syscall.SIGINT}
 )
 
-// Own returns this process's umask and traits. It is for a program that opens few files, and none meanwhile:
-// the umask can only be read by changing it, and the limit on open files goes back to what it was at the start.
+// Own returns this process's umask and traits. It is for a program that opens no files meanwhile:
+// the umask, and the limit on open files that it started with, can only be read by changing them.
 func Own() (umask int, t Traits) {
 	umask = syscall.Umask(0o077)
 	syscall.Umask(umask)
@@ -35,6 +35,7 @@ func Own() (umask int, t Traits) {
 	for i, resource := range resources {
 		_ = unix.Getrlimit(resource, &t.Limits[i]) // each exists
 	}
+	raiseFileLimit()
 	for i, sig := range ignorable {
 		t.Ignored[i] = signal.Ignored(sig)
 	}
