@@ -1,9 +1,11 @@
 package shortcut
 
 import (
+	"errors"
 	"os"
 	"strconv"
 	"syscall"
+	"time"
 	"unsafe"
 
 	"sbx/internal/selfpipe"
@@ -19,7 +21,7 @@ func Take() {
 		return
 	}
 	signals, caught := selfpipe.Catch() // before the command can start
-	bell, _, errno := syscall.RawSyscall(syscall.SYS_EVENTFD2, 0, syscall.O_CLOEXEC, 0)
+	bell, _, errno := syscall.RawSyscall(syscall.SYS_EVENTFD2, 0, syscall.O_CLOEXEC|syscall.O_NONBLOCK, 0)
 	if errno == 0 {
 		defer syscall.Close(int(bell))
 	}
@@ -138,19 +140,25 @@ func send(conn int, own *Invocation, bell int) bool {
 // await returns what the keeper has added to bell. That is 0 if a signal comes first, or the connection
 // ends, or it takes so long that starting up makes no difference. Only a client knows when to give up.
 func await(bell, conn, signals int) (value uint64) {
-	type pollFD struct {
-		fd            int32
-		events, found int16
+	// By way of Go's poller. While a thread waits in a system call, the runtime looks at it every 20 µs.
+	all, err := syscall.EpollCreate1(syscall.EPOLL_CLOEXEC)
+	if err != nil {
+		return 0
 	}
-	const readable, hungUp = syscall.EPOLLIN, syscall.EPOLLRDHUP // poll has the same numbers
-	fds := [...]pollFD{{fd: int32(bell), events: readable}, {fd: int32(conn), events: hungUp}, {fd: int32(signals), events: readable}}
-	for patience := (syscall.Timespec{Sec: 1}); ; {
-		if _, _, errno := syscall.Syscall6(syscall.SYS_PPOLL, uintptr(unsafe.Pointer(&fds)), uintptr(len(fds)), uintptr(unsafe.Pointer(&patience)), 0, 0, 0); errno != syscall.EINTR {
-			break
-		}
+	err = errors.Join(
+		syscall.EpollCtl(all, syscall.EPOLL_CTL_ADD, bell, &syscall.EpollEvent{Events: syscall.EPOLLIN}),
+		syscall.EpollCtl(all, syscall.EPOLL_CTL_ADD, conn, &syscall.EpollEvent{Events: syscall.EPOLLRDHUP}),
+		syscall.EpollCtl(all, syscall.EPOLL_CTL_ADD, signals, &syscall.EpollEvent{Events: syscall.EPOLLIN}),
+		syscall.SetNonblock(all, true),
+	)
+	file := os.NewFile(uintptr(all), "events")
+	defer file.Close()
+	if raw, rawErr := file.SyscallConn(); errors.Join(err, rawErr, file.SetReadDeadline(time.Now().Add(time.Second))) == nil {
+		_ = raw.Read(func(uintptr) bool { // whatever ends it, the bell tells
+			n, _ := syscall.EpollWait(all, make([]syscall.EpollEvent, 1), 0)
+			return n > 0
+		})
 	}
-	if fds[0].found != 0 {
-		_, _, _ = syscall.RawSyscall(syscall.SYS_READ, uintptr(bell), uintptr(unsafe.Pointer(&value)), unsafe.Sizeof(value)) // it is ready
-	}
+	_, _, _ = syscall.RawSyscall(syscall.SYS_READ, uintptr(bell), uintptr(unsafe.Pointer(&value)), unsafe.Sizeof(value)) // it may not have been rung
 	return value
 }

@@ -7,11 +7,11 @@ import (
 )
 
 func init() {
-	selfpipe.Allowed = true
-	shortcut.Take()
 	// Go would double the main goroutine's stack several times in a run. To move one it reads the tables of every
 	// function on it, from pages of the program that nothing else needs. Now it is nearly empty.
 	grow(false)
+	selfpipe.Allowed = true
+	shortcut.Take()
 }
 
 // grow has a large frame, which it touches only if told to.
