@@ -80,7 +80,7 @@ func TestShortcutGivesWayToTheClient(t *testing.T) {
 	}
 }
 
-func TestStoppedClientHoldsUpNoOther(t *testing.T) {
+func TestKeptClientThatIsStoppedHoldsUpNoOther(t *testing.T) {
 	w := keptWorld(t)
 	need(t, "perl")
 	report := []string{"--keep", "w", "--report", w.path("~/report")}

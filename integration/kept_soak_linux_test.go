@@ -5,10 +5,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 )
 
 // A footprint is what a kept sandbox uses, in its keeper and all beneath that.
@@ -94,6 +96,20 @@ func TestSoakKept(t *testing.T) {
 	})
 }
 
+// keptMegabytes is the memory of a kept sandbox and of the holder of its layers, with each shared page counted once.
+func (w *world) keptMegabytes() (total float64) {
+	keeper := strconv.Itoa(w.ps()[0].PID)
+	for _, proc := range slices.Concat(descendants(keeper), marked("--sbx-layers\x00"+w.home), []string{"/proc/" + keeper}) {
+		data, err := os.ReadFile(proc + "/smaps_rollup")
+		must(w.t, err)
+		_, after, _ := strings.Cut(string(data), "Pss:")
+		var kilobytes float64
+		_, _ = fmt.Sscan(after, &kilobytes)
+		total += kilobytes * 1024 / 1e6
+	}
+	return total
+}
+
 func BenchmarkKept(b *testing.B) {
 	starts := func(w *world, rounds int, subjects ...subject) func(*testing.B) {
 		return func(b *testing.B) {
@@ -105,9 +121,21 @@ func BenchmarkKept(b *testing.B) {
 	b.Run("empty", starts(w, 500, kept))
 	b.Run("memory", func(b *testing.B) {
 		for b.Loop() {
-			b.ReportMetric(float64(w.footprint().kilobytes)*1024/1e6, "MB")
+			time.Sleep(3 * time.Second) // it is to be at rest
+			b.ReportMetric(w.keptMegabytes(), "MB")
 		}
 		b.ReportMetric(0, "ns/op")
+	})
+	b.Run("hook", func(b *testing.B) {
+		w := shellWorld(b, "{}").stopKeptAtEnd()
+		compare(b, 200, []subject{{"bwrap", bareBwrap}, {name: "hook+command"}}, func(s subject) float64 {
+			if s.prefix != nil {
+				return w.seconds(w.under(s, "true"))
+			}
+			hook, command := w.command(sbxPath, sbxPath+" hook claude || exit 2"), w.command(sbxPath, w.claudeLine("true"))
+			hook.Stdin = strings.NewReader(`{"session_id": "one", "cwd": "` + w.project + `", "tool_name": "Bash", "tool_input": {"command": "true"}}`)
+			return w.seconds(hook) + w.seconds(command)
+		})
 	})
 	w.serveInside("5173")
 	b.Run("server", starts(w, 300, kept))

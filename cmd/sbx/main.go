@@ -8,6 +8,7 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -115,10 +116,10 @@ func usage(w io.Writer) {
 }
 
 // tuneRuntime has a run use one processor: waking a second thread takes longer than the steps of a
-// start or a connection do. TLS needs them all, and a terminal's blocking reads would hold the only one.
+// connection do. TLS needs them all, and a terminal's blocking reads would hold the only one.
 func tuneRuntime(policy *profile.Policy) {
 	if runtime.GOOS == "linux" && !policy.Inspects() && terminal.Find([3]*os.File{os.Stdin, os.Stdout, os.Stderr}) == nil {
-		runtime.GOMAXPROCS(1)
+		time.AfterFunc(50*time.Millisecond, func() { runtime.GOMAXPROCS(1) }) // the change itself takes more than a short run would gain
 	}
 }
 

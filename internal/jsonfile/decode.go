@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 	"unicode/utf8"
 
 	"github.com/tailscale/hujson"
@@ -20,15 +21,14 @@ type Decoder struct {
 	// Warnings collects the unknown keys that are no likely mistake for a known one.
 	Warnings []*Error
 
-	doc    *Document
-	root   reflect.Type
-	fields map[reflect.Type][]Field
+	doc  *Document
+	root reflect.Type
 }
 
 // Decode fills the struct that target points to. Its error is an *Error.
 func (d *Decoder) Decode(doc *Document, target any) error {
 	out := reflect.ValueOf(target).Elem()
-	d.doc, d.root, d.fields = doc, out.Type(), map[reflect.Type][]Field{}
+	d.doc, d.root = doc, out.Type()
 	return d.value(doc.root, out, Field{})
 }
 
@@ -170,11 +170,15 @@ func (d *Decoder) object(v hujson.Value, out reflect.Value, f Field) error {
 	return nil
 }
 
-func (d *Decoder) fieldsOf(t reflect.Type) []Field {
-	if d.fields[t] == nil {
-		d.fields[t] = Fields(t)
+// knownFields has the [Fields] of each type that has been met. Reading the tags takes longer than the rest of decoding does.
+var knownFields sync.Map
+
+func (*Decoder) fieldsOf(t reflect.Type) []Field {
+	fields, known := knownFields.Load(t)
+	if !known {
+		fields, _ = knownFields.LoadOrStore(t, Fields(t))
 	}
-	return d.fields[t]
+	return fields.([]Field)
 }
 
 // once refuses a repeated key: programs disagree on which of the two counts.

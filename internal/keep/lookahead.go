@@ -21,6 +21,9 @@ type lookahead struct {
 	last wish
 	// guesses is how many more may be made before a command comes. Most starts of sbx are not for this keeper.
 	guesses int
+	// seen counts the starts since the last command, and paired says, for the last two, whether more than one came before it.
+	seen   int
+	paired [2]bool
 	// policy, if not nil, is in force in the compartment. It was loaded at that time.
 	policy      *profile.Policy
 	compartment *compartment
@@ -50,7 +53,9 @@ func (l *lookahead) guess() {
 	if !l.starts.take() {
 		return
 	}
-	if l.policy = nil; l.guesses > 0 {
+	l.policy = nil
+	// An agent starts sbx as its hook before each command.
+	if l.seen++; l.guesses > 0 && (l.seen > 1 || l.paired != [2]bool{true, true}) {
 		l.guesses--
 		l.loaded = time.Now()
 		l.compartment, l.policy = l.group.getReady(l.last)
@@ -66,6 +71,7 @@ func (l *lookahead) take(w wish, freshClient bool) (place reservation, err error
 		place, fits = l.group.reserveReady(l.compartment, l.policy)
 	}
 	l.last, l.policy, l.guesses = w, nil, maxGuesses
+	l.seen, l.paired = 0, [2]bool{l.paired[1], l.seen > 1}
 	if fits {
 		return place, nil
 	}

@@ -86,7 +86,7 @@ func (l *Lease) lock(path string, info fs.FileInfo) (bool, error) {
 	if !info.IsDir() && (!l.wantsFile(path) || info.Size() > 0) {
 		return true, nil
 	}
-	f, err := os.OpenFile(path, os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
+	f, err := fspath.Open(path, unix.O_NOFOLLOW|unix.O_NONBLOCK)
 	if err != nil {
 		return errors.Is(err, fs.ErrPermission), nil
 	}

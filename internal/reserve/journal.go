@@ -75,7 +75,7 @@ func newJournal(dir string) (*journal, error) {
 		return nil, err
 	}
 	for range attempts {
-		f, err := os.OpenFile(filepath.Join(dir, rand.Text()), os.O_RDWR|os.O_CREATE|os.O_EXCL|os.O_APPEND, 0o600)
+		f, err := fspath.Open(filepath.Join(dir, rand.Text()), os.O_RDWR|os.O_CREATE|os.O_EXCL|os.O_APPEND)
 		if err != nil {
 			return nil, err
 		}

@@ -107,7 +107,7 @@ func (l *Lease) remove(r record) bool {
 	if fspath.RealPath(r.path) != r.path {
 		return true
 	}
-	f, err := os.OpenFile(r.path, os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
+	f, err := fspath.Open(r.path, unix.O_NOFOLLOW|unix.O_NONBLOCK)
 	if err != nil {
 		return true
 	}
