@@ -39,6 +39,9 @@ func Find(policy *profile.Policy, env profile.Environ) (string, error) {
 	return "", &backend.UnavailableError{Err: &profile.Error{Err: err, Hint: installHint()}}
 }
 
+// IsInstalled reports whether there is any bubblewrap on env's PATH.
+func IsInstalled(env profile.Environ) bool { return len(onPath(env.Get("PATH"))) > 0 }
+
 // onPath returns every bubblewrap in a $PATH list.
 func onPath(list string) (found []string) {
 	for _, dir := range filepath.SplitList(cmp.Or(list, "/usr/bin:/bin")) {
@@ -91,7 +94,7 @@ func Inspect() Host {
 	h := Host{
 		Kernel:    sysctl("kernel/osrelease"),
 		Container: fspath.Exists("/.dockerenv") || fspath.Exists("/run/.containerenv") || os.Getenv("KUBERNETES_SERVICE_HOST") != "",
-		InsideSbx: fspath.Exists(mount.OwnDir),
+		InsideSbx: mount.IsInside(),
 		AppArmor:  os.Getuid() != 0 && sysctl("kernel/apparmor_restrict_unprivileged_userns") == "1",
 	}
 	if strings.HasSuffix(h.Kernel, "-Microsoft") {

@@ -14,6 +14,7 @@ import (
 	"sbx/internal/linux/confine"
 	"sbx/internal/linux/mount"
 	"sbx/internal/linux/overlay"
+	"sbx/internal/linux/remote"
 	"sbx/profile"
 )
 
@@ -53,7 +54,7 @@ func (p *planner) openLayers(bwrap string, mode confine.Mode) {
 
 // layersDiffer reports whether a new sandbox would have other layers, as it does once the user has a store that it lacked.
 func (s *sandbox) layersDiffer(policy *profile.Policy) bool {
-	return len(s.layout.Layers) > 0 && !s.planner.layers.Serves(policy.Places, wantedLayers(policy, s.spec.Env, s.mode))
+	return len(s.Given.Layers) > 0 && !s.planner.layers.Serves(policy.Places, wantedLayers(policy, s.Spec.Env, s.Mode))
 }
 
 // wantedLayers leaves out those that init would have to mount, if it cannot.
@@ -90,7 +91,7 @@ func startHolder(bwrap string, args []string, files []*os.File) error {
 		return err
 	}
 	defer self.Close()
-	list, err := memoryFile(strings.Join(slices.Concat(options...), "\x00") + "\x00")
+	list, err := remote.MemoryFile(strings.Join(slices.Concat(options...), "\x00") + "\x00")
 	if err != nil {
 		return err
 	}

@@ -1,10 +1,8 @@
 package bwrap
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"time"
 
@@ -14,13 +12,14 @@ import (
 	"sbx/internal/linux/confine"
 	"sbx/internal/linux/initd"
 	"sbx/internal/linux/mount"
+	"sbx/internal/linux/remote"
 	"sbx/profile"
 )
 
 // A Backend opens sandboxes with bubblewrap.
 type Backend struct {
 	// ahead was started before the policy was known, and waits for Open to take it.
-	ahead *bubblewrap
+	ahead *remote.Init
 }
 
 // New returns a Backend. If the first bubblewrap on env's PATH is the system's,
@@ -33,26 +32,43 @@ func New(env profile.Environ) *Backend {
 	return b
 }
 
+// Check returns the error that Open would give for this host's sake, or nil. It builds no sandbox.
+func Check(policy *profile.Policy, env profile.Environ) error {
+	path, err := Find(policy, env)
+	if err != nil {
+		return err
+	}
+	started, err := spawn(path, baseOptions(policy.Isolation.WeakerNested), nil)
+	if err != nil {
+		return err
+	}
+	defer started.Close()
+	started.Channel.Close() // on which an init that has started ends, with no word
+	if err, ok := errors.AsType[*backend.UnavailableError]((&earlyExit{started.Complaint()}).explain()); ok {
+		return err
+	}
+	return nil
+}
+
 // Features implements [backend.Backend].
 func (*Backend) Features() backend.Features { return backend.Features{Limits: true, OwnLoopback: true} }
 
 // Close implements [backend.Backend].
 func (b *Backend) Close() {
 	if b.ahead != nil {
-		b.ahead.close()
+		b.ahead.Close()
 		b.ahead = nil
 	}
 }
 
 // Open implements [backend.Backend].
 func (b *Backend) Open(spec backend.Spec) (backend.Sandbox, error) {
-	s := &sandbox{spec: spec}
-	noteForeignWorkspace(spec)
+	s := &sandbox{Sandbox: &remote.Sandbox{Spec: spec}}
 	path, err := Find(spec.Policy, spec.Env)
 	if err != nil {
 		return nil, err
 	}
-	planner, err := newPlanner(spec, &s.cleanup)
+	planner, err := newPlanner(spec, &s.Cleanup)
 	if err == nil {
 		if spec.Kept {
 			s.listing = listingOf(planner.hiding, spec.Policy.Places) // before init looks, so as to claim no more than it has opened
@@ -63,15 +79,18 @@ func (b *Backend) Open(spec backend.Spec) (backend.Sandbox, error) {
 		s.Close()
 		return nil, err
 	}
-	s.layout.Layers = planner.layers.Layers
-	environ.Prepare(layer.Apply(spec.Policy, s.layout.Layers), spec.Env)
+	s.Given.Layers, s.Given.Files, s.Given.ShowsSSHConfig = planner.layers.Layers, mount.FilesDir, s.Mode.Capable
+	if spec.ServeAgent != nil && !s.Given.NoSockets {
+		s.Given.Agent = agentPath
+	}
+	environ.Prepare(layer.Apply(spec.Policy, s.Given.Layers), spec.Env)
 	s.hasMirroredCheckout = planner.hiding.HoldsRepository()
 	s.noteUselessEntries()
-	s.policy.Store(spec.Policy)
+	remote.NoteForeignWorkspace(spec)
 	s.planner, s.places = planner, holdPlaces(spec.Policy)
-	s.cleanup.Do(func() { s.places.close() })
-	s.ended = make(chan struct{})
-	go s.listen()
+	s.Cleanup.Do(func() { s.places.close() })
+	go unlinkAgent(s.Built.Plan.Devices...)
+	s.Serve()
 	return s, nil
 }
 
@@ -84,29 +103,29 @@ const (
 // build counts on the best host, since only a sandbox can tell what it is given.
 // An init that finds less says what, and the next attempt is in the mode for that.
 func (b *Backend) build(s *sandbox, path string, p *planner) error {
-	host, needs := confine.Host{Capable: true, LandlockABI: LandlockABI()}, needsOf(s.spec)
+	host, needs := confine.Host{Capable: true, LandlockABI: LandlockABI()}, needsOf(s.Spec)
 	for attempt, began := 1, time.Now(); ; attempt++ {
-		s.mode = host.Mode(needs)
-		if needs.Trace && !s.mode.Gated() {
-			return fmt.Errorf("cannot trace file access here: %s", s.mode.NoGate)
+		s.Mode = host.Mode(needs)
+		if needs.Trace && !s.Mode.Gated() {
+			return fmt.Errorf("cannot trace file access here: %s", s.Mode.NoGate)
 		}
-		p.openLayers(path, s.mode)
-		spec, err := p.plan(s.mode, attempt > 1)
+		p.openLayers(path, s.Mode)
+		spec, err := p.plan(s.Mode, attempt > 1)
 		if err != nil {
 			return err
 		}
-		if s.bubblewrap, err = b.spawn(path, spec); err != nil {
+		if s.Init, err = b.spawn(path, spec); err != nil {
 			return err
 		}
-		progress, err := s.await(spec, slices.Concat(p.files, p.layers.Mounts))
-		if s.built = spec; progress.Ready || err != nil {
+		progress, err := s.Await(spec, slices.Concat(p.lease.Files, p.layers.Mounts))
+		if progress.Ready || err != nil {
 			return err
 		}
 		early := &earlyExit{}
 		if progress.Error == "" {
-			early.output = s.bubblewrap.complaint()
+			early.output = s.Init.Complaint()
 		}
-		s.discard()
+		s.Discard()
 		mayRetry := attempt < maxAttempts && time.Since(began) < patience
 		found := progress.Host
 		found.LandlockABI = min(found.LandlockABI, host.LandlockABI)
@@ -127,7 +146,7 @@ func (b *Backend) build(s *sandbox, path string, p *planner) error {
 }
 
 // spawn returns a bubblewrap whose init can build what spec describes.
-func (b *Backend) spawn(path string, spec initd.Spec) (started *bubblewrap, err error) {
+func (b *Backend) spawn(path string, spec initd.Spec) (started *remote.Init, err error) {
 	switch {
 	case !spec.Mode.Capable:
 		options, contents := planOptions(spec.Plan, firstFileFD)
@@ -135,32 +154,9 @@ func (b *Backend) spawn(path string, spec initd.Spec) (started *bubblewrap, err 
 			return nil, err
 		}
 		return spawn(path, options, contents)
-	case b.ahead != nil && b.ahead.path == path && !spec.Plan.HostProc:
+	case b.ahead != nil && b.ahead.Path == path && !spec.Plan.HostProc:
 		started, b.ahead = b.ahead, nil
 		return started, nil
 	}
 	return spawn(path, baseOptions(spec.Plan.HostProc), nil)
-}
-
-// await sends init its spec, and returns its last answer: the zero Progress if it has died.
-func (s *sandbox) await(spec initd.Spec, files []int) (initd.Progress, error) {
-	s.layout = backend.Layout{Files: mount.FilesDir, Placeholders: !s.mode.Gated()}
-	s.layout.NoGate, s.layout.NoSockets = s.mode.NoGate, s.mode.Filter.Sockets == confine.SocketsRefused
-	_ = backend.Send(s.bubblewrap.channel, spec, files...) // if bubblewrap has failed, the channel is closed
-	for {
-		progress, fds, err := backend.Receive[initd.Progress](s.bubblewrap.channel)
-		if err != nil || progress.Ready || progress.Error != "" {
-			return progress, nil
-		}
-		s.layout.NoRedirect = cmp.Or(s.layout.NoRedirect, progress.NoRedirect)
-		if len(fds) < len(progress.Listening) {
-			err = errors.New("cannot take the sandbox's sockets: too many open files")
-		}
-		for i, fd := range fds {
-			err = errors.Join(err, s.adopt(progress.Listening[i], os.NewFile(uintptr(fd), "socket")))
-		}
-		if err != nil {
-			return progress, err
-		}
-	}
 }

@@ -8,16 +8,14 @@ import (
 
 	"sbx/internal/backend"
 	"sbx/internal/cleanup"
-	"sbx/internal/fspath"
 	"sbx/internal/fsplan"
-	"sbx/internal/held"
 	"sbx/internal/layer"
 	"sbx/internal/linux/confine"
 	"sbx/internal/linux/initd"
 	"sbx/internal/linux/mount"
 	"sbx/internal/linux/netns"
 	"sbx/internal/linux/overlay"
-	"sbx/internal/reserve"
+	"sbx/internal/linux/remote"
 	"sbx/internal/rules"
 	"sbx/internal/sshconfig"
 	"sbx/internal/sweep"
@@ -27,9 +25,7 @@ import (
 // A planner readies the host, and writes init's spec for each attempt at a start.
 type planner struct {
 	backend.Spec
-	lease *reserve.Lease
-	// files are the descriptors that go with the spec.
-	files   []int
+	lease   *remote.Lease
 	points  []fsplan.Point
 	devices []mount.Node
 	hiding  mount.Hiding
@@ -42,27 +38,13 @@ type planner struct {
 // newPlanner puts the tidying of the host on undo.
 func newPlanner(spec backend.Spec, undo *cleanup.Stack) (p *planner, err error) {
 	p = &planner{Spec: spec, changing: map[string]bool{}, layers: &overlay.Client{}}
-	job := sweep.BehindGate(spec.Policy)
-	if spec.Kept {
-		job.NewRepos = nil // after a crash, hours from now, one there may be the user's
-	}
-	if p.lease, p.points, err = reserve.Begin(spec.Policy, job); err != nil {
+	if p.lease, err = remote.Begin(spec, undo); err != nil {
 		if fix := Inspect().nestedFix(); fix != "" { // which is why sbx's own files cannot be written
 			err = &backend.UnavailableError{Err: &profile.Error{Err: errors.New("the sandbox could not start"), Hint: fix}}
 		}
 		return nil, err
 	}
-	undo.Do(func() { spec.Notify(p.lease.End()...) })
-	runs := filepath.Join(spec.Policy.Places.Common, "runs")
-	journals, err := os.Open(runs)
-	if fspath.IsAbsent(err) && os.MkdirAll(runs, 0o700) == nil { // the run's own journal is under $XDG_STATE_HOME
-		journals, err = os.Open(runs)
-	}
-	if err != nil {
-		return nil, err
-	}
-	undo.Close(journals)
-	p.files = []int{int(p.lease.Journal().Fd()), int(journals.Fd())}
+	p.points = p.lease.Points
 	undo.Do(func() { p.layers.Close() })
 	p.hiding = mount.NewHiding(spec.Policy)
 	if p.devices, err = mount.CheckDevices(spec.Devices); err != nil || spec.ServeAgent == nil {
@@ -90,7 +72,7 @@ func (p *planner) plan(mode confine.Mode, recheck bool) (spec initd.Spec, err er
 		}
 	}
 	spec.Sweep.Layers = p.layers.Layers
-	points, err := p.hold(!mode.Gated(), recheck)
+	points, err := p.lease.HoldPoints(p.points, !mode.Gated(), recheck)
 	if err != nil {
 		return spec, err
 	}
@@ -105,11 +87,7 @@ func (p *planner) plan(mode confine.Mode, recheck bool) (spec initd.Spec, err er
 		plan.Replace = append(plan.Replace, mount.File{Path: sshconfig.SystemFile, Content: config})
 	}
 	if mode.Gated() {
-		spec.Gate = initd.GateSpec{Checkouts: append(slices.Clip(files.Checkouts), policy.Places.Workspace), GitConfigs: files.GitConfigs}
-		if !files.Disabled {
-			spec.Gate.Temp, spec.Gate.WatchRepos = policy.Places.Temp, true
-			spec.Gate.State, spec.Gate.Held = policy.Places.Common, held.Within(policy.Places)
-		}
+		spec.Gate = remote.GateSpec(policy)
 		if plan, spec.Gate.Pinned = plan.BehindGate(); !mode.Capable {
 			plan = plan.LeftToGate(files.GitConfigs).Skipping(func(m mount.Mount) bool { return p.changing[m.Path] && m.HoldsByName() })
 		}
@@ -118,37 +96,8 @@ func (p *planner) plan(mode confine.Mode, recheck bool) (spec initd.Spec, err er
 	return spec, nil
 }
 
-// hold is [reserve.Lease.Hold] for points whose paths may have changed their kind since the policy
-// looked. It looks at them again if recheck is set, and after a failure.
-func (p *planner) hold(create, recheck bool) (held []fsplan.Point, err error) {
-	if p.Kept && !create {
-		return fsplan.Recheck(p.points), nil // a share in another run's placeholder would keep that in the user's way for hours
-	}
-	const attempts = 10
-	for attempt := range attempts {
-		now := p.points
-		if recheck || attempt > 0 {
-			now = fsplan.Recheck(p.points)
-		}
-		if held, err = p.lease.Hold(now, create); err == nil {
-			break
-		}
-	}
-	return held, err
-}
-
 func (p *planner) network() (config netns.Config) {
-	// The user's own proxy keeps its port inside.
-	for _, port := range slices.Compact([]uint16{p.Policy.Network.HTTPProxyPort, p.Policy.Network.SOCKSProxyPort}) {
-		if port != 0 && port != backend.ProxyPort {
-			config.Bridges = append(config.Bridges, backend.Loopback(port))
-		}
-	}
-	for _, addr := range p.Network.Forwards {
-		if !slices.Contains(config.Bridges, addr) {
-			config.Forwards = append(config.Forwards, addr)
-		}
-	}
+	config.Bridges, config.Forwards = remote.Leads(p.Spec)
 	if p.Network.Open {
 		config.Redirects = netns.NewRedirects(p.Network.OpensLoopback, p.Network.Askable)
 	}

@@ -16,7 +16,7 @@ func prepareHost(name, dir string) error {
 	switch name {
 	case "old-landlock", "listener-taken":
 		// Nothing can make the kernel name an older version, so sbx is linked to use no more than it.
-		return build(filepath.Join(dir, "sbx"), "-X sbx/bwrap.newestABI=3")
+		return build(filepath.Join(dir, "sbx"), "-X sbx/internal/linux/confine.newestABI=3")
 	case "no-capabilities":
 		// Ubuntu's AppArmor profile lets bubblewrap work, and strips what it starts.
 		real, err := exec.LookPath("bwrap")

@@ -34,12 +34,17 @@ func (p *Proxy) Serve(l net.Listener) error {
 }
 
 // ServeTransparent takes each accepted socket's local address for its
-// destination, as TPROXY leaves it.
+// destination, as TPROXY leaves it, unless l has a Destination method to ask.
 func (p *Proxy) ServeTransparent(l net.Listener) error {
+	destination := net.Conn.LocalAddr
+	if l, ok := l.(interface{ Destination(net.Conn) net.Addr }); ok {
+		destination = l.Destination
+	}
 	return p.accept(l, Transparent, func(s *session) {
-		addr, ok := s.client.LocalAddr().(*net.TCPAddr)
-		if !ok {
-			s.failUnaware(invalidHost(s.client.LocalAddr().String()))
+		dialled := destination(s.client)
+		addr, ok := dialled.(*net.TCPAddr)
+		if !ok || addr.IP == nil {
+			s.failUnaware(invalidHost(dialled.String()))
 			return
 		}
 		to := addr.AddrPort()

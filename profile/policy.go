@@ -63,6 +63,8 @@ type Isolation struct {
 	AllUnixSockets bool
 	// Placeholders holds absent protected names by reservation, even where the gate would work.
 	Placeholders bool
+	// Backend is the one to use on Linux, or "" for the best that starts.
+	Backend Backend
 	// BwrapPath is the bubblewrap to use, or "" to search for it.
 	BwrapPath string
 	// SafeDirectories are passed to git as safe.directory.

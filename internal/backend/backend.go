@@ -174,6 +174,8 @@ type Layout struct {
 	Withheld
 	// Placeholders is set if it holds names in the user's directories, so that it should not be kept empty.
 	Placeholders bool
+	// SharesPorts is set if servers inside listen on the host's loopback, although the proxy is the sandbox's alone.
+	SharesPorts bool
 	// Layers are the workspace's private directories that the sandbox has been given.
 	Layers []layer.Layer
 	// Files is the directory, as a command sees it, that holds [Spec.Files].

@@ -15,6 +15,8 @@ type Role string
 const (
 	// RoleInit is PID 1 of a Linux sandbox.
 	RoleInit Role = "--sbx-init"
+	// RoleBareInit looks after one that has no namespaces.
+	RoleBareInit Role = "--sbx-bare-init"
 	// RoleLayers holds the overlay mounts that a workspace's Linux sandboxes share.
 	RoleLayers Role = "--sbx-layers"
 	// RolePrune deletes the private files that have expired, so that no run waits for that.

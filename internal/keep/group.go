@@ -23,11 +23,11 @@ import (
 // a change which only opens something, if the running one cannot take it. Compartments reach each other's ports.
 type Group struct {
 	newBackend func(profile.Environ) backend.Backend
-	// sharesLoopback is the opposite of [backend.Features.OwnLoopback].
-	sharesLoopback bool
-	router         launch.Router
-	closed         chan struct{}
-	closing        sync.Once
+	// ownLoopback is [backend.Features.OwnLoopback]. sharesLoopback is set if servers listen on the host's, as they may even so.
+	ownLoopback, sharesLoopback bool
+	router                      launch.Router
+	closed                      chan struct{}
+	closing                     sync.Once
 
 	mu           sync.Mutex
 	compartments []*compartment
@@ -61,7 +61,8 @@ func NewGroup(newBackend func(profile.Environ) backend.Backend) *Group {
 	g := &Group{newBackend: newBackend, closed: make(chan struct{}), active: time.Now()}
 	b := newBackend(nil)
 	defer b.Close()
-	g.sharesLoopback = !b.Features().OwnLoopback
+	g.ownLoopback = b.Features().OwnLoopback
+	g.sharesLoopback = !g.ownLoopback
 	g.router.Saved = func() { go g.Refresh() }
 	go g.tend()
 	return g
@@ -254,6 +255,9 @@ func (g *Group) open(policy *profile.Policy, settings profile.Options, r launch.
 	s, err := launch.Open(b, g.withPorts(policy, r.Publish), r, &g.router)
 	if err != nil {
 		return nil, err
+	}
+	if s.Layout().SharesPorts && !g.sharesLoopback {
+		g.sharesLoopback = true
 	}
 	c := &compartment{Sandbox: s, key: key, settings: settings, latest: policy, publish: r.Publish}
 	g.compartments = append(g.compartments, c)

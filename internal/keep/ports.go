@@ -24,7 +24,7 @@ type publishing struct {
 
 // followsPorts reports whether anything is to happen when a server starts to listen.
 func (g *Group) followsPorts() bool {
-	if g.sharesLoopback {
+	if !g.ownLoopback {
 		return false
 	}
 	return len(g.ports.asked) > 0 || len(g.compartments) > 1 ||

@@ -12,7 +12,7 @@ import (
 
 // withPorts returns the policy for a compartment whose commands pass those ports to --publish.
 func (g *Group) withPorts(policy *profile.Policy, flags []uint16) *profile.Policy {
-	if !g.sharesLoopback || policy.Isolation.LocalBinding {
+	if g.ownLoopback || policy.Isolation.LocalBinding {
 		return policy
 	}
 	wider := *policy

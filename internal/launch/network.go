@@ -152,7 +152,11 @@ func (n *network) proxies(layout backend.Layout) environ.Proxies {
 func (n *network) serve(sandbox backend.Sandbox) {
 	g, layout := n.gateway, sandbox.Layout()
 	for _, l := range n.published {
-		g.Publish(l, sandbox.Dial)
+		if layout.SharesPorts { // the server takes the port itself
+			l.Close()
+		} else {
+			g.Publish(l, sandbox.Dial)
+		}
 	}
 	g.Go(func() error { return g.Serve(layout.Proxy) })
 	for _, l := range layout.Bridges {

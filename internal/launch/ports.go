@@ -32,7 +32,7 @@ type bridge struct {
 func (s *Sandbox) Publish(listening, wanted []uint16) (offered []uint16, refused map[uint16]error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.features.OwnLoopback {
+	if !s.features.OwnLoopback || s.Layout().SharesPorts {
 		return listening, nil
 	}
 	offer := slices.DeleteFunc(slices.Clone(listening), func(port uint16) bool {

@@ -14,6 +14,8 @@ const (
 	SocketsBrokered Sockets = "brokered"
 	// SocketsRefused allows only connected pairs.
 	SocketsRefused Sockets = "refused"
+	// SocketsMade has init make every socket, where there are no namespaces. It goes with the bare kinds of Files.
+	SocketsMade Sockets = "made"
 )
 
 // Files says which calls on files a filter hands to init.
@@ -28,7 +30,15 @@ const (
 	FilesGated Files = "gate"
 	// FilesTraced hands over every open too.
 	FilesTraced Files = "trace"
+	// FilesBare hands over all that namespaces and read-only mounts would have seen to.
+	FilesBare Files = "bare"
+	// FilesBareSignals hands over signals too, for a Landlock that cannot judge them.
+	FilesBareSignals Files = "bare-signals"
 )
+
+// FileSystemIoctls are the types of ioctl that a bare filter hands over. They are those of all file
+// systems, and of ext4, FAT, XFS, btrfs, F2FS, bcachefs, NILFS, OCFS2, Ceph and SMB.
+var FileSystemIoctls = []byte{'f', 0x15, 'v', 'r', 'X', 0x94, 0xf5, 0xbc, 'n', 'o', 0x97, 0xcf}
 
 // A Variant is one filter. Each is whole, since a process can have only one that notifies.
 type Variant struct {
@@ -37,11 +47,13 @@ type Variant struct {
 }
 
 // Gated reports whether init is handed the calls that change files.
-func (v Variant) Gated() bool { return v.Files == FilesGated || v.Files == FilesTraced }
+func (v Variant) Gated() bool {
+	return v.Files == FilesGated || v.Files == FilesTraced || v.Sockets == SocketsMade
+}
 
 // Brokers reports whether init makes the connections. Where Landlock could judge them, that is only so as to trace them.
 func (v Variant) Brokers() bool {
-	return v.Sockets == SocketsBrokered || v.Sockets == SocketsLandlock && v.Files == FilesTraced
+	return v.Sockets == SocketsBrokered || v.Sockets == SocketsMade || v.Sockets == SocketsLandlock && v.Files == FilesTraced
 }
 
 // SeesConnections reports whether init is handed them. Where all are allowed, it makes those to a socket beneath an overlay.
@@ -52,7 +64,7 @@ func (v Variant) Notifies() bool { return v.Gated() || v.Sockets == SocketsBroke
 
 // Variants returns every Variant.
 func Variants() []Variant {
-	var all []Variant
+	all := []Variant{{SocketsMade, FilesBare}, {SocketsMade, FilesBareSignals}}
 	for _, sockets := range []Sockets{SocketsOpen, SocketsLandlock, SocketsBrokered, SocketsRefused} {
 		for _, files := range []Files{FilesPlain, FilesNested, FilesGated, FilesTraced} {
 			if v := (Variant{sockets, files}); sockets != SocketsRefused || !v.Gated() {

@@ -2,6 +2,7 @@ package confine
 
 import (
 	"fmt"
+	"strconv"
 
 	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
 	"golang.org/x/sys/unix"
@@ -18,6 +19,17 @@ func LandlockABI() int {
 	}
 	return abi
 }
+
+// UsableABI is the version that sbx uses.
+func UsableABI() int {
+	if limit, err := strconv.Atoi(newestABI); err == nil {
+		return min(LandlockABI(), limit)
+	}
+	return LandlockABI()
+}
+
+// newestABI is set when linking, by tests that play an older kernel.
+var newestABI string
 
 // changeNames are the rights to make and remove names.
 const changeNames = ll.AccessFSMakeReg | ll.AccessFSMakeDir | ll.AccessFSMakeSym | ll.AccessFSMakeFifo | ll.AccessFSMakeSock |

@@ -9,6 +9,7 @@ import "cmp"
 const (
 	abiRefer    = 2 // below it, any file rule forbids renames between directories
 	abiTruncate = 3
+	abiPorts    = 4
 	abiScopes   = 6
 	abiSockets  = 9 // judges a connection to a Unix socket by its path
 )
@@ -69,6 +70,18 @@ func (h Host) Mode(n Needs) Mode {
 		FilesPlain)
 	return m
 }
+
+// BareMode is that of a sandbox with no namespaces. It cannot be had unless it is Gated.
+func BareMode(abi int) Mode {
+	return Mode{
+		Host:   Host{LandlockABI: abi},
+		NoGate: when(abi < abiRefer, "this kernel lacks Landlock ABI 2, of Linux 5.19"),
+		Filter: Variant{SocketsMade, cmp.Or(when(abi >= abiScopes, FilesBare), FilesBareSignals)},
+	}
+}
+
+// Bare reports whether the sandbox has no namespaces.
+func (m Mode) Bare() bool { return m.Filter.Sockets == SocketsMade }
 
 func when[T ~string](applies bool, then T) T {
 	if applies {

@@ -39,7 +39,7 @@ func Probe(capable bool) Host {
 func loadVariant(mode Mode) (int, error) {
 	var flags uintptr
 	if mode.Filter.Notifies() {
-		if err := canInspect(mode.Capable); err != nil {
+		if err := canInspect(mode); err != nil {
 			return 0, err
 		}
 		flags = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER
@@ -54,13 +54,17 @@ func loadVariant(mode Mode) (int, error) {
 }
 
 // canInspect fails if init may not read the command's memory and descriptors, as it must to serve its calls.
-func canInspect(capable bool) error {
+func canInspect(mode Mode) error {
 	setting, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope") // not every kernel has it
-	if scope := strings.TrimSpace(string(setting)); scope == "3" || scope == "2" && !capable {
+	if scope := strings.TrimSpace(string(setting)); scope == "3" || scope == "2" && !mode.Capable {
 		return errors.New("kernel.yama.ptrace_scope is " + scope)
 	}
 	// A container's seccomp profile may forbid these calls. With no arguments they do nothing.
-	for _, call := range []uintptr{unix.SYS_PROCESS_VM_READV, unix.SYS_PIDFD_GETFD} {
+	calls := []uintptr{unix.SYS_PROCESS_VM_READV, unix.SYS_PIDFD_GETFD}
+	if mode.Bare() {
+		calls = []uintptr{unix.SYS_PROCESS_VM_READV}
+	}
+	for _, call := range calls {
 		if _, _, errno := unix.Syscall6(call, ^uintptr(0), 0, 0, 0, 0, 0); errno == unix.EPERM || errno == unix.ENOSYS {
 			return fmt.Errorf("init may not inspect the command: %w", errno)
 		}
@@ -73,6 +77,10 @@ func loadFilter(file string, flags uintptr) (int, error) {
 	if err != nil {
 		return 0, fmt.Errorf("sbx has no seccomp filter for %s", runtime.GOARCH)
 	}
+	return loadProgram(code, flags)
+}
+
+func loadProgram(code []byte, flags uintptr) (int, error) {
 	program := unix.SockFprog{Len: uint16(len(code) / unix.SizeofSockFilter), Filter: (*unix.SockFilter)(unsafe.Pointer(&code[0]))}
 	switch fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&program))); errno {
 	case 0:

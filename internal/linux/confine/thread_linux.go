@@ -35,6 +35,11 @@ func (t *Thread) confine(mode Mode, extras []Extra) (err error) {
 	if err := dropCapabilities(); err != nil {
 		return fmt.Errorf("dropping capabilities: %w", err)
 	}
+	if mode.Bare() {
+		if err := shieldInit(); err != nil {
+			return fmt.Errorf("loading the seccomp filter: %w", err)
+		}
+	}
 	if t.listener, err = loadVariant(mode); err != nil {
 		return fmt.Errorf("loading the seccomp filter: %w", err)
 	}

@@ -78,6 +78,7 @@ func (r *request) readStatus() (*status, error) {
 
 // takeUmask gives the worker the caller's umask, so that the kernel applies it, or a default ACL, as usual.
 func (r *request) takeUmask() error {
+	r.takeFS()
 	status, err := r.readStatus()
 	if err == nil && status.umask != r.umask {
 		r.umask = status.umask
@@ -86,8 +87,12 @@ func (r *request) takeUmask() error {
 	return err
 }
 
-// borrow returns a copy of one of the caller's descriptors.
+// borrow returns a copy of one of the caller's descriptors. In a bare sandbox, only a socket can be had.
 func (r *request) borrow(fd int) (int, error) {
+	if r.Bare != nil {
+		s, err := r.made(fd)
+		return s.fd, err
+	}
 	pidfd, err := r.keep(unix.PidfdOpen(int(r.tid), unix.PIDFD_THREAD))
 	if errors.Is(err, unix.EINVAL) { // before Linux 6.9, only whole processes have one
 		var status *status

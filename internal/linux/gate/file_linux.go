@@ -90,6 +90,9 @@ func (r *request) isBeyondRules(f file) bool {
 // isOutput reports whether the caller has f open for writing already, on one of the descriptors that
 // a shell can name. It gains nothing by opening that again, as in "> /dev/stdout", wherever it is.
 func (r *request) isOutput(f file) bool {
+	if r.Bare != nil {
+		return r.hasOpen(f, unix.O_WRONLY)
+	}
 	for fd := range 10 {
 		ours, err := r.borrow(fd)
 		if err != nil {

@@ -50,6 +50,8 @@ type Config struct {
 	Linked []*Linked
 	// Beneath holds the host's directory under each overlay, by path, if every socket of the host's may be used.
 	Beneath map[string]int
+	// Bare is nil unless the sandbox has no namespaces.
+	Bare *Bare
 	// Holder is nil if no change can be held.
 	Holder Holder
 	// Report may block. The refused call waits for it, and no other does.
@@ -87,6 +89,9 @@ type Gate struct {
 // Start serves the notifications on the descriptor until the process ends.
 func Start(notifications int, config Config) (*Gate, error) {
 	g := &Gate{Config: config, listener: listener(notifications), bound: boundSockets{files: map[FileID]int{}}}
+	if g.Bare != nil {
+		g.Judge = keepingTops{g.Judge, g}
+	}
 	var errs [2]error
 	g.root, errs[0] = unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0)
 	g.ownFDs, errs[1] = unix.Open("/proc/self/fd", unix.O_PATH|unix.O_CLOEXEC, 0)

@@ -59,6 +59,9 @@ func (r *request) changeModeAt(fd int, call modeCall) answer {
 }
 
 func (r *request) changeModeOf(f file, call modeCall) answer {
+	if r.isMachines(f) {
+		return result(unix.EROFS)
+	}
 	if call.mode != nil {
 		if a, held := r.holdIn(f, Change{Op: OpChmod, Mode: *call.mode}); held {
 			return a
@@ -110,15 +113,22 @@ func (r *request) fchmodat2(n name, mode uint32, flags int) answer {
 // The limits of extended attributes, from linux/limits.h.
 const maxAttributeName, maxAttributeValue = 255, 64 << 10
 
-// setxattr serves the three forms of that call. It gets those whose value is as long as an ACL, which sets the mode too.
+// attributeName reads the second argument of a call on an extended attribute.
+func (r *request) attributeName() (string, error) {
+	attribute, err := r.text(r.args[1])
+	if errors.Is(err, unix.ENAMETOOLONG) || err == nil && (attribute == "" || len(attribute) > maxAttributeName) {
+		err = unix.ERANGE
+	}
+	return attribute, err
+}
+
+// setxattr serves the three forms of that call. It gets at least those whose value is as long as an ACL, which sets the mode too.
 func (r *request) setxattr() answer {
 	size, flags := r.args[3], r.int(4)
-	attribute, err := r.text(r.args[1])
+	attribute, err := r.attributeName()
 	switch {
 	case flags&^(unix.XATTR_CREATE|unix.XATTR_REPLACE) != 0:
 		return result(unix.EINVAL)
-	case errors.Is(err, unix.ENAMETOOLONG) || err == nil && (attribute == "" || len(attribute) > maxAttributeName):
-		return result(unix.ERANGE)
 	case err != nil:
 		return result(err)
 	case size > maxAttributeValue:
@@ -134,6 +144,9 @@ func (r *request) setxattr() answer {
 		return r.changeMode(r.here(0), 0, byName)
 	case unix.SYS_LSETXATTR:
 		return r.changeMode(r.here(0), unix.AT_SYMLINK_NOFOLLOW, byName)
+	}
+	if r.Bare != nil {
+		return r.changeHeld(r.int(0), byName)
 	}
 	return r.changeModeAt(r.int(0), modeCall{make: func(f file) error { return unix.Fsetxattr(f.fd, attribute, value, flags) }})
 }

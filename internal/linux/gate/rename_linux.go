@@ -53,7 +53,8 @@ func (r *request) rename(from, to name, flags uint) (a answer) {
 		moves = append(moves, move{from: dest, to: source})
 	}
 	// Between two mounts the rename fails, so there is nothing to look through.
-	crosses := r.isOpen(source.path) || r.isOpen(dest.path) || r.Rules.Layered(source.path) != r.Rules.Layered(dest.path)
+	crosses := r.Bare != nil && r.topOf(source.path) != r.topOf(dest.path) ||
+		r.isOpen(source.path) || r.isOpen(dest.path) || r.Rules.Layered(source.path) != r.Rules.Layered(dest.path)
 	differs := !crosses && r.Rules.DiffersBeneath(source.path, dest.path)
 	for i := range moves {
 		if a, ok := r.checkMove(&moves[i], flags, differs); ok {

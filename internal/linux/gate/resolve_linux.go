@@ -43,7 +43,7 @@ func (r *request) route(n name) (route, error) {
 
 func (r *request) routeOf(at int, text string, how uint64) (route, error) {
 	if strings.HasPrefix(text, "/") && how&unix.RESOLVE_IN_ROOT == 0 {
-		return route{r.root, text, how}, nil
+		return route{r.root, r.sharedMemory(text), how}, nil
 	}
 	from, err := r.follow(at)
 	if errors.Is(err, unix.EBADF) && text == "" {
@@ -232,7 +232,7 @@ func (r *request) ownProcDir(link string) (string, error) {
 // jump follows a link such as /proc/7/fd/3, which leads to a file and not to a path.
 func (r *request) jump(dir string, at int, component string) (int, error) {
 	owner, inside, _ := strings.Cut(strings.TrimPrefix(dir, "/proc/"), "/")
-	if unix.Faccessat(r.root, "proc/1/task/"+owner, unix.F_OK, 0) == nil {
+	if unix.Faccessat(r.root, "proc/self/task/"+owner, unix.F_OK, 0) == nil {
 		return 0, unix.EACCES // init's own are not for the command
 	}
 	found, err := r.keep(unix.Openat(at, component, unix.O_PATH|unix.O_CLOEXEC, 0))

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A worker is a thread with a umask and a working directory of its own.
+// A worker is a thread with a umask and a working directory of its own, or else it takes turns: see [sharedFS].
 type worker struct {
 	*Gate
 	umask   int
@@ -21,8 +21,10 @@ type worker struct {
 // newWorker takes over the calling goroutine's thread.
 func (g *Gate) newWorker() *worker {
 	runtime.LockOSThread()
-	if err := unix.Unshare(unix.CLONE_FS); err != nil {
-		panic(fmt.Sprintf("gate: unshare: %v", err)) // the end of init is the end of the sandbox
+	if g.Bare == nil {
+		if err := unix.Unshare(unix.CLONE_FS); err != nil {
+			panic(fmt.Sprintf("gate: unshare: %v", err)) // the end of init is the end of the sandbox
+		}
 	}
 	// A call made for the command must not be cut short by a signal to init.
 	var all unix.Sigset_t
@@ -59,7 +61,7 @@ func (w *worker) handle(n *notification) (reply func()) {
 	for waited, pause := time.Duration(0), 50*time.Microsecond; ; pause = min(2*pause, 10*time.Millisecond) {
 		r := request{worker: w, notification: n}
 		w.changing.RLock()
-		a, judgedBy := r.dispatch(), w.Rules
+		a, judgedBy := r.serve(), w.Rules
 		w.changing.RUnlock()
 		r.release()
 		switch {

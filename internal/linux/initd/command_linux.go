@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"sbx/internal/backend"
-	"sbx/internal/linux/netns"
 	"sbx/internal/runner"
 )
 
@@ -42,7 +41,7 @@ func (s *sandbox) runCommand(command backend.Command, channelFD int, given, cgro
 		go feed()
 	}
 	exit := backend.Exit{Status: p.Attend(to)}
-	if ports := netns.RefusedPorts(); len(ports) > 0 {
+	if ports := s.network.RefusedPorts(); len(ports) > 0 {
 		s.launcher.tellRefusal(backend.Refusal{By: command.ID, Ports: ports})
 	}
 	if s.Kept {
@@ -62,12 +61,14 @@ func (s *sandbox) runCommand(command backend.Command, channelFD int, given, cgro
 	err = backend.Send(to, backend.Report{Exited: &exit})
 	if !s.Kept {
 		s.sweepAlone(err)
+		s.tidyBare()
 		syscall.Exit(0)
 	}
 }
 
 func (s *sandbox) start(command backend.Command, streams *streams, cgroups []int) (p *runner.Process, err error) {
 	switch {
+	case s.Kept && s.Mode.Bare():
 	case s.Kept:
 		if err := s.watcher.CatchUp(); err != nil {
 			s.lose(err)
@@ -84,11 +85,11 @@ func (s *sandbox) start(command backend.Command, streams *streams, cgroups []int
 			s.forker.ruleset.AllowStream(fd)
 		}
 	}
-	if err != nil {
+	if err = errors.Join(err, s.adoptTerminal(streams.master())); err != nil {
 		return nil, err
 	}
 	if p, err = s.runner.Start(command, streams.fds, streams.master(), cgroups); s.lost.Load() != nil || s.ending.Load() {
-		killAll() // again, as the command may not have been there the first time
+		s.killAll() // again, as the command may not have been there the first time
 	}
 	if errors.Is(err, syscall.EMFILE) {
 		err = errors.New("the sandbox has too many open files")

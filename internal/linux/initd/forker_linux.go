@@ -2,6 +2,7 @@ package initd
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"runtime"
 	"sync"
@@ -22,6 +23,8 @@ type forker struct {
 	thread *confine.Thread
 	// ruleset is applied at the first fork, and may be nil.
 	ruleset *confine.Ruleset
+	// sharesFS leaves the thread with the umask and the directory of the rest of init.
+	sharesFS bool
 	// sockets has init's end and the thread's, once that has been set apart.
 	sockets [2]int
 	isApart bool
@@ -67,7 +70,11 @@ func (f *forker) setApart() error {
 	if err := f.ruleset.Enforce(); err != nil {
 		return fmt.Errorf("applying Landlock: %w", err)
 	}
-	if err := unix.Unshare(unix.CLONE_FILES | unix.CLONE_FS); err != nil {
+	if f.sharesFS { // containers refuse unshare, and this closes nothing
+		if err := unix.CloseRange(math.MaxInt32, math.MaxInt32, unix.CLOSE_RANGE_UNSHARE); err != nil {
+			return os.NewSyscallError("close_range", err)
+		}
+	} else if err := unix.Unshare(unix.CLONE_FILES | unix.CLONE_FS); err != nil {
 		return os.NewSyscallError("unshare", err)
 	}
 	return eachDescriptor(func(fd int) {

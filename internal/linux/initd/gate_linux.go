@@ -63,6 +63,9 @@ func (s *sandbox) startGate() (err error) {
 		})
 		config.Holder = s.holder
 	}
+	if s.Mode.Bare() {
+		config.Bare = s.bareGate()
+	}
 	s.gate, err = gate.Start(s.listener, config)
 	return err
 }
@@ -157,7 +160,7 @@ func (s *sandbox) isAbandoned(by backend.ID, at time.Time) bool {
 
 // finish ends all that runs, and sweeps up what only init knows of.
 func (s *sandbox) finish(to *backend.Channel) {
-	killAll()
+	s.killAll()
 	s.runner.AwaitEmpty()
 	s.sweep(to, func(backend.ID, time.Time) bool { return true })
 	if s.Mode.Gated() {

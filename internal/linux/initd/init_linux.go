@@ -17,15 +17,20 @@ import (
 
 func init() { backend.RoleInit.Serve(0, initMain) }
 
-// initMain is init's whole life. Once there is a channel, every outcome goes over that.
 func initMain([]string) error {
 	if os.Getpid() != 1 { // elsewhere, ending the sandbox would end all of the user's processes
 		return errors.New(string(backend.RoleInit) + " is for sbx's own use")
 	}
+	return live(dropHandlers)
+}
+
+// live is init's whole life. Once there is a channel, every outcome goes over that.
+func live(withstandSignals func()) error {
 	channel, err := harden()
 	if err != nil {
 		return err
 	}
+	withstandSignals()
 	to := &launcher{channel: channel, listening: make(chan struct{}), told: make(chan struct{}, 1)}
 	spec, fds, err := backend.Receive[Spec](channel)
 	if err != nil {
@@ -33,6 +38,7 @@ func initMain([]string) error {
 	}
 	if s, err := build(spec, fds[0], fds[1], fds[2:], to); err == nil {
 		s.serve()
+		s.tidyBare()
 	}
 	syscall.Exit(0) // os.Exit would wait for the race detector, in a build that has one
 	return nil
@@ -45,7 +51,6 @@ func harden() (*backend.Channel, error) {
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return nil, fmt.Errorf("making init undumpable: %w", err)
 	}
-	dropHandlers()
 	if err := closeInherited(); err != nil {
 		return nil, err
 	}

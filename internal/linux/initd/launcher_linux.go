@@ -50,15 +50,14 @@ func (s *sandbox) serve() {
 		case order.Sweep:
 			go s.sweep(s.launcher.channel, s.isAbandoned)
 		case order.Terminate:
-			_ = unix.Kill(-1, unix.SIGTERM) // there may be none
-			_ = unix.Kill(-1, unix.SIGCONT)
+			s.signalAll(unix.SIGTERM, unix.SIGCONT)
 		default: // init is out of descriptors, and the launcher finds the order's channel closed
 			closeAll(fds)
 		}
 	}
 	close(s.launcher.told)
 	s.ending.Store(true)
-	killAll()
+	s.killAll()
 	s.commands.Wait()
 	if s.Kept {
 		s.finish(s.launcher.channel)

@@ -1,6 +1,7 @@
 package initd
 
 import (
+	"net/netip"
 	"os"
 	"slices"
 	"strconv"
@@ -26,13 +27,12 @@ func (s *sandbox) answer(q backend.Query, channelFD int) {
 	var fds []int
 	switch {
 	case q.Dial != 0:
-		if fd, ok := netns.Dial(q.Dial); ok {
+		if fd, ok := s.network.Dial(q.Dial); ok {
 			fds = append(fds, fd)
 		}
 	case q.Listen.IsValid():
 		var fd int
-		if fd, err = netns.ListenAt(q.Listen); err == nil {
-			s.sockets.add(fd)
+		if fd, err = s.network.ListenAt(q.Listen); err == nil {
 			fds = append(fds, fd)
 		}
 	case q.Owner != 0:
@@ -61,14 +61,36 @@ func (s *sandbox) survey(processes bool) (found backend.Survey) {
 	if processes {
 		found.Processes = runner.List()
 	}
-	found.Ports = s.sockets.otherPorts()
+	found.Ports = s.network.Ports()
 	return found
 }
 
-// ownSockets are the inodes of the listeners that init has opened for the launcher.
+// A network is the sandbox's, as the launcher's questions need it.
+type network interface {
+	// Dial connects to a server of the commands', and Ports returns those of all, in order.
+	Dial(port uint16) (fd int, ok bool)
+	Ports() []uint16
+	// ListenAt returns a socket by which the launcher gets the connections to an address.
+	ListenAt(netip.AddrPort) (fd int, err error)
+	// RefusedPorts returns, in order, those that have refused a connection since it was last called.
+	RefusedPorts() []uint16
+}
+
+// ownSockets is the network of a sandbox with a namespace for it. It has the inodes of the listeners that init has opened for the launcher.
 type ownSockets struct {
 	mu     sync.Mutex
 	inodes []uint64
+}
+
+func (*ownSockets) Dial(port uint16) (int, bool) { return netns.Dial(port) }
+func (*ownSockets) RefusedPorts() []uint16       { return netns.RefusedPorts() }
+
+func (o *ownSockets) ListenAt(addr netip.AddrPort) (int, error) {
+	fd, err := netns.ListenAt(addr)
+	if err == nil {
+		o.add(fd)
+	}
+	return fd, err
 }
 
 func (o *ownSockets) add(fd int) {
@@ -79,8 +101,8 @@ func (o *ownSockets) add(fd int) {
 	}
 }
 
-// otherPorts returns the ports of all other listeners, and forgets those of its own that have been closed.
-func (o *ownSockets) otherPorts() (ports []uint16) {
+// Ports returns the ports of all other listeners, and forgets those of its own that have been closed.
+func (o *ownSockets) Ports() (ports []uint16) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	var open []uint64

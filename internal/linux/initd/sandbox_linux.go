@@ -12,8 +12,8 @@ import (
 	"sbx/internal/backend"
 	"sbx/internal/linux/confine"
 	"sbx/internal/linux/gate"
+	"sbx/internal/linux/loopback"
 	"sbx/internal/linux/mount"
-	"sbx/internal/linux/netns"
 	"sbx/internal/linux/repos"
 	"sbx/internal/linux/views"
 	"sbx/internal/rules"
@@ -37,7 +37,10 @@ type sandbox struct {
 	listener int
 	runner   runner.Runner
 	watcher  *mount.Watcher
+	// network is sockets, or in a bare sandbox loopback. That has no watcher.
+	network  network
 	sockets  ownSockets
+	loopback *loopback.Network
 	// mounts is nil without capabilities, and gate and repos without a listener.
 	mounts  *mount.Mounter
 	gate    *gate.Gate
@@ -58,6 +61,9 @@ type sandbox struct {
 func build(spec Spec, journal, journals int, overlays []int, to *launcher) (*sandbox, error) {
 	s := &sandbox{Spec: spec, launcher: to, rules: rules.NewRuleSet(spec.Rules...), journal: journal, journals: journals, overlays: overlays}
 	s.runner = runner.Runner{Kept: spec.Kept, Self: selfPath, Fork: s.forker.fork}
+	if s.network = &s.sockets; spec.Mode.Bare() {
+		s.runner.Fork, s.forker.sharesFS = s.forkBare, true
+	}
 	err := s.build()
 	progress := Progress{Ready: err == nil}
 	if err != nil {
@@ -80,6 +86,10 @@ func (s *sandbox) build() (err error) {
 	err = s.protectFiles()
 	listener, confineErr := s.forker.thread.Listener()
 	s.listener = listener
+	if s.Mode.Bare() { // whose gate makes the sockets
+		err = errors.Join(err, <-network)
+		close(network)
+	}
 	if err = errors.Join(err, confineErr); err == nil && s.Mode.Filter.Notifies() {
 		err = s.startGate()
 	}
@@ -88,6 +98,9 @@ func (s *sandbox) build() (err error) {
 
 // protectFiles makes the mounts first, since Landlock's rules and the watcher are about what those show.
 func (s *sandbox) protectFiles() (err error) {
+	if s.Mode.Bare() {
+		return s.protectBare()
+	}
 	if s.Mode.Capable {
 		if s.state, err = unix.Open(s.Gate.State, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0); err != nil {
 			s.state = -1 // changes are refused, and not held
@@ -106,13 +119,18 @@ func (s *sandbox) protectFiles() (err error) {
 	protections := mount.Protections{Plan: s.Plan, Rules: s.rules, Gated: s.Mode.Gated(), Mounts: s.mounts}
 	if ruleset != nil && grants.LimitReads {
 		protections.Reads = mount.GrantReads(ruleset, s.Plan)
-		if self, err := unix.Open(selfPath, unix.O_PATH|unix.O_CLOEXEC, 0); err == nil {
-			ruleset.AllowRead(self, selfPath) // for leaders
-			unix.Close(self)
-		}
+		s.allowSelf()
 	}
 	s.watcher, err = mount.Watch(protections, s.lose)
 	return err
+}
+
+// allowSelf lets leaders be run.
+func (s *sandbox) allowSelf() {
+	if self, err := unix.Open(selfPath, unix.O_PATH|unix.O_CLOEXEC, 0); err == nil {
+		s.forker.ruleset.AllowRead(self, selfPath)
+		unix.Close(self)
+	}
 }
 
 // selfPath leads to sbx's program, although the sandbox may not see where that is installed.
@@ -123,17 +141,27 @@ func (s *sandbox) lose(err error) {
 	if s.lost.CompareAndSwap(nil, &err) {
 		s.launcher.tell(backend.Report{Lost: err.Error()})
 	}
-	killAll()
+	s.killAll()
 }
 
 // killAll ends every process in the sandbox but init.
-func killAll() {
-	_ = unix.Kill(-1, unix.SIGKILL) // there may be none
+func (s *sandbox) killAll() { s.signalAll(unix.SIGKILL) }
+
+func (s *sandbox) signalAll(signals ...unix.Signal) {
+	if os.Getpid() != 1 || s.Mode.Bare() { // only in a PID namespace of its own are all processes the sandbox's
+		s.signalOffspring(signals...)
+		return
+	}
+	for _, sig := range signals {
+		_ = unix.Kill(-1, sig) // there may be none
+	}
 }
 
 // openPlaces are the writable mounts that the command writes to by itself: with the gate, those with nothing to protect.
 func (s *sandbox) openPlaces() []string {
-	if !s.Mode.Gated() {
+	if s.Mode.Bare() {
+		return nil
+	} else if !s.Mode.Gated() {
 		return s.Plan.Writable()
 	}
 	return append(slices.DeleteFunc(s.Plan.Writable(), s.rules.DeniesBeneath), "/dev/shm")
@@ -156,7 +184,7 @@ func (s *sandbox) extraFilters() (extras []confine.Extra) {
 
 // openNetwork passes the listeners to the launcher, and keeps none.
 func (s *sandbox) openNetwork() error {
-	sockets, err := netns.Listen(s.Network, s.Mode.Capable)
+	sockets, err := s.listen()
 	if err != nil {
 		return err
 	}

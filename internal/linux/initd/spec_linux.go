@@ -1,4 +1,4 @@
-// Package initd is PID 1 of a Linux sandbox. It finishes building the sandbox,
+// Package initd is init: PID 1 of a Linux sandbox or, where that has no namespaces, the ancestor of all in it. It finishes building the sandbox,
 // starts the commands, and looks after all until they end. All that it knows
 // comes in a [Spec], and all that it says goes over the channel to the launcher.
 package initd
@@ -23,6 +23,8 @@ type Spec struct {
 	Kept    bool
 	Plan    mount.Plan
 	Network netns.Config
+	// Bare takes the place of those two if the Mode is.
+	Bare BareSpec
 	// Rules are the policy's.
 	Rules []*rules.FileRule
 	// Sockets are the host's Unix sockets that may be used.

@@ -110,7 +110,8 @@ func copyOffset(to, from int) error {
 
 // leadSession makes init the leader of a session, with the command's terminal for its own.
 func (s *streams) leadSession() error {
-	if _, err := unix.Setsid(); err != nil {
+	// With no bubblewrap before it, init leads one already.
+	if _, err := unix.Setsid(); err != nil && !errors.Is(err, unix.EPERM) {
 		return os.NewSyscallError("setsid", err)
 	}
 	return os.NewSyscallError("TIOCSCTTY", unix.IoctlSetInt(int(s.terminal.Side.Fd()), unix.TIOCSCTTY, 0))

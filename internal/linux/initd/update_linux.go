@@ -30,6 +30,9 @@ func (s *sandbox) update(u Update) error {
 			s.holder.SetRules(set)
 		}
 	})
+	if s.Mode.Bare() {
+		return nil
+	}
 	err := s.watcher.Update(set, mounts, u.Opened)
 	if _, onlyUnopened := errors.AsType[mount.ChangedError](err); err != nil && !onlyUnopened {
 		s.lose(err)

@@ -9,6 +9,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"slices"
 
 	seccomp "github.com/seccomp/libseccomp-golang"
 	"golang.org/x/sys/unix"
@@ -60,6 +61,9 @@ func rules(v confine.Variant) []rule {
 		// init which ruleset a thread has. So the program is told that Landlock is turned off.
 		all = append(all, refuse("landlock_create_ruleset", unix.EOPNOTSUPP))
 	}
+	if v.Sockets == confine.SocketsMade {
+		return slices.Concat(all, notified(v), bareRules(v))
+	}
 	if v.Sockets != confine.SocketsOpen {
 		// A network namespace does not confine the way to the hypervisor.
 		all = append(all, refuse("socket", unix.EPERM, is(0, unix.AF_VSOCK)))
@@ -95,11 +99,15 @@ func notified(v confine.Variant) (all []rule) {
 		return all
 	}
 	for _, call := range []string{
-		"creat", "openat2", "mkdir", "mkdirat", "mknod", "mknodat", "symlink", "symlinkat", "link", "linkat",
+		"creat", "mkdir", "mkdirat", "mknod", "mknodat", "symlink", "symlinkat", "link", "linkat",
 		"rename", "renameat", "renameat2", "unlink", "unlinkat", "rmdir", "truncate", "chmod", "fchmod", "fchmodat", "fchmodat2",
 	} {
 		all = append(all, notify(call))
 	}
+	if v.Sockets == confine.SocketsMade {
+		return all
+	}
+	all = append(all, notify("openat2"))
 	// An ACL sets the mode too. It is 4 bytes and then 8 for each entry.
 	for _, call := range []string{"setxattr", "lsetxattr", "fsetxattr"} {
 		all = append(all, notify(call, masked(3, 7, 4)))
@@ -186,7 +194,9 @@ func main() {
 	for name, arch := range map[string]seccomp.ScmpArch{"amd64": seccomp.ArchAMD64, "arm64": seccomp.ArchARM64} {
 		for _, v := range confine.Variants() {
 			var first []unix.SockFilter
-			if v.Gated() {
+			if v.Sockets == confine.SocketsMade {
+				first = noNewCalls
+			} else if v.Gated() {
 				first = noSetxattrat
 			}
 			if err := build(arch, first, rules(v), filepath.Join(os.Args[1], v.File(name))); err != nil {

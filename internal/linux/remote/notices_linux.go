@@ -1,8 +1,7 @@
-package bwrap
+package remote
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"slices"
@@ -21,12 +20,12 @@ import (
 )
 
 // explain reports an access that failed inside, with its rule, if the sandbox was the cause.
-func (s *sandbox) explain(refusal backend.Refusal) {
+func (s *Sandbox) explain(refusal backend.Refusal) {
 	if refusal.Ports != nil {
 		s.explainPorts(refusal)
 		return
 	}
-	path, read, why, policy := refusal.Path, refusal.Read, refusal.Why, s.policy.Load()
+	path, read, why, policy := refusal.Path, refusal.Read, refusal.Why, s.Policy.Load()
 	event := report.Event{Time: time.Now(), Op: report.Write, Target: path}
 	access := uint32(unix.W_OK)
 	switch {
@@ -49,45 +48,29 @@ func (s *sandbox) explain(refusal backend.Refusal) {
 		path = fspath.Parent(path)
 		err = unix.Access(path, access)
 	}
-	if !event.Allowed() && (err == nil || why != "") && s.spec.Observe != nil {
-		s.spec.Observe(refusal.By, event)
+	if !event.Allowed() && (err == nil || why != "") && s.Spec.Observe != nil {
+		s.Spec.Observe(refusal.By, event)
 	}
 }
 
 // explainPorts reports those at which the client would have found a server outside.
-func (s *sandbox) explainPorts(refusal backend.Refusal) {
-	if s.spec.Observe == nil {
+func (s *Sandbox) explainPorts(refusal backend.Refusal) {
+	if s.Spec.Observe == nil {
 		return
 	}
-	network := &s.policy.Load().Network
+	network := &s.Policy.Load().Network
 	isPublished := func(port uint16) bool { // so the host's listener is sbx's own
-		return slices.Contains(s.spec.Network.Publish, port) || slices.Contains(network.Publish, port)
+		return slices.Contains(s.Spec.Network.Publish, port) || slices.Contains(network.Publish, port)
 	}
 	for _, e := range suspect.ClosedPorts(network, slices.DeleteFunc(refusal.Ports, isPublished)) {
-		s.spec.Observe(refusal.By, e)
+		s.Spec.Observe(refusal.By, e)
 	}
 }
 
-// noteForeignWorkspace explains beforehand why root will not be able to write there.
-func noteForeignWorkspace(spec backend.Spec) {
+// NoteForeignWorkspace explains beforehand why root will not be able to write there.
+func NoteForeignWorkspace(spec backend.Spec) {
 	var st syscall.Stat_t
 	if workspace := spec.Policy.Places.Workspace; os.Getuid() == 0 && syscall.Stat(workspace, &st) == nil && st.Uid != 0 && st.Mode&0o002 == 0 {
 		spec.Notify(profile.Notice{Text: "root has no privileges inside the sandbox, and does not own " + workspace, Hint: "run sbx as its owner"})
-	}
-}
-
-// noteUselessEntries tells the user of entries that open nothing on this host.
-func (s *sandbox) noteUselessEntries() {
-	if s.layout.NoSockets && len(s.spec.Policy.Files.Sockets) > 0 {
-		s.spec.Notify(profile.Notice{Text: "allowUnixSockets opens nothing here: this kernel cannot tell Unix sockets apart", Hint: "see `sbx doctor`"})
-	}
-	for _, grant := range s.spec.Policy.Files.AbsentGrants {
-		// A settings file lists paths for many machines, but a flag is meant for this one.
-		if grant.Scope == profile.ScopeFlag && (!s.mode.Gated() || !s.mode.Capable) {
-			s.spec.Notify(profile.Notice{
-				Text: fmt.Sprintf("%v: %s does not exist", grant.Rule, grant.Base),
-				Hint: `create it first, or end the entry with "/" and sbx will make the directory`,
-			})
-		}
 	}
 }

@@ -1,0 +1,232 @@
+package gate
+
+import (
+	"errors"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"sbx/internal/fspath"
+	"sbx/internal/proc"
+	"sbx/internal/rules"
+)
+
+func (r *request) serveOpen() (answer, bool) {
+	if r.call != unix.SYS_OPENAT {
+		return pass, false
+	}
+	return r.openBare(r.at(0), r.int(2), r.mode(3)), true
+}
+
+// openBare lets an open go back to the kernel only if its flags ask to write, which Landlock refuses but for devices.
+func (r *request) openBare(n name, flags int, mode uint32) answer {
+	access := flags & unix.O_ACCMODE
+	if !validFlags(flags) || access == unix.O_ACCMODE { // Landlock sees no access in the last, and yet it truncates
+		return result(unix.EINVAL)
+	}
+	if flags&(unix.O_ACCMODE|unix.O_CREAT|unix.O_TRUNC) != unix.O_RDONLY {
+		if a := r.openFile(n, flags, mode, 0); a != pass || r.again != 0 {
+			return a
+		} else if r.refusal != nil {
+			return r.refused()
+		}
+	}
+	a := r.openUnchanged(n, flags)
+	if a == pass && access == unix.O_RDONLY {
+		a = result(unix.EACCES)
+	}
+	if a.errno != 0 && a.errno != unix.ENOENT && r.outOfDescriptors() {
+		return result(unix.EMFILE)
+	}
+	return a
+}
+
+// openUnchanged serves a read, or an open that the rules about writing have nothing to say of.
+func (r *request) openUnchanged(n name, flags int) answer {
+	reads := flags&unix.O_ACCMODE == unix.O_RDONLY
+	rt, err := r.route(n)
+	if err != nil {
+		return result(err)
+	} else if !reads && rt.text == "/dev/null" {
+		return pass
+	} else if strings.HasSuffix(rt.text, "/") && flags&unix.O_CREAT != 0 {
+		if _, err := r.entry(rt); err != nil && !errors.Is(err, errNoEntry) {
+			return result(err)
+		}
+		return result(unix.EISDIR)
+	}
+	f, err := r.file(rt, flags&unix.O_NOFOLLOW == 0, false)
+	if err != nil {
+		if content, ok := r.Bare.Shown[rt.text]; ok && reads && errors.Is(err, unix.ENOENT) {
+			return r.show(content, flags)
+		} else if !reads {
+			return pass
+		} else if errors.Is(err, unix.EMFILE) {
+			return result(unix.ENFILE) // the limit is init's, not the caller's
+		}
+		return result(err)
+	}
+	switch isDir := f.is(unix.S_IFDIR); {
+	case flags&(unix.O_CREAT|unix.O_EXCL) == unix.O_CREAT|unix.O_EXCL:
+		return result(unix.EEXIST)
+	case flags&unix.O_DIRECTORY != 0 && !isDir:
+		return result(unix.ENOTDIR)
+	case f.is(unix.S_IFLNK):
+		return result(unix.ELOOP)
+	case isDir && !reads:
+		return pass
+	case isDir && flags&(unix.O_CREAT|unix.O_TRUNC) != 0:
+		return result(unix.EISDIR)
+	}
+	if content, ok := r.Bare.Shown[strings.TrimSuffix(f.path, unlinked)]; ok && reads {
+		return r.show(content, flags)
+	} else if r.isHidden(f) && (!reads || !r.hasOpen(f, unix.O_RDONLY)) {
+		if r.Bare.Trace && reads {
+			r.refusal = &Refusal{Path: f.path, Read: true}
+		}
+		return result(unix.EACCES)
+	}
+	switch {
+	case f.is(unix.S_IFCHR) || f.is(unix.S_IFBLK):
+		return r.openDevice(f, flags)
+	case isOnProc(f):
+		return r.openInProc(f, flags)
+	case !reads && f.path != "" && f.Nlink > 0:
+		return pass
+	case r.isHostsIPC(f):
+		return result(unix.EACCES)
+	case f.path != "" && f.Nlink > 0:
+		flags &^= unix.O_TRUNC // which the gate would have done by now, if it might
+	}
+	return r.openAgain(f, flags)
+}
+
+// isHidden also knows a file that has been replaced since the command found it, and has another name still.
+func (r *request) isHidden(f file) bool {
+	if f.path == "" {
+		return false
+	}
+	was, replaced := strings.CutSuffix(f.path, unlinked)
+	return r.Rules.Access(f.path) == rules.Hidden || replaced && r.Rules.Access(was) == rules.Hidden || r.Bare.Withholds(f.fd, was)
+}
+
+// isHostsIPC reports whether f is the shared memory or a message queue of processes outside, or lists them.
+func (r *request) isHostsIPC(f file) bool {
+	if !fspath.Within(f.path, "/dev/shm") && !fspath.Within(f.path, "/dev/mqueue") {
+		return false
+	}
+	top := r.topOf(f.path)
+	return top == "" || top == "/" && r.Rules.Access(f.path) != rules.Writable
+}
+
+func isOnProc(f file) bool {
+	var fs unix.Statfs_t
+	return unix.Major(f.Dev) == 0 && unix.Fstatfs(f.fd, &fs) == nil && fs.Type == unix.PROC_SUPER_MAGIC
+}
+
+// openInProc opens the files of the sandbox's own processes, and the machine's for reading.
+func (r *request) openInProc(f file, flags int) answer {
+	if !fspath.Within(f.path, "/proc") { // another mount, in which "self" has led to init
+		return result(unix.EACCES)
+	}
+	owner, rest, _ := strings.Cut(strings.TrimPrefix(f.path, "/proc/"), "/")
+	pid, notNumber := strconv.Atoi(owner)
+	if notNumber == nil && !r.isInside(pid) {
+		return result(unix.EACCES)
+	}
+	if flags&unix.O_ACCMODE != unix.O_RDONLY && (notNumber != nil || strings.Contains("/"+rest, "/net/")) {
+		return result(unix.EROFS)
+	}
+	return r.openAgain(f, flags)
+}
+
+// isInside reports whether a process or thread is the sandbox's.
+func (r *request) isInside(pid int) bool { return pid == int(r.tid) || proc.IsOffspring(pid) }
+
+func (r *request) openDevice(f file, flags int) answer {
+	switch {
+	case f.Rdev == terminalMaker && f.is(unix.S_IFCHR):
+		return r.makeTerminal(flags)
+	case r.Bare.terminals.has(f):
+		return r.openAgain(f, flags)
+	case flags&unix.O_ACCMODE != unix.O_RDONLY: // by the command itself, since a driver may mind who opens it
+		return pass
+	case !slices.ContainsFunc(r.Bare.Devices, func(path string) bool { return fspath.Within(f.path, path) }):
+		return result(unix.EACCES)
+	case f.Rdev == controllingTerminal:
+		return r.openControlling(flags)
+	}
+	return r.openAgain(f, flags)
+}
+
+// openAgain hands the caller a file that has been judged.
+func (r *request) openAgain(f file, flags int) answer {
+	listener, id, dir := r.listener, r.id, r.ownFDs
+	open := func(extra int) answer {
+		fd, err := unix.Openat(dir, f.reopen(), flags&^(unix.O_CREAT|unix.O_NOFOLLOW)|unix.O_CLOEXEC|unix.O_NOCTTY|extra, 0)
+		if err != nil {
+			return result(err)
+		}
+		defer unix.Close(fd)
+		if extra&^flags != 0 {
+			_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETFL, flags) // they were accepted a moment ago
+		}
+		return listener.hand(id, fd, flags)
+	}
+	// A FIFO waits for its other end, and a file for the holder of a lease.
+	if waits := flags&unix.O_NONBLOCK == 0; !waits || !f.is(unix.S_IFIFO) || f.path == "" {
+		if a := open(unix.O_NONBLOCK); !waits || a.errno != unix.EWOULDBLOCK {
+			return a
+		}
+	}
+	return r.block(func() answer { return open(0) }, f.fd)
+}
+
+// show hands the caller a file of its own with that content.
+func (r *request) show(content string, flags int) answer {
+	fd, err := r.keep(unix.MemfdCreate("sbx", unix.MFD_CLOEXEC))
+	if err != nil {
+		return result(err)
+	}
+	if err := errors.Join(os.WriteFile(HandleOf(fd), []byte(content), 0), unix.Fchmod(fd, 0o400)); err != nil {
+		return result(err)
+	}
+	return r.openAgain(file{fd: fd}, flags&^unix.O_TRUNC)
+}
+
+// flagsOf returns those with which the caller has f open on a descriptor. ok is false if that holds something else by now.
+func (r *request) flagsOf(fd int, f file) (flags int, ok bool) {
+	var info string
+	err := r.inProc(func(c *caller) error {
+		file, err := r.keep(unix.Openat(c.dir, "fdinfo/"+strconv.Itoa(fd), unix.O_RDONLY|unix.O_CLOEXEC, 0))
+		if err != nil {
+			return err
+		}
+		n, err := unix.Read(file, r.buf[:256]) // the kernel takes all fields from one look at the descriptor
+		info = string(r.buf[:max(n, 0)])
+		return err
+	})
+	field := func(label string, base int) uint64 {
+		_, rest, _ := strings.Cut(info, "\n"+label+":\t")
+		text, _, _ := strings.Cut(rest, "\n")
+		value, parseErr := strconv.ParseUint(text, base, 64)
+		err = errors.Join(err, parseErr)
+		return value
+	}
+	var st unix.Statx_t
+	flags, mount, inode := int(field("flags", 8)), field("mnt_id", 10), field("ino", 10)
+	return flags, err == nil && unix.Statx(f.fd, "", unix.AT_EMPTY_PATH, unix.STATX_MNT_ID, &st) == nil && st.Mnt_id == mount && inode == f.Ino
+}
+
+// hasOpen reports whether the caller has f open with that access, on one of the descriptors that a shell can name.
+func (r *request) hasOpen(f file, access int) bool {
+	for fd := range 10 {
+		if flags, ok := r.flagsOf(fd, f); ok && flags&unix.O_PATH == 0 && (flags&unix.O_ACCMODE == access || flags&unix.O_ACCMODE == unix.O_RDWR) {
+			return true
+		}
+	}
+	return false
+}

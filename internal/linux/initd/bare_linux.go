@@ -1,0 +1,120 @@
+package initd
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"sbx/internal/backend"
+	"sbx/internal/linux/confine"
+	"sbx/internal/linux/gate"
+	"sbx/internal/linux/loopback"
+	"sbx/internal/linux/mount"
+	"sbx/internal/linux/netns"
+	"sbx/internal/proc"
+	"sbx/internal/runner"
+)
+
+// With no namespaces, init is an ordinary process outside the commands' Landlock domain. It adopts their
+// orphans, so all that runs in the sandbox descends from it, and it signals nothing else.
+
+func init() { backend.RoleBareInit.Serve(0, bareMain) }
+
+// A BareSpec is what stands in for the Plan and the Network in a sandbox with no namespaces.
+type BareSpec struct {
+	// The fields of these names are [gate.Bare]'s.
+	Trace               bool
+	Shown, Aliases      map[string]string
+	Devices             []string
+	SharedMemory, Files string
+	// Closed and Opened are for [mount.GrantPrograms].
+	Closed, Opened []string
+	Hiding         mount.Hiding
+	Network        loopback.Config
+}
+
+func bareMain([]string) error {
+	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+		return fmt.Errorf("adopting orphans: %w", err)
+	}
+	return live(proc.WithstandSignals) // such as its terminal's hang-up
+}
+
+// protectBare is protectFiles with no mounts.
+func (s *sandbox) protectBare() (err error) {
+	if s.forker.ruleset, err = confine.NewBareRuleset(s.Mode.LandlockABI, s.Bare.Devices); err == nil {
+		mount.GrantPrograms(s.forker.ruleset, s.rules, s.Bare.Closed, s.Bare.Opened)
+		s.allowSelf()
+	}
+	return errors.Join(confine.CheckBare(), err)
+}
+
+// listen opens the sockets that the launcher is to serve.
+func (s *sandbox) listen() (sockets *netns.Sockets, err error) {
+	if !s.Mode.Bare() {
+		return netns.Listen(s.Network, s.Mode.Capable)
+	}
+	s.loopback, sockets, err = loopback.New(s.Bare.Network)
+	s.network = s.loopback
+	return sockets, err
+}
+
+// bareGate comes after the forker's thread has been confined, and the network opened.
+func (s *sandbox) bareGate() *gate.Bare {
+	b, began := s.Bare, time.Now()
+	bare := &gate.Bare{
+		Trace: b.Trace, Shown: b.Shown, Devices: b.Devices, SharedMemory: b.SharedMemory, Aliases: b.Aliases, Files: b.Files, Network: s.loopback,
+		Withholds: func(fd int, path string) bool { return b.Hiding.Withholds(fd, path, began) },
+	}
+	_ = s.forker.thread.Do(func() error { bare.Forker = unix.Gettid(); return nil })
+	return bare
+}
+
+// adoptTerminal lets commands open a terminal that init has made for one, by its name.
+func (s *sandbox) adoptTerminal(master int) error {
+	if !s.Mode.Bare() || master < 0 {
+		return nil
+	}
+	return s.gate.Bare.AddTerminal(master)
+}
+
+// forkBare has the gate's workers wait, since the forker shares its umask and working directory with them.
+func (s *sandbox) forkBare(child runner.Child) (pid int, err error) {
+	s.gate.Bare.WithFS(func() {
+		pid, err = s.forker.fork(child)
+		_ = unix.Chdir("/") // so as to keep no file system busy
+	})
+	return pid, err
+}
+
+// signalOffspring sends each process in the sandbox the signals. With SIGKILL it goes on until none is left.
+func (s *sandbox) signalOffspring(signals ...unix.Signal) {
+	const eager = 1000 // rounds with no pause, which a process that keeps forking and ending would use
+	for round := 0; s.runner.Busy(); round++ {
+		for _, pid := range proc.Offspring() {
+			for _, sig := range signals {
+				_ = unix.Kill(pid, sig) // it may have ended
+			}
+		}
+		if !slices.Contains(signals, unix.SIGKILL) {
+			return
+		} else if round%eager == eager-1 {
+			time.Sleep(50 * time.Millisecond)
+		}
+	}
+}
+
+// tidyBare removes what would have gone with the namespaces, also if the launcher has been killed.
+func (s *sandbox) tidyBare() {
+	if !s.Mode.Bare() {
+		return
+	}
+	s.gate.Bare.Tidy()
+	for _, dir := range []string{s.Bare.SharedMemory, s.Bare.Files} {
+		os.RemoveAll(dir)
+	}
+}

@@ -1,0 +1,77 @@
+package mount
+
+import (
+	"errors"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"sbx/internal/fspath"
+	"sbx/internal/linux/confine"
+	"sbx/internal/nofollow"
+	"sbx/internal/rules"
+)
+
+// A bare sandbox has no mounts. Its gate opens each file for the command, and so hides by name.
+
+// IsInside reports whether this process runs in one of sbx's sandboxes. In a bare one, [OwnDir] is there only to be opened.
+func IsInside() bool {
+	fd, err := unix.Open(OwnDir, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err == nil {
+		unix.Close(fd)
+	}
+	return err == nil || !errors.Is(err, unix.ENOENT) && fspath.Exists(OwnDir)
+}
+
+// Withholds reports whether a file that no rule hides is to be kept from a sandbox that began at that time, as a mirror
+// would: it has taken the place of a link to a hidden path, or may be about to take that of a hidden file.
+func (h Hiding) Withholds(fd int, path string, began time.Time) bool {
+	if _, wasLink := h.Links[path]; wasLink {
+		return true
+	}
+	parent, name := split(path)
+	dir, ok := h.Dirs[parent]
+	if !ok || name == "" {
+		return false
+	}
+	st, err := statx(fd, "")
+	return err != nil || st.born.After(began.Add(-draftTimeAtStart)) && dir.namedAfterHidden(name) ||
+		st.born.After(began) && st.kind == unix.S_IFREG && looksTemporary(name, st.mode) && st.youngerThan(draftTime)
+}
+
+// GrantPrograms lets the command run any file but those in the closed paths: the kernel opens a program, and the gate
+// cannot. Landlock has no deny, so each entry beside the way to one is granted by itself, and then each of opened.
+func GrantPrograms(ruleset *confine.Ruleset, set *rules.RuleSet, closed, opened []string) {
+	onTheWay := map[string]bool{}
+	for _, path := range closed {
+		for ; path != "/"; path = fspath.Parent(path) {
+			onTheWay[fspath.Parent(path)] = true
+		}
+	}
+	grant := func(dir int, name, path string) {
+		if onTheWay[path] || set.Access(path) == rules.Hidden {
+			return
+		}
+		if fd, err := nofollow.OpenPath(dir, name, unix.O_PATH); err == nil { // or it has gone, is a link, or is closed to the user
+			ruleset.AllowRead(fd, path)
+			unix.Close(fd)
+		}
+	}
+	for path := range onTheWay {
+		if set.Access(path) == rules.Hidden {
+			continue
+		}
+		dir, err := fspath.OpenDir(path)
+		if err != nil {
+			continue
+		}
+		names, _ := dir.Readdirnames(-1) // what is not listed stays closed
+		for _, name := range names {
+			grant(int(dir.Fd()), name, fspath.Child(path, name))
+		}
+		dir.Close()
+	}
+	for _, path := range append(opened, "/") {
+		grant(unix.AT_FDCWD, path, path)
+	}
+}
