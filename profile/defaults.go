@@ -69,6 +69,9 @@ func (b *builder) addOwnPlaces() {
 		}
 	}
 	b.points.Add(fspath.RealPath(places.State), fsplan.SetupPrivate)
+	if places.Common != places.State {
+		b.points.Add(fspath.RealPath(places.Common), fsplan.SetupPrivate)
+	}
 	if store := fspath.RealPath(fspath.Child(places.State, "checkpoints")); b.Files.Disabled || len(b.Files.AllowRead) > 0 {
 		b.points.Add(store, fsplan.SetupPrivate) // it could otherwise come into sight during the run
 	}
