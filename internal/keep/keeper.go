@@ -7,7 +7,6 @@ import (
 	"net"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -94,8 +93,6 @@ type keeper struct {
 	clients atomic.Int32
 	served  sync.WaitGroup
 	stopped chan struct{}
-	// worked is set by each client, for watch.
-	worked atomic.Bool
 }
 
 // Serve is a keeper's whole life.
@@ -151,19 +148,11 @@ func (k *keeper) accept() {
 // watchEvery is how soon a keeper notices that it is no longer needed.
 const watchEvery = 250 * time.Millisecond
 
-// restAfter is how many such times without a client make a rest.
-const restAfter = 8
-
 // watch returns once the keeper has stopped.
 func (k *keeper) watch() {
 	terminated := make(chan os.Signal, 1)
 	signal.Notify(terminated, syscall.SIGTERM)
-	for rested := 0; ; rested++ {
-		if k.worked.Swap(false) {
-			rested = 0
-		} else if rested == restAfter {
-			debug.FreeOSMemory() // Go would keep what the policies took, for minutes
-		}
+	for {
 		select {
 		case <-k.stopped:
 			return
@@ -232,7 +221,7 @@ func (k *keeper) takeOn() bool {
 }
 
 func (k *keeper) release() {
-	k.worked.Store(true)
+	proc.Worked()
 	k.clients.Add(-1)
 	k.served.Done()
 }

@@ -10,7 +10,7 @@ import (
 // A lookahead loads the next command's policy while that command's client is still starting, which takes as long.
 // The kernel tells it whenever sbx's program is started, and it guesses that the command will be like the last.
 //
-// It is no cache. A policy serves one command, and only if its loading began after every start so far, the client's
+// It is no cache. A load serves one command, and only if it began after every start so far, the client's
 // among them. So each command still runs under the settings and files as they were once it had been started.
 type lookahead struct {
 	group  *Group
@@ -89,21 +89,33 @@ func (w wish) isLike(other wish) bool {
 		keyOf(profile.Places{}, a, w.request) == keyOf(profile.Places{}, b, other.request)
 }
 
-// getReady does all for a command that needs no new sandbox, but to count it. It returns no policy if it cannot.
+// getReady does all for a command that needs no new sandbox, but to count it. It returns no policy unless the one in force
+// still holds. A change waits for a real command, as a running one may be in the middle of making it.
 func (g *Group) getReady(w wish) (*compartment, *profile.Policy) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	policy, err := profile.Load(w.settings)
-	// A change of files waits for a real command, as a running one may be in the middle of making it.
-	if err != nil || len(g.compartments) != 1 || !policy.Files.Equal(&g.compartments[0].latest.Files) {
+	if len(g.compartments) != 1 {
 		return nil, nil
 	}
-	policy.Files = g.compartments[0].latest.Files // which makes every later comparison quick
-	c, err := g.updateAll(policy, w.settings, keyOf(policy.Places, w.settings, w.request))
-	if c == nil || err != nil {
+	c := g.compartments[0]
+	policy := c.latest
+	if c.retired || c.key != keyOf(policy.Places, w.settings, w.request) {
 		return nil, nil
 	}
-	c.Prepare(policy, w.request.Command.Env)
+	// Putting the same policy in force again does no harm, so that need not wait for the load.
+	holds := make(chan bool, 1)
+	go func() {
+		now, err := profile.Load(w.settings)
+		holds <- err == nil && now.Equal(policy)
+	}()
+	c.settings = w.settings
+	err := g.update(c, policy)
+	if err == nil && !c.retired {
+		c.Prepare(policy, w.request.Command.Env)
+	}
+	if !<-holds || err != nil || c.retired {
+		return nil, nil
+	}
 	return c, policy
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -66,6 +67,7 @@ type failure struct {
 func hold(args []string) error {
 	dir, socket := args[0], args[1]
 	closeInherited()
+	debug.SetGCPercent(25) // it has next to nothing to keep, and would otherwise hold 4 MB of garbage
 	sockets, err := unix.Open(filepath.Dir(socket), unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return err
