@@ -116,6 +116,17 @@ print(open("hard").read(), os.stat("followed").st_nlink, oct(os.stat("file").st_
 `), "made added 3 0o100700\n")
 }
 
+// Only the process itself may look at its descriptors, and the gate needs the directory of a file with this name.
+func TestAnUndumpableProcessLinksItsOpenFile(t *testing.T) {
+	t.Parallel()
+	need(t, "python3")
+	newWorld(t).asOutside("", "echo text > config; "+python(`
+import ctypes, os
+ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)
+os.link("/proc/self/fd/%d" % os.open("config", os.O_RDWR), "new", src_dir_fd=os.open(".", os.O_PATH))
+`)+"; cat new", "text\n")
+}
+
 func TestASocketKeepsItsName(t *testing.T) {
 	t.Parallel()
 	need(t, "python3")

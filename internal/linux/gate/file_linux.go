@@ -57,7 +57,8 @@ func (r *request) file(rt route, followLast, mayBeEmpty bool) (f file, err error
 func (r *request) findEntry(f *file, rt route) error {
 	for range maxLinks + 1 {
 		e, err := r.entry(rt)
-		if errors.Is(err, errNoEntry) && f.path != "" && rt.text != f.path { // a descriptor, or "dir/."
+		// A descriptor, "dir/.", or a link in the /proc of an undumpable process.
+		if (errors.Is(err, errNoEntry) || errors.Is(err, unix.EACCES)) && f.path != "" && rt.text != f.path {
 			rt = route{from: r.root, text: f.path}
 			continue
 		} else if errors.Is(err, errNoEntry) {
