@@ -8,12 +8,14 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
 
 	"sbx"
 	_ "sbx/cmd/sbx/internal/early"
+	"sbx/cmd/sbx/internal/hook"
 	"sbx/internal/terminal"
 	"sbx/profile"
 )
@@ -40,7 +42,7 @@ func commands() []command {
 		{"learn", "[flags] -- CMD [ARG...]", "run a command and print the settings that it lacked", defineLearn},
 		{"profile", "[flags]", "print what the sandbox is built from", defineProfile},
 		{"test", "[flags] FILE...", "check that the sandbox allows and denies what the files expect", defineTest},
-		{"hook", "[flags] [install|uninstall] claude|codex|gemini|cursor", "sandbox an agent's tool calls, through its hooks", defineHook},
+		{"hook", "[flags] [install|uninstall] " + strings.Join(hook.Names(), "|"), "sandbox an agent's tool calls, through its hooks", defineHook},
 		{"check", "[flags] TOOL INPUT", "say whether the permission rules allow a tool call", defineCheck},
 		{"checkpoint", "[flags] [list | prune | verify | extract-git [ID] DIR]", "record the workspace, or manage its checkpoints", defineCheckpoint},
 		{"diff", "[flags] [ID] [-- PATH...]", "show what has changed since a checkpoint", defineDiff},
