@@ -84,7 +84,7 @@ func (b *Backend) Open(spec backend.Spec) (backend.Sandbox, error) {
 		s.Given.Agent = agentPath
 	}
 	environ.Prepare(layer.Apply(spec.Policy, s.Given.Layers), spec.Env)
-	s.hasMirroredCheckout = planner.hiding.HoldsRepository()
+	s.hasMirroredCheckout = planner.hiding.HoldsRepository(spec.Policy)
 	s.noteUselessEntries()
 	remote.NoteForeignWorkspace(spec)
 	s.planner, s.places = planner, holdPlaces(spec.Policy)

@@ -64,7 +64,7 @@ func TestTokenIsNowhereInside(t *testing.T) {
 	w.env = append(w.env, "REMOTE=https://me:"+realToken+"@allowed.test/")
 	look := `echo "${#TOKEN} $(printf %.4s "$TOKEN")" ` + realToken + `; env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline "$SSL_CERT_FILE" || true`
 	w.run(look, flags...).ok().out("40 ghp_ ghp_").out("REMOTE=https://me:ghp_").lacks(realToken).lacks("PRIVATE KEY")
-	w.run("echo $TOKEN").ok().out(realToken)
+	w.run("echo $TOKEN", "--pass-env", "TOKEN").ok().out(realToken)
 	if first := w.run("echo $TOKEN", flags...).stdout; first == w.run("echo $TOKEN", flags...).stdout {
 		t.Error("two runs share a placeholder")
 	}
@@ -98,19 +98,22 @@ func TestGitWithMaskedToken(t *testing.T) {
 	w.sh("git -C ~/repos/theirs.git log --oneline").lacks("second")
 }
 
+var awsKey = aws.Credentials{AccessKeyID: "AKIAIOSFODNN7EXAMPLE", SecretAccessKey: "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY", SessionToken: "a/session+token=="}
+
+func checkAWSSignature(w http.ResponseWriter, r *http.Request) {
+	body, _ := io.ReadAll(r.Body)
+	sum := sha256.Sum256(body)
+	when, _ := time.Parse("20060102T150405Z", r.Header.Get("X-Amz-Date"))
+	want, _ := http.NewRequest(r.Method, "https://"+r.Host+r.RequestURI, nil)
+	_ = v4.NewSigner().SignHTTP(r.Context(), awsKey, want, hex.EncodeToString(sum[:]), "sts", "us-east-1", when)
+	fmt.Fprintf(w, "valid=%t %s", r.Header.Get("Authorization") == want.Header.Get("Authorization"), awsKey.AccessKeyID)
+}
+
 func TestAWSRequestsAreSignedAgain(t *testing.T) {
 	t.Parallel()
 	need(t, "curl")
 	w := newWorld(t)
-	key := aws.Credentials{AccessKeyID: "AKIAIOSFODNN7EXAMPLE", SecretAccessKey: "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY", SessionToken: "a/session+token=="}
-	site := w.serveHTTPS("allowed.test", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		body, _ := io.ReadAll(r.Body)
-		sum := sha256.Sum256(body)
-		when, _ := time.Parse("20060102T150405Z", r.Header.Get("X-Amz-Date"))
-		want, _ := http.NewRequest(r.Method, "https://"+r.Host+r.RequestURI, nil)
-		_ = v4.NewSigner().SignHTTP(r.Context(), key, want, hex.EncodeToString(sum[:]), "sts", "us-east-1", when)
-		fmt.Fprintf(w, "valid=%t %s", r.Header.Get("Authorization") == want.Header.Get("Authorization"), key.AccessKeyID)
-	}))
+	key, site := awsKey, w.serveHTTPS("allowed.test", http.HandlerFunc(checkAWSSignature))
 	w.env = append(w.env, "ID="+key.AccessKeyID, "KEY="+key.SecretAccessKey, "SESSION="+key.SessionToken)
 	settings := func(pairs string) []string {
 		return append(allow("allowed.test"), "--settings", `{"sandbox": {"credentials": {"awsPairs": [`+pairs+`],

@@ -2,6 +2,7 @@ package profile
 
 import (
 	"path/filepath"
+	"slices"
 
 	"sbx/internal/fspath"
 	"sbx/internal/rules"
@@ -13,12 +14,13 @@ var TrustVariables = []string{
 	"CARGO_HTTP_CAINFO", "DENO_CERT", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", "CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE", "NIX_SSL_CERT_FILE",
 }
 
-// Inspects reports whether the settings can have a TLS connection terminated.
+// Inspects reports whether the settings have TLS connections terminated, besides those to the [Policy.LoginSites].
 func (p *Policy) Inspects() bool {
-	return p.Network.TLSTerminate != nil || p.Network.HasRequestRules() || len(p.Credentials.MaskEnv)+len(p.Credentials.MaskFiles) > 0
+	return p.Network.TLSTerminate != nil || p.Network.HasRequestRules() || len(p.Credentials.MaskFiles) > 0 ||
+		slices.ContainsFunc(p.Credentials.MaskEnv, func(m Mask) bool { return m.Command == "" })
 }
 
-// TrustFiles returns the files of certificates that env adds to the host's, each as a rule.
+// TrustFiles returns the files of certificates that env and the tools' settings add to the host's, each as a rule.
 func (p *Policy) TrustFiles(env Environ) []rules.PathRule {
 	var files []rules.PathRule
 	for _, name := range TrustVariables {
@@ -26,13 +28,16 @@ func (p *Policy) TrustFiles(env Environ) []rules.PathRule {
 			files = append(files, rules.Literal(rules.Builtin("certificates that sbx trusts", "$"+name), fspath.Absolute(p.Places.Dir, path)))
 		}
 	}
+	for _, a := range p.Credentials.Defaults.Authorities {
+		files = append(files, rules.Literal(rules.Builtin("certificates that sbx trusts", p.Places.Tilde(a.Path)), a.Path))
+	}
 	return files
 }
 
 // guardCertificates hides the key of the user's CA, and keeps the command from
 // choosing whom a later run will trust with a secret.
 func (b *builder) guardCertificates() {
-	if !b.Inspects() {
+	if !b.Inspects() && len(b.LoginSites()) == 0 {
 		return
 	}
 	for _, file := range b.TrustFiles(b.env) {

@@ -7,6 +7,7 @@ import (
 
 	"sbx/internal/rules"
 	"sbx/internal/settings"
+	"sbx/internal/wellknown"
 	"sbx/netproxy/hostport"
 )
 
@@ -16,6 +17,10 @@ type Credentials struct {
 	DenyEnv []Rule
 	// PassEnv names, likewise, those that no default withholds. [Credentials.Passes] asks it.
 	PassEnv []Rule
+	// OnlyEnv are lists of variables. One that is not on each of them is unset.
+	OnlyEnv []EnvList
+	// Defaults are the masks that no entry asks for.
+	Defaults Defaults
 	// MaskFiles and MaskEnv show placeholders.
 	MaskFiles, MaskEnv []Mask
 	// PlaintextInject puts real values into plain HTTP requests too.
@@ -37,6 +42,8 @@ type Mask struct {
 	Rule
 	// File is the zero Pattern for a variable.
 	File rules.Pattern
+	// Command, if not "", prints the variable's value.
+	Command string
 	// Extract is a regular expression in JavaScript's syntax.
 	Extract string
 	// OnExtractNoMatch is "warn", "deny", "error", or "" if the file has none.
@@ -81,13 +88,8 @@ func (s *Credentials) checkPassed(name string) Decision {
 
 const variableNameHint = "a name has letters, digits and _, with no $, = or wildcard"
 
-func isVariableName(name string) bool {
-	const letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_"
-	return name != "" && strings.Contains(letters, name[:1]) && strings.Trim(name, letters+"0123456789") == ""
-}
-
 func (c *collector) checkVariableName(rule Rule) {
-	if !isVariableName(rule.Text) {
+	if !wellknown.IsVariableName(rule.Text) {
 		rule.Text, _, _ = strings.Cut(rule.Text, "=") // what follows may be the secret
 		c.fail(rule, errors.New("not the name of a variable"), variableNameHint)
 	}
@@ -105,13 +107,14 @@ func (c *collector) credentialKeys(s *settings.Credentials) {
 		c.secretFile(c.rule("credentials.files", v.Value.Path, v.Line), v.Value)
 	}
 	for _, v := range s.EnvVars {
-		c.secretVar(c.rule("credentials.envVars", v.Value.Name, v.Line), v.Value.Mask)
+		c.secretVar(c.rule("credentials.envVars", v.Value.Name, v.Line), v.Value)
 	}
 	for _, v := range s.PassEnv {
 		rule := c.rule(settingPassEnv, v.Value, v.Line)
 		c.checkVariableName(rule)
 		c.join(settingPassEnv, rule, trustedOnly|scrubbable|lockVariables, func() { secrets.PassEnv = append(secrets.PassEnv, rule) })
 	}
+	c.onlyEnv(s.OnlyEnv)
 	c.managedSection("credentials", *s, lockVariables)
 	for _, v := range s.AWSPairs {
 		pair := AWSPair{c.rule("credentials.awsPairs", v.Value.AccessKeyIDVar, v.Line), v.Value.AccessKeyIDVar, v.Value.SecretAccessKeyVar, v.Value.SessionTokenVar}
@@ -153,8 +156,9 @@ func (c *collector) secretFile(rule Rule, file settings.SecretFile) {
 	}
 }
 
-func (c *collector) secretVar(rule Rule, v settings.Mask) {
+func (c *collector) secretVar(rule Rule, v settings.SecretVar) {
 	c.checkVariableName(rule)
+	c.maskCommand(rule, v)
 	if v.Mode == "deny" {
 		c.join("credentials.envVars", rule, credential, func() { c.Credentials.DenyEnv = append(c.Credentials.DenyEnv, rule) })
 		return
@@ -162,7 +166,9 @@ func (c *collector) secretVar(rule Rule, v settings.Mask) {
 	if v.Decode != "" && v.Extract != "" {
 		c.fail(rule, errors.New("a variable cannot have both extract and decode"), "")
 	}
-	c.joinMask("credentials.envVars (mask)", c.mask(rule, v), &c.Credentials.MaskEnv)
+	mask := c.mask(rule, v.Mask)
+	mask.Command = v.Command
+	c.joinMask("credentials.envVars (mask)", mask, &c.Credentials.MaskEnv)
 }
 
 func (c *collector) mask(rule Rule, v settings.Mask) Mask {

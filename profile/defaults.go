@@ -1,7 +1,6 @@
 package profile
 
 import (
-	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -13,35 +12,11 @@ import (
 	"sbx/internal/rules"
 )
 
-// credentialStores are hidden by default. They are relative to the home directory.
-var credentialStores = []string{
-	".aws", ".azure", ".config/gcloud", ".gnupg", ".okta",
-	".terraform.d/credentials.tfrc.json", ".terraformrc", ".vault-token",
-	".netrc", ".git-credentials", ".config/git/credentials", ".config/gh/hosts.yml", ".docker/config.json",
-	".claude/.credentials.json", ".codex/auth.json", ".gemini/oauth_creds.json", ".gemini/.env",
-	".config/cursor/auth.json", ".cursor/auth.json", ".local/share/opencode/auth.json", ".config/github-copilot",
-	// In the tools' stores. A file that also has settings, such as ~/.m2/settings.xml, is needed to build.
-	".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials", ".local/share/gem/credentials",
-	".ivy2/.credentials", ".sbt/.credentials", ".composer/auth.json", ".config/composer/auth.json", ".conan2/credentials.json",
-	".pub-cache/credentials.json", ".stack/upload/credentials.json", ".local/share/uv/credentials/credentials.toml",
-	".cache/huggingface/token", ".cache/huggingface/stored_tokens",
-}
-
-// movedStores are the variables that move a store, and the file to hide in the place they name.
-var movedStores = []struct{ variable, file string }{
-	{"AWS_SHARED_CREDENTIALS_FILE", ""}, {"AZURE_CONFIG_DIR", ""}, {"CLOUDSDK_CONFIG", ""}, {"GNUPGHOME", ""}, {"NETRC", ""},
-	{"GH_CONFIG_DIR", "hosts.yml"}, {"DOCKER_CONFIG", "config.json"}, {"CODEX_HOME", "auth.json"},
-	{"CARGO_HOME", "credentials"}, {"CARGO_HOME", "credentials.toml"}, {"COMPOSER_HOME", "auth.json"}, {"CONAN_HOME", "credentials.json"},
-	{"PUB_CACHE", "credentials.json"}, {"STACK_ROOT", "upload/credentials.json"}, {"HF_HOME", "token"}, {"HF_HOME", "stored_tokens"},
-}
-
 // wslBridges start Windows programs and reach the Windows desktop, outside any sandbox.
 var wslBridges = []string{"/run/WSL", "/mnt/wsl/docker-desktop/shared-sockets", "/mnt/wslg/runtime-dir"}
 
 // privateAreas are hidden when only the workspace may be read.
 var privateAreas = []string{"/Users", "/home", "/root", "/Volumes", "/mnt", "/media", "/run/media", "/srv"}
-
-const maxPublicKeys = 100
 
 func (b *builder) home(rel string) string { return filepath.Join(b.Places.Home, rel) }
 
@@ -131,44 +106,6 @@ func (b *builder) defaultGrants(repo git.Repo) []rules.PathRule {
 		grants = append(grants, rules.Literal(rules.Builtin("the workspace's git directory", ""), repo.CommonDir))
 	}
 	return grants
-}
-
-func (b *builder) hideStores() {
-	if b.Files.ShowCredentialStores {
-		return
-	}
-	hide := func(path string, except ...string) {
-		b.add(rules.HideStore, rules.Literal(rules.Builtin(rules.CredentialStore, b.Places.Tilde(path)), path), except...)
-	}
-	hide(b.home(".ssh"), publicSSHFiles(fspath.RealPath(b.home(".ssh")))...)
-	b.hideSSHKeys()
-	hide(filepath.Join(b.Places.ClaudeConfig, ".credentials.json"))
-	for _, store := range credentialStores {
-		for _, path := range b.inHome(store) {
-			hide(path)
-		}
-	}
-	for _, moved := range movedStores {
-		if dir := b.env.dir(moved.variable, ""); dir != "" && !fspath.Within(dir, "/dev") {
-			hide(filepath.Join(dir, moved.file))
-		}
-	}
-}
-
-func publicSSHFiles(dir string) []string {
-	entries, _ := os.ReadDir(dir) // what cannot be listed stays hidden
-	var files []string
-	keys := 0
-	for _, e := range entries {
-		isKey := strings.HasSuffix(e.Name(), ".pub") && keys < maxPublicKeys
-		if !e.IsDir() && (isKey || e.Name() == "known_hosts" || e.Name() == "allowed_signers") {
-			files = append(files, fspath.Child(dir, e.Name()))
-			if isKey {
-				keys++
-			}
-		}
-	}
-	return files
 }
 
 // hideAllButWork applies Files.WorkspaceOnlyReads.

@@ -109,7 +109,7 @@ func (p *Policy) check(path string, decide func(string) Decision) Decision {
 			return d
 		}
 	}
-	return decide(target)
+	return p.withAwaited(target, decide(target))
 }
 
 func isStream(path string) bool {

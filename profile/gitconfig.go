@@ -152,6 +152,9 @@ func (b *builder) closeSite(site gitSite, file string, cause error) {
 func (b *builder) protectNamed(config git.Config, file string, site gitSite, depth int) {
 	for i, e := range config {
 		b.noteSigning(e, site)
+		if e.Name == "sslcainfo" && site == (gitSite{}) { // which $GIT_SSL_CAINFO overrules
+			b.noteAuthority(e.Value, "")
+		}
 		needsSite := false
 		for _, named := range config[i : i+1].Named(b.env.Get) {
 			paths, err := b.expandGitPath(named.Path)

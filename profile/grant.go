@@ -13,6 +13,7 @@ import (
 	"sbx/internal/fspath"
 	"sbx/internal/rules"
 	"sbx/internal/text"
+	"sbx/internal/wellknown"
 	"sbx/netproxy/hostport"
 )
 
@@ -71,7 +72,7 @@ func (p Places) ParseGrant(kind GrantKind, target string) (g Grant, err error) {
 	case kind == GrantHost:
 		g.Target, err = grantableHost(target)
 	case kind == GrantEnv:
-		if g.Target = target; !isVariableName(target) {
+		if g.Target = target; !wellknown.IsVariableName(target) {
 			name, _, _ := strings.Cut(target, "=") // what follows may be the secret
 			err = &Error{fmt.Errorf("%q is not the name of a variable", name), variableNameHint}
 		}
@@ -230,6 +231,9 @@ func (p *Policy) plan(o *Opening) error {
 	case GrantWrite:
 		return p.planWrite(o, cmp.Or(path, "/"))
 	case GrantRead:
+		if p.awaitedStore(path) != "" {
+			return &Error{fmt.Errorf("there is no %s, and it will hold credentials", path), "sign in outside the sandbox first"}
+		}
 		return p.planRead(o, cmp.Or(path, "/"))
 	case GrantSocket:
 		// An entry covers all beneath it, so a directory would open sockets that nobody was shown.

@@ -40,7 +40,7 @@ func TestEveryKeyReachesThePolicy(t *testing.T) {
 	_, unset := filled(p)
 	for _, name := range unset {
 		// Files also has fields that only resolving fills.
-		if !strings.HasPrefix(name, "Files.") && name != "Network.Ask" && name != "Network.forAgent" {
+		if !strings.HasPrefix(name, "Files.") && name != "Network.Ask" && name != "Network.forAgent" && name != "Credentials.Defaults" {
 			t.Errorf("%s is not set", name)
 		}
 	}
@@ -61,7 +61,7 @@ func TestEveryKeyReachesThePolicy(t *testing.T) {
 // Whatever key is added, a repository that is not trusted can only tighten with it.
 func TestWhatARepositoryCanSet(t *testing.T) {
 	const tighten = "Files.DenyWrite Files.DenyRead Files.SettingsFiles Files.WorkspaceOnlyReads " +
-		"Network.Deny Network.AskRequests Network.DenyRequests Network.DeniedAddresses Credentials.DenyEnv " +
+		"Network.Deny Network.AskRequests Network.DenyRequests Network.DeniedAddresses Credentials.DenyEnv Credentials.OnlyEnv " +
 		"Permissions.Ask Permissions.Deny Permissions.NoBypassMode Permissions.NoAutoMode Permissions.NoWritesOutside Permissions.NoUnsandboxed"
 	for _, file := range []string{projectJSON, sbxJSON, localJSON} {
 		s := newSite(t, layout{file: fixture(t, "every-key.json")})

@@ -29,7 +29,7 @@ type Options struct {
 	AllowRead, DenyRead   []string
 	AllowHosts, DenyHosts []string
 	AddDirs, Unprotect    []string
-	Presets               []string
+	Presets, PassEnv      []string
 }
 
 // Load reads the settings and resolves them into a Policy.
@@ -84,7 +84,7 @@ func flagSource(opts Options, dir string) *source {
 	files.Unprotect = entries(opts.Unprotect)
 	network.AllowedDomains, network.DeniedDomains = entries(opts.AllowHosts), entries(opts.DenyHosts)
 	s.Permissions.AdditionalDirectories = entries(opts.AddDirs)
-	s.Sandbox.Presets = entries(opts.Presets)
+	s.Sandbox.Presets, s.Sandbox.Credentials.PassEnv = entries(opts.Presets), entries(opts.PassEnv)
 	return s
 }
 
@@ -94,6 +94,6 @@ func flagFor(key string) string {
 		"allowWrite": "--allow-write", "denyWrite": "--deny-write",
 		"allowRead": "--allow-read", "denyRead": "--deny-read",
 		"allowedDomains": "--allow-host", "deniedDomains": "--deny-host",
-		"additionalDirectories": "--add-dir", "unprotect": "--unprotect", "presets": "--preset",
+		"additionalDirectories": "--add-dir", "unprotect": "--unprotect", "presets": "--preset", settingPassEnv: "--pass-env",
 	}[key]
 }

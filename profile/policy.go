@@ -6,6 +6,7 @@ package profile
 import (
 	"time"
 
+	"sbx/internal/fspath"
 	"sbx/internal/git"
 	"sbx/internal/rules"
 )
@@ -43,6 +44,8 @@ type Policy struct {
 	remarks  map[Notice]string
 	scrubbed bool
 	env      Environ
+	// seen is what loading found at the paths that it looked at.
+	seen fspath.Resolver
 	// withdrawn, if set, picks entries to leave out.
 	withdrawn func(*Entry) bool
 }

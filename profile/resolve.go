@@ -55,7 +55,8 @@ func (p *Policy) resolveFiles(env Environ) error {
 		Policy: p, env: env, fs: make(fspath.Resolver, usualPaths), rules: rules.NewRuleSet(), wanted: rules.NewRuleSet(),
 		points: make(fsplan.Marks, usualPaths), gitDirs: map[string]bool{}, includes: map[include]bool{}, listed: map[string]bool{},
 	}
-	p.Files.Rules = b.rules
+	p.Files.Rules, p.seen = b.rules, b.fs
+	p.maskTokens()
 	b.points.Add("/", fsplan.SetupNone)
 	b.addOwnPlaces()
 	if p.Files.Disabled {
@@ -97,8 +98,8 @@ func (b *builder) addEntries() {
 	b.addDenies(rules.DenyWrite, f.DenyWrite, f.ApprovedWrites)
 	b.addAll(rules.GrantRead, f.AllowRead)
 	b.addDenies(rules.DenyRead, f.DenyRead, f.ApprovedReads, f.ApprovedWrites)
-	b.hideStores()
 	b.hideAllButWork(grants)
+	b.hideStores(repo)
 	b.expandGlobs()
 	b.protectAll(repo)
 }

@@ -105,11 +105,14 @@ func (p *Policy) proxies() Network {
 	return Network{HTTPProxyPort: n.HTTPProxyPort, SOCKSProxyPort: n.SOCKSProxyPort, ParentProxy: n.ParentProxy, MITMProxy: n.MITMProxy, TLSTerminate: n.TLSTerminate}
 }
 
-// sameMeaning compares all but the denied and the passed variables, the uses of keys, and the places where the entries were written.
+// sameMeaning compares all but the denied and the passed variables, the uses of keys, the default masks, and the places where the entries were written.
 func sameMeaning(a, b Credentials) bool {
 	bare := func(c Credentials) Credentials {
 		c.DenyEnv, c.PassEnv, c.MaskEnv, c.MaskFiles = nil, nil, slices.Clone(c.MaskEnv), slices.Clone(c.MaskFiles)
-		c.NoSSHSigning, c.GPGSigning, c.SSHHosts = nil, nil, nil
+		c.NoSSHSigning, c.GPGSigning, c.SSHHosts, c.Defaults, c.OnlyEnv = nil, nil, nil, Defaults{}, slices.Clone(c.OnlyEnv)
+		for i := range c.OnlyEnv {
+			c.OnlyEnv[i].Origin = Origin{}
+		}
 		for _, masks := range [][]Mask{c.MaskEnv, c.MaskFiles} {
 			for i := range masks {
 				masks[i].Origin = Origin{}

@@ -7,9 +7,11 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"sbx/internal/fspath"
+	"sbx/internal/text"
 )
 
 const template = `// What commands under sbx may do in this project. With no entries, they can write
@@ -30,15 +32,15 @@ const template = `// What commands under sbx may do in this project. With no ent
       "allowWrite": [],
       "denyWrite": [],
       // Such as ".env" or "**/*.pem".
-      "denyRead": [],
+      "denyRead": [%s],
     },
   },
 }
 `
 
 // WriteProjectFile creates a commented [ProjectFile] that turns on the named
-// presets and those for the workspace's toolchains. It returns all that are on.
-func WriteProjectFile(workspace string, named []string) (path string, on []string, err error) {
+// presets and those for the workspace's toolchains, and hides some files. It returns the presets that are on.
+func WriteProjectFile(workspace string, named []string, hidden ...string) (path string, on []string, err error) {
 	for _, name := range named {
 		if _, err := readPreset(name); err != nil {
 			return "", nil, invalid(Rule{Key: "--preset", Text: name}, err, presetHint(name))
@@ -57,6 +59,11 @@ func WriteProjectFile(workspace string, named []string) (path string, on []strin
 		fmt.Fprintf(&lines, "      %-20s // %s\n", fmt.Sprintf("%s%q,", off, preset.Name), preset.Description)
 	}
 
+	var quoted []string
+	for _, name := range hidden {
+		quoted = append(quoted, strconv.Quote("./"+name))
+	}
+
 	path = filepath.Join(workspace, ProjectFile)
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	switch {
@@ -67,7 +74,7 @@ func WriteProjectFile(workspace string, named []string) (path string, on []strin
 	case err != nil:
 		return "", nil, err
 	}
-	_, err = fmt.Fprintf(f, template, &lines)
+	_, err = fmt.Fprintf(f, template, &lines, strings.Join(quoted, ", "))
 	if err := errors.Join(err, f.Close()); err != nil {
 		return "", nil, errors.Join(err, os.Remove(path)) // half a file would stop every run
 	}
@@ -81,4 +88,20 @@ func (p Preset) fits(workspace string) bool {
 		below, _ := fs.Glob(os.DirFS(workspace), "[^.]*/"+marker)
 		return len(top)+len(below) > 0
 	})
+}
+
+// EnvFiles returns the workspace's files such as .env, at its top and one level down, that are no samples.
+// It leaves out a name that would need quoting, or read as a glob.
+func EnvFiles(workspace string) (names []string) {
+	for _, glob := range []string{".env", ".env.*", "[^.]*/.env", "[^.]*/.env.*"} {
+		found, _ := fs.Glob(os.DirFS(workspace), glob) // the patterns are valid
+		for _, name := range found {
+			info, err := os.Lstat(filepath.Join(workspace, name))
+			isSample := slices.Contains([]string{".example", ".sample", ".template", ".dist", ".defaults"}, filepath.Ext(name))
+			if err == nil && info.Mode().IsRegular() && !isSample && text.Escape(name) == name && !strings.ContainsAny(name, `*?[{\`) {
+				names = append(names, name)
+			}
+		}
+	}
+	return names
 }

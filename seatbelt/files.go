@@ -53,7 +53,7 @@ func (w *writer) rules(keep func(rules.Effect) bool) (set []*rules.FileRule) {
 		exceptedList string
 	}
 	seen := map[key]bool{}
-	for _, r := range slices.Concat(w.policy.Files.Rules.All(), userDirRules(w.policy)) {
+	for _, r := range slices.Concat(w.policy.Files.Rules.All(), userDirRules(w.policy), w.policy.AwaitedRules()) {
 		k := key{r.Effect, r.Scope.IsRepo(), r.Base, strings.Join(r.Glob, "/"), strings.Join(r.Except, "\x00")}
 		for _, p := range r.Unless {
 			k.exceptedList += "\x00!" + p.String()

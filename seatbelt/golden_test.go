@@ -23,7 +23,11 @@ func golden(t *testing.T, s site, sandbox string) []byte {
 	self, err := os.Executable()
 	must(t, err)
 	// These depend on what the machine has outside the site.
+	policy.Credentials.Defaults = profile.Defaults{}
 	policy.Files.Rules = rules.NewRuleSet(slices.DeleteFunc(policy.Files.Rules.All(), func(r *rules.FileRule) bool {
+		if r.Key == rules.CredentialStore && r.Text != "~/.ssh" && r.Text != "~/.aws" { // which stand for the rest
+			return true
+		}
 		return !fspath.Within(r.Base, s.root) && r.Base != "/" && !strings.HasPrefix(r.Text, "/opt") || r.Base == self
 	})...)
 	temp := fspath.Parent(policy.Places.Temp)

@@ -34,6 +34,7 @@ func settingsFlags(flags *pflag.FlagSet) *profile.Options {
 	flags.StringArrayVar(&o.Unprotect, "unprotect", nil, "lift the protection of `path`, such as .git/config")
 	flags.StringArrayVar(&o.AllowHosts, "allow-host", nil, "allow connections to `host`[:port]")
 	flags.StringArrayVar(&o.DenyHosts, "deny-host", nil, "refuse connections to `host`[:port]")
+	flags.StringSliceVar(&o.PassEnv, "pass-env", nil, "let the command see the variable of this `name`, though it looks like a secret")
 	return o
 }
 

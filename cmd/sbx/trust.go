@@ -4,11 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
 
+	"sbx/internal/fspath"
+	"sbx/internal/terminal"
 	"sbx/internal/text"
 	"sbx/profile"
 )
@@ -83,6 +86,7 @@ func defineInit(flags *pflag.FlagSet) func([]string) error {
 	var workspace string
 	workspaceFlag(flags, &workspace)
 	extra := flags.StringSlice("preset", nil, "also turn on the preset of this `name`")
+	hide := flags.Bool("hide-env", false, "hide the project's .env files from commands, without asking")
 	return func(args []string) error {
 		if err := noArguments(args); err != nil {
 			return err
@@ -91,9 +95,24 @@ func defineInit(flags *pflag.FlagSet) func([]string) error {
 		if err != nil {
 			return err
 		}
-		path, presets, err := profile.WriteProjectFile(places.Workspace, *extra)
+		envFiles := profile.EnvFiles(places.Workspace)
+		names := strings.Join(envFiles, ", ")
+		if len(envFiles) > 0 && !flags.Changed("hide-env") && !fspath.Exists(filepath.Join(places.Workspace, profile.ProjectFile)) {
+			// With nobody to ask, they stay readable.
+			*hide, _ = terminal.Confirm("Hide " + names + " from commands? A program that loads its settings from there will fail. [y/N] ")
+		}
+		var hidden []string
+		if *hide {
+			hidden = envFiles
+		}
+		path, presets, err := profile.WriteProjectFile(places.Workspace, *extra, hidden...)
 		if err != nil {
 			return err
+		}
+		if len(hidden) > 0 {
+			defer fmt.Printf("It hides %s.\n", names)
+		} else if len(envFiles) > 0 {
+			defer fmt.Printf("Commands can read %s. To hide a file, add it to \"denyRead\" there.\n", names)
 		}
 		if len(presets) == 0 {
 			fmt.Printf("Wrote %s. It opens nothing yet, as no toolchain was found.\n", text.Escape(path))

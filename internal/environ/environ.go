@@ -20,7 +20,8 @@ import (
 	"sbx/profile"
 )
 
-// WithoutSecrets returns env less the variables that the policy denies or masks.
+// WithoutSecrets returns env less the variables that an entry denies or masks. It is for a command
+// that gets no new sandbox, and so no proxy that could stand in for what the defaults withhold.
 func WithoutSecrets(env profile.Environ, policy *profile.Policy) profile.Environ {
 	var names []string
 	for _, r := range policy.Credentials.DenyEnv {
@@ -30,13 +31,6 @@ func WithoutSecrets(env profile.Environ, policy *profile.Policy) profile.Environ
 		names = append(names, m.Text)
 	}
 	return env.Without(names...)
-}
-
-// isWithheld reports whether a variable is unset by default. A company proxy's may hold its password.
-func isWithheld(name, value string) bool {
-	name = strings.ToLower(name)
-	return strings.HasSuffix(name, "_proxy") && strings.Contains(value, "@") ||
-		name == "npm_config_proxy" || name == "npm_config_https_proxy" || strings.HasPrefix(name, "cloudsdk_proxy_")
 }
 
 // IsOwn reports whether the sandbox needs a value of its own for a variable, so that the user's cannot be let through.
@@ -58,10 +52,27 @@ func For(policy *profile.Policy, outside profile.Environ, proxies Proxies) profi
 }
 
 func passed(outside profile.Environ, policy *profile.Policy) profile.Environ {
-	return slices.DeleteFunc(WithoutSecrets(outside, policy), func(pair string) bool {
+	var env profile.Environ
+	var counted []string
+	for _, pair := range outside {
 		name, value, _ := strings.Cut(pair, "=")
-		return isWithheld(name, value) && !policy.Credentials.Passes(name)
-	})
+		if d := policy.CheckVariable(name, value); d.Allowed() {
+			env = append(env, pair)
+		} else if n, ok := gitConfigNumber(name); ok && d.Rule.Key == profile.SecretVariable {
+			counted = append(counted, n)
+		}
+	}
+	for _, n := range counted { // git stops if one that GIT_CONFIG_COUNT counts is missing
+		env = env.With("sbx.withheld", "GIT_CONFIG_KEY_"+n, "GIT_CONFIG_VALUE_"+n)
+	}
+	return env
+}
+
+func gitConfigNumber(name string) (n string, ok bool) {
+	if n, ok = strings.CutPrefix(name, "GIT_CONFIG_KEY_"); ok {
+		return n, true
+	}
+	return strings.CutPrefix(name, "GIT_CONFIG_VALUE_")
 }
 
 // Tools are the changes that tell tools where they can write. Working them out takes many looks at the file system.

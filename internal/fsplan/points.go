@@ -89,7 +89,9 @@ func (m Marks) Points(set *rules.RuleSet, fs fspath.Resolver, dir string) ([]Poi
 			for points[open[top]].Outer == rules.Hidden {
 				top--
 			}
-			points[open[top]].listWayTo(p, listed)
+			if !slices.ContainsFunc(set.At(points[open[top]].Path), (*rules.FileRule).HidesNames) {
+				points[open[top]].listWayTo(p, listed)
+			}
 		}
 		open = append(open, len(points))
 		points = append(points, p)

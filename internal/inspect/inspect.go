@@ -75,11 +75,11 @@ func New(options Options) (*Inspector, error) {
 	for _, der := range in.authority.chain {
 		inside = append(inside, string(der))
 	}
-	if !options.Vault.Scrubber().IsEmpty() {
+	if !options.Vault.IsEmpty() {
 		silenceTransports()
 	}
 	downloads := options.Policy.OnlyDownloads()
-	forJava := downloads == nil || slices.ContainsFunc(downloads, func(r profile.RequestRule) bool { return r.TrustedBy == profile.GradleOptions })
+	forJava := downloads == nil || len(options.Policy.LoginSites()) > 0 || slices.ContainsFunc(downloads, func(r profile.RequestRule) bool { return r.TrustedBy == profile.GradleOptions })
 	in.Files, err = inside.files(forJava)
 	return in, err
 }
@@ -91,7 +91,8 @@ func (in *Inspector) Wants(t hostport.Target) bool {
 		return false
 	}
 	// A forwarded port does not show by which name the client reached it.
-	return settings != nil && !settings.OnlyWhereNeeded || in.Vault.Serves(t.Host) || t.Host.IsSelf() && slices.ContainsFunc(hostport.Self(), in.Vault.Serves)
+	return settings != nil && !settings.OnlyWhereNeeded || in.Vault.SignsIn(t) ||
+		in.Vault.Serves(t.Host) || t.Host.IsSelf() && slices.ContainsFunc(hostport.Self(), in.Vault.Serves)
 }
 
 // Serve serves c until it ends or ctx is done.
@@ -147,7 +148,9 @@ func (in *Inspector) handshake(ctx context.Context, conn net.Conn, t hostport.Ta
 	if err != nil && ctx.Err() == nil && !errors.Is(err, io.EOF) {
 		in.distrusted.Do(func() {
 			hint := "if it pins certificates or does not speak HTTP, list the host in tlsTerminate.excludeDomains"
-			if in.Policy.OnlyDownloads() != nil {
+			if in.Vault.SignsIn(t) {
+				hint = "a masked token goes there. Start the client again if it is older than the host's entry; " + hint
+			} else if in.Policy.OnlyDownloads() != nil {
 				hint = "a preset opens only its own tool's downloads there; allow the whole host with --allow-host " + t.Host.String()
 			}
 			in.Notify(profile.Notice{Text: fmt.Sprintf("a client gave up on the inspected connection to %v: %v", t, err), Hint: hint})

@@ -35,7 +35,7 @@ type exchange struct {
 }
 
 func (in *Inspector) serveRequest(run context.Context, w http.ResponseWriter, req *http.Request, c netproxy.Intercepted) {
-	x := &exchange{Inspector: in, conn: c, w: w, req: req, scrub: in.Vault.Scrubber()}
+	x := &exchange{Inspector: in, conn: c, w: w, req: req}
 	if req.ProtoMajor == 1 {
 		c.Sending()
 		defer func() {
@@ -96,7 +96,7 @@ func (x *exchange) forward(run context.Context) error {
 	if err != nil {
 		return err
 	}
-	out, err := x.outgoing()
+	out, err := x.outgoing(run)
 	if err != nil {
 		return err
 	}
@@ -120,6 +120,9 @@ func (x *exchange) forward(run context.Context) error {
 	}
 	sending.answered.Store(true)
 	defer resp.Body.Close()
+	if resp.StatusCode == http.StatusUnauthorized {
+		x.Vault.Rejected(x.req.Header, x.conn.Target)
+	}
 	if resp.StatusCode == http.StatusSwitchingProtocols {
 		return x.relayWebSocket(run, resp, *sending.conn.Load())
 	}
@@ -133,7 +136,7 @@ func (x *exchange) closeIfUploading() {
 	}
 }
 
-func (x *exchange) outgoing() (*http.Request, error) {
+func (x *exchange) outgoing(run context.Context) (*http.Request, error) {
 	req, host := x.req, x.conn.Target.Host
 	out := (&http.Request{
 		Method: req.Method, URL: x.url(), Host: req.Host, Header: endToEnd(req.Header), ContentLength: req.ContentLength, Trailer: req.Trailer,
@@ -150,12 +153,18 @@ func (x *exchange) outgoing() (*http.Request, error) {
 	}
 
 	var signature *secrets.Signature
-	if x.conn.Secure || x.Policy.Credentials.PlaintextInject {
-		var err error
+	var err error
+	injects := x.conn.Secure || x.Policy.Credentials.PlaintextInject
+	if injects || x.Vault.SignsInPlainly(x.conn.Target) {
 		if signature, err = x.Vault.AWSSignature(out, host); err != nil {
 			return nil, err
 		}
+	}
+	if injects {
 		x.inject = x.Vault.Injector(host)
+	}
+	if x.scrub, err = x.Vault.SignIn(run, out.Header, x.conn.Target, x.conn.Secure); err != nil {
+		return nil, err
 	}
 	if !x.scrub.IsEmpty() {
 		x.askForScrubbable(out.Header)
@@ -198,13 +207,9 @@ func (x *exchange) injectHeaders(h http.Header) {
 		}
 	}
 	for i, value := range h["Authorization"] {
-		scheme, sent, _ := strings.Cut(value, " ")
-		sent = strings.TrimSpace(sent)
-		login, err := base64.StdEncoding.DecodeString(sent)
-		if err != nil || !strings.EqualFold(scheme, "Basic") {
-			continue
-		}
-		if real := x.inject.Replace(string(login)); real != string(login) {
+		scheme, _, _ := strings.Cut(value, " ")
+		login, sent := secrets.BasicLogin(value)
+		if real := x.inject.Replace(login); real != login {
 			encoded := base64.StdEncoding.EncodeToString([]byte(real))
 			h["Authorization"][i] = scheme + " " + encoded
 			x.scrub = x.scrub.And(encoded, sent)

@@ -43,6 +43,10 @@ func hostRoots(policy *profile.Policy, env profile.Environ) (roots, error) {
 		found, _ := readRoots(file.Base) // the tool that it is meant for would find none either
 		all = append(all, found...)
 	}
+	for _, a := range policy.GlobalAuthorities() {
+		found, _ := readRoots(a.Path) // likewise
+		all = append(all, found...)
+	}
 	if settings := policy.Network.TLSTerminate; settings != nil {
 		for _, path := range settings.ExtraCACerts {
 			found, err := readRoots(path)

@@ -9,6 +9,7 @@ import (
 	"sbx/internal/environ"
 	"sbx/internal/inspect"
 	"sbx/internal/secrets"
+	"sbx/internal/wellknown"
 	"sbx/profile"
 )
 
@@ -19,26 +20,33 @@ type masks struct {
 	copies, files map[string]string
 	masked        profile.Environ
 	scrub         secrets.Replacer
-	// downloads are set if only those are inspected.
-	downloads []profile.RequestRule
+	authorities   []profile.Authority
 	// digest is the same for masks that serve alike.
 	digest string
 }
 
+func needsVault(policy *profile.Policy) bool {
+	c := &policy.Credentials
+	return policy.Inspects() || len(c.MaskEnv)+len(c.Defaults.Env)+len(c.Defaults.Files) > 0
+}
+
 // newMasks reads the secrets, and has the gateway inspect what needs it. It comes before the gateway serves anything.
-func newMasks(policy *profile.Policy, outside profile.Environ, gateway *egress.Gateway, notify func(profile.Notice)) (masks, error) {
-	if !policy.Inspects() {
+// Logins cost no certificates unless one of their sites can be reached, now or under the rules that may follow.
+func newMasks(policy *profile.Policy, options egress.Options, gateway *egress.Gateway) (masks, error) {
+	if !needsVault(policy) {
 		return masks{}, nil
 	}
-	vault, err := secrets.Open(policy, outside)
+	vault, err := secrets.Open(policy, options.Env)
 	if err != nil {
 		return masks{}, err
 	}
 	for _, n := range vault.Notices {
-		notify(n)
+		options.Notify(n)
 	}
-	m := masks{copies: vault.Files, masked: vault.Env, scrub: vault.Scrubber(), digest: digest(vault, policy), downloads: policy.OnlyDownloads()}
-	if gateway.Open() {
+	m := masks{copies: vault.Files, masked: vault.Env, scrub: vault.Scrubber(), digest: digest(vault, policy)}
+	sites := policy.LoginSites()
+	if gateway.Open() && (policy.Inspects() || options.Live && len(sites) > 0 || policy.Network.Reaches(sites, options.Ask != nil)) {
+		m.authorities = policy.GlobalAuthorities()
 		m.files, err = gateway.Terminate(vault)
 	}
 	return m, err
@@ -46,7 +54,7 @@ func newMasks(policy *profile.Policy, outside profile.Environ, gateway *egress.G
 
 // digestOf returns the digest that newMasks would give.
 func digestOf(policy *profile.Policy, outside profile.Environ) (string, error) {
-	if !policy.Inspects() {
+	if !needsVault(policy) {
 		return "", nil
 	}
 	vault, err := secrets.Open(policy, outside)
@@ -56,7 +64,7 @@ func digestOf(policy *profile.Policy, outside profile.Environ) (string, error) {
 	return digest(vault, policy), nil
 }
 
-// digest also covers which tools are to trust the proxy, as that too is settled when a sandbox is built.
+// digest also covers which certificates the command's tools are to trust, as that too is settled when a sandbox is built.
 func digest(vault *secrets.Vault, policy *profile.Policy) string {
 	var trusting []string
 	for _, r := range policy.OnlyDownloads() {
@@ -74,22 +82,46 @@ func (m masks) args(args []string) []string {
 	return shown
 }
 
-// env completes an environment from [environ.For], in which other variables may repeat a secret. dir holds the files.
-func (m masks) env(env profile.Environ, dir string) profile.Environ {
+// env completes an environment from [environ.For], in which other variables may repeat a secret.
+func (m masks) env(env, outside profile.Environ, policy *profile.Policy) profile.Environ {
+	if m.digest == "" {
+		return env
+	}
 	var shown profile.Environ
-	for i, pair := range slices.Concat(env, m.masked) {
+	for _, pair := range env {
 		name, value, _ := strings.Cut(pair, "=")
+		shown = append(shown, name+"="+m.scrub.Replace(value))
+	}
+	for _, pair := range slices.Concat(m.masked, m.repeats(outside, policy)) {
 		// What sbx sets itself, such as HTTPS_PROXY, stays as it is.
-		if i < len(env) || env.Get(name) == "" {
+		if name, value, _ := strings.Cut(pair, "="); shown.Get(name) == "" {
 			shown = append(shown, name+"="+m.scrub.Replace(value))
 		}
 	}
-	if m.files == nil {
-		return shown
+	return shown
+}
+
+// repeats returns the variables that look secret only because they hold a masked secret, such as a URL with a token.
+func (m masks) repeats(outside profile.Environ, policy *profile.Policy) (env profile.Environ) {
+	for _, pair := range outside {
+		name, value, _ := strings.Cut(pair, "=")
+		if rest := m.scrub.Blank(value); rest != value && policy.CheckVariable(name, value).Rule.Key == profile.SecretVariable && !wellknown.LooksSecret(name, rest) {
+			env = append(env, pair)
+		}
 	}
+	return env
+}
+
+// trust tells the tools that need it to trust the proxy. dir holds the files.
+// signsIn says that the command may reach a login's site.
+func (m masks) trust(env, outside profile.Environ, policy *profile.Policy, dir string, signsIn bool) profile.Environ {
 	bundle, javaStore := filepath.Join(dir, inspect.BundleFile), filepath.Join(dir, inspect.JavaStoreFile)
-	if m.downloads != nil {
-		return environ.WithDownloadTrust(shown, m.downloads, bundle, javaStore)
+	switch downloads := policy.OnlyDownloads(); {
+	case m.files == nil || !signsIn && !policy.Inspects():
+		return env
+	case downloads != nil && !signsIn:
+		return environ.WithDownloadTrust(env, downloads, bundle, javaStore)
 	}
-	return environ.WithTrust(shown, bundle, javaStore)
+	env = environ.WithAuthorities(environ.WithTrust(env, bundle, javaStore), slices.Concat(policy.Credentials.Defaults.Authorities, m.authorities), bundle)
+	return environ.WithGitLogins(env, m.masked, outside, policy)
 }

@@ -35,10 +35,12 @@ type messenger struct {
 	mu      sync.Mutex
 	// declined are the writes that its person has not approved.
 	declined []profile.Grant
+	// guessed has the secrets that its sandbox's commands have been told of on a mere guess.
+	guessed *sync.Map
 }
 
 func newMessenger(policy *profile.Policy, r Request, a Audience) *messenger {
-	m := &messenger{Audience: a}
+	m := &messenger{Audience: a, guessed: new(sync.Map)}
 	if a.Messages != nil && !r.Quiet {
 		m.printer = report.NewPrinter(a.Messages, policy.IgnoreViolations, r.Command.Args)
 		m.printer.Shown = func(e report.Event) {
@@ -73,9 +75,16 @@ func (m *messenger) observe(e report.Event) {
 func (m *messenger) failed(failure suspect.Failure) {
 	if m.printer != nil {
 		suspects := failure.Suspects()
+		withheld := failure.Withheld(m.guessed)
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		m.printer.Failed(suspects)
+		for _, w := range withheld {
+			if w.Variable != "" {
+				recent.Note(failure.Policy.Places, profile.Grant{Kind: profile.GrantEnv, Target: w.Variable})
+			}
+			report.Line(m.Messages, w.Text, w.Hint)
+		}
 	}
 }
 
@@ -91,6 +100,7 @@ type Router struct {
 	running map[backend.ID]*messenger
 	// waiting is what concerns no running command, for the next that starts or ends.
 	waiting []message
+	guessed sync.Map
 }
 
 // A message is a notice or an event.
@@ -155,7 +165,7 @@ func (r *Router) join(m *messenger) backend.ID {
 	if r.last++; r.running == nil {
 		r.running = map[backend.ID]*messenger{}
 	}
-	r.running[r.last] = m
+	r.running[r.last], m.guessed = m, &r.guessed
 	return r.last
 }
 
@@ -181,6 +191,10 @@ func (r *Router) newest(wanted func(Audience) bool) (found *messenger) {
 func asks(a Audience) bool { return a.Ask != nil }
 
 func (r *Router) canAsk() bool { return r.sole != nil || r.newest(asks) != nil }
+
+func (r *Router) hasAsker() bool {
+	return r.sole != nil && asks(r.sole.Audience) || r.newest(asks) != nil
+}
 
 // ask puts a question to the person who last started a command. They answer for the background too.
 func (r *Router) ask(ctx context.Context, q egress.Question) egress.Answer {

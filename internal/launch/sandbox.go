@@ -74,7 +74,7 @@ func (s *Sandbox) open(b backend.Backend, r Request) error {
 	if r.Offline {
 		gateway.GoOffline()
 	}
-	if s.masks, err = newMasks(policy, env, gateway, router.Notify); err != nil {
+	if s.masks, err = newMasks(policy, options, gateway); err != nil {
 		return err
 	}
 	if s.network, err = newNetwork(policy, r, gateway, s.features, &s.cleanup); err != nil {
@@ -158,7 +158,11 @@ func (s *Sandbox) start(policy *profile.Policy, command backend.Command, streams
 		env = environ.WithoutRedirect(env, proxies)
 	}
 	env = s.keys.current.Load().Env(env, layout)
-	command.Args, command.Env = s.masks.args(command.Args), s.masks.env(env, layout.Files)
+	// A kept sandbox's next command will be told of a host that opens. The one command of another has no such chance.
+	sites := policy.LoginSites()
+	signsIn := s.router.sole != nil && s.network.Live && len(sites) > 0 || policy.Network.Reaches(sites, s.router.hasAsker())
+	env = s.masks.trust(s.masks.env(env, command.Env, policy), command.Env, policy, layout.Files, signsIn)
+	command.Args, command.Env = s.masks.args(command.Args), env
 	return s.Sandbox.Start(command, streams)
 }
 

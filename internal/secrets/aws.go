@@ -23,6 +23,7 @@ const (
 	// maxSignedBody bounds a body that has to be hashed before it is sent.
 	maxSignedBody = 64 << 20
 
+	awsSecretKey  = "AWS_SECRET_ACCESS_KEY"
 	sigV4         = "AWS4-HMAC-SHA256"
 	sigV4A        = "AWS4-ECDSA-P256-SHA256"
 	payloadHeader = "X-Amz-Content-Sha256"
@@ -33,7 +34,7 @@ type signer struct{ id, key *secret }
 
 // pairAWS finds the signers among the variables that are masked whole.
 func (v *Vault) pairAWS(whole map[string]*secret, env profile.Environ) error {
-	usual := profile.AWSPair{KeyID: "AWS_ACCESS_KEY_ID", SecretKey: "AWS_SECRET_ACCESS_KEY", SessionToken: "AWS_SESSION_TOKEN"}
+	usual := profile.AWSPair{KeyID: "AWS_ACCESS_KEY_ID", SecretKey: awsSecretKey, SessionToken: "AWS_SESSION_TOKEN"}
 	pairs := v.policy.Credentials.AWSPairs
 	named := map[string]bool{}
 	for _, p := range pairs {
@@ -50,7 +51,9 @@ func (v *Vault) pairAWS(whole map[string]*secret, env profile.Environ) error {
 	}
 	if !named[usual.KeyID] && !named[usual.SecretKey] && !named[usual.SessionToken] {
 		pairs = append(slices.Clip(pairs), usual)
-		if whole[usual.SecretKey] != nil && whole[usual.KeyID] == nil {
+		if key, id := whole[usual.SecretKey], env.Get(usual.KeyID); key != nil && whole[usual.KeyID] == nil && v.isLogin(key) {
+			whole[usual.KeyID] = &secret{real: id, fake: id, hosts: key.hosts} // the user has let the ID through
+		} else if key != nil && whole[usual.KeyID] == nil {
 			v.Notices = append(v.Notices, profile.Notice{Text: "AWS requests cannot be signed with " + usual.SecretKey + " alone masked", Hint: "mask " + usual.KeyID + " too"})
 		}
 	}

@@ -1,24 +1,29 @@
 package secrets
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 )
 
 // Digest is the same for two vaults that differ only in their placeholders, so that either could stand in for the other.
-func (v *Vault) Digest() string {
-	sum, unmask := sha256.New(), Replacer{}
+func (v *Vault) Digest() string { return string(v.sum.Sum(nil)) }
+
+// sumSecrets adds the settings' masks to the digest. It comes before the default masks, which add themselves.
+func (v *Vault) sumSecrets() {
+	var unmask Replacer
 	for _, s := range v.secrets {
-		fmt.Fprintf(sum, "%q %v\n", s.real, s.hosts)
+		fmt.Fprintf(v.sum, "%q %v %t\n", s.real, s.hosts, s.listed)
 		unmask = unmask.with(swap{s.fake, s.real})
 	}
+	for _, l := range v.logins {
+		unmask = unmask.with(swap{l.fake, strings.Repeat("x", len(l.fake))})
+	}
 	for _, pair := range v.Env {
-		fmt.Fprintf(sum, "%q\n", unmask.Replace(pair))
+		fmt.Fprintf(v.sum, "%q\n", unmask.Replace(pair))
 	}
 	for _, path := range slices.Sorted(maps.Keys(v.Files)) {
-		fmt.Fprintf(sum, "%q %q\n", path, unmask.Replace(v.Files[path]))
+		fmt.Fprintf(v.sum, "%q %q\n", path, unmask.Replace(v.Files[path]))
 	}
-	return string(sum.Sum(nil))
 }

@@ -47,22 +47,32 @@ func (v *Vault) readFile(file rules.Pattern) (path, content string, err error) {
 			return "", "", fmt.Errorf("a sandboxed command could have made the link %s", link)
 		}
 	}
+	if content, err = readText(path); err == nil && !utf8.ValidString(content) {
+		return "", "", errNotText
+	}
+	return path, content, err
+}
+
+var errNotText = errors.New("it is not UTF-8 text")
+
+// readText also takes the older encodings that have ASCII in them, such as Latin-1.
+func readText(path string) (string, error) {
 	f, err := openWithoutLinks(path)
 	if err != nil {
-		return "", "", err
+		return "", err
 	}
 	defer f.Close()
 	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
-		return "", "", errors.New("it is not a regular file")
+		return "", errors.New("it is not a regular file")
 	}
 	data, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
 	switch {
 	case err != nil:
-		return "", "", err
+		return "", err
 	case len(data) > maxFileSize:
-		return "", "", fmt.Errorf("it is larger than %d MiB", maxFileSize>>20)
-	case !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0:
-		return "", "", errors.New("it is not UTF-8 text")
+		return "", fmt.Errorf("it is larger than %d MiB", maxFileSize>>20)
+	case bytes.IndexByte(data, 0) >= 0:
+		return "", errNotText
 	}
-	return path, string(data), nil
+	return string(data), nil
 }

@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
+
+	"sbx/internal/wellknown"
 )
 
 // disguiseJWT makes a well-formed token (RFC 7519) of the same length, with the
@@ -31,7 +33,7 @@ func disguiseJWT(token string, claims []string) []*secret {
 	fake := parts[0] + "." + base64.RawURLEncoding.EncodeToString(payload) + "." + fakeSignature
 	// The signature is the part that cannot be guessed, should it come back alone.
 	inner = append(inner, &secret{real: parts[2], fake: fakeSignature})
-	return append([]*secret{{real: token, fake: fake}}, slices.DeleteFunc(inner, func(s *secret) bool { return len(s.real) < MinLength })...)
+	return append([]*secret{{real: token, fake: fake}}, slices.DeleteFunc(inner, func(s *secret) bool { return len(s.real) < wellknown.MinLength })...)
 }
 
 func decodeObject(part string) (data []byte, fields map[string]json.RawMessage) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"sbx/internal/wellknown"
 	"sbx/netproxy/hostport"
 	"sbx/profile"
 )
@@ -99,30 +100,9 @@ func (v *Vault) hostsFor(m profile.Mask) (hosts []hostport.Pattern) {
 	return hosts
 }
 
-// MinLength is the shortest secret that can be masked. A shorter one, or its
-// placeholder, would turn up by chance in other data, which would be corrupted.
-const MinLength = 8
-
-// tokenPrefixes start the tokens of well-known services. None follows a prefix of its own.
-var tokenPrefixes = []string{
-	"github_pat_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "glpat-", "gldt-", "glrt-", "npm_", "pypi-", "rubygems_", "dckr_pat_", "hf_",
-	"sk-ant-api03-", "sk-ant-oat01-", "sk-ant-", "sk-proj-", "sk-", "sk_live_", "sk_test_", "rk_live_", "rk_test_", "whsec_",
-	"xoxb-", "xoxp-", "xoxa-", "xapp-", "AKIA", "ASIA", "AIza", "ya29.", "dop_v1_", "hvs.", "lin_api_", "shpat_", "SG.",
-}
-
-// TokenPrefix returns the well-known start of a token, or "".
-func TokenPrefix(value string) string {
-	for _, prefix := range tokenPrefixes {
-		if strings.HasPrefix(value, prefix) && len(value) >= len(prefix)+MinLength {
-			return prefix
-		}
-	}
-	return ""
-}
-
 // placeholder keeps the length and the well-known prefix, and nothing else.
 func placeholder(value string) string {
-	prefix := TokenPrefix(value)
+	prefix := wellknown.TokenPrefix(value)
 	return prefix + randomText(len(value)-len(prefix))
 }
 
@@ -140,8 +120,8 @@ func disguise(m profile.Mask, value string) ([]*secret, error) {
 	switch {
 	case m.JWT:
 		return disguiseJWT(value, m.Claims), nil
-	case len(value) < MinLength:
-		return nil, fmt.Errorf("a secret of fewer than %d bytes cannot be masked", MinLength)
+	case len(value) < wellknown.MinLength:
+		return nil, fmt.Errorf("a secret of fewer than %d bytes cannot be masked", wellknown.MinLength)
 	}
 	return []*secret{{real: value, fake: placeholder(value)}}, nil
 }

@@ -3,6 +3,8 @@
 package secrets
 
 import (
+	"crypto/sha256"
+	"hash"
 	"slices"
 
 	"sbx/internal/fspath"
@@ -23,7 +25,7 @@ func (s *secret) goesTo(h hostport.Host) bool {
 	return slices.ContainsFunc(s.hosts, func(p hostport.Pattern) bool { return p.MatchHost(h) })
 }
 
-// A Vault holds the real values. It does not change once it is open.
+// A Vault holds the real values. It does not change once it is open, but for the values that commands print.
 type Vault struct {
 	// Env holds the masked variables as the command sees them. A hidden one is left out.
 	Env profile.Environ
@@ -32,17 +34,27 @@ type Vault struct {
 	// Notices say what was hidden or left in sight in place of a mask.
 	Notices []profile.Notice
 
-	policy   *profile.Policy
-	secrets  []*secret
-	signers  []signer
+	policy  *profile.Policy
+	secrets []*secret
+	logins  []*login
+	signers []signer
+	// scrubber takes out the secrets. A login is taken only out of its own sites' responses.
 	scrubber Replacer
+	// sum takes in all that the vault was made from.
+	sum hash.Hash
 }
 
 // Open reads the secrets that policy masks, from env and from files.
 func Open(policy *profile.Policy, env profile.Environ) (*Vault, error) {
-	v := &Vault{Files: map[string]string{}, policy: policy}
+	v := &Vault{Files: map[string]string{}, policy: policy, sum: sha256.New()}
 	whole := map[string]*secret{}
 	for _, m := range lastOfEach(policy.Credentials.MaskEnv, func(m profile.Mask) string { return m.Text }) {
+		if m.Command != "" && !m.Withheld {
+			if err := v.openSource(m, env); err != nil {
+				return nil, err
+			}
+			continue
+		}
 		value, set := env.Lookup(m.Text)
 		shown, visible, err := v.mask(m, value)
 		if err != nil {
@@ -65,6 +77,8 @@ func Open(policy *profile.Policy, env profile.Environ) (*Vault, error) {
 			return nil, err
 		}
 	}
+	v.sumSecrets()
+	v.openDefaults(env, whole)
 	if err := v.pairAWS(whole, env); err != nil {
 		return nil, err
 	}
@@ -106,4 +120,13 @@ func (v *Vault) Injector(h hostport.Host) Replacer {
 }
 
 // Scrubber returns what takes every real value out, in each of its usual encodings.
-func (v *Vault) Scrubber() Replacer { return v.scrubber }
+func (v *Vault) Scrubber() Replacer {
+	var swaps []swap
+	for _, l := range v.logins {
+		swaps = append(swaps, traces(l.real, l.fake)...)
+	}
+	return v.scrubber.with(swaps...)
+}
+
+// IsEmpty reports whether the vault has no real value, and will have none.
+func (v *Vault) IsEmpty() bool { return len(v.secrets)+len(v.logins) == 0 }

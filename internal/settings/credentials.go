@@ -4,10 +4,11 @@ import "sbx/internal/jsonfile"
 
 // Credentials is the value of "credentials".
 type Credentials struct {
-	Preset               String                    `json:"preset" enum:"standard,none" doc:"Whether the usual credential stores are hidden. Not read from a repository."`
+	Preset               String                    `json:"preset" enum:"standard,none" doc:"Whether credential stores are hidden, and secret variables masked or unset, by default. Not read from a repository."`
 	Files                []jsonfile.At[SecretFile] `json:"files" doc:"Files to hide or mask."`
 	EnvVars              []jsonfile.At[SecretVar]  `json:"envVars" doc:"Variables to unset or mask."`
 	PassEnv              []String                  `json:"passEnv" doc:"Variables to let through although sbx would withhold them by default. An entry of envVars wins. Not read from a repository."`
+	OnlyEnv              []String                  `json:"onlyEnv" doc:"Pass only these variables, and a few such as PATH and HOME. A name may end in *."`
 	AllowPlaintextInject Bool                      `json:"allowPlaintextInject" doc:"Put real values into plain HTTP requests too. Not read from a repository."`
 	AWSPairs             []jsonfile.At[AWSPair]    `json:"awsPairs" doc:"Masked variables that sign AWS requests together. Not read from a repository."`
 	SigV4                SigV4                     `json:"sigv4" doc:"What to do with AWS requests that cannot be signed again. Not read from a repository."`
@@ -36,7 +37,8 @@ type SecretFile struct {
 
 // A SecretVar is an entry of "credentials.envVars".
 type SecretVar struct {
-	Name string `json:"name" is:"required" doc:"The variable."`
+	Name    string `json:"name" is:"required" doc:"The variable."`
+	Command string `json:"command" doc:"A program and its arguments, which print the value to mask. It runs outside the sandbox on first use. Only in user and managed settings."`
 	Mask
 }
 

@@ -30,6 +30,8 @@ type Hiding struct {
 type HidingDir struct {
 	// Names are its hidden entries, present or not.
 	Names map[string]bool
+	// Awaited are the absent entries that are, or would hold, a credential store which has no rule. None is let through.
+	Awaited []string
 	// ByGlob is set if only the matches of a glob lead through it.
 	ByGlob bool
 }
@@ -75,6 +77,16 @@ func NewHiding(policy *profile.Policy) Hiding {
 			h.addPath(set, r.Base, home, false)
 		}
 	}
+	for _, a := range policy.Credentials.Defaults.Awaited {
+		h.addDirs(set, a.Dir, home, false)
+		if dir, ok := h.Dirs[a.Dir]; ok {
+			for _, store := range a.Stores {
+				first, _, _ := strings.Cut(store, "/")
+				dir.Awaited = append(dir.Awaited, first)
+			}
+			h.Dirs[a.Dir] = dir
+		}
+	}
 	for _, p := range policy.Files.Points {
 		if p.Access == rules.Hidden && p.Outer == rules.ReadOnly && !own[p.Path] && p.Path != "/" {
 			h.addPath(set, p.Path, home, true)
@@ -116,8 +128,11 @@ func (h Hiding) addDirs(set *rules.RuleSet, dir, home string, byGlob bool) {
 
 // HoldsRepository reports whether one of the Dirs is a git checkout, as a home directory may be.
 // Its mirror is a file system of its own, at which git's search from a subdirectory would stop.
-func (h Hiding) HoldsRepository() bool {
+func (h Hiding) HoldsRepository(policy *profile.Policy) bool {
 	for dir := range h.Dirs {
+		if policy.WasAbsent(dir) {
+			continue
+		}
 		if _, err := os.Lstat(dir + "/.git"); err == nil {
 			return true
 		}

@@ -95,6 +95,9 @@ func (m *Mounter) mirror(path string) error {
 	if _, ok := ms.Dirs[path]; !ok { // its parent's mirror found it past the bounds
 		return nil
 	}
+	if ms.lacks(path) {
+		return nil
+	}
 	host, err := nofollow.OpenPath(m.root, "."+path, unix.O_PATH|unix.O_DIRECTORY)
 	if err != nil {
 		return nil
@@ -226,6 +229,27 @@ func (o openMirror) mount(e entry, flags int) error {
 	}
 	o.shown[e.name] = shown{entry: e, id: st.id}
 	return nil
+}
+
+// lacks reports whether the nearest mirror above path has no entry that leads there.
+func (ms *mirrors) lacks(path string) bool {
+	for dir, name := split(path); dir != "/"; dir, name = split(dir) {
+		if d := ms.byPath[dir]; d != nil {
+			_, isShown := d.shown[name]
+			return !isShown
+		}
+	}
+	return false
+}
+
+// keepsHidden reports whether the mirrors alone close path, now and if it appears. It then needs
+// neither a look nor a watch, which would cost every start two system calls for each credential store.
+func (ms *mirrors) keepsHidden(path string) bool {
+	dir, name := split(path)
+	if d := ms.byPath[dir]; d != nil && d.shown[name].hidden {
+		return true
+	}
+	return ms.Dirs[dir].Names[name] && ms.lacks(path)
 }
 
 // holds reports whether a file is one of a mirror's own nodes.

@@ -89,8 +89,17 @@ func (w *Watcher) protect(p Protections) error {
 		}
 	}
 	paths := maps.Clone(w.mounted)
+	mirrored := map[string]bool{}
+	_ = w.inMirrors(func(ms *mirrors) error { // it cannot fail
+		for _, r := range p.Rules.All() {
+			if len(r.Glob) == 0 && r.Effect.Hides() && ms.keepsHidden(r.Base) {
+				paths[r.Base], mirrored[r.Base] = true, true
+			}
+		}
+		return nil
+	})
 	for _, r := range p.Rules.All() {
-		if len(r.Glob) == 0 && !r.Effect.Grants() && w.needsMount(r.Base) {
+		if len(r.Glob) == 0 && !r.Effect.Grants() && !paths[r.Base] && w.needsMount(r.Base) {
 			paths[r.Base] = true
 		}
 	}
@@ -100,7 +109,16 @@ func (w *Watcher) protect(p Protections) error {
 		}
 	}
 	w.paths = slices.SortedFunc(maps.Keys(paths), fspath.Compare)
-	return w.checkBeneath("/")
+	for _, path := range w.paths {
+		if mirrored[path] { // until an event says that its mirror may be lost
+			continue
+		}
+		w.watchAbove(path)
+		if err := w.check(path); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Update moves a gated sandbox to other rules, and the mounts that go with them. opened are the paths that

@@ -3,6 +3,7 @@
 package expect
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -102,13 +103,7 @@ func (s Suite) decide(e Expectation) profile.Decision {
 		}
 		return s.Policy.Network.CheckConnect(destination(e.target))
 	}
-	secrets := s.Policy.Credentials
-	if i := slices.IndexFunc(secrets.DenyEnv, func(r profile.Rule) bool { return r.Text == e.target }); i >= 0 {
-		return profile.Decision{Verdict: profile.Deny, Rule: secrets.DenyEnv[i]}
-	} else if mask := s.mask(e.target); mask != nil {
-		return profile.Decision{Verdict: profile.Deny, Rule: mask.Rule}
-	}
-	return profile.Decision{Verdict: profile.Allow, Rule: rules.Builtin("not in credentials.envVars", "")}
+	return s.Policy.CheckVariable(e.target, cmp.Or(os.Getenv(e.target), e.decoy()))
 }
 
 func (s Suite) hasOwnProxy() bool {
@@ -129,13 +124,21 @@ func destination(target string) hostport.Target {
 	return t
 }
 
+// decoy stands for a variable's value, on which the defaults depend: a secret where one is to be kept out, and otherwise a plain word.
+func (e Expectation) decoy() string {
+	if e.Want == profile.Allow {
+		return "decoy"
+	}
+	return "decoy-a1b2c3-" + rand.Text()
+}
+
 // withDecoys returns the environment with a value for each variable under test that the runner lacks.
 func (s Suite) withDecoys(all []Expectation) profile.Environ {
 	env := profile.Environ(os.Environ())
 	for _, e := range all {
 		// A mask may want a value of some shape, which a decoy would not have.
 		if e.Action == Env && env.Get(e.target) == "" && s.mask(e.target) == nil {
-			env = env.With("decoy-"+rand.Text(), e.target)
+			env = env.With(e.decoy(), e.target)
 		}
 	}
 	return env

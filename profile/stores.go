@@ -1,0 +1,229 @@
+package profile
+
+import (
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"sbx/internal/fspath"
+	"sbx/internal/git"
+	"sbx/internal/rules"
+	"sbx/internal/wellknown"
+)
+
+// hideStores hides the user's secrets. It comes after the settings' rules about reading, which decide what is masked.
+func (b *builder) hideStores(repo git.Repo) {
+	if b.Files.ShowCredentialStores {
+		return
+	}
+	home := b.listHome()
+	rarer := wellknown.MacStores
+	if runtime.GOOS == "linux" {
+		rarer = wellknown.LinuxStores
+		b.hideBrowsers()
+		b.hideWindowsHomes()
+	}
+	b.hide(b.home(".ssh"), publicSSHFiles(fspath.RealPath(b.home(".ssh")))...)
+	b.hideSSHKeys()
+	for _, store := range wellknown.Stores {
+		for _, path := range home.paths(store) {
+			b.hide(path)
+		}
+	}
+	for _, stores := range [][]string{wellknown.RarerStores, rarer} {
+		for _, store := range stores {
+			if !home.awaits(store) {
+				for _, path := range home.paths(store) {
+					b.hide(path)
+				}
+			}
+		}
+	}
+	for _, name := range wellknown.ClaudeStores {
+		b.hide(fspath.Child(b.Places.ClaudeConfig, name))
+	}
+	for _, move := range wellknown.Moves {
+		for _, path := range b.moved(move) {
+			b.hide(path)
+		}
+	}
+	b.hideTranscripts(home, repo)
+	b.maskMixedFiles(home)
+}
+
+func (b *builder) hide(path string, except ...string) { b.hideAs("", path, except...) }
+
+func (b *builder) hideAs(reason, path string, except ...string) {
+	rule := b.storeRule(path)
+	rule.Reason, rule.Except = reason, except
+	b.follow(rule)
+}
+
+func (p *Policy) storeRule(path string) *rules.FileRule {
+	return &rules.FileRule{PathRule: rules.Literal(rules.Builtin(rules.CredentialStore, p.Places.Tilde(path)), path), Effect: rules.HideStore}
+}
+
+// moved returns where a variable has put a store. KUBECONFIG is a list.
+func (b *builder) moved(move wellknown.Move) (paths []string) {
+	if move.Variable == "" {
+		return nil
+	}
+	for _, dir := range filepath.SplitList(b.env.Get(move.Variable)) {
+		if filepath.IsAbs(dir) && !fspath.Within(dir, "/dev") {
+			paths = append(paths, filepath.Join(dir, move.File))
+		}
+	}
+	return paths
+}
+
+// hideBrowsers hides only the first profile in a directory that is absent, since a headless browser must be able to make that.
+func (b *builder) hideBrowsers() {
+	for _, browser := range wellknown.CrashingBrowsers {
+		for _, path := range b.inHome(browser) {
+			if dir, _ := b.fs.Resolve(path); b.fs.Kind(dir) == fspath.Dir {
+				b.hideAs(rules.BrowserProfiles, path, fspath.Child(dir, "Crash Reports"))
+			} else {
+				b.hideAs(rules.BrowserProfiles, fspath.Child(path, "Default"))
+			}
+		}
+	}
+}
+
+// hideTranscripts hides what agents keep of other projects. In this project's directory they also keep a tool's long output, and their notes.
+func (b *builder) hideTranscripts(home homeListing, repo git.Repo) {
+	projects := slices.Compact(slices.DeleteFunc([]string{b.Places.Workspace, repo.Root, repo.MainRoot}, func(dir string) bool { return dir == "" }))
+	for _, t := range wellknown.Transcripts {
+		path := b.home(t.Dir)
+		if rest, ok := strings.CutPrefix(t.Dir, claudeDir+"/"); ok {
+			path = fspath.Child(b.Places.ClaudeConfig, rest)
+		} else if home.awaits(t.Dir) {
+			continue
+		}
+		dir, _ := b.fs.Resolve(path)
+		var own []string
+		for _, project := range projects {
+			for _, name := range t.NamesOf(project, os.DirFS(dir)) {
+				own = append(own, fspath.Child(dir, name))
+			}
+		}
+		b.hideAs(rules.Transcripts, path, own...)
+	}
+}
+
+// maskMixedFiles has copies shown of the files that mix secrets with settings.
+func (b *builder) maskMixedFiles(home homeListing) {
+	seen := map[string]bool{}
+	for _, m := range b.Credentials.MaskFiles {
+		seen[fspath.RealPath(m.File.Base)] = true // the user's own mask takes the default's place
+	}
+	for _, f := range wellknown.MixedFiles {
+		paths := b.moved(f.Moved)
+		if f.SignIn || home.lacking(f.Path) == nil {
+			paths = append(paths, home.paths(f.Path)...)
+		}
+		for _, path := range paths {
+			if real, links := b.fs.Resolve(path); !seen[real] {
+				seen[real] = true
+				b.maskMixedFile(f, path, real, links)
+			}
+		}
+	}
+}
+
+func (b *builder) maskMixedFile(f wellknown.MixedFile, path, real string, links []string) {
+	// A file that a command may write holds no place against one, nor is it hidden for nothing where there are no copies.
+	awaited := f.SignIn && masksByDefault && !b.rules.Granted(real)
+	if b.fs.Kind(real) == fspath.Absent {
+		if f.SignIn && !b.rules.Granted(real) {
+			b.hide(path)
+		}
+		return
+	}
+	data, err := git.ReadFile(real)
+	if b.fs.Kind(real) == fspath.Dir || os.IsPermission(err) && !f.SignIn { // ~/.env is often a virtual environment
+		return
+	}
+	found := f.Format.Find(string(data), b.Beside(real))
+	m := DefaultMask{Rule: b.storeRule(path).Rule, Path: real, Format: f.Format, Tools: f.Tools}
+	for _, host := range f.Hosts {
+		m.Sites = append(m.Sites, wellknown.Site{Host: host})
+	}
+	m.note(found.Secrets)
+	b.followNames(f, path, found)
+	holdsSecret := err != nil || strings.Contains(string(data), "\x00") || // in UTF-16 none would be found
+		slices.ContainsFunc(found.Secrets, func(s wellknown.Secret) bool { return b.Conceals(s) })
+	if !holdsSecret && !awaited {
+		return
+	}
+	unknown := f.SignIn && !f.Format.Follows(string(data))
+	// A planted link could lead to any store. In the workspace, git would commit the copy.
+	if !masksByDefault || unknown || !b.rules.MayShowCopy(real) || b.plantable(links) != "" || b.rules.Granted(real) && fspath.Within(real, b.Places.Workspace) {
+		b.hide(path)
+		return
+	}
+	m.Reason = rules.MaskedCopy
+	b.add(rules.MaskFile, rules.Literal(m.Rule, path))
+	b.Credentials.Defaults.Files = append(b.Credentials.Defaults.Files, m)
+}
+
+// Conceals reports whether a secret that has been found in a file must be kept from the command.
+func (p *Policy) Conceals(s wellknown.Secret) bool {
+	return s.Variable == "" && (s.Assigned == "" || !p.Credentials.Passes(s.Assigned))
+}
+
+// Beside returns what reads the other files in a file's directory. It gives "" for one that a command could write.
+func (p *Policy) Beside(path string) func(name string) string {
+	return func(name string) string {
+		other := fspath.Child(fspath.Parent(path), name)
+		if p.Files.Rules.Write(fspath.RealPath(other)).Allowed() {
+			return ""
+		}
+		data, _ := git.ReadFile(other) // without it, a secret has nowhere to go
+		return string(data)
+	}
+}
+
+// followNames masks the variables that a file names as a registry's token, and notes the certificates
+// that it names. If a command could have written the file, it could have named any, for any host.
+func (b *builder) followNames(f wellknown.MixedFile, path string, found wellknown.Findings) {
+	named := slices.DeleteFunc(slices.Clone(found.Secrets), func(s wellknown.Secret) bool { return s.Variable == "" || len(s.Sites) == 0 })
+	if len(named)+len(found.Authorities) == 0 || !masksByDefault || b.Plantable(path) {
+		return
+	}
+	for _, s := range named {
+		m := DefaultMask{Rule: rules.Builtin(MaskedToken, s.Variable), Sites: s.Sites, Tools: f.Tools}
+		if s.Encoded {
+			m.Format = wellknown.Base64
+		}
+		b.maskVariable(m)
+	}
+	for _, file := range found.Authorities {
+		b.noteAuthority(file, f.Format.TrustVariable())
+	}
+}
+
+func (b *builder) noteAuthority(file, variable string) {
+	if file = fspath.ExpandHome(os.Expand(file, b.env.Get), b.Places.Home); filepath.IsAbs(file) {
+		b.Credentials.Defaults.Authorities = append(b.Credentials.Defaults.Authorities, Authority{filepath.Clean(file), variable})
+	}
+}
+
+const maxPublicKeys = 100
+
+func publicSSHFiles(dir string) []string {
+	entries, _ := os.ReadDir(dir) // what cannot be listed stays hidden
+	var files []string
+	keys := 0
+	for _, e := range entries {
+		isKey := strings.HasSuffix(e.Name(), ".pub") && keys < maxPublicKeys
+		if !e.IsDir() && (isKey || e.Name() == "known_hosts" || e.Name() == "allowed_signers") {
+			files = append(files, fspath.Child(dir, e.Name()))
+			if isKey {
+				keys++
+			}
+		}
+	}
+	return files
+}
