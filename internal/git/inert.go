@@ -19,7 +19,7 @@ var inertKeys = []string{
 	"commit.gpgsign", "tag.gpgsign", "core.quotepath", "core.longpaths", "rerere.enabled", "merge.conflictstyle", "merge.ff",
 	"rebase.autostash", "rebase.autosquash", "color.ui", "advice.detachedhead", "maintenance.auto", "diff.renames",
 	"branch.*.vscode-merge-base", "branch.*.gh-merge-base", "branch.*.github-pr-owner-number", "remote.*.gh-resolved",
-	"submodule.active", "submodule.*.active",
+	"submodule.active", "submodule.*.active", "worktree.userelativepaths",
 }
 
 // locationKeys hold a remote's name or address, and are inert if it is.
@@ -39,7 +39,7 @@ func (c Config) Inert(e Entry, safePath func(string) bool) bool {
 	key := e.generic()
 	switch {
 	// Git passes names and values on to other git commands, where "--upload-pack=x" runs x.
-	case e.HasSubsection && (e.Subsection == "" || !isOperand(e.Subsection)), e.Name != "description" && key != "gc.auto" && !isOperand(e.Value):
+	case e.HasSubsection && (e.Subsection == "" || !isOperand(e.Subsection)), e.Name != "description" && key != "gc.auto" && key != "remote.*.tagopt" && !isOperand(e.Value):
 		return false
 	case e.Section == "remote" && !c.hasRemote(e.Subsection): // git takes such a name for the address
 		return false
@@ -62,6 +62,8 @@ func inertValues(key string) []string {
 	switch key {
 	case "extensions.refstorage": // "files://DIR" keeps the refs in another repository
 		return []string{"files", "reftable"}
+	case "remote.*.tagopt":
+		return []string{"--tags", "--no-tags"}
 	case "extensions.objectformat":
 		return []string{"sha1", "sha256"}
 	case "core.repositoryformatversion": // a later one may give any key a new meaning
