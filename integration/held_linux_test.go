@@ -199,7 +199,7 @@ func TestHeldSettingsNeverLoosen(t *testing.T) {
 
 func TestHeldClonesAndWorktreesComeAndGo(t *testing.T) {
 	whereHeld(t, func(w *world, run func(string) result) {
-		w.sh(`echo '{"permissions":{"allow":["WebSearch"]}}' > .claude/settings.json; echo {} > .sbx.json; git add .; git commit -qm settings; git clone -q . mine`).ok()
+		w.sh(`echo '{"permissions":{"allow":["WebSearch"]}}' > .claude/settings.json; echo {} > .sbx.json; git add .; git commit -qm settings; git clone -q . mine; ln -s file mine/.mcp.json`).ok()
 		run("git clone -q . a; git clone -q . b; git worktree add -q c other; git worktree add -q d").ok().lacks(heldLine)
 		w.has("c/.envrc", "other")
 		w.sh("for d in a b c d; do git -C $d diff --quiet; done").ok()
@@ -207,7 +207,10 @@ func TestHeldClonesAndWorktreesComeAndGo(t *testing.T) {
 		run("mv e f; cat f/.vscode/x; mv a moved; mkdir sub; mv c sub/").ok().out("mine")
 		run("echo x > moved/.envrc || echo x > moved/.git/hooks/pre-commit || mv moved node_modules").fails()
 		run("git worktree move d g; git -C g status").ok().lacks("blocked")
-		run("echo x > .git/worktrees/c/commondir").fails()
+		// As newer versions of git move a worktree with relative paths.
+		w.write("g/.git", "gitdir: ../.git/worktrees/d\n")
+		run("mv g sub; echo gitdir: ../../.git/worktrees/d > sub/g/.git; git -C sub/g status; mv sub/g .; echo gitdir: $PWD/.git/worktrees/d > g/.git").quiet()
+		run("echo x > .git/worktrees/c/commondir || echo x > g/.git").fails()
 		run("rm -rf moved sub mine; git worktree remove g; git clean -qffd").quiet()
 		w.lacks("moved", "sub", "mine", "b", "g", "f")
 		w.isClean()
@@ -272,7 +275,7 @@ func TestHeldHooksOfANewRepository(t *testing.T) {
 
 func TestHeldLeavesGitsOwnLayoutsWhole(t *testing.T) {
 	whereHeld(t, func(w *world, run func(string) result) {
-		run("git clone -q --sparse . sparse; git clone -q --mirror . mirror.git").quiet()
+		run("git clone -q --sparse --no-tags . sparse; git clone -q --mirror . mirror.git").quiet()
 		w.sh("git -C sparse config core.sparseCheckout; git -C mirror.git config remote.origin.mirror; rm -rf sparse mirror.git").ok()
 		run("git sparse-checkout set .claude").quiet()
 		w.sh("git sparse-checkout list").ok().out(".claude")
@@ -408,13 +411,52 @@ func TestHeldChangesOfSandboxesSideBySide(t *testing.T) {
 	}
 }
 
-func TestHeldRemovalOfASingleFileIsReported(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t).withBranches()
-	w.sh("git switch -qc set; echo {} > opencode.json; git add .; git commit -qm set").ok()
-	w.run("git switch -q main").exit(125).says("half done").says("rm -- opencode.json")
-	if w.has("opencode.json", "{}"); canHold() {
-		w.run("git switch -qf set").quiet()
+func TestHeldRemovalOfASingleFile(t *testing.T) {
+	whereHeld(t, func(w *world, run func(string) result) {
+		w.sh("git switch -qc set; mkdir '[a]'; echo '" + pkgDenies + "' | tee opencode.json '[a]/.sbx.json'; git add .; git commit -qm set; echo own >> .git/info/exclude; touch own").ok()
+		const isClean = `test -z "$(git status --short)"; `
+		run("git switch -q main; " + isClean + "git switch -q set; " + isClean + "git switch -q main").ok().says(heldLine + "'[a]/.sbx.json', opencode.json")
+		w.has("opencode.json", pkgDenies)
+		run("git add -A; " + isClean).ok().says("git outside sees local changes")
+		w.sh("! grep opencode .git/info/exclude").ok()
+		run("git merge -q set; " + isClean).quiet()
 		w.isClean()
-	}
+		run("git rm -q opencode.json; git commit -qm gone; " + isClean).ok().says(heldLine)
+		w.sbx("allow", "changes", "--yes").ok()
+		w.lacks("opencode.json")
+		w.isClean()
+		run("echo more >> .git/info/exclude").quiet()
+
+		w.sh("rm .git/info/exclude own").ok()
+		run("git switch -q bare").exit(125).says("half done").says("rm -- '[a]/.sbx.json'")
+	})
+}
+
+func TestHeldMoves(t *testing.T) {
+	whereHeld(t, func(w *world, run func(string) result) {
+		w.withPackage()
+		w.sh("mkdir -p docs pkg/node_modules/a/.vscode; echo a > docs/a.md; echo x > pkg/main.go; ln -s a.md docs/link; chmod +x .envrc; git add .; git commit -qm docs; cp -a . ../native").ok()
+		for _, move := range []string{
+			".vscode/settings.json docs", ".envrc envrc", "docs .claude/commands", ".claude/commands .idea", "-f .idea/y.md envrc", ".idea ideas", "pkg lib", "envrc .mcp.json",
+		} {
+			code := "git mv " + move + "; git status --short; git ls-files -z | xargs -0 stat -c '%A %s %N'"
+			want := w.sh("cd ../native; " + code).ok().stdout
+			got := run(code).ok().lacks("blocked")
+			got.want(got.stdout == want, "what git mv "+move+" gives outside:\n"+want)
+		}
+		w.has(pkgSettings, pkgDenies)
+		w.lacks("lib/.claude/settings.json", ".mcp.json", ".envrc", ".vscode/settings.json")
+		w.sbx("allow", "changes", "--yes").ok()
+		w.sh("git diff --quiet; test -d lib/node_modules/a/.vscode; test ! -e " + pkgSettings).ok()
+		run("mv lib pkg2 || mv .mcp.json x").fails()
+	})
+}
+
+func TestHeldNewFileLeavesNoLinkOutside(t *testing.T) {
+	whereHeld(t, func(w *world, run func(string) result) {
+		for _, code := range []string{forge + "forge .mcp.json mine; git checkout -q .mcp.json", ":"} {
+			run(code + "; cat .mcp.json").ok().out("mine")
+			w.sh("test ! -L .mcp.json; test ! -e .mcp.json").ok()
+		}
+	})
 }

@@ -16,11 +16,32 @@ func (w *world) withPackage() {
 func TestHeldSettingsOfADirectoryThatPassesForAClone(t *testing.T) {
 	whereHeld(t, func(w *world, run func(string) result) {
 		w.withPackage()
-		for _, disguise := range []string{"rmdir pkg/.git || true", "git init -q pkg"} {
-			run(disguise + "; mv pkg moved || rm -rf pkg").fails()
+		w.sh("git clone -q . vendor/old; git clone -q . theirs; cp -a pkg ../pkg").ok()
+		const away = "; mv pkg moved || mv pkg/.claude pkg/x || rm -rf pkg && ln -s theirs pkg || true"
+		for _, disguise := range [][]string{
+			{"rmdir pkg/.git || true"},
+			{"git init -q pkg"},
+			{"git rm -rq --cached pkg; git init -q pkg"},
+			{"git init -q pkg", ":"}, // no longer tracked
+			{"git init -q pkg/.claude"},
+			{"git init -q new; mv new/.git pkg"},
+			{"mv vendor/old/.git pkg"},
+			{"git worktree add -q --detach w bare; cp w/.git pkg"},
+		} {
+			for _, step := range disguise[:len(disguise)-1] {
+				run(step).ok()
+			}
+			run(disguise[len(disguise)-1] + away).ok()
 			w.has(pkgSettings, pkgDenies)
 			w.has(pkgHook, "new")
+			w.sbx("allow", "changes", "--discard").ok()
+			w.sh("test ! -L pkg; rm -rf pkg; cp -a ../pkg .").ok()
 		}
+		run("rm -rf theirs/pkg").ok().says(heldLine + "theirs/" + pkgHook)
+		w.has("theirs/"+pkgSettings, pkgDenies)
+		run("rm -rf theirs; mkdir plain; touch plain/f; git init -q plain").quiet()
+		run("mv plain other; rm -rf other").quiet()
+		w.lacks("theirs", "other")
 		run("git clone -q . a; git worktree add -q b").ok().lacks(heldLine)
 		run("rm -rf a; git worktree remove b").quiet()
 		w.lacks("a", "b")
@@ -40,9 +61,6 @@ func TestHeldSettingsDoNotComeBackLooser(t *testing.T) {
 		w.lacks("a/"+pkgSettings, "a/"+pkgHook)
 		w.sbx("allow", "changes", "--yes").ok()
 		w.has("a/"+pkgHook, "old")
-
-		run("git rm -rq --cached pkg; git init -q pkg; rm -rf pkg; git restore -s old pkg").says(heldLine).says(pkgSettings).says(pkgHook)
-		w.sh("! grep -x -e {} -e old " + pkgSettings + " " + pkgHook + " | grep .").ok()
 	})
 }
 
@@ -53,7 +71,29 @@ func TestHeldSettingsAreNotRolledBackByAMove(t *testing.T) {
 		run("mv a c; mv c a; mv a c").quiet()
 		run("mv b a").fails()
 		w.lacks("a")
-		run("git rm -rq --cached pkg; git init -q pkg; mv pkg moved; git restore -s old pkg").ok().says(heldLine).says(pkgSettings).says(pkgHook)
-		w.lacks(pkgSettings, pkgHook)
 	})
+}
+
+func TestHeldSettingsAcrossWorkspaces(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t).withBranches()
+	if !w.hasGate() {
+		return
+	}
+	w.withPackage()
+	w.project += "/pkg"
+	w.run("git init -q").ok()
+	w.project = w.path("..")
+	w.sh("test -d pkg/.git; git rm -rq --cached pkg").ok()
+	w.env = append(w.env, "XDG_STATE_HOME="+w.path("~/elsewhere"))
+	w.run("mv pkg moved || rm -rf pkg").fails()
+	w.has(pkgSettings, pkgDenies)
+	if !canHold() {
+		return
+	}
+	w.sh("git worktree add -q --detach w").ok()
+	w.run("git worktree remove w; git worktree add -q --detach w bare").ok()
+	w.project += "/w"
+	w.run("git switch -q --detach old").ok().says(heldLine).says(pkgSettings).says(pkgHook)
+	w.lacks(pkgSettings, pkgHook)
 }

@@ -16,7 +16,7 @@ import (
 // command, so it must not grow with the tree. It goes breadth first until its
 // budget is spent. After that it looks only for ".git", and only near the top.
 // What it finds can have a mount, and has its links and configuration followed.
-// The rest is left to a Guard.
+// The rest is left to a Guard, and to [FollowCheckout].
 const (
 	defaultSearchDepth = 1
 	searchBudget       = 4000 // directory entries
@@ -29,7 +29,8 @@ type searchItem struct {
 	sure int
 }
 
-func (b *builder) searchNested(working []string) {
+// searchNested reports whether it has left out some directory.
+func (b *builder) searchNested(working []string) (stopped bool) {
 	var queue []searchItem
 	for _, dir := range working {
 		queue = append(queue, searchItem{dir, cmp.Or(b.Files.SearchDepth, defaultSearchDepth)})
@@ -44,11 +45,13 @@ func (b *builder) searchNested(working []string) {
 	for i := 0; i < len(queue); i++ {
 		item := queue[i]
 		thorough := budget > 0 || i < roots
+		stopped = stopped || !thorough
 		if seen[item.dir] || !thorough && item.sure < 0 || b.rules.Access(item.dir) != rules.Writable {
 			continue
 		}
 		seen[item.dir] = true
 		if !thorough || !isSmall(item.dir) && i >= roots {
+			stopped = true
 			if b.fs.Kind(fspath.Child(item.dir, ".git")) != fspath.Absent {
 				b.asNested(func() { b.protectCheckout(item.dir, "") })
 			}
@@ -71,6 +74,7 @@ func (b *builder) searchNested(working []string) {
 			}
 		}
 	}
+	return stopped
 }
 
 // protectExisting protects the names that exist and start with an entry of dir, and reports whether the entry is one itself.

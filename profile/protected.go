@@ -57,8 +57,7 @@ func (b *builder) protectAll(repo git.Repo) {
 	for _, dir := range working {
 		b.protectTop(dir)
 	}
-	b.searchNested(working)
-	b.setGuards(working)
+	b.setGuards(working, b.searchNested(working))
 }
 
 // protectNames protects the names with that reach in dir, unless it is the home directory, which has its own.
@@ -147,7 +146,7 @@ func (b *builder) protectLinksIn(dir string) {
 }
 
 // setGuards comes last, as it depends on what has been denied.
-func (b *builder) setGuards(working []string) {
+func (b *builder) setGuards(working []string, searchStopped bool) {
 	var lifted []rules.Pattern
 	for _, r := range b.Files.Unprotect {
 		lifted = append(lifted, liftedPattern(r))
@@ -165,8 +164,9 @@ func (b *builder) setGuards(working []string) {
 			guards[r] = rules.GuardRepos
 		}
 	}
+	unsearched := b.unsearched(searchStopped)
 	for r, guard := range guards {
-		r.Guard, r.Lifted = guard, lifted
+		r.Guard, r.Lifted, r.Unsearched = guard, lifted, unsearched
 	}
 }
 

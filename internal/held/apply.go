@@ -91,13 +91,9 @@ func replace(dir *nofollow.Dir, name string, c Change) error {
 	return create(dir, name, c.New)
 }
 
-// removeEmpty removes the real directory at path, and those above it up to top, while they are empty.
-func removeEmpty(path, top string) {
-	for ; fspath.Within(path, top); path = fspath.Parent(path) {
-		if beside(path, false, func(dir *nofollow.Dir, name string) error { return unix.Unlinkat(dir.FD, name, unix.AT_REMOVEDIR) }) != nil {
-			return
-		}
-	}
+// RemoveEmpty removes the real directory at path, if it is empty, and reports whether it has.
+func RemoveEmpty(path string) bool {
+	return beside(path, false, func(dir *nofollow.Dir, name string) error { return unix.Unlinkat(dir.FD, name, unix.AT_REMOVEDIR) }) == nil
 }
 
 // Prepare makes sure that the real path has something for the copy to be mounted on.
@@ -120,7 +116,7 @@ func (r *Root) Prepare() error {
 
 func (r *Root) removePlaceholder() {
 	if r.Made {
-		removeEmpty(r.Path, r.Path)
+		RemoveEmpty(r.Path)
 	} else if target, _ := os.Readlink(r.Path); target == Placeholder {
 		_ = beside(r.Path, false, func(dir *nofollow.Dir, name string) error { return unix.Unlinkat(dir.FD, name, 0) }) // it leads nowhere if it stays
 	}
@@ -143,8 +139,7 @@ func (r *Root) Remove() error {
 		}
 	}
 	for i := len(real.dirs) - 1; i >= 0; i-- {
-		dir := filepath.Join(r.Path, real.dirs[i])
-		removeEmpty(dir, dir)
+		RemoveEmpty(filepath.Join(r.Path, real.dirs[i]))
 	}
 	return r.Forget()
 }

@@ -285,7 +285,7 @@ func (r *Root) apply(c Change) error {
 	} else if r.Dir {
 		// As git does, unless the copy still has the directory. The root's own goes with the copy.
 		for dir := fspath.Parent(c.Path); dir != r.Path && !fspath.Exists(r.store.path(r.CopyName(), r.rel(dir))); dir = fspath.Parent(dir) {
-			removeEmpty(dir, dir)
+			RemoveEmpty(dir)
 		}
 		r.Made = fspath.IsEmptyDir(r.Path) && !isInGitDir(r.Path)
 	}

@@ -11,18 +11,27 @@ import (
 	"sbx/profile"
 )
 
-// The settings and hooks of a clone go with it, unasked, and a command can pass any directory off as a clone.
-// So what comes to their paths later is judged against them, or removing a file would be a way to roll it back.
+// The settings and hooks of a clone go with it, unasked, and a command can make it again.
+// So what comes to their paths later is judged against them, or removing a clone would be a way to roll them back.
 
-func (s Store) removedPath(path string) string { return s.path("removed", profile.PathID(path)) }
+// removedPath is beside the stores, since the path may be in several workspaces. The file has a Kind and then the content.
+func (s Store) removedPath(path string) string { return s.path("..", "removed", profile.PathID(path)) }
+
+// noteRemoval returns the real file at path, which is about to go, if it is of a kind that is recorded.
+func (s Store) noteRemoval(path string) (f File, err error) {
+	if roleOf(path) < guard {
+		return f, nil
+	} else if f, err = ReadReal(path); err != nil || f.Kind == Absent {
+		return f, err
+	}
+	return f, writeWhole(s.removedPath(path), append([]byte{byte(f.Kind)}, f.Data...))
+}
 
 // NoteRemoval comes before a [Root.Remove] that nobody has said yes to.
 func (r *Root) NoteRemoval() error {
-	for rel, version := range r.Base {
-		if path := filepath.Join(r.Path, rel); !IsOnlyContent(path) && !isInGitDir(path) {
-			if err := writeWhole(r.store.removedPath(path), []byte(version)); err != nil {
-				return err
-			}
+	for rel := range r.Base {
+		if _, err := r.store.noteRemoval(filepath.Join(r.Path, rel)); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -34,16 +43,16 @@ var errRollsBack = errors.New("it would replace settings that sbx has removed")
 // NoteMove comes before a checkout moves, which removes its files from one place and brings them to another. Call it with the Lock.
 func (s Store) NoteMove(set *rules.RuleSet, from, to string) error {
 	return filepath.WalkDir(from, func(path string, e fs.DirEntry, err error) error {
-		if err != nil || e.IsDir() || roleOf(path) < guard || set.HeldRoot(path) == "" {
+		if err != nil || e.IsDir() || set.HeldRoot(path) == "" {
 			return err
 		}
-		f, err := ReadReal(path)
+		f, err := s.noteRemoval(path)
 		if err != nil || f.Kind == Absent {
 			return err
 		} else if s.loosensRemoved(roleOf(path), Change{Path: to + path[len(from):], New: f}) {
 			return errRollsBack
 		}
-		return errors.Join(s.remember(path, f), writeWhole(s.removedPath(path), []byte(f.Version())))
+		return s.remember(path, f)
 	})
 }
 
@@ -53,12 +62,9 @@ func (s Store) loosensRemoved(role role, c Change) bool {
 		return false
 	}
 	last, err := os.ReadFile(s.removedPath(c.Path))
-	if fspath.IsAbsent(err) || Version(last) == c.New.Version() {
-		return false
-	} else if err != nil || len(last) == 0 {
-		return true
+	if err != nil || len(last) == 0 {
+		return !fspath.IsAbsent(err)
 	}
-	data, err := os.ReadFile(s.hadPath(c.Path, Version(last))) // which expires
-	c.Old = File{Kind: Kind(last[0]), Data: data}
-	return err != nil || role.loosens(c)
+	c.Old = File{Kind: Kind(last[0]), Data: last[1:]}
+	return c.Old.Version() != c.New.Version() && role.loosens(c)
 }

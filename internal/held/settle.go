@@ -40,6 +40,8 @@ func (s Store) each(policy *profile.Policy, use func(*Root, Comparison) (holds b
 		switch {
 		case r.Removed && (isUsed || use == nil):
 			r.removePlaceholder() // and with it the mounts of a copy that stands for nothing
+		case isUsed && use != nil && !r.Dir && !s.linksAreUsed():
+			r.removePlaceholder()
 		case isUsed || use == nil:
 		case holds || rootErr != nil || !r.Shows(policy.Files.Rules):
 			r.removePlaceholder()

@@ -136,10 +136,14 @@ func (j *judge) closedIn(moves [][2]string) map[string][2]git.Item {
 	return closed
 }
 
-// isShown reports whether commands see a copy in place of the real file.
+// isShown reports whether commands see a copy in place of the real file, or git is told to ignore that.
 func (j *judge) isShown(path string) bool {
 	r, _ := j.store.Root(j.Files.Rules.HeldRoot(path)) // Settle tells of a damaged one
-	return r != nil && !r.Removed
+	if r != nil && r.Removed {
+		list, _ := ExcludeFile(path)
+		return list != "" && j.Files.Rules.Write(list).Allowed()
+	}
+	return r != nil
 }
 
 // catchUp gives the real file the version that git meant to write, if that is vouched for.

@@ -88,7 +88,12 @@ func (p Pattern) differs(a, b string) bool {
 // DiffersBeneath reports whether some name could be judged otherwise beneath a
 // than beneath b, both of which are writable. If not, a directory can move from
 // one to the other whatever it holds.
+// Beyond the search at the start, there may be settings or repositories that no rule names.
 func (s *RuleSet) DiffersBeneath(a, b string) bool {
+	return s.UnsearchedIn(a) != nil || s.rulesDiffer(a, b)
+}
+
+func (s *RuleSet) rulesDiffer(a, b string) bool {
 	guardA, grant := s.guardAt(a)
 	guardB, _ := s.guardAt(b)
 	switch {

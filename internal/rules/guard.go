@@ -27,6 +27,24 @@ const (
 	GuardProjects
 )
 
+// Unsearched is what it takes to follow the configuration of a checkout that is found later.
+type Unsearched struct {
+	// Env has the few variables that count.
+	Env []string
+	// UserGit has, by file, those of the user's own settings for git that name a path from a checkout.
+	UserGit map[string]string
+}
+
+// UnsearchedIn returns the grant that guards dir, if no rule may know of some repository beneath that, or else nil.
+func (s *RuleSet) UnsearchedIn(dir string) *FileRule {
+	if !slices.ContainsFunc(s.outlined().guarded, func(r *FileRule) bool { return r.Unsearched != nil }) {
+		return nil
+	} else if guard, grant := s.guardAt(dir); guard >= GuardRepos && grant.Unsearched != nil {
+		return grant
+	}
+	return nil
+}
+
 // guardAt returns the guard on the names in dir, and the grant that it comes from.
 func (s *RuleSet) guardAt(dir string) (guard Guard, grant *FileRule) {
 	for r, depth := range s.covering(dir) {

@@ -25,7 +25,7 @@ func (s *sandbox) startGate() (err error) {
 	s.sweeper.unmark, s.sweeper.open = unmark, s.openPlaces()
 	s.sweeper.journalSize, _ = unix.Seek(s.journal, 0, io.SeekEnd) // it is a file
 	s.repos = &repos.Judge{
-		Rules: s.rules, Watch: s.Gate.WatchRepos, Mounted: s.Gate.GitConfigs, Mark: mark,
+		Rules: s.rules, Watch: s.Gate.WatchRepos, Mounted: s.Gate.GitConfigs, Runs: s.journals, Mark: mark,
 		SafeRemote: func(checkout, path string) bool {
 			return !slices.ContainsFunc(append(slices.Clip(s.Gate.Checkouts), checkout), func(from string) bool { return !s.Sweep.SafeRemote(from, path) })
 		},
@@ -57,7 +57,7 @@ func (s *sandbox) startGate() (err error) {
 	}
 	if s.mounts != nil && s.state >= 0 {
 		s.holder = views.New(views.Config{
-			Rules: s.rules, State: s.state, Store: s.Gate.Held, Watcher: s.watcher, Lose: s.lose,
+			Rules: s.rules, State: s.state, Store: s.Gate.Held, Watcher: s.watcher, Lose: s.lose, IsClone: s.repos.IsClone,
 			SafeRemote: func(checkout, path string) bool { return s.Sweep.SafeRemote(checkout, path) },
 			Notify:     func(n profile.Notice) { s.launcher.tell(backend.Report{Notice: &n}) },
 		})

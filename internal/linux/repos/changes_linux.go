@@ -18,8 +18,13 @@ import (
 
 const tooManyNotes = "this run has made more repositories than sbx can keep track of"
 
-// Concerns reports whether a change at path could make or arm a repository.
-func (*Judge) Concerns(path string) bool {
+// Concerns implements [gate.Judge].
+func (j *Judge) Concerns(path string) bool {
+	return couldArm(path) || j.Rules.UnsearchedIn(fspath.Parent(path)) != nil
+}
+
+// couldArm reports whether a change at path could make or arm a repository.
+func couldArm(path string) bool {
 	name := filepath.Base(path)
 	return name == sweep.Modules || name == "gitdir" || slices.Contains(git.Marks, name) || startsRepo(path) || stateDirOf(path) != "" ||
 		rules.GitPart(path, func(string) bool { return true }) != ""
@@ -37,8 +42,15 @@ func stateDirOf(path string) string {
 
 // Change notes what the call has done to git's files.
 func (j *Judge) Change(e gate.Entry, call func() bool) string {
+	if !j.Watch || filepath.Base(e.Path()) != ".git" {
+		return j.change(e, call)
+	}
+	return j.adopting(e, func() string { return j.change(e, call) })
+}
+
+func (j *Judge) change(e gate.Entry, call func() bool) string {
 	path := e.Path()
-	if !j.Watch || !j.Concerns(path) || j.Rules.Lifted(path) {
+	if !j.Watch || !couldArm(path) || j.Rules.Lifted(path) {
 		call()
 		return ""
 	} else if j.notes.full() {
@@ -152,7 +164,7 @@ func (j *Judge) noteWith(dir gate.Entry, n note, read func(handle string) sweep.
 
 // Moved tells of the new paths of what has been noted in a directory that was renamed.
 func (j *Judge) Moved(from, to string, exchanged bool) {
-	j.movedWorktree(to)
+	j.movedWorktree(from, to)
 	for _, path := range j.notes.move(from, to, exchanged) {
 		j.Touching(path)
 	}
@@ -162,6 +174,7 @@ func (j *Judge) Moved(from, to string, exchanged bool) {
 // note and when. It then passes that to disarm, with where it is now. It reports whether there was any.
 func (j *Judge) Settle(done func(by uint64, at time.Time) bool, disarm func([]sweep.Held)) bool {
 	var held []sweep.Held
+	j.findings.forget()
 	taken := j.notes.take(func(n note) bool { return done(n.by, n.at) })
 	for _, n := range taken {
 		defer unix.Close(n.dir)

@@ -30,12 +30,15 @@ type Judge struct {
 	SafeRemote func(checkout, path string) bool
 	// Touching is told at once of the path of each note, in case init is killed.
 	Touching func(path string)
+	// Runs is [gate.Config.Shared], which is a directory in sbx's state.
+	Runs int
 	// Mark is a [gate.NewMarker].
 	Mark func(dir gate.FileID) bool
 	// CommandOf is [gate.Config.CommandOf].
 	CommandOf func(thread int) uint64
 
-	notes notes
+	notes    notes
+	findings findings
 	// relinkable has the "gitdir" file of each linked worktree that a command has moved.
 	relinkable sync.Map
 	// probe is the last refused change of a configuration's mode.
@@ -59,7 +62,7 @@ func startsRepo(path string) bool {
 // Opens what is part of a repository or worktree that the command makes in place of one that it has removed.
 func (j *Judge) Opens(e gate.Entry) bool {
 	if filepath.Base(e.Path()) == ".git" {
-		return !j.Pins(e)
+		return !j.pinsDotGit(e)
 	} else if _, moved := j.relinkable.Load(e.Path()); moved {
 		return true
 	}
@@ -82,11 +85,14 @@ func (j *Judge) Closes(e gate.Entry, kind fspath.Kind) bool {
 	if part := j.Rules.GuardedGitPart(e.Path(), isGitDirAbove(e)); part != "" {
 		return !j.notes.has(e.Above(fspath.Parent(part)).ID(), "")
 	}
-	return kind != fspath.Dir && j.Pins(e)
+	return kind != fspath.Dir && j.pinsDotGit(e) || j.closesUnsearched(e, kind == fspath.Link)
 }
 
-// Pins a guarded ".git" that exists, and that the command has not made.
-func (j *Judge) Pins(e gate.Entry) bool {
+// Pins implements [gate.Judge].
+func (j *Judge) Pins(e gate.Entry) bool { return j.pinsDotGit(e) || j.closesUnsearched(e, true) }
+
+// pinsDotGit reports whether e is a guarded ".git" that exists, and that the command has not made.
+func (j *Judge) pinsDotGit(e gate.Entry) bool {
 	if filepath.Base(e.Path()) != ".git" || !j.Rules.GuardsRepo(e.Path()) {
 		return false
 	}

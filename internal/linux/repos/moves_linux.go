@@ -8,9 +8,13 @@ import (
 	"sbx/internal/fspath"
 	"sbx/internal/git"
 	"sbx/internal/linux/gate"
+	"sbx/internal/nofollow"
+
+	"golang.org/x/sys/unix"
 )
 
 // MovesWhole lets a clone or worktree move, with its protected names, to where it is as well protected.
+// Any other checkout may if it has no settings to take away.
 func (j *Judge) MovesWhole(from, to gate.Entry) bool {
 	dotGit := from.In(".git")
 	st, err := dotGit.Stat()
@@ -18,24 +22,44 @@ func (j *Judge) MovesWhole(from, to gate.Entry) bool {
 		return false
 	}
 	isPlain := func(path string) bool { return fspath.Resolver{}.Kind(path) != fspath.Link }
-	return j.Rules.MovesWhole(from.Path(), to.Path(), isPlain, git.IsGitDir)
+	return j.Rules.MovesWhole(from.Path(), to.Path(), isPlain, git.IsGitDir) && (j.IsClone(from.Path()) || !j.restrains(from)) &&
+		!j.closesUnsearched(from, true) && !j.closesUnsearched(to, true)
 }
 
 // looksAround reports whether git might find something by a path that leaves the checkout, and so would lead elsewhere after a move.
 func looksAround(dotGit gate.Entry, kind fspath.Kind) bool {
 	if kind == fspath.File {
-		data, _ := git.ReadFile(dotGit.Handle()) // what cannot be read is not absolute
-		return !strings.HasPrefix(string(data), "gitdir: /")
+		data, _ := git.ReadFile(dotGit.Handle())                                                                      // what cannot be read is not absolute
+		return !strings.HasPrefix(string(data), "gitdir: /") && worktreeDir(data, fspath.Parent(dotGit.Path())) == "" // which the sweep will judge
 	}
 	config, err := git.ReadConfig(dotGit.In("config").Handle())
 	return err != nil || slices.ContainsFunc(config, func(e git.Entry) bool { return !config.Inert(e, filepath.IsAbs) })
 }
 
-// movedWorktree lets "git worktree move" record where the checkout is now. A command could do as much by removing the worktree and making it again.
-func (j *Judge) movedWorktree(checkout string) {
-	if dotGit := checkout + "/.git"; (fspath.Resolver{}).Kind(dotGit) == fspath.File {
-		if dir := git.Target(dotGit); dir != "" && startsRepo(dir) {
-			j.relinkable.Store(dir+"/gitdir", true)
-		}
+// worktreeDir returns the directory of a linked worktree that the ".git" file of a checkout names, or "".
+func worktreeDir(dotGit []byte, checkout string) string {
+	path, ok := strings.CutPrefix(strings.TrimRight(string(dotGit), "\r\n"), "gitdir: ")
+	if dir := fspath.RealPath(fspath.Absolute(checkout, path)); ok && strings.HasSuffix(fspath.Parent(dir), "/.git/worktrees") {
+		return dir
+	}
+	return ""
+}
+
+// movedWorktree lets "git worktree move" write both ends of the link again, as it does since 2.48. A command could
+// do as much by removing the worktree and making it again.
+func (j *Judge) movedWorktree(from, to string) {
+	if (fspath.Resolver{}).Kind(to+"/.git") != fspath.File {
+		return
+	}
+	fd, err := nofollow.OpenPath(unix.AT_FDCWD, to, unix.O_PATH|unix.O_DIRECTORY)
+	if err != nil {
+		return // it has moved on
+	}
+	defer unix.Close(fd)
+	dotGit, err := gate.NewEntry(fd, to+"/.git")
+	data, _ := git.ReadFile(dotGit.Handle()) // what cannot be read names nothing
+	if dir := worktreeDir(data, from); dir != "" && err == nil && j.Watch {
+		j.relinkable.Store(dir+"/gitdir", true)
+		j.note(dotGit.Above(to), note{name: ".git"})
 	}
 }

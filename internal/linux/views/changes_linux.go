@@ -50,6 +50,8 @@ func (h *Holder) Hold(c gate.Change) (fd int, err error) {
 		return h.inDirectory(root, kind, c)
 	} else if c.Path == root && (kind != fspath.Link || isPlaceholder(root)) {
 		return h.onFile(root, c)
+	} else if c.Path == root && c.Op == gate.OpUnlink && held.IsOnlyContent(root) && h.isInNestedClone(fspath.Parent(root)) {
+		return -1, h.removeLink(root)
 	}
 	return -1, gate.ErrNotHeld
 }
@@ -72,7 +74,7 @@ func (h *Holder) takes(c gate.Change, path string) bool {
 		// A repository that the command has made or may remove. Its files stay real while they would run nothing.
 		return h.viewAt(root) != nil || h.arms(c, root) && managesFiles(argsOf(c.Thread))
 	case c.Op != gate.OpUnlink && c.Op != gate.OpRmdir:
-	case h.isInNestedCheckout(fspath.Parent(root)):
+	case h.isInNestedClone(fspath.Parent(root)):
 		return true
 	default: // what only ever was a copy's
 		if v := h.viewAt(root); v != nil && len(v.Base) == 0 {
@@ -303,6 +305,7 @@ func (h *Holder) onFile(root string, c gate.Change) (fd int, err error) {
 	if err != nil {
 		return -1, err
 	}
+	v.maker = c.Thread
 	dir, err := nofollow.OpenPath(h.state, path.Dir(h.Store+"/"+v.CopyName()), unix.O_PATH|unix.O_DIRECTORY)
 	if err != nil {
 		return -1, err

@@ -1,7 +1,6 @@
 package views
 
 import (
-	"bytes"
 	"errors"
 	"maps"
 	"path/filepath"
@@ -11,7 +10,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/fspath"
-	"sbx/internal/git"
 	"sbx/internal/held"
 	"sbx/internal/linux/gate"
 	"sbx/internal/linux/mount"
@@ -51,6 +49,20 @@ func (h *Holder) removeFile(path string) error {
 	})
 }
 
+// removeLink removes a protected name that is a link, of which there can be no copy.
+func (h *Holder) removeLink(path string) error {
+	return h.inStore(func() error {
+		link, err := held.ReadReal(path)
+		if err != nil || link.Kind != held.Link {
+			return gate.ErrNotHeld
+		}
+		if lost := h.Watcher.Around(path, true, func() { strip(path); err = h.store.Apply(held.Change{Path: path, Old: link}) }); lost != nil {
+			h.Lose(lost)
+		}
+		return err
+	})
+}
+
 func (h *Holder) removeDirectory(v *view) error {
 	if !fspath.IsEmptyDir(v.Path) {
 		return unix.ENOTEMPTY
@@ -79,40 +91,33 @@ func (h *Holder) loosensNothing(r *held.Root) bool {
 	return true
 }
 
-// isInNestedCheckout reports whether dir is in a clone or worktree that lies below a working directory.
-func (h *Holder) isInNestedCheckout(dir string) bool {
-	for top := h.Rules.ProjectTop(dir); top != "" && dir != top; dir = fspath.Parent(dir) {
-		if _, was := h.checkouts.Load(dir); (was || fspath.Exists(dir+"/.git")) && !isTrackedFromAbove(dir) {
+// isNestedClone reports whether dir is, or has just been, a clone or worktree that lies below a working directory.
+func (h *Holder) isNestedClone(dir string) bool {
+	was, ok := h.checkouts.Load(dir)
+	top := h.Rules.ProjectTop(dir)
+	return top != "" && top != dir && (ok && was == fspath.Identity(dir) || fspath.Exists(dir+"/.git")) && h.IsClone(dir)
+}
+
+func (h *Holder) isInNestedClone(dir string) bool {
+	for ; dir != "/"; dir = fspath.Parent(dir) {
+		if h.isNestedClone(dir) {
 			return true
 		}
 	}
 	return false
 }
 
-// isTrackedFromAbove reports whether a repository around dir tracks files in it, or may. Then it is part of that one, whatever ".git" it has been given.
-func isTrackedFromAbove(dir string) (tracked bool) {
-	for top := dir; top != "/" && !tracked; {
-		top = fspath.Parent(top)
-		if gitDir := git.Target(fspath.Child(top, ".git")); gitDir != "" {
-			prefix := []byte(strings.TrimPrefix(dir[len(top):], "/") + "/")
-			isInside := func(path []byte) bool { return bytes.HasPrefix(path, prefix) }
-			if git.Staged(gitDir, git.HashSize(gitDir), isInside, func(string, git.Item, bool) { tracked = true }) != nil {
-				return true
-			}
-		}
-	}
-	return tracked
-}
-
 // LetsMove implements [gate.Holder].
 func (h *Holder) LetsMove(from, to string) bool {
 	defer h.lock()()
-	return !isTrackedFromAbove(from) && h.inStore(func() error { return h.store.NoteMove(h.Rules, from, to) }) == nil
+	return h.inStore(func() error { return h.store.NoteMove(h.Rules, from, to) }) == nil
 }
 
-// isEmptied reports whether all that is left at path are directories which the commands have removed, or emptied.
+// isEmptied reports whether all that is left at path is what the commands have removed, or emptied.
 func (h *Holder) isEmptied(path string) bool {
-	if v := h.viewAt(path); v != nil {
+	if h.removed[path] {
+		return true
+	} else if v := h.viewAt(path); v != nil {
 		return v.Dir && fspath.IsEmptyDir(path)
 	}
 	entries, err := fspath.List(path)
@@ -134,32 +139,40 @@ func (h *Holder) removeOrdinary(dir string) error {
 	return nil
 }
 
-// clear empties a directory, if all that is left in it are roots that the commands have removed.
-// Those of a clone or worktree go with it, settings and all, since nothing is left for them to restrain.
+// clear empties a directory, if all that is left in it is what the commands have removed. A clone or worktree
+// takes its settings with it, since nothing is left for them to restrain, but only when it goes as a whole.
 func (h *Holder) clear(dir string) {
 	entries, _ := fspath.List(dir) // the removal says what is wrong
-	if slices.ContainsFunc(entries, func(e fspath.Entry) bool {
-		path := fspath.Child(dir, e.Name)
-		return !h.removed[path] && (h.viewAt(path) == nil || !h.isEmptied(path))
-	}) {
+	if len(entries) == 0 || slices.ContainsFunc(entries, func(e fspath.Entry) bool { return !h.isEmptied(fspath.Child(dir, e.Name)) }) {
 		return
 	}
-	_ = h.inStore(func() error { // likewise
-		for _, e := range entries {
-			path := fspath.Child(dir, e.Name)
-			isDir := !h.removed[path]
-			h.hideBeneath(path)
-			r, c, err := h.load(path, isDir)
-			if err != nil {
+	_ = h.inStore(func() error { return h.clearEmptied(dir, h.isNestedClone(dir)) }) // likewise
+}
+
+func (h *Holder) clearEmptied(dir string, withSettings bool) error {
+	entries, _ := fspath.List(dir) // the removal says what is wrong
+	for _, e := range entries {
+		path := fspath.Child(dir, e.Name)
+		if h.emptied[path] {
+			if err := h.clearEmptied(path, withSettings); err != nil {
 				return err
+			} else if held.RemoveEmpty(path) {
+				delete(h.emptied, path)
 			}
-			isFree := h.loosensNothing(r) || h.isInNestedCheckout(dir) && h.isAllHoldable(r)
-			if !c.IsEmpty() || !isFree || h.purge(r) != nil {
-				_, _ = h.show(r, nil) // it is shown at the next command's start otherwise
-			}
+			continue
 		}
-		return nil
-	})
+		isDir := !h.removed[path]
+		h.hideBeneath(path)
+		r, c, err := h.load(path, isDir)
+		if err != nil {
+			return err
+		}
+		isFree := h.loosensNothing(r) || withSettings && h.isAllHoldable(r)
+		if !c.IsEmpty() || !isFree || h.purge(r) != nil {
+			_, _ = h.show(r, nil) // it is shown at the next command's start otherwise
+		}
+	}
+	return nil
 }
 
 // isAllHoldable reports whether no setting closes any of a root's real files.

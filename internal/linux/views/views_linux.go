@@ -36,6 +36,8 @@ type Config struct {
 	Notify  func(profile.Notice)
 	// SafeRemote judges a local path that a configuration gives as a remote.
 	SafeRemote func(checkout, path string) bool
+	// IsClone reports whether a directory that has or had a ".git" may take its settings with it when it goes.
+	IsClone func(dir string) bool
 }
 
 // A Holder has the views of one sandbox.
@@ -44,7 +46,7 @@ type Holder struct {
 	active atomic.Bool
 	// copies has the FileID of each view.
 	copies sync.Map
-	// checkouts has the directories whose ".git" the commands have removed.
+	// checkouts has the [fspath.Identity] of each directory whose ".git" the commands have removed.
 	checkouts sync.Map
 
 	mu sync.Mutex
@@ -57,9 +59,12 @@ type Holder struct {
 	unlinked map[int]string
 	// emptied are the ordinary directories whose removal has only seemed to succeed.
 	emptied map[string]bool
-	// release ends the use of the store.
-	release  func()
-	commands int
+	// exclusions, by the lists that they cover, have git ignore the files in excluded, which follows removed.
+	exclusions map[string]exclusion
+	excluded   []string
+	// release ends the use of the store, and releaseLinks that of the placeholders of files.
+	release, releaseLinks func()
+	commands              int
 }
 
 // A view is a copy that is mounted on its root.
@@ -70,11 +75,14 @@ type view struct {
 	id         gate.FileID
 	// gone is set once a command has removed the directory, which stays as an empty one.
 	gone bool
+	// onLink is set if it stands on a file's placeholder, and maker is then the thread that last changed it.
+	onLink bool
+	maker  int
 }
 
 // New opens nothing until there is something to hold.
 func New(config Config) *Holder {
-	return &Holder{Config: config, views: map[string]*view{}, removed: map[string]bool{}, emptied: map[string]bool{}, unlinked: map[int]string{}}
+	return &Holder{Config: config, views: map[string]*view{}, removed: map[string]bool{}, emptied: map[string]bool{}, unlinked: map[int]string{}, exclusions: map[string]exclusion{}}
 }
 
 // SetRules replaces the rules. The gate must be judging no call.
@@ -102,13 +110,17 @@ func (h *Holder) IsCopy(id gate.FileID) bool { _, ok := h.copies.Load(id); retur
 // Removing implements [gate.Holder].
 func (h *Holder) Removing(path string) {
 	if checkout, ok := strings.CutSuffix(path, "/.git"); ok && fspath.Exists(path) {
-		h.checkouts.Store(checkout, true)
+		h.checkouts.Store(checkout, fspath.Identity(checkout))
+	} else if strings.HasSuffix(path, "/info/exclude") {
+		defer h.lock()()
+		h.showRealList(path)
 	}
 }
 
 func (h *Holder) lock() (unlock func()) {
 	h.mu.Lock()
 	return func() {
+		h.excludeRemoved()
 		h.active.Store(len(h.views)+len(h.removed)+len(h.unlinked) > 0)
 		h.mu.Unlock()
 	}
@@ -168,13 +180,35 @@ func (h *Holder) isRoot(r *held.Root) bool {
 	return h.Rules.HeldRoot(r.Path) == r.Path || filepath.Base(r.Path) == rules.ClaudeDir && h.Rules.HeldRoot(r.Path+"/commands") == r.Path
 }
 
-// End comes after each command. The views stay for as long as anything runs in the sandbox.
+// End comes after each command. The views stay for as long as anything runs in the sandbox, but for those of new files.
 func (h *Holder) End(isBusy func() bool) {
 	defer h.lock()()
 	h.commands--
 	h.finishUnlinks(func(thread int, _ string) bool { return !isAlive(thread) })
-	if h.commands == 0 && h.release != nil && !isBusy() {
+	if h.commands > 0 || h.release == nil {
+		return
+	} else if !isBusy() {
 		h.hideAll()
+		return
+	}
+	// A server may run for hours, and the user would see the placeholder all that time.
+	inUse := false
+	for _, v := range h.views {
+		if v.onLink && v.maker != 0 && isAlive(v.maker) {
+			inUse = true
+		} else if v.onLink {
+			h.hide(v)
+		}
+	}
+	if !inUse {
+		letGo(&h.releaseLinks)
+	}
+}
+
+func letGo(release *func()) {
+	if *release != nil {
+		(*release)()
+		*release = nil
 	}
 }
 
@@ -182,10 +216,10 @@ func (h *Holder) End(isBusy func() bool) {
 func (h *Holder) hideAll() {
 	h.hideBeneath("/")
 	clear(h.emptied)
-	if clear(h.removed); h.release != nil {
-		h.release()
-		h.release = nil
-	}
+	clear(h.removed)
+	h.excludeRemoved()
+	letGo(&h.release)
+	letGo(&h.releaseLinks)
 }
 
 // viewAt returns the view of the root at path, if it is still mounted there. It is not once the user has replaced or moved that.
@@ -248,7 +282,12 @@ func (h *Holder) show(r *held.Root, same []string) (v *view, err error) {
 	} else if !r.Shows(h.Rules) {
 		return nil, gate.ErrNotHeld
 	}
-	v = &view{Root: r}
+	v = &view{Root: r, onLink: !r.Dir && (!fspath.Exists(r.Path) || isPlaceholder(r.Path))}
+	if v.onLink && h.releaseLinks == nil {
+		if h.releaseLinks, err = h.store.UseLinks(); err != nil {
+			return nil, err
+		}
+	}
 	if v.tree, err = mount.Writable(h.State, h.Store+"/"+r.CopyName()); err != nil {
 		return nil, err
 	}
