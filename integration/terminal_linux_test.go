@@ -121,6 +121,11 @@ func TestTerminalBehavesAsOutside(t *testing.T) {
 		}
 	}
 
+	// Much output has the real terminal's modes changed for a moment.
+	if inside, outside := c.output("sbx run seq 30000; stty -g"), c.output("seq 30000; stty -g"); inside != outside {
+		t.Errorf("it ends in %q inside, and in %q outside", inside[max(0, len(inside)-200):], outside[len(outside)-200:])
+	}
+
 	c.enter(`sbx run -c 'trap "stty size; exit" WINCH; echo ready; while :; do sleep 0.02; done'`).expect("ready")
 	c.resize(31, 201)
 	c.expect("31 201")

@@ -43,9 +43,9 @@ const maxFlush = 256 << 10
 
 // flushOutput shows what the command has written. It returns false once its terminal is closed.
 func (t *Terminal) flushOutput() bool {
-	var buf [16 << 10]byte
+	var buf [32 << 10]byte
 	for total := 0; total < maxFlush; {
-		n, err := unix.Read(int(t.master.Fd()), buf[:len(buf)-1])
+		n, err := t.gather(buf[:len(buf)-1])
 		if n <= 0 {
 			return errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EINTR)
 		}
@@ -64,12 +64,44 @@ func (t *Terminal) flushOutput() bool {
 		if len(data) > 0 {
 			t.echo = nil
 		}
-		if outer, err := unix.IoctlGetTermios(t.fd, getModes); err == nil && outer.Oflag&unix.OPOST != 0 && outer.Oflag&unix.ONLCR != 0 {
-			data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")) // the real one puts it back
-		}
-		t.write(t.fd, data)
+		t.show(data)
 	}
 	return true
+}
+
+// gather reads all that is waiting, as far as it fits. One read gives 4 KiB at most.
+func (t *Terminal) gather(buf []byte) (total int, err error) {
+	for n := 1; n > 0 && total < len(buf); total += max(n, 0) {
+		n, err = unix.Read(int(t.master.Fd()), buf[total:])
+	}
+	return total, err
+}
+
+// bulk is the size from which output is worth two changes of the terminal's modes.
+const bulk = 2 << 10
+
+// show writes output whose line ends the command's terminal has converted already.
+func (t *Terminal) show(data []byte) {
+	const converts = unix.OPOST | unix.ONLCR
+	outer, err := unix.IoctlGetTermios(t.fd, getModes)
+	switch {
+	case err != nil || outer.Oflag&converts != converts:
+	// The kernel converts a line at a time, which would take as long again. In a pipeline, another program could meet the changed modes.
+	case len(data) >= bulk && outer.Oflag == converts && t.Streams[0] && t.Streams[1] && t.foreground() && !hasBareNewline(data):
+		plain := *outer
+		if plain.Oflag = 0; unix.IoctlSetTermios(t.fd, setModes, &plain) == nil {
+			defer unix.IoctlSetTermios(t.fd, setModes, outer) //nolint:errcheck // the terminal may have hung up
+			break
+		}
+		fallthrough
+	default:
+		data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")) // the real one puts it back
+	}
+	t.write(t.fd, data)
+}
+
+func hasBareNewline(data []byte) bool {
+	return bytes.Count(data, []byte("\n")) != bytes.Count(data, []byte("\r\n"))
 }
 
 // write drops data if the terminal has hung up.
