@@ -2,6 +2,7 @@ package integration
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"runtime"
 	"slices"
@@ -56,6 +57,29 @@ func BenchmarkCheckpoint(b *testing.B) {
 			b.ReportMetric(peak, "peak-MiB")
 		})
 	}
+}
+
+// BenchmarkFirstCheckpoint compares that of a 2 GB tree with copying it, both up to when the disk has the copy and without that.
+func BenchmarkFirstCheckpoint(b *testing.B) {
+	w := newWorld(b)
+	random, content := rand.NewChaCha8([32]byte{}), make([]byte, 8<<20)
+	for size, count := range map[int]int{8 << 20: 128, 256 << 10: 3072, 16 << 10: 16384} {
+		for i := range count {
+			_, _ = random.Read(content[:size])
+			w.write(fmt.Sprintf("s%d/d%d/file%d", size, i/100, i), string(content[:size]))
+		}
+	}
+	var ours, copies, synced []time.Duration
+	for b.Loop() {
+		w.sh("rm -rf ~/.local/state/sbx ~/copy; sync -f .").ok()
+		copying, _ := w.timed("cp", "-a", ".", w.path("~/copy"))
+		syncing, _ := w.timed("sync", "-f", ".")
+		took, _ := w.timed(sbxPath, "checkpoint")
+		ours, copies, synced = append(ours, took), append(copies, copying), append(synced, copying+syncing)
+	}
+	b.ReportMetric(middle(ours), "ns/op")
+	b.ReportMetric(middle(ours)/middle(copies), "x-cp")
+	b.ReportMetric(middle(ours)/middle(synced), "x-cp-and-sync")
 }
 
 // peakMemory records, compares and restores one file of that size.

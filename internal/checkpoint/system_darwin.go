@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"errors"
 	"os"
 	"time"
 )
@@ -16,3 +17,6 @@ func fileTime() time.Time { return time.Now().Add(-time.Millisecond) }
 
 // watchMappings does nothing: macOS cannot start writing a file out without waiting for the disk.
 func watchMappings(*os.File) {}
+
+// clone always fails: macOS can only clone to a name that does not exist yet.
+func clone(_, _ *os.File) error { return errors.ErrUnsupported }

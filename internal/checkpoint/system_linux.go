@@ -74,3 +74,6 @@ func fileTime() time.Time {
 func watchMappings(f *os.File) {
 	_ = unix.SyncFileRange(int(f.Fd()), 0, 0, unix.SYNC_FILE_RANGE_WRITE) // a file system that cannot has no such pages
 }
+
+// clone gives a new file the blocks of another, on a file system that can share them, such as Btrfs or XFS.
+func clone(to, from *os.File) error { return unix.IoctlFileClone(int(to.Fd()), int(from.Fd())) }

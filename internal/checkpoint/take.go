@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"sbx/internal/fspath"
 	"sbx/internal/progress"
 	"sbx/internal/text"
 	"sbx/profile"
@@ -52,7 +53,7 @@ func (s *Store) record(label string, limit budget) (Checkpoint, error) {
 			Hint: "raise sandbox.checkpoints.maxSizeMB in your settings, or name rebuildable folders in sandbox.checkpoints.leaveOut",
 		}
 	}
-	b := &batch{store: s}
+	b := &batch{store: s, isFirst: !fspath.Exists(s.path(objectsDir)) || fspath.IsEmptyDir(s.path(objectsDir))}
 	if err := sc.capture(b); err != nil {
 		b.abandon()
 		return Checkpoint{}, err
