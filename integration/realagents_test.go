@@ -116,6 +116,16 @@ func TestRealGeminiCLI(t *testing.T) {
 	}
 	w.sbx("checkpoint", "list").ok().out("tidy the project")
 
+	// Its file tools never give the host's version of a file that a command has replaced.
+	log := "/tmp/sbx-test-gemini-" + filepath.Base(w.root)
+	must(t, os.WriteFile(log, []byte("stale"), 0o644))
+	defer os.Remove(log)
+	m.steps, m.results = []step{run("echo fresh > " + log), {"read_file", map[string]any{"file_path": log}}, run("cat " + log)}, nil
+	drive()
+	if m.told(2, "fresh"); strings.Contains(m.results[1], "stale") {
+		t.Errorf("read_file gave %s", m.results[1])
+	}
+
 	try := func(want string) {
 		t.Helper()
 		m.steps, m.results = []step{run("touch ~/escaped")}, nil
@@ -163,6 +173,15 @@ model_providers.scripted = {name = "scripted", base_url = %q, env_key = "KEY"}
 		t.Errorf("the project holds %s, and home %s", w.list("."), w.list("~/"))
 	}
 	w.sbx("checkpoint", "list").ok().out("tidy the project")
+
+	// A file tool is told where a command's file in /tmp is, and finds it there.
+	picture := "/tmp/sbx-test-codex-" + filepath.Base(w.root) + ".gif"
+	w.run("echo R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7 | base64 -d > " + picture).ok()
+	own := w.sh(`printf %s "$(sbx cache path ` + picture + `)"`).ok().stdout
+	m.steps, m.results = []step{{"view_image", map[string]any{"path": picture}}, {"view_image", map[string]any{"path": own}}}, nil
+	drive()
+	m.told(0, own)
+	m.told(1, "base64")
 
 	rival := w.rivalHook(300, `"nice " + c`)
 	w.write("~/.codex/config.toml", w.read("~/.codex/config.toml")+fmt.Sprintf("[[hooks.PreToolUse]]\n[[hooks.PreToolUse.hooks]]\ntype = \"command\"\ncommand = %q\n", rival))
