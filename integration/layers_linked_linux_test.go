@@ -142,6 +142,23 @@ func TestLinkedTmpKeepsHiddenPathsHidden(t *testing.T) {
 	})
 }
 
+func TestLinkedTmpIsExplainedByItsOwnPaths(t *testing.T) {
+	need(t, "python3")
+	eachCrowded(t, func(t *testing.T, c crowded) {
+		c.inside("sbx why write $T/new").ok().out("private layer").lacks(".host")
+		if !host.sockets {
+			return
+		}
+		l, err := net.Listen("unix", c.tmp+".socket")
+		must(t, err)
+		defer l.Close()
+		connect := `python3 -c 'import socket, sys; socket.socket(socket.AF_UNIX).connect(sys.argv[1])' ` + c.tmp + ".socket"
+		c.inside(connect).fails().says("blocked connect " + c.tmp + ".socket").lacks(".host")
+		c.write("listed.json", `{"sandbox": {"network": {"allowUnixSockets": ["`+c.tmp+`.socket"]}}}`)
+		c.inside(connect, "--settings", "listed.json").ok()
+	})
+}
+
 func TestLinkedTmpIsSharedWithTheAgentsTools(t *testing.T) {
 	eachCrowded(t, func(t *testing.T, c crowded) {
 		c.write("~/.claude/settings.json", `{"permissions": {"allow": ["Read", "Edit"]}}`)

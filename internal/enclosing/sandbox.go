@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"sbx/internal/fspath"
+	"sbx/internal/layer"
 	"sbx/profile"
 )
 
@@ -48,7 +49,7 @@ func (s *Sandbox) Explain(options profile.Options, action profile.Action, target
 			target = dir + "/" + target // not Join, which would drop "link/.."
 		}
 		if real := fspath.RealPath(target); !fspath.Within(target, "/dev") { // a link in a private layer is there only inside
-			target = real
+			target = layer.Unalias(real)
 		}
 	}
 	a, err := s.ask(whyPath + "?" + url.Values{"action": {string(action)}, "target": {target}}.Encode())

@@ -2,7 +2,9 @@ package layer
 
 import (
 	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"sbx/internal/fspath"
 	"sbx/internal/fsplan"
@@ -35,6 +37,16 @@ func (d Dir) Alias(path string) string { return fspath.Child(d.Path, AliasPrefix
 
 // AliasPrefix and a layer's name make that of its alias.
 const AliasPrefix = ".host+"
+
+// Unalias returns the path that a command knows a file by, given one that a link to the host's entry has led to.
+func Unalias(path string) string {
+	dir, rest, ok := strings.Cut(path, "/"+AliasPrefix)
+	if !ok || filepath.Base(fspath.Parent(dir)) != DirName {
+		return path
+	}
+	name, rest, _ := strings.Cut(rest, "/")
+	return filepath.Join(Dir{}.PathOf(name), rest)
+}
 
 // Borrows reports whether the way to path, in the layer at top, crosses a link to the host's entry.
 func (d Dir) Borrows(top, path string) bool {

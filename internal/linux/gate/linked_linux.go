@@ -112,8 +112,10 @@ func (r *request) inCopy(dir int) int {
 // linkToBorrowed answers the making of a link at e to one of l's borrowed entries, which is what "mv" and "cp -r"
 // make of the link to that. Outside the sandbox it would lead nowhere, so a file is copied, and a directory refused.
 func (r *request) linkToBorrowed(l *Linked, path string, e Entry) answer {
-	f, err := r.file(route{from: r.root, text: l.pair.Alias + path[len(l.path):]}, true, false)
-	if err == nil && f.is(unix.S_IFREG) {
+	// Through a link of the host's, init might read what only Landlock keeps from the command.
+	target := l.pair.Alias + path[len(l.path):]
+	f, err := r.file(route{from: r.root, text: target}, true, false)
+	if err == nil && f.is(unix.S_IFREG) && f.path == target {
 		return r.makeEntry(e, fspath.File, func(e Entry) error { return copyFile(f, e) })
 	}
 	a := r.changeBorrowed(l, path)

@@ -162,6 +162,7 @@ func (r *request) socketFile(path string) (file, error) {
 	case r.bound.has(IDOf(f.Stat_t)) || slices.ContainsFunc(r.Sockets, func(p rules.Pattern) bool { return p.Covers(f.path) }):
 		return f, nil
 	}
-	r.refusal = &Refusal{Path: f.path, Why: HostSocket}
+	_, known := r.unalias(f.path)
+	r.refusal = &Refusal{Path: known, Why: HostSocket}
 	return f, unix.EACCES
 }

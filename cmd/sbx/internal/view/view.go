@@ -77,10 +77,8 @@ func (v *View) absolute(path string) string {
 
 // unalias turns the path of a file in the workspace's directory into the one that commands know it by.
 func (v *View) unalias(path string) string {
-	for _, l := range v.layers {
-		if alias := v.dir.Alias(l.Path); l.Kind == layer.Temp && fspath.Within(path, alias) {
-			return l.Path + path[len(alias):]
-		}
+	if fspath.Within(path, v.dir.Path) {
+		path = layer.Unalias(path)
 	}
 	if fspath.Within(path, v.dir.Path) && path != v.dir.Path {
 		name, rest, _ := strings.Cut(path[len(v.dir.Path)+1:], "/")
