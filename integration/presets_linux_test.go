@@ -20,7 +20,8 @@ func (w *world) registries(handler http.HandlerFunc) (seen func() string) {
 		mu.Lock()
 		requests = append(requests, r.Method+" "+r.Host+r.URL.Path)
 		mu.Unlock()
-		_, _ = io.Copy(io.Discard, r.Body) // or HTTP/2 resets the stream
+		body, _ := io.ReadAll(r.Body) // all of it, or HTTP/2 resets the stream
+		r.Body = io.NopCloser(bytes.NewReader(body))
 		handler(out, r)
 	}))
 	proxy := serveHTTP(w.t, "127.0.0.1", http.HandlerFunc(func(out http.ResponseWriter, _ *http.Request) {

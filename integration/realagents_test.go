@@ -245,24 +245,6 @@ func TestRealClaudeCodeLetsOutBesideAnotherHook(t *testing.T) {
 	}
 }
 
-// TestRealWholeAgent is the manual's recipe, with the scripted model for the API's host.
-func TestRealWholeAgent(t *testing.T) {
-	w := newWorld(t)
-	m := &model{t: t, steps: []step{
-		bashStep("echo sandboxed=$SBX | tee made"), {"Write", map[string]any{"file_path": w.path("~/escaped"), "content": "x"}},
-	}}
-	url := serveHTTP(t, "allowed.test", http.HandlerFunc(m.anthropic)).url
-	w.env = []string{
-		"HOME=" + w.home, "TMPDIR=" + os.Getenv("TMPDIR"), "PATH=" + os.Getenv("PATH") + ":" + filepath.Join(os.Getenv("SBX_TEST_AGENTS"), "node_modules", ".bin"),
-		"ANTHROPIC_BASE_URL=" + url, "ANTHROPIC_API_KEY=made-up", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1",
-	}
-	needNetwork(t)
-	w.sbx("run", "--allow-host", "allowed.test", "--", "sh", "-c", `CLAUDE_CONFIG_DIR=$TMPDIR/claude CLAUDE_CODE_TMPDIR=$TMPDIR exec claude "$@"`,
-		"claude", "-p", "tidy the project", "--permission-mode", "default", "--allowedTools", "Bash,Write").ok().out("finished")
-	m.told(0, "sandboxed=1")
-	m.told(1, "EROFS")
-}
-
 // TestRealMCPServer has Claude Code call a wrapped server, which tries to write to home.
 func TestRealMCPServer(t *testing.T) {
 	w := newWorld(t)

@@ -109,7 +109,8 @@ func newCertificate(t testing.TB) (tls.Certificate, string) {
 		SerialNumber: big.NewInt(1), Subject: pkix.Name{CommonName: "tests"},
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
 		DNSNames: []string{"localhost", "allowed.test", "sub.allowed.test", "other.test", "private.test", "v6.test",
-			"proxy.golang.org", "storage.googleapis.com", "services.gradle.org", "github.com", "release-assets.githubusercontent.com"},
+			"proxy.golang.org", "storage.googleapis.com", "services.gradle.org", "github.com", "release-assets.githubusercontent.com",
+			"api.anthropic.com", "api.openai.com", "chatgpt.com", "oauth2.googleapis.com", "cloudcode-pa.googleapis.com", "openrouter.ai", "models.opencode.ai"},
 		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1), net.IPv4(192, 0, 2, 10)},
 		IsCA:        true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
 	}

@@ -57,6 +57,9 @@ func (p *Policy) resolveFiles(env Environ) error {
 	}
 	p.Files.Rules, p.seen = b.rules, b.fs
 	p.maskTokens()
+	if p.Network.forAgent {
+		p.followAgent()
+	}
 	b.points.Add("/", fsplan.SetupNone)
 	b.addOwnPlaces()
 	if p.Files.Disabled {

@@ -118,7 +118,7 @@ func (b *builder) maskMixedFiles(home homeListing) {
 	for _, m := range b.Credentials.MaskFiles {
 		seen[fspath.RealPath(m.File.Base)] = true // the user's own mask takes the default's place
 	}
-	for _, f := range wellknown.MixedFiles {
+	for _, f := range append(slices.Clip(wellknown.MixedFiles), b.signIns()...) {
 		paths := b.moved(f.Moved)
 		if f.SignIn || home.lacking(f.Path) == nil {
 			paths = append(paths, home.paths(f.Path)...)

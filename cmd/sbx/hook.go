@@ -73,7 +73,7 @@ func answerHook(name string, checkpoints bool, beside []string) error {
 		os.Exit(exitBlock)
 	})
 	h := &hook.Hook{
-		Agent: agent, Env: os.Environ(), Self: self, Beside: beside, AgentPID: job.AgentPID,
+		Agent: agent, Env: os.Environ(), Self: self, Beside: beside, AgentPID: job.AgentPID, Enclosed: isEnclosed(),
 		SetPatience: func(d time.Duration) { deadline.Reset(d) },
 		OnPrompt: func(policy *profile.Policy, prompt string) string {
 			if !checkpoints {
@@ -116,7 +116,7 @@ func installHooks(agent string, in hook.Installation, dryRun bool) error {
 	printChanges(changes, dryRun, "sbx's hooks are already in %s.\n", "Installed sbx's hooks in %s.\n",
 		`Claude Code's own sandbox is off, as sbx cannot start inside it; sbx enforces the rest of "sandbox".`)
 	for _, found := range hook.Examine(policy, in.Env, in.Program) {
-		if found.Agent == in.Agent && found.Err != nil && !dryRun {
+		if found.Agent.Name == in.Agent.Name && found.Err != nil && !dryRun {
 			notes = append(notes, profile.Notice{Text: found.Err.Error(), Hint: hintOf(found.Err)})
 		}
 	}

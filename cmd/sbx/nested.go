@@ -13,6 +13,7 @@ import (
 	"sbx/internal/enclosing"
 	"sbx/internal/environ"
 	"sbx/internal/permit"
+	"sbx/profile"
 )
 
 // runWithin is `sbx run` inside a sandbox, where no other can start. The job
@@ -39,12 +40,21 @@ func runWithin(outer *enclosing.Sandbox, flags *pflag.FlagSet, cmd *sbx.Cmd, j j
 	if err := j.Admit(cmd, policy, mode); err != nil {
 		return err
 	}
-	env := environ.WithoutSecrets(os.Environ(), policy) // one may have been set since the sandbox began
-	path, err := environ.LookPath(j.Args[0], env)
+	return become(cmd.Args, environ.WithoutSecrets(os.Environ(), policy)) // one may have been set since the sandbox began
+}
+
+func isEnclosed() bool {
+	outer := outerSandbox()
+	return outer != nil && outer.Certain
+}
+
+// become replaces this process with a command, or fails as a sandbox that cannot start it does.
+func become(args []string, env profile.Environ) error {
+	path, err := environ.LookPath(args[0], env)
 	if err == nil {
-		err = syscall.Exec(path, j.Args, env)
+		err = syscall.Exec(path, args, env)
 	}
-	cannot := backend.NewExecError(j.Args[0], path, err)
+	cannot := backend.NewExecError(args[0], path, err)
 	if cannot.NotFound {
 		return &sbx.StartError{Err: cannot, Code: sbx.ExitNotFound}
 	}

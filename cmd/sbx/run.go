@@ -40,7 +40,10 @@ func defineRun(flags *pflag.FlagSet) func([]string) error {
 	cdLink := flags.String("cd-link", "", "for sbx hook: leave a link to the directory that the code ends in")
 	asShell := flags.Bool("as-shell", false, "for sbx-shell: the arguments are a shell's")
 	encoded := flags.Bool("percent-encoded", false, "for sbx hook: the code has %XX for what cannot be typed")
-	flags.Lookup("cd-link").Hidden, flags.Lookup("as-shell").Hidden, flags.Lookup("percent-encoded").Hidden = true, true, true
+	ownHome := flags.String(settleFlag, "", "for an agent's preset: make its own directories under this one")
+	for _, name := range []string{"cd-link", "as-shell", "percent-encoded", settleFlag} {
+		flags.Lookup(name).Hidden = true
+	}
 
 	return func(args []string) error {
 		if *encoded {
@@ -58,7 +61,14 @@ func defineRun(flags *pflag.FlagSet) func([]string) error {
 		if len(j.Args) == 0 {
 			return hinted(errors.New("no command to run"), "sbx run -- CMD [ARG...], or sbx run -c 'shell code'")
 		}
-		cmd.Args, cmd.Settings = j.Args, *settings
+		if *ownHome != "" && isEnclosed() {
+			return settle(*ownHome, j.Args)
+		}
+		var err error
+		if cmd.Args, err = withOwnHomes(j.Args, *settings); err != nil {
+			return err
+		}
+		cmd.Settings = *settings
 		if outer := outerSandbox(); outer != nil && outer.Certain {
 			return runWithin(outer, flags, cmd, j, *mode)
 		}
@@ -98,7 +108,6 @@ func defineRun(flags *pflag.FlagSet) func([]string) error {
 		}
 		// These flags need the policy here. Once that is loaded, Start calls Screen for a kept command too.
 		var policy *profile.Policy
-		var err error
 		if *mode != "" || *record || flags.Changed("cd-link") {
 			if policy, err = cmd.Policy(); err != nil {
 				return err

@@ -58,6 +58,9 @@ func runLine(text string) error {
 		return becomeShell("/bin/sh", text)
 	}
 	cmd := &sbx.Cmd{Stdout: os.Stdout, Stderr: os.Stderr, Messages: os.Stderr, Foreground: true, Dedicated: true}
+	if isEnclosed() { // Claude Code is in a sandbox itself, and so are its commands
+		return becomeShell(agentsShell(), text)
+	}
 	job.KeepForAgent(cmd)
 	shell, err := hook.OpenShell(os.Environ())
 	if err != nil {

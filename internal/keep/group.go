@@ -190,6 +190,10 @@ func (g *Group) updateAll(policy *profile.Policy, settings profile.Options, key 
 
 // keyOf returns all that commands must have in common to share a compartment.
 func keyOf(places profile.Places, o profile.Options, r launch.Request) string {
+	var worktree string
+	if o.ForAgent { // its policy follows it there
+		worktree = places.OtherWorktree()
+	}
 	if o.Settings == "" && len(slices.Concat(o.AllowWrite, o.DenyWrite, o.AllowRead, o.DenyRead, o.AddDirs, o.Unprotect)) == 0 {
 		places.Dir = "" // no path is relative to it
 	}
@@ -200,13 +204,14 @@ func keyOf(places profile.Places, o profile.Options, r launch.Request) string {
 	o.Env, o.Dir, o.Workspace, o.ForAgent = nil, "", "", false
 	type key struct {
 		Places           profile.Places
+		Worktree         string
 		Flags            profile.Options
 		Devices, Proxies []string
 		AllSources       bool
 		Trace, Offline   bool
 		Publish          []uint16
 	}
-	return string(pack.Marshal(key{places, o, r.Devices, proxies, o.SettingSources == nil, r.Trace, r.Offline, r.Publish}))
+	return string(pack.Marshal(key{places, worktree, o, r.Devices, proxies, o.SettingSources == nil, r.Trace, r.Offline, r.Publish}))
 }
 
 // reload returns the present policy for the compartment's own flags.

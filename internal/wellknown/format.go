@@ -29,6 +29,8 @@ const (
 	Composer Format = "composer"
 	Cargo    Format = "cargo"
 	Bundler  Format = "bundler"
+	// AgentLogin is the JSON in which an agent saves its sign-ins.
+	AgentLogin Format = "agent"
 	// YAML has secrets that are to be sent nowhere.
 	YAML Format = "yaml"
 	// Shell is a shell's start-up file.
@@ -89,6 +91,8 @@ func (f Format) Find(text string, beside func(name string) string) (found Findin
 		secrets = bundlerSecrets(readYAML(text))
 	case Composer:
 		secrets = composerSecrets(text)
+	case AgentLogin:
+		secrets = agentSecrets(text)
 	case Maven:
 		secrets = mavenSecrets(readXML(text), beside)
 	case NuGet:

@@ -86,7 +86,7 @@ func (r *Result) agents(policy *profile.Policy, env profile.Environ) {
 			r.add(name, OK, "sbx is its shell, and judges its calls ("+file+")", "")
 		case found.Means == hook.ByRefusal:
 			r.add(name, OK, "a command is refused unless it goes through sbx ("+file+")", "")
-		case found.Agent == hook.Claude:
+		case found.Agent.Name == hook.Claude:
 			r.add(name, Limited, "commands are rewritten: they have no aliases, and another hook would stop them ("+file+")", install+" again")
 		default:
 			r.add(name, OK, "commands are rewritten, and no other hook can undo that ("+file+")", "")

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"sbx/cmd/sbx/internal/ownhome"
 	"sbx/internal/environ"
 	"sbx/internal/fspath"
 	"sbx/internal/jsonfile"
@@ -116,6 +117,8 @@ type Agent struct {
 	prepare func(in Installation, doc *jsonfile.Document, h *handler) error
 	// ungrouped says that its handlers stand right in an event's list, with no group around them.
 	ungrouped bool
+	// homes are where it writes. They are given only for an agent with a preset of its name.
+	homes []ownhome.Home
 	// checkInUse fails if a setting of its own keeps it from running the hook.
 	checkInUse func(config string, places profile.Places) error
 	// notes returns what is left for the user to do after installing in file.
@@ -124,18 +127,36 @@ type Agent struct {
 
 func (a *Agent) String() string { return a.Name }
 
-// agents is in the order of the files' names.
-var agents []*Agent
+// registered is in the order of the files' names. The facts are made only when they are asked for, as every start of sbx pays for this.
+var registered = make([]registration, 0, 32)
 
-func register(a *Agent) *Agent {
-	agents = append(agents, a)
-	return a
+type registration struct {
+	name  string
+	facts func() Agent
+}
+
+func register(name string, facts func() Agent) bool {
+	registered = append(registered, registration{name, facts})
+	return true
+}
+
+func (r registration) agent() *Agent {
+	a := r.facts()
+	a.Name = r.name
+	return &a
+}
+
+func agents() (all []*Agent) {
+	for _, r := range registered {
+		all = append(all, r.agent())
+	}
+	return all
 }
 
 // Names lists the agents.
 func Names() (names []string) {
-	for _, a := range agents {
-		names = append(names, a.Name)
+	for _, r := range registered {
+		names = append(names, r.name)
 	}
 	return names
 }
@@ -143,7 +164,7 @@ func Names() (names []string) {
 // named returns nil for an unknown name.
 func named(name string) *Agent {
 	if i := slices.Index(Names(), name); i >= 0 {
-		return agents[i]
+		return registered[i].agent()
 	}
 	return nil
 }

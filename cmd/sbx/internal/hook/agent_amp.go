@@ -7,36 +7,37 @@ import (
 	"sbx/profile"
 )
 
-var _ = register(&Agent{
-	Name: "amp", title: "Amp", program: "amp",
-	toolEvent: "PreToolUse", promptEvent: "UserPromptSubmit",
-	tools: []tool{
-		{name: "Bash", as: "Bash", params: []string{"dir"}}, // the plugin gives each of its shell tools this shape
-		{name: "create_file", as: "Write"},
-		{name: "edit_file", as: "Edit"},
-		{name: "undo_edit", as: "Edit"},
-		{name: "delete_file", as: "Edit"},
-		{name: "apply_patch", as: "Edit", params: []string{"patchText"}, subjects: patchedFiles},
-		{name: "glob", as: "Glob"},
-		{name: "read_web_page", as: "WebFetch"},
-		{name: "repl", as: runsOutside},
-	},
-	project: eventDir, meanings: resolved,
+var _ = register("amp", func() Agent {
+	return Agent{
+		title: "Amp", program: "amp",
+		toolEvent: "PreToolUse", promptEvent: "UserPromptSubmit",
+		tools: []tool{
+			{name: "Bash", as: "Bash", params: []string{"dir"}}, // the plugin gives each of its shell tools this shape
+			{name: "create_file", as: "Write"},
+			{name: "edit_file", as: "Edit"},
+			{name: "undo_edit", as: "Edit"},
+			{name: "delete_file", as: "Edit"},
+			{name: "apply_patch", as: "Edit", params: []string{"patchText"}, subjects: patchedFiles},
+			{name: "glob", as: "Glob"},
+			{name: "read_web_page", as: "WebFetch"},
+			{name: "repl", as: runsOutside},
+		},
+		project: eventDir, meanings: resolved,
 
-	reply: pluginReply, promptReply: pluginReply,
-	settlesCommands: true, asks: true,
-	failsOpen: "if the plugin does not load, its commands run with no sandbox",
+		reply: pluginReply, promptReply: pluginReply,
+		settlesCommands: true, asks: true,
+		failsOpen: "if the plugin does not load, its commands run with no sandbox",
 
-	configDir: inHome(".config/amp", ""),
-	userFile:  "plugins/sbx.ts", projectFile: ".amp/plugins/sbx.ts",
-	settingsPaths: func(config string, policy *profile.Policy, _ profile.Environ) (paths []string) {
-		for _, dir := range []string{config, policy.Places.Workspace + "/.amp"} {
-			paths = slices.Concat(paths, matching(dir, "plugins/*.[jt]s"), matching(dir, "plugins/*/*.[jt]s"))
-		}
-		return paths
-	},
-	isHook: func(_, text string) bool { return strings.Contains(text, "tool.call") },
-	script: plugin(`
+		configDir: inHome(".config/amp", ""),
+		userFile:  "plugins/sbx.ts", projectFile: ".amp/plugins/sbx.ts",
+		settingsPaths: func(config string, policy *profile.Policy, _ profile.Environ) (paths []string) {
+			for _, dir := range []string{config, policy.Places.Workspace + "/.amp"} {
+				paths = slices.Concat(paths, matching(dir, "plugins/*.[jt]s"), matching(dir, "plugins/*/*.[jt]s"))
+			}
+			return paths
+		},
+		isHook: func(_, text string) bool { return strings.Contains(text, "tool.call") },
+		script: plugin(`
 export default function (amp) {
   const where = thread => {
     const root = amp.system.workspaceRoot
@@ -60,5 +61,6 @@ export default function (amp) {
   })
 }
 `),
-	notes: say("restart any Amp that is running", ""),
+		notes: say("restart any Amp that is running", ""),
+	}
 })

@@ -10,50 +10,64 @@ import (
 
 	"github.com/tailscale/hujson"
 
+	"sbx/cmd/sbx/internal/ownhome"
 	"sbx/internal/jsonfile"
 	"sbx/internal/rules"
 	"sbx/profile"
 )
 
-// Claude is Claude Code. Its hook only judges, and sbx is its shell: see [Shell].
-var Claude = register(&Agent{
-	Name: "claude", title: "Claude Code", program: "claude",
-	toolEvent: "PreToolUse", promptEvent: "UserPromptSubmit",
-	tools:   []tool{{name: "Bash", as: "Bash"}},
-	project: func(_ *Event, env profile.Environ) string { return env.Get("CLAUDE_PROJECT_DIR") },
-	ownFiles: func(e *Event, _ profile.Environ, places profile.Places) []rules.Pattern {
-		config := places.ClaudeConfig
-		return slices.Concat(under(config, "plans", "*.md"), under(config, "projects", "*", "memory", "**", "*.md"),
-			under(config, "agent-memory", "**", "*.md"), under(e.Scratchpad))
-	},
-	readsDefaultMode: true,
+// Claude is the name of Claude Code. Its hook only judges, and sbx is its shell: see [Shell].
+const Claude = "claude"
 
-	reply: claudeReply, promptReply: claudeReply,
-	asks: true, letsOut: true, takesPath: true, keepsShellDir: true,
+var _ = register(Claude, func() Agent {
+	return Agent{
+		title: "Claude Code", program: "claude",
+		toolEvent: "PreToolUse", promptEvent: "UserPromptSubmit",
+		tools:   []tool{{name: "Bash", as: "Bash"}},
+		project: func(_ *Event, env profile.Environ) string { return env.Get("CLAUDE_PROJECT_DIR") },
+		ownFiles: func(e *Event, _ profile.Environ, places profile.Places) []rules.Pattern {
+			config := places.ClaudeConfig
+			return slices.Concat(under(config, "plans", "*.md"), under(config, "projects", "*", "memory", "**", "*.md"),
+				under(config, "agent-memory", "**", "*.md"), under(e.Scratchpad))
+		},
+		readsDefaultMode: true,
 
-	configDir: func(places profile.Places, _ profile.Environ) string { return places.ClaudeConfig },
-	userFile:  "settings.json", projectFile: ".claude/settings.json", localFile: ".claude/settings.local.json",
-	settingsPaths: func(_ string, policy *profile.Policy, _ profile.Environ) []string { return claudeSettings(policy) },
-	prepare: func(in Installation, doc *jsonfile.Document, h *handler) error {
-		enabled := doc.Find("sandbox", "enabled")
-		if jsonfile.Literal(enabled) == "true" || bytes.Contains(doc.Bytes(), []byte(restoreMark)) {
-			h.Command += restoreMark
-			if enabled != nil {
-				enabled.Value = hujson.Bool(false)
+		reply: claudeReply, promptReply: claudeReply,
+		asks: true, letsOut: true, takesPath: true, keepsShellDir: true,
+
+		configDir: func(places profile.Places, _ profile.Environ) string { return places.ClaudeConfig },
+		userFile:  "settings.json", projectFile: ".claude/settings.json", localFile: ".claude/settings.local.json",
+		settingsPaths: func(_ string, policy *profile.Policy, _ profile.Environ) []string { return claudeSettings(policy) },
+		prepare: func(in Installation, doc *jsonfile.Document, h *handler) error {
+			enabled := doc.Find("sandbox", "enabled")
+			if jsonfile.Literal(enabled) == "true" || bytes.Contains(doc.Bytes(), []byte(restoreMark)) {
+				h.Command += restoreMark
+				if enabled != nil {
+					enabled.Value = hujson.Bool(false)
+				}
 			}
-		}
-		h.OnFailure = "block"
-		return cmp.Or(in.setPrefix(doc), addPrompts(doc))
-	},
-	notes: func(_ Installation, file string, policy *profile.Policy) []profile.Notice {
-		notes := []profile.Notice{{Text: "restart any Claude Code that is running"}}
-		for _, e := range policy.Entries {
-			if e.Setting == "enabled" && e.File != file && claudeReads(policy, e.File) && isOn(e.File, "sandbox", "enabled") {
-				notes = append(notes, clash(e.Origin.String()+" turns Claude Code's own sandbox on", `set "enabled" to false there; sbx enforces the rest of "sandbox" either way`))
+			h.OnFailure = "block"
+			return cmp.Or(in.setPrefix(doc), addPrompts(doc))
+		},
+		homes: []ownhome.Home{{
+			Variable: "CLAUDE_CONFIG_DIR", Default: ".claude",
+			Links: []string{".credentials.json", "CLAUDE.md", "rules", "skills", "agents", "commands", "hooks", "output-styles", "plugins", "keybindings.json"},
+			Copies: []ownhome.Copy{
+				{Name: "settings.json", Set: []ownhome.Setting{{Key: "sandbox.enabled", Value: false}}},
+				{Name: ".claude.json", Seed: `{"hasCompletedOnboarding": true}`}, // or it would ask for a new sign-in
+			},
+			Env: []string{"CLAUDE_CODE_TMPDIR=$TMPDIR", "DISABLE_AUTOUPDATER=1", "DISABLE_TELEMETRY=1", "DISABLE_ERROR_REPORTING=1"},
+		}},
+		notes: func(_ Installation, file string, policy *profile.Policy) []profile.Notice {
+			notes := []profile.Notice{{Text: "restart any Claude Code that is running"}}
+			for _, e := range policy.Entries {
+				if e.Setting == "enabled" && e.File != file && claudeReads(policy, e.File) && isOn(e.File, "sandbox", "enabled") {
+					notes = append(notes, clash(e.Origin.String()+" turns Claude Code's own sandbox on", `set "enabled" to false there; sbx enforces the rest of "sandbox" either way`))
+				}
 			}
-		}
-		return notes
-	},
+			return notes
+		},
+	}
 })
 
 // claudeReads reports whether one of sbx's settings files is Claude Code's too.

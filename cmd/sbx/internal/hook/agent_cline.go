@@ -14,55 +14,57 @@ import (
 )
 
 // Cline's plugins have three seconds for a call and then let it through, so this is one of its hooks, which are programs.
-var _ = register(&Agent{
-	Name: "cline", title: "Cline", program: "cline",
-	toolEvent: "tool_call", mcpPrefix: "SERVER__",
-	decode: clineEvent,
-	tools: []tool{
-		{name: "run_commands", as: "Bash", split: clineCommands, join: func(commands []string) permit.Input {
-			return permit.Input{"commands": json.RawMessage(encode(commands))}
-		}},
-		{name: "read_files", as: "Read", params: []string{"input", "files", "paths", "file_paths", "path", "file_path", "filePath"}},
-		{name: "editor", as: "Edit"},
-		{name: "apply_patch", as: "Edit", params: []string{"input"}, subjects: patchedFiles},
-		{name: "search_codebase", as: "Grep", params: []string{}},
-		{name: "fetch_web_content", as: "WebFetch", params: []string{"input", "requests", "url"}},
-		{name: "spawn_agent", as: "Agent"},
-		// The editor's older tools, whose input no hook can change.
-		{name: "execute_command", as: runsOutside},
-	},
-	project: func(e *Event, _ profile.Environ) string { return e.root() }, meanings: resolved,
+var _ = register("cline", func() Agent {
+	return Agent{
+		title: "Cline", program: "cline",
+		toolEvent: "tool_call", mcpPrefix: "SERVER__",
+		decode: clineEvent,
+		tools: []tool{
+			{name: "run_commands", as: "Bash", split: clineCommands, join: func(commands []string) permit.Input {
+				return permit.Input{"commands": json.RawMessage(encode(commands))}
+			}},
+			{name: "read_files", as: "Read", params: []string{"input", "files", "paths", "file_paths", "path", "file_path", "filePath"}},
+			{name: "editor", as: "Edit"},
+			{name: "apply_patch", as: "Edit", params: []string{"input"}, subjects: patchedFiles},
+			{name: "search_codebase", as: "Grep", params: []string{}},
+			{name: "fetch_web_content", as: "WebFetch", params: []string{"input", "requests", "url"}},
+			{name: "spawn_agent", as: "Agent"},
+			// The editor's older tools, whose input no hook can change.
+			{name: "execute_command", as: runsOutside},
+		},
+		project: func(e *Event, _ profile.Environ) string { return e.root() }, meanings: resolved,
 
-	reply: func(_ string, o outcome) Reply {
-		// To cancel ends the whole run, and tells the model nothing. No tool takes null for its input.
-		if o.verdict == profile.Deny {
-			return encode(clineOutput{Input: json.RawMessage("null"), Context: paragraphs(o.reason, o.note)})
-		} else if o.input == nil {
-			return encode(clineOutput{Context: o.note})
-		}
-		return encode(clineOutput{Input: json.RawMessage(encode(o.input)), Context: o.note})
-	},
-	failure:         func(why string) Reply { return encode(clineOutput{Cancel: true, Error: why}) },
-	timeout:         2 * time.Minute,
-	settlesCommands: true,
-	failsOpen:       "it runs a call whose hook is late, though sbx refuses before that, and with --config it looks for hooks elsewhere",
+		reply: func(_ string, o outcome) Reply {
+			// To cancel ends the whole run, and tells the model nothing. No tool takes null for its input.
+			if o.verdict == profile.Deny {
+				return encode(clineOutput{Input: json.RawMessage("null"), Context: paragraphs(o.reason, o.note)})
+			} else if o.input == nil {
+				return encode(clineOutput{Context: o.note})
+			}
+			return encode(clineOutput{Input: json.RawMessage(encode(o.input)), Context: o.note})
+		},
+		failure:         func(why string) Reply { return encode(clineOutput{Cancel: true, Error: why}) },
+		timeout:         2 * time.Minute,
+		settlesCommands: true,
+		failsOpen:       "it runs a call whose hook is late, though sbx refuses before that, and with --config it looks for hooks elsewhere",
 
-	configDir: inHome(".cline", "CLINE_DIR"),
-	userFile:  "hooks/PreToolUse.sh", projectFile: ".clinerules/hooks/PreToolUse.sh",
-	settingsPaths: func(config string, policy *profile.Policy, _ profile.Environ) (paths []string) {
-		project := policy.Places.Workspace
-		for _, dir := range []string{policy.Places.Home + "/Documents/Cline", config, project + "/.clinerules", project + "/.cline"} {
-			paths = slices.Concat(paths, matching(dir, "[Hh]ooks/*"), matching(dir, "[Pp]lugins/*.[jt]s"), matching(dir, "[Pp]lugins/*/*.[jt]s"))
-		}
-		return paths
-	},
-	isHook: func(path, text string) bool {
-		return strings.HasPrefix(strings.ToLower(filepath.Base(path)), "pretooluse") || strings.Contains(text, "beforeTool")
-	},
-	script: func(in Installation) string {
-		return "#!/bin/sh\n" + header("#", in.call()) + shell.Join(in.call()) +
-			` || echo '{"cancel": true, "errorMessage": "sbx could not judge this call: run sbx doctor"}'` + "\n"
-	},
+		configDir: inHome(".cline", "CLINE_DIR"),
+		userFile:  "hooks/PreToolUse.sh", projectFile: ".clinerules/hooks/PreToolUse.sh",
+		settingsPaths: func(config string, policy *profile.Policy, _ profile.Environ) (paths []string) {
+			project := policy.Places.Workspace
+			for _, dir := range []string{policy.Places.Home + "/Documents/Cline", config, project + "/.clinerules", project + "/.cline"} {
+				paths = slices.Concat(paths, matching(dir, "[Hh]ooks/*"), matching(dir, "[Pp]lugins/*.[jt]s"), matching(dir, "[Pp]lugins/*/*.[jt]s"))
+			}
+			return paths
+		},
+		isHook: func(path, text string) bool {
+			return strings.HasPrefix(strings.ToLower(filepath.Base(path)), "pretooluse") || strings.Contains(text, "beforeTool")
+		},
+		script: func(in Installation) string {
+			return "#!/bin/sh\n" + header("#", in.call()) + shell.Join(in.call()) +
+				` || echo '{"cancel": true, "errorMessage": "sbx could not judge this call: run sbx doctor"}'` + "\n"
+		},
+	}
 })
 
 type clineOutput struct {

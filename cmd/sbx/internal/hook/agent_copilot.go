@@ -15,77 +15,81 @@ import (
 
 // GitHub Copilot has two agents, its CLI and VS Code's. They read the same files, so one installation serves both.
 
-var _ = register(&Agent{
-	Name: "copilot", title: "Copilot CLI", program: "copilot",
-	borrows:   []string{"claude"},
-	isCaller:  func(_ permit.Input, env profile.Environ) bool { return env.Get("COPILOT_PROJECT_DIR") != "" },
-	toolEvent: "PreToolUse", promptEvent: "UserPromptSubmit", mcpPrefix: "SERVER-",
-	decode: copilotEvent, tools: copilotTools, meanings: resolved,
-	project: func(_ *Event, env profile.Environ) string { return env.Get("COPILOT_PROJECT_DIR") },
-	ownFiles: func(e *Event, env profile.Environ, places profile.Places) []rules.Pattern {
-		sessions := copilotHome(places, env) + "/session-state"
-		return slices.Concat(under(sessions, "*", "plan.md"), under(sessions, "*", "files", "*"))
-	},
+var _ = register("copilot", func() Agent {
+	return Agent{
+		title: "Copilot CLI", program: "copilot",
+		borrows:   []string{"claude"},
+		isCaller:  func(_ permit.Input, env profile.Environ) bool { return env.Get("COPILOT_PROJECT_DIR") != "" },
+		toolEvent: "PreToolUse", promptEvent: "UserPromptSubmit", mcpPrefix: "SERVER-",
+		decode: copilotEvent, tools: copilotTools, meanings: resolved,
+		project: func(_ *Event, env profile.Environ) string { return env.Get("COPILOT_PROJECT_DIR") },
+		ownFiles: func(e *Event, env profile.Environ, places profile.Places) []rules.Pattern {
+			sessions := copilotHome(places, env) + "/session-state"
+			return slices.Concat(under(sessions, "*", "plan.md"), under(sessions, "*", "files", "*"))
+		},
 
-	reply: copilotReply, promptReply: copilotReply,
-	settlesCommands: true, asks: true, asksAsGiven: true, detaches: true,
-	failsOpen: "it runs a call whose hook is late, and so does VS Code. sbx refuses a call before it is late",
+		reply: copilotReply, promptReply: copilotReply,
+		settlesCommands: true, asks: true, asksAsGiven: true, detaches: true,
+		failsOpen: "it runs a call whose hook is late, and so does VS Code. sbx refuses a call before it is late",
 
-	configDir: copilotHome,
-	userFile:  "hooks/sbx.json", projectFile: ".github/hooks/sbx.json", dedicated: true, ungrouped: true,
-	settingsPaths: copilotSettings,
-	prepare: func(_ Installation, doc *jsonfile.Document, _ *handler) error {
-		doc.Default("version", hujson.Int(1))
-		return nil
-	},
-	notes: say("this covers Copilot in VS Code too. Restart any Copilot CLI that is running; it runs a project's hooks only once you trust the folder",
-		"sbx cannot start inside another sandbox, so leave Copilot's own off"),
+		configDir: copilotHome,
+		userFile:  "hooks/sbx.json", projectFile: ".github/hooks/sbx.json", dedicated: true, ungrouped: true,
+		settingsPaths: copilotSettings,
+		prepare: func(_ Installation, doc *jsonfile.Document, _ *handler) error {
+			doc.Default("version", hujson.Int(1))
+			return nil
+		},
+		notes: say("this covers Copilot in VS Code too. Restart any Copilot CLI that is running; it runs a project's hooks only once you trust the folder",
+			"sbx cannot start inside another sandbox, so leave Copilot's own off"),
+	}
 })
 
-var _ = register(&Agent{
-	Name: "vscode", title: "VS Code",
-	signs:   []string{".config/Code/User/globalStorage/github.copilot-chat", "Library/Application Support/Code/User/globalStorage/github.copilot-chat"},
-	borrows: []string{"copilot", "claude"},
-	isCaller: func(event permit.Input, env profile.Environ) bool {
-		return env.Get("COPILOT_PROJECT_DIR") == "" && (event["timestamp"] != nil || event["hookEventName"] != nil) ||
-			event.Text("tool_name") == "run_in_terminal"
-	},
-	toolEvent: "PreToolUse", promptEvent: "UserPromptSubmit", mcpPrefix: "mcp_SERVER_",
-	decode: copilotEvent, meanings: resolved, project: eventDir,
-	// An older CLI does not say that it is the caller, so its tools are here too.
-	tools: append([]tool{
-		{name: "run_in_terminal", as: "Bash"},
-		{name: "runTerminalCommand", as: "Bash"},
-		{name: "read_file", as: "Read", params: []string{"filePath"}},
-		{name: "view_image", as: "Read", params: []string{"filePath"}},
-		{name: "create_file", as: "Write", params: []string{"filePath"}},
-		{name: "create_directory", as: "Write", params: []string{"dirPath"}},
-		{name: "insert_edit_into_file", as: "Edit", params: []string{"filePath"}},
-		{name: "replace_string_in_file", as: "Edit", params: []string{"filePath"}},
-		{name: "multi_replace_string_in_file", as: "Edit", params: []string{"replacements", "filePath"}},
-		{name: "edit_notebook_file", as: "Edit", params: []string{"filePath"}},
-		{name: "list_dir", as: "LS"},
-		{name: "file_search", as: "Glob"},
-		{name: "grep_search", as: "Grep", subjects: func(e *Event) ([]string, error) {
-			return []string{searchRoot(".", e.Input.Text("includePattern"))}, nil
-		}},
-		{name: "fetch_webpage", as: "WebFetch", params: []string{"urls"}},
-		{name: "send_to_terminal", as: runsOutside},
-		{name: "create_and_run_task", as: runsOutside},
-		{name: "run_task", as: runsOutside},
-		{name: "runTests", as: runsOutside},
-		{name: "run_notebook_cell", as: runsOutside},
-		{name: "run_vscode_command", as: runsOutside},
-		{name: "install_extension", as: runsOutside},
-	}, copilotTools...),
+var _ = register("vscode", func() Agent {
+	return Agent{
+		title:   "VS Code",
+		signs:   []string{".config/Code/User/globalStorage/github.copilot-chat", "Library/Application Support/Code/User/globalStorage/github.copilot-chat"},
+		borrows: []string{"copilot", "claude"},
+		isCaller: func(event permit.Input, env profile.Environ) bool {
+			return env.Get("COPILOT_PROJECT_DIR") == "" && (event["timestamp"] != nil || event["hookEventName"] != nil) ||
+				event.Text("tool_name") == "run_in_terminal"
+		},
+		toolEvent: "PreToolUse", promptEvent: "UserPromptSubmit", mcpPrefix: "mcp_SERVER_",
+		decode: copilotEvent, meanings: resolved, project: eventDir,
+		// An older CLI does not say that it is the caller, so its tools are here too.
+		tools: append([]tool{
+			{name: "run_in_terminal", as: "Bash"},
+			{name: "runTerminalCommand", as: "Bash"},
+			{name: "read_file", as: "Read", params: []string{"filePath"}},
+			{name: "view_image", as: "Read", params: []string{"filePath"}},
+			{name: "create_file", as: "Write", params: []string{"filePath"}},
+			{name: "create_directory", as: "Write", params: []string{"dirPath"}},
+			{name: "insert_edit_into_file", as: "Edit", params: []string{"filePath"}},
+			{name: "replace_string_in_file", as: "Edit", params: []string{"filePath"}},
+			{name: "multi_replace_string_in_file", as: "Edit", params: []string{"replacements", "filePath"}},
+			{name: "edit_notebook_file", as: "Edit", params: []string{"filePath"}},
+			{name: "list_dir", as: "LS"},
+			{name: "file_search", as: "Glob"},
+			{name: "grep_search", as: "Grep", subjects: func(e *Event) ([]string, error) {
+				return []string{searchRoot(".", e.Input.Text("includePattern"))}, nil
+			}},
+			{name: "fetch_webpage", as: "WebFetch", params: []string{"urls"}},
+			{name: "send_to_terminal", as: runsOutside},
+			{name: "create_and_run_task", as: runsOutside},
+			{name: "run_task", as: runsOutside},
+			{name: "runTests", as: runsOutside},
+			{name: "run_notebook_cell", as: runsOutside},
+			{name: "run_vscode_command", as: runsOutside},
+			{name: "install_extension", as: runsOutside},
+		}, copilotTools...),
 
-	reply: copilotReply, promptReply: copilotReply,
-	settlesCommands: true, asks: true, asksAsGiven: true, detaches: true, typesLines: true, keepsShellDir: true,
+		reply: copilotReply, promptReply: copilotReply,
+		settlesCommands: true, asks: true, asksAsGiven: true, detaches: true, typesLines: true, keepsShellDir: true,
 
-	configDir: copilotHome,
-	settingsPaths: func(config string, policy *profile.Policy, env profile.Environ) []string {
-		return append(copilotSettings(config, policy, env), policy.Places.Home+"/.claude/settings.json")
-	},
+		configDir: copilotHome,
+		settingsPaths: func(config string, policy *profile.Policy, env profile.Environ) []string {
+			return append(copilotSettings(config, policy, env), policy.Places.Home+"/.claude/settings.json")
+		},
+	}
 })
 
 var copilotHome = inHome(".copilot", "COPILOT_HOME")

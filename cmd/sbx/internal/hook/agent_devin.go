@@ -7,44 +7,46 @@ import (
 	"sbx/profile"
 )
 
-var _ = register(&Agent{
-	Name: "devin", title: "Devin CLI", program: "devin",
-	borrows:   []string{"claude"},
-	isCaller:  func(_ permit.Input, env profile.Environ) bool { return env.Get("DEVIN_PROJECT_DIR") != "" },
-	toolEvent: "PreToolUse", promptEvent: "UserPromptSubmit",
-	decode: func(_ permit.Input, e *Event, env profile.Environ) error {
-		e.Dir = cmp.Or(e.Dir, env.Get("DEVIN_PROJECT_DIR"))
-		return nil
-	},
-	tools: []tool{
-		{name: "exec", as: "Bash", params: []string{"workdir"}},
-		{name: "write_to_process", as: runsOutside},
-		{name: "read", as: "Read"},
-		{name: "write", as: "Write"},
-		{name: "edit", as: "Edit"},
-		{name: "notebook_edit", as: "NotebookEdit"},
-		{name: "apply_patch", as: "Edit", params: []string{"input", "patch"}, subjects: patchedFiles},
-		{name: "grep", as: "Grep"},
-		{name: "glob", as: "Glob"},
-		{name: "webfetch", as: "WebFetch"},
-	},
-	project:  func(_ *Event, env profile.Environ) string { return env.Get("DEVIN_PROJECT_DIR") },
-	meanings: resolved,
+var _ = register("devin", func() Agent {
+	return Agent{
+		title: "Devin CLI", program: "devin",
+		borrows:   []string{"claude"},
+		isCaller:  func(_ permit.Input, env profile.Environ) bool { return env.Get("DEVIN_PROJECT_DIR") != "" },
+		toolEvent: "PreToolUse", promptEvent: "UserPromptSubmit",
+		decode: func(_ permit.Input, e *Event, env profile.Environ) error {
+			e.Dir = cmp.Or(e.Dir, env.Get("DEVIN_PROJECT_DIR"))
+			return nil
+		},
+		tools: []tool{
+			{name: "exec", as: "Bash", params: []string{"workdir"}},
+			{name: "write_to_process", as: runsOutside},
+			{name: "read", as: "Read"},
+			{name: "write", as: "Write"},
+			{name: "edit", as: "Edit"},
+			{name: "notebook_edit", as: "NotebookEdit"},
+			{name: "apply_patch", as: "Edit", params: []string{"input", "patch"}, subjects: patchedFiles},
+			{name: "grep", as: "Grep"},
+			{name: "glob", as: "Glob"},
+			{name: "webfetch", as: "WebFetch"},
+		},
+		project:  func(_ *Event, env profile.Environ) string { return env.Get("DEVIN_PROJECT_DIR") },
+		meanings: resolved,
 
-	reply: func(event string, o outcome) Reply {
-		if o.verdict == profile.Deny {
-			return encode(map[string]string{"decision": "block", "reason": o.reason})
-		}
-		return claudeReply(event, outcome{input: o.input})
-	},
-	promptReply:     claudeReply,
-	settlesCommands: true, detaches: true, typesLines: true, keepsShellDir: true,
-	failsOpen: "it runs a call whose hook is late or cannot be started",
+		reply: func(event string, o outcome) Reply {
+			if o.verdict == profile.Deny {
+				return encode(map[string]string{"decision": "block", "reason": o.reason})
+			}
+			return claudeReply(event, outcome{input: o.input})
+		},
+		promptReply:     claudeReply,
+		settlesCommands: true, detaches: true, typesLines: true, keepsShellDir: true,
+		failsOpen: "it runs a call whose hook is late or cannot be started",
 
-	configDir: inHome(".config/devin", ""),
-	userFile:  "config.json", projectFile: ".devin/config.json",
-	settingsPaths: func(config string, policy *profile.Policy, _ profile.Environ) []string {
-		project := policy.Places.Workspace + "/.devin"
-		return append(claudeSettings(policy), config+"/config.json", project+"/config.json", project+"/config.local.json")
-	},
+		configDir: inHome(".config/devin", ""),
+		userFile:  "config.json", projectFile: ".devin/config.json",
+		settingsPaths: func(config string, policy *profile.Policy, _ profile.Environ) []string {
+			project := policy.Places.Workspace + "/.devin"
+			return append(claudeSettings(policy), config+"/config.json", project+"/config.json", project+"/config.local.json")
+		},
+	}
 })

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"sbx/cmd/sbx/internal/ownhome"
 	"sbx/internal/fspath"
 	"sbx/internal/jsonfile"
 	"sbx/internal/permit"
@@ -18,52 +19,65 @@ import (
 	"sbx/profile"
 )
 
-var _ = register(&Agent{
-	Name: "gemini", title: "Gemini CLI", program: "gemini",
-	toolEvent: "BeforeTool", promptEvent: "BeforeAgent",
-	tools: []tool{
-		{name: "run_shell_command", as: "Bash", params: []string{"dir_path"}},
-		{name: "read_file", as: "Read"},
-		{name: "write_file", as: "Write"},
-		{name: "replace", as: "Edit"},
-		{name: "read_many_files", as: "Grep", subjects: includedDirs},
-		{name: "grep_search", as: "Grep", subjects: geminiDirs},
-		{name: "search_file_content", as: "Grep", subjects: geminiDirs},
-		{name: "glob", as: "Glob", subjects: geminiDirs},
-		{name: "list_directory", as: "LS", subjects: geminiDirs},
-		{name: "web_fetch", as: "WebFetch", params: []string{"url", "prompt"}, subjects: urlsInText},
-		{name: "google_web_search", as: "WebSearch"},
-		{name: "invoke_agent", as: "Agent"},
-	},
-	project:  func(e *Event, env profile.Environ) string { return cmp.Or(env.Get("GEMINI_PROJECT_DIR"), e.Dir) }, // no command moves either
-	meanings: geminiPaths,
-	ownFiles: func(_ *Event, env profile.Environ, _ profile.Places) []rules.Pattern {
-		return under(env.Get("GEMINI_PLANS_DIR"), "*.md")
-	},
+var _ = register("gemini", func() Agent {
+	return Agent{
+		title: "Gemini CLI", program: "gemini",
+		toolEvent: "BeforeTool", promptEvent: "BeforeAgent",
+		tools: []tool{
+			{name: "run_shell_command", as: "Bash", params: []string{"dir_path"}},
+			{name: "read_file", as: "Read"},
+			{name: "write_file", as: "Write"},
+			{name: "replace", as: "Edit"},
+			{name: "read_many_files", as: "Grep", subjects: includedDirs},
+			{name: "grep_search", as: "Grep", subjects: geminiDirs},
+			{name: "search_file_content", as: "Grep", subjects: geminiDirs},
+			{name: "glob", as: "Glob", subjects: geminiDirs},
+			{name: "list_directory", as: "LS", subjects: geminiDirs},
+			{name: "web_fetch", as: "WebFetch", params: []string{"url", "prompt"}, subjects: urlsInText},
+			{name: "google_web_search", as: "WebSearch"},
+			{name: "invoke_agent", as: "Agent"},
+		},
+		project:  func(e *Event, env profile.Environ) string { return cmp.Or(env.Get("GEMINI_PROJECT_DIR"), e.Dir) }, // no command moves either
+		meanings: geminiPaths,
+		ownFiles: func(_ *Event, env profile.Environ, _ profile.Places) []rules.Pattern {
+			return under(env.Get("GEMINI_PLANS_DIR"), "*.md")
+		},
 
-	reply: geminiReply, promptReply: claudeReply,
-	settlesCommands: true, lastHookWins: true,
+		reply: geminiReply, promptReply: claudeReply,
+		settlesCommands: true, lastHookWins: true,
 
-	configDir: func(places profile.Places, env profile.Environ) string {
-		return filepath.Join(cmp.Or(env.Get("GEMINI_CLI_HOME"), places.Home), ".gemini")
-	},
-	userFile: "settings.json", projectFile: ".gemini/settings.json",
-	settingsPaths: geminiSettings,
-	prepare: func(in Installation, _ *jsonfile.Document, h *handler) error {
-		if in.Scope != profile.ScopeUser {
-			h.Name = "sbx-" + string(in.Scope)
-		}
-		h.Timeout = agentTimeout.Milliseconds()
-		return nil
-	},
-	notes: func(in Installation, own string, _ *profile.Policy) []profile.Notice {
-		for _, file := range []string{own, filepath.Join(in.Places.Home, ".gemini", "settings.json"), filepath.Join(in.Places.Workspace, ".gemini", "settings.json")} {
-			if isOn(file, "tools", "sandbox") || isOn(file, "security", "toolSandboxing") {
-				return []profile.Notice{clash(file+" turns Gemini CLI's own sandbox on", "once /hooks lists sbx, set tools.sandbox and security.toolSandboxing to false")}
+		configDir: func(places profile.Places, env profile.Environ) string {
+			return filepath.Join(cmp.Or(env.Get("GEMINI_CLI_HOME"), places.Home), ".gemini")
+		},
+		userFile: "settings.json", projectFile: ".gemini/settings.json",
+		settingsPaths: geminiSettings,
+		prepare: func(in Installation, _ *jsonfile.Document, h *handler) error {
+			if in.Scope != profile.ScopeUser {
+				h.Name = "sbx-" + string(in.Scope)
 			}
-		}
-		return nil
-	},
+			h.Timeout = agentTimeout.Milliseconds()
+			return nil
+		},
+		homes: []ownhome.Home{{
+			Variable: "GEMINI_CLI_HOME", Sub: ".gemini",
+			Links: []string{"GEMINI.md", "commands", "skills", "agents", "policies", "extensions", ".env", "../.agents"},
+			Copies: []ownhome.Copy{
+				{Name: "settings.json", Seed: "{}", Set: []ownhome.Setting{{Key: "privacy.usageStatisticsEnabled", Value: false}, {Key: "general.enableAutoUpdate", Value: false}}},
+				{Name: "trustedFolders.json"}, {Name: "google_accounts.json"},
+				// A renewal is the one thing that the masked tokens are good for.
+				{Name: "oauth_creds.json", Set: []ownhome.Setting{{Key: "expiry_date", Value: 1}}},
+			},
+			Env: []string{"GEMINI_SANDBOX=false"},
+		}},
+		notes: func(in Installation, own string, _ *profile.Policy) []profile.Notice {
+			for _, file := range []string{own, filepath.Join(in.Places.Home, ".gemini", "settings.json"), filepath.Join(in.Places.Workspace, ".gemini", "settings.json")} {
+				if isOn(file, "tools", "sandbox") || isOn(file, "security", "toolSandboxing") {
+					return []profile.Notice{clash(file+" turns Gemini CLI's own sandbox on", "once /hooks lists sbx, set tools.sandbox and security.toolSandboxing to false")}
+				}
+			}
+			return nil
+		},
+	}
 })
 
 func geminiReply(event string, o outcome) Reply {

@@ -4,57 +4,60 @@ import (
 	"cmp"
 	"path/filepath"
 	"slices"
+	"strings"
 
+	"sbx/cmd/sbx/internal/ownhome"
 	"sbx/internal/fspath"
 	"sbx/internal/rules"
 	"sbx/profile"
 )
 
-var _ = register(&Agent{
-	Name: "opencode", title: "OpenCode", program: "opencode",
-	toolEvent: "PreToolUse", promptEvent: "UserPromptSubmit", mcpPrefix: "SERVER_",
-	tools: []tool{
-		{name: "bash", as: "Bash", params: []string{"workdir"}},
-		{name: "read", as: "Read", params: []string{"filePath"}},
-		{name: "write", as: "Write", params: []string{"filePath"}},
-		{name: "edit", as: "Edit", params: []string{"filePath"}},
-		{name: "apply_patch", as: "Edit", params: []string{"patchText"}, subjects: patchedFiles},
-		{name: "lsp", as: "LSP"},
-		{name: "grep", as: "Grep"},
-		{name: "glob", as: "Glob"},
-		{name: "webfetch", as: "WebFetch"},
-		{name: "websearch", as: "WebSearch"},
-		{name: "task", as: "Agent"},
-	},
-	project: eventDir, meanings: resolved,
-	ownFiles: func(_ *Event, env profile.Environ, places profile.Places) []rules.Pattern {
-		data := cmp.Or(env.Get("XDG_DATA_HOME"), places.Home+"/.local/share")
-		return slices.Concat(under(places.Workspace, ".opencode", "plans", "*.md"), under(data, "opencode", "plans", "*.md"))
-	},
+var _ = register("opencode", func() Agent {
+	return Agent{
+		title: "OpenCode", program: "opencode",
+		toolEvent: "PreToolUse", promptEvent: "UserPromptSubmit", mcpPrefix: "SERVER_",
+		tools: []tool{
+			{name: "bash", as: "Bash", params: []string{"workdir"}},
+			{name: "read", as: "Read", params: []string{"filePath"}},
+			{name: "write", as: "Write", params: []string{"filePath"}},
+			{name: "edit", as: "Edit", params: []string{"filePath"}},
+			{name: "apply_patch", as: "Edit", params: []string{"patchText"}, subjects: patchedFiles},
+			{name: "lsp", as: "LSP"},
+			{name: "grep", as: "Grep"},
+			{name: "glob", as: "Glob"},
+			{name: "webfetch", as: "WebFetch"},
+			{name: "websearch", as: "WebSearch"},
+			{name: "task", as: "Agent"},
+		},
+		project: eventDir, meanings: resolved,
+		ownFiles: func(_ *Event, env profile.Environ, places profile.Places) []rules.Pattern {
+			data := cmp.Or(env.Get("XDG_DATA_HOME"), places.Home+"/.local/share")
+			return slices.Concat(under(places.Workspace, ".opencode", "plans", "*.md"), under(data, "opencode", "plans", "*.md"))
+		},
 
-	reply: pluginReply, promptReply: pluginReply,
-	shell: reportedShell, settlesCommands: true,
-	shellInSettings: func(config string, places profile.Places) string {
-		files := []string{config + "/config.json", config + "/opencode.json", config + "/opencode.jsonc"}
-		for _, sub := range []string{"", "/.opencode"} {
-			for _, dir := range slices.Backward(upwards(places)) {
-				files = append(files, dir+sub+"/opencode.json", dir+sub+"/opencode.jsonc")
+		reply: pluginReply, promptReply: pluginReply,
+		shell: reportedShell, settlesCommands: true,
+		shellInSettings: func(config string, places profile.Places) string {
+			files := []string{config + "/config.json", config + "/opencode.json", config + "/opencode.jsonc"}
+			for _, sub := range []string{"", "/.opencode"} {
+				for _, dir := range slices.Backward(upwards(places)) {
+					files = append(files, dir+sub+"/opencode.json", dir+sub+"/opencode.jsonc")
+				}
 			}
-		}
-		return shellIn("shell", files...)
-	},
-	failsOpen: "with --pure it loads no plugin. Then its commands are still sandboxed, but its file tools are not judged",
+			return shellIn("shell", files...)
+		},
+		failsOpen: "with --pure it loads no plugin. Then its commands are still sandboxed, but its file tools are not judged",
 
-	configDir: inHome(".config/opencode", ""),
-	userFile:  "plugins/sbx.js", projectFile: ".opencode/plugins/sbx.js",
-	companions: func(in Installation, file string) []part {
-		settings := filepath.Join(file, "../../opencode.json")
-		if fspath.Exists(settings + "c") { // which has the last word
-			settings += "c"
-		}
-		return shellSetting(in, file, settings, "shell")
-	},
-	script: plugin(`
+		configDir: inHome(".config/opencode", ""),
+		userFile:  "plugins/sbx.js", projectFile: ".opencode/plugins/sbx.js",
+		companions: func(in Installation, file string) []part {
+			settings := filepath.Join(file, "../../opencode.json")
+			if fspath.Exists(settings + "c") { // which has the last word
+				settings += "c"
+			}
+			return shellSetting(in, file, settings, "shell")
+		},
+		script: plugin(`
 export const Sbx = async ({ directory: cwd }) => {
   let settings
   return {
@@ -72,5 +75,15 @@ export const Sbx = async ({ directory: cwd }) => {
   }
 }
 `),
-	notes: say("restart any OpenCode that is running", ""),
+		homes: []ownhome.Home{
+			{
+				Variable: "XDG_CONFIG_HOME", Default: ".config", Sub: "opencode", Shared: true,
+				Links:  strings.Fields("AGENTS.md agent agents command commands mode modes plugin plugins skill skills themes tool tools node_modules package.json package-lock.json"),
+				Copies: []ownhome.Copy{{Name: "config.json"}, {Name: "opencode.json"}, {Name: "opencode.jsonc"}, {Name: "tui.json"}},
+			},
+			{Variable: "XDG_DATA_HOME", Default: ".local/share", Sub: "opencode", Shared: true, Links: []string{"auth.json"}, Env: []string{"OPENCODE_DISABLE_AUTOUPDATE=1"}},
+			{Variable: "XDG_STATE_HOME", Default: ".local/state", Sub: "opencode", Shared: true, Copies: []ownhome.Copy{{Name: "model.json"}, {Name: "kv.json"}}},
+		},
+		notes: say("restart any OpenCode that is running", ""),
+	}
 })

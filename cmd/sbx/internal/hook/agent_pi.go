@@ -13,34 +13,35 @@ import (
 	"sbx/profile"
 )
 
-var _ = register(&Agent{
-	Name: "pi", title: "Pi", program: "pi",
-	toolEvent: "PreToolUse", promptEvent: "UserPromptSubmit",
-	tools: []tool{
-		{name: "bash", as: "Bash"},
-		{name: "powershell", as: runsOutside},
-		{name: "read", as: "Read"},
-		{name: "write", as: "Write"},
-		{name: "edit", as: "Edit"},
-		{name: "grep", as: "Grep"},
-		{name: "find", as: "Glob"},
-		{name: "ls", as: "LS"},
-	},
-	project: eventDir, meanings: respelt(piSpellings),
+var _ = register("pi", func() Agent {
+	return Agent{
+		title: "Pi", program: "pi",
+		toolEvent: "PreToolUse", promptEvent: "UserPromptSubmit",
+		tools: []tool{
+			{name: "bash", as: "Bash"},
+			{name: "powershell", as: runsOutside},
+			{name: "read", as: "Read"},
+			{name: "write", as: "Write"},
+			{name: "edit", as: "Edit"},
+			{name: "grep", as: "Grep"},
+			{name: "find", as: "Glob"},
+			{name: "ls", as: "LS"},
+		},
+		project: eventDir, meanings: respelt(piSpellings),
 
-	reply: pluginReply, promptReply: pluginReply,
-	shell: reportedShell, settlesCommands: true, asks: true,
-	shellInSettings: func(config string, places profile.Places) string {
-		return shellIn("shellPath", config+"/settings.json", places.Workspace+"/.pi/settings.json")
-	},
-	failsOpen: "with --no-extensions its commands are still sandboxed, but its file tools are not judged",
+		reply: pluginReply, promptReply: pluginReply,
+		shell: reportedShell, settlesCommands: true, asks: true,
+		shellInSettings: func(config string, places profile.Places) string {
+			return shellIn("shellPath", config+"/settings.json", places.Workspace+"/.pi/settings.json")
+		},
+		failsOpen: "with --no-extensions its commands are still sandboxed, but its file tools are not judged",
 
-	configDir: inHome(".pi/agent", "PI_CODING_AGENT_DIR"),
-	userFile:  "extensions/sbx.js", projectFile: ".pi/extensions/sbx.js",
-	companions: func(in Installation, file string) []part {
-		return shellSetting(in, file, filepath.Join(file, "../../settings.json"), "shellPath")
-	},
-	script: plugin(`
+		configDir: inHome(".pi/agent", "PI_CODING_AGENT_DIR"),
+		userFile:  "extensions/sbx.js", projectFile: ".pi/extensions/sbx.js",
+		companions: func(in Installation, file string) []part {
+			return shellSetting(in, file, filepath.Join(file, "../../settings.json"), "shellPath")
+		},
+		script: plugin(`
 export default function (pi) {
   const where = ctx => ({ session_id: ctx.sessionManager.getSessionId(), cwd: ctx.cwd })
   pi.on("before_agent_start", async ({ prompt }, ctx) => {
@@ -55,7 +56,8 @@ export default function (pi) {
   })
 }
 `),
-	notes: say("restart any Pi that is running; it loads a project's extensions only once you trust the project", ""),
+		notes: say("restart any Pi that is running; it loads a project's extensions only once you trust the project", ""),
+	}
 })
 
 // piSpellings returns what Pi tries in place of a file that is missing: the names that macOS gives to screenshots.

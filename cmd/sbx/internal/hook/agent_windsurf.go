@@ -10,23 +10,25 @@ import (
 	"sbx/profile"
 )
 
-var _ = register(&Agent{
-	Name: "windsurf", title: "Windsurf", program: "windsurf", signs: []string{".codeium/windsurf"},
-	toolEvent: "pre_run_command", promptEvent: "pre_user_prompt", moreEvents: []string{"pre_read_code", "pre_write_code", "pre_mcp_tool_use"},
-	decode:  windsurfEvent,
-	tools:   []tool{{name: "run_command", as: "Bash"}, {name: "read_code", as: "Read"}, {name: "write_code", as: "Write"}},
-	project: hookDir, meanings: resolved,
+var _ = register("windsurf", func() Agent {
+	return Agent{
+		title: "Windsurf", program: "windsurf", signs: []string{".codeium/windsurf"},
+		toolEvent: "pre_run_command", promptEvent: "pre_user_prompt", moreEvents: []string{"pre_read_code", "pre_write_code", "pre_mcp_tool_use"},
+		decode:  windsurfEvent,
+		tools:   []tool{{name: "run_command", as: "Bash"}, {name: "read_code", as: "Read"}, {name: "write_code", as: "Write"}},
+		project: hookDir, meanings: resolved,
 
-	blocksOnly: true, settlesCommands: true, detaches: true, typesLines: true,
-	failsOpen: "it runs a call whose hook cannot be started, and has no hook for its fetches",
+		blocksOnly: true, settlesCommands: true, detaches: true, typesLines: true,
+		failsOpen: "it runs a call whose hook cannot be started, and has no hook for its fetches",
 
-	configDir: inHome(".codeium/windsurf", ""),
-	userFile:  "hooks.json", projectFile: ".windsurf/hooks.json", ungrouped: true,
-	prepare: func(_ Installation, _ *jsonfile.Document, h *handler) error {
-		h.Type, h.Timeout = "", 0
-		return nil
-	},
-	notes: say("Windsurf cannot be given another command, so the model sends each one twice", "restart Windsurf"),
+		configDir: inHome(".codeium/windsurf", ""),
+		userFile:  "hooks.json", projectFile: ".windsurf/hooks.json", ungrouped: true,
+		prepare: func(_ Installation, _ *jsonfile.Document, h *handler) error {
+			h.Type, h.Timeout = "", 0
+			return nil
+		},
+		notes: say("Windsurf cannot be given another command, so the model sends each one twice", "restart Windsurf"),
+	}
 })
 
 func windsurfEvent(event permit.Input, e *Event, env profile.Environ) error {

@@ -137,7 +137,7 @@ func (h *Hook) whyNobodyIsAsked(e *Event, policy *profile.Policy, length int) st
 	switch {
 	case !h.Agent.asks:
 		return "a hook cannot ask for one in " + h.Agent.Name
-	case h.Agent == Claude && !h.isShell():
+	case h.Agent.Name == Claude && !h.isShell():
 		return "sbx can ask for one only as Claude Code's shell, which `sbx hook install claude` makes it"
 	case policy.Network.NoPrompts != nil:
 		return "nobody is asked because of " + policy.Network.NoPrompts.String()

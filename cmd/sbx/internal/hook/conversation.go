@@ -34,6 +34,8 @@ type record struct {
 	Hooked bool `json:"hooked,omitempty"`
 	// Oriented is set once the model has been told about the sandbox.
 	Oriented bool `json:"oriented,omitempty"`
+	// Recorded is the other worktree of which there has been a checkpoint since the last prompt.
+	Recorded string `json:"recorded,omitempty"`
 	// SpentTyped is the time of the last "!" command that can let nothing more out of the sandbox.
 	SpentTyped int64 `json:"spentTyped,omitempty"`
 }
@@ -41,11 +43,11 @@ type record struct {
 // A conversation is the path of a record, or "" if the agent gave no id.
 type conversation string
 
-func conversationOf(places profile.Places, agent *Agent, id string) conversation {
+func conversationOf(places profile.Places, agent, id string) conversation {
 	if id == "" {
 		return ""
 	}
-	return conversation(filepath.Join(places.State, "conversations", digest(agent.Name, id)+".json"))
+	return conversation(filepath.Join(places.State, "conversations", digest(agent, id)+".json"))
 }
 
 func (c conversation) read() (record, error) {

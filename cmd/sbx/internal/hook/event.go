@@ -95,7 +95,7 @@ func (h *Hook) caller(event permit.Input) *Agent {
 	if session := h.Env.Get(sessionVariable); session != "" && session == event.Text("session_id") {
 		return h.Agent
 	}
-	for _, a := range agents {
+	for _, a := range agents() {
 		if slices.Contains(a.borrows, h.Agent.Name) && a.isCaller(event, h.Env) {
 			return a
 		}

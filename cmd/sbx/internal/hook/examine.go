@@ -42,9 +42,9 @@ const (
 
 // Examine returns a Finding for each agent that is installed or has sbx's hook.
 func Examine(policy *profile.Policy, env profile.Environ, self string) (findings []Finding) {
-	for _, agent := range agents {
+	for _, agent := range agents() {
 		found := agent.examine(policy, env, self)
-		if found.File != "" && !found.Borrowed && agent.Installer() == agent || agent.IsPresent(policy.Places, env) {
+		if found.File != "" && !found.Borrowed && agent.userFile != "" || agent.IsPresent(policy.Places, env) {
 			findings = append(findings, found)
 		}
 	}

@@ -31,6 +31,8 @@ type Hook struct {
 	Self string
 	// Beside lists the commands of other hooks that, on the user's word, rewrite nothing.
 	Beside []string
+	// Enclosed says that the agent, and so the hook, runs inside a sandbox.
+	Enclosed bool
 	// AgentPID finds the agent's process.
 	AgentPID func() int
 	// SetPatience is told how long from now the hook may take.
@@ -73,9 +75,12 @@ func (h *Hook) answer(input io.Reader) (Reply, error) {
 	if h.isShell() {
 		id = h.Env.Get(sessionVariable) // all that the shell has to go by
 	}
-	talk := conversationOf(places, h.Agent, id)
+	if h.Enclosed {
+		id = "" // there is nowhere to keep a record
+	}
+	talk := conversationOf(places, h.Agent.Name, id)
 	policy, err := h.load(e, talk)
-	if err == nil && h.isShell() {
+	if err == nil && h.isShell() && !h.Enclosed {
 		err = h.brief(e, policy, talk)
 	}
 	if err != nil {
@@ -97,8 +102,9 @@ func (h *Hook) answer(input io.Reader) (Reply, error) {
 		if err != nil {
 			return nil, err
 		}
-		o.note = paragraphs(o.note, first, note)
+		o.note = paragraphs(o.note, first)
 	}
+	o.note = paragraphs(o.note, note)
 	switch {
 	case h.Agent.reply != nil:
 		return h.Agent.reply(h.Agent.toolEvent, o), nil
@@ -120,12 +126,15 @@ func (h *Hook) judgeAll(e *Event, policy *profile.Policy, talk conversation) (o 
 		if o, err = h.judge(&one, policy, talk); o.verdict == profile.Deny {
 			return o, err
 		}
-		commands[i] = o.input.Text("command")
+		commands[i] = cmp.Or(o.input.Text("command"), commands[i])
 	}
 	return outcome{input: e.known.join(commands)}, err
 }
 
 func (h *Hook) judge(e *Event, policy *profile.Policy, talk conversation) (outcome, error) {
+	if h.Enclosed {
+		return h.judgeEnclosed(e, policy)
+	}
 	given := strings.TrimSpace(e.Input.Text("command"))
 	o, taken, err := h.allowing(e, policy, talk)
 	if !taken {
@@ -176,22 +185,43 @@ func (h *Hook) prompted(e *Event, policy *profile.Policy, talk conversation) (Re
 	return h.Agent.promptReply(e.Name, outcome{message: message, note: paragraphs(first, message)}), nil
 }
 
-// catchUp begins the turn that a call belongs to, if the agent tells of no prompts.
+// catchUp takes the checkpoints that a call needs and no prompt has: those of an agent
+// that tells of no prompts, and of another worktree that it has moved into.
 func (h *Hook) catchUp(e *Event, policy *profile.Policy, talk conversation) (note string, err error) {
-	if h.Agent.promptEvent != "" {
+	moved := policy.MovedTo()
+	if h.Enclosed || h.Agent.promptEvent != "" && moved == "" {
 		return "", nil
 	}
-	if r, err := talk.read(); err != nil || r.Oriented && !e.opensTurn {
+	r, err := talk.read()
+	if err != nil {
 		return "", err
 	}
 	defer h.SetPatience(Patience)
-	return h.beginTurn("before "+h.Agent.title+" began work", policy, talk)
+	label := "before " + h.Agent.title + " began work"
+	if h.Agent.promptEvent == "" && (!r.Oriented || e.opensTurn) {
+		if note, err = h.beginTurn(label, policy, talk); err != nil {
+			return "", err
+		}
+		r.Recorded = ""
+	}
+	if moved == "" || moved == r.Recorded {
+		return note, nil
+	}
+	there, err := profile.Load(profile.Options{Env: h.Env, Dir: moved})
+	if err != nil {
+		return "", err
+	}
+	h.SetPatience(h.Agent.patience())
+	return paragraphs(note, h.OnPrompt(there, label)), talk.update(func(r *record) { r.Recorded = moved })
 }
 
 func (h *Hook) beginTurn(prompt string, policy *profile.Policy, talk conversation) (note string, err error) {
+	if h.Enclosed {
+		return "", nil
+	}
 	h.SetPatience(h.Agent.patience())
 	// A person has spoken, so the refusals before are not in a row with those after.
-	if err := talk.update(func(r *record) { r.InARow = 0 }); err != nil {
+	if err := talk.update(func(r *record) { r.InARow, r.Recorded = 0, "" }); err != nil {
 		return "", err
 	}
 	return h.OnPrompt(policy, prompt), nil
@@ -200,7 +230,7 @@ func (h *Hook) beginTurn(prompt string, policy *profile.Policy, talk conversatio
 // orient returns the note about the sandbox, once in a conversation.
 func (h *Hook) orient(policy *profile.Policy, talk conversation) (note string, err error) {
 	var first bool
-	if err = talk.update(func(r *record) { first, r.Oriented = !r.Oriented, true }); first {
+	if err = talk.update(func(r *record) { first, r.Oriented = !r.Oriented, true }); first && !h.Enclosed {
 		note = orientation(policy)
 	}
 	return note, err

@@ -48,7 +48,7 @@ func (e entry) matches(t tool) bool {
 
 // checkRewrite fails unless the agent is sure to run sbx's rewrite of a command.
 func (h *Hook) checkRewrite(places profile.Places, files []settingsFile, tool string) error {
-	if h.Agent == Claude {
+	if h.Agent.Name == Claude {
 		if err := h.checkPrefix(files); err != nil {
 			return err
 		}
@@ -65,7 +65,7 @@ func (h *Hook) checkRewrite(places profile.Places, files []settingsFile, tool st
 	}
 	fix := "remove that hook or, if it never changes a command, run `" + install + besideFlags(beside) + "`"
 	switch {
-	case h.Agent == Claude:
+	case h.Agent.Name == Claude:
 		fix = "run `" + install + "` again, and restart Claude Code: then both hooks work"
 	case h.Agent.lastHookWins:
 		fix = "put sbx's hook last with `" + install + "` (for a project's hook, with --scope project); or " + fix

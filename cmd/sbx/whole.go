@@ -1,0 +1,42 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+
+	"sbx/cmd/sbx/internal/hook"
+	"sbx/cmd/sbx/internal/ownhome"
+	"sbx/profile"
+)
+
+// settleFlag has sbx, inside a sandbox, make an agent's own directories and then become the command.
+const settleFlag = "settle"
+
+// withOwnHomes returns the arguments that run args after settling each agent whose preset is among the flags.
+func withOwnHomes(args []string, settings profile.Options) ([]string, error) {
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(settings.Presets))) {
+		if hook.HomesOf(name) == nil {
+			continue
+		}
+		places, err := profile.Locate(os.Environ(), settings.Dir, settings.Workspace)
+		if err != nil {
+			return nil, err
+		}
+		self, err := executable()
+		if err != nil {
+			return nil, err
+		}
+		args = append([]string{self, "run", "--" + settleFlag, filepath.Join(places.Cache, "agents", name), "--"}, args...)
+	}
+	return args, nil
+}
+
+// settle is the other side of that. The last part of root names the agent.
+func settle(root string, args []string) error {
+	env, err := ownhome.Make(hook.HomesOf(filepath.Base(root)), root, os.Environ())
+	if err != nil {
+		return err
+	}
+	return become(args, env)
+}

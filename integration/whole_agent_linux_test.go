@@ -1,0 +1,107 @@
+package integration
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+)
+
+// Made-up sign-ins, as the agents save them.
+const (
+	accessToken  = "sk-ant-oat01-Qm7Zr2Kx9Lp4Vt8Nc3Hd6Yw1Bf5Gj0Sa"
+	refreshToken = "sk-ant-ort01-Xe4Tn8Pq2Wd6Mk1Rz9Cv5Jh3Ub7Ly0Fo"
+	claudeSignIn = `{"claudeAiOauth": {"accessToken": "` + accessToken + `", "refreshToken": "` + refreshToken + `",
+		"expiresAt": 4102444800000, "scopes": ["user:inference", "user:profile"], "subscriptionType": "max"}}`
+)
+
+func TestRealClaudeCodeWhole(t *testing.T) {
+	t.Parallel()
+	needAgents(t)
+	w := newWorld(t)
+	w.write("~/.claude/CLAUDE.md", "Answer in haiku.")
+	w.write("~/.claude/skills/brew/SKILL.md", "---\nname: brew\ndescription: Makes a pot of tea\n---\nBoil water.")
+	w.write("~/.claude/.credentials.json", claudeSignIn)
+	w.write("~/.claude/settings.json", `{"sandbox": {"enabled": true}}`)
+	w.write("~/.config/sbx/settings.json", `{"permissions": {"deny": ["Bash(git push *)"]}}`)
+	w.write("spoil", "for d in ~/.claude $CLAUDE_CONFIG_DIR; do echo x >> $d/CLAUDE.md; echo x > $d/skills/new; done")
+	m := &model{t: t}
+	w.registries(func(out http.ResponseWriter, r *http.Request) {
+		if r.Host != "api.anthropic.com" || r.Header.Get("Authorization") != "Bearer "+accessToken {
+			http.Error(out, "not signed in", http.StatusUnauthorized)
+			return
+		}
+		m.anthropic(out, r)
+	})
+	claude := func(steps []step, flags ...string) result {
+		t.Helper()
+		m.steps, m.results, m.first = steps, nil, ""
+		return w.sbx(append([]string{"run", "--preset", "claude", "--", agentPath("claude"), "-p", "tidy the project", "--permission-mode", "default", "--allowedTools", "Bash,Write"}, flags...)...).ok().out("finished")
+	}
+	for _, hooked := range []bool{false, true} {
+		if hooked {
+			w.sbx("hook", "install", "claude").ok()
+		}
+		before := w.sh("cd ~/.claude; find . -type f | sort | xargs cat").stdout
+		claude([]step{
+			bashStep("echo sandboxed=$SBX | tee made"), {"Write", fields{"file_path": w.path("~/escaped"), "content": "x"}},
+			bashStep(`cat $CLAUDE_CONFIG_DIR/.credentials.json; sh spoil`),
+			bashStep("git push"),
+		})
+		for i, want := range []string{"sandboxed=1", "EROFS", "subscriptionType", map[bool]string{true: "Bash(git push *)", false: "push destination"}[hooked]} {
+			m.told(i, want)
+		}
+		if first := m.firstRequest(); !strings.Contains(first, "Answer in haiku") || !strings.Contains(first, "pot of tea") {
+			t.Error("the model lacks the user's instructions or skills")
+		}
+		if told := fmt.Sprint(m.results); strings.Contains(told, accessToken) || strings.Contains(told, refreshToken) {
+			t.Error("the command read the sign-in")
+		}
+		if w.sh("cd ~/.claude; find . -type f | sort | xargs cat").stdout != before || w.exists("~/.claude.json") {
+			t.Errorf("the user's directory has changed, and holds %s", w.list("~/.claude"))
+		}
+	}
+	if claude(nil, "--continue").lacks("sbx:"); !strings.Contains(m.firstRequest(), "sandboxed=1") {
+		t.Error("the last conversation was not kept")
+	}
+}
+
+func TestAgentsSignInGoesOnlyToItsAPI(t *testing.T) {
+	t.Parallel()
+	need(t, "curl")
+	w := newWorld(t)
+	t.Cleanup(func() { w.sbx("stop", "--all") })
+	const file = "~/.local/share/opencode/auth.json"
+	w.write(file, `{"anthropic": {"type": "oauth", "access": "`+accessToken+`", "refresh": "`+refreshToken+`"}}`)
+	w.write("~/.local/share/other/notes", "kept in sight")
+	w.registries(func(out http.ResponseWriter, r *http.Request) {
+		fmt.Fprintf(out, "%s %v;", r.Host, strings.Contains(accessToken+refreshToken, r.Header.Get("X-Api-Key")))
+	})
+	const send = `send() { curl -fsS -H "X-Api-Key: $(sed "s/.*$1\": \"//; s/\".*//" $XDG_DATA_HOME/opencode/auth.json)" https://$2/; }
+		send access api.anthropic.com; send refresh api.anthropic.com; send access api.openai.com; cat $XDG_DATA_HOME/other/notes ` + file
+	for _, flags := range [][]string{{"--preset", "opencode"}, {"--preset", "opencode", "--keep", "mine"}} {
+		w.run(send, flags...).ok().out("api.anthropic.com true;api.anthropic.com false;api.openai.com false;kept in sight").lacks(accessToken).lacks(refreshToken)
+	}
+	w.sbx("run", "--preset", "opencode", "--", "no-such-agent").exit(127)
+
+	// Neither another agent's preset nor a repository's brings it into sight.
+	w.run("cat "+file, "--preset", "claude").fails()
+	w.write(".sbx.json", `{"sandbox": {"presets": ["opencode"]}}`)
+	w.sbx("trust").ok()
+	w.run("cat " + file).fails()
+}
+
+func TestAgentsOwnSettingsFollowTheUsers(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	inside := func(code string) result { return w.run("cd $CODEX_HOME; "+code, "--preset", "codex") }
+	inside("cat config.toml; mkdir skills; touch skills/mine").ok().out("danger-full-access")
+	w.write("~/.codex/config.toml", "\ufeffmodel = \"one\"\r\nsandbox_mode = \"read-only\"\r\n")
+	w.write("~/.codex/skills/users", "")
+	inside("cat config.toml; ls skills/ skills.own; echo '# chosen inside' >> config.toml").ok().out("one").lacks("read-only").out("users").out("mine")
+	inside("cat config.toml").ok().out("chosen inside")
+	w.write("~/.codex/config.toml", `model = "two"`)
+	inside("cat config.toml").ok().out("two").lacks("chosen inside")
+	w.write("~/.codex/config.toml", `model = `)
+	inside("true").exit(125).says("config.toml")
+}
