@@ -240,7 +240,7 @@ func TestDefaultMasksOnlySignIn(t *testing.T) {
 		send := `TOKEN=$OPENAI_API_KEY; ` + sendToken + `-A "$TOKEN" `
 		w.ownSettings(`"network": {"allowedDomains": ["other.test"]}`)
 		// With no way to the provider, no certificate changes.
-		w.run(send+other.url+`; test "$SSL_CERT_FILE" = ~/ca.pem; test -z "$JAVA_TOOL_OPTIONS"`, flags...).ok().out(uninjected)
+		w.run(send+other.url+`; test "$SSL_CERT_FILE" = ~/ca.pem; env`, flags...).ok().out(uninjected).lacks("trustStore")
 		if flags != nil {
 			w.run("sleep 100 >/dev/null 2>&1 &", flags...).ok()
 		}
@@ -359,7 +359,7 @@ func TestWindowsHomesStoresAreHidden(t *testing.T) {
 	w := newWorld(t)
 	const home = "../c/Users/Me/"
 	for _, name := range []string{".ssh/id_rsa", ".AWS/credentials", ".npmrc", "AppData/Local/Google/Chrome/User Data/Default/Cookies"} {
-		w.write(home+name, mark)
+		w.write(home+name, "_authToken="+mark)
 	}
 	w.write(home+"Documents/notes", "plain")
 	w.env = append(w.env, "PATH="+os.Getenv("PATH")+":"+w.path(home+"AppData/Local/Microsoft/WindowsApps"))
@@ -367,6 +367,9 @@ func TestWindowsHomesStoresAreHidden(t *testing.T) {
 	w.run(look).ok().out(mark)
 	w.env = append(w.env, "WSL_DISTRO_NAME=Debian")
 	w.run(look).ok().out("plain").lacks(mark)
+	if host.capable { // no other spelling of a name on the way can lead past the mounts
+		w.run("stat -f -c %T ../c ../c/Users " + home).ok().out("tmpfs\ntmpfs\ntmpfs")
+	}
 }
 
 func TestAStoreThatAppearsDuringARunIsHidden(t *testing.T) {
@@ -390,4 +393,30 @@ func TestAStoreThatAppearsDuringARunIsHidden(t *testing.T) {
 		}
 		w.run("cat ~/.fly/bin/fly "+all, flags...).fails().out("plain").lacks(mark)
 	})
+}
+
+func TestSettingsFilesInTheWorkspace(t *testing.T) {
+	eachWay(t, func(t *testing.T, w *world, flags ...string) {
+		// git would commit a copy that stood in the place of a dotfile, so npm is given its settings elsewhere.
+		w.write("npmrc", "registry=https://other.test/\n//other.test/:_authToken="+registryToken+"\n")
+		must(t, os.Symlink(w.path("npmrc"), w.path("~/.npmrc")))
+		w.run(`cat "$NPM_CONFIG_USERCONFIG" npmrc`, flags...).fails().out("registry=https://other.test/").lacks(mark)
+
+		const config = "users:\n- user:\n    token: " + mark + "1\n"
+		w.write("~/.kube/config", config)
+		w.env = append(w.env, "KUBECONFIG="+w.write("kubeconfig", config))
+		w.run("cat ~/.kube/config", flags...).ok().out("token: ").lacks(mark)
+		w.run("cat ~/.kube/config", append(flags, "--allow-read", "~/.kube")...).ok().out(mark)
+		w.run("echo >> $KUBECONFIG; cat $KUBECONFIG", flags...).ok().out(mark)
+	})
+}
+
+func TestAKeptSandboxMasksATokenThatComesLater(t *testing.T) {
+	w := keptWorld(t)
+	const look = "echo token=$GITLAB_TOKEN password=$DB_PASSWORD"
+	for range 3 { // the keeper comes to expect this command
+		w.kept(look).ok().out("token= password=\n")
+	}
+	w.env = append(w.env, "GITLAB_TOKEN=glpat-"+mark+"1", "DB_PASSWORD="+mark)
+	w.kept(look).ok().out("token=glpat-").out("password=\n").lacks(mark)
 }

@@ -22,6 +22,7 @@ type Defaults struct {
 	Env, Files []DefaultMask
 	// Authorities are the certificates that the user's tools are set up to trust.
 	Authorities []Authority
+	Stripped    []Stripped
 	// Awaited are the credential stores that have no rule, as they are absent.
 	Awaited []Awaited
 }

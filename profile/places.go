@@ -123,5 +123,5 @@ func realDir(dir string) (string, error) {
 	if !info.IsDir() {
 		return "", fmt.Errorf("%s is not a directory", dir)
 	}
-	return fspath.RealPath(dir), nil
+	return respell(fspath.RealPath(dir)), nil
 }

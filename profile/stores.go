@@ -23,7 +23,6 @@ func (b *builder) hideStores(repo git.Repo) {
 	if runtime.GOOS == "linux" {
 		rarer = wellknown.LinuxStores
 		b.hideBrowsers()
-		b.hideWindowsHomes()
 	}
 	b.hide(b.home(".ssh"), publicSSHFiles(fspath.RealPath(b.home(".ssh")))...)
 	b.hideSSHKeys()
@@ -51,6 +50,9 @@ func (b *builder) hideStores(repo git.Repo) {
 	}
 	b.hideTranscripts(home, repo)
 	b.maskMixedFiles(home)
+	if runtime.GOOS == "linux" {
+		b.hideWindowsHomes()
+	}
 }
 
 func (b *builder) hide(path string, except ...string) { b.hideAs("", path, except...) }
@@ -133,10 +135,15 @@ func (b *builder) maskMixedFiles(home homeListing) {
 }
 
 func (b *builder) maskMixedFile(f wellknown.MixedFile, path, real string, links []string) {
-	// A file that a command may write holds no place against one, nor is it hidden for nothing where there are no copies.
-	awaited := f.SignIn && masksByDefault && !b.rules.Granted(real)
-	if b.fs.Kind(real) == fspath.Absent {
-		if f.SignIn && !b.rules.Granted(real) {
+	// A project's own file, or a tool's that the user has made writable, must stay a file that commands can make and change.
+	writable := b.rules.Granted(real)
+	inWorkspace := writable && fspath.Within(real, b.Places.Workspace)
+	awaited := f.SignIn && !(writable && f.Redirects)
+	switch {
+	case f.Redirects && inWorkspace && links == nil, b.isOpenedStore(fspath.Parent(real)):
+		return
+	case b.fs.Kind(real) == fspath.Absent:
+		if awaited {
 			b.hide(path)
 		}
 		return
@@ -154,18 +161,26 @@ func (b *builder) maskMixedFile(f wellknown.MixedFile, path, real string, links 
 	b.followNames(f, path, found)
 	holdsSecret := err != nil || strings.Contains(string(data), "\x00") || // in UTF-16 none would be found
 		slices.ContainsFunc(found.Secrets, func(s wellknown.Secret) bool { return b.Conceals(s) })
-	if !holdsSecret && !awaited {
-		return
+	// A planted link could lead to any store.
+	showable := b.rules.MayShowCopy(real) && b.plantable(links) == ""
+	switch {
+	case f.SignIn && !f.Format.Follows(string(data)):
+		b.hideAs("it is not in its tool's syntax, so no copy can be made", path)
+	case !holdsSecret && (!awaited || !masksByDefault):
+	case showable && masksByDefault && !inWorkspace: // where git would commit the copy
+		m.Reason = rules.MaskedCopy
+		b.add(rules.MaskFile, rules.Literal(m.Rule, path))
+		b.Credentials.Defaults.Files = append(b.Credentials.Defaults.Files, m)
+	default:
+		if b.hide(path); showable {
+			b.strip(f, string(data), found.Secrets)
+		}
 	}
-	unknown := f.SignIn && !f.Format.Follows(string(data))
-	// A planted link could lead to any store. In the workspace, git would commit the copy.
-	if !masksByDefault || unknown || !b.rules.MayShowCopy(real) || b.plantable(links) != "" || b.rules.Granted(real) && fspath.Within(real, b.Places.Workspace) {
-		b.hide(path)
-		return
-	}
-	m.Reason = rules.MaskedCopy
-	b.add(rules.MaskFile, rules.Literal(m.Rule, path))
-	b.Credentials.Defaults.Files = append(b.Credentials.Defaults.Files, m)
+}
+
+// isOpenedStore reports whether dir is a credential store that the settings have opened again, with all that is in it.
+func (b *builder) isOpenedStore(dir string) bool {
+	return slices.ContainsFunc(b.rules.At(dir), func(r *rules.FileRule) bool { return r.Key == rules.CredentialStore }) && b.rules.Read(dir).Allowed()
 }
 
 // Conceals reports whether a secret that has been found in a file must be kept from the command.

@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -16,18 +17,19 @@ import (
 // masks are what masked secrets and TLS termination change inside the sandbox.
 // They give out no real value. The zero masks change nothing.
 type masks struct {
-	// copies are the masked files, by real path, and files the certificates to trust, by name.
+	// copies are the masked files, by real path, and files the certificates to trust and the stripped settings, by name.
 	copies, files map[string]string
 	masked        profile.Environ
 	scrub         secrets.Replacer
 	authorities   []profile.Authority
+	terminates    bool
 	// digest is the same for masks that serve alike.
 	digest string
 }
 
 func needsVault(policy *profile.Policy) bool {
 	c := &policy.Credentials
-	return policy.Inspects() || len(c.MaskEnv)+len(c.Defaults.Env)+len(c.Defaults.Files) > 0
+	return policy.Inspects() || len(c.MaskEnv)+len(c.Defaults.Env)+len(c.Defaults.Files)+len(c.Defaults.Stripped) > 0
 }
 
 // newMasks reads the secrets, and has the gateway inspect what needs it. It comes before the gateway serves anything.
@@ -48,6 +50,13 @@ func newMasks(policy *profile.Policy, options egress.Options, gateway *egress.Ga
 	if gateway.Open() && (policy.Inspects() || options.Live && len(sites) > 0 || policy.Network.Reaches(sites, options.Ask != nil)) {
 		m.authorities = policy.GlobalAuthorities()
 		m.files, err = gateway.Terminate(vault)
+		m.terminates = true
+	}
+	for _, s := range policy.Credentials.Defaults.Stripped {
+		if m.files == nil {
+			m.files = map[string]string{}
+		}
+		m.files[s.Variable] = s.Content
 	}
 	return m, err
 }
@@ -70,7 +79,7 @@ func digest(vault *secrets.Vault, policy *profile.Policy) string {
 	for _, r := range policy.OnlyDownloads() {
 		trusting = append(trusting, r.TrustedBy)
 	}
-	return vault.Digest() + strings.Join(slices.Compact(trusting), " ")
+	return vault.Digest() + fmt.Sprint(policy.Credentials.Defaults.Stripped) + strings.Join(slices.Compact(trusting), " ")
 }
 
 // args returns the command line, in which the caller's shell may have expanded a secret.
@@ -112,12 +121,15 @@ func (m masks) repeats(outside profile.Environ, policy *profile.Policy) (env pro
 	return env
 }
 
-// trust tells the tools that need it to trust the proxy. dir holds the files.
+// trust points the tools that need them at the files, which are in dir.
 // signsIn says that the command may reach a login's site.
 func (m masks) trust(env, outside profile.Environ, policy *profile.Policy, dir string, signsIn bool) profile.Environ {
+	for _, s := range policy.Credentials.Defaults.Stripped {
+		env = env.Without(strings.ToLower(s.Variable)).With(filepath.Join(dir, s.Variable), s.Variable) // npm takes either case
+	}
 	bundle, javaStore := filepath.Join(dir, inspect.BundleFile), filepath.Join(dir, inspect.JavaStoreFile)
 	switch downloads := policy.OnlyDownloads(); {
-	case m.files == nil || !signsIn && !policy.Inspects():
+	case !m.terminates || !signsIn && !policy.Inspects():
 		return env
 	case downloads != nil && !signsIn:
 		return environ.WithDownloadTrust(env, downloads, bundle, javaStore)

@@ -51,9 +51,11 @@ func (v *Vault) pairAWS(whole map[string]*secret, env profile.Environ) error {
 	}
 	if !named[usual.KeyID] && !named[usual.SecretKey] && !named[usual.SessionToken] {
 		pairs = append(slices.Clip(pairs), usual)
-		if key, id := whole[usual.SecretKey], env.Get(usual.KeyID); key != nil && whole[usual.KeyID] == nil && v.isLogin(key) {
+		switch key, id := whole[usual.SecretKey], env.Get(usual.KeyID); {
+		case key == nil || whole[usual.KeyID] != nil || v.isLogin(key) && id == "":
+		case v.isLogin(key):
 			whole[usual.KeyID] = &secret{real: id, fake: id, hosts: key.hosts} // the user has let the ID through
-		} else if key != nil && whole[usual.KeyID] == nil {
+		default:
 			v.Notices = append(v.Notices, profile.Notice{Text: "AWS requests cannot be signed with " + usual.SecretKey + " alone masked", Hint: "mask " + usual.KeyID + " too"})
 		}
 	}

@@ -74,7 +74,8 @@ func (f Failure) Withheld(guessed *sync.Map) (all []Withholding) {
 	}
 	for _, m := range defaults.Env {
 		// A mask works wherever it is meant to, so a tool's mere failure says nothing about it.
-		if refused && (slices.Contains(named, m.Text) || m.Tools != nil && mayNeed(m.Text, m.Tools)) || f.Output.file == nil && f.usedElsewhere(m, named, programs) {
+		provider, _, _ := strings.Cut(strings.ToLower(m.Text), "_")
+		if refused && (slices.Contains(named, m.Text) || len(provider) > len("gh") && strings.Contains(lower, provider) || m.Tools != nil && mayNeed(m.Text, m.Tools)) || f.Output.file == nil && f.usedElsewhere(m, named, programs) {
 			text := fmt.Sprintf("%s is a placeholder, which works only in the login of a request to %s", m.Text, few(hostsOf(m)))
 			all = append(all, Withholding{profile.Notice{Text: text, Hint: "if the command needs the value itself, " + f.Policy.PassHint(m.Text)}, m.Text})
 		}

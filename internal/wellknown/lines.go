@@ -9,6 +9,9 @@ import (
 // The readers here give each value's place, which no library for these syntaxes does, so that a copy
 // differs from its file only in the secrets. They never fail: the sweep covers what they cannot follow.
 
+// aroundKeys may stand beside a key. Text pasted from a web page brings no-break spaces.
+const aroundKeys = " \t\"'\u00a0"
+
 // A line is one that is not blank, less the white space around it.
 type line struct {
 	start, end, indent int
@@ -56,7 +59,7 @@ func readINI(text string, syntax iniSyntax) (entries []entry) {
 		case at == l.end:
 			continue
 		}
-		e := entry{section: section, key: strings.Trim(text[l.start:at], " \t\"'"), end: l.end}
+		e := entry{section: section, key: strings.Trim(text[l.start:at], aroundKeys), end: l.end}
 		if at = past(content, at, " \t"); strings.IndexByte("=:", text[at]) >= 0 {
 			at++
 		}
@@ -139,7 +142,7 @@ func readYAML(text string) (entries []entry) {
 		}
 		depth, _ := slices.BinarySearch(indents, l.indent)
 		section, indents = section[:depth:depth], indents[:depth]
-		e := entry{section: section, key: strings.Trim(key, "\"' "), start: past(text[:l.end], l.start+len(key)+1, " \t"), end: l.end}
+		e := entry{section: section, key: strings.Trim(key, aroundKeys), start: past(text[:l.end], l.start+len(key)+1, " \t"), end: l.end}
 		e.value = text[e.start:e.end]
 		// A long value may stand in the lines below, which a mapping's have a colon in.
 		if block := strings.Trim(e.value, "-+"); block == "" || block == ">" || block == "|" {

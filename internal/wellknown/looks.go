@@ -51,7 +51,7 @@ func sortOf(name string) (s sort) {
 		return ordinary
 	}
 	all := words(name)
-	if slices.Contains(describingWords, all[len(all)-1]) || slices.Contains(all, "public") || name == "STARSHIP_SESSION_KEY" {
+	if slices.Contains(describingWords, all[len(all)-1]) || slices.Contains(all, "public") || name == "STARSHIP_SESSION_KEY" || name == "XDG_ACTIVATION_TOKEN" {
 		return ordinary
 	}
 	for i, word := range all {
@@ -59,7 +59,7 @@ func sortOf(name string) (s sort) {
 			return slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(word, suffix) })
 		}
 		switch {
-		case ends("password", "passwd", "passphrase", "sshpass"), (word == "pass" || word == "pwd" || word == "pw") && i > 0 && i == len(all)-1:
+		case ends("password", "passwd", "passphrase", "sshpass"), (word == "pass" || word == "pwd" || word == "pw") && i > 0 && i == len(all)-1 && all[i-1] != "ask":
 			return password
 		case ends("token", "secret", "apikey", "accesskey", "secretkey", "privatekey", "accountkey"), word == "pat",
 			word == "key" && i > 0 && slices.Contains([]string{"api", "access", "private", "master", "encryption", "license", "account"}, all[i-1]):

@@ -64,7 +64,7 @@ func yarnSecrets(entries []entry) (found []Secret) {
 func loginSecrets(entries []entry, pypi bool) (found []Secret) {
 	var urls []entry
 	for _, e := range entries {
-		if strings.HasPrefix(e.value, "http://") || strings.HasPrefix(e.value, "https://") || e.key == "host" {
+		if e.value = strings.Trim(e.value, `"'`); strings.HasPrefix(e.value, "http://") || strings.HasPrefix(e.value, "https://") || e.key == "host" {
 			urls = append(urls, e)
 		}
 	}

@@ -91,21 +91,23 @@ type MixedFile struct {
 	Hosts []string
 	// SignIn is set if a tool's login command writes there, so that a secret may arrive during a run.
 	SignIn bool
+	// Redirects is set if the variable that moves it names a file, and projects set that to one of their own.
+	Redirects bool
 	// Tools are the programs that read it.
 	Tools []string
 }
 
 // MixedFiles is the one table of them.
 var MixedFiles = []MixedFile{
-	{Path: ".npmrc", Format: NPM, Moved: Move{"NPM_CONFIG_USERCONFIG", ""}, SignIn: true, Tools: npmTools},
-	{Path: ".npmrc", Format: NPM, Moved: Move{"npm_config_userconfig", ""}, SignIn: true, Tools: npmTools},
+	{Path: ".npmrc", Format: NPM, Moved: Move{"NPM_CONFIG_USERCONFIG", ""}, SignIn: true, Redirects: true, Tools: npmTools},
+	{Path: ".npmrc", Format: NPM, Moved: Move{"npm_config_userconfig", ""}, SignIn: true, Redirects: true, Tools: npmTools},
 	{Path: ".config/pnpm/rc", Format: NPM, Tools: npmTools},
 	{Path: ".yarnrc.yml", Format: Yarn, Tools: npmTools},
 	{Path: ".yarnrc", Format: Settings, Tools: npmTools},
 	{Path: ".bunfig.toml", Format: Settings, Tools: npmTools},
 	{Path: ".pypirc", Format: PyPI, Tools: []string{"twine"}},
-	{Path: ".config/pip/pip.conf", Format: Login, Moved: Move{"PIP_CONFIG_FILE", ""}, Tools: pipTools},
-	{Path: ".pip/pip.conf", Format: Login, Tools: pipTools},
+	{Path: ".config/pip/pip.conf", Format: Login, Moved: Move{"PIP_CONFIG_FILE", ""}, Redirects: true, Tools: pipTools},
+	{Path: ".pip/pip.conf", Format: Login, Moved: Move{"PIP_CONFIG_FILE", ""}, Redirects: true, Tools: pipTools},
 	{Path: ".config/uv/uv.toml", Format: Settings, Tools: pipTools},
 	{Path: ".local/share/uv/credentials/credentials.toml", Format: Settings, SignIn: true, Tools: pipTools},
 	{Path: ".config/pypoetry/auth.toml", Format: Settings, Tools: []string{"poetry"}},
@@ -127,7 +129,7 @@ var MixedFiles = []MixedFile{
 	// These sign-ins can do much more than fetch packages, so they go nowhere. The copies only let the tools start.
 	{Path: ".config/gh/hosts.yml", Format: YAML, Moved: Move{"GH_CONFIG_DIR", "hosts.yml"}, SignIn: true, Tools: []string{"gh"}},
 	{Path: ".config/glab-cli/config.yml", Format: YAML, Tools: []string{"glab"}},
-	{Path: ".kube/config", Format: YAML, Moved: Move{"KUBECONFIG", ""}, SignIn: true, Tools: []string{"kubectl", "helm"}},
+	{Path: ".kube/config", Format: YAML, Moved: Move{"KUBECONFIG", ""}, SignIn: true, Redirects: true, Tools: []string{"kubectl", "helm"}},
 	{Path: ".config/helm/repositories.yaml", Format: YAML, Tools: []string{"helm"}},
 
 	{Path: ".gitconfig", Format: Settings},

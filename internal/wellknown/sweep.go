@@ -89,7 +89,7 @@ func urlPasswords(text string) (found []Secret) {
 func assignments(text string) (found []Secret) {
 	const longestName = 100
 	for at := until(text, 0, "=:>"); at < len(text); at = until(text, at+1, "=:>") {
-		before := strings.TrimRight(text[max(0, at-longestName):at], " \t\"'")
+		before := strings.TrimRight(text[max(0, at-longestName):at], aroundKeys)
 		first := len(before)
 		for first > 0 && (isAlnum(before[first-1]) || strings.IndexByte("_.-", before[first-1]) >= 0) {
 			first--

@@ -161,7 +161,8 @@ func (ms *mirrors) fill(d *mirror, entries []entry) error {
 			} else {
 				err = o.show(e)
 			}
-			if err != nil && !isChanged(err) { // the watcher sees to what has changed
+			// The watcher sees to what has changed. What cannot even be looked at, as on a Windows drive, stays closed.
+			if unlessChanged(err) != nil {
 				return fmt.Errorf("%s: %w", e.name, err)
 			}
 		}
