@@ -86,7 +86,7 @@ func planOptions(p mount.Plan, firstFD int) (options Options, files []string) {
 			o.add("--bind", cmp.Or(m.Source, m.Path), m.Path)
 		case m.Access == rules.ReadOnly && m.Optional:
 			o.add("--ro-bind-try", m.Path, m.Path)
-		case m.Access == rules.ReadOnly:
+		case m.Access == rules.ReadOnly || m.Source != "":
 			o.add("--ro-bind", cmp.Or(m.Source, m.Path), m.Path)
 		case m.Kind != fspath.Dir:
 			perms := "0000"

@@ -19,6 +19,7 @@ import (
 	"sbx/internal/rules"
 	"sbx/internal/sshconfig"
 	"sbx/internal/sweep"
+	"sbx/internal/tracked"
 	"sbx/profile"
 )
 
@@ -29,6 +30,7 @@ type planner struct {
 	points  []fsplan.Point
 	devices []mount.Node
 	hiding  mount.Hiding
+	covers  tracked.Covers
 	// layers are those of the latest attempt, whose mounts go with the spec too.
 	layers *overlay.Client
 	// changing are the paths that bubblewrap has failed to mount on.
@@ -46,7 +48,7 @@ func newPlanner(spec backend.Spec, undo *cleanup.Stack) (p *planner, err error) 
 	}
 	p.points = p.lease.Points
 	undo.Do(func() { p.layers.Close() })
-	p.hiding = mount.NewHiding(spec.Policy)
+	p.hiding, p.covers = mount.NewHiding(spec.Policy), tracked.Hide(spec.Policy)
 	if p.devices, err = mount.CheckDevices(spec.Devices); err != nil || spec.ServeAgent == nil {
 		return p, err
 	}
@@ -79,6 +81,7 @@ func (p *planner) plan(mode confine.Mode, recheck bool) (spec initd.Spec, err er
 	if mode.Gated() {
 		points = mount.Gated(points, files.Rules)
 	}
+	points = fsplan.WithCovers(points, p.covers.Paths())
 	plan := mount.NewPlan(layer.Points(policy, points, p.layers.Layers), p.Copies, policy.Isolation)
 	plan.Files, plan.Devices, plan.Hiding = p.Files, p.devices, p.hiding
 	plan = plan.WithLayers(policy, p.layers.Layers, mode.Gated())

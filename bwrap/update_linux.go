@@ -2,6 +2,7 @@ package bwrap
 
 import (
 	"cmp"
+	"maps"
 	"reflect"
 	"slices"
 	"sync"
@@ -15,6 +16,7 @@ import (
 	"sbx/internal/linux/mount"
 	"sbx/internal/linux/remote"
 	"sbx/internal/rules"
+	"sbx/internal/tracked"
 	"sbx/profile"
 )
 
@@ -29,12 +31,15 @@ func (s *sandbox) Update(policy *profile.Policy) error {
 	old := s.Policy.Load()
 	// unopened is what the policy allows and this sandbox cannot. What it closes is put in force even so.
 	var unopened error
+	covers := tracked.Hide(policy)
 	if path, moved := s.places.replaced(); moved {
 		return remote.Tighter(path + " has been moved") // and is still writable there
 	} else if path != "" {
 		unopened = remote.Stale(path + " has been removed")
 	} else if s.layersDiffer(policy) && !s.Survey(false).Busy { // a warm cache is not worth losing sight of a server
 		unopened = remote.Stale("the directories that have private layers have changed")
+	} else if !maps.Equal(covers, s.planner.covers) && !s.Survey(false).Busy {
+		unopened = remote.Stale("the hidden files that git tracks have changed")
 	} else if !s.Mode.Capable {
 		if path := listingOf(s.planner.hiding, policy.Places).added(s.listing); path != "" {
 			unopened = remote.Stale(path + " is new, and this host cannot open it to a running sandbox")

@@ -23,10 +23,40 @@ type Seen struct {
 // Refresh does for some files what "git update-index --refresh" does: where gitDir's index has
 // the same content, it takes their status. Some of git's commands take any other status for a local change.
 func Refresh(gitDir string, files map[string]Seen) error {
-	hashSize, edits := HashSize(gitDir), map[string][]byte{}
-	_, err := walkIndex(filepath.Join(gitDir, "index"), hashSize, func(name, fixed []byte) {
+	hashSize := HashSize(gitDir)
+	return restat(gitDir, hashSize, func(name, fixed []byte) *unix.Stat_t {
 		if f, ok := files[string(name)]; ok && itemOf(fixed).Object == (&Objects{hashSize: hashSize}).Name("blob", f.Data) {
-			if now := withStatus(fixed, &f.Stat); !bytes.Equal(now, fixed) {
+			return &f.Stat
+		}
+		return nil
+	})
+}
+
+// A Listed is what an index says of a regular file.
+type Listed struct {
+	// Size is 0 where git has yet to look at the file.
+	Size       int64
+	Executable bool
+}
+
+// Restat gives the regular files in gitDir's index the status that statusOf returns, if any. Git takes a file
+// that has this status for unchanged, and compares the content of one that has another of the same size.
+func Restat(gitDir string, statusOf func(name []byte, listed Listed) *unix.Stat_t) error {
+	return restat(gitDir, HashSize(gitDir), func(name, fixed []byte) *unix.Stat_t {
+		const stageBits = 0x3000
+		mode := binary.BigEndian.Uint32(fixed[modeOffset:])
+		if mode&unix.S_IFMT != unix.S_IFREG || binary.BigEndian.Uint16(fixed[len(fixed)-2:])&stageBits != 0 {
+			return nil
+		}
+		return statusOf(name, Listed{int64(binary.BigEndian.Uint32(fixed[statSize-4:])), mode&0o100 != 0})
+	})
+}
+
+func restat(gitDir string, hashSize int, statusOf func(name, fixed []byte) *unix.Stat_t) error {
+	edits := map[string][]byte{}
+	_, err := walkIndex(filepath.Join(gitDir, "index"), hashSize, func(name, fixed []byte) {
+		if st := statusOf(name, fixed); st != nil {
+			if now := withStatus(fixed, st); !bytes.Equal(now, fixed) {
 				edits[string(fixed)] = now
 			}
 		}

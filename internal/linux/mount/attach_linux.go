@@ -150,7 +150,7 @@ func (m *Mounter) mount(mount Mount, held int) error {
 		return m.protect(mount)
 	case mount.Layer:
 		return m.putLayer(held, mount.Path)
-	case mount.Access == rules.ReadOnly:
+	case mount.Access != rules.Writable:
 		return m.put(held, readOnly, mount.Path)
 	case mount.Outer == rules.ReadOnly && fspath.Within(mount.Path, "/dev/shm"):
 		if err := os.MkdirAll(mount.Path, 0o755); err != nil {
