@@ -40,7 +40,7 @@ func defineCheck(flags *pflag.FlagSet) func([]string) error {
 				return err
 			}
 		}
-		d := (&permit.Judge{Policy: policy, Mode: mode, Env: os.Environ()}).Decide(call)
+		d := (&permit.Judge{Policy: policy, Mode: mode, Env: os.Environ(), NarrowsGrep: true}).Decide(call)
 		if *asJSON {
 			err = printJSON(struct {
 				permit.Decision
@@ -108,6 +108,9 @@ func printDecision(d permit.Decision) {
 	fmt.Println(text.Escape(fmt.Sprintf("rule: %v (%s)", d.Rule, d.Rule.Scope)))
 	if d.Part != "" {
 		fmt.Println(text.Escape(fmt.Sprintf("part: %.200s", d.Part)))
+	}
+	if len(d.Without) > 0 {
+		fmt.Println(text.Escape("without: " + strings.Join(d.Without, " ")))
 	}
 	if d.Hint != "" {
 		fmt.Println(text.Escape("hint: " + d.Hint))

@@ -16,7 +16,18 @@ import (
 
 // decideFile judges a tool that reads or edits one path.
 func (j *Judge) decideFile(c Call) Decision {
-	kind, t := c.Kind(), j.target(j.Policy.Places.Dir, c.Subject)
+	t := j.target(j.Policy.Places.Dir, c.Subject)
+	own := slices.ContainsFunc(j.AgentFiles, func(p rules.Pattern) bool { return p.Covers(t.real()) })
+	d := j.decidePath(c, t, own)
+	if d.Verdict == profile.Deny || own || c.Tool != "Grep" && c.Tool != "Glob" {
+		return d
+	}
+	return j.narrowSearch(c, t, d)
+}
+
+// decidePath leaves aside what lies beneath the path. own says that it is one of the agent's own files.
+func (j *Judge) decidePath(c Call, t target, own bool) Decision {
+	kind := c.Kind()
 	by := func(list permrule.List) *profile.Rule {
 		r := cmp.Or(j.whole(list, c), j.pathRule(list, kind, t))
 		if r == nil && list != permrule.Allow { // Claude Code never matches Write(path), but its author meant it to
@@ -30,7 +41,6 @@ func (j *Judge) decideFile(c Call) Decision {
 	if r := j.pathRule(permrule.Deny, Read, t); r != nil {
 		return byRule(profile.Deny, r, "")
 	}
-	own := slices.ContainsFunc(j.AgentFiles, func(p rules.Pattern) bool { return p.Covers(t.real()) })
 	objection, objects := j.refuseFile(c, t)
 	if objects && !own && objection.Verdict == profile.Deny {
 		return objection
@@ -102,9 +112,6 @@ func (j *Judge) refuseFile(c Call, t target) (question Decision, objects bool) {
 		}
 	}
 	if c.Kind() == Read {
-		if d, refused := j.refuseSearch(c, t); refused {
-			return d, true
-		}
 		return question, objects
 	}
 	if info, err := os.Lstat(t.given()); err == nil && info.Mode()&os.ModeSymlink != 0 {
@@ -133,27 +140,7 @@ func (j *Judge) askPerson(c Call, closed profile.Decision, path string) Decision
 func (j *Judge) withoutPathRules() *profile.Policy {
 	policy := *j.Policy
 	policy.Files.Rules = rules.NewRuleSet(slices.DeleteFunc(slices.Clone(policy.Files.Rules.All()), func(r *rules.FileRule) bool {
-		return r.Key == "permissions.deny"
+		return r.Key == profile.DenyRule
 	})...)
 	return &policy
-}
-
-// refuseSearch stops a search that would pass through a hidden path on its way down.
-func (j *Judge) refuseSearch(c Call, t target) (Decision, bool) {
-	if c.Tool != "Grep" && c.Tool != "Glob" {
-		return Decision{}, false
-	}
-	for _, p := range j.Policy.Files.Points {
-		if p.Access != rules.Hidden || !fspath.Within(p.Path, t.real()) || p.Path == t.real() {
-			continue
-		}
-		// Glob gives only names, and an empty directory may be a running sandbox's placeholder.
-		names, err := os.ReadDir(p.Path)
-		if len(names) > 0 || c.Tool == "Grep" && errors.Is(err, syscall.ENOTDIR) {
-			d := Decision{Decision: j.Policy.CheckRead(p.Path), Part: "the search would reach " + p.Path}
-			d.Verdict, d.Hint = profile.Deny, "search a narrower path, or run grep or find in the shell, where the sandbox hides it"
-			return d, true
-		}
-	}
-	return Decision{}, false
 }

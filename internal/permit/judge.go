@@ -22,6 +22,8 @@ type Judge struct {
 	Tally review.Tally
 	// AgentFiles are where the agent keeps its own plans and notes. The sandbox's rules do not bind its tools there.
 	AgentFiles []rules.Pattern
+	// NarrowsGrep says that the caller will keep a Grep from what [Decision.Without] lists. If not, such a search is refused.
+	NarrowsGrep bool
 
 	// lstat, if set, stands in for os.Lstat, so that tests can have another system's spellings.
 	lstat func(string) (fs.FileInfo, error)
@@ -32,6 +34,8 @@ type Decision struct {
 	profile.Decision
 	// Part is the command or path that the verdict is about, if it is not the whole call.
 	Part string `json:"part,omitempty"`
+	// Without lists the hidden paths that a search must leave out, each as a glob of ripgrep's.
+	Without []string `json:"without,omitempty"`
 	// Unsettled says that nothing speaks for or against the call, so the verdict is only the mode's.
 	Unsettled bool `json:"-"`
 	// Excluded says that excludedCommands covers the call's command.

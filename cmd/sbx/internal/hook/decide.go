@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"sbx/internal/permit"
@@ -75,6 +76,7 @@ func (h *Hook) decide(e *Event, policy *profile.Policy, talk conversation) (outc
 		h.SetPatience(min(Patience+reviewer.Timeout*time.Duration(len(calls)), h.Agent.patience()))
 	}
 	judge := &permit.Judge{Policy: policy, Mode: mode, Env: h.Env, AgentFiles: h.Agent.own(e, h.Env, policy.Places)}
+	judge.NarrowsGrep = detour == nil && referred == nil && h.narrowsGrep(e, policy)
 	d, err := strictest(judge, calls, talk, e.CallID)
 	if err != nil {
 		return outcome{}, err
@@ -99,7 +101,9 @@ func (h *Hook) decide(e *Event, policy *profile.Policy, talk conversation) (outc
 	} else if referred != nil && o.verdict != profile.Deny {
 		return referred.take(o, policy)
 	}
-	if !isCommand || o.verdict == profile.Deny {
+	if len(d.Without) > 0 && o.verdict != profile.Deny {
+		return withoutHidden(e, o, d.Without), nil
+	} else if !isCommand || o.verdict == profile.Deny {
 		return o, nil
 	}
 	command := calls[0].Subject
@@ -152,8 +156,10 @@ func strictest(judge *permit.Judge, calls []permit.Call, talk conversation, call
 		}
 		judge.Tally = r.Tally
 	}
+	var without []string
 	for i, c := range calls {
 		one := judge.Decide(c)
+		without = append(without, one.Without...)
 		if len(calls) > 1 {
 			one.Part = cmp.Or(one.Part, c.Subject)
 		}
@@ -161,7 +167,8 @@ func strictest(judge *permit.Judge, calls []permit.Call, talk conversation, call
 			d = one
 		}
 	}
-	if !counts {
+	slices.Sort(without)
+	if d.Without = slices.Compact(without); !counts {
 		return d, nil
 	}
 	return d, talk.update(func(r *record) {
