@@ -119,3 +119,34 @@ func TestUselessSettingsAreMentionedOnce(t *testing.T) {
 		}
 	})
 }
+
+func TestWideGlobLeavesSbxItsCache(t *testing.T) {
+	bothWays(t, func(w *world, run func(string, ...string) result) {
+		w.write("~/.tool/deep/key", "s3cret")
+		w.write("~/.claude/settings.json", `{"sandbox": {"filesystem": {"denyRead": ["~/.*/**/*"]}}}`)
+		w.write("~/.cache/tool/old", "s3cret")
+		const cache = `"${XDG_CACHE_HOME:-$HOME/.cache}/tool"`
+		run(`for d in ` + cache + ` "$TMPDIR/tool" "${npm_config_cache:-$HOME/.npm}/x"; do mkdir -p "$d"; echo warm >"$d/a"; done`).quiet()
+		run("cat " + cache + "/*").quiet().out("warm").lacks("s3cret")
+		run("cat ~/.tool/deep/key").fails().lacks("s3cret").says(`denyRead "~/.*/**/*"`)
+	})
+}
+
+func TestFailureNamesTheGlobThatHidADependency(t *testing.T) {
+	need(t, "node", "python3")
+	bothWays(t, func(w *world, run func(string, ...string) result) {
+		w.write("node_modules/js-tokens/index.js", "")
+		w.write("main.js", `require("js-" + "tokens")`)
+		w.write(".venv/site-packages/certifi/cacert.pem", "")
+		w.write("main.py", `open(".venv/site-packages/certifi/cacert.pem")`)
+		w.sh("node main.js; python3 main.py").ok()
+		w.write(".claude/settings.json", denying("Read(**/*.pem)", "Read(**/*token*)"))
+		run("true").quiet()
+		run("node main.js").fails().says(`node_modules/js-tokens (permissions.deny "Read(**/*token*)"`)
+		run("python3 main.py").fails().says(`cacert.pem (permissions.deny "Read(**/*.pem)"`)
+		run("node main.js", "--allow-read", "node_modules/js-tokens").quiet()
+		// Where the output is a file, as an agent's is, a failure that has another cause gets no such line.
+		w.sh(sbxPath + " run -- false 2>../log || cat ../log").lacks("sbx:")
+		w.sh(sbxPath + " run -- node main.js 2>../log || cat ../log").out("Read(**/*token*)").lacks("Read(**/*.pem)")
+	})
+}

@@ -125,9 +125,9 @@ func linkUserCaches(cache *os.Root, policy *profile.Policy) {
 		return
 	}
 	defer own.Close()
-	readable, wanted := policy.CheckRead(from).Allowed(), map[string]bool{}
+	wanted := map[string]bool{}
 	for _, e := range entriesOf(fspath.OpenDir(from)) {
-		if name := e.Name(); name != "sbx" && name != "yarn" && (readable || isReopened(policy, filepath.Join(from, name))) {
+		if name := e.Name(); name != "sbx" && name != "yarn" && isOfUse(policy, filepath.Join(from, name)) {
 			wanted[name] = true
 		}
 	}
@@ -144,6 +144,11 @@ func linkUserCaches(cache *os.Root, policy *profile.Policy) {
 	for name := range wanted {
 		_ = own.Symlink(filepath.Join(from, name), name)
 	}
+}
+
+// isOfUse reports whether a command can read anything in one of the user's caches. It looks at the file system only for a hidden one.
+func isOfUse(policy *profile.Policy, dir string) bool {
+	return policy.Files.Rules.Access(dir) != rules.Hidden || isReopened(policy, dir)
 }
 
 // isReopened reports whether dir, which lies in a hidden place, or something in it can be read.

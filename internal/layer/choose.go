@@ -15,6 +15,9 @@ import (
 // maxName is the longest name that a directory can have.
 const maxName = 255
 
+// anyName fits only a glob that takes every name.
+const anyName = "\x01\x01\x01"
+
 // A chooser works out the layers that a policy leaves room for.
 type chooser struct {
 	*profile.Policy
@@ -143,6 +146,8 @@ func (c *chooser) fit(l *Layer) bool {
 	for _, r := range c.Files.Rules.All() {
 		switch {
 		case r.Effect.Grants() || !r.Reaches(l.Path) || withinAny(r.Base, l.Real):
+		case len(r.Glob) > 0 && r.Covers(fspath.Child(l.Path, anyName)): // a tool could write nothing there, and is better sent to the workspace's cache
+			return false
 		case !c.gated && r.Scope != profile.ScopeBuiltin: // only the gate could keep the command from making that name
 			return false
 		case !r.Effect.Hides() || len(r.Glob) > 0 || !l.Overlaid():

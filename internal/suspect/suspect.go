@@ -46,7 +46,7 @@ func (f Failure) Suspects() []report.Event {
 		paths, ports = append(paths, t.paths(f.Policy, f.Env, named)...), append(ports, t.port)
 	}
 	var events []report.Event
-	for i, word := range slices.Concat(named, paths) {
+	for i, word := range slices.Concat(named, paths, f.hiddenDependencies()) {
 		// One file stands for all that a rule hides.
 		e, ok := f.aboutPath(fspath.Absolute(f.Policy.Places.Dir, fspath.ExpandHome(word, f.Policy.Places.Home)))
 		// The command has said that it was refused a path, and a rule does refuse it.
