@@ -19,6 +19,8 @@ type Inspection int
 // The inspections.
 const (
 	InspectNothing Inspection = iota
+	// InspectPlain takes HTTP/1, and leaves TLS and other protocols their tunnel.
+	InspectPlain
 	// InspectHTTP takes TLS and HTTP/1, and leaves other protocols their tunnel.
 	InspectHTTP
 	// InspectAll refuses those.
@@ -70,17 +72,17 @@ func (s *session) intercept(r route, level Inspection) {
 		s.client.readWithin(firstBytesWait)
 	}
 	_, err := s.client.peek(1)
-	if level == InspectHTTP && errors.Is(err, os.ErrDeadlineExceeded) {
+	if level != InspectAll && errors.Is(err, os.ErrDeadlineExceeded) {
 		// In some protocols the server speaks first.
 		if server, err = s.dialTunnel(r); err == nil {
 			awaitEither(s.client, server.wire)
 		}
 	}
-	if level == InspectHTTP && errors.Is(err, io.EOF) {
+	if level != InspectAll && errors.Is(err, io.EOF) {
 		err = nil // a client with nothing to say may still be listening
 	}
 	c := Intercepted{Conn: s.client, session: s, Protocol: s.protocol, Target: r.target}
-	if err == nil && len(s.client.buf) > 0 && isRecordType(s.client.buf[0]) {
+	if err == nil && level != InspectPlain && len(s.client.buf) > 0 && isRecordType(s.client.buf[0]) {
 		s.client.readWithin(s.handshakeTimeout())
 		c.Handshake, err = startsTLS(s.client)
 		c.Secure = c.Handshake
@@ -94,7 +96,7 @@ func (s *session) intercept(r route, level Inspection) {
 		s.Inspector(s.withClient(), c)
 		return
 	case level == InspectAll:
-		err = forbidden(r.target, Verdict{Reason: "the host has request rules, and this is not HTTP", Hint: "limit the rules to a port, as in host:443"})
+		err = forbidden(r.target, Verdict{Reason: "the host's requests must be read, and this is not HTTP", Hint: "limit its request rules to a port, as in host:443; refuseOpaqueTunnels covers every port"})
 	case err == nil && server == nil:
 		server, err = s.dialTunnel(r)
 	}

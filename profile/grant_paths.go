@@ -145,7 +145,7 @@ func (b *builder) addDenies(effect rules.Effect, denies []rules.PathRule, approv
 			}
 			except = slices.DeleteFunc(except, func(yes string) bool { return !covered.Covers(yes) })
 		}
-		b.add(effect, r, except...)
+		b.add(effect, r, append(except, b.writableInside(r)...)...)
 	}
 }
 

@@ -48,6 +48,8 @@ func (c *collector) collect(s *source) {
 	c.source = s
 	if s.srt {
 		c.srtDefaults()
+		c.srtFileKeys(s.srtKeys)
+		c.srtNetworkKeys(&s.srtKeys.Network)
 	}
 	c.sandboxKeys(&s.Sandbox.Sandbox)
 	c.filesystemKeys(&s.Sandbox.Filesystem)

@@ -36,6 +36,7 @@ type Network struct {
 	ParentProxy                   *ParentProxy
 	MITMProxy                     *MITMProxy
 	TLSTerminate                  *TLSTerminate
+	Exchanges                     Exchanges
 
 	// forAgent is [Options.ForAgent]. It is here because the proxy has only this part of a Policy.
 	forAgent bool
@@ -52,6 +53,9 @@ func (n *Network) CheckConnect(t hostport.Target) Decision {
 		if r := firstCovering(rules, t); r != nil && excluded {
 			return Decision{Verdict: Deny, Rule: r.Rule, Hint: "the entry closes the whole host, whose requests tlsTerminate.excludeDomains keeps sbx from seeing"}
 		}
+	}
+	if by := n.Exchanges.NoTunnels; by != nil && excluded {
+		return Decision{Verdict: Deny, Rule: *by, Hint: "tlsTerminate.excludeDomains would leave the connection a tunnel"}
 	}
 	d := n.listed(t)
 	if i := slices.IndexFunc(n.AllowRequests, func(r RequestRule) bool { return r.opens(t) }); i >= 0 && !excluded && !d.Allowed() {
@@ -86,7 +90,7 @@ func (n *Network) listed(t hostport.Target) Decision {
 	// A host that network.allow opens in part is not opened whole by allowedDomains.
 	narrowed := firstCovering(slices.DeleteFunc(slices.Clone(n.AllowRequests), RequestRule.IsDownload), t)
 	for _, r := range n.Allow {
-		if r.opens(t) && (narrowed == nil || r.Key == narrowed.Key) {
+		if r.opens(t) && (narrowed == nil || r.Key == narrowed.Key || r.Key == srtAllowWrite) {
 			return Decision{Verdict: Allow, Rule: r.Rule}
 		}
 	}

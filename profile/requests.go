@@ -31,7 +31,9 @@ type RequestRule struct {
 	// Access is "read", "write" or "" for both.
 	Access string
 	// Paths are globs for decoded paths in lower case.
-	Paths  []string
+	Paths []string
+	// Loose gives the Paths of an ask or deny the wider reach that they have in srt.
+	Loose  bool
 	When   string
 	Unless []RequestException
 	// TrustedBy is set for a preset's download: see [RequestRule.IsDownload]. It names
@@ -50,9 +52,9 @@ type RequestException struct {
 
 func (u RequestException) isConditional() bool { return u.When != "" || u.Mutations != nil }
 
-// HasRequestRules reports whether any entry covers only some of its hosts' requests.
+// HasRequestRules reports whether any entry covers only some of its hosts' requests, or needs a look at each.
 func (n *Network) HasRequestRules() bool {
-	return len(n.AllowRequests)+len(n.AskRequests)+len(n.DenyRequests) > 0
+	return len(n.AllowRequests)+len(n.AskRequests)+len(n.DenyRequests) > 0 || n.Exchanges.ReadsAll()
 }
 
 // Excludes reports whether connections to t must stay tunnels. A nil TLSTerminate excludes nothing.
@@ -63,7 +65,7 @@ func (s *TLSTerminate) Excludes(t hostport.Target) bool {
 // JudgesRequests reports whether a connection to t may carry nothing but
 // requests that pass [Network.CheckRequest].
 func (n *Network) JudgesRequests(t hostport.Target) bool {
-	return len(n.requestRules(t)) > 0 && !n.TLSTerminate.Excludes(t)
+	return (n.Exchanges.NoTunnels != nil || len(n.requestRules(t)) > 0) && !n.TLSTerminate.Excludes(t)
 }
 
 func (n *Network) requestRules(t hostport.Target) []RequestRule {
@@ -110,7 +112,7 @@ func (r RequestRule) admits(req Request, path string) bool {
 
 // guards is for an ask or deny entry, whose condition is taken to hold.
 func (r RequestRule) guards(req Request, path string) bool {
-	return r.covers(req.Target) && (r.Access == "" || req.Write) && matchesPath(r.Paths, path, true) &&
+	return r.covers(req.Target) && (r.Access == "" || req.Write) && (matchesPath(r.Paths, path, true) || r.Loose && matchesLoosely(r.Paths, path)) &&
 		!slices.ContainsFunc(r.Unless, func(u RequestException) bool {
 			onHost := len(u.Hosts) == 0 || slices.ContainsFunc(u.Hosts, func(p hostport.Pattern) bool { return p.Match(req.Target) })
 			return onHost && !u.isConditional() && matchesPath(u.Paths, path, false)
@@ -118,11 +120,11 @@ func (r RequestRule) guards(req Request, path string) bool {
 }
 
 // matchesPath reports whether one of the globs, if there are any, covers path.
-// One with no star covers its subtree, and so do the rest if subtrees is set.
+// One with no wildcard covers its subtree, and so do the rest if subtrees is set.
 func matchesPath(globs []string, path string, subtrees bool) bool {
 	return len(globs) == 0 || slices.ContainsFunc(globs, func(glob string) bool {
-		return doublestar.MatchUnvalidated(glob, path) ||
-			(subtrees || !strings.Contains(glob, "*")) && doublestar.MatchUnvalidated(glob+"/**", path)
+		wild := strings.ContainsAny(strings.ReplaceAll(glob, `\[`, ""), "*?[")
+		return doublestar.MatchUnvalidated(glob, path) || (subtrees || !wild) && doublestar.MatchUnvalidated(glob+"/**", path)
 	})
 }
 

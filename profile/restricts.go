@@ -102,7 +102,7 @@ func (p *Policy) openSwitches() []string {
 // proxies returns the part of the network that is fixed when a sandbox is built.
 func (p *Policy) proxies() Network {
 	n := &p.Network
-	return Network{HTTPProxyPort: n.HTTPProxyPort, SOCKSProxyPort: n.SOCKSProxyPort, ParentProxy: n.ParentProxy, MITMProxy: n.MITMProxy, TLSTerminate: n.TLSTerminate}
+	return Network{HTTPProxyPort: n.HTTPProxyPort, SOCKSProxyPort: n.SOCKSProxyPort, ParentProxy: n.ParentProxy, MITMProxy: n.MITMProxy, TLSTerminate: n.TLSTerminate, Exchanges: n.Exchanges}
 }
 
 // sameMeaning compares all but the denied and the passed variables, the uses of keys, the default masks, and the places where the entries were written.

@@ -1,6 +1,7 @@
 package profile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -36,8 +37,10 @@ type source struct {
 	alsoAt string
 	// above is a file in a parent of the workspace.
 	above bool
-	srt   bool
-	doc   *jsonfile.Document
+	// srt marks an srt file, and srtKeys has the keys that only it can hold.
+	srt     bool
+	srtKeys *settings.SRT
+	doc     *jsonfile.Document
 	// omitted is a user file that --setting-sources left out.
 	omitted bool
 	// saved is the section of the user's sbx settings that holds this workspace's grants.
@@ -127,7 +130,7 @@ func (p *Policy) decode(s *source, doc *jsonfile.Document) error {
 	if s.srt {
 		err = decodeSRT(&decoder, doc, s)
 	} else {
-		err = decoder.Decode(doc, &s.File)
+		err = cmp.Or(refuseSRTRestrictions(doc, s.name), decoder.Decode(doc, &s.File))
 	}
 	if err != nil {
 		return err
@@ -161,9 +164,8 @@ func (p *Policy) readSettingsFlag(value string) error {
 	} else if err != nil {
 		return err
 	}
-	s.srt = isSRT(doc)
-	if s.srt {
-		s.anchor, s.alsoAt = p.Places.Dir, ""
+	if isSRT(doc) {
+		s.srt, s.anchor, s.alsoAt = true, p.Places.Dir, ""
 	}
 	return p.decode(s, doc)
 }

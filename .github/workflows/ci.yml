@@ -43,12 +43,12 @@ jobs:
         if: runner.os == 'Linux'
         run: |
           sudo apt-get update
-          sudo apt-get install -y bash-completion bubblewrap cargo dash fish gdb musl-tools openssh-server perl postgresql postgresql-client python3-grpcio python3-httpx sqlite3 strace zsh
+          sudo apt-get install -y bash-completion bubblewrap cargo dash fish gdb musl-tools openssh-server perl postgresql postgresql-client python3-grpcio python3-httpx ripgrep socat sqlite3 strace zsh
           # The tests make network namespaces of their own.
           sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
-      - name: Install Yarn 1 and 4
+      - name: Install Yarn 1 and 4, and srt
         run: |
-          npm install --no-bin-links --ignore-scripts --prefix "$RUNNER_TEMP" yarn@1.22.22 @yarnpkg/cli-dist@4.19.0
+          npm install --no-bin-links --ignore-scripts --prefix "$RUNNER_TEMP" yarn@1.22.22 @yarnpkg/cli-dist@4.19.0 @anthropic-ai/sandbox-runtime@0.0.84
           echo "SBX_TEST_NODE_MODULES=$RUNNER_TEMP/node_modules" >> "$GITHUB_ENV"
       - name: Install Claude Code
         if: runner.os == 'Linux'

@@ -28,6 +28,8 @@ func (g *Gateway) Terminate(vault *secrets.Vault) (map[string]string, error) {
 			return netproxy.InspectAll
 		case in.Wants(t):
 			return netproxy.InspectHTTP
+		case g.options.Policy.Network.Exchanges.ReadsAll():
+			return netproxy.InspectPlain
 		}
 		return netproxy.InspectNothing
 	}

@@ -4,6 +4,7 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -51,6 +52,8 @@ type Inspector struct {
 	configs    map[hostport.Host]*tls.Config
 	transports map[destination]*netproxy.Transport
 	distrusted sync.Once
+	// terminated counts the open TLS connections.
+	terminated atomic.Int64
 }
 
 // A destination is all that two requests must share to share a connection.
@@ -84,11 +87,14 @@ func New(options Options) (*Inspector, error) {
 	return in, err
 }
 
-// Wants reports whether masks or tlsTerminate call for the inspection of connections to t.
+// Wants reports whether masks or the settings for every host call for the inspection of connections to t.
 func (in *Inspector) Wants(t hostport.Target) bool {
 	settings := in.Policy.Network.TLSTerminate
 	if settings.Excludes(t) {
 		return false
+	}
+	if in.Policy.Network.Exchanges.ReadsAll() {
+		return true
 	}
 	// A forwarded port does not show by which name the client reached it.
 	return settings != nil && !settings.OnlyWhereNeeded || in.Vault.SignsIn(t) ||
@@ -103,6 +109,11 @@ func (in *Inspector) Serve(ctx context.Context, c netproxy.Intercepted) {
 	watched := &watchedConn{Conn: c.Conn, closed: cancel}
 	var conn net.Conn = watched
 	if c.Handshake {
+		defer in.terminated.Add(-1)
+		if open, most := in.terminated.Add(1), in.Policy.Network.Exchanges.MaxTunnels; most > 0 && open > int64(most) {
+			in.Notify(profile.Notice{Text: fmt.Sprintf("closed a connection to %v: tlsTerminate.maxTunnels allows %d at once", c.Target, most)})
+			return
+		}
 		secure, err := in.handshake(ctx, conn, c.Target)
 		if err != nil {
 			return
@@ -141,7 +152,7 @@ func (in *Inspector) handshake(ctx context.Context, conn net.Conn, t hostport.Ta
 	})
 	server := tls.Server(conn, config)
 	if err == nil {
-		ctx, cancel := context.WithTimeout(ctx, netproxy.DefaultHandshakeTimeout)
+		ctx, cancel := context.WithTimeout(ctx, cmp.Or(in.Policy.Network.Exchanges.HandshakeTimeout, netproxy.DefaultHandshakeTimeout))
 		defer cancel()
 		err = server.HandshakeContext(ctx)
 	}

@@ -76,7 +76,10 @@ func (x *exchange) describe() profile.Request {
 	req := x.req
 	reads := (req.Method == http.MethodGet || req.Method == http.MethodHead) && req.ContentLength == 0 && !isWebSocket(req.Header)
 	// Many servers let these replace the method.
-	overridden := slices.ContainsFunc([]string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override"}, func(name string) bool { return req.Header[name] != nil })
+	overridden := false
+	for name := range req.Header {
+		overridden = overridden || slices.Contains([]string{"x-http-method-override", "x-http-method", "x-method-override", "x-method"}, profile.FoldHeader(name))
+	}
 	path, _, _ := strings.Cut(x.url().RequestURI(), "?")
 	return profile.Request{Target: x.conn.Target, Method: req.Method, Path: path, Write: !reads || overridden}
 }

@@ -6,10 +6,12 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 
 	"sbx/internal/secrets"
+	"sbx/profile"
 )
 
 const copyBuffer = 64 << 10
@@ -29,7 +31,7 @@ func (x *exchange) respond(resp *http.Response) error {
 	h["Content-Type"], h["Date"] = nil, nil // or net/http makes them up
 	x.copyFields(h, "", endToEnd(resp.Header))
 	for name := range resp.Trailer {
-		if !x.scrub.MatchesAnyCase(name) {
+		if !x.drops(name) {
 			h.Add("Trailer", name)
 			h.Del("Content-Length") // HTTP/1 has trailers only after chunks
 		}
@@ -43,9 +45,15 @@ func (x *exchange) respond(resp *http.Response) error {
 	return nil
 }
 
+// drops reports whether a field of the response is kept from the command: its name, which has lost its case, is a secret, or the settings list it.
+func (x *exchange) drops(name string) bool {
+	stripped := x.Policy.Network.Exchanges.StripHeaders
+	return x.scrub.MatchesAnyCase(name) || len(stripped) > 0 && slices.Contains(stripped, profile.FoldHeader(name))
+}
+
 func (x *exchange) copyFields(to http.Header, prefix string, from http.Header) {
 	for name, values := range from {
-		if x.scrub.MatchesAnyCase(name) { // a name has lost its case
+		if x.drops(name) {
 			continue
 		}
 		for _, value := range values {

@@ -90,10 +90,12 @@ func (v *Vault) hostsFor(m profile.Mask) (hosts []hostport.Pattern) {
 	}
 	n := &v.policy.Network
 	for _, r := range n.Allow {
-		hosts = append(hosts, r.Pattern)
+		if !r.OpensOnlyRequests() {
+			hosts = append(hosts, r.Pattern)
+		}
 	}
 	for _, r := range n.AllowRequests {
-		if !r.IsDownload() {
+		if !r.IsDownload() && !r.OpensOnlyRequests() {
 			hosts = append(hosts, r.Pattern)
 		}
 	}
