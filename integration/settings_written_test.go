@@ -61,8 +61,8 @@ func TestRelativeDeniesInOwnFilesCoverTheWorkspace(t *testing.T) {
 func TestCommandDeniesHoldUnderEachReading(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	w.write(".claude/settings.json", denying("Bash(git push * :*)", "Bash(npm run deploy:*)", "Bash(make:* clean)", "Bash(sudo*:*)", "Bash(command:rm *)"))
-	for _, line := range []string{"git push origin :main", "git push origin main", "npm run deploy:prod", "npm run deploy", "make -j2 clean", "sudoedit", "rm x"} {
+	w.write(".claude/settings.json", denying("Bash(git push * :*)", "Bash(npm run deploy:*)", "Bash(make:* clean)", "Bash(sudo*:*)", "Bash(command:rm *)", "Bash(git\u00a0reset *)"))
+	for _, line := range []string{"git push origin :main", "git push origin main", "npm run deploy:prod", "npm run deploy", "make -j2 clean", "sudoedit", "rm x", "git reset --hard"} {
 		w.sbx("check", "Bash", line).exit(1).out("deny")
 	}
 	for _, line := range []string{"git pull origin", "npm run deployed", "make all", "rmdir x"} {

@@ -19,7 +19,7 @@ func (p *Policy) Gaps(e *Entry) (gaps []string) {
 	}
 	for _, deny := range own {
 		for _, path := range deny.Except {
-			if path != p.Places.Temp && path != p.Places.Cache {
+			if !slices.Contains(append(p.Places.roots(), p.Places.Temp, p.Places.Cache), path) {
 				gaps = append(gaps, path)
 			}
 		}

@@ -19,7 +19,7 @@ const maxSpellings = 256
 
 // spellings returns a denied path as it is written, and then as a shell or another kind of glob would take it.
 func (c *collector) spellings(rule Rule, path string) []string {
-	meant := strings.TrimSpace(path)
+	meant := permrule.AsItLooks(path)
 	for _, variable := range [][2]string{{"HOME", "~"}, {"CLAUDE_PROJECT_DIR", "."}, {"PWD", "."}} {
 		for _, name := range []string{"$" + variable[0], "${" + variable[0] + "}"} {
 			if fspath.Within(meant, name) {

@@ -6,7 +6,10 @@ import "strings"
 // and then those that its author may have meant, but which Claude Code would not match.
 func (r Rule) Commands() []string {
 	patterns := []string{r.Content}
-	content := strings.TrimSpace(r.Content)
+	content := AsItLooks(r.Content)
+	if content != strings.TrimSpace(r.Content) && content != "" {
+		patterns = append(patterns, content)
+	}
 	// The command is no parameter, so "command:rm *" would match nothing.
 	if rest, ok := strings.CutPrefix(content, "command:"); ok && rest != "*" && strings.TrimSpace(rest) != "" {
 		content = strings.TrimSpace(rest)
@@ -25,4 +28,17 @@ func (r Rule) Commands() []string {
 		patterns = append(patterns, spaced)
 	}
 	return patterns
+}
+
+// AsItLooks returns text without what a copy from a web page brings unseen: no-break and zero-width spaces, and spaces around it.
+func AsItLooks(text string) string {
+	return strings.TrimSpace(strings.Map(func(r rune) rune {
+		switch r {
+		case '\u00a0', '\u202f':
+			return ' '
+		case '\u200b', '\ufeff':
+			return -1
+		}
+		return r
+	}, text))
 }
