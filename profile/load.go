@@ -23,6 +23,9 @@ type Options struct {
 	SettingSources []Scope
 	// ForAgent says that a model reads the hints, which then name `sbx allow` and no flags.
 	ForAgent bool
+	// ForCalls says that the policy only judges an agent's calls, and builds no sandbox. Read and Edit
+	// rules are tried on a call's own paths, so the disk is not searched for what their globs match.
+	ForCalls bool
 
 	// Entries as the flags of the same names give them. Paths are relative to Dir.
 	AllowWrite, DenyWrite []string
@@ -54,7 +57,7 @@ func readSettings(opts Options) (*Policy, error) {
 		return nil, err
 	}
 	p := &Policy{Places: places, env: opts.Env, scrubbed: opts.Env.Get(scrubVariable) == "1"}
-	p.Network.forAgent = opts.ForAgent
+	p.Network.forAgent, p.forCalls = opts.ForAgent, opts.ForCalls
 	if err := p.readSources(opts); err != nil {
 		return nil, err
 	}

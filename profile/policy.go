@@ -41,7 +41,10 @@ type Policy struct {
 
 	sources []*source
 	// remarks gives the settings file that some of the Notices are about.
-	remarks  map[Notice]string
+	remarks map[Notice]string
+	// forCalls is [Options.ForCalls], and putOff the globs that it has kept from the search.
+	forCalls bool
+	putOff   []*rules.FileRule
 	scrubbed bool
 	env      Environ
 	// seen is what loading found at the paths that it looked at.

@@ -2,6 +2,7 @@ package profile
 
 import (
 	"fmt"
+	"os"
 	"runtime"
 	"slices"
 	"strings"
@@ -136,11 +137,8 @@ func (b *builder) follow(rule *rules.FileRule) {
 		b.remark(r.File, Notice{Text: locate(r.Rule) + " is skipped: it does not exist here, and is not yours to make"})
 		return
 	}
-	// sbx's own directories are nobody's to hide, and a glob such as ~/.*/**/* takes them in only by chance.
-	for _, own := range []string{b.Places.Temp, b.Places.Cache} {
-		if len(r.Glob) > 0 && !effect.Grants() && rule.Covers(own) {
-			rule.Except = append(slices.Clip(rule.Except), own)
-		}
+	if len(r.Glob) > 0 && !effect.Grants() {
+		b.spareOwnPlaces(rule)
 	}
 	for _, link := range links {
 		// The name that the rule was given by must go on leading to the same
@@ -167,6 +165,25 @@ func (b *builder) follow(rule *rules.FileRule) {
 		b.points.Add(target, fsplan.SetupNone)
 	default:
 		b.points.Add(target, fsplan.SetupReserve)
+	}
+}
+
+// spareOwnPlaces keeps a glob such as ~/.*/**/* off the workspace's private directories, which it takes in only by chance.
+func (b *builder) spareOwnPlaces(deny *rules.FileRule) {
+	for _, own := range []string{b.Places.Temp, b.Places.Cache, b.Places.State} {
+		if !deny.Covers(own) {
+			continue
+		} else if root := fspath.Parent(own); own != b.Places.State && deny.Covers(root) { // which has the layers too, and is hidden by default
+			deny.Except = append(slices.Clip(deny.Except), root)
+		} else if own != b.Places.State {
+			deny.Except = append(slices.Clip(deny.Except), own)
+		}
+		// The way to it is about to be made, and the search must find what the glob matches of that. A failure shows when the run starts.
+		if parent := fspath.Parent(own); os.MkdirAll(parent, 0o700) == nil {
+			for ; parent != "/"; parent = fspath.Parent(parent) {
+				delete(b.fs, parent)
+			}
+		}
 	}
 }
 
@@ -229,7 +246,7 @@ func (b *builder) expandGlobs() {
 	for len(b.globs) > 0 {
 		globs := b.globs
 		b.globs = nil
-		for _, m := range rules.Walk(globs...) {
+		for _, m := range b.search(globs) {
 			b.fs[m.Path] = m.Kind
 			if m.Derive {
 				b.follow(&rules.FileRule{PathRule: rules.PathRule{Rule: m.Rule.Rule, Pattern: rules.Pattern{Base: m.Path, Glob: m.Rest}}, Effect: m.Rule.Effect, Derived: true})

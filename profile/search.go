@@ -1,11 +1,49 @@
 package profile
 
 import (
+	"path/filepath"
 	"slices"
 
 	"sbx/internal/fspath"
 	"sbx/internal/rules"
 )
+
+// listingsDir holds the records of large searches, in the state directory.
+const listingsDir = "listings"
+
+// search finds what the globs match now.
+func (b *builder) search(globs []*rules.FileRule) (matches []rules.Match) {
+	var reopening []rules.Pattern
+	for _, r := range b.rules.All() {
+		if r.Effect == rules.GrantRead {
+			reopening = append(reopening, r.Pattern)
+		}
+	}
+	search := rules.Search{
+		Records: filepath.Join(b.Places.State, listingsDir),
+		Reopens: func(dir string) bool {
+			return slices.ContainsFunc(reopening, func(p rules.Pattern) bool { return p.Reaches(dir) })
+		},
+	}
+	// Those that start outside the workspace have a search of their own, whose record serves every workspace.
+	var inside, outside []*rules.FileRule
+	for _, r := range globs {
+		switch {
+		case b.forCalls && r.Key == DenyRule:
+			b.putOff = append(b.putOff, r)
+		case fspath.Within(r.Base, b.Places.Workspace):
+			inside = append(inside, r)
+		default:
+			outside = append(outside, r)
+		}
+	}
+	for _, globs := range [][]*rules.FileRule{inside, outside} {
+		if len(globs) > 0 {
+			matches = append(matches, search.Walk(globs...)...)
+		}
+	}
+	return matches
+}
 
 // DenyRule is the Key of the rules in permissions.deny.
 const DenyRule = "permissions.deny"
@@ -16,6 +54,17 @@ func (p *Policy) HiddenIn(dir string) (outermost []string) {
 	for _, point := range p.Files.Points {
 		if point.Access == rules.Hidden && point.Path != dir && fspath.Within(point.Path, dir) {
 			hidden = append(hidden, point.Path)
+		}
+	}
+	globs := slices.DeleteFunc(slices.Clone(p.putOff), func(r *rules.FileRule) bool { return !r.Effect.Hides() })
+	for _, m := range (rules.Search{From: dir}).Walk(globs...) {
+		if m.Kind != fspath.Link && m.Path != dir {
+			hidden = append(hidden, m.Path)
+		} else if m.Path == dir { // one rule has taken all of its many entries
+			entries, _ := fspath.ReadDir(dir)
+			for _, e := range entries {
+				hidden = append(hidden, fspath.Child(dir, e.Name()))
+			}
 		}
 	}
 	slices.SortFunc(hidden, fspath.Compare)

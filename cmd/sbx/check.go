@@ -26,6 +26,7 @@ func defineCheck(flags *pflag.FlagSet) func([]string) error {
 		if err != nil {
 			return err
 		}
+		settings.ForCalls = true
 		policy, err := profile.Load(*settings)
 		if err != nil {
 			return err

@@ -163,7 +163,7 @@ func (h *Hook) load(e *Event, talk conversation) (*profile.Policy, error) {
 	if e.known.as == "Bash" {
 		dir = e.shellDir()
 	}
-	opts := profile.Options{Env: h.Env, Dir: dir, Workspace: workspace, ForAgent: true}
+	opts := profile.Options{Env: h.Env, Dir: dir, Workspace: workspace, ForAgent: true, ForCalls: !h.Agent.isPrompt(e)}
 	if _, err := profile.Locate(h.Env, dir, ""); err != nil {
 		opts.Dir = workspace // a command has removed it, and the agent has yet to notice
 	}

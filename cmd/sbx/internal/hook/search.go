@@ -10,7 +10,7 @@ import (
 
 // narrowsGrep reports whether the call is one of Claude Code's Grep, whose "glob" can leave files out, and no other hook could undo that.
 func (h *Hook) narrowsGrep(e *Event, policy *profile.Policy) bool {
-	if h.Agent != Claude || e.Tool != "Grep" {
+	if h.Agent.Name != Claude || e.Tool != "Grep" {
 		return false
 	}
 	files, err := h.Agent.settings(policy, h.Env)
