@@ -16,18 +16,22 @@ const maxWithout = 500
 
 // narrowSearch keeps a search from the hidden paths on its way down, or else refuses it. d is the decision about its top.
 func (j *Judge) narrowSearch(c Call, t target, d Decision) Decision {
+	narrows := j.NarrowsGrep && c.Tool == "Grep" && !c.implied && j.inWorkingDirs(t)
 	for _, path := range j.Policy.HiddenIn(t.real()) {
 		// Glob gives only names, and an empty directory may be a running sandbox's placeholder.
 		if names, err := os.ReadDir(path); len(names) == 0 && (c.Tool == "Glob" || !errors.Is(err, syscall.ENOTDIR)) {
 			continue
 		}
-		if glob := j.excluding(path, t.real()); j.NarrowsGrep && c.Tool == "Grep" && !c.implied && len(d.Without) < maxWithout {
-			if !slices.Contains(d.Without, glob) {
+		closed := j.Policy.CheckRead(path)
+		// A credential store is not left to the agent's own matching.
+		if narrows && closed.Rule.Scope != profile.ScopeBuiltin && len(d.Without) < maxWithout {
+			spelt, _ := j.onDisk(path)
+			if glob := j.excluding(spelt, t.real()); !slices.Contains(d.Without, glob) {
 				d.Without = append(d.Without, glob)
 			}
 			continue
 		}
-		d = Decision{Decision: j.Policy.CheckRead(path), Part: "the search would reach " + path}
+		d = Decision{Decision: closed, Part: "the search would reach " + path}
 		d.Verdict, d.Hint = profile.Deny, "search a narrower path, or run grep or find in the shell, where the sandbox hides it"
 		break
 	}
