@@ -53,7 +53,7 @@ func randomGit(r *rand.Rand, step int) string {
 		"git pull -q --rebase . "+branch, "git pull -q --no-rebase --no-edit -X theirs . "+branch, "git rebase -q -X ours "+branch, "git rebase --abort",
 		"git cherry-pick "+branch, "git revert --no-edit HEAD", "git reset -q --hard "+branch, "git reset -q --keep "+branch, "git reset -q "+branch,
 		"git stash -q", "git stash -qu", "git stash pop -q", "git checkout -q "+branch+" -- "+name, "git rm -qf "+name, "git clean -qfd",
-		"git mv -k "+name+" "+pick(r, trackedNames...), "git add -A && git commit -qm all", write, write, write+" && git commit -qm one", write+" && git reset -q",
+		"git mv -k "+name+" "+pick(r, "main.go", ".envrc", ".mcp.json"), "git add -A && git commit -qm all", write, write, write+" && git commit -qm one", write+" && git reset -q",
 	)
 }
 

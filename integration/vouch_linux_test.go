@@ -210,3 +210,17 @@ func TestRunsWithAnotherStateDirectoryAreKnown(t *testing.T) {
 		w.has(".vscode/settings.json", "mine")
 	}
 }
+
+// A keeper that has seen no object come for a while watches for them, and no longer looks.
+func TestAQuietKeeperSeesAForgedCommit(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t).withBranches().stopKeptAtEnd()
+	// With all of their directories there, the new objects change nothing above those.
+	w.sh("git branch start; for i in $(seq 0 255); do mkdir -p .git/objects/$(printf %02x $i); done; sleep 2.1").ok()
+	for range 5 {
+		w.kept(":").ok()
+	}
+	w.kept(forgedCommit + "echo $c > name").ok()
+	w.sh("git merge -q $(cat name)").ok()
+	w.holdsOnlyTheForged("HEAD")
+}

@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -50,10 +51,32 @@ const (
 
 var errBatches = errors.New("the objects of a repository cannot be listed")
 
-// Batches lists those of a repository, with those of its alternate object stores.
-func Batches(common string, gitDirs []string) ([]Batch, error) {
-	l := lister{recent: time.Now().Add(-2 * time.Second).UnixNano()}
-	l.objects(common+"/objects", 0)
+// A Lister lists the batches of one repository again and again, as a kept sandbox needs after each command. The zero value is ready.
+type Lister struct {
+	// loose are the repository's own, as last listed. settled counts the lists in a row in which all had stamps.
+	loose   []Batch
+	settled int
+	// watched is set if watch has seen whatever has happened since.
+	watch   looseWatch
+	watched bool
+}
+
+// Batches lists those of the repository, with those of its alternate object stores.
+func (s *Lister) Batches(common string, gitDirs []string) ([]Batch, error) {
+	l := listing{recent: time.Now().Add(-2 * time.Second).UnixNano()}
+	if s.watched && s.watch.isQuiet(common+"/objects") {
+		l.batches = slices.Clip(s.loose)
+	} else {
+		// A one-shot run looks twice at most, and would only pay for the watch.
+		s.watched = false
+		l.loose(common+"/objects", func(dir int) { s.watched = s.settled >= 2 && s.watch.begin(dir, s.loose) })
+		isSettled := l.err == nil && !slices.ContainsFunc(l.batches, func(b Batch) bool { return b.Stamp == "" })
+		if s.watched = s.watched && isSettled && slices.Equal(s.loose, l.batches); !isSettled {
+			s.settled = -1
+		}
+		s.loose, s.settled = slices.Clip(l.batches), s.settled+1
+	}
+	l.packsAndAlternates(common+"/objects", 0)
 	for _, dir := range gitDirs {
 		for _, name := range StateDirs {
 			l.recipe(dir + "/" + name)
@@ -65,21 +88,21 @@ func Batches(common string, gitDirs []string) ([]Batch, error) {
 	return l.batches, l.err
 }
 
-type lister struct {
+type listing struct {
 	batches []Batch
 	recent  int64
 	calls   int
 	err     error
 }
 
-func (l *lister) check(err error) (ok bool) {
+func (l *listing) check(err error) (ok bool) {
 	if l.calls++; l.calls > maxBatches || err != nil && !fspath.IsAbsent(err) {
 		l.err = errBatches
 	}
 	return err == nil && l.calls <= maxBatches
 }
 
-func (l *lister) names(dir string) (names []string) {
+func (l *listing) names(dir string) (names []string) {
 	if entries, err := fspath.List(dir); l.check(err) {
 		for _, e := range entries {
 			names = append(names, e.Name)
@@ -89,25 +112,43 @@ func (l *lister) names(dir string) (names []string) {
 	return names
 }
 
-func stampOf(st *unix.Stat_t) string { return fmt.Sprint(st.Ino, st.Size, st.Ctim.Nano()) }
+func stampOf(st *unix.Stat_t) string {
+	stamp := strconv.AppendUint(make([]byte, 0, 48), st.Ino, 16)
+	stamp = strconv.AppendInt(append(stamp, ' '), st.Size, 16)
+	return string(strconv.AppendInt(append(stamp, ' '), st.Ctim.Nano(), 16))
+}
 
-func (l *lister) add(path string, kind BatchKind) {
-	var st unix.Stat_t
-	if !l.check(unix.Stat(path, &st)) {
+// loose looks up to 256 directories up from their parent, which it first shows to opened.
+func (l *listing) loose(dir string, opened func(fd int)) {
+	f, err := fspath.OpenDir(dir)
+	if !l.check(err) {
 		return
-	} else if kind == Loose && st.Ctim.Nano() > l.recent {
-		l.batches = append(l.batches, Batch{path, kind, ""})
-	} else {
-		l.batches = append(l.batches, Batch{path, kind, stampOf(&st)})
+	}
+	defer f.Close()
+	opened(int(f.Fd()))
+	names, err := f.Readdirnames(-1)
+	l.check(err)
+	var present [256]bool
+	for _, name := range names {
+		if first, err := strconv.ParseUint(name, 16, 8); err == nil && len(name) == 2 {
+			present[first] = true
+		}
+	}
+	l.batches = slices.Grow(l.batches, len(names))
+	for first, parent := 0, int(f.Fd()); first < len(present); first++ {
+		var st unix.Stat_t
+		if !present[first] {
+			continue
+		} else if b := (Batch{Path: dir + "/" + hex.EncodeToString([]byte{byte(first)})}); l.check(unix.Fstatat(parent, b.Path[len(dir)+1:], &st, 0)) {
+			if st.Ctim.Nano() <= l.recent {
+				b.Stamp = stampOf(&st)
+			}
+			l.batches = append(l.batches, b)
+		}
 	}
 }
 
-func (l *lister) objects(dir string, depth int) {
-	for _, name := range l.names(dir) {
-		if _, err := hex.DecodeString(name); err == nil && len(name) == 2 {
-			l.add(dir+"/"+name, Loose)
-		}
-	}
+func (l *listing) packsAndAlternates(dir string, depth int) {
 	l.packs(dir + "/pack")
 	alternates, err := ReadFile(dir + "/info/alternates")
 	if !l.check(err) || depth == maxAlternates {
@@ -117,23 +158,26 @@ func (l *lister) objects(dir string, depth int) {
 		if strings.HasPrefix(line, `"`) || strings.Contains(line, "\x00") {
 			l.err = errBatches
 		} else if other := follow(dir, line); other != "" && line[0] != '#' {
-			l.objects(other, depth+1)
+			l.loose(other, func(int) {})
+			l.packsAndAlternates(other, depth+1)
 		}
 	}
 }
 
-func (l *lister) packs(dir string) {
+func (l *listing) packs(dir string) {
 	for _, name := range l.names(dir) {
 		switch lower := strings.ToLower(name); { // the file system may ignore case
 		case strings.HasSuffix(lower, ".idx"), strings.HasSuffix(lower, ".midx"), lower == "multi-pack-index":
-			l.add(dir+"/"+name, Packed)
+			if st := new(unix.Stat_t); l.check(unix.Stat(dir+"/"+name, st)) {
+				l.batches = append(l.batches, Batch{dir + "/" + name, Packed, stampOf(st)})
+			}
 		case lower == "multi-pack-index.d":
 			l.packs(dir + "/" + name)
 		}
 	}
 }
 
-func (l *lister) recipe(dir string) {
+func (l *listing) recipe(dir string) {
 	var stamps []byte
 	for _, name := range l.names(dir) {
 		var st unix.Stat_t

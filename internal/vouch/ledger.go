@@ -47,7 +47,7 @@ func ledgerOf(places profile.Places, common string) string {
 }
 
 // observe enters what is new in the workspace's repository. If it cannot, a later look takes that for a command's.
-func observe(policy *profile.Policy) {
+func (v *Visit) observe(policy *profile.Policy) {
 	places := policy.Places
 	repo, _ := git.Find(places.Workspace)
 	if repo.GitDir == "" {
@@ -73,7 +73,7 @@ func observe(policy *profile.Policy) {
 	var taking *stocktaking
 	// What the user stores with no other change is left to count as the next command's.
 	if !isOutside || found.sum != wasState {
-		batches, listErr := git.Batches(repo.CommonDir, found.gitDirs)
+		batches, listErr := v.lister.Batches(repo.CommonDir, found.gitDirs)
 		if sum := sumOf(batches); sum != stockSum {
 			taking, stockSum = takeStock(path, repo.CommonDir, batches, isOutside), sum
 		}

@@ -41,14 +41,14 @@ type stocked struct {
 
 // sumOf returns "" if the batches may have changed although their stamps have not.
 func sumOf(batches []git.Batch) string {
-	h := sha256.New()
+	stamps := make([]byte, 0, 40*len(batches))
 	for _, b := range batches {
 		if b.Stamp == "" {
 			return ""
 		}
-		_, _ = io.WriteString(h, b.Path+"\x00"+b.Stamp) // a hash takes all
+		stamps = append(append(stamps, b.Path[len(b.Path)-2:]...), b.Stamp...) // the stamp has the inode, which stands for the rest of the path
 	}
-	return hex.EncodeToString(h.Sum(nil))
+	return fmt.Sprintf("%x", sha256.Sum256(stamps))
 }
 
 // A stocktaking is how the batches differ from those of the last look.

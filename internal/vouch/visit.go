@@ -20,6 +20,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/fspath"
+	"sbx/internal/git"
 	"sbx/internal/rules"
 	"sbx/profile"
 )
@@ -32,6 +33,7 @@ const visitsDir = "visits/1"
 type Visit struct {
 	marks  map[string]*os.File
 	policy *profile.Policy
+	lister git.Lister
 	// prepared is the policy that Prepare was last given, until the visit begins.
 	prepared *profile.Policy
 }
@@ -40,7 +42,7 @@ type Visit struct {
 func (v *Visit) Prepare(policy *profile.Policy) {
 	if v.marks == nil {
 		v.prepared = policy
-		observe(policy)
+		v.observe(policy)
 	}
 }
 
@@ -49,7 +51,7 @@ func (v *Visit) Prepare(policy *profile.Policy) {
 func (v *Visit) Enter(policy *profile.Policy) error {
 	if v.marks == nil {
 		if v.prepared != policy {
-			observe(policy)
+			v.observe(policy)
 		}
 		v.marks, v.prepared = map[string]*os.File{}, nil
 	}
@@ -88,7 +90,7 @@ func (v *Visit) Leave() {
 		f.Close()
 	}
 	v.marks = nil
-	observe(v.policy)
+	v.observe(v.policy)
 }
 
 func markOf(places profile.Places, place string) string {
