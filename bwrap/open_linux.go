@@ -73,6 +73,7 @@ func (b *Backend) Open(spec backend.Spec) (backend.Sandbox, error) {
 		if spec.Kept {
 			s.listing = listingOf(planner.hiding, spec.Policy.Places) // before init looks, so as to claim no more than it has opened
 		}
+		s.Meanwhile = func() { s.prepare(planner) }
 		err = b.build(s, path, planner)
 	}
 	if err != nil {
@@ -83,8 +84,6 @@ func (b *Backend) Open(spec backend.Spec) (backend.Sandbox, error) {
 	if spec.ServeAgent != nil && !s.Given.NoSockets {
 		s.Given.Agent = agentPath
 	}
-	environ.Prepare(layer.Apply(spec.Policy, s.Given.Layers), spec.Env)
-	s.hasMirroredCheckout = planner.hiding.HoldsRepository(spec.Policy)
 	s.noteUselessEntries()
 	remote.NoteForeignWorkspace(spec)
 	s.planner, s.places = planner, holdPlaces(spec.Policy)
@@ -92,6 +91,16 @@ func (b *Backend) Open(spec backend.Spec) (backend.Sandbox, error) {
 	go unlinkAgent(s.Built.Plan.Devices...)
 	s.Serve()
 	return s, nil
+}
+
+// prepare readies the command's surroundings for the latest attempt at a start.
+func (s *sandbox) prepare(p *planner) {
+	inside := layer.Apply(p.Policy, p.layers.Layers)
+	environ.Prepare(inside, p.Env)
+	s.hasMirroredCheckout = p.hiding.HoldsRepository(p.Policy)
+	if p.Planned != nil {
+		p.Planned(p.layers.Layers, inside)
+	}
 }
 
 // A start is tried again if a file changed just as it was to be mounted on, within these bounds.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"sbx/internal/backend"
+	"sbx/internal/linux/forkinit"
 	"sbx/internal/linux/remote"
 	"sbx/profile"
 )
@@ -32,8 +33,13 @@ func (s *sandbox) Start(command backend.Command, streams [3]*os.File) (backend.P
 
 // spawn runs the bubblewrap at path. It inherits a file for each of contents, from firstFileFD on.
 func spawn(path string, options Options, contents []string) (*remote.Init, error) {
+	r := requestFor(path, options, contents)
+	return remote.StartInit(r.Path, r.Args, r.Contents...)
+}
+
+func requestFor(path string, options Options, contents []string) forkinit.Request {
 	args := []string{path, "--args", strconv.Itoa(optionsFD), "/proc/self/fd/" + strconv.Itoa(executableFD), string(backend.RoleInit)}
-	return remote.StartInit(path, args, append([]string{strings.Join(slices.Concat(options...), "\x00") + "\x00"}, contents...)...)
+	return forkinit.Request{Path: path, Args: args, Contents: append([]string{strings.Join(slices.Concat(options...), "\x00") + "\x00"}, contents...)}
 }
 
 // noteUselessEntries tells the user of entries that open nothing on this host.

@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"sbx"
-	_ "sbx/cmd/sbx/internal/early"
+	"sbx/cmd/sbx/internal/early"
 	"sbx/cmd/sbx/internal/hook"
 	"sbx/internal/terminal"
 	"sbx/profile"
@@ -58,7 +58,9 @@ func main() {
 	if calledAsPrefix(os.Args) {
 		os.Exit(exitCode(runLine(os.Args[1])))
 	}
-	os.Exit(exitCode(dispatch(arguments(os.Args))))
+	code := exitCode(dispatch(arguments(os.Args)))
+	early.Undo()
+	os.Exit(code)
 }
 
 func dispatch(args []string) error {

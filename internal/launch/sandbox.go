@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net"
 	"os"
+	"reflect"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -93,6 +94,11 @@ func (s *Sandbox) open(b backend.Backend, r Request) error {
 		Policy: policy, Env: env, Network: s.network.Network, Files: files, Copies: s.masks.copies,
 		Devices: r.Devices, Trace: r.Trace, Kept: sole == nil, Tell: router.tell,
 	}
+	if sole != nil {
+		spec.Planned = func(layers []layer.Layer, inside *profile.Policy) {
+			s.ready = preparation{policy, layers, environ.ToolsFor(inside, env)}
+		}
+	}
 	if s.keys.first.Listens() {
 		spec.ServeAgent = s.serveKeys
 	}
@@ -126,11 +132,13 @@ func (s *Sandbox) observeClient(e report.Event, client net.Addr) {
 // A preparation is the slow part of working out a command's environment.
 type preparation struct {
 	policy *profile.Policy
+	layers []layer.Layer
 	tools  environ.Tools
 }
 
 func (s *Sandbox) prepare(policy *profile.Policy, env profile.Environ) preparation {
-	return preparation{policy, environ.ToolsFor(layer.Apply(policy, s.Layout().Layers), env)}
+	layers := s.Layout().Layers
+	return preparation{policy, layers, environ.ToolsFor(layer.Apply(policy, layers), env)}
 }
 
 // Prepare does some of the work of starting a command under this policy, whose environment will agree with env.
@@ -149,7 +157,7 @@ func (s *Sandbox) start(policy *profile.Policy, command backend.Command, streams
 	layout := s.Layout()
 	proxies, ready := s.network.proxies(layout), s.ready
 	s.mu.Unlock()
-	if ready.policy != policy {
+	if ready.policy != policy || !reflect.DeepEqual(ready.layers, layout.Layers) {
 		ready = s.prepare(policy, command.Env)
 	}
 	env := ready.tools.For(policy, command.Env, proxies)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"sbx/internal/backend"
+	"sbx/internal/proc"
 	"sbx/internal/runner"
 )
 
@@ -64,6 +65,7 @@ func (s *sandbox) runCommand(command backend.Command, channelFD int, given, cgro
 		s.tidyBare()
 		syscall.Exit(0)
 	}
+	proc.Worked()
 }
 
 func (s *sandbox) start(command backend.Command, streams *streams, cgroups []int) (p *runner.Process, err error) {

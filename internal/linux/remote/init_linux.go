@@ -3,16 +3,11 @@ package remote
 import (
 	"errors"
 	"io"
-	"io/fs"
 	"os"
 	"strings"
-	"syscall"
-
-	"golang.org/x/sys/unix"
 
 	"sbx/internal/backend"
-	"sbx/internal/cleanup"
-	"sbx/internal/linux/initd"
+	"sbx/internal/linux/forkinit"
 )
 
 // An Init is a started one, or the bubblewrap around it. It waits for a spec, and ends when the channel is closed.
@@ -24,68 +19,28 @@ type Init struct {
 	pid    int
 }
 
-// ExecutableFD is where it inherits sbx's program, since a sandbox may not see where that is installed.
-const ExecutableFD = initd.ChannelFD + 1
-
-// StartInit runs the program at path. It inherits a file for each of contents, after ExecutableFD.
-func StartInit(path string, args []string, contents ...string) (_ *Init, err error) {
-	var theirs cleanup.Stack
-	defer theirs.Run() //nolint:errcheck // closing only
-	inherit := func(f *os.File, openErr error) uintptr {
-		err = errors.Join(err, openErr)
-		theirs.Close(f)
-		return f.Fd()
-	}
-	i := &Init{Path: path}
-	channel, initsEnd, err := backend.NewChannel()
-	if err != nil {
+// StartInit is [forkinit.Start].
+func StartInit(path string, args []string, contents ...string) (*Init, error) {
+	p, err := forkinit.Start(forkinit.Request{Path: path, Args: args, Contents: contents})
+	if _, ok := errors.AsType[forkinit.RunError](err); ok {
+		return nil, &backend.UnavailableError{Err: err}
+	} else if err != nil {
 		return nil, err
 	}
-	i.Channel = channel
-	i.output, err = MemoryFile("")
-	empty := inherit(os.Open(os.DevNull))
-	fds := []uintptr{
-		empty, i.output.Fd(), i.output.Fd(),
-		initd.ChannelFD: inherit(initsEnd, nil),
-		ExecutableFD:    inherit(os.OpenFile("/proc/self/exe", unix.O_PATH, 0)),
-	}
-	for _, content := range contents {
-		if content == "" {
-			fds = append(fds, empty)
-		} else {
-			fds = append(fds, inherit(MemoryFile(content)))
-		}
-	}
-	if err == nil {
-		// A session of its own keeps the terminal's signals, and the terminal, from it.
-		if i.pid, err = syscall.ForkExec(path, args, &syscall.ProcAttr{Dir: "/", Files: fds, Sys: &syscall.SysProcAttr{Setsid: true}}); err != nil {
-			err = &backend.UnavailableError{Err: &fs.PathError{Op: "run", Path: path, Err: err}}
-		}
-	}
-	if err != nil {
-		i.Close()
-		return nil, err
-	}
-	return i, nil
+	channel, _ := backend.InheritChannel(p.Channel) // it is a socket
+	return &Init{Path: path, Channel: channel, output: os.NewFile(uintptr(p.Output), "memory"), pid: p.PID}, nil
 }
 
-// MemoryFile returns a file that holds text and has no name.
+// MemoryFile is [forkinit.MemoryFile].
 func MemoryFile(text string) (*os.File, error) {
-	fd, err := unix.MemfdCreate("sbx", unix.MFD_CLOEXEC)
-	if err != nil {
-		return nil, os.NewSyscallError("memfd_create", err)
-	}
-	f := os.NewFile(uintptr(fd), "memory")
-	_, err = f.WriteAt([]byte(text), 0)
-	return f, err
+	fd, err := forkinit.MemoryFile(text)
+	return os.NewFile(uintptr(fd), "memory"), err
 }
 
-// wait waits for the process. The channel tells how it went.
 func (i *Init) wait() {
-	for i.pid > 0 {
-		if _, err := syscall.Wait4(i.pid, nil, 0, nil); !errors.Is(err, syscall.EINTR) {
-			i.pid = 0
-		}
+	if i.pid > 0 {
+		forkinit.Wait(i.pid)
+		i.pid = 0
 	}
 }
 

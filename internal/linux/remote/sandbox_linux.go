@@ -32,6 +32,8 @@ type Sandbox struct {
 	// Built is the spec that init was started with, and Given how that turned out.
 	Built initd.Spec
 	Given backend.Layout
+	// Meanwhile, if set, is what Await does while init builds the sandbox.
+	Meanwhile func()
 	// Policy is the latest that is in force.
 	Policy atomic.Pointer[profile.Policy]
 	// Cleanup tidies the host, and received closes what init has passed out.
@@ -53,6 +55,9 @@ func (s *Sandbox) Await(spec initd.Spec, files []int) (initd.Progress, error) {
 	s.Built, s.Given = spec, backend.Layout{Placeholders: !s.Mode.Gated()}
 	s.Given.NoGate, s.Given.NoSockets = s.Mode.NoGate, s.Mode.Filter.Sockets == confine.SocketsRefused
 	_ = backend.Send(s.Init.Channel, spec, files...) // if it has failed, the channel is closed
+	if s.Meanwhile != nil {
+		s.Meanwhile()
+	}
 	for {
 		progress, fds, err := backend.Receive[initd.Progress](s.Init.Channel)
 		if err != nil || progress.Ready || progress.Error != "" {

@@ -12,6 +12,7 @@ func init() {
 	grow(false)
 	selfpipe.Allowed = true
 	shortcut.Take()
+	startSandbox()
 }
 
 // grow has a large frame, which it touches only if told to.

@@ -1,0 +1,6 @@
+package early
+
+func startSandbox() {}
+
+// Undo has nothing to undo.
+func Undo() {}
