@@ -285,3 +285,16 @@ func TestNobodyIsAskedOnAnAgentsTerminal(t *testing.T) {
 		c.enter(sbxPath + " run --keep mine -c 'touch ~/escaped'").expect("[n]o?")
 	}
 }
+
+func TestCallerOfClaudeCodesHookIsRecognised(t *testing.T) {
+	t.Parallel()
+	w := claudeWorld(t, `{"permissions": {"allow": ["Bash"]}}`)
+	// VS Code's manual spells two of its fields otherwise.
+	w.rawHook("claude", `{"hookEventName": "UserPromptSubmit", "sessionId": "one", "cwd": "`+w.project+`", "prompt": "go"}`).ok().out("Writable: ")
+
+	// Claude Code has the variables of an agent that has started it.
+	w.env = append(w.env, "COPILOT_PROJECT_DIR="+w.project, "CLAUDE_CODE_SHELL_PREFIX="+sbxPath)
+	w.hook("claude", bashEvent("default", "ls")).is("allow", "").out("modifiedArgs")
+	w.env = append(w.env, "CLAUDE_CODE_SESSION_ID=one")
+	w.hook("claude", bashEvent("default", "ls")).is("allow", "").lacks("keep-for-agent")
+}

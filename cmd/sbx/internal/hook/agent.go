@@ -135,9 +135,8 @@ type registration struct {
 	facts func() Agent
 }
 
-func register(name string, facts func() Agent) bool {
+func register(name string, facts func() Agent) {
 	registered = append(registered, registration{name, facts})
-	return true
 }
 
 func (r registration) agent() *Agent {

@@ -7,7 +7,9 @@ import (
 	"sbx/profile"
 )
 
-var _ = register("amp", func() Agent {
+func init() { register("amp", amp) }
+
+func amp() Agent {
 	return Agent{
 		title: "Amp", program: "amp",
 		toolEvent: "PreToolUse", promptEvent: "UserPromptSubmit",
@@ -63,4 +65,4 @@ export default function (amp) {
 `),
 		notes: say("restart any Amp that is running", ""),
 	}
-})
+}

@@ -19,7 +19,9 @@ import (
 // Claude is the name of Claude Code. Its hook only judges, and sbx is its shell: see [Shell].
 const Claude = "claude"
 
-var _ = register(Claude, func() Agent {
+func init() { register(Claude, claude) }
+
+func claude() Agent {
 	return Agent{
 		title: "Claude Code", program: "claude",
 		toolEvent: "PreToolUse", promptEvent: "UserPromptSubmit",
@@ -68,7 +70,7 @@ var _ = register(Claude, func() Agent {
 			return notes
 		},
 	}
-})
+}
 
 // claudeReads reports whether one of sbx's settings files is Claude Code's too.
 func claudeReads(policy *profile.Policy, path string) bool {

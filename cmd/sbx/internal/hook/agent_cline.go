@@ -14,7 +14,9 @@ import (
 )
 
 // Cline's plugins have three seconds for a call and then let it through, so this is one of its hooks, which are programs.
-var _ = register("cline", func() Agent {
+func init() { register("cline", cline) }
+
+func cline() Agent {
 	return Agent{
 		title: "Cline", program: "cline",
 		toolEvent: "tool_call", mcpPrefix: "SERVER__",
@@ -65,7 +67,7 @@ var _ = register("cline", func() Agent {
 				` || echo '{"cancel": true, "errorMessage": "sbx could not judge this call: run sbx doctor"}'` + "\n"
 		},
 	}
-})
+}
 
 type clineOutput struct {
 	Input   json.RawMessage `json:"overrideInput,omitempty"`

@@ -12,7 +12,9 @@ import (
 	"sbx/profile"
 )
 
-var _ = register("codex", func() Agent {
+func init() { register("codex", codex) }
+
+func codex() Agent {
 	return Agent{
 		title: "Codex", program: "codex",
 		toolEvent: "PreToolUse", promptEvent: "UserPromptSubmit",
@@ -63,7 +65,7 @@ var _ = register("codex", func() Agent {
 			return notes
 		},
 	}
-})
+}
 
 func codexLine(run string, line *shell.Line, policy *profile.Policy, env profile.Environ) string {
 	// Unwrapped, Codex would serve this line itself. A login shell may drop its program from $PATH.

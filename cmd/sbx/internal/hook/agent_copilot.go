@@ -15,7 +15,9 @@ import (
 
 // GitHub Copilot has two agents, its CLI and VS Code's. They read the same files, so one installation serves both.
 
-var _ = register("copilot", func() Agent {
+func init() { register("copilot", copilot) }
+
+func copilot() Agent {
 	return Agent{
 		title: "Copilot CLI", program: "copilot",
 		borrows:   []string{"claude"},
@@ -42,9 +44,11 @@ var _ = register("copilot", func() Agent {
 		notes: say("this covers Copilot in VS Code too. Restart any Copilot CLI that is running; it runs a project's hooks only once you trust the folder",
 			"sbx cannot start inside another sandbox, so leave Copilot's own off"),
 	}
-})
+}
 
-var _ = register("vscode", func() Agent {
+func init() { register("vscode", vscode) }
+
+func vscode() Agent {
 	return Agent{
 		title:   "VS Code",
 		signs:   []string{".config/Code/User/globalStorage/github.copilot-chat", "Library/Application Support/Code/User/globalStorage/github.copilot-chat"},
@@ -90,7 +94,7 @@ var _ = register("vscode", func() Agent {
 			return append(copilotSettings(config, policy, env), policy.Places.Home+"/.claude/settings.json")
 		},
 	}
-})
+}
 
 var copilotHome = inHome(".copilot", "COPILOT_HOME")
 

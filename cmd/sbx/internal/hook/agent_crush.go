@@ -8,7 +8,9 @@ import (
 	"sbx/profile"
 )
 
-var _ = register("crush", func() Agent {
+func init() { register("crush", crush) }
+
+func crush() Agent {
 	return Agent{
 		title: "Crush", program: "crush",
 		toolEvent: "PreToolUse", mcpPrefix: "mcp_SERVER_",
@@ -58,4 +60,4 @@ var _ = register("crush", func() Agent {
 		},
 		notes: say("Crush tells hooks of no prompts, so there is one checkpoint, before a session's first call", "restart any Crush that is running"),
 	}
-})
+}

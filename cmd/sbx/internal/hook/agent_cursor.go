@@ -10,7 +10,9 @@ import (
 	"sbx/profile"
 )
 
-var _ = register("cursor", func() Agent {
+func init() { register("cursor", cursor) }
+
+func cursor() Agent {
 	return Agent{
 		title: "Cursor", program: "cursor-agent", signs: []string{".cursor/extensions"},
 		borrows:   []string{"claude"},
@@ -52,7 +54,7 @@ var _ = register("cursor", func() Agent {
 			return []profile.Notice{clash("Cursor may have its own sandbox on", "once its Hooks settings list sbx, turn off sandboxing in its agent settings")}
 		},
 	}
-})
+}
 
 var cursorDirs = []string{"path", "target_directory", "file_path"}
 

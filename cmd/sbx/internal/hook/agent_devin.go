@@ -7,7 +7,9 @@ import (
 	"sbx/profile"
 )
 
-var _ = register("devin", func() Agent {
+func init() { register("devin", devin) }
+
+func devin() Agent {
 	return Agent{
 		title: "Devin CLI", program: "devin",
 		borrows:   []string{"claude"},
@@ -49,4 +51,4 @@ var _ = register("devin", func() Agent {
 			return append(claudeSettings(policy), config+"/config.json", project+"/config.json", project+"/config.local.json")
 		},
 	}
-})
+}

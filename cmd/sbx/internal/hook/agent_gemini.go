@@ -19,7 +19,9 @@ import (
 	"sbx/profile"
 )
 
-var _ = register("gemini", func() Agent {
+func init() { register("gemini", gemini) }
+
+func gemini() Agent {
 	return Agent{
 		title: "Gemini CLI", program: "gemini",
 		toolEvent: "BeforeTool", promptEvent: "BeforeAgent",
@@ -78,7 +80,7 @@ var _ = register("gemini", func() Agent {
 			return nil
 		},
 	}
-})
+}
 
 func geminiReply(event string, o outcome) Reply {
 	type rewrite struct {

@@ -10,7 +10,9 @@ import (
 	"sbx/profile"
 )
 
-var _ = register("goose", func() Agent {
+func init() { register("goose", goose) }
+
+func goose() Agent {
 	return Agent{
 		title: "goose", signs: []string{".config/goose"}, // a tool for databases has the program's name too
 		toolEvent: "PreToolUse", promptEvent: "UserPromptSubmit", mcpPrefix: "SERVER__",
@@ -48,6 +50,6 @@ var _ = register("goose", func() Agent {
 			}}
 		},
 	}
-})
+}
 
 func gooseShell(hooks string) string { return filepath.Join(hooks, "../..", shellName) }

@@ -10,7 +10,9 @@ import (
 )
 
 // Kiro CLI has hooks only in the definition of an agent, so installing makes one.
-var _ = register("kiro", func() Agent {
+func init() { register("kiro", kiro) }
+
+func kiro() Agent {
 	return Agent{
 		title: "Kiro CLI", program: "kiro-cli",
 		toolEvent: "preToolUse", promptEvent: "userPromptSubmit", mcpPrefix: "@SERVER/",
@@ -51,6 +53,6 @@ var _ = register("kiro", func() Agent {
 		},
 		notes: say("Kiro CLI cannot be given another command, so the model sends each one twice", ""),
 	}
-})
+}
 
 var kiroParams = []string{"operations", "path", "image_paths"}

@@ -12,7 +12,9 @@ import (
 	"sbx/profile"
 )
 
-var _ = register("opencode", func() Agent {
+func init() { register("opencode", opencode) }
+
+func opencode() Agent {
 	return Agent{
 		title: "OpenCode", program: "opencode",
 		toolEvent: "PreToolUse", promptEvent: "UserPromptSubmit", mcpPrefix: "SERVER_",
@@ -86,4 +88,4 @@ export const Sbx = async ({ directory: cwd }) => {
 		},
 		notes: say("restart any OpenCode that is running", ""),
 	}
-})
+}

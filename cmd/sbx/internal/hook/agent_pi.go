@@ -13,7 +13,9 @@ import (
 	"sbx/profile"
 )
 
-var _ = register("pi", func() Agent {
+func init() { register("pi", pi) }
+
+func pi() Agent {
 	return Agent{
 		title: "Pi", program: "pi",
 		toolEvent: "PreToolUse", promptEvent: "UserPromptSubmit",
@@ -58,7 +60,7 @@ export default function (pi) {
 `),
 		notes: say("restart any Pi that is running; it loads a project's extensions only once you trust the project", ""),
 	}
-})
+}
 
 // piSpellings returns what Pi tries in place of a file that is missing: the names that macOS gives to screenshots.
 func piSpellings(given string) (paths []string) {

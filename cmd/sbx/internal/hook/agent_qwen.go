@@ -8,7 +8,9 @@ import (
 	"sbx/profile"
 )
 
-var _ = register("qwen", func() Agent {
+func init() { register("qwen", qwen) }
+
+func qwen() Agent {
 	return Agent{
 		title: "Qwen Code", program: "qwen",
 		toolEvent: "PreToolUse", promptEvent: "UserPromptSubmit", promptsAfterTools: true,
@@ -49,6 +51,6 @@ var _ = register("qwen", func() Agent {
 		userFile:  "settings.json", projectFile: ".qwen/settings.json",
 		notes: say("Qwen Code cannot be given another command, so the model sends each one twice", "restart any Qwen Code that is running"),
 	}
-})
+}
 
 var qwenHome = inHome(".qwen", "QWEN_HOME")

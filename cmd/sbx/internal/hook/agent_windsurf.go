@@ -10,7 +10,9 @@ import (
 	"sbx/profile"
 )
 
-var _ = register("windsurf", func() Agent {
+func init() { register("windsurf", windsurf) }
+
+func windsurf() Agent {
 	return Agent{
 		title: "Windsurf", program: "windsurf", signs: []string{".codeium/windsurf"},
 		toolEvent: "pre_run_command", promptEvent: "pre_user_prompt", moreEvents: []string{"pre_read_code", "pre_write_code", "pre_mcp_tool_use"},
@@ -29,7 +31,7 @@ var _ = register("windsurf", func() Agent {
 		},
 		notes: say("Windsurf cannot be given another command, so the model sends each one twice", "restart Windsurf"),
 	}
-})
+}
 
 func windsurfEvent(event permit.Input, e *Event, env profile.Environ) error {
 	info := object(event, "tool_info")
