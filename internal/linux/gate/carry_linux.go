@@ -85,20 +85,38 @@ func (r *request) step(call func(*request) answer) error {
 	}
 }
 
+// locateSource fails if a link has since been put on the way. That could lead to what init may read and the command may not.
+func (r *request) locateSource(from name) (_ Entry, _ unix.Stat_t, err error) {
+	e, _, ok := r.locate(from, pass)
+	if !ok || e.path != from.text || r.Rules.Access(e.path) == rules.Hidden {
+		return e, unix.Stat_t{}, unix.EACCES
+	}
+	st, err := e.Stat()
+	return e, st, err
+}
+
 func (r *request) carry(from, to string) error {
 	source, dest := name{text: from}, name{text: to}
 	var st unix.Stat_t
-	if err := unix.Lstat(from, &st); err != nil {
-		return err
-	} else if KindOf(st) != fspath.Dir {
-		if err := r.step(func(r *request) answer { return r.copyFile(source, dest) }); err != nil {
-			return err
+	var entries []fspath.Entry
+	err := r.step(func(r *request) answer {
+		e, found, err := r.locateSource(source)
+		if st = found; err != nil {
+			return result(err)
+		} else if KindOf(st) != fspath.Dir {
+			return r.copyFile(e, st, dest)
 		}
+		dir, err := r.keep(e.OpenDir())
+		if err == nil {
+			entries, err = fspath.List(HandleOf(dir))
+		}
+		if err != nil {
+			return result(err)
+		}
+		return r.mkdir(dest, st.Mode&0o777)
+	})
+	if err == nil && KindOf(st) != fspath.Dir {
 		return r.step(func(r *request) answer { return r.unlink(source, 0) })
-	}
-	entries, err := fspath.List(from)
-	if err == nil {
-		err = r.step(func(r *request) answer { return r.mkdir(dest, st.Mode&0o777) })
 	}
 	for i := 0; err == nil && i < len(entries); i++ {
 		from, to := from+"/"+entries[i].Name, to+"/"+entries[i].Name
@@ -113,18 +131,14 @@ func (r *request) carry(from, to string) error {
 }
 
 // copyFile copies a regular file or a link, in place of any that is there.
-func (r *request) copyFile(from, to name) answer {
-	source, miss, ok := r.locate(from, pass)
-	if !ok || r.Rules.Access(source.path) == rules.Hidden {
-		return miss
-	}
-	st, err := source.Stat()
+func (r *request) copyFile(source Entry, st unix.Stat_t, to name) answer {
 	c := Change{Op: OpPut, Mode: st.Mode & 0o777}
 	var data []byte
-	if err == nil && KindOf(st) == fspath.Link {
+	var err error
+	if KindOf(st) == fspath.Link {
 		c.Op = OpSymlink
 		c.Target, err = r.readLink(source.dir, source.name)
-	} else if err == nil {
+	} else {
 		data, err = source.content()
 		c.Content = func() ([]byte, error) { return data, nil }
 	}
