@@ -238,7 +238,7 @@ func TestDefaultMasksOnlySignIn(t *testing.T) {
 		own, other, plain := w.serveHTTPS("allowed.test", spot), w.serveHTTPS("other.test", spot), serveHTTP(t, "allowed.test", spot)
 		w.env = append(w.env, "OPENAI_API_KEY="+realToken, "OPENAI_BASE_URL=https://allowed.test/v1")
 		send := `TOKEN=$OPENAI_API_KEY; ` + sendToken + `-A "$TOKEN" `
-		w.ownSettings(`"network": {"allowedDomains": ["other.test"]}`)
+		w.write(userSettings, `{"sandbox": {"network": {"allowedDomains": ["other.test"]}}}`)
 		// With no way to the provider, no certificate changes.
 		w.run(send+other.url+`; test "$SSL_CERT_FILE" = ~/ca.pem; env`, flags...).ok().out(uninjected).lacks("trustStore")
 		if flags != nil {

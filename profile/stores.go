@@ -138,7 +138,7 @@ func (b *builder) maskMixedFile(f wellknown.MixedFile, path, real string, links 
 	// A project's own file, or a tool's that the user has made writable, must stay a file that commands can make and change.
 	writable := b.rules.Granted(real)
 	inWorkspace := writable && fspath.Within(real, b.Places.Workspace)
-	awaited := f.SignIn && !(writable && f.Redirects)
+	awaited := f.SignIn && (!writable || !f.Redirects)
 	switch {
 	case f.Redirects && inWorkspace && links == nil, b.isOpenedStore(fspath.Parent(real)):
 		return
