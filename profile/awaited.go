@@ -94,8 +94,9 @@ func (b *builder) namesIn(dir string) map[string]bool {
 	}
 	names := make(map[string]bool, len(entries))
 	for _, e := range entries {
-		names[e.Name], b.fs[fspath.Child(dir, e.Name)] = true, e.Kind
+		names[e.Name] = true
 	}
+	b.fs.Learn(dir, entries)
 	for _, r := range b.rules.All() {
 		rest, beneath := strings.CutPrefix(r.Base, dir+"/")
 		if first, _, _ := strings.Cut(rest, "/"); r.Effect.Grants() && beneath {
@@ -120,12 +121,9 @@ func (h homeListing) lacking(store string) *listedDir {
 	return dir
 }
 
-// paths is [builder.inHome], and tells the resolver of a store that is absent.
+// paths is [builder.inHome], with no look at the environment where that has moved nothing.
 func (h homeListing) paths(store string) []string {
-	if dir := h.lacking(store); dir != nil {
-		first, _, _ := strings.Cut(store[len(dir.prefix):], "/")
-		h.fs[fspath.Child(dir.path, first)] = fspath.Absent
-	} else if h.dirOf(store).moved {
+	if h.dirOf(store).moved {
 		return h.inHome(store)
 	}
 	return []string{fspath.Child(h.Places.Home, store)}

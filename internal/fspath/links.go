@@ -32,6 +32,9 @@ func kindOf(mode fs.FileMode) Kind {
 	return File
 }
 
+// learned is in a Resolver, under a directory's path and a slash, if it has all of that directory's entries.
+const learned = Unreachable + 1
+
 // maxLinks is the kernel's limit on links in one path.
 const maxLinks = 40
 
@@ -40,8 +43,12 @@ type Resolver map[string]Kind
 
 func (r Resolver) Kind(path string) Kind {
 	kind, ok := r[path]
-	if ok {
+	if ok && kind != learned {
 		return kind
+	}
+	if dir := path[:strings.LastIndexByte(path, '/')+1]; len(dir) > 1 && dir != path && r[dir] == learned {
+		r[path] = Absent
+		return Absent
 	}
 	// Not os.Lstat, which allocates for each of the hundreds of paths that a policy looks at.
 	var st syscall.Stat_t
@@ -64,6 +71,23 @@ func (r Resolver) Kind(path string) Kind {
 	return kind
 }
 
+// Learn takes in all the entries of a real directory, which saves a look at each name that is absent from it.
+func (r Resolver) Learn(dir string, entries []Entry) {
+	for _, e := range entries {
+		r[Child(dir, e.Name)] = e.Kind
+	}
+	r[dir+"/"] = learned
+}
+
+// childIn is [Child], and makes no new string where path starts with the result, as it mostly does.
+func childIn(path, dir, name string) string {
+	dir = strings.TrimSuffix(dir, "/")
+	if rest, ok := strings.CutPrefix(path, dir); ok && strings.HasPrefix(rest, "/") && strings.HasPrefix(rest[1:], name) {
+		return path[:len(dir)+1+len(name)]
+	}
+	return dir + "/" + name
+}
+
 // Resolve returns where an absolute path leads, even if that does not exist,
 // and the links that it crosses on the way.
 func (r Resolver) Resolve(path string) (target string, links []string) {
@@ -78,7 +102,7 @@ func (r Resolver) Resolve(path string) (target string, links []string) {
 			target = Parent(target)
 			continue
 		}
-		next := Child(target, name)
+		next := childIn(path, target, name)
 		if target != "/" && r.Kind(target) == Absent {
 			r[next] = Absent
 		}
