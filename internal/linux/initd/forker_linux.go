@@ -79,10 +79,16 @@ func (f *forker) setApart() error {
 	}
 	return eachDescriptor(func(fd int) {
 		// Go's runtime may use its poller from any thread. Descriptors of that kind lead nowhere.
-		if fs := (unix.Statfs_t{}); fd > 2 && fd != f.sockets[1] && (unix.Fstatfs(fd, &fs) != nil || fs.Type != unix.ANON_INODE_FS_MAGIC) {
+		if fs := (unix.Statfs_t{}); fd > 2 && fd != f.sockets[1] && (unix.Fstatfs(fd, &fs) != nil || fs.Type != unix.ANON_INODE_FS_MAGIC || isInotify(fd)) {
 			unix.Close(fd)
 		}
 	})
+}
+
+// isInotify tells one from the poller's descriptors. A copy on the thread could be the last to be closed, which is slow.
+func isInotify(fd int) bool {
+	_, err := unix.IoctlGetInt(fd, unix.TIOCINQ)
+	return err == nil
 }
 
 // makeSpareThreads has Go's runtime make the threads that init will need, so that a limit on processes leaves room for them.

@@ -1,5 +1,5 @@
 // Package lazyclose spares a process the last close of a descriptor, which for
-// netfilter and inotify waits some milliseconds for the kernel's other CPUs.
+// netfilter, inotify and a detached mount waits some milliseconds for the kernel's other CPUs.
 package lazyclose
 
 import "golang.org/x/sys/unix"

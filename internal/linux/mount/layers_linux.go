@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"sbx/internal/fspath"
+	"sbx/internal/linux/lazyclose"
 	"sbx/internal/nofollow"
 	"sbx/internal/rules"
 
@@ -28,6 +29,7 @@ type layers struct {
 func (m *Mounter) holdLayers() (err error) {
 	if path := m.layers.Dir.Path; path != "" {
 		if m.layers.dir, err = m.clone(path); err == nil {
+			lazyclose.InBackground(m.layers.dir)
 			m.mirrors.events.add(fdPath(m.layers.dir), path, arrivals|departures)
 		}
 	}

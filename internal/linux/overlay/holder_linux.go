@@ -200,8 +200,8 @@ func (h *holder) answer(r request, undo *[]func()) (answer reply, fds []int) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if answer.Incapable = h.shelf < 0; len(r.Wants) == 0 {
+		refreshAll(h.all...)
 		for _, m := range h.all {
-			m.refresh()
 			m.reopen()
 		}
 		return answer, nil

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -146,12 +147,24 @@ func (m *mount) removeScratch() {
 
 // refresh has the overlay forget the names that are not in use. It would otherwise never
 // look again at one that was missing, or notice that the host has replaced a file.
-func (m *mount) refresh() {
-	if m.follower != nil {
-		m.followLinks()
-		return
+func (m *mount) refresh() { refreshAll(m) }
+
+// refreshAll lets the overlays share the wait for all processors with which the kernel ends each one's refresh.
+func refreshAll(mounts ...*mount) {
+	var forgetting sync.WaitGroup
+	defer forgetting.Wait()
+	for i, m := range mounts {
+		if m.follower != nil {
+			m.followLinks()
+		} else if m.reveal(m.survey(quickSurvey[m.kind])); i < len(mounts)-1 {
+			forgetting.Go(m.forgetNames)
+		} else {
+			m.forgetNames()
+		}
 	}
-	m.reveal(m.survey(quickSurvey[m.kind]))
+}
+
+func (m *mount) forgetNames() {
 	if fs, err := unix.Fspick(m.root, "", unix.FSPICK_EMPTY_PATH|unix.FSPICK_CLOEXEC); err == nil {
 		_ = unix.FsconfigReconfigure(fs) // with nothing to change, nothing is refused
 		unix.Close(fs)
