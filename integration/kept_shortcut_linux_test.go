@@ -50,7 +50,9 @@ func TestShortcutHasThePresentPolicy(t *testing.T) {
 
 func TestShortcutGivesWayToTheClient(t *testing.T) {
 	w := shortcutWorld(t)
-	w.kept("echo once >> log; touch ~/refused").fails().says("sbx: blocked")
+	if r := w.kept("echo once >> log; touch ~/refused").fails(); host.gate {
+		r.says("sbx: blocked")
+	}
 	w.kept("echo twice >> log; sleep 1.2; exit 3").exit(3)
 	if log := w.read("log"); log != "once\ntwice\n" {
 		t.Errorf("the commands wrote %q", log)
@@ -82,7 +84,9 @@ func TestShortcutGivesWayToTheClient(t *testing.T) {
 
 func TestKeptClientThatIsStoppedHoldsUpNoOther(t *testing.T) {
 	w := keptWorld(t)
-	need(t, "perl")
+	if need(t, "perl"); !host.gate { // nothing sees a refused write
+		return
+	}
 	report := []string{"--keep", "w", "--report", w.path("~/report")}
 	const refusals = 3000 // more than a socket holds
 	j := w.start(`echo ready; read go; perl -e 'mkdir ".git/hooks/$_" for 1..3000'; touch done`, report...)
