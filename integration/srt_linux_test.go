@@ -227,7 +227,8 @@ func TestSameFilesUnderSRT(t *testing.T) {
 			script += fmt.Sprintf("if (%s) >&2; then echo ok%d.; fi\n", probe[1:], i)
 		}
 		for tool, succeed := range map[string]string{"outside": "+-<>", "srt": "+=<", "sbx": "+=>", "kept": "+=>"} {
-			if tool == "kept" && !c.kept {
+			// srt is slow, and the ordinary user's pass shows what it does.
+			if tool == "kept" && !c.kept || os.Getuid() == 0 && (tool == "srt" || tool == "outside") {
 				continue
 			}
 			t.Run(c.name+"/"+tool, func(t *testing.T) {

@@ -48,6 +48,8 @@ type PermissionRule struct {
 	// For a rule about a path, Path is the content as parsed, and Top and Deep as compiled.
 	Path      permrule.Path
 	Top, Deep rules.Pattern
+	// toolsOnly marks a reading that does not bind the sandbox.
+	toolsOnly bool
 }
 
 // permissionKeys collects the keys under "permissions", and their neighbours.
@@ -139,7 +141,7 @@ func (c *collector) permissionRules(list permrule.List, values []settings.String
 		switch {
 		case r.Path.Negated:
 			negations = negations[1:] // which leaves the later ones
-		case list == permrule.Ask || r.Content == "":
+		case list == permrule.Ask || r.Content == "" || r.toolsOnly:
 		case r.Tool == permrule.Read || r.Tool == permrule.Edit || i == 0 || r.Rule != all[i-1].Rule:
 			c.feedSandbox(r, negations, list)
 		}

@@ -126,7 +126,12 @@ func (c *collector) ruleReadings(rule Rule, parsed permrule.Rule, list permrule.
 			add(path, c.alsoAt, c.alsoAt)
 		}
 		if path.Anchor == permrule.Source && !path.Negated && c.mayBeAbsolute(rule, path) {
+			// Without any of /etc, git and TLS fail.
+			if r.toolsOnly = r.Tool == permrule.Read && strings.TrimRight(path.Glob, "/*") == "etc"; r.toolsOnly {
+				c.warn(rule, "one slash makes it relative, so the machine's /etc is closed only to the agent's own tools", "to hide it from commands, most of which need it, start the path with //")
+			}
 			add(path, current, "/")
+			r.toolsOnly = false
 		}
 	}
 	return readings

@@ -40,6 +40,11 @@ func TestOneSlashLeavesTheSystemAndTheWorkspaceOpen(t *testing.T) {
 	if p := s.load(); !p.CheckRead("/bin/sh").Allowed() || p.CheckRead("/etc/hosts").Allowed() {
 		t.Error("want /bin/sh readable, and not /etc/hosts")
 	}
+	s.write(projectJSON, inPermissions(`"deny": ["Read(/etc/**)"]`))
+	s.contains(s.notices(), "only to the agent's own tools")
+	if p := s.load(); !p.CheckRead("/etc/hosts").Allowed() || !p.Permissions.Deny[1].Matched().Covers("/etc/hosts") {
+		t.Error("want /etc closed to the agent's tools alone")
+	}
 }
 
 func TestTooManyAlternatives(t *testing.T) {
