@@ -51,5 +51,7 @@ func BenchmarkGatedCallWithGlobs(b *testing.B) {
 		file := w.write(key+".json", fmt.Sprintf(`{"sandbox": {"filesystem": {%q: %s}}}`, key, list))
 		subjects = append(subjects, subject{key, sbxRun("--settings", file)})
 	}
-	compare(b, 9, subjects, func(s subject) float64 { return w.number(w.under(s, "sh", "-c", `"$HELPER" `+helperArg+" gated-calls")) })
+	compare(b, 9, subjects, func(s subject) float64 {
+		return w.number(w.under(s, "sh", "-c", `"$HELPER" `+helperArg+" gated-calls"))
+	})
 }
