@@ -5,6 +5,7 @@ package rules
 
 import (
 	"cmp"
+	"hash/maphash"
 	"iter"
 	"slices"
 	"sync/atomic"
@@ -86,6 +87,8 @@ type RuleSet struct {
 	// byBase has the rules with no Glob, and globs the rest. It is nil if there are none.
 	byBase map[string][]*FileRule
 	globs  *tree
+	// recent is nil unless there are many globs.
+	recent *recentHits
 	// outline is made when it is first needed, which for most sets is never.
 	outline atomic.Pointer[outline]
 }
@@ -106,7 +109,9 @@ func (s *RuleSet) At(path string) []*FileRule { return s.byBase[path] }
 func (s *RuleSet) Add(r *FileRule) {
 	s.rules = append(s.rules, r)
 	if s.outline.Store(nil); len(r.Glob) > 0 {
-		made(&s.globs).add(r, r.Pattern)
+		if made(&s.globs).add(r, r.Pattern); len(s.globs.passing) == manyGlobs {
+			s.recent = &recentHits{seed: maphash.MakeSeed()}
+		}
 	} else {
 		s.byBase[r.Base] = append(s.byBase[r.Base], r)
 	}
@@ -118,7 +123,7 @@ func (s *RuleSet) All() []*FileRule { return s.rules }
 // covering yields the rules that cover path, deepest Base first, each with the depth of its match.
 func (s *RuleSet) covering(path string) iter.Seq2[*FileRule, int] {
 	return func(yield func(*FileRule, int) bool) {
-		hits := s.globs.hits(path)
+		hits := s.recent.hits(s.globs, path)
 		for base := path; ; base = fspath.Parent(base) {
 			for _, r := range s.byBase[base] {
 				if !r.excepts(path) && !r.spares(base) && !yield(r, len(base)) {

@@ -1,8 +1,10 @@
 package rules
 
 import (
+	"hash/maphash"
 	"slices"
 	"strings"
+	"sync/atomic"
 )
 
 // A tree holds many patterns, which share the components that they start with. A path is
@@ -115,4 +117,34 @@ func (t *tree) hits(path string) (found []hit) {
 	slices.Reverse(found)
 	slices.SortStableFunc(found, func(a, b hit) int { return a.order - b.order })
 	return slices.CompactFunc(found, func(a, b hit) bool { return a.order == b.order })
+}
+
+// manyGlobs is how many make it quicker to remember a path's hits than to find them again.
+const manyGlobs = 32
+
+// recentHits remembers some answers of one tree, since one call of a command's brings many questions about its path and its directory.
+type recentHits struct {
+	seed  maphash.Seed
+	slots [256]atomic.Pointer[answer]
+}
+
+type answer struct {
+	path string
+	// rules is how many the tree had.
+	rules int
+	hits  []hit
+}
+
+// hits is [tree.hits]. A nil recentHits remembers nothing.
+func (r *recentHits) hits(t *tree, path string) []hit {
+	if r == nil {
+		return t.hits(path)
+	}
+	slot := &r.slots[maphash.String(r.seed, path)%uint64(len(r.slots))]
+	a := slot.Load()
+	if a == nil || a.path != path || a.rules != len(t.passing) {
+		a = &answer{strings.Clone(path), len(t.passing), t.hits(path)}
+		slot.Store(a)
+	}
+	return a.hits
 }

@@ -119,3 +119,15 @@ func TestDeniedIn(t *testing.T) {
 		t.Error(got)
 	}
 }
+
+func TestRememberedAnswersFollowTheRules(t *testing.T) {
+	set := NewRuleSet()
+	for i := range 2 * manyGlobs {
+		path := fmt.Sprint("/a/", i)
+		before := set.Read(path).Allowed()
+		set.Add(&FileRule{PathRule: PathRule{Pattern: Pattern{Base: "/", Glob: []string{"**", fmt.Sprint(i)}}}, Effect: DenyRead})
+		if !before || set.Read(path).Allowed() || set.Read(path).Allowed() {
+			t.Errorf("%s should be open before its rule, and closed after", path)
+		}
+	}
+}
