@@ -128,8 +128,8 @@ func (s *RuleSet) Mentions(name string) bool {
 
 // grantedBut reports whether path is granted, and denied by none but the rules that excused accepts.
 func (s *RuleSet) grantedBut(path string, excused func(*FileRule) bool) bool {
-	for r := range s.covering(path) {
-		if !r.Effect.Grants() && !excused(r) {
+	for r, depth := range s.covering(path) {
+		if !r.Effect.Grants() && !excused(r) && (!r.Effect.Hides() || s.reopening(path, r, depth) == nil) {
 			return false
 		}
 	}
