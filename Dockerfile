@@ -1,4 +1,4 @@
-# sbx and bubblewrap, for CI runners. docs/ci.md says how to run it.
+# sbx, for CI runners. docs/ci.md says how to run it.
 ARG BUILD_IMAGE=docker.io/library/golang:1.26-bookworm
 # Debian, Ubuntu, or an image built on either.
 ARG BASE_IMAGE=docker.io/library/debian:bookworm-slim
@@ -13,7 +13,7 @@ RUN CGO_ENABLED=0 go build -trimpath -ldflags=-s -o /out/sbx ./cmd/sbx
 FROM ${BASE_IMAGE}
 USER root
 RUN apt-get update \
- && apt-get install -y --no-install-recommends bubblewrap ca-certificates git \
+ && apt-get install -y --no-install-recommends ca-certificates git \
  && rm -rf /var/lib/apt/lists/* \
  && groupadd --gid 10001 sbx \
  && useradd --create-home --uid 10001 --gid sbx sbx \

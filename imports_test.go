@@ -9,8 +9,9 @@ import (
 
 // Each row says what the packages at or beneath a path may not depend on, directly or not.
 var forbiddenImports = map[string][]string{
-	"sbx/internal":         {"sbx", "sbx/bwrap", "sbx/seatbelt", "sbx/cmd"},
+	"sbx/internal":         {"sbx", "sbx/bwrap", "sbx/landlock", "sbx/seatbelt", "sbx/cmd"},
 	"sbx/bwrap":            {"sbx", "sbx/seatbelt", "sbx/internal/launch"},
+	"sbx/landlock":         {"sbx", "sbx/bwrap", "sbx/seatbelt", "sbx/internal/launch"},
 	"sbx/seatbelt":         {"sbx", "sbx/bwrap", "sbx/internal/launch", "sbx/internal/linux"},
 	"sbx/internal/launch":  {"sbx/internal/linux"},
 	"sbx/internal/backend": {"sbx/internal/launch", "sbx/internal/linux"},

@@ -21,6 +21,10 @@ import (
 // Find returns the bubblewrap to use. It runs outside the sandbox, so it is
 // never taken from a place where a sandboxed command could have put it.
 func Find(policy *profile.Policy, env profile.Environ) (string, error) {
+	if refusesUnshare() {
+		const as = "bwrap: No permissions to create a new namespace"
+		return "", &backend.UnavailableError{Err: &profile.Error{Err: errors.New("a seccomp filter forbids namespaces here"), Hint: Inspect().fix(as)}}
+	}
 	found := onPath(env.Get("PATH"))
 	if path := policy.Isolation.BwrapPath; path != "" {
 		found = slices.DeleteFunc([]string{path}, func(path string) bool { return !isProgram(path) })
@@ -39,8 +43,11 @@ func Find(policy *profile.Policy, env profile.Environ) (string, error) {
 	return "", &backend.UnavailableError{Err: &profile.Error{Err: err, Hint: installHint()}}
 }
 
-// IsInstalled reports whether there is any bubblewrap on env's PATH.
-func IsInstalled(env profile.Environ) bool { return len(onPath(env.Get("PATH"))) > 0 }
+// MayStart is false if it is plain, at no cost, that no bubblewrap on env's PATH could.
+func MayStart(env profile.Environ) bool { return !refusesUnshare() && len(onPath(env.Get("PATH"))) > 0 }
+
+// refusesUnshare reports whether a seccomp filter, such as a container's, refuses even a call that asks for nothing.
+func refusesUnshare() bool { return unix.Unshare(0) != nil }
 
 // onPath returns every bubblewrap in a $PATH list.
 func onPath(list string) (found []string) {

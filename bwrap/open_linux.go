@@ -87,7 +87,7 @@ func (b *Backend) Open(spec backend.Spec) (backend.Sandbox, error) {
 	s.noteUselessEntries()
 	remote.NoteForeignWorkspace(spec)
 	s.planner, s.places = planner, holdPlaces(spec.Policy)
-	s.Cleanup.Do(func() { s.places.close() })
+	s.Cleanup.Do(func() { s.places.Close() })
 	go unlinkAgent(s.Built.Plan.Devices...)
 	s.Serve()
 	return s, nil

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"sync"
 
-	"golang.org/x/sys/unix"
-
 	"sbx/internal/fspath"
 	"sbx/internal/fsplan"
 	"sbx/internal/layer"
@@ -32,7 +30,7 @@ func (s *sandbox) Update(policy *profile.Policy) error {
 	// unopened is what the policy allows and this sandbox cannot. What it closes is put in force even so.
 	var unopened error
 	covers := tracked.Hide(policy)
-	if path, moved := s.places.replaced(); moved {
+	if path, moved := s.places.Replaced(); moved {
 		return remote.Tighter(path + " has been moved") // and is still writable there
 	} else if path != "" {
 		unopened = remote.Stale(path + " has been removed")
@@ -138,58 +136,27 @@ func (s *sandbox) send(policy *profile.Policy, opened []string) error {
 	} else if err := s.Send(policy, initd.Update{Spec: spec, Opened: opened}); err != nil {
 		return err
 	}
-	s.places.hold(opened)
+	s.places.Hold(opened)
 	return nil
 }
 
 // places are the writable directories of a sandbox. A mount stands on a
 // directory, not on its name, so one that has been made anew outside is read-only inside.
 type places struct {
-	// held keeps each open, so that its inode number cannot pass to its successor.
-	held map[string]int
+	remote.Places
 	// open are those that the gate does not see.
 	open []string
 }
 
 func holdPlaces(policy *profile.Policy) places {
-	p := places{held: map[string]int{}}
+	var p places
 	for _, point := range policy.Files.Points {
 		if point.Access != rules.Writable {
 			continue
 		}
-		if p.hold([]string{point.Path}); !policy.Files.Rules.DeniesBeneath(point.Path) {
+		if p.Hold([]string{point.Path}); !policy.Files.Rules.DeniesBeneath(point.Path) {
 			p.open = append(p.open, point.Path)
 		}
 	}
 	return p
-}
-
-func (p *places) hold(paths []string) {
-	for _, path := range paths {
-		if _, held := p.held[path]; held {
-			continue
-		}
-		if fd, err := unix.Open(path, unix.O_PATH|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0); err == nil {
-			p.held[path] = fd
-		}
-	}
-}
-
-// replaced returns one that is no longer at its path, or "", and whether any has been moved and not removed.
-func (p *places) replaced() (gone string, moved bool) {
-	for path, fd := range p.held {
-		var held, named unix.Stat_t
-		if unix.Fstat(fd, &held) != nil || unix.Lstat(path, &named) != nil || held.Dev != named.Dev || held.Ino != named.Ino {
-			if gone = path; held.Nlink > 0 {
-				return path, true
-			}
-		}
-	}
-	return gone, false
-}
-
-func (p *places) close() {
-	for _, fd := range p.held {
-		unix.Close(fd)
-	}
 }

@@ -37,7 +37,9 @@ int main(int argc, char **argv) {
 		"./glibc " + site.port,
 		"$HELPER helper fetch " + site.url,
 	} {
-		if !w.hasRedirect() {
+		if strings.HasPrefix(client, "./musl") && differs(t) {
+			continue
+		} else if !w.hasRedirect() {
 			// The JVM is pointed at the proxy instead.
 			r := w.run(client, allow("allowed.test")...)
 			r.want((r.code == 0) == strings.HasPrefix(client, "java"), "only the JVM to get through")

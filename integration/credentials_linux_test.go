@@ -48,6 +48,9 @@ func TestTrustFilesAreReadOnly(t *testing.T) {
 		TOKEN=$(cat ~/token); echo "$TOKEN rsync=$RSYNC_PROXY"; ` + sendToken + site.url
 	w.run(code, flags...).ok().out(injected).lacks(realToken)
 
+	if differs(t) {
+		return
+	}
 	// As under Ubuntu's AppArmor profile, where bubblewrap alone builds the mounts and nothing is redirected.
 	real := strings.TrimSpace(w.sh("command -v bwrap").stdout)
 	must(t, os.Chmod(w.write("~/bin/bwrap", "#!/bin/sh\na=$1 b=$2; shift 2; exec "+real+` "$a" $b --cap-drop ALL "$@"`), 0o755))

@@ -215,6 +215,9 @@ func (g *generator) openHow() {
 		how = badPointer
 	}
 	g.opening(dir, path, flags, func() *driverStep {
+		if host.bare { // which has no openat2
+			return g.add("openat", dir, path, flags, mode)
+		}
 		s := g.add("openat2", dir, path, how, decimal(size))
 		s.manner |= untilSettled // it gives EAGAIN if anything on the machine is renamed meanwhile
 		return s

@@ -160,7 +160,9 @@ except PermissionError: print("held")`)
 	if w.hasGate() {
 		w.run(program).ok().out("told ENOTSUP")
 	}
-	w.run(program, sandboxSetting(`"filesystem": {"placeholders": true}, "network": {"allowAllUnixSockets": true}`)...).ok().out(outside)
+	if !differs(t) {
+		w.run(program, sandboxSetting(`"filesystem": {"placeholders": true}, "network": {"allowAllUnixSockets": true}`)...).ok().out(outside)
+	}
 	w.run("test ! -e made && touch made").ok()
 }
 

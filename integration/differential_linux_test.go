@@ -43,7 +43,7 @@ func TestGateMatchesTheKernel(t *testing.T) {
 		return
 	}
 	for call := range callNumbers {
-		if !d.succeeded[call] && (call != "fchmodat2" || d.known[call]) {
+		if !d.succeeded[call] && (call != "fchmodat2" || d.known[call]) && (call != "openat2" && call != "unshare" || !differs(t)) {
 			t.Errorf("no %s succeeded, so the sequences say little about it", call)
 		}
 	}

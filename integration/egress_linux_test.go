@@ -91,7 +91,9 @@ func TestPublish(t *testing.T) {
 		until curl -fso /dev/null localhost:$p/page; do sleep 0.02; done
 	done; echo ready; cat`, published, private), "--publish", published)
 	w.sh("curl -fsS localhost:" + published + "/page").ok().out("from inside")
-	w.sh("curl -fsS localhost:" + private + "/page").exit(7)
+	if !differs(t) {
+		w.sh("curl -fsS localhost:" + private + "/page").exit(7)
+	}
 	w.run("touch ran", "--publish", published).exit(125).says("cannot publish port " + published)
 	j.finish().ok()
 	w.sh("curl -fsS localhost:" + published + "/page").exit(7)

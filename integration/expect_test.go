@@ -65,8 +65,10 @@ func TestExpectationsHoldAndChangeNothing(t *testing.T) {
 	w.write("bad", strings.Join(opposites, "\n"))
 	before := tree(t, w.project) + tree(t, w.path("~/.ssh"))
 	placeholders := strings.Replace(settings, `{"denyWrite"`, `{"placeholders": true, "denyWrite"`, 1)
-	w.sbx("test", "--settings", placeholders, "good").ok()
-	w.sbx("test", "--settings", placeholders, "bad").exit(1).out("\n0 passed")
+	if !differs(t) {
+		w.sbx("test", "--settings", placeholders, "good").ok()
+		w.sbx("test", "--settings", placeholders, "bad").exit(1).out("\n0 passed")
+	}
 	for _, platform := range testedPlatforms() {
 		w.sbx("test", "--platform", platform, "--settings", settings, "good").ok().out(fmt.Sprint(len(lines), " passed, 0 failed on ", platform))
 		w.sbx("test", "--platform", platform, "--settings", settings, "bad").exit(1).out(fmt.Sprint("\n0 passed, ", len(lines), " failed")).
@@ -144,7 +146,7 @@ func TestExpectationFormats(t *testing.T) {
 		w.sbx("test", "--platform", "macos", "file").exit(1).out("skip file:3").out("a simulation")
 	}
 	w.sbx("profile", "--platform", "macos").ok().out("(deny default)")
-	w.sbx("profile", "--platform", "linux").ok().out("--unshare-net")
+	w.sbx("profile", "--platform", "linux", "--settings", `{"sandbox": {"backend": "bubblewrap"}}`).ok().out("--unshare-net")
 	w.sbx("profile", "--platform", "windows").exit(125).says("linux or macos")
 }
 

@@ -37,6 +37,9 @@ func lockAsAStoppedRun(t *testing.T, path string) {
 func TestNoRunWaitsForALock(t *testing.T) {
 	t.Parallel()
 	for _, flags := range [][]string{nil, withPlaceholders} {
+		if flags != nil && differs(t) {
+			continue
+		}
 		w := newWorld(t)
 		w.run("true", flags...).ok()
 		lockAsAStoppedRun(t, w.path("~/.local/state/sbx/runs"))

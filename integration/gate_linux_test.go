@@ -110,6 +110,9 @@ func TestGateLeavesTheListingAlone(t *testing.T) {
 	if after := w.list("."); during != ".git" || after != ".git" {
 		t.Errorf("during the run: %s; after the kill: %s", during, after)
 	}
+	if differs(t) {
+		return
+	}
 	w.run("ls -A", sandboxSetting(`"filesystem": {"placeholders": true}`)...).ok().out(".vscode")
 }
 
@@ -119,7 +122,10 @@ func TestGateRefusesEveryWayToMakeAName(t *testing.T) {
 	if !w.hasGate() {
 		return
 	}
-	const ways = 11
+	ways := 11
+	if differs(t) {
+		ways--
+	}
 	w.withDeepRepository()
 	for _, name := range []string{".mcp.json", ".git/commondir", "HEAD", "x.pem", deep + "old/.git/commondir"} {
 		r := w.run("$HELPER helper make "+name, "--deny-write", "**/*.pem").ok()
@@ -166,7 +172,7 @@ func TestGateOpensLaterMatches(t *testing.T) {
 	w.write("~/logs/notes", "")
 	rules := []string{"--allow-write", "~/logs/*.log", "--allow-write", "~/new"}
 	r := w.run("echo one > ~/logs/a.log; echo two >> ~/logs/a.log; mkdir -p ~/new/sub; echo x > ~/new/sub/f; rm -r ~/new/sub", rules...)
-	if !host.capable {
+	if !host.capable && !host.bare {
 		r.fails().says("does not exist")
 	} else if r.ok(); w.read("~/logs/a.log") != "one\ntwo\n" {
 		t.Error("the later file was not written")
@@ -242,7 +248,7 @@ func TestGateGuardsEveryRepository(t *testing.T) {
 	}
 	// Even if init does not live to do it.
 	j := w.start("git init -q g; echo x > g/.git/hooks/pre-commit; echo ready; cat")
-	w.sh("kill -9 " + strings.TrimPrefix(descendants(fmt.Sprint(j.Process.Pid))[1], "/proc/")).ok()
+	w.sh("kill -9 " + strings.TrimPrefix(initOf(t, w), "/proc/")).ok()
 	j.finish().exit(125).says("moved " + w.path("g/.git/hooks/pre-commit") + " aside")
 
 	w.run("git init -q f; git -C f commit -q --allow-empty -m x; mkdir -p src/hooks; touch src/hooks/use.js src/config src/HEAD").ok().lacks("sbx:")

@@ -138,6 +138,9 @@ func TestGateRefusesEveryWayToChangeAMode(t *testing.T) {
 func TestRootLeavesNoSetIDFile(t *testing.T) {
 	t.Parallel()
 	for _, placeholders := range []string{"false", "true"} {
+		if placeholders == "true" && differs(t) {
+			continue
+		}
 		w := newWorld(t)
 		setting := sandboxSetting(`"filesystem": {"placeholders": ` + placeholders + `}`)
 		const work = `mkdir made; chmod g+s made; $HELPER helper setid $1; touch made/f; $HELPER helper chmod made/f $1 >/dev/null; chmod $1 made/f || :`

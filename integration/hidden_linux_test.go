@@ -130,7 +130,7 @@ func TestOutsideChangesToOrdinaryFiles(t *testing.T) {
 	const change = `cd; echo 1 > edited; echo 2 > dir/file; git config --global a.b 3; echo 4 > new; mkdir -p .config/gh newdir
 		echo 5 > .config/gh/config.yml; echo 6 > newdir/file; rm gone; ln -sfn new link; rmdir swapped; echo 7 > swapped; (umask 077; echo 8 > private)`
 	look := "cd; cat edited dir/file"
-	if host.capable { // Landlock's grants cannot follow a name
+	if host.capable || host.bare { // Landlock's grants cannot follow a name
 		look += "; git config a.b; cat new .config/gh/config.yml newdir/file link swapped private"
 	}
 	look += "; ls -A"
@@ -150,7 +150,11 @@ func TestSavingAnOrdinaryFileLeavesNoGap(t *testing.T) {
 	if !host.capable {
 		j := w.start("echo ready; read x; cat ~/.gitconfig")
 		w.replace("~/.gitconfig", ".gitconfig.lock", "new")
-		j.finish().fails().says("Permission denied") // never the old content
+		if r := j.finish(); host.bare {
+			r.ok().out("new")
+		} else {
+			r.fails().says("Permission denied") // never the old content
+		}
 		return
 	}
 	j := w.start(`$HELPER helper poll ~/.gitconfig; until grep -q last ~/.gitconfig; do sleep 0.01; done

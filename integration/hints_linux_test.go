@@ -55,6 +55,10 @@ func TestUserNamespacesAreExplained(t *testing.T) {
 	t.Parallel()
 	need(t, "unshare")
 	w := newWorld(t)
+	if differs(t) {
+		w.run("unshare -U true", "--preset", "browser").fails().says("opens nothing")
+		return
+	}
 	w.run("unshare -U true", "--preset", "browser").ok().lacks("sbx:")
 	if !w.hasGate() {
 		return
@@ -256,6 +260,9 @@ func TestATerminalIsAskedAboutAPort(t *testing.T) {
 		c.enter("o").expect("hello from")
 		c.expect(prompt)
 
+		if differs(t) {
+			return
+		}
 		// A server inside comes first, a port with no server anywhere is refused as usual, and telemetry is nobody's question.
 		w.write("own.py", `import socket, os
 server = socket.create_server(("127.0.0.1", `+site.port+`))

@@ -17,6 +17,8 @@ func prepareHost(name, dir string) error {
 	case "old-landlock", "listener-taken":
 		// Nothing can make the kernel name an older version, so sbx is linked to use no more than it.
 		return build(filepath.Join(dir, "sbx"), "-X sbx/internal/linux/confine.newestABI=3")
+	case "old-container":
+		return build(filepath.Join(dir, "sbx"), "-X sbx/internal/linux/confine.newestABI=2")
 	case "no-capabilities":
 		// Ubuntu's AppArmor profile lets bubblewrap work, and strips what it starts.
 		real, err := exec.LookPath("bwrap")
@@ -32,30 +34,40 @@ func prepareHost(name, dir string) error {
 	return nil
 }
 
+// The offsets in struct seccomp_data.
+const callNumber, firstArgument, secondArgument = 0, 16, 24
+
+func load(offset uint32) unix.SockFilter {
+	return unix.SockFilter{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: offset}
+}
+
+func unless(test uint16, k uint32, skip uint8) unix.SockFilter {
+	return unix.SockFilter{Code: unix.BPF_JMP | test | unix.BPF_K, K: k, Jf: skip}
+}
+
+func give(action uint32) unix.SockFilter {
+	return unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: action}
+}
+
 // becomeHost changes what the kernel offers to this thread and all that it starts.
 func becomeHost() error {
 	var code []unix.SockFilter
 	var flags uintptr
-	load := func(offset uint32) unix.SockFilter {
-		return unix.SockFilter{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: offset}
-	}
-	unless := func(test uint16, k uint32, skip uint8) unix.SockFilter {
-		return unix.SockFilter{Code: unix.BPF_JMP | test | unix.BPF_K, K: k, Jf: skip}
-	}
-	give := func(action uint32) unix.SockFilter {
-		return unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: action}
-	}
-	const number, secondArgument = 0, 24
 	switch os.Getenv(hostVar) {
 	case "no-landlock": // as before Linux 5.19, whose seccomp lacks a flag too
 		code = []unix.SockFilter{
-			load(number), unless(unix.BPF_JEQ, unix.SYS_LANDLOCK_CREATE_RULESET, 1), give(unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)),
+			load(callNumber), unless(unix.BPF_JEQ, unix.SYS_LANDLOCK_CREATE_RULESET, 1), give(unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)),
 			unless(unix.BPF_JEQ, unix.SYS_SECCOMP, 3),
 			load(secondArgument), unless(unix.BPF_JSET, unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, 1), give(unix.SECCOMP_RET_ERRNO | uint32(unix.EINVAL)),
 		}
 	case "listener-taken": // as on WSL2, for a call that nobody makes
-		code = []unix.SockFilter{load(number), unless(unix.BPF_JEQ, unix.SYS_ACCT, 1), give(unix.SECCOMP_RET_USER_NOTIF)}
+		code = []unix.SockFilter{load(callNumber), unless(unix.BPF_JEQ, unix.SYS_ACCT, 1), give(unix.SECCOMP_RET_USER_NOTIF)}
 		flags = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER
+	case "container", "old-container":
+		var err error
+		if code, err = becomeContainer(); err != nil {
+			return err
+		}
 	default:
 		return nil
 	}
@@ -74,8 +86,8 @@ func becomeHost() error {
 
 // hasRedirect also checks that sbx says so, where it has none.
 func (w *world) hasRedirect() bool {
-	if !host.capable {
+	if !host.redirects() {
 		w.sbx("doctor").out("limited transparent egress")
 	}
-	return host.capable
+	return host.redirects()
 }

@@ -19,6 +19,14 @@ const oldBwrapVar = "SBX_TEST_OLD_BWRAP"
 
 const coreTests = "^Test(Script|UnixSockets|OwnSockets|EveryWay|GitOverSSH|SigningWithAKeyFile|Gate|Outside|NothingOutlives|ProtectionSurvives|TheCommandHas|Doctor)/^(files|stores|protected|git|rename_.*)$"
 
+// coreTests adds the Landlock back end's own where that is in use. This machine runs them too, with the back end pinned.
+func (h hostKind) coreTests() string {
+	if h.bare {
+		return strings.Replace(coreTests, "(", "(Bare|WhyAgreesWithTheKernel|KeptMasks|", 1)
+	}
+	return coreTests
+}
+
 // A hostKind is a kind of machine that the tests make of this one, and what should work there.
 type hostKind struct {
 	name string
@@ -26,7 +34,12 @@ type hostKind struct {
 	gate, capable bool
 	// sockets: the command's own and the listed ones work. landlock: there is some.
 	sockets, landlock bool
+	// bare: there are no namespaces, so sbx takes to the Landlock back end.
+	bare bool
 }
+
+// redirects reports whether clients that ignore the proxy variables work.
+func (h hostKind) redirects() bool { return h.capable || h.bare }
 
 var hosts = []hostKind{
 	{name: "this", gate: true, capable: true, sockets: true, landlock: true},
@@ -35,6 +48,8 @@ var hosts = []hostKind{
 	{name: "listener-taken", capable: true, landlock: true},
 	{name: "no-capabilities", gate: true, sockets: true, landlock: true},
 	{name: "old-bwrap", gate: true, capable: true, sockets: true, landlock: true},
+	{name: "container", gate: true, sockets: true, landlock: true, bare: true},
+	{name: "old-container", gate: true, sockets: true, landlock: true, bare: true},
 }
 
 // host is the one that the tests are running on.
@@ -58,10 +73,10 @@ func (h hostKind) asFound() hostKind {
 	doctor.Dir = dir
 	out, _ := doctor.Output()
 	has := func(check string) bool { return !strings.Contains(string(out), "limited "+check) }
-	return hostKind{h.name, h.gate && has("gate"), h.capable && has("transparent"), h.sockets && has("unix"), h.landlock && has("landlock")}
+	return hostKind{h.name, h.gate && has("gate"), h.capable && has("transparent"), h.sockets && has("unix"), h.landlock && has("landlock"), h.bare}
 }
 
-// hostCondition serves scripts: [gate], [capable] and [sockets].
+// hostCondition serves scripts: [gate], [capable], [sockets] and [bare].
 func hostCondition(name string) (bool, error) {
-	return map[string]bool{"gate": host.gate, "capable": host.capable, "sockets": host.sockets}[name], nil
+	return map[string]bool{"gate": host.gate, "capable": host.capable, "sockets": host.sockets, "bare": host.bare}[name], nil
 }

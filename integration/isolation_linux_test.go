@@ -79,15 +79,18 @@ func TestSystemCallsThatLeadOut(t *testing.T) {
 	w := newWorld(t)
 	inside, outside := w.run("$HELPER helper calls").ok(), w.sh("$HELPER helper calls").ok()
 	for _, refusal := range strings.Fields("io_uring=ENOSYS keyctl=EPERM add_key=EPERM vsock=EPERM vsock64=EPERM tiocsti=EPERM tioclinux=EPERM clone3=ENOSYS clone=EPERM") {
-		inside.out(refusal)
-		outside.lacks(refusal)
+		if inside.out(refusal); !differs(t) {
+			outside.lacks(refusal)
+		}
 	}
 	inside.out("tcgets=EBADF")
 	if runtime.GOARCH == "amd64" {
 		w.run("exec $HELPER helper x32").exit(128 + int(unix.SIGSYS))
 	}
 	w.run("unshare -U true").fails().says("not permitted")
-	w.run("unshare -U true", sandboxSetting(`"allowNestedUserNamespaces": true`)...).ok()
+	if !differs(t) {
+		w.run("unshare -U true", sandboxSetting(`"allowNestedUserNamespaces": true`)...).ok()
+	}
 }
 
 func TestTheCommandHasNoPrivilege(t *testing.T) {
@@ -96,6 +99,9 @@ func TestTheCommandHasNoPrivilege(t *testing.T) {
 	r := w.run("cat /proc/self/status").ok().out("NoNewPrivs:\t1").out("Seccomp:\t2")
 	for _, set := range []string{"Inh", "Prm", "Eff", "Amb"} {
 		r.out("Cap" + set + ":\t0000000000000000")
+	}
+	if differs(t) {
+		return
 	}
 	for _, ns := range []string{"user", "mnt", "pid", "ipc", "uts", "net"} {
 		w.run("readlink /proc/self/ns/" + ns).ok().lacks(w.sh("readlink /proc/self/ns/" + ns).stdout)
@@ -148,7 +154,9 @@ func TestUnixSockets(t *testing.T) {
 	w.run("$HELPER helper unix b.sock", all...).ok().out("the host's server")
 	w.run("$HELPER helper unix @" + w.root).fails()
 	w.run("$HELPER helper unixgram ~/gram").fails()
-	w.run("$HELPER helper unixgram ~/gram", all...).ok()
+	if !differs(t) {
+		w.run("$HELPER helper unixgram ~/gram", all...).ok()
+	}
 }
 
 func TestOwnSocketsWork(t *testing.T) {
@@ -163,7 +171,7 @@ for path in "own.sock", os.environ["TMPDIR"] + "/own.sock", "\0abstract":
     server.listen()
     client.connect(path)
     client.send(b"x")
-    assert server.accept()[0].recv(1) == b"x" and os.fsdecode(server.getsockname()) == path
+    assert server.accept()[0].recv(1) == b"x" and os.fsdecode(server.getsockname()).split(".sbx-")[0] == path
 `)
 	if r := w.run("python3 own.py"); host.sockets {
 		r.ok()
@@ -176,7 +184,7 @@ for path in "own.sock", os.environ["TMPDIR"] + "/own.sock", "\0abstract":
 func TestDoctorKnowsTheHost(t *testing.T) {
 	t.Parallel()
 	r := newWorld(t).sbx("doctor").ok()
-	for check, works := range map[string]bool{"gate": host.gate, "transparent egress": host.capable, "unix sockets": host.sockets, "landlock": host.landlock} {
+	for check, works := range map[string]bool{"gate": host.gate, "transparent egress": host.redirects(), "unix sockets": host.sockets, "landlock": host.landlock} {
 		r.out(map[bool]string{true: "ok      ", false: "limited "}[works] + check)
 	}
 }
@@ -205,11 +213,14 @@ func (w *world) within(changes, code string) result {
 func TestUnusualHosts(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
+	const pinned = `sbx run --settings '{"sandbox": {"backend": "bubblewrap"}}' -- touch ran`
 	w.within("", "sbx run -- true").ok()
-	w.within("--disable-userns", "sbx run -- touch ran").exit(125).says("user namespaces")
+	w.within("--disable-userns", "sbx run -- touch allowed; sbx doctor").ok().out("landlock").out("limited bubblewrap")
+	w.within("--disable-userns", pinned).exit(125).says("user namespaces")
 
 	const maskedProc = "--ro-bind /dev/null /proc/version"
-	w.within(maskedProc, "sbx run -- touch ran").exit(125).says("enableWeakerNestedSandbox")
+	w.within(maskedProc, "sbx run -- true").ok()
+	w.within(maskedProc, pinned).exit(125).says("enableWeakerNestedSandbox")
 	if w.exists("ran") {
 		t.Error("the command ran")
 	}

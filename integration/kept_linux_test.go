@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 )
@@ -28,6 +29,16 @@ func (w *world) serveInside(port string, flags ...string) (pid, answers string) 
 while ($c = $s->accept) { while (<$c>) { last if /^\r$/ } print $c "HTTP/1.0 200 OK\r\n\r\nserved\n"; close $c }`)
 	return w.background("exec perl server.pl "+port, flags...), "curl -fsS -m 20 localhost:" + port
 }
+
+// insidePort is for a server in the sandbox. With no namespaces, the tests that run side by side share the ports.
+func insidePort(t testing.TB) string {
+	if !host.bare {
+		return "5173"
+	}
+	return strconv.Itoa(5173 + int(portsTaken.Add(1)))
+}
+
+var portsTaken atomic.Int32
 
 func (w *world) awaitInside(answers string, flags ...string) result {
 	w.t.Helper()
@@ -369,7 +380,9 @@ func TestNobodyElseReachesAKeeper(t *testing.T) {
 $m = '{"verb":"status"}'; print $c pack("NC", length($m) + 1, length $m), $m; print <$c>`)
 	ask := "perl " + w.path("ask.pl") + " " + sockets
 	w.sh(ask).ok().out("sleeper")
-	w.kept(ask).fails().lacks("sleeper")
+	if r := w.kept(ask).lacks("sleeper"); !differs(t) {
+		r.fails()
+	}
 	wideOpen := sandboxSetting(`"filesystem": {"disabled": true}, "network": {"allowAllUnixSockets": true}`)
 	w.run(ask, wideOpen...).lacks("sleeper")
 	w.run("rm "+sockets+"/*", wideOpen...).fails()

@@ -12,7 +12,7 @@ func (w *world) ownSettings(sandbox string) {
 }
 
 // changesInPlace is set where a running sandbox can be given other file rules.
-func changesInPlace() bool { return host.gate && host.capable }
+func changesInPlace() bool { return host.gate && host.capable || host.bare }
 
 func TestKeptNewDenyHoldsAtOnce(t *testing.T) {
 	w := keptWorld(t)
@@ -100,7 +100,7 @@ func TestKeptOpeningLeavesServersRunning(t *testing.T) {
 	w.write("~/out/old", "")
 	w.write("~/out/.git/config", "")
 	w.write("~/.aws/config", "region")
-	pid, answers := w.serveInside("5173")
+	pid, answers := w.serveInside(insidePort(w.t))
 	w.awaitInside(answers)
 	w.kept("touch ~/out/new").fails()
 	w.write("~/out/deep/old", "")
@@ -126,7 +126,7 @@ func TestKeptFlagsAreNotInherited(t *testing.T) {
 	site := serveHTTP(t, "allowed.test", nil)
 	w.write("~/out/old", "")
 	flags := []string{"--allow-host", "allowed.test", "--allow-write", w.path("~/out")}
-	_, plain := w.serveInside("5173")
+	_, plain := w.serveInside(insidePort(w.t))
 	w.awaitInside(plain)
 	_, flagged := w.serveInside("5174", flags...)
 	w.awaitInside(flagged, flags...)

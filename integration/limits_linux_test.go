@@ -42,7 +42,12 @@ func TestMaxProcs(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	const forks = "for i in $(seq 30); do sleep 300 & echo started; done"
-	r := w.run(forks, "--max-procs", "10").fails()
+	r := w.run(forks, "--max-procs", "10")
+	if r.code == 125 && differs(t) {
+		r.says("needs a cgroup")
+		return
+	}
+	r.fails()
 	// The shell is one. With a resource limit, a thread that init adds later would take a place.
 	n := strings.Count(r.stdout, "started")
 	r.want(n >= 8 && n <= 9, "about nine children")
@@ -54,7 +59,9 @@ func TestDevice(t *testing.T) {
 	w := newWorld(t)
 	// Any device will do that the sandbox lacks. It is looked at, never opened.
 	const device = "/dev/kmsg"
-	w.run("test -c " + device).fails()
+	if !differs(t) {
+		w.run("test -c " + device).fails()
+	}
 	w.run("test -c "+device, "--device", device).ok()
 	w.run("true", "--device", "/etc/hosts").exit(125).says("want a device")
 	w.run("true", "--device", "/dev/absent").exit(125).says("no such file")

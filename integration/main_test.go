@@ -121,9 +121,12 @@ func passes(args []string) []pass {
 			switch {
 			case chosen == h.name || chosen == "all" || chosen == "" && h.name == "this":
 			case chosen == "" && i == 0 && !picked && runtime.GOOS == "linux":
-				p.args = append(slices.Clone(args), "-test.run="+coreTests)
+				p.args = append(slices.Clone(args), "-test.run="+h.coreTests())
 			default:
 				continue
+			}
+			if h.bare {
+				p.args = append([]string{skipFlag()}, p.args...)
 			}
 			all = append(all, p)
 		}

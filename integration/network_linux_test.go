@@ -13,7 +13,7 @@ import (
 // ways are curl's options for each way through the proxy.
 var ways = func() map[string]string {
 	all := map[string]string{"http": "", "connect": "--proxytunnel", "socks5": `--proxy "$FTP_PROXY"`}
-	if host.capable {
+	if host.redirects() {
 		all["transparent"] = "--noproxy '*'"
 	}
 	return all
@@ -48,7 +48,7 @@ func TestEveryWayMeetsTheSameCheck(t *testing.T) {
 	}
 	w.run("curl -si "+other.url, "--deny-host", "*.test").ok().out("403 Forbidden").out(`--deny-host "*.test"`)
 	r := w.run("curl -sS --noproxy '*' https://example.com", allow("allowed.test")...).exit(6).says("Could not resolve host")
-	if host.capable {
+	if host.redirects() {
 		r.says("blocked resolve example.com")
 	} else {
 		w.run("curl -sS --noproxy '*' http://192.0.2.10:"+site.port, allow("192.0.2.10")...).exit(7)
@@ -100,7 +100,7 @@ func TestHalfCloseAndServersThatSpeakFirst(t *testing.T) {
 		fmt.Fprintln(conn, n, "bytes")
 	})
 	const data = "head -c 1000000 /dev/zero"
-	if host.capable {
+	if host.redirects() {
 		w.run(data+" | $HELPER helper pipe allowed.test:"+port, allow("allowed.test")...).ok().out("greeting\n1000000 bytes")
 	}
 	w.run(`(printf 'CONNECT allowed.test:`+port+` HTTP/1.1\r\n\r\n'; `+data+") | $HELPER helper pipe $HTTP_PROXY", allow("allowed.test")...).ok().out("greeting\n1000000 bytes")

@@ -15,10 +15,10 @@ func TestOutsideChangesToHiddenFiles(t *testing.T) {
 	} {
 		w := newWorld(t)
 		w.write(".env", "old")
-		j := w.start("echo ready; read x; while test -r .env; do sleep 0.01; done; cat .env", "--deny-read", ".env")
+		j := w.start("echo ready; read x; while cat .env >/dev/null 2>&1; do sleep 0.01; done; cat .env", "--deny-read", ".env")
 		w.sh(change).ok()
 		_, _ = io.WriteString(j.stdin, "\n")
-		if r := j.finish(); host.capable {
+		if r := j.finish(); host.capable || host.bare {
 			r.fails().says(".env: Permission denied")
 		} else {
 			r.exit(125).says("stopped the command").says(".env was changed from outside")
@@ -37,10 +37,10 @@ func TestOutsideMakesAFileThatOnlyAGlobNames(t *testing.T) {
 	for _, dir := range []string{"old/deep", "new/deep", "moved"} {
 		w := newWorld(t)
 		w.sh("mkdir -p old/deep unmoved").ok()
-		j := w.start("sleep 0.4; echo ready; read x; cd "+dir+"; while test -r .env; do sleep 0.01; done; cat plain .env", "--deny-read", "**/.env")
+		j := w.start("sleep 0.4; echo ready; read x; cd "+dir+"; while cat .env >/dev/null 2>&1; do sleep 0.01; done; cat plain .env", "--deny-read", "**/.env")
 		w.sh("mv unmoved moved; mkdir -p " + dir + "; cd " + dir + "; echo ordinary > plain; echo hunter2 > .env").ok()
 		_, _ = io.WriteString(j.stdin, "\n")
-		if r := j.finish().lacks("hunter2"); host.capable {
+		if r := j.finish().lacks("hunter2"); host.capable || host.bare {
 			r.fails().out("ordinary").says(".env: Permission denied")
 		} else {
 			r.exit(125).says(".env was changed from outside")
@@ -63,7 +63,7 @@ func TestOutsideMovesAReadableFileToAHiddenName(t *testing.T) {
 	w.write("~/notes", "")
 	j := w.start("cat ~/notes && echo ready; while cat ~/notes || cat ~/.netrc; do sleep 0.01; done; until test -e ~/.netrc; do sleep 0.01; done; cat ~/.netrc")
 	w.sh("mv ~/notes ~/.netrc").ok()
-	if r := j.finish(); host.capable {
+	if r := j.finish(); host.capable || host.bare {
 		r.fails().says(".netrc: Permission denied")
 	} else {
 		r.exit(125).says(".netrc was changed from outside")
@@ -74,9 +74,9 @@ func TestOutsideReplacesALinkToAHiddenFile(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.sh("touch real; ln -s real .env").ok()
-	j := w.start("echo ready; read x; while test -r .env; do sleep 0.01; done; cat .env", "--deny-read", ".env")
+	j := w.start("echo ready; read x; while cat .env >/dev/null 2>&1; do sleep 0.01; done; cat .env", "--deny-read", ".env")
 	w.sh("echo new > tmp; mv tmp .env").ok()
-	if r := j.finish(); host.capable {
+	if r := j.finish(); host.capable || host.bare {
 		r.fails().says(".env: Permission denied")
 	} else {
 		r.exit(125).says(".env was changed from outside")

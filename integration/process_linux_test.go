@@ -93,8 +93,8 @@ func TestNothingOutlivesAKill(t *testing.T) {
 	w.sh("rm -rf .git").ok()
 	j := w.start("git init -q; echo x > .git/hooks/pre-commit; setsid sleep 300 & (trap '' TERM HUP; sleep 300) & echo ready; wait")
 	tree := descendants(fmt.Sprint(j.Process.Pid))
-	if len(tree) < 5 {
-		t.Fatalf("want bubblewrap, init, the shell and its children, got %v", tree)
+	if len(tree) < 4 {
+		t.Fatalf("want init, the shell and its children, got %v", tree)
 	}
 	must(t, j.Process.Kill())
 	j.finish()

@@ -111,7 +111,7 @@ func (s *sandbox) open() (err error) {
 	case !progress.Ready:
 		return errors.New("the sandbox could not start: " + s.Init.Complaint())
 	}
-	if s.Given.Files, s.Given.SharesPorts = s.files, true; s.Spec.ServeAgent != nil {
+	if s.Given.Files, s.Given.SharesPorts, s.Given.ShowsSSHConfig = s.files, true, true; s.Spec.ServeAgent != nil {
 		s.Given.Agent = remote.AgentPath
 	}
 	environ.Prepare(policy, s.Spec.Env)
@@ -119,6 +119,9 @@ func (s *sandbox) open() (err error) {
 		s.Spec.Notify(profile.Notice{Text: "allowNestedUserNamespaces opens nothing with the Landlock back end"})
 	}
 	s.Cleanup.Do(func() { os.RemoveAll(s.sharedMemory) }) // init does, unless it is killed
+	if s.Cleanup.Do(s.places.Close); s.Spec.Kept {
+		s.places.Hold(spec.Bare.Opened)
+	}
 	s.Serve()
 	return nil
 }

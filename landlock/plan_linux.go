@@ -10,11 +10,13 @@ import (
 
 	"sbx/internal/backend"
 	"sbx/internal/fspath"
+	"sbx/internal/fsplan"
 	"sbx/internal/linux/initd"
 	"sbx/internal/linux/loopback"
 	"sbx/internal/linux/mount"
 	"sbx/internal/linux/remote"
 	"sbx/internal/rules"
+	"sbx/internal/sshconfig"
 	"sbx/internal/sweep"
 	"sbx/profile"
 )
@@ -79,8 +81,10 @@ func (s *sandbox) plan(policy *profile.Policy) (spec initd.Spec, err error) {
 	}
 	bare.Hiding.Rules = nil // init has them all
 	bare.Network.Bridges, bare.Network.Forwards = remote.Leads(s.Spec)
-	for path, content := range map[string]string{"/etc/hosts": network.Hosts, "/etc/resolv.conf": loopback.ResolvConf} {
-		if path = fspath.RealPath(path); files.Rules.Access(path) != rules.Hidden {
+	for path, content := range map[string]string{
+		"/etc/hosts": network.Hosts, "/etc/resolv.conf": loopback.ResolvConf, sshconfig.SystemFile: s.Spec.Files[sshconfig.CopyName],
+	} {
+		if path = fspath.RealPath(path); content != "" && files.Rules.Access(path) != rules.Hidden {
 			bare.Shown[path] = content
 		}
 	}
@@ -96,6 +100,7 @@ func (s *sandbox) plan(policy *profile.Policy) (spec initd.Spec, err error) {
 	}
 	bare.Closed, bare.Opened = programPlaces(policy)
 	bare.Opened = append(bare.Opened, s.files)
+	bare.Followed = followed(files.Points)
 	spec.Bare = bare
 	return spec, err
 }
@@ -106,7 +111,7 @@ func (s *sandbox) rules(policy *profile.Policy) (all []*rules.FileRule) {
 		all = append(all, &rules.FileRule{PathRule: rules.Literal(rules.Builtin("", ""), path), Effect: effect, Except: except})
 	}
 	shared := []string{s.sharedMemory}
-	for _, r := range policy.Files.Rules.All() {
+	for _, r := range slices.Concat(policy.Files.Rules.All(), policy.AwaitedRules()) {
 		if r.Effect == rules.GrantWrite && r.Base == "/dev/shm" && len(r.Glob) == 0 { // which means the sandbox's own
 			continue
 		} else if r.Effect == rules.GrantWrite && fspath.Within(r.Base, "/dev/shm") {
@@ -123,4 +128,28 @@ func (s *sandbox) rules(policy *profile.Policy) (all []*rules.FileRule) {
 	add(rules.DenyWrite, "/dev", shared...)
 	add(rules.DenyWrite, "/proc")
 	return all
+}
+
+// followed returns the hidden files in writable places, the places themselves, and the first of the hidden directories there.
+func followed(points []fsplan.Point) (paths []string) {
+	const maxDirs = 16
+	top, dirs := "", 0
+	for _, p := range points {
+		switch {
+		case p.Access == rules.Writable && p.Outer != rules.Writable:
+			top = p.Path
+		case p.Access != rules.Hidden || p.Outer != rules.Writable || p.Setup == fsplan.SetupPrivate:
+		case top != "":
+			paths, top = append(paths, top), ""
+			fallthrough
+		default:
+			if p.Kind == fspath.File || p.Kind == fspath.Dir && dirs < maxDirs {
+				paths = append(paths, p.Path)
+			}
+			if p.Kind == fspath.Dir {
+				dirs++
+			}
+		}
+	}
+	return paths
 }

@@ -96,10 +96,12 @@ func isOnTheWay(closed []string, dir string) bool {
 	return slices.ContainsFunc(closed, func(path string) bool { return fspath.Within(path, dir) })
 }
 
-// added returns one that old lacks, or "".
-func (p programs) added(old programs) string {
+// added returns one that old lacks and that a command could miss, or "".
+func (p programs) added(old programs, set *rules.RuleSet) string {
 	for path, inode := range p {
-		if old[path] != inode {
+		if old[path] == inode {
+			continue
+		} else if access := set.Access(path); access == rules.Writable || access == rules.ReadOnly && holdsProgram(path) {
 			return path
 		}
 	}

@@ -16,7 +16,9 @@ type sandbox struct {
 	*remote.Sandbox
 	// files and sharedMemory are the paths of what it has to itself.
 	files, sharedMemory string
-	programs            programs
+	// places and programs are what Update compares the next policy with.
+	places   remote.Places
+	programs programs
 }
 
 // Update changes the rules in place, since the gate judges every path by name. Only what can be run is fixed at the start.
@@ -30,7 +32,9 @@ func (s *sandbox) Update(policy *profile.Policy) error {
 	var unopened error
 	if i := slices.IndexFunc(places.Closed, s.couldRunFrom); i >= 0 {
 		return remote.Tighter(places.Closed[i] + " is now hidden")
-	} else if path := programsOf(places, policy.Places).added(s.programs); path != "" {
+	} else if path, moved := s.places.Replaced(); moved {
+		return remote.Tighter(path + " has been moved") // and what is open there can still be written
+	} else if path := programsOf(places, policy.Places).added(s.programs, policy.Files.Rules); path != "" && s.Spec.Kept {
 		unopened = remote.Stale(path + " is new, and this host cannot open it to a running sandbox")
 	}
 	if !policy.Files.Equal(&old.Files) || !reflect.DeepEqual(&policy.Isolation, &old.Isolation) {
@@ -42,6 +46,7 @@ func (s *sandbox) Update(policy *profile.Policy) error {
 		}
 		unopened = cmp.Or(unopened, remote.FixedPartDiffers(old, policy))
 	}
+	s.places.Hold(places.Opened)
 	s.Policy.Store(policy)
 	return unopened
 }

@@ -22,6 +22,7 @@ func (c *collector) sandboxKeys(s *settings.Sandbox) {
 	c.texts("git.safeDirectories", s.Git.SafeDirectories, trustedOnly, &isolation.SafeDirectories)
 	depth := s.MandatoryDenySearchDepth
 	c.set("mandatoryDenySearchDepth", strconv.Itoa(depth.Value), depth.Line, trustedOnly, func() { c.Files.SearchDepth = depth.Value })
+	c.backend(s.Backend)
 	c.bwrapPath(s.BwrapPath)
 
 	c.toggle("autoAllowBashIfSandboxed", s.AutoAllowBashIfSandboxed, true, approves|scrubbable, &permissions.AutoAllowSandboxed)

@@ -40,7 +40,7 @@ func TestEveryKeyReachesThePolicy(t *testing.T) {
 	_, unset := filled(p)
 	for _, name := range unset {
 		// Files also has fields that only resolving fills.
-		if !strings.HasPrefix(name, "Files.") && name != "Network.Ask" && name != "Network.forAgent" && name != "Credentials.Defaults" {
+		if !strings.HasPrefix(name, "Files.") && name != "Network.Ask" && name != "Network.Exchanges" && name != "Network.forAgent" && name != "Credentials.Defaults" {
 			t.Errorf("%s is not set", name)
 		}
 	}
@@ -73,7 +73,7 @@ func TestWhatARepositoryCanSet(t *testing.T) {
 		set, unset := filled(trusted)
 		s.contains(strings.Join(set, " "), "Network.Allow ", "Files.WorkingDirs", "Isolation.AllUnixSockets", "Permissions.ExcludedCommands", "Permissions.Allow")
 		s.contains(strings.Join(unset, " "), "Files.Unprotect", "Files.Disabled", "Files.ShowCredentialStores", "Network.Strict", "Network.TLSTerminate",
-			"Network.ParentProxy", "Network.AllowRequests", "Credentials.MaskEnv", "Credentials.MaskFiles", "Isolation.BwrapPath", "Isolation.NestedUserNamespaces", "Isolation.AppleEvents")
+			"Network.ParentProxy", "Network.AllowRequests", "Credentials.MaskEnv", "Credentials.MaskFiles", "Isolation.Backend", "Isolation.BwrapPath", "Isolation.NestedUserNamespaces", "Isolation.AppleEvents")
 	}
 }
 

@@ -21,6 +21,8 @@ type Options struct {
 	// SettingSources says which of the user, project and local scopes are read.
 	// nil is all three.
 	SettingSources []Scope
+	// Backend is what the flag of that name gives, or "".
+	Backend string
 	// ForAgent says that a model reads the hints, which then name `sbx allow` and no flags.
 	ForAgent bool
 	// ForCalls says that the policy only judges an agent's calls, and builds no sandbox. Read and Edit
@@ -88,6 +90,7 @@ func flagSource(opts Options, dir string) *source {
 	network.AllowedDomains, network.DeniedDomains = entries(opts.AllowHosts), entries(opts.DenyHosts)
 	s.Permissions.AdditionalDirectories = entries(opts.AddDirs)
 	s.Sandbox.Presets, s.Sandbox.Credentials.PassEnv = entries(opts.Presets), entries(opts.PassEnv)
+	s.Sandbox.Backend.Value = opts.Backend
 	return s
 }
 
@@ -97,6 +100,7 @@ func flagFor(key string) string {
 		"allowWrite": "--allow-write", "denyWrite": "--deny-write",
 		"allowRead": "--allow-read", "denyRead": "--deny-read",
 		"allowedDomains": "--allow-host", "deniedDomains": "--deny-host",
-		"additionalDirectories": "--add-dir", "unprotect": "--unprotect", "presets": "--preset", settingPassEnv: "--pass-env",
+		"additionalDirectories": "--add-dir", "unprotect": "--unprotect", "presets": "--preset",
+		settingBackend: "--backend", settingPassEnv: "--pass-env",
 	}[key]
 }

@@ -11,9 +11,11 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"sbx"
 	"sbx/bwrap"
 	"sbx/cmd/sbx/internal/expect"
 	"sbx/internal/text"
+	"sbx/landlock"
 	"sbx/profile"
 	"sbx/seatbelt"
 )
@@ -130,7 +132,15 @@ func defineProfile(flags *pflag.FlagSet) func([]string) error {
 			}
 			return err
 		}
-		for _, option := range bwrap.Describe(policy) {
+		chosen, _ := sbx.Backend(policy, os.Environ())
+		describe := bwrap.Describe
+		if cmp.Or(policy.Isolation.Backend, chosen) == profile.Landlock {
+			fmt.Println("# back end: landlock")
+			describe = func(p *profile.Policy) bwrap.Options { return landlock.Describe(p) }
+		} else {
+			fmt.Fprintln(os.Stderr, "# back end: bubblewrap") // the rest is its arguments
+		}
+		for _, option := range describe(policy) {
 			for i, word := range option {
 				option[i] = text.Escape(text.Quote(word))
 			}

@@ -25,6 +25,7 @@ func settingsFlags(flags *pflag.FlagSet) *profile.Options {
 		return err
 	})
 	workspaceFlag(flags, &o.Workspace)
+	flags.Func("backend", "on Linux, use the back end of this `name`: auto, bubblewrap or landlock", once(&o.Backend))
 	flags.StringArrayVar(&o.AddDirs, "add-dir", nil, "add a writable working `directory`")
 	flags.StringSliceVar(&o.Presets, "preset", nil, "apply the preset of this `name`, such as npm or workspace-only")
 	flags.StringArrayVar(&o.AllowWrite, "allow-write", nil, "let the command write to `path`")

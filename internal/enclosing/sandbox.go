@@ -14,6 +14,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"sbx/internal/fspath"
 	"sbx/internal/layer"
 	"sbx/profile"
@@ -48,12 +50,18 @@ func (s *Sandbox) Explain(options profile.Options, action profile.Action, target
 			}
 			target = dir + "/" + target // not Join, which would drop "link/.."
 		}
-		if real := fspath.RealPath(target); !fspath.Within(target, "/dev") { // a link in a private layer is there only inside
+		if real := fspath.RealPath(target); !fspath.Within(target, "/dev") && !leadsThroughHidden(target) { // a link in a private layer is there only inside
 			target = layer.Unalias(real)
 		}
 	}
 	a, err := s.ask(whyPath + "?" + url.Values{"action": {string(action)}, "target": {target}}.Encode())
 	return a.Explanation, err
+}
+
+// leadsThroughHidden reports whether path crosses a link in a hidden directory. With no mounts, one can be read, but not followed by an open.
+func leadsThroughHidden(path string) bool {
+	_, links := fspath.Resolver{}.Resolve(path)
+	return slices.ContainsFunc(links, func(link string) bool { return errors.Is(unix.Access(fspath.Parent(link), unix.R_OK), unix.EACCES) })
 }
 
 // Holds returns an error if options, and the settings that policy has read by them, ask for a rule that the sandbox lacks.

@@ -25,6 +25,8 @@ type Runner struct {
 	Self string
 	// Fork calls [Child.Fork] where the child will be confined.
 	Fork func(Child) (pid int, err error)
+	// Turn, if set, is held throughout each Fork. Whoever else holds it may still call Owner.
+	Turn sync.Locker
 
 	mu sync.Mutex
 	// running is keyed by the child that stands for each command.
@@ -51,6 +53,10 @@ func (r *Runner) Start(command backend.Command, streams [3]int, terminal int, cg
 
 // fork holds the lock throughout, so that the reaper knows a child by the time that it has ended.
 func (r *Runner) fork(p *Process, child Child) (err error) {
+	if r.Turn != nil {
+		r.Turn.Lock()
+		defer r.Turn.Unlock()
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if p.child, err = r.Fork(child); p.child <= 0 {

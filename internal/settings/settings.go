@@ -54,6 +54,7 @@ type Sandbox struct {
 	AllowNestedUserNamespaces        Bool                `json:"allowNestedUserNamespaces" doc:"Linux: let commands create user namespaces."`
 	AllowNewRepositories             Bool                `json:"allowNewRepositories" doc:"Changes nothing: git init and git clone always work."`
 	AllowAppleEvents                 Bool                `json:"allowAppleEvents" doc:"macOS: allow open and osascript."`
+	Backend                          String              `json:"backend" enum:"auto,bubblewrap,landlock" doc:"Linux: the back end to use. auto is bubblewrap wherever that starts. Not read from a repository."`
 	BwrapPath                        String              `json:"bwrapPath" doc:"Managed settings and srt files only: the absolute path of bubblewrap."`
 	MandatoryDenySearchDepth         jsonfile.At[int]    `json:"mandatoryDenySearchDepth" max:"10" doc:"How many levels below the workspace are searched for nested repositories."`
 

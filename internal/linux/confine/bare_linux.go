@@ -72,6 +72,7 @@ func NewBareRuleset(abi int, devices []string) (*Ruleset, error) {
 		return nil, err
 	}
 	r.write, r.read = write, read
+	r.allowPath("/proc", changeNames) // no name there can change, and the kernel gives its usual errors
 	for _, path := range devices {
 		r.allowPath(path, write|read)
 	}

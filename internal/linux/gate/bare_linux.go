@@ -6,6 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/fspath"
+	"sbx/internal/rules"
 )
 
 // Bare is what the gate needs in a sandbox with no namespaces, where it stands in for them. Landlock leaves the
@@ -20,7 +21,7 @@ type Bare struct {
 	// Shown are the files that read as something else, by real path.
 	Shown map[string]string
 	// Withholds, given a file that no rule hides, reports whether it is to stay closed all the same.
-	Withholds func(fd int, path string) bool
+	Withholds func(fd int, path string, set *rules.RuleSet) bool
 	// Devices may be opened, with all beneath them.
 	Devices []string
 	// SharedMemory is the directory that takes the command's files in /dev/shm. The gate makes it.
@@ -32,6 +33,7 @@ type Bare struct {
 	Network Network
 
 	fs        sharedFS
+	followed  followed
 	terminals terminals
 	sockets   madeSockets
 	ipc       ipcObjects
@@ -39,6 +41,9 @@ type Bare struct {
 
 // Tidy removes what the command has made for processes to share. Call it when nothing runs any more.
 func (b *Bare) Tidy() { b.ipc.removeAll() }
+
+// Collect lets go of the sockets that commands have closed unused.
+func (b *Bare) Collect() { b.sockets.collect() }
 
 // serve is dispatch, but in a bare sandbox it takes the calls that the generator's bareRules add, and those that mean more there.
 func (r *request) serve() answer {
@@ -56,7 +61,7 @@ func (r *request) serve() answer {
 		}
 	}
 	a := r.dispatch()
-	if a == pass && r.refusal != nil {
+	if a == pass && r.refusal != nil && (r.call == unix.SYS_TRUNCATE || !fspath.Within(r.refusal.Path, "/proc")) {
 		return r.refused()
 	} else if a == pass && r.call == unix.SYS_TRUNCATE { // which Landlock governs only from Linux 6.2
 		return r.truncateError()

@@ -11,6 +11,8 @@ func (r *request) serveBareOld() (answer, bool) {
 		return r.openBare(r.here(0), r.int(1), r.mode(2)), true
 	case unix.SYS_CREAT:
 		return r.openBare(r.here(0), unix.O_CREAT|unix.O_WRONLY|unix.O_TRUNC, r.mode(1)), true
+	case unix.SYS_ACCESS:
+		return r.access(r.here(0), r.int(1)), true
 	case unix.SYS_CHOWN:
 		return r.changeMode(r.here(0), 0, r.owners(1)), true
 	case unix.SYS_LCHOWN:

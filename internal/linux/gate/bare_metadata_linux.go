@@ -63,7 +63,7 @@ func (r *request) changeHeld(fd int, call modeCall) answer {
 
 // isMachines reports whether f is a device or a file of the kernel's that a sandbox with no namespaces shares with the host.
 func (r *request) isMachines(f file) bool {
-	return r.Bare != nil && ((f.is(unix.S_IFCHR) || f.is(unix.S_IFBLK)) && !r.Bare.terminals.has(f) || isOnProc(f))
+	return r.Bare != nil && ((f.is(unix.S_IFCHR) || f.is(unix.S_IFBLK)) && !r.Bare.terminals.has(f) || isOnProc(f) && r.procOwner(f.path) != theSandbox)
 }
 
 // owners returns the call that gives a file the user in argument i, and the group in the next.

@@ -15,16 +15,38 @@ import (
 )
 
 func (r *request) serveOpen() (answer, bool) {
-	if r.call != unix.SYS_OPENAT {
-		return pass, false
+	switch r.call {
+	case unix.SYS_OPENAT:
+		return r.openBare(r.at(0), r.int(2), r.mode(3)), true
+	case unix.SYS_FACCESSAT:
+		return r.access(r.at(0), r.int(2)), true
 	}
-	return r.openBare(r.at(0), r.int(2), r.mode(3)), true
+	return pass, false
+}
+
+// access tells a program beforehand what an open would. git, for one, does without a file that it may not read, but dies if
+// the open fails. Shells use faccessat2, which does not come here: they would take EINTR for a no.
+func (r *request) access(n name, mode int) answer {
+	rt, err := r.route(n)
+	if err != nil {
+		return pass
+	}
+	f, err := r.file(rt, true, false)
+	_, shown := r.Bare.Shown[f.path]
+	switch {
+	case errors.Is(err, unix.EACCES), err == nil && !shown && r.isHidden(f):
+		return result(unix.EACCES)
+	case err != nil || mode&unix.W_OK == 0 || r.isBeyondRules(f) || f.path == "/dev/shm" || r.mayWriteFile(f):
+		return pass
+	case r.Rules.Granted(f.path) && f.is(unix.S_IFREG) || unix.Access(f.exactly(), uint32(mode)) != nil:
+		return result(unix.EACCES)
+	}
+	return result(unix.EROFS)
 }
 
 // openBare lets an open go back to the kernel only if its flags ask to write, which Landlock refuses but for devices.
 func (r *request) openBare(n name, flags int, mode uint32) answer {
-	access := flags & unix.O_ACCMODE
-	if !validFlags(flags) || access == unix.O_ACCMODE { // Landlock sees no access in the last, and yet it truncates
+	if !validFlags(flags) {
 		return result(unix.EINVAL)
 	}
 	if flags&(unix.O_ACCMODE|unix.O_CREAT|unix.O_TRUNC) != unix.O_RDONLY {
@@ -35,13 +57,18 @@ func (r *request) openBare(n name, flags int, mode uint32) answer {
 		}
 	}
 	a := r.openUnchanged(n, flags)
-	if a == pass && access == unix.O_RDONLY {
+	if a == pass && !asksToWrite(flags) {
 		a = result(unix.EACCES)
 	}
-	if a.errno != 0 && a.errno != unix.ENOENT && r.outOfDescriptors() {
+	if a.errno != 0 && r.outOfDescriptors() {
 		return result(unix.EMFILE)
 	}
 	return a
+}
+
+// asksToWrite is false for the access mode 3, in which Landlock sees no access although it can truncate.
+func asksToWrite(flags int) bool {
+	return flags&unix.O_ACCMODE == unix.O_WRONLY || flags&unix.O_ACCMODE == unix.O_RDWR
 }
 
 // openUnchanged serves a read, or an open that the rules about writing have nothing to say of.
@@ -50,19 +77,23 @@ func (r *request) openUnchanged(n name, flags int) answer {
 	rt, err := r.route(n)
 	if err != nil {
 		return result(err)
-	} else if !reads && rt.text == "/dev/null" {
+	} else if asksToWrite(flags) && rt.text == "/dev/null" {
 		return pass
 	} else if strings.HasSuffix(rt.text, "/") && flags&unix.O_CREAT != 0 {
-		if _, err := r.entry(rt); err != nil && !errors.Is(err, errNoEntry) {
+		if _, err = r.entry(rt); err == nil {
+			return result(unix.EISDIR)
+		} else if !errors.Is(err, errNoEntry) {
 			return result(err)
 		}
-		return result(unix.EISDIR)
 	}
 	f, err := r.file(rt, flags&unix.O_NOFOLLOW == 0, false)
 	if err != nil {
+		if errors.Is(err, unix.EACCES) && r.Bare.Trace && reads {
+			r.refusal = &Refusal{Path: r.spelled(rt), Read: true}
+		}
 		if content, ok := r.Bare.Shown[rt.text]; ok && reads && errors.Is(err, unix.ENOENT) {
 			return r.show(content, flags)
-		} else if !reads {
+		} else if asksToWrite(flags) {
 			return pass
 		} else if errors.Is(err, unix.EMFILE) {
 			return result(unix.ENFILE) // the limit is init's, not the caller's
@@ -76,9 +107,9 @@ func (r *request) openUnchanged(n name, flags int) answer {
 		return result(unix.ENOTDIR)
 	case f.is(unix.S_IFLNK):
 		return result(unix.ELOOP)
-	case isDir && !reads:
+	case isDir && asksToWrite(flags):
 		return pass
-	case isDir && flags&(unix.O_CREAT|unix.O_TRUNC) != 0:
+	case isDir && (!reads || flags&(unix.O_CREAT|unix.O_TRUNC) != 0):
 		return result(unix.EISDIR)
 	}
 	if content, ok := r.Bare.Shown[strings.TrimSuffix(f.path, unlinked)]; ok && reads {
@@ -110,7 +141,7 @@ func (r *request) isHidden(f file) bool {
 		return false
 	}
 	was, replaced := strings.CutSuffix(f.path, unlinked)
-	return r.Rules.Access(f.path) == rules.Hidden || replaced && r.Rules.Access(was) == rules.Hidden || r.Bare.Withholds(f.fd, was)
+	return r.Rules.Access(f.path) == rules.Hidden || replaced && r.Rules.Access(was) == rules.Hidden || r.Bare.Withholds(f.fd, was, r.Rules) || r.wasHidden(f)
 }
 
 // isHostsIPC reports whether f is the shared memory or a message queue of processes outside, or lists them.
@@ -129,18 +160,35 @@ func isOnProc(f file) bool {
 
 // openInProc opens the files of the sandbox's own processes, and the machine's for reading.
 func (r *request) openInProc(f file, flags int) answer {
-	if !fspath.Within(f.path, "/proc") { // another mount, in which "self" has led to init
+	switch r.procOwner(f.path) {
+	case anotherProcess:
 		return result(unix.EACCES)
-	}
-	owner, rest, _ := strings.Cut(strings.TrimPrefix(f.path, "/proc/"), "/")
-	pid, notNumber := strconv.Atoi(owner)
-	if notNumber == nil && !r.isInside(pid) {
-		return result(unix.EACCES)
-	}
-	if flags&unix.O_ACCMODE != unix.O_RDONLY && (notNumber != nil || strings.Contains("/"+rest, "/net/")) {
-		return result(unix.EROFS)
+	case theMachine:
+		if flags&unix.O_ACCMODE != unix.O_RDONLY {
+			return result(unix.EROFS)
+		}
 	}
 	return r.openAgain(f, flags)
+}
+
+// A procOwner is whom a file of the proc file system is about.
+type procOwner int
+
+const (
+	anotherProcess procOwner = iota
+	theMachine
+	theSandbox
+)
+
+func (r *request) procOwner(path string) procOwner {
+	owner, rest, _ := strings.Cut(strings.TrimPrefix(path, "/proc/"), "/")
+	switch pid, notNumber := strconv.Atoi(owner); {
+	case !fspath.Within(path, "/proc"), notNumber == nil && !r.isInside(pid): // in another mount, "self" has led to init
+		return anotherProcess
+	case notNumber != nil || strings.Contains("/"+rest+"/", "/net/"):
+		return theMachine
+	}
+	return theSandbox
 }
 
 // isInside reports whether a process or thread is the sandbox's.
@@ -166,7 +214,7 @@ func (r *request) openDevice(f file, flags int) answer {
 func (r *request) openAgain(f file, flags int) answer {
 	listener, id, dir := r.listener, r.id, r.ownFDs
 	open := func(extra int) answer {
-		fd, err := unix.Openat(dir, f.reopen(), flags&^(unix.O_CREAT|unix.O_NOFOLLOW)|unix.O_CLOEXEC|unix.O_NOCTTY|extra, 0)
+		fd, err := f.openAs(dir, flags&^unix.O_CREAT|unix.O_CLOEXEC|unix.O_NOCTTY|extra)
 		if err != nil {
 			return result(err)
 		}
@@ -183,6 +231,19 @@ func (r *request) openAgain(f file, flags int) answer {
 		}
 	}
 	return r.block(func() answer { return open(0) }, f.fd)
+}
+
+// openAs opens exactly f. F_GETFL shows O_NOFOLLOW, with which only a file's own name can be opened, so that is tried first.
+func (f file) openAs(ownFDs, flags int) (int, error) {
+	if flags&(unix.O_NOFOLLOW|unix.O_TRUNC) == unix.O_NOFOLLOW && f.path != "" && (f.is(unix.S_IFREG) || f.is(unix.S_IFDIR)) && flags&unix.O_NONBLOCK != 0 {
+		if fd, err := unix.Openat2(unix.AT_FDCWD, f.path, &unix.OpenHow{Flags: uint64(flags), Resolve: unix.RESOLVE_NO_SYMLINKS}); err == nil {
+			if id, _ := IDOfFD(fd); id == IDOf(f.Stat_t) {
+				return fd, nil
+			}
+			unix.Close(fd)
+		}
+	}
+	return unix.Openat(ownFDs, f.reopen(), flags&^unix.O_NOFOLLOW, 0)
 }
 
 // show hands the caller a file of its own with that content.

@@ -34,9 +34,5 @@ func (r *request) returnFS() {
 	}
 }
 
-// WithFS runs use, which may change the working directory, while init has its own umask.
-func (b *Bare) WithFS(use func()) {
-	b.fs.mu.Lock()
-	defer b.fs.mu.Unlock()
-	use()
-}
+// FS is the lock to hold to use init's own umask, or to change its working directory.
+func (b *Bare) FS() sync.Locker { return &b.fs.mu }

@@ -80,6 +80,9 @@ func (r *request) made(fd int) (madeSocket, error) {
 	} else if err != nil {
 		return madeSocket{}, err
 	} else if st.Mode&unix.S_IFMT != unix.S_IFSOCK {
+		if flags, _ := r.flagsOf(fd, file{fd: -1}); flags&unix.O_PATH != 0 {
+			return madeSocket{}, unix.EBADF
+		}
 		return madeSocket{}, unix.ENOTSOCK
 	}
 	s, err := r.Bare.sockets.copy(IDOf(st))
@@ -126,7 +129,11 @@ func (r *request) bindMade() answer {
 		if a == pass && r.refusal != nil {
 			return r.refused()
 		} else if a == pass {
-			return result(unix.EADDRINUSE) // the path ends in no name
+			rt, err := r.routeOf(unix.AT_FDCWD, addr.path(), 0)
+			if err == nil {
+				_, err = r.open(rt, true)
+			}
+			return result(cmp.Or(err, error(unix.EADDRINUSE))) // the path ends in no name
 		}
 		return a
 	}

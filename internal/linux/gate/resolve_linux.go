@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"sbx/internal/fspath"
+	"sbx/internal/rules"
 
 	"golang.org/x/sys/unix"
 )
@@ -199,6 +200,8 @@ func (r *request) walk(rt route, followLast bool, visit func(dir int, component 
 		}
 		dir, _ := r.readLink(r.ownFDs, strconv.Itoa(at)) // what is too deep to be read is not in /proc
 		switch {
+		case r.Bare != nil && strings.HasPrefix(dir, "/") && r.Rules.Access(fspath.Child(dir, component)) == rules.Hidden:
+			return 0, unix.EACCES
 		case dir == "/proc" && (component == "self" || component == "thread-self"):
 			target, err = r.ownProcDir(component)
 		case dir != "/proc" && fspath.Within(dir, "/proc"):

@@ -16,7 +16,7 @@ import (
 	"sbx/internal/linux/mount"
 	"sbx/internal/linux/netns"
 	"sbx/internal/proc"
-	"sbx/internal/runner"
+	"sbx/internal/rules"
 )
 
 // With no namespaces, init is an ordinary process outside the commands' Landlock domain. It adopts their
@@ -33,8 +33,10 @@ type BareSpec struct {
 	SharedMemory, Files string
 	// Closed and Opened are for [mount.GrantPrograms].
 	Closed, Opened []string
-	Hiding         mount.Hiding
-	Network        loopback.Config
+	// Followed are for [gate.Bare.Follow].
+	Followed []string
+	Hiding   mount.Hiding
+	Network  loopback.Config
 }
 
 func bareMain([]string) error {
@@ -68,8 +70,12 @@ func (s *sandbox) bareGate() *gate.Bare {
 	b, began := s.Bare, time.Now()
 	bare := &gate.Bare{
 		Trace: b.Trace, Shown: b.Shown, Devices: b.Devices, SharedMemory: b.SharedMemory, Aliases: b.Aliases, Files: b.Files, Network: s.loopback,
-		Withholds: func(fd int, path string) bool { return b.Hiding.Withholds(fd, path, began) },
+		Withholds: func(fd int, path string, set *rules.RuleSet) bool {
+			return b.Hiding.Withholds(fd, path, began, set.Granted)
+		},
 	}
+	bare.Follow(b.Followed)
+	s.runner.Turn = bare.FS()
 	_ = s.forker.thread.Do(func() error { bare.Forker = unix.Gettid(); return nil })
 	return bare
 }
@@ -82,18 +88,9 @@ func (s *sandbox) adoptTerminal(master int) error {
 	return s.gate.Bare.AddTerminal(master)
 }
 
-// forkBare has the gate's workers wait, since the forker shares its umask and working directory with them.
-func (s *sandbox) forkBare(child runner.Child) (pid int, err error) {
-	s.gate.Bare.WithFS(func() {
-		pid, err = s.forker.fork(child)
-		_ = unix.Chdir("/") // so as to keep no file system busy
-	})
-	return pid, err
-}
-
 // signalOffspring sends each process in the sandbox the signals. With SIGKILL it goes on until none is left.
 func (s *sandbox) signalOffspring(signals ...unix.Signal) {
-	const eager = 1000 // rounds with no pause, which a process that keeps forking and ending would use
+	const eager = 200 // rounds with no pause, which a process that keeps forking and ending would use
 	for round := 0; s.runner.Busy(); round++ {
 		for _, pid := range proc.Offspring() {
 			for _, sig := range signals {

@@ -126,6 +126,9 @@ func (s *sandbox) sweep(to *backend.Channel, done func(by backend.ID, at time.Ti
 	}
 	s.sweeper.mu.Lock()
 	defer s.sweeper.mu.Unlock()
+	if s.Mode.Bare() {
+		s.gate.Bare.Collect()
+	}
 	if s.gate.ForgetRefusals(); !s.runner.Busy() {
 		s.gate.RemoveLocks()
 	}

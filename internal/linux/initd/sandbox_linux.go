@@ -61,9 +61,7 @@ type sandbox struct {
 func build(spec Spec, journal, journals int, overlays []int, to *launcher) (*sandbox, error) {
 	s := &sandbox{Spec: spec, launcher: to, rules: rules.NewRuleSet(spec.Rules...), journal: journal, journals: journals, overlays: overlays}
 	s.runner = runner.Runner{Kept: spec.Kept, Self: selfPath, Fork: s.forker.fork}
-	if s.network = &s.sockets; spec.Mode.Bare() {
-		s.runner.Fork, s.forker.sharesFS = s.forkBare, true
-	}
+	s.network, s.forker.sharesFS = &s.sockets, spec.Mode.Bare()
 	err := s.build()
 	progress := Progress{Ready: err == nil}
 	if err != nil {

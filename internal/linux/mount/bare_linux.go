@@ -25,18 +25,29 @@ func IsInside() bool {
 
 // Withholds reports whether a file that no rule hides is to be kept from a sandbox that began at that time, as a mirror
 // would: it has taken the place of a link to a hidden path, or may be about to take that of a hidden file.
-func (h Hiding) Withholds(fd int, path string, began time.Time) bool {
+func (h Hiding) Withholds(fd int, path string, began time.Time, isGranted func(path string) bool) bool {
 	if _, wasLink := h.Links[path]; wasLink {
 		return true
 	}
+	for at := path; at != "/"; at = fspath.Parent(at) {
+		parent, name := split(at)
+		if dir, ok := h.Dirs[parent]; ok && dir.namedAfterHidden(name) && !isGranted(at) && namedSince(at, began.Add(-draftTimeAtStart)) {
+			return true
+		}
+	}
 	parent, name := split(path)
-	dir, ok := h.Dirs[parent]
-	if !ok || name == "" {
+	if _, ok := h.Dirs[parent]; !ok || isGranted(path) {
 		return false
 	}
 	st, err := statx(fd, "")
-	return err != nil || st.born.After(began.Add(-draftTimeAtStart)) && dir.namedAfterHidden(name) ||
-		st.born.After(began) && st.kind == unix.S_IFREG && looksTemporary(name, st.mode) && st.youngerThan(draftTime)
+	return err != nil || st.born.After(began) && st.kind == unix.S_IFREG && looksTemporary(name, st.mode) && st.youngerThan(draftTime)
+}
+
+// namedSince reports whether what is at path was made or renamed after that time. An edit changes both of a file's times, and a rename only one.
+func namedSince(path string, since time.Time) bool {
+	var times unix.Stat_t
+	st, err := statx(unix.AT_FDCWD, path)
+	return err != nil || unix.Lstat(path, &times) != nil || st.born.After(since) || st.changed.After(since) && times.Ctim != times.Mtim
 }
 
 // GrantPrograms lets the command run any file but those in the closed paths: the kernel opens a program, and the gate

@@ -1,14 +1,17 @@
 package doctor
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"slices"
 	"strings"
 
+	"sbx"
 	"sbx/bwrap"
 	"sbx/internal/layer"
+	"sbx/landlock"
 	"sbx/profile"
 )
 
@@ -27,6 +30,11 @@ func (r *Result) host(policy *profile.Policy) bool {
 	}
 	r.add("host", OK, detail, "")
 
+	chosen, lack := sbx.Backend(policy, os.Environ())
+	if chosen == profile.Landlock {
+		return r.landlock(policy, lack)
+	}
+	r.add("back end", OK, string(chosen), "")
 	path, err := bwrap.Find(policy, os.Environ())
 	var version []byte
 	if err == nil {
@@ -55,5 +63,21 @@ func (r *Result) host(policy *profile.Policy) bool {
 	default:
 		r.add("layers", OK, "/tmp and the tools' caches can be written to", "")
 	}
+	return true
+}
+
+// landlock is the rest of host for that back end. lack is why bubblewrap is not used, or nil if the settings say so.
+func (r *Result) landlock(policy *profile.Policy, lack error) bool {
+	if err := landlock.Check(policy); err != nil {
+		r.fail("back end", err)
+		return false
+	}
+	r.add("back end", OK, string(profile.Landlock), "")
+	if hinted, ok := errors.AsType[*profile.Error](lack); ok {
+		r.add("bubblewrap", Limited, lack.Error(), hinted.Hint)
+	}
+	r.add("landlock", OK, fmt.Sprintf("ABI %d", bwrap.LandlockABI()), "")
+	r.add("layers", Limited, "/tmp is read-only, caches start empty, and changes to protected files are refused: those need mounts", "")
+	r.add("loopback", Limited, "servers inside use this machine's ports, and no UDP is sent", "")
 	return true
 }

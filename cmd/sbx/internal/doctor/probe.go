@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net"
@@ -110,8 +111,8 @@ func runProbes(policy *profile.Policy) (got outcomes, limits sbx.Limits, err err
 	cmd.LiveNetwork = true // builds all that a run with allowed hosts would
 	cmd.Settings = profile.Options{
 		SettingSources: []profile.Scope{}, DenyRead: []string{hidden}, AllowRead: []string{self},
-		Settings: fmt.Sprintf(`{"sandbox": {"failIfUnavailable": true, "enableWeakerNestedSandbox": %t, "filesystem": {"placeholders": %t}}}`,
-			policy.Isolation.WeakerNested, policy.Isolation.Placeholders),
+		Settings: fmt.Sprintf(`{"sandbox": {"failIfUnavailable": true, "backend": %q, "enableWeakerNestedSandbox": %t, "filesystem": {"placeholders": %t}}}`,
+			cmp.Or(policy.Isolation.Backend, "auto"), policy.Isolation.WeakerNested, policy.Isolation.Placeholders),
 	}
 	out, err := runInScratch(cmd)
 	if err != nil {

@@ -1,10 +1,10 @@
 package view
 
 import (
-	"errors"
 	"os"
 	"strconv"
 
+	"sbx"
 	"sbx/bwrap"
 	"sbx/internal/layer"
 	"sbx/internal/linux/links"
@@ -17,7 +17,15 @@ func possible(policy *profile.Policy, env profile.Environ) []layer.Layer {
 }
 
 func mount(policy *profile.Policy, env profile.Environ) (layers []layer.Layer, mounts map[string]string, release func()) {
+	if policy.Isolation.Backend == profile.Landlock {
+		return nil, nil, func() {}
+	}
 	client, mounts := bwrap.Layers(policy, env), map[string]string{}
+	if len(client.Layers) > 0 && len(client.Mounts) == 0 { // an overlay would have shown that bubblewrap starts
+		if chosen, _ := sbx.Backend(policy, env); chosen == profile.Landlock {
+			return nil, nil, client.Close
+		}
+	}
 	for _, l := range client.Layers {
 		if l.Overlaid() && !l.Linked {
 			mounts[l.Path] = "/proc/self/fd/" + strconv.Itoa(client.Mounts[len(mounts)])
@@ -28,12 +36,15 @@ func mount(policy *profile.Policy, env profile.Environ) (layers []layer.Layer, m
 
 // copyUp gives the workspace its own version of a path that a linked layer at top borrows.
 func copyUp(dir layer.Dir, top, path string) error {
-	own, err1 := os.Open(dir.Of(top))
-	defer own.Close()
-	host, err2 := os.Open(top)
-	defer host.Close()
-	if err := errors.Join(err1, err2); err != nil {
+	own, err := os.Open(dir.Of(top))
+	if err != nil {
 		return err
 	}
+	defer own.Close()
+	host, err := os.Open(top)
+	if err != nil {
+		return err
+	}
+	defer host.Close()
 	return links.Pair{Own: int(own.Fd()), Host: int(host.Fd()), Alias: dir.Alias(top)}.CopyUp(path[len(top)+1:])
 }

@@ -33,6 +33,9 @@ func bareRules(v confine.Variant) []rule {
 	for _, kind := range []uint64{unix.SOCK_DGRAM, unix.SOCK_RAW} { // which can send to any path with no connect
 		all = append(all, refuse("socketpair", unix.EPERM, isExactly(0, unix.AF_UNIX), masked(1, sockTypeMask, kind)))
 	}
+	for _, mode := range []uint64{unix.R_OK, unix.W_OK} {
+		all = append(all, notify("access", masked(1, mode, mode)), notify("faccessat", masked(2, mode, mode)))
+	}
 	// TCP Fast Open connects with no connect.
 	for _, send := range []struct {
 		call  string
