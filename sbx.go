@@ -12,6 +12,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"sync"
 	"syscall"
 	"time"
 
@@ -248,19 +249,24 @@ func (c *Cmd) startFunc() (start launch.StartFunc, err error) {
 	}
 	client := keep.Client{Name: c.Keep, Owner: c.Owner, Settings: c.settings()}
 	if c.Screen != nil && !screenNow {
-		client.Screen = c.screen
+		client.Screen = sync.OnceValue(c.screen)
 	}
-	return c.orUnconfined(client.Start), nil
+	return c.orUnconfined(client), nil
 }
 
 // orUnconfined honours failIfUnavailable: false, under which there is no sandbox to keep.
-func (c *Cmd) orUnconfined(start launch.StartFunc) launch.StartFunc {
+func (c *Cmd) orUnconfined(client keep.Client) launch.StartFunc {
 	return func(r launch.Request, streams [3]*os.File, a launch.Audience) (launch.Job, error) {
-		job, err := start(r, streams, a)
+		job, err := client.Start(r, streams, a)
 		if _, unavailable := errors.AsType[*backend.UnavailableError](err); !unavailable {
 			return job, err
 		} else if policy, _ := c.Policy(); policy == nil || !policy.Isolation.RunUnconfined {
 			return nil, err
+		}
+		if client.Screen != nil { // a keeper asks for that only once it has a sandbox
+			if err := client.Screen(); err != nil {
+				return nil, err
+			}
 		}
 		b := newBackend(c.environ())
 		defer b.Close()

@@ -7,6 +7,7 @@ import (
 
 	"sbx/cmd/sbx/internal/hook"
 	"sbx/cmd/sbx/internal/ownhome"
+	"sbx/internal/shortcut"
 	"sbx/profile"
 )
 
@@ -19,6 +20,8 @@ func withOwnHomes(args []string, settings profile.Options) ([]string, error) {
 		if hook.HomesOf(name) == nil {
 			continue
 		}
+		// A client that took over from a shortcut would come here with the command running, and fail if that had removed its directory.
+		shortcut.Own = nil
 		places, err := profile.Locate(os.Environ(), settings.Dir, settings.Workspace)
 		if err != nil {
 			return nil, err

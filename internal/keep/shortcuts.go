@@ -26,9 +26,10 @@ type shortcuts struct {
 const maxShortcuts = 16
 
 // offer adds to a call what lets the keeper repeat it, if this process's call depends on nothing but its invocation.
+// A client with no Screen has tried the rules already, and nobody would try them on the next command.
 func (c *call) offer(client Client) {
 	own, args := shortcut.Own, c.Request.Command.Args
-	if own != nil && c.Fresh && (own.Parent == 0 || own.Parent == client.Owner) && slices.Equal(own.Tail, args[max(0, len(args)-len(own.Tail)):]) &&
+	if own != nil && c.Fresh && c.Screen && (own.Parent == 0 || own.Parent == client.Owner) && slices.Equal(own.Tail, args[max(0, len(args)-len(own.Tail)):]) &&
 		(client.Settings.Workspace == "" || client.Settings.Workspace == c.Settings.Workspace) { // a link could come to lead elsewhere
 		c.ShortcutKey, c.Tail = own.Key, len(own.Tail)
 	}

@@ -1,0 +1,29 @@
+package integration
+
+import "testing"
+
+func TestKeptDenyRuleHoldsWithNoSandbox(t *testing.T) {
+	w := keptWorld(t)
+	w.write("~/.claude/settings.json", `{"permissions": {"deny": ["Bash(touch *)"]}, "sandbox": {"failIfUnavailable": false}}`)
+	w.sh(`mkdir ~/bin; for name in sbx touch mkdir; do ln -s "$(command -v $name)" ~/bin; done`).ok()
+	w.sh("PATH=~/bin sbx run --keep w -- touch made").exit(126).says("refused")
+	w.sh("PATH=~/bin sbx run --keep w -- mkdir made").ok().says("NO sandbox")
+}
+
+// Claude Code's shell tries the rules before it calls the keeper, which therefore must not repeat that call.
+func TestShortcutSkipsNoRuleOfThePrefix(t *testing.T) {
+	w := keptWorld(t)
+	w.write("~/.claude/settings.json", `{"permissions": {"deny": ["Bash(touch *)"]}}`)
+	w.sh(`ln -s "$(command -v sbx)" ~/sbx-shell`).ok()
+	shell := w.path("~/sbx-shell")
+	w.env = append(w.env, "CLAUDE_CODE_SHELL_PREFIX="+shell, "CLAUDE_CODE_SESSION_ID=one")
+	w.exec(w.command(shell, "true")).ok()
+	w.exec(w.command(shell, "touch made")).exit(126).says("refused")
+	w.exec(w.command(shell, "mkdir made")).ok()
+}
+
+func TestRepeatedAgentOutlivesItsDirectory(t *testing.T) {
+	w := keptWorld(t)
+	w.sh(`top=$PWD; mkdir sub; cd sub; run() { sbx run --keep w --preset claude --workspace "$top" -c "$1"; }
+		run true; run 'rmdir "$PWD"; sleep 1.3; echo survived'`).ok().out("survived")
+}
