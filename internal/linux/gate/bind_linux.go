@@ -70,7 +70,9 @@ func (r *request) bindAt(socket int, addr address, rt route, e Entry) error {
 		}
 		if !w.unsafe {
 			// The path may lead the child nowhere, as /proc/self/task/TID would, or there may be no room for a child.
+			r.forks.Add(1)
 			err := bindInChild(socket, addr, w.cwd, w.own)
+			r.forks.Add(-1)
 			if !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.EACCES) && !errors.Is(err, unix.EAGAIN) {
 				return err
 			}

@@ -84,6 +84,9 @@ type Gate struct {
 	drafts  drafts
 	bound   boundSockets
 	blocked atomic.Int32
+	// forks counts the children that are binding sockets. Each is born with init's
+	// descriptors, so no link in another process's /proc is followed meanwhile.
+	forks atomic.Int32
 }
 
 // Start serves the notifications on the descriptor until the process ends.

@@ -238,6 +238,12 @@ func (r *request) jump(dir string, at int, component string) (int, error) {
 	if unix.Faccessat(r.root, "proc/self/task/"+owner, unix.F_OK, 0) == nil {
 		return 0, unix.EACCES // init's own are not for the command
 	}
+	if r.forks.Load() > 0 {
+		if self, _ := r.ownProcDir("self"); owner != self {
+			r.again = unix.EACCES
+			return 0, errInTheWay
+		}
+	}
 	found, err := r.keep(unix.Openat(at, component, unix.O_PATH|unix.O_CLOEXEC, 0))
 	// An undumpable process's "fd" directory is root's, though the process itself may use it.
 	if fd, notNumber := strconv.Atoi(component); errors.Is(err, unix.EACCES) && notNumber == nil && filepath.Base(inside) == "fd" {
