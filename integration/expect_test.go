@@ -177,7 +177,7 @@ func TestExamplePolicy(t *testing.T) {
 	must(t, err)
 	must(t, os.CopyFS(w.project, example))
 	settings := w.read("settings.json")
-	rules := []string{`"secrets", `, `, "~/.kube"`, `"secrets/README.md"`, `"migrations"`, `"*.npmjs.org"`, `"replicate.npmjs.org"`, `{"name": "GITHUB_TOKEN", "mode": "deny"}`}
+	rules := []string{`"secrets", `, `, "~/Documents"`, `"secrets/README.md"`, `"migrations"`, `"*.npmjs.org"`, `"replicate.npmjs.org"`, `{"name": "INTERNAL_URL", "mode": "deny"}`}
 	for _, rule := range slices.Insert(rules, 0, "") {
 		w.write("settings.json", strings.Replace(settings, rule, "", 1))
 		for _, platform := range testedPlatforms() {

@@ -164,6 +164,6 @@ func TestWebSockets(t *testing.T) {
 	}))
 	call := "$HELPER helper websocket " + site.url
 	w.run(call, w.masking("", "")...).ok().out("50 real=true ghp_").out(" true\n1048596 ghp_").lacks("false").lacks(realToken)
-	w.run(call, networkSetting(`"allow": ["allowed.test"], "tlsTerminate": {}`)...).ok().out(realToken)
+	w.run(call, append(networkSetting(`"allow": ["allowed.test"], "tlsTerminate": {}`), "--pass-env", "TOKEN")...).ok().out(realToken)
 	w.run(call, networkSetting(`"allow": [{"domain": "allowed.test", "access": "read"}]`)...).fails().says("403")
 }
