@@ -200,6 +200,16 @@ func TestSrtFilesAndPresetNoneWithholdNothing(t *testing.T) {
 	w.run(look).fails().lacks(mark)
 }
 
+func TestAPassedVariableIsRealThoughAMaskedOneRepeatsIt(t *testing.T) {
+	eachWay(t, func(t *testing.T, w *world, flags ...string) {
+		w.env = append(w.env, "GH_TOKEN="+forgeToken, "GITHUB_TOKEN="+forgeToken)
+		passing := append(slices.Clip(flags), "--pass-env", "GH_TOKEN")
+		w.run("echo $GH_TOKEN", passing...).ok().out(forgeToken)
+		w.run("echo $GITHUB_TOKEN", passing...).ok().out("ghp_").lacks(mark)
+		w.run("echo $GH_TOKEN", flags...).ok().out("ghp_").lacks(mark)
+	})
+}
+
 func TestWithheldVariablesAreNamedAndCanBePassed(t *testing.T) {
 	eachWay(t, func(t *testing.T, w *world, flags ...string) {
 		w.env = append(w.env, "DB_PASSWORD="+mark+"1", "GH_TOKEN="+forgeToken, "PLAIN=yes", "APP_MODE=dev")

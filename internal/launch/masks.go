@@ -20,9 +20,10 @@ type masks struct {
 	// copies are the masked files, by real path, and files the certificates to trust and the stripped settings, by name.
 	copies, files map[string]string
 	masked        profile.Environ
-	scrub         secrets.Replacer
-	authorities   []profile.Authority
-	terminates    bool
+	// scrub takes out every secret, and scrubOwn only those that the settings mask.
+	scrub, scrubOwn secrets.Replacer
+	authorities     []profile.Authority
+	terminates      bool
 	// digest is the same for masks that serve alike.
 	digest string
 }
@@ -45,7 +46,7 @@ func newMasks(policy *profile.Policy, options egress.Options, gateway *egress.Ga
 	for _, n := range vault.Notices {
 		options.Notify(n)
 	}
-	m := masks{copies: vault.Files, masked: vault.Env, scrub: vault.Scrubber(), digest: digest(vault, policy)}
+	m := masks{copies: vault.Files, masked: vault.Env, scrub: vault.Scrubber(), scrubOwn: vault.OwnScrubber(), digest: digest(vault, policy)}
 	sites := policy.LoginSites()
 	if gateway.Open() && (policy.Inspects() || options.Live && len(sites) > 0 || policy.Network.Reaches(sites, options.Ask != nil)) {
 		m.authorities = policy.GlobalAuthorities()
@@ -99,7 +100,11 @@ func (m masks) env(env, outside profile.Environ, policy *profile.Policy) profile
 	var shown profile.Environ
 	for _, pair := range env {
 		name, value, _ := strings.Cut(pair, "=")
-		shown = append(shown, name+"="+m.scrub.Replace(value))
+		scrub := m.scrub
+		if policy.Credentials.Passes(name) { // GH_TOKEN often repeats GITHUB_TOKEN, and NPM_TOKEN is in ~/.npmrc too
+			scrub = m.scrubOwn
+		}
+		shown = append(shown, name+"="+scrub.Replace(value))
 	}
 	for _, pair := range slices.Concat(m.masked, m.repeats(outside, policy)) {
 		// What sbx sets itself, such as HTTPS_PROXY, stays as it is.

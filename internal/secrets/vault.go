@@ -128,5 +128,8 @@ func (v *Vault) Scrubber() Replacer {
 	return v.scrubber.with(swaps...)
 }
 
+// OwnScrubber is [Vault.Scrubber] for only the masks that the settings have.
+func (v *Vault) OwnScrubber() Replacer { return v.scrubber }
+
 // IsEmpty reports whether the vault has no real value, and will have none.
 func (v *Vault) IsEmpty() bool { return len(v.secrets)+len(v.logins) == 0 }
