@@ -22,6 +22,7 @@ const (
 	Login    Format = "login"
 	NPM      Format = "npm"
 	Yarn     Format = "yarn"
+	Yarn1    Format = "yarn1"
 	PyPI     Format = "pypi"
 	Gradle   Format = "gradle"
 	Maven    Format = "maven"
@@ -79,6 +80,8 @@ func (f Format) Find(text string, beside func(name string) string) (found Findin
 		return Findings{Secrets: whole(text, f == Base64)}
 	case NPM:
 		secrets = npmSecrets(found.note(readINI(text, npmSyntax), "cafile"))
+	case Yarn1:
+		secrets = npmSecrets(readINI(text, yarn1Syntax))
 	case Yarn:
 		secrets = yarnSecrets(found.note(readYAML(text), "httpsCaFilePath", "caFilePath"))
 	case Login, PyPI:

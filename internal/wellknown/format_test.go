@@ -58,6 +58,12 @@ npmRegistries:
   //d.test: {npmAuthToken: «` + madeUp + `»}
 npmRegistryServer: https://main.test
 `, []string{"top main.test", "scoped npm.test", "pw main.test", "folded b.test:8443", "below c.test", madeUp}},
+	{Yarn1, `# yarn lockfile v1
+registry "https://main.test"
+"//npm.test/:_authToken" "«scoped»"
+_authToken «bare»
+lastUpdateCheck 1700000000000
+`, []string{"scoped npm.test", "bare main.test"}},
 	{PyPI, `[distutils]
 index-servers =
     pypi

@@ -40,6 +40,7 @@ type iniSyntax struct {
 
 var (
 	npmSyntax    = iniSyntax{separators: "=", quotes: true}
+	yarn1Syntax  = iniSyntax{separators: " \t", quotes: true}
 	pythonSyntax = iniSyntax{separators: "=:", indents: true}
 	javaSyntax   = iniSyntax{separators: "=: \t", escapes: true}
 )

@@ -65,7 +65,7 @@ func sortOf(name string) (s sort) {
 			word == "key" && i > 0 && slices.Contains([]string{"api", "access", "private", "master", "encryption", "license", "account"}, all[i-1]):
 			s = token
 		case word == "key" && (i == 0 || !slices.Contains(openKeys, all[i-1]) || all[i-1] == "signing" && len(all) > 2),
-			slices.Contains([]string{"auth", "authorization", "credential", "credentials", "creds", "secrets", "tokens", "keys", "salt", "cookie", "jwt", "bearer"}, word):
+			slices.Contains([]string{"auth", "authorization", "credential", "credentials", "creds", "secrets", "tokens", "keys", "salt", "cookie", "jwt", "bearer", "pass"}, word):
 			s = max(s, vague)
 		}
 	}
@@ -104,15 +104,20 @@ func words(name string) (all []string) {
 func isSecretPair(name, value string) bool {
 	const shortestPassword, shortestNumber = 6, 16
 	value = strings.TrimSpace(value)
+	scheme, credential, _ := strings.Cut(value, " ")
 	switch {
-	case len(value) < shortestPassword || isReference(value) || isPath(value):
+	case len(value) < shortestPassword || isReference(value) || isPath(value) || isScheme(scheme) && isReference(credential):
 		return false
+	case isScheme(scheme) && LooksRandom(credential): // a header's value, under any name
+		return true
 	case strings.Contains(value, "://"):
 		// A webhook's address is all that it takes to post there. Other URLs are judged by their parts.
 		return strings.Contains(strings.ToLower(name), "webhook") && LooksRandom(value[strings.LastIndexByte(value, '/')+1:])
 	case name == "BW_SESSION" || strings.HasPrefix(name, "OP_SESSION_"): // which unlock password managers
 		return true
 	case bundlerHost(name) != "":
+		return true
+	case isSeedPhrase(name, value):
 		return true
 	}
 	switch sortOf(name) {
@@ -121,10 +126,16 @@ func isSecretPair(name, value string) bool {
 	case token:
 		return len(value) >= MinLength && !isStandIn(name, value) && (len(value) >= shortestNumber || strings.Trim(value, "0123456789.") != "")
 	case vague:
-		scheme, credential, _ := strings.Cut(value, " ")
-		return LooksRandom(value) || isScheme(scheme) && len(credential) >= MinLength && !isReference(credential)
+		return LooksRandom(value) || isScheme(scheme) && len(credential) >= MinLength
 	}
 	return false
+}
+
+// isSeedPhrase reports whether a variable holds the words from which a wallet's keys are made.
+func isSeedPhrase(name, value string) bool {
+	const fewestWords = 12
+	return strings.Count(value, " ") >= fewestWords-1 && (strings.HasSuffix(name, "MNEMONIC") || strings.HasSuffix(name, "SEED_PHRASE")) &&
+		!strings.HasPrefix(value, "test test ") // that of Hardhat's and Anvil's local chains
 }
 
 func isScheme(word string) bool {

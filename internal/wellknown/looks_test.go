@@ -15,6 +15,8 @@ func TestLooksSecret(t *testing.T) {
 		"DATABASE_URL=postgres://app:s3cr3t@db.example.com/app", "REDIS_URL=redis://:" + madeUp + "@cache:6379", "REMOTE=https://" + madeUp + "@example.com/r.git",
 		"JDBC=jdbc:postgresql://db/app?user=me&password=" + madeUp, "STORAGE=AccountName=a;AccountKey=" + madeUp + "==;", "OPTS=-Xmx1g -Ddb.password=sunshine",
 		"SLACK_WEBHOOK_URL=https://hooks.example.com/T0/" + madeUp, "HEADERS=Authorization: Bearer " + madeUp, `SA={"private_key": "` + madeUp + `"}`,
+		"AUTH_HEADER=Bearer " + madeUp, "DB_PASS_PROD=" + madeUp, "ODBC=Server=db;Uid=me;Pwd=sunshine;", "MYSQL_DSN=app:sunshine@tcp(db:3306)/app",
+		"MNEMONIC=" + strings.Repeat("abandon ", 11) + "about",
 		"MINE=ghp_" + madeUp, "X=eyJhbGciOiJub25lIn0.eyJzdWIiOiJtZSJ9.c2ln", "DEPLOY=-----BEGIN OPENSSH PRIVATE KEY-----\n" + madeUp + madeUp + "\n-----END OPENSSH PRIVATE KEY-----",
 	}
 	plain := []string{
@@ -27,6 +29,9 @@ func TestLooksSecret(t *testing.T) {
 		"npm_config_user_agent=npm/10.8.2 node/v20.18.0", "npm_command=npm_config_foo_barA1b2C3d4", "API_TOKEN=op://vault/item/field", "AUTH_MODE=oauth2", "KEYMAP=us-acentos",
 		"SENTRY_DSN=https://0123456789abcdef0a1b2c3d@o1.ingest.sentry.io/2", "JAVA_TOOL_OPTIONS=-Djavax.net.ssl.trustStorePassword=changeit", "BUNDLE_BUILD__NOKOGIRI=--use-system-libraries",
 		"LS_COLORS=rs=0:di=01;34:*.key=00;90:*.pem=01;31:", "PATH=/nix/store/0a1b2c3d4e5f6g7h8i9j-sk-1/bin:/usr/bin", "COMMIT=3b18e512dba79e4c8300dd08aeb37f8e728b8dad", "EMPTY_TOKEN=",
+		"PATH=/opt/1password:/Applications/x/bin:/usr/bin", "PATH=/src/api-token:node_modules/.bin", "PYTHONPATH=services/auth:libs/s3utils/v2",
+		"AUTH_TOKEN=Bearer $GH_TOKEN", "FIRST_PASS_MODEL=small", "MYSQL_DSN=shop:shop@tcp(db:3306)/shop", "MYSQL_DSN=root@tcp(db:3306)/app",
+		"MNEMONIC=" + strings.Repeat("test ", 11) + "junk",
 		"PASSWORD_STORE_DIR=store", "BASH_FUNC_f%%=() { token=$(cat f); }", "DBUS_SESSION_BUS_ADDRESS=unix:path=/run/user/1000/bus,guid=0a1b2c3d4e5f60718293a4b5",
 	}
 	for want, pairs := range map[bool][]string{true: secret, false: plain} {

@@ -20,18 +20,20 @@ var RarerStores = []string{
 	".gsutil", ".boto", ".s3cfg", ".okta", ".oci", ".aliyun", ".bluemix", ".talos", ".config/argocd", ".config/doctl", ".config/hcloud",
 	".config/linode-cli", ".config/scw", ".config/openstack", ".config/rclone", ".cloudflared", ".doppler", ".railway", ".config/netlify/config.json",
 	".local/share/com.vercel.cli/auth.json", ".config/.wrangler/config", ".fly/config.yml", ".config/stripe", ".config/ngrok", ".databrickscfg",
-	".snowflake", ".kaggle", ".pulumi/credentials.json", ".terraformrc", ".vault-token",
+	".snowflake", ".kaggle", ".pulumi/credentials.json", ".terraformrc", ".vault-token", ".sentryclirc", ".mc/config.json",
+	".config/configstore/firebase-tools.json",
 	// Forges and registries. The files that a tool cannot do without are among the [MixedFiles].
 	".config/hub", ".config/containers/auth.json", ".config/dart/pub-credentials.json",
 	// Keyrings and password managers
 	".password-store", ".config/sops", ".config/op", ".op", ".config/1Password", ".config/Bitwarden", ".config/Bitwarden CLI",
-	".local/share/gopass", ".local/share/python_keyring", ".secrets",
+	".local/share/gopass", ".local/share/python_keyring", ".secrets", ".authinfo",
 	// Databases
 	".pgpass", ".pg_service.conf", ".my.cnf", ".mylogin.cnf", ".mongodb", ".dbt",
 	// Histories
 	".bash_history", ".zsh_history", ".zhistory", ".histfile", ".history", ".sh_history", ".local/share/fish/fish_history", ".local/share/atuin",
 	".python_history", ".node_repl_history", ".irb_history", ".pry_history", ".Rhistory", ".psql_history", ".mysql_history", ".mariadb_history",
 	".sqlite_history", ".rediscli_history", ".dbshell", ".ipython/profile_default/history.sqlite", ".lesshst", ".viminfo",
+	".duckdb_history", ".config/pgcli/history", ".config/nushell/history.txt", ".local/share/powershell/PSReadLine",
 	// Wallets
 	".bitcoin", ".electrum", ".ethereum", ".foundry/keystores", ".config/solana",
 	// Agents' sign-ins, and what they remember of every project
@@ -103,7 +105,7 @@ var MixedFiles = []MixedFile{
 	{Path: ".npmrc", Format: NPM, Moved: Move{"npm_config_userconfig", ""}, SignIn: true, Redirects: true, Tools: npmTools},
 	{Path: ".config/pnpm/rc", Format: NPM, Tools: npmTools},
 	{Path: ".yarnrc.yml", Format: Yarn, Tools: npmTools},
-	{Path: ".yarnrc", Format: Settings, Tools: npmTools},
+	{Path: ".yarnrc", Format: Yarn1, Tools: npmTools},
 	{Path: ".bunfig.toml", Format: Settings, Tools: npmTools},
 	{Path: ".pypirc", Format: PyPI, Tools: []string{"twine"}},
 	{Path: ".config/pip/pip.conf", Format: Login, Moved: Move{"PIP_CONFIG_FILE", ""}, Redirects: true, Tools: pipTools},
@@ -133,14 +135,20 @@ var MixedFiles = []MixedFile{
 	{Path: ".config/helm/repositories.yaml", Format: YAML, Tools: []string{"helm"}},
 
 	{Path: ".gitconfig", Format: Settings},
+	{Path: ".gitconfig.local", Format: Settings},
 	{Path: ".config/git/config", Format: Settings},
 	{Path: ".claude/settings.json", Format: Settings, Moved: Move{"CLAUDE_CONFIG_DIR", "settings.json"}},
 	{Path: ".codex/config.toml", Format: Settings, Moved: Move{"CODEX_HOME", "config.toml"}},
 	{Path: ".gemini/settings.json", Format: Settings},
 	{Path: ".cursor/mcp.json", Format: Settings},
+	{Path: ".qwen/settings.json", Format: Settings},
+	{Path: ".copilot/mcp-config.json", Format: Settings},
+	{Path: ".codeium/windsurf/mcp_config.json", Format: Settings},
+	{Path: ".aider.conf.yml", Format: YAML},
 
 	{Path: ".profile", Format: Shell}, {Path: ".bash_profile", Format: Shell}, {Path: ".bashrc", Format: Shell}, {Path: ".bash_aliases", Format: Shell},
 	{Path: ".zshenv", Format: Shell, Moved: Move{"ZDOTDIR", ".zshenv"}}, {Path: ".zprofile", Format: Shell, Moved: Move{"ZDOTDIR", ".zprofile"}},
 	{Path: ".zshrc", Format: Shell, Moved: Move{"ZDOTDIR", ".zshrc"}}, {Path: ".zshrc.local", Format: Shell}, {Path: ".bashrc.local", Format: Shell},
+	{Path: ".bash_login", Format: Shell}, {Path: ".zlogin", Format: Shell, Moved: Move{"ZDOTDIR", ".zlogin"}}, {Path: ".pam_environment", Format: Settings}, {Path: ".Renviron", Format: Shell},
 	{Path: ".config/fish/config.fish", Format: Shell}, {Path: ".config/fish/fish_variables", Format: Settings}, {Path: ".env", Format: Shell}, {Path: ".envrc", Format: Shell},
 }

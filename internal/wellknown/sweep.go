@@ -8,7 +8,7 @@ import (
 
 // sweep finds the secrets that show in text of any syntax, comments included. They may overlap, and the surer come first.
 func sweep(text string) []Secret {
-	return slices.Concat(privateKeys(text), urlPasswords(text), assignments(text), tokens(text))
+	return slices.Concat(privateKeys(text), urlPasswords(text), dsnPasswords(text), assignments(text), tokens(text))
 }
 
 func literal(text string, start, end int) Secret {
@@ -95,6 +95,11 @@ func assignments(text string) (found []Secret) {
 			first--
 		}
 		name := before[first:]
+		if text[at] == ':' && endsDirectory(text[max(0, at-longestName):at], name) && at+1 < len(text) && text[at+1] != ' ' {
+			continue
+		} else if strings.EqualFold(name, "pwd") && strings.HasSuffix(strings.TrimRight(before[:first], " "), ";") { // in ODBC's connection strings
+			name = "password"
+		}
 		if !mentionsSecret(name) && !strings.Contains(strings.ToLower(name), "webhook") && !strings.Contains(name, "_SESSION") && bundlerHost(name) == "" ||
 			text[at] == '>' && !strings.HasSuffix(before[:first], "<") {
 			continue
@@ -109,6 +114,27 @@ func assignments(text string) (found []Secret) {
 		}
 		if s := literal(text, start, until(text, start, stops)); isSecretPair(name, s.Value) {
 			found, at = append(found, s), s.End-1
+		}
+	}
+	return found
+}
+
+// endsDirectory reports whether text ends in a path's last name. The colon after that separates a list such as $PATH.
+func endsDirectory(text, name string) bool {
+	return strings.HasSuffix(text, "/"+name) && !strings.HasSuffix(text, "//"+name)
+}
+
+// dsnPasswords finds the password in "USER:PASSWORD@tcp(HOST)/DATABASE", as Go's MySQL driver takes it.
+func dsnPasswords(text string) (found []Secret) {
+	const mark = "@tcp("
+	for at := range places(text, mark) {
+		end := at - len(mark)
+		login := text[strings.LastIndexAny(text[:end], " \t\r\n\"'")+1 : end]
+		if _, rest, isURL := strings.Cut(login, "://"); isURL {
+			login = rest
+		}
+		if user, secret, _ := strings.Cut(login, ":"); secret != "" && !isReference(secret) && !isStandIn(user, secret) {
+			found = append(found, literal(text, end-len(secret), end))
 		}
 	}
 	return found
