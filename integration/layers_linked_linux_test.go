@@ -93,6 +93,7 @@ func TestLinkedTmpCopiesWhatACommandChanges(t *testing.T) {
 		const show = "; cd $D; find . ! -name fifo -printf '%p %y %m\\n' | sort; grep -rD skip . . | sort; cat $D.log || :"
 		changes := []string{
 			"false > $D.log || :; echo more >> $D/sub/b", "mkdir -p $D/sub/new/dir", "cp $D.log $D/sub", "rm -r $D/sub/", "chmod 600 $D/a",
+			"ln $D.log $D-second; echo more >> $D-second",
 			"mv $D/a $D/sub/c", "mv $D $D.moved; echo x > $D.moved/a; mv $D.moved $D", "sed -i s/old/new/ $D/a $D.log", "touch $D/new; mv $D.log log; test ! -L log; mv log $D",
 		}
 		var native, sandboxed string

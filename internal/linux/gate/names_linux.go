@@ -124,6 +124,8 @@ func (r *request) link(from, to name, flags int) answer {
 	f, err := r.file(rt, flags&unix.AT_SYMLINK_FOLLOW != 0, flags&unix.AT_EMPTY_PATH != 0)
 	if err != nil {
 		return r.lost(rt, err)
+	} else if f.is(unix.S_IFLNK) && r.copiesUp(Entry{dir: f.fd, path: f.path}) { // with no name, it reads the link itself
+		return pass
 	}
 	link := func() answer {
 		return r.makeName(to, KindOf(f.Stat_t), func(e Entry) error {
