@@ -232,6 +232,10 @@ func TestBareNetwork(t *testing.T) {
 	datagrams, err := net.ListenPacket("udp", "127.0.0.1:"+port)
 	must(t, err)
 	defer datagrams.Close()
+	// A server that lets others of its user's share its port.
+	sharer := w.startCommand(w.command("python3", "-c", `import socket; s = socket.create_server(("127.0.0.1", 0), reuse_port=True); print("ready", s.getsockname()[1], sep="\n", flush=True); input()`))
+	defer sharer.finish()
+	sharing := sharer.line()
 	abstract := "@" + w.root
 	serveUnix(t, abstract)
 	hosts := `("127.0.0.1", ` + port + `)`
@@ -241,6 +245,8 @@ func TestBareNetwork(t *testing.T) {
 			`socket.socket().connect(`+hosts+`)`, `socket.socket().connect(("0.0.0.0", `+port+`))`,
 			`socket.socket(socket.AF_INET6).connect(("::ffff:127.0.0.1", `+port+`))`,
 			`socket.socket().sendto(b"x", socket.MSG_FASTOPEN, `+hosts+`)`, `socket.socket().sendmsg([b"x"], [], socket.MSG_FASTOPEN, `+hosts+`)`,
+			`socket.socket().setsockopt(socket.IPPROTO_TCP, 30, 1)`, // TCP_FASTOPEN_CONNECT
+			`s = socket.socket(); `+reusing+`s.bind(("127.0.0.1", `+sharing+`))`,
 			`socket.socket(proto=262)`, `socket.socket(proto=132)`, `socket.socket(type=socket.SOCK_DGRAM, proto=1)`, `socket.socket(socket.AF_PACKET, socket.SOCK_RAW)`,
 			`socket.socket(type=socket.SOCK_DGRAM).sendto(b"x", `+hosts+`)`, `socket.socket(type=socket.SOCK_DGRAM).sendmsg([b"x"], [], 0, `+hosts+`)`,
 			`socket.socket(socket.AF_INET6, socket.SOCK_DGRAM).sendto(b"x", ("::ffff:127.0.0.1", `+port+`))`,
@@ -257,6 +263,7 @@ func TestBareNetwork(t *testing.T) {
 			`s = socket.socket(); s.bind(("127.0.0.1", 0)); at = s.getsockname(); s.close(); s = socket.socket(); s.bind(at); s.listen()`,
 			`s = socket.create_server(("::", 0), family=socket.AF_INET6, dualstack_ipv6=True); [socket.create_connection((a, s.getsockname()[1])) for a in ("::1", "127.0.0.1")]`,
 			`s = socket.socket(socket.AF_UNIX); s.bind("\0`+abstract[1:]+`"); s.listen(); [socket.socket(socket.AF_UNIX).connect(a) for a in ("\0`+abstract[1:]+`", s.getsockname())]`,
+			`s = socket.socket(type=socket.SOCK_DGRAM); s.bind(("", 0)); c(libc.connect(s.fileno(), bytes(16), 16)); assert s.getsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, 16).startswith(b"lo")`,
 			`assert socket.if_nametoindex("lo") == socket.if_nameindex()[0][0]`, `[socket.socket().close() for _ in range(3000)]`,
 		)
 	})
@@ -309,4 +316,33 @@ func TestBareIPC(t *testing.T) {
 			w.try(nil, "EINVAL", "c(libc.semctl("+w.read("id")+", 0, 12))") // GETVAL, of what has gone with the sandbox
 		}
 	})
+}
+
+// A connection that was meant for a server inside must not reach one of the host's that takes the port later.
+func TestBareHandshakeDoesNotOutlastItsServer(t *testing.T) {
+	w := newBareWorld(t)
+	needNetwork(t)
+	w.write("late.py", `
+import select, socket, time
+server = socket.create_server(("127.0.0.1", 0), backlog=0)
+at, waiting = server.getsockname(), socket.socket()
+first = socket.create_connection(at) # which fills the queue, so that the next SYN is dropped and sent again
+waiting.setblocking(False); waiting.connect_ex(at)
+server.close(); time.sleep(0.2)
+print("ready", at[1], sep="\n", flush=True); input()
+select.select([], [waiting], [])
+try: waiting.getpeername(); print("connected")
+except OSError: print("refused")
+`)
+	try := func(prefix []string) result {
+		j := w.startCommand(w.under(subject{prefix: prefix}, "python3", "late.py"))
+		l, err := net.Listen("tcp", "127.0.0.1:"+j.line())
+		must(t, err)
+		defer l.Close()
+		fmt.Fprintln(j.stdin)
+		return j.finish().ok()
+	}
+	try(inside()).out("refused")
+	// Outside, the test's server must be there before the second SYN, which on a busy machine may take a few tries.
+	eventually(t, "it connects outside", func() bool { return try(nil).stdout == "connected\n" })
 }

@@ -31,7 +31,7 @@ while ($c = $s->accept) { while (<$c>) { last if /^\r$/ } print $c "HTTP/1.0 200
 }
 
 // insidePort is for a server in the sandbox. With no namespaces, the tests that run side by side share the ports.
-func insidePort(t testing.TB) string {
+func insidePort() string {
 	if !host.bare {
 		return "5173"
 	}

@@ -100,7 +100,7 @@ func TestKeptOpeningLeavesServersRunning(t *testing.T) {
 	w.write("~/out/old", "")
 	w.write("~/out/.git/config", "")
 	w.write("~/.aws/config", "region")
-	pid, answers := w.serveInside(insidePort(w.t))
+	pid, answers := w.serveInside(insidePort())
 	w.awaitInside(answers)
 	w.kept("touch ~/out/new").fails()
 	w.write("~/out/deep/old", "")
@@ -126,7 +126,7 @@ func TestKeptFlagsAreNotInherited(t *testing.T) {
 	site := serveHTTP(t, "allowed.test", nil)
 	w.write("~/out/old", "")
 	flags := []string{"--allow-host", "allowed.test", "--allow-write", w.path("~/out")}
-	_, plain := w.serveInside(insidePort(w.t))
+	_, plain := w.serveInside(insidePort())
 	w.awaitInside(plain)
 	_, flagged := w.serveInside("5174", flags...)
 	w.awaitInside(flagged, flags...)

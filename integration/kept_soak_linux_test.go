@@ -48,7 +48,7 @@ func TestSoakKept(t *testing.T) {
 	w := newWorld(t).stopKeptAtEnd()
 	site := serveHTTP(t, "allowed.test", nil)
 	w.ownSettings(`"network": {"allowedDomains": ["allowed.test"]}`)
-	_, answers := w.serveInside(insidePort(w.t))
+	_, answers := w.serveInside(insidePort())
 	w.awaitInside(answers)
 	round := func(commands int) {
 		var lanes sync.WaitGroup
@@ -137,7 +137,7 @@ func BenchmarkKept(b *testing.B) {
 			return w.seconds(hook) + w.seconds(command)
 		})
 	})
-	w.serveInside(insidePort(w.t))
+	w.serveInside(insidePort())
 	b.Run("server", starts(w, 300, kept))
 	for i := range 5000 {
 		w.write(fmt.Sprintf("packages/p%d/src/file%d.ts", i/100, i), "")

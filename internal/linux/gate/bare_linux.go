@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"errors"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -71,7 +72,7 @@ func (r *request) serve() answer {
 
 // refused gives the error that a read-only mount would, for a refusal that has been left to the kernel.
 func (r *request) refused() answer {
-	if unix.Access(r.refusal.Path, unix.F_OK) == unix.EACCES { //nolint:errorlint // a bare errno
+	if errors.Is(unix.Access(r.refusal.Path, unix.F_OK), unix.EACCES) {
 		return result(unix.EACCES)
 	}
 	return result(unix.EROFS)

@@ -1,6 +1,10 @@
 package gate
 
-import "golang.org/x/sys/unix"
+import (
+	"time"
+
+	"golang.org/x/sys/unix"
+)
 
 const oldMkdir, oldSymlink = unix.SYS_MKDIR, unix.SYS_SYMLINK
 
@@ -18,11 +22,11 @@ func (r *request) serveBareOld() (answer, bool) {
 	case unix.SYS_LCHOWN:
 		return r.changeMode(r.here(0), unix.AT_SYMLINK_NOFOLLOW, r.owners(1)), true
 	case unix.SYS_UTIME:
-		return r.setTimes(r.here(0), r.args[1], inSeconds, 0), true
+		return r.setTimes(r.here(0), r.args[1], time.Second, 0), true
 	case unix.SYS_UTIMES:
-		return r.setTimes(r.here(0), r.args[1], inMicroseconds, 0), true
+		return r.setTimes(r.here(0), r.args[1], time.Microsecond, 0), true
 	case unix.SYS_FUTIMESAT:
-		return r.setTimes(r.at(0), r.args[2], inMicroseconds, 0), true
+		return r.setTimes(r.at(0), r.args[2], time.Microsecond, 0), true
 	}
 	return pass, false
 }

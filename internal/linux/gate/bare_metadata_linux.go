@@ -27,7 +27,7 @@ func (r *request) serveMetadata() (answer, bool) {
 		if r.int(3)&^flagsOfAt != 0 {
 			return result(unix.EINVAL), true
 		}
-		return r.setTimes(r.at(0), r.args[2], inNanoseconds, r.int(3)), true
+		return r.setTimes(r.at(0), r.args[2], time.Nanosecond, r.int(3)), true
 	case unix.SYS_REMOVEXATTR, unix.SYS_LREMOVEXATTR, unix.SYS_FREMOVEXATTR:
 		return r.removexattr(), true
 	case unix.SYS_IOCTL:
@@ -72,14 +72,12 @@ func (r *request) owners(i int) modeCall {
 	return modeCall{make: func(f file) error { return unix.Fchownat(f.fd, "", user, group, unix.AT_EMPTY_PATH) }}
 }
 
-// The units in which the calls give the fraction of each time. utime gives none.
-const inSeconds, inMicroseconds, inNanoseconds = time.Second, time.Microsecond, time.Nanosecond
-
+// setTimes takes the unit in which the call gives the fraction of each time. utime gives none.
 func (r *request) setTimes(n name, address uint64, unit time.Duration, flags int) answer {
 	times := []unix.Timespec{{Nsec: unix.UTIME_NOW}, {Nsec: unix.UTIME_NOW}}
 	if address != 0 {
 		size := 16
-		if unit == inSeconds {
+		if unit == time.Second {
 			size = 8
 		}
 		data, _ := r.read(address, make([]byte, 2*size)) // a short read is the error
@@ -87,11 +85,11 @@ func (r *request) setTimes(n name, address uint64, unit time.Duration, flags int
 			return result(unix.EFAULT)
 		}
 		for i := range times {
-			if times[i] = (unix.Timespec{Sec: int64(binary.NativeEndian.Uint64(data[i*size:]))}); unit == inSeconds {
+			if times[i] = (unix.Timespec{Sec: int64(binary.NativeEndian.Uint64(data[i*size:]))}); unit == time.Second {
 				continue
 			}
 			fraction := int64(binary.NativeEndian.Uint64(data[i*size+8:]))
-			if unit == inMicroseconds && (fraction < 0 || fraction >= int64(time.Second/unit)) {
+			if unit == time.Microsecond && (fraction < 0 || fraction >= int64(time.Second/unit)) {
 				return result(unix.EINVAL)
 			}
 			times[i].Nsec = fraction * int64(unit)

@@ -171,6 +171,8 @@ func (r *request) connectMade() answer {
 	fds, bare := []int{s.fd}, r.Bare
 	connect := func() error { return addr.call(unix.SYS_CONNECT, s.fd) }
 	switch {
+	case s.family != unix.AF_NETLINK && s.kind == unix.SOCK_DGRAM && addr.family() == unix.AF_UNSPEC:
+		return result(nil) // the kernel would also untie it from the loopback device
 	case s.family == unix.AF_NETLINK || s.kind == unix.SOCK_DGRAM || addr.family() == unix.AF_UNSPEC:
 		return result(connect()) // nothing is sent, and it may be connected again
 	case s.family != unix.AF_UNIX:

@@ -37,8 +37,6 @@ func (d *diverter) join(socket int, dialled netip.Addr) (accepted int, result er
 		return -1, err
 	}
 	_, _ = acceptFrom(listener, netip.AddrPort{}) // strangers could have filled the queue
-	// This option would put the handshake off until the first write.
-	_ = unix.SetsockoptInt(socket, unix.IPPROTO_TCP, unix.TCP_FASTOPEN_CONNECT, 0) // it fails where it cannot have been set
 	if result = connect(socket, localAddr(listener)); result != nil && !errors.Is(result, unix.EINPROGRESS) {
 		return -1, result
 	}

@@ -108,7 +108,7 @@ func (n *Network) Connect(socket int, to netip.AddrPort) error {
 	}
 	if to != backend.Loopback(backend.ProxyPort) {
 		if at, ok := n.servers.find(to); ok {
-			return connect(socket, at)
+			return n.servers.connect(socket, at)
 		}
 	}
 	if w := n.wayTo(to); w != nil {

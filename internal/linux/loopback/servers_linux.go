@@ -5,6 +5,8 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -59,6 +61,46 @@ func (s *servers) find(to netip.AddrPort) (at netip.AddrPort, ok bool) {
 	return netip.AddrPortFrom(addr, to.Port()), slices.ContainsFunc(own, mayTake(to.Addr())) && !slices.ContainsFunc(hosts, mayTake(addr))
 }
 
+// connect connects to what find has returned. If the server's queue is full, the kernel tries again later,
+// when a server of the host's may have the port. So such a handshake is ended with the server, or after a while.
+func (s *servers) connect(socket int, to netip.AddrPort) error {
+	const pause, patience = 20 * time.Millisecond, 10 * time.Second
+	watched, err := unix.FcntlInt(uintptr(socket), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return unix.ENOBUFS
+	}
+	abort := func() {
+		if isConnecting(watched) {
+			_ = unix.Shutdown(watched, unix.SHUT_RDWR) // it may have just failed
+		}
+	}
+	var returned atomic.Bool
+	watch := time.AfterFunc(pause, func() {
+		defer unix.Close(watched)
+		// Many watchers would wait for each other in find, so the deadline has a timer of its own.
+		aborted := make(chan struct{})
+		deadline := time.AfterFunc(patience, func() { abort(); close(aborted) })
+		for ; !returned.Load() || isConnecting(watched); time.Sleep(pause) {
+			if _, own := s.find(to); !own {
+				abort()
+			}
+		}
+		if !deadline.Stop() {
+			<-aborted
+		}
+	})
+	err = connect(socket, to)
+	if returned.Store(true); !isConnecting(socket) && watch.Stop() {
+		unix.Close(watched)
+	}
+	return err
+}
+
+func isConnecting(socket int) bool {
+	info, err := unix.GetsockoptTCPInfo(socket, unix.IPPROTO_TCP, unix.TCP_INFO)
+	return err == nil && info.State == unix.BPF_TCP_SYN_SENT
+}
+
 // Ports returns those on which the sandbox listens, in order.
 func (n *Network) Ports() (ports []uint16) {
 	n.servers.mu.Lock()
@@ -75,14 +117,26 @@ func (n *Network) Ports() (ports []uint16) {
 }
 
 // Bind binds a socket to a loopback address, or to a wildcard, which its device narrows to the same.
-func (*Network) Bind(socket int, addr netip.AddrPort) error {
+func (n *Network) Bind(socket int, addr netip.AddrPort) error {
 	if a := addr.Addr().Unmap(); !a.IsLoopback() && !a.IsUnspecified() {
 		return unix.EADDRNOTAVAIL
 	}
-	// With SO_REUSEADDR, a UDP socket would take what is meant for a server of the host's.
-	kind, _ := unix.GetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_TYPE) // it is a socket
-	if kind == unix.SOCK_DGRAM && addr.Port() != 0 && len(netstat.SocketsAt(addr.Port(), true)) > 0 {
-		return unix.EADDRINUSE
+	// With SO_REUSEADDR or SO_REUSEPORT, it could take what is meant for a server of the host's.
+	switch kind, _ := unix.GetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_TYPE); { // it is a socket
+	case addr.Port() == 0:
+	case kind == unix.SOCK_DGRAM:
+		if len(netstat.SocketsAt(addr.Port(), true)) > 0 {
+			return unix.EADDRINUSE
+		}
+	default:
+		n.servers.mu.Lock()
+		_, hosts := n.servers.look(addr.Port())
+		n.servers.mu.Unlock()
+		for _, a := range served(socket, addr.Addr().Unmap()) {
+			if slices.ContainsFunc(hosts, mayTake(a)) {
+				return unix.EADDRINUSE
+			}
+		}
 	}
 	return unix.Bind(socket, sockaddr(socket, addr))
 }
@@ -102,15 +156,8 @@ func (n *Network) Listen(socket, backlog int) error {
 		}
 	}
 	at := localAddr(socket)
-	addrs := []netip.Addr{at.Addr()}
-	if at.Addr().IsUnspecified() {
-		addrs[0] = localhost(at.Addr())
-		if only, _ := unix.GetsockoptInt(socket, unix.IPPROTO_IPV6, unix.IPV6_V6ONLY); at.Addr().Is6() && only == 0 {
-			addrs = append(addrs, localhost(netip.IPv4Unspecified()))
-		}
-	}
 	own, hosts := s.look(at.Port())
-	for _, addr := range addrs {
+	for _, addr := range served(socket, at.Addr()) {
 		tried := func(l netstat.Socket) bool { return l.Addr == addr || addr == localhost(addr) && mayTake(addr)(l) }
 		if slices.ContainsFunc(hosts, mayTake(addr)) || !slices.ContainsFunc(own, tried) && answers(netip.AddrPortFrom(addr, at.Port())) {
 			return unix.EADDRINUSE
@@ -124,6 +171,16 @@ func (n *Network) Listen(socket, backlog int) error {
 		s.own[st.Ino] = true
 	}
 	return err
+}
+
+// served returns the addresses at which a socket that is bound to addr is dialled.
+func served(socket int, addr netip.Addr) []netip.Addr {
+	if !addr.IsUnspecified() {
+		return []netip.Addr{addr}
+	} else if only, _ := unix.GetsockoptInt(socket, unix.IPPROTO_IPV6, unix.IPV6_V6ONLY); addr.Is6() && only == 0 {
+		return []netip.Addr{localhost(addr), localhost(netip.IPv4Unspecified())}
+	}
+	return []netip.Addr{localhost(addr)}
 }
 
 // answers reports whether an address with no listener takes a connection all the same. A firewall's rule

@@ -36,7 +36,8 @@ func bareRules(v confine.Variant) []rule {
 	for _, mode := range []uint64{unix.R_OK, unix.W_OK} {
 		all = append(all, notify("access", masked(1, mode, mode)), notify("faccessat", masked(2, mode, mode)))
 	}
-	// TCP Fast Open connects with no connect.
+	// TCP Fast Open connects with no connect, or long after it.
+	all = append(all, refuse("setsockopt", unix.ENOPROTOOPT, is(1, unix.IPPROTO_TCP), is(2, unix.TCP_FASTOPEN_CONNECT)))
 	for _, send := range []struct {
 		call  string
 		flags uint
