@@ -9,7 +9,7 @@ import (
 // handlerAddress returns that of the handler, which writes to sink.
 func handlerAddress() uintptr
 
-var sink, source int64
+var sink, source int64 //nolint:unused // the handler reads sink
 
 // An action is the kernel's struct sigaction.
 type action struct{ handler, flags, restorer, mask uintptr }
