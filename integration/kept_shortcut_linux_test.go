@@ -20,6 +20,7 @@ func shortcutWorld(t *testing.T, flags ...string) *world {
 func TestShortcutIsTheSameCall(t *testing.T) {
 	w := shortcutWorld(t)
 	w.kept("exit 7").exit(7).lacks(startsUp)
+	w.sh("NEW=value " + sbxPath + " run --keep w -- sh -c 'echo $NEW'").ok().out("value").lacks(startsUp)
 	w.kept("exit 255").exit(255).lacks(startsUp)
 	w.sbx("run", "--keep", "w", "--", "true").ok()
 	w.sbx("run", "--keep", "w", "--", "printf", "[%s]", "", "a b\n", "--", "-c", "\xff", "").ok().out("[][a b\n][--][-c][\xff][]").lacks(startsUp)
@@ -30,7 +31,7 @@ func TestShortcutIsTheSameCall(t *testing.T) {
 	if kept := w.ps(); len(kept) != 1 {
 		t.Errorf("ps lists %v", kept)
 	}
-	w.sh("for i in $(seq 40); do X=$i sbx run --keep w -- true; done; test $(ls ~/.local/state/sbx/kept | wc -l) -lt 20").ok()
+	w.sh("for i in $(seq 40); do sbx run --keep w --timeout ${i}m -- true; done; test $(ls ~/.local/state/sbx/kept | wc -l) -lt 20").ok()
 	w.sbx("stop", "w").ok()
 	if left := w.list("~/.local/state/sbx/kept"); left != "" {
 		t.Errorf("the keeper has left %s", left)

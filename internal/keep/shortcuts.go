@@ -29,7 +29,8 @@ const maxShortcuts = 16
 // A client with no Screen has tried the rules already, and nobody would try them on the next command.
 func (c *call) offer(client Client) {
 	own, args := shortcut.Own, c.Request.Command.Args
-	if own != nil && c.Fresh && c.Screen && (own.Parent == 0 || own.Parent == client.Owner) && slices.Equal(own.Tail, args[max(0, len(args)-len(own.Tail)):]) &&
+	if own != nil && (own.Env == nil || slices.Equal(own.Env, c.Settings.Env) && slices.Equal(own.Env, c.Request.Command.Env)) &&
+		c.Fresh && c.Screen && (own.Parent == 0 || own.Parent == client.Owner) && slices.Equal(own.Tail, args[max(0, len(args)-len(own.Tail)):]) &&
 		(client.Settings.Workspace == "" || client.Settings.Workspace == c.Settings.Workspace) { // a link could come to lead elsewhere
 		c.ShortcutKey, c.Tail = own.Key, len(own.Tail)
 	}
@@ -104,7 +105,12 @@ func (s *shortcuts) find(text string) (call, bool) {
 	defer s.mu.Unlock()
 	for _, c := range slices.Backward(s.known) {
 		if tail, ok := strings.CutPrefix(text, c.ShortcutKey); ok && tail != "" { // a key has its own length in it
-			c.Request.Command.Args = slices.Concat(c.Request.Command.Args, strings.Split(tail[:len(tail)-1], "\x00"))
+			words := strings.Split(tail[:len(tail)-1], "\x00")
+			gap := slices.Index(words, "")
+			if gap > 0 {
+				c.Settings.Env, c.Request.Command.Env = words[:gap:gap], words[:gap:gap]
+			}
+			c.Request.Command.Args = slices.Concat(c.Request.Command.Args, words[gap+1:])
 			c.ShortcutKey = ""
 			return c, true
 		}

@@ -2,7 +2,7 @@
 //
 // It understands nothing of the call. An ordinary client tells its keeper the [Invocation] that it was started by. The
 // keeper remembers that client's call, and gives its socket a second name, which is made from the Key. The next
-// process with the same Key connects there at once, and sends only that, its Tail and its streams. The keeper makes the
+// process with the same Key connects there at once, and sends only its Invocation and its streams. The keeper makes the
 // same call for it, under the settings as they are then, and answers as it would any client.
 //
 // If the command just exits, so does the process, with the answers unread. If there is anything else to do, such as
@@ -19,9 +19,10 @@ import (
 
 // An Invocation is how a process was started, if that is a way in which a shortcut can be taken.
 type Invocation struct {
-	// Key has all that a client's call depends on but the Tail: the program, the
-	// flags, the directory, the environment and what a command inherits.
+	// Key has all that a client's call depends on but Env and Tail: the program, the flags, the directory and what a command inherits.
 	Key string
+	// Env is the environment, which the client must pass on as it is. It is nil if all of it is in the Key, as it is for an agent's shell.
+	Env []string
 	// Tail are the last arguments, which are the command's last too.
 	Tail []string
 	// Parent is the process that the sandbox must be kept for, if the flags do not name the sandbox, and otherwise 0.
@@ -44,7 +45,7 @@ func Name(key string) string {
 	return strconv.FormatUint(h.Sum64(), 16) + Suffix
 }
 
-// Mark starts the text that stands in for a client's greeting. The Key follows, and then each word of the Tail with a NUL after it.
+// Mark starts the text that stands in for a client's greeting. The Key follows, and then Env, an empty word and the Tail, with a NUL after each word.
 // With it come the three streams, and an eventfd to which the keeper adds one of these.
 const Mark = "\x00"
 
@@ -58,10 +59,10 @@ const (
 // split returns the Tail of a command line, and whether the sandbox is the calling agent's.
 // It knows only flags that ask nothing of the client but to pass them on.
 func split(args []string) (tail []string, forAgent bool) {
-	const shell, role = "/sbx-shell", "--sbx-"
+	const role = "--sbx-"
 	if len(args) < 2 || args[1][:min(len(args[1]), len(role))] == role {
 		return nil, false
-	} else if name := "/" + args[0]; name[max(0, len(name)-len(shell)):] == shell {
+	} else if isShell(args[0]) {
 		return args[1:], true
 	} else if args[1] != "run" {
 		return nil, false
@@ -87,4 +88,10 @@ func split(args []string) (tail []string, forAgent bool) {
 		}
 	}
 	return nil, false
+}
+
+func isShell(program string) bool {
+	const shell = "/sbx-shell"
+	program = "/" + program
+	return program[max(0, len(program)-len(shell)):] == shell
 }

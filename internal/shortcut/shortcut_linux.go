@@ -51,6 +51,9 @@ func invocation() *Invocation {
 		own.Parent = os.Getppid()
 	}
 	words, env := os.Args[:len(os.Args)-len(tail)], syscall.Environ()
+	if !isShell(os.Args[0]) { // whose client goes by no others
+		own.Env, env = env, []string{os.Getenv("HOME"), os.Getenv("PATH")}
+	}
 	key := make([]byte, 0, 4<<10)
 	for _, n := range append(inherited(), int64(program.Dev), int64(program.Ino), program.Size, program.Mtim.Nano(), int64(own.Parent), int64(len(words)), int64(len(env))) {
 		key = append(strconv.AppendInt(key, n, 16), 0)
@@ -120,9 +123,11 @@ func dial(name string) (conn int, ok bool) {
 
 // send reports whether it has sent all. A keeper does nothing for a part.
 func send(conn int, own *Invocation, bell int) bool {
-	text := Mark + own.Key
-	for _, word := range own.Tail {
-		text += word + "\x00"
+	text := append(append(make([]byte, 0, 8<<10), Mark...), own.Key...)
+	for _, list := range [][]string{own.Env, {""}, own.Tail} {
+		for _, word := range list {
+			text = append(append(text, word...), 0)
+		}
 	}
 	// As a backend.Channel has a string: the message's length in four bytes, the string's as a varint, and the string.
 	message, size := make([]byte, 4, len(text)+16), len(text)
