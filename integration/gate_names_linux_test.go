@@ -88,14 +88,15 @@ func TestGateProtectsNamesAtAnyDepth(t *testing.T) {
 
 	// Nor by a move, a link or a path too long to be read back.
 	w.write(deep+"mine/.claude/settings.json", "mine")
+	w.write(deep+"plain/vscode/settings.json", "")
 	for _, code := range []string{
 		"mkdir -p t/skills; mv t " + deep + ".claude", "ln -s t " + deep + ".claude", "mv node_modules/dep dep", "mv node_modules modules",
 		"mv " + deep + "mine node_modules", "mv " + deep + "mine/.claude " + deep + "mine/c", "rm -r " + deep + "mine",
-		"$HELPER helper deep .claude/settings.json",
+		"mv " + deep + "mine moved", "$HELPER helper deep .claude/settings.json",
 	} {
 		w.run(code).fails().says("sbx: blocked write")
 	}
-	w.run("mkdir -p u/docs; mv u " + deep + ".claude; mv node_modules node_modules.old; mv " + deep + "mine moved; $HELPER helper deep .claude/notes").ok().lacks("sbx:")
+	w.run("mkdir -p u/docs; mv u " + deep + ".claude; mv node_modules node_modules.old; mv " + deep + "plain moved; $HELPER helper deep .claude/notes").ok().lacks("sbx:")
 }
 
 func TestGateKeepsLinksOutOfGitDirectories(t *testing.T) {

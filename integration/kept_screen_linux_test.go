@@ -4,7 +4,7 @@ import "testing"
 
 func TestKeptDenyRuleHoldsWithNoSandbox(t *testing.T) {
 	w := keptWorld(t)
-	w.write("~/.claude/settings.json", `{"permissions": {"deny": ["Bash(touch *)"]}, "sandbox": {"failIfUnavailable": false}}`)
+	w.write("~/.claude/settings.json", `{"permissions": {"deny": ["Bash(touch *)"]}, "sandbox": {"failIfUnavailable": false, "backend": "bubblewrap"}}`)
 	w.sh(`mkdir ~/bin; for name in sbx touch mkdir; do ln -s "$(command -v $name)" ~/bin; done`).ok()
 	w.sh("PATH=~/bin sbx run --keep w -- touch made").exit(126).says("refused")
 	w.sh("PATH=~/bin sbx run --keep w -- mkdir made").ok().says("NO sandbox")
