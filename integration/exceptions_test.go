@@ -25,6 +25,7 @@ var leftOut = map[string]string{
 	"TestSRTKeysThatChangeNothing":          "srt needs bubblewrap",
 	"TestSRTTemporaryDirectory":             "srt needs bubblewrap",
 	"TestGitSeesNoChangeInAHiddenFile":      "only a mount can cover a tracked file for git",
+	"TestRewindOnAFullDisk":                 "it mounts its small disk in a user namespace",
 }
 
 // inPart are those that leave out a step there, and why.
@@ -48,6 +49,9 @@ var inPart = map[string]string{
 	"TestUserNamespacesAreExplained":         "the host has none to allow",
 	"TestDevice":                             "stat sees the host's devices, which cannot be opened, as TestBareIPC shows of a terminal",
 	"TestMaxProcs":                           "with no cgroup of the user's, the limit is refused",
+	"TestSoakRuns":                           "there are no placeholders",
+	"TestRewindBesideARunningSandbox":        "there are no placeholders",
+	"TestRealClaudeCodeKeepsItsServers":      "servers inside are on the host's loopback, published or not",
 }
 
 // differs reports whether the test is to leave out the step that inPart explains.

@@ -199,7 +199,7 @@ func TestGlobsShareOneWalk(t *testing.T) {
 		globs = append(globs, "--deny-read", fmt.Sprint("**/*.", i))
 	}
 	opens := func(flags ...string) int {
-		r := w.exec(w.command("strace", append([]string{"-f", "-e", "trace=openat", sbxPath, "profile"}, flags...)...)).ok()
+		r := w.exec(w.command("strace", append([]string{"-f", "-e", "trace=openat", sbxPath, "profile", "--backend", "bubblewrap"}, flags...)...)).ok()
 		return strings.Count(r.stderr, `/7/deep"`)
 	}
 	if without, with := opens(), opens(globs...); without != 0 || with != 1 {

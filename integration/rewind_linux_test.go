@@ -125,7 +125,9 @@ func TestCheckpointShowsProgressOnATerminal(t *testing.T) {
 
 func TestRewindBesideARunningSandbox(t *testing.T) {
 	t.Run("by default", func(t *testing.T) { rewindBesideASandbox(t, false) })
-	t.Run("with placeholders", func(t *testing.T) { rewindBesideASandbox(t, true) })
+	if !differs(t) {
+		t.Run("with placeholders", func(t *testing.T) { rewindBesideASandbox(t, true) })
+	}
 }
 
 func rewindBesideASandbox(t *testing.T, placeholders bool) {

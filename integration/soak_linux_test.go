@@ -40,7 +40,7 @@ func TestSoakRuns(t *testing.T) {
 	turns := make(chan struct{}, 32)
 	for i := range soakSize(96, 5000) {
 		turns <- struct{}{}
-		flags := sandboxSetting(fmt.Sprintf(`"filesystem": {"placeholders": %t}, "network": {"allowedDomains": ["allowed.test"]}`, i%4 == 0))
+		flags := sandboxSetting(fmt.Sprintf(`"filesystem": {"placeholders": %t}, "network": {"allowedDomains": ["allowed.test"]}`, i%4 == 0 && !differs(t)))
 		cmd := w.command(sbxPath, slices.Concat([]string{"run"}, flags, []string{"--", "sh", "-c", `sh -c 'sleep 300; :' "$0" & echo ok`, w.root})...)
 		kill, after := random.IntN(5) == 0, time.Duration(random.IntN(300))*time.Millisecond
 		runs.Go(func() {

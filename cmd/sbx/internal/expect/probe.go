@@ -47,6 +47,18 @@ func identify(path string) identity {
 	return identity{uint64(st.Dev), st.Ino} //nolint:unconvert // narrower on macOS
 }
 
+// identifyOpen goes by what an open gives. With no mount, stat shows the real file.
+func identifyOpen(path string) identity {
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return identify(path)
+	}
+	defer unix.Close(fd)
+	var st unix.Stat_t
+	_ = unix.Fstat(fd, &st)                 // it is open
+	return identity{uint64(st.Dev), st.Ino} //nolint:unconvert // narrower on macOS
+}
+
 func digest(value string) [sha256.Size]byte { return sha256.Sum256([]byte(value)) }
 
 func init() { backend.RoleExpect.Serve(0, serveProbe) }
@@ -118,7 +130,7 @@ func (t task) attempt(err error) attempt {
 
 func (t task) read() attempt {
 	err := open(t.Target, unix.O_RDONLY)
-	if err == nil && !t.RulesAllow && identify(t.Target) != t.Outside {
+	if err == nil && !t.RulesAllow && identifyOpen(t.Target) != t.Outside {
 		return attempt{refused, "the command sees a masked copy"}
 	}
 	return t.attempt(err)
