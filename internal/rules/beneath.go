@@ -90,10 +90,11 @@ func (p Pattern) differs(a, b string) bool {
 // one to the other whatever it holds.
 // Beyond the search at the start, there may be settings or repositories that no rule names.
 func (s *RuleSet) DiffersBeneath(a, b string) bool {
-	return s.UnsearchedIn(a) != nil || s.rulesDiffer(a, b)
+	return s.UnsearchedIn(a) != nil || s.RulesDiffer(a, b)
 }
 
-func (s *RuleSet) rulesDiffer(a, b string) bool {
+// RulesDiffer is DiffersBeneath for what the rules name.
+func (s *RuleSet) RulesDiffer(a, b string) bool {
 	guardA, grant := s.guardAt(a)
 	guardB, _ := s.guardAt(b)
 	switch {

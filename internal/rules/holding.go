@@ -84,5 +84,5 @@ func (s *RuleSet) MovesWhole(from, to string, isPlain, isGitDir func(path string
 			rest.Add(r)
 		}
 	}
-	return s.Access(from) == Writable && s.Access(to) == Writable && s.ProjectTop(from) != "" && !rest.rulesDiffer(from, to)
+	return s.Access(from) == Writable && s.Access(to) == Writable && s.ProjectTop(from) != "" && !rest.RulesDiffer(from, to)
 }

@@ -2,6 +2,8 @@ package gate
 
 import (
 	"errors"
+	"hash/crc32"
+	"strings"
 	"sync"
 	"time"
 
@@ -32,6 +34,7 @@ const (
 	claimed   = 0 * flagRange
 	frozenAt  = 1 * flagRange
 	markedAt  = 2 * flagRange
+	namedAt   = 3 * flagRange
 )
 
 func (id FileID) offset() int64 {
@@ -110,6 +113,17 @@ func (c *claims) inFrozen(dir int, id FileID) bool {
 	defer unix.Close(parent)
 	above, err := IDOfFD(parent)
 	return err != nil || above != id && c.inFrozen(parent, above)
+}
+
+// reserve keeps other calls from putting a directory or a link at e, so that a file there
+// stays a file. That spares the rename of one a freeze, which would hold up its whole directory.
+func (r *request) reserve(e Entry) error {
+	offset := namedAt + (e.id.offset()+int64(crc32.ChecksumIEEE([]byte(strings.TrimRight(e.name, "/")))))%flagRange
+	if err := r.claims.raise(offset); err != nil || !r.claims.others(offset, 1) {
+		return err
+	}
+	r.again = unix.EBUSY
+	return errInTheWay
 }
 
 // freeze keeps other calls from making or removing names in a claimed directory, at any depth.

@@ -53,3 +53,22 @@ func TestAMoveExcludesOnlyTheCallsBeneathIt(t *testing.T) {
 		t.Error("the directory stayed frozen")
 	}
 }
+
+func TestAReservedNameExcludesOnlyCallsAboutIt(t *testing.T) {
+	shared, id := openDir(t, t.TempDir())
+	newRequest := func() *request { return &request{worker: &worker{Gate: &Gate{Config: Config{Shared: shared}}}} }
+	mover, call := newRequest(), newRequest()
+	if mover.claim(shared, id) != nil || call.claim(shared, id) != nil || mover.reserve(Entry{id: id, name: "file"}) != nil {
+		t.Fatal("the claims and the first reservation should go through")
+	}
+	if call.reserve(Entry{id: id, name: "other"}) != nil {
+		t.Error("a call about another name waits")
+	}
+	if call.reserve(Entry{id: id, name: "file/"}) == nil || call.again != unix.EBUSY {
+		t.Error("a call went on with a reserved name")
+	}
+	mover.release()
+	if call.reserve(Entry{id: id, name: "file"}) != nil {
+		t.Error("the name stayed reserved")
+	}
+}

@@ -41,6 +41,8 @@ func (r *request) makeEntry(e Entry, kind fspath.Kind, create func(Entry) error)
 	switch {
 	case r.isOpen(e.path):
 		return pass
+	case kind != fspath.File && r.reserve(e) != nil:
+		return result(unix.EBUSY)
 	case r.mayWrite(e, kind):
 		return r.change(e, func() answer { return result(create(e)) })
 	case e.Exists():

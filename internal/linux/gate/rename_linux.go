@@ -83,12 +83,16 @@ func (r *request) rename(from, to name, flags uint) (a answer) {
 
 // checkMove fills in m.kind. With differs, the verdict depends on what is moved, so that is held still.
 func (r *request) checkMove(m *move, flags uint, differs bool) (answer, bool) {
-	if differs {
+	if err := r.reserve(m.from); err != nil {
+		return result(err), false
+	}
+	st, err := m.from.Stat()
+	if differs && err == nil && (KindOf(st) != fspath.File || r.Rules.RulesDiffer(m.from.path, m.to.path)) {
 		if err := r.freeze(m.from.id); err != nil {
 			return result(err), false
 		}
+		st, err = m.from.Stat()
 	}
-	st, err := m.from.Stat()
 	// mv tries this before it moves into a directory, and one report is enough.
 	if err == nil && flags == unix.RENAME_NOREPLACE && m.to.Exists() {
 		err = unix.EEXIST
@@ -100,8 +104,9 @@ func (r *request) checkMove(m *move, flags uint, differs bool) (answer, bool) {
 		}
 		return result(err), false
 	}
-	m.kind = KindOf(st)
-	switch {
+	switch m.kind = KindOf(st); {
+	case m.kind != fspath.File && r.reserve(m.to) != nil:
+		return result(unix.EBUSY), false
 	case m.kind == fspath.Dir && r.Judge.Pins(m.from):
 		return r.refuseHolder(m.from.path), false
 	case !r.mayWrite(m.from, fspath.File):
