@@ -79,11 +79,10 @@ func (s *sandbox) plan(policy *profile.Policy) (spec initd.Spec, err error) {
 		Shown:   map[string]string{mount.OwnDir: ""},
 		Network: loopback.Config{Open: network.Open, OpensLoopback: network.OpensLoopback, Askable: network.Askable},
 	}
-	bare.Hiding.Rules = nil // init has them all
-	// One with no target is a file that its rule only keeps read-only, unless it was a link when the policy looked.
-	maps.DeleteFunc(bare.Hiding.Links, func(path, target string) bool {
-		return target == "" && !slices.ContainsFunc(files.Points, func(p fsplan.Point) bool { return p.Path == path && p.Kind == fspath.Link })
-	})
+	bare.Hiding.Rules = nil                                                 // init has them all
+	if tls := policy.Network.TLSTerminate; tls != nil && tls.CACert != "" { // which passes for a link to its key, as one entry names both
+		delete(bare.Hiding.Links, fspath.RealPath(tls.CACert))
+	}
 	bare.Network.Bridges, bare.Network.Forwards = remote.Leads(s.Spec)
 	for path, content := range map[string]string{
 		"/etc/hosts": network.Hosts, "/etc/resolv.conf": loopback.ResolvConf, sshconfig.SystemFile: s.Spec.Files[sshconfig.CopyName],

@@ -26,12 +26,13 @@ func IsInside() bool {
 // Withholds reports whether a file that no rule hides is to be kept from a sandbox that began at that time, as a mirror
 // would: it has taken the place of a link to a hidden path, or may be about to take that of a hidden file.
 func (h Hiding) Withholds(fd int, path string, began time.Time, isGranted func(path string) bool) bool {
-	if _, wasLink := h.Links[path]; wasLink {
-		return true
-	}
 	for at := path; at != "/"; at = fspath.Parent(at) {
+		if _, wasLink := h.Links[at]; wasLink {
+			return true
+		}
 		parent, name := split(at)
-		if dir, ok := h.Dirs[parent]; ok && dir.namedAfterHidden(name) && !isGranted(at) && namedSince(at, began.Add(-draftTimeAtStart)) {
+		if dir, ok := h.Dirs[parent]; ok && dir.namedAfterHidden(name) && !isGranted(at) &&
+			(!stays(unix.AT_FDCWD, at, began.Add(draftTimeAtStart)) || namedSince(at, began)) {
 			return true
 		}
 	}
