@@ -23,6 +23,8 @@ type sort uint8
 
 const (
 	ordinary sort = iota
+	// doubtful is a name such as SECRET_ID or TOKEN_USER, which mostly holds another thing's name.
+	doubtful
 	// vague is a name such as SIGNING_KEY or AUTH, which as often holds a word.
 	vague
 	token
@@ -33,27 +35,39 @@ var (
 	// A name's last word can say that the value only describes a secret, as in TOKEN_URL or PASSWORD_FILE.
 	describingWords = []string{
 		"file", "filename", "path", "dir", "directory", "home", "sock", "socket", "url", "uri", "endpoint", "host", "domain", "server", "port",
-		"id", "ids", "arn", "name", "names", "user", "username", "email", "type", "mode", "method", "provider", "providers", "backend", "store",
+		"id", "ids", "arn", "name", "names", "username", "email", "type", "mode", "method", "provider", "providers", "backend", "store",
 		"helper", "command", "cmd", "program", "prompt", "header", "prefix", "field", "format", "algorithm", "enabled", "required", "length",
 		"limit", "size", "count", "ttl", "timeout", "expiry", "expires", "expiration", "lifetime", "issuer", "audience", "scope", "scopes",
-		"region", "version", "ref", "env", "var", "policy", "regex",
+		"region", "version", "ref", "env", "var", "policy", "regex", "encoding", "encoder", "hasher", "hashers", "validator", "validators", "bucket", "table",
+		"namespace", "location", "manager", "engine", "driver", "class", "strategy", "scheme", "model", "rounds",
 	}
+	// These may say that, or else whose secret it is.
+	owningWords = []string{"user", "project"}
 	// A key that follows one of these is no secret.
 	openKeys = []string{
-		"public", "pub", "publishable", "anon", "site", "cache", "sort", "partition", "primary", "foreign", "routing", "idempotency", "gpg",
-		"signing", "project", "config", "starship",
+		"public", "pub", "publishable", "anon", "site", "cache", "sort", "partition", "foreign", "routing", "idempotency", "gpg",
+		"project", "config", "starship",
 	}
 )
 
 // sortOf goes by whole words, so that neither TOKENIZERS nor KEYBOARD counts.
-func sortOf(name string) (s sort) {
+func sortOf(name string) sort {
 	if !mentionsSecret(name) {
 		return ordinary
 	}
 	all := words(name)
-	if slices.Contains(describingWords, all[len(all)-1]) || slices.Contains(all, "public") || name == "STARSHIP_SESSION_KEY" || name == "XDG_ACTIVATION_TOKEN" {
+	switch last := len(all) - 1; {
+	case slices.Contains(all, "public") || name == "STARSHIP_SESSION_KEY" || name == "XDG_ACTIVATION_TOKEN":
+		return ordinary
+	case slices.Contains(owningWords, all[last]), last > 0 && all[last-1] == "secret" && all[last] == "id": // the password of Vault's AppRole
+		return min(doubtful, sortOfWords(all[:last]))
+	case slices.Contains(describingWords, all[last]):
 		return ordinary
 	}
+	return sortOfWords(all)
+}
+
+func sortOfWords(all []string) (s sort) {
 	for i, word := range all {
 		ends := func(suffixes ...string) bool {
 			return slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(word, suffix) })
@@ -64,7 +78,7 @@ func sortOf(name string) (s sort) {
 		case ends("token", "secret", "apikey", "accesskey", "secretkey", "privatekey", "accountkey"), word == "pat",
 			word == "key" && i > 0 && slices.Contains([]string{"api", "access", "private", "master", "encryption", "license", "account"}, all[i-1]):
 			s = token
-		case word == "key" && (i == 0 || !slices.Contains(openKeys, all[i-1]) || all[i-1] == "signing" && len(all) > 2),
+		case word == "key" && (i == 0 || !slices.Contains(openKeys, all[i-1])),
 			slices.Contains([]string{"auth", "authorization", "credential", "credentials", "creds", "secrets", "tokens", "keys", "salt", "cookie", "jwt", "bearer", "pass"}, word):
 			s = max(s, vague)
 		}
@@ -126,9 +140,23 @@ func isSecretPair(name, value string) bool {
 	case token:
 		return len(value) >= MinLength && !isStandIn(name, value) && (len(value) >= shortestNumber || strings.Trim(value, "0123456789.") != "")
 	case vague:
-		return LooksRandom(value) || isScheme(scheme) && len(credential) >= MinLength
+		return LooksRandom(value) && !isSigningKeyID(name, value) || isScheme(scheme) && len(credential) >= MinLength
+	case doubtful:
+		return LooksRandom(value) && !isResourceName(value) || TokenPrefix(value) != ""
 	}
 	return false
+}
+
+// isSigningKeyID reports whether a setting such as git's user.signingkey holds a key's ID or fingerprint, as GnuPG prints them.
+func isSigningKeyID(name, value string) bool {
+	value = strings.TrimPrefix(value, "0x")
+	return (len(value) == 16 || len(value) == 40) && strings.Trim(value, "0123456789ABCDEF") == "" && strings.Contains(strings.ToLower(name), "signing")
+}
+
+// isResourceName tells "prod/s3/db2-eu1" from a UUID, and from text with a random part.
+func isResourceName(value string) bool {
+	parts := strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune("-_./:@", r) })
+	return strings.Trim(strings.ToLower(value), "0123456789abcdef-") != "" && !slices.ContainsFunc(parts, LooksRandom)
 }
 
 // isSeedPhrase reports whether a variable holds the words from which a wallet's keys are made.
@@ -147,7 +175,7 @@ func isReference(value string) bool {
 	if name, ok := strings.CutPrefix(value, "$"); ok && name != "" {
 		return name[0] == '{' || name[0] == '(' || IsVariableName(name) && (name == strings.ToUpper(name) || name == strings.ToLower(name))
 	}
-	return slices.ContainsFunc([]string{"`", "{{", "%(", "op://", "arn:"}, func(start string) bool { return strings.HasPrefix(value, start) }) ||
+	return slices.ContainsFunc([]string{"`", "{{", "%(", "op://", "arn:", "{env:", "{file:"}, func(start string) bool { return strings.HasPrefix(value, start) }) ||
 		strings.HasPrefix(value, "<") && strings.HasSuffix(value, ">")
 }
 

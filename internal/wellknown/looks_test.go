@@ -17,6 +17,9 @@ func TestLooksSecret(t *testing.T) {
 		"SLACK_WEBHOOK_URL=https://hooks.example.com/T0/" + madeUp, "HEADERS=Authorization: Bearer " + madeUp, `SA={"private_key": "` + madeUp + `"}`,
 		"AUTH_HEADER=Bearer " + madeUp, "DB_PASS_PROD=" + madeUp, "ODBC=Server=db;Uid=me;Pwd=sunshine;", "MYSQL_DSN=app:sunshine@tcp(db:3306)/app",
 		"MNEMONIC=" + strings.Repeat("abandon ", 11) + "about",
+		"VAULT_SECRET_ID=841771dc-11c9-bbc7-bcac-6a3945a69cd9", "COSMOS_PRIMARY_KEY=" + madeUp + "==", "SIGNING_KEY=" + madeUp, "SLACK_TOKEN_USER=" + madeUp,
+		"SLACK_TOKEN_USER=xoxp-1234567890-1234567890-abcdef", "GITLAB_TOKEN_PROJECT=" + madeUp, "BLOB=https://a.test/c?sv=2022-11-02&sig=" + madeUp + "%3D", "HOOK=https://a.test/c?sig=" + madeUp,
+		"OBJECT=https://a.test/o?X-Amz-Signature=" + madeUp, "DATABASE_URL=postgres://app:sun/shine@db/app", "BROKER=amqp://app:/" + madeUp + "@mq", "BROKER=amqp://app:12/" + madeUp + "@mq",
 		"MINE=ghp_" + madeUp, "X=eyJhbGciOiJub25lIn0.eyJzdWIiOiJtZSJ9.c2ln", "DEPLOY=-----BEGIN OPENSSH PRIVATE KEY-----\n" + madeUp + madeUp + "\n-----END OPENSSH PRIVATE KEY-----",
 	}
 	plain := []string{
@@ -32,6 +35,9 @@ func TestLooksSecret(t *testing.T) {
 		"PATH=/opt/1password:/Applications/x/bin:/usr/bin", "PATH=/src/api-token:node_modules/.bin", "PYTHONPATH=services/auth:libs/s3utils/v2",
 		"AUTH_TOKEN=Bearer $GH_TOKEN", "FIRST_PASS_MODEL=small", "MYSQL_DSN=shop:shop@tcp(db:3306)/shop", "MYSQL_DSN=root@tcp(db:3306)/app",
 		"MNEMONIC=" + strings.Repeat("test ", 11) + "junk",
+		"TOKEN_ENCODING=cl100k_base", "SECRET_MANAGER_PROJECT=acme-prod-123456", "AWS_SECRET_BUCKET=acme-s3-eu1-vault", "PASSWORD_HASHER=django.contrib.auth.hashers.Argon2PasswordHasher",
+		"SECRET_ID=prod/s3/db2-eu1", "TOKEN_USER=deploy-bot", "PRIMARY_KEY=customer_id", "SIGNING_KEY=3AA5C34371567BD2", "PAGE=https://a.test/?sig=short",
+		"PACKAGE=http://localhost:4873/@scope/name", "REPO=https://git.test:8443/a1b2c3d4e5/repo@v1", "REPO=ssh://git.test:org/repo@v1", "PAGE=http://web:${PORT}/u/me@a.test",
 		"PASSWORD_STORE_DIR=store", "BASH_FUNC_f%%=() { token=$(cat f); }", "DBUS_SESSION_BUS_ADDRESS=unix:path=/run/user/1000/bus,guid=0a1b2c3d4e5f60718293a4b5",
 	}
 	for want, pairs := range map[bool][]string{true: secret, false: plain} {

@@ -4,11 +4,12 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // sweep finds the secrets that show in text of any syntax, comments included. They may overlap, and the surer come first.
 func sweep(text string) []Secret {
-	return slices.Concat(privateKeys(text), urlPasswords(text), dsnPasswords(text), assignments(text), tokens(text))
+	return slices.Concat(privateKeys(text), urlPasswords(text), urlSignatures(text), dsnPasswords(text), assignments(text), tokens(text))
 }
 
 func literal(text string, start, end int) Secret {
@@ -56,7 +57,7 @@ func privateKeys(text string) (found []Secret) {
 // urlPasswords finds each URL's password, or the token that stands in its user's place.
 func urlPasswords(text string) (found []Secret) {
 	for start := range places(text, "://") {
-		authority := text[start:until(text, start, "/ \t\r\n\"'<>")]
+		authority := authorityAt(text, start)
 		at := strings.LastIndexByte(authority, '@')
 		if at < 0 {
 			continue
@@ -85,9 +86,58 @@ func urlPasswords(text string) (found []Secret) {
 	return found
 }
 
+// authorityAt returns a URL's login and host. People paste in passwords with a slash, as base64 has, and many drivers take them.
+func authorityAt(text string, start int) string {
+	const longest, stops = 2048, " \t\r\n\"'<>"
+	strict := text[start:until(text, start, "/"+stops)]
+	user, after, both := strings.Cut(strict, ":")
+	if !both || strings.ContainsAny(strict, "@[") || isReference(after) {
+		return strict
+	}
+	rest := text[start:min(len(text), start+longest)]
+	login, _, found := strings.Cut(rest[:until(rest, 0, stops)], "@")
+	if !found || strings.Contains(login, "://") {
+		return strict
+	}
+	// What reads as a host and a port is that, as in http://localhost:4873/@scope/name, unless the rest can only be a password.
+	secret := login[len(user)+1:]
+	if port := after[:until(after, 0, ",;?#")]; strings.Trim(port, "0123456789") == "" || strings.Contains(user, ".") {
+		if !LooksRandom(secret) || secret == strings.ToLower(secret) || strings.ContainsAny(secret, "?.") || strings.HasSuffix(secret, "/") {
+			return strict
+		}
+	}
+	return text[start:until(text, start+len(login), "/"+stops)]
+}
+
+// urlSignatures finds what makes a signed URL a key: Azure's "sig", and the signatures of S3, CloudFront and Google Cloud Storage.
+func urlSignatures(text string) (found []Secret) {
+	const shortest, longestName = 16, len("&X-Goog-Signature=")
+	for at := range places(text, "=") {
+		before := text[max(0, at-longestName):at]
+		mark := strings.LastIndexAny(before, "?&;")
+		if mark < 0 || !slices.Contains([]string{"sig=", "signature=", "x-amz-signature=", "x-goog-signature="}, strings.ToLower(before[mark+1:])) {
+			continue
+		}
+		if s := literal(text, at, until(text, at, "&;# \t\r\n\"'<>")); len(s.Value) >= shortest && !isReference(s.Value) {
+			found = append(found, s)
+		}
+	}
+	return found
+}
+
+// aliasTest returns what reports whether a value that starts at some place is the command of an alias of git's or Cargo's, whose name says nothing.
+func aliasTest(text string) func(start int) bool {
+	entries := sync.OnceValue(func() []entry { return readINI(text, npmSyntax) })
+	return func(start int) bool {
+		i, found := slices.BinarySearchFunc(entries(), start, func(e entry, start int) int { return e.start - start })
+		return found && strings.EqualFold(strings.Join(entries()[i].section, ""), "alias")
+	}
+}
+
 // assignments finds NAME=value, "name": "value" and <name>value, where both look secret.
 func assignments(text string) (found []Secret) {
 	const longestName = 100
+	isAlias := aliasTest(text)
 	for at := until(text, 0, "=:>"); at < len(text); at = until(text, at+1, "=:>") {
 		before := strings.TrimRight(text[max(0, at-longestName):at], aroundKeys)
 		first := len(before)
@@ -95,6 +145,9 @@ func assignments(text string) (found []Secret) {
 			first--
 		}
 		name := before[first:]
+		if strings.HasSuffix(before[:first], "alias ") || strings.HasPrefix(name, "alias.") { // a shell's, and git's on a command line
+			continue
+		}
 		if text[at] == ':' && endsDirectory(text[max(0, at-longestName):at], name) && at+1 < len(text) && text[at+1] != ' ' {
 			continue
 		} else if strings.EqualFold(name, "pwd") && strings.HasSuffix(strings.TrimRight(before[:first], " "), ";") { // in ODBC's connection strings
@@ -112,7 +165,7 @@ func assignments(text string) (found []Secret) {
 		} else if end := until(text, start, stops); isScheme(text[start:end]) {
 			name, start = "token", past(text, end, " ")
 		}
-		if s := literal(text, start, until(text, start, stops)); isSecretPair(name, s.Value) {
+		if s := literal(text, start, until(text, start, stops)); isSecretPair(name, s.Value) && !isAlias(start) {
 			found, at = append(found, s), s.End-1
 		}
 	}
