@@ -25,3 +25,16 @@ func TestYarnStartsThoughItsProjectNamesAWithheldSecret(t *testing.T) {
 		w.run(send, append(flags, "--pass-env", "CORP_TOKEN")...).ok().out("header=true")
 	})
 }
+
+func TestSourcedFilesAndAliasesKeepAllButTheirSecrets(t *testing.T) {
+	eachWay(t, func(t *testing.T, w *world, flags ...string) {
+		w.write("~/.exports", "export EDITOR=vi\nexport MY_TOKEN="+mark+"1\n")
+		w.write("~/.claude/shell-snapshots/s.sh", "greet() { echo hello; }")
+		w.write("~/.cache/chromium/page", mark)
+		w.write("~/.cache/tool/data", "cached")
+		w.write("~/.gitconfig", "[alias]\n\tpat = rev-parse --git-dir\n[github]\n\ttoken = "+mark+"2\n")
+		const work = `. ~/.exports; . ~/.claude/shell-snapshots/s.sh; echo $EDITOR $(greet) $(git pat) $(cat ~/.cache/tool/data) "$MY_TOKEN"; cat ~/.gitconfig ~/.cache/chromium/page || true`
+		w.sh(work).ok().out("vi hello .git cached " + mark)
+		w.run(work, flags...).ok().out("vi hello .git cached \n").lacks(mark)
+	})
+}

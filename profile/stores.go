@@ -1,6 +1,7 @@
 package profile
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -23,6 +24,7 @@ func (b *builder) hideStores(repo git.Repo) {
 	if runtime.GOOS == "linux" {
 		rarer = wellknown.LinuxStores
 		b.hideBrowsers()
+		b.hideBrowserCaches()
 	}
 	b.hide(b.home(".ssh"), publicSSHFiles(fspath.RealPath(b.home(".ssh")))...)
 	b.hideSSHKeys()
@@ -93,6 +95,55 @@ func (b *builder) hideBrowsers() {
 	}
 }
 
+// hideBrowserCaches hides those that are there. One listing costs a start less than a rule for each would.
+func (b *builder) hideBrowserCaches() {
+	for _, dir := range b.inHome(".cache/") {
+		for _, name := range b.list(dir) {
+			if slices.Contains(wellknown.BrowserCaches, name) {
+				b.hide(fspath.Child(dir, name))
+			}
+		}
+	}
+}
+
+// list returns the names in a directory. What the user cannot list, a command cannot either.
+func (b *builder) list(dir string) (names []string) {
+	if dir, _ = b.fs.Resolve(dir); b.fs.Kind(dir) != fspath.Dir {
+		return nil
+	}
+	entries, _ := fspath.List(dir)
+	for _, e := range entries {
+		names = append(names, e.Name)
+	}
+	return names
+}
+
+// sourcedFiles returns the paths of the [wellknown.SourcedFiles] that are there.
+func (h homeListing) sourcedFiles() (paths []string) {
+	listed := map[string][]string{}
+	if names := h.dirOf("").names; names != nil {
+		listed[h.Places.Home] = slices.Collect(maps.Keys(names))
+	}
+	for _, pattern := range wellknown.SourcedFiles {
+		parent, last := filepath.Split(pattern)
+		if parent != "" && h.lacking(parent) != nil {
+			continue
+		}
+		for _, dir := range h.inHome(parent) {
+			if _, known := listed[dir]; !known {
+				listed[dir] = h.list(dir)
+			}
+			for _, name := range listed[dir] {
+				if matches, _ := filepath.Match(last, name); matches { // the patterns are valid
+					paths = append(paths, fspath.Child(dir, name))
+				}
+			}
+		}
+	}
+	slices.Sort(paths)
+	return paths
+}
+
 // hideTranscripts hides what agents keep of other projects. In this project's directory they also keep a tool's long output, and their notes.
 func (b *builder) hideTranscripts(home homeListing, repo git.Repo) {
 	projects := slices.Compact(slices.DeleteFunc([]string{b.Places.Workspace, repo.Root, repo.MainRoot}, func(dir string) bool { return dir == "" }))
@@ -130,6 +181,19 @@ func (b *builder) maskMixedFiles(home homeListing) {
 				seen[real] = true
 				b.maskMixedFile(f, path, real, links)
 			}
+		}
+	}
+	for _, path := range home.sourcedFiles() {
+		// A copy of a store that a pattern happens to match would show more of it than its rule does.
+		real, links := b.fs.Resolve(path)
+		if seen[real] || !b.rules.Read(real).Allowed() {
+			continue
+		}
+		seen[real] = true
+		if ext := filepath.Ext(path); ext == ".zwc" || ext == ".swp" { // zsh's and Vim's binary forms, of which no copy can be made
+			b.hide(path)
+		} else {
+			b.maskMixedFile(wellknown.MixedFile{Format: wellknown.Shell}, path, real, links)
 		}
 	}
 }

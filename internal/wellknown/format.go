@@ -30,6 +30,9 @@ const (
 	Composer Format = "composer"
 	Cargo    Format = "cargo"
 	Bundler  Format = "bundler"
+	// Docker is the JSON of logins to container registries, which Helm has too.
+	Docker   Format = "docker"
+	OpenCode Format = "opencode"
 	// AgentLogin is the JSON in which an agent saves its sign-ins.
 	AgentLogin Format = "agent"
 	// YAML has secrets that are to be sent nowhere.
@@ -94,6 +97,10 @@ func (f Format) Find(text string, beside func(name string) string) (found Findin
 		secrets = bundlerSecrets(readYAML(text))
 	case Composer:
 		secrets = composerSecrets(text)
+	case Docker:
+		secrets = dockerSecrets(text)
+	case OpenCode:
+		secrets = openCodeSecrets(readJSON(text))
 	case AgentLogin:
 		secrets = agentSecrets(text)
 	case Maven:

@@ -123,6 +123,12 @@ export NPM_TOKEN=$(pass show npm) POSTGRES_PASSWORD=postgres
 set -gx «MY_SECRET ` + madeUp + `»
 alias up='curl -H "Authorization: Bearer «` + madeUp + `»" x'
 `, []string{"made-up-token", "sun shine", madeUp, madeUp}},
+	{Docker, `{"auths": {"r.test": {"auth": "«bWU6cHc=»"}}, "credsStore": "pass"}` + "\n", []string{"pw"}},
+	{OpenCode, `{"provider": {"openai": {"options": {"apiKey": "«sunshine1»"}}, "google": {"options": {"apiKey": "{env:GEMINI_API_KEY}"}},
+"corp": {"options": {"apiKey": "«moonlight»", "baseURL": "https://llm.test/v1"}}}}
+`, []string{"sunshine1 api.openai.com", "moonlight llm.test"}},
+	{Settings, "[alias]\n\tpat = format-patch\n\ttoken = \"!gh auth token\"\n\tup = !API_TOKEN=«sunshine1» deploy\n[github]\n\ttoken = «moonlight»\n", []string{"sunshine1", "moonlight"}},
+	{Shell, "alias token='gh auth token'\nalias db='PGPASSWORD=«sunshine» psql'\n", []string{"sunshine"}},
 	{Whole, "«hf_token»\n", []string{"hf_token"}},
 }
 

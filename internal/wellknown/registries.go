@@ -176,6 +176,19 @@ func composerSecrets(text string) (found []Secret) {
 	return found
 }
 
+// dockerSecrets reads {"auths": {"HOST": {"auth": LOGIN}}}. The logins can push too, so they go nowhere.
+func dockerSecrets(text string) (found []Secret) {
+	for _, e := range readJSON(text) {
+		switch e.key {
+		case "auth":
+			found = append(found, e.encodedLogin(nil, true)...)
+		case "password", "identitytoken", "registrytoken":
+			found = append(found, e.login(nil)...)
+		}
+	}
+	return found
+}
+
 // readJSON returns the strings that are members of objects, as far as the text is valid.
 func readJSON(text string) (entries []entry) {
 	skipped := len(text) - len(strings.TrimPrefix(text, byteOrderMark))

@@ -27,6 +27,23 @@ var agentHosts = [][2]string{
 	{"github-copilot.access", "api.githubcopilot.com"}, {"github-copilot.refresh", "api.githubcopilot.com"}, // which is sent as it is
 }
 
+// openCodeSecrets sends a provider's key to its "baseURL", or else to its usual host, so that OpenCode works in a sandbox.
+func openCodeSecrets(entries []entry) (found []Secret) {
+	for _, e := range entries {
+		if len(e.section) != 3 || e.section[0] != "provider" || e.key != "apiKey" || !isSecretPair(e.key, e.value) {
+			continue
+		}
+		var sites []Site
+		if base := valueOf(entries, "baseURL", e.section...); base != "" {
+			sites = siteOf(base)
+		} else if i := slices.IndexFunc(agentHosts, func(pair [2]string) bool { return pair[0] == e.section[1]+".key" }); i >= 0 {
+			sites = sitesAt(agentHosts[i][1])
+		}
+		found = append(found, e.login(sites)...)
+	}
+	return found
+}
+
 func agentSecrets(text string) (found []Secret) {
 	for _, e := range readJSON(text) {
 		name, key := strings.Join(append(slices.Clip(e.section), e.key), "."), strings.ToLower(e.key)

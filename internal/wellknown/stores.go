@@ -11,7 +11,7 @@ var Stores = []string{
 	".aws", ".azure", ".config/gcloud", ".gnupg", ".kube", ".netrc", ".git-credentials", ".config/git/credentials", ".docker/config.json",
 	".terraform.d/credentials.tfrc.json", ".m2/settings-security.xml", ".gem/credentials", ".local/share/gem/credentials", ".pub-cache/credentials.json",
 	".stack/upload/credentials.json", ".cache/huggingface/stored_tokens", ".claude.json", ".codex/auth.json", ".gemini/oauth_creds.json", ".gemini/.env",
-	".cursor/auth.json",
+	".cursor/auth.json", ".local/state/nvim/shada",
 }
 
 // RarerStores cost nothing while their entry in ~, ~/.config or ~/.local/share is absent. If that appears, it is kept out of running sandboxes whole.
@@ -21,7 +21,7 @@ var RarerStores = []string{
 	".config/linode-cli", ".config/scw", ".config/openstack", ".config/rclone", ".cloudflared", ".doppler", ".railway", ".config/netlify/config.json",
 	".local/share/com.vercel.cli/auth.json", ".config/.wrangler/config", ".fly/config.yml", ".config/stripe", ".config/ngrok", ".databrickscfg",
 	".snowflake", ".kaggle", ".pulumi/credentials.json", ".terraformrc", ".vault-token", ".sentryclirc", ".mc/config.json",
-	".config/configstore/firebase-tools.json",
+	".config/configstore/firebase-tools.json", ".minikube",
 	// Forges and registries. The files that a tool cannot do without are among the [MixedFiles].
 	".config/hub", ".config/containers/auth.json", ".config/dart/pub-credentials.json",
 	// Keyrings and password managers
@@ -34,6 +34,7 @@ var RarerStores = []string{
 	".python_history", ".node_repl_history", ".irb_history", ".pry_history", ".Rhistory", ".psql_history", ".mysql_history", ".mariadb_history",
 	".sqlite_history", ".rediscli_history", ".dbshell", ".ipython/profile_default/history.sqlite", ".lesshst", ".viminfo",
 	".duckdb_history", ".config/pgcli/history", ".config/nushell/history.txt", ".local/share/powershell/PSReadLine",
+	".local/share/nvim/shada",
 	// Wallets
 	".bitcoin", ".electrum", ".ethereum", ".foundry/keystores", ".config/solana",
 	// Agents' sign-ins, and what they remember of every project
@@ -45,13 +46,23 @@ var RarerStores = []string{
 }
 
 // ClaudeStores are relative to Claude Code's directory, which a variable can move.
-var ClaudeStores = []string{".credentials.json", ".claude.json", "backups", "history.jsonl", "file-history", "paste-cache", "debug", "ide"}
+var ClaudeStores = []string{".credentials.json", ".claude.json", "backups", "history.jsonl", "file-history", "paste-cache", "debug", "ide", "session-env", "plans"}
 
 // LinuxStores are the further [RarerStores] there.
 var LinuxStores = []string{
 	".local/share/keyrings", ".local/share/kwalletd", ".local/share/DBeaverData", ".config/Ledger Live", ".config/Exodus",
 	".mozilla", ".config/mozilla", ".librewolf", ".zen", ".thunderbird", ".config/BraveSoftware", ".config/microsoft-edge", ".config/vivaldi", ".config/opera",
 	".config/google-chrome-beta", ".config/Slack", ".config/discord", ".config/Signal", "snap/firefox", "snap/chromium", ".var/app",
+	".config/Code" + editorState, ".config/Code - Insiders" + editorState, ".config/Code - OSS" + editorState, ".config/VSCodium" + editorState,
+	".config/Cursor" + editorState, ".config/Windsurf" + editorState, ".vscode-server/data" + editorState, ".cursor-server/data" + editorState,
+}
+
+// editorState is where VS Code and its forks keep their own and their extensions' sign-ins and chats.
+const editorState = "/User/globalStorage"
+
+// BrowserCaches are relative to ~/.cache, and hold the pages that the user has seen while signed in.
+var BrowserCaches = []string{
+	"google-chrome", "google-chrome-beta", "chromium", "BraveSoftware", "microsoft-edge", "vivaldi", "opera", "mozilla", "librewolf", "zen", "thunderbird",
 }
 
 // CrashingBrowsers are stores too, but a headless browser does not start without "Crash Reports" in there.
@@ -65,6 +76,9 @@ var MacStores = []string{
 	macSupport + "Arc", macSupport + "Vivaldi", macSupport + "Bitwarden", macSupport + "Bitwarden CLI", macSupport + "Slack", macSupport + "discord",
 	macSupport + "Signal", macSupport + "doctl", macSupport + "com.vercel.cli/auth.json", macSupport + "sops", macSupport + "Bitcoin",
 	macSupport + "Ledger Live", macSupport + "Exodus",
+	macSupport + "Code" + editorState, macSupport + "Code - Insiders" + editorState, macSupport + "VSCodium" + editorState, macSupport + "Cursor" + editorState,
+	macSupport + "Windsurf" + editorState, "Library/Caches/Google/Chrome", "Library/Caches/Chromium", "Library/Caches/Firefox", "Library/Caches/BraveSoftware",
+	"Library/Caches/Microsoft Edge", "Library/Caches/com.apple.Safari",
 }
 
 const macSupport = "Library/Application Support/"
@@ -81,6 +95,7 @@ var Moves = []Move{
 	{"PASSWORD_STORE_DIR", ""}, {"PGPASSFILE", ""}, {"HISTFILE", ""}, {"SOPS_AGE_KEY_FILE", ""}, {"DOCKER_CONFIG", "config.json"},
 	{"CODEX_HOME", "auth.json"}, {"CODEX_HOME", "sessions"}, {"CODEX_HOME", "history.jsonl"}, {"ZDOTDIR", ".zsh_history"},
 	{"PUB_CACHE", "credentials.json"}, {"STACK_ROOT", "upload/credentials.json"}, {"HF_HOME", "stored_tokens"},
+	{"XDG_STATE_HOME", "nvim/shada"}, {"MINIKUBE_HOME", ".minikube"},
 }
 
 // A MixedFile has secrets among settings, or a tool that stops if it cannot read it. It is shown as a copy with placeholders.
@@ -121,6 +136,8 @@ var MixedFiles = []MixedFile{
 	{Path: ".nuget/NuGet/NuGet.Config", Format: NuGet, Tools: []string{"dotnet", "nuget"}},
 	{Path: ".cargo/credentials.toml", Format: Cargo, Moved: Move{"CARGO_HOME", "credentials.toml"}, SignIn: true, Tools: []string{"cargo"}},
 	{Path: ".cargo/credentials", Format: Cargo, Moved: Move{"CARGO_HOME", "credentials"}, SignIn: true, Tools: []string{"cargo"}},
+	{Path: ".cargo/config.toml", Format: Cargo, Moved: Move{"CARGO_HOME", "config.toml"}, Tools: []string{"cargo"}},
+	{Path: ".cargo/config", Format: Cargo, Moved: Move{"CARGO_HOME", "config"}, Tools: []string{"cargo"}},
 	{Path: ".bundle/config", Format: Bundler, Tools: []string{"bundle", "bundler"}},
 	{Path: ".composer/auth.json", Format: Composer, Moved: Move{"COMPOSER_HOME", "auth.json"}, SignIn: true, Tools: []string{"composer"}},
 	{Path: ".config/composer/auth.json", Format: Composer, SignIn: true, Tools: []string{"composer"}},
@@ -133,11 +150,15 @@ var MixedFiles = []MixedFile{
 	{Path: ".config/glab-cli/config.yml", Format: YAML, Tools: []string{"glab"}},
 	{Path: ".kube/config", Format: YAML, Moved: Move{"KUBECONFIG", ""}, SignIn: true, Redirects: true, Tools: []string{"kubectl", "helm"}},
 	{Path: ".config/helm/repositories.yaml", Format: YAML, Tools: []string{"helm"}},
+	{Path: ".config/helm/registry/config.json", Format: Docker, Moved: Move{"HELM_REGISTRY_CONFIG", ""}, Tools: []string{"helm"}},
 
 	{Path: ".gitconfig", Format: Settings},
 	{Path: ".gitconfig.local", Format: Settings},
 	{Path: ".config/git/config", Format: Settings},
 	{Path: ".claude/settings.json", Format: Settings, Moved: Move{"CLAUDE_CONFIG_DIR", "settings.json"}},
+	{Path: ".claude/settings.local.json", Format: Settings, Moved: Move{"CLAUDE_CONFIG_DIR", "settings.local.json"}},
+	{Path: ".config/opencode/opencode.json", Format: OpenCode}, {Path: ".config/opencode/opencode.jsonc", Format: OpenCode},
+	{Path: ".config/opencode/config.json", Format: OpenCode},
 	{Path: ".codex/config.toml", Format: Settings, Moved: Move{"CODEX_HOME", "config.toml"}},
 	{Path: ".gemini/settings.json", Format: Settings},
 	{Path: ".cursor/mcp.json", Format: Settings},
@@ -151,4 +172,14 @@ var MixedFiles = []MixedFile{
 	{Path: ".zshrc", Format: Shell, Moved: Move{"ZDOTDIR", ".zshrc"}}, {Path: ".zshrc.local", Format: Shell}, {Path: ".bashrc.local", Format: Shell},
 	{Path: ".bash_login", Format: Shell}, {Path: ".zlogin", Format: Shell, Moved: Move{"ZDOTDIR", ".zlogin"}}, {Path: ".pam_environment", Format: Settings}, {Path: ".Renviron", Format: Shell},
 	{Path: ".config/fish/config.fish", Format: Shell}, {Path: ".config/fish/fish_variables", Format: Settings}, {Path: ".env", Format: Shell}, {Path: ".envrc", Format: Shell},
+}
+
+// SourcedFiles are where people keep what their start-up files source. All are in the format [Shell].
+// They are patterns, in which only the last name has wildcards, and none may match a history.
+var SourcedFiles = []string{
+	`.*[._\-]secret`, `.*[._\-]secrets`, `.secrets[._\-]*`, ".secretsrc", `.*[._\-]private`, ".private", `.*[._\-]tokens`, ".tokens", `.*[._\-]keys`,
+	".exports", `.*[._\-]exports`, ".extra", `.*[._\-]extra`, ".aliases", ".*sh_aliases", ".functions", ".*sh_functions", ".*sh_env", ".env.*",
+	".localrc", `.*sh[._\-]local`, `.*shrc[._\-]*`, `.*profile[._\-]*`, `.zshenv[._\-]*`, `.aliases[._\-]*`, `.exports[._\-]*`, ".xprofile", ".kshrc",
+	".bashrc.d/*", ".zshrc.d/*", ".profile.d/*", ".bash/*.*sh", ".zsh/*.*sh", ".config/zsh/*.*sh", ".oh-my-zsh/custom/*.zsh",
+	".config/fish/conf.d/*", ".config/environment.d/*",
 }
