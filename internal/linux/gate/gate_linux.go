@@ -12,7 +12,7 @@
 // before init has received a call can fail it with EINTR, so the gate takes as
 // few calls as it can, and always has a thread waiting for the next. It asks
 // the kernel afresh for whatever a call depends on, and no call waits for
-// another, except beneath a directory that is being moved: see claims_linux.go.
+// another, except for one that is moving its name or a directory above it: see claims_linux.go.
 package gate
 
 import (

@@ -122,6 +122,8 @@ func (r *request) link(from, to name, flags int) answer {
 	rt, err := r.route(from)
 	if err != nil || flags&^(unix.AT_SYMLINK_FOLLOW|unix.AT_EMPTY_PATH) != 0 {
 		return pass
+	} else if flags&unix.AT_EMPTY_PATH != 0 && errors.Is(unix.Linkat(-1, "x", -1, "x", flags), unix.ENOENT) {
+		return result(unix.ENOENT) // before Linux 6.10, that flag needs a capability
 	}
 	f, err := r.file(rt, flags&unix.AT_SYMLINK_FOLLOW != 0, flags&unix.AT_EMPTY_PATH != 0)
 	if err != nil {
