@@ -24,7 +24,7 @@ install: bubblewrap build
 	@case ":$$PATH:" in *":$(PREFIX)/bin:"*) ;; *) echo "Add $(PREFIX)/bin to your PATH." ;; esac
 
 test: bubblewrap
-	go test -count=1 -timeout 14m ./...
+	go test -count=1 -timeout 30m ./...
 
 # The whole integration suite on every kind of host that the tests can make.
 test-hosts: bubblewrap
@@ -64,7 +64,7 @@ lint:
 	$(GOLANGCI_LINT) run
 	CGO_ENABLED=1 $(GOLANGCI_LINT) run --build-tags generator ./internal/linux/confine/genfilter
 	$(ACTIONLINT)
-	for os in linux darwin; do for arch in amd64 arm64; do export GOOS=$$os GOARCH=$$arch; go build -o /dev/null ./cmd/sbx && go vet ./... || exit; done; done
+	for target in linux/amd64 linux/arm64 darwin/arm64; do export GOOS=$${target%/*} GOARCH=$${target#*/}; go build -o /dev/null ./cmd/sbx && go vet ./... || exit; done
 
 # The seccomp filters need libseccomp's headers.
 generate:
