@@ -108,6 +108,16 @@ func (w *writer) files() {
 		Rule: rules.Builtin("the Keychain's files", ""), Pattern: rules.Pattern{Base: filepath.Join(w.policy.Places.Home, "Library", "Keychains")},
 	}}
 	hides := append(w.rules(rules.Effect.Hides), keychains)
+	// These are many, and a profile has little room. Only a store's own tool can make one, and so spells it as usual.
+	var awaited []filter
+	for _, r := range w.policy.AwaitedRules() {
+		isReopened := slices.ContainsFunc(readable, func(g *rules.FileRule) bool { return overlap(w.spelled(r.Pattern), w.spelled(g.Pattern)) })
+		if !inWritable(r) && !isReopened {
+			awaited = append(awaited, w.covers(r.Pattern, narrow))
+			hides = slices.DeleteFunc(hides, func(h *rules.FileRule) bool { return h.Effect == r.Effect && h.Base == r.Base && len(h.Glob) == 0 })
+		}
+	}
+	w.deny("credential stores that do not exist yet", hidden, awaited...)
 	for _, r := range hides {
 		var reopened []filter
 		for _, grant := range readable {
