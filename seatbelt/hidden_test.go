@@ -32,3 +32,13 @@ func TestNamesInAHiddenDirectoryCannotBeConfirmed(t *testing.T) {
 		}
 	}
 }
+
+func TestAStoreThatAppearsLaterIsClosed(t *testing.T) {
+	s := newSite(t, "project", "~/notes")
+	j := newJudge(t, s.load(t, "", profile.Options{AllowRead: []string{"~/.boto"}}), Run{})
+	for name, want := range map[string]bool{"~/.gsutil/credstore": false, "~/.gsutils": true, "~/.boto": true} {
+		if j.file("read-data", s.path(name)) != want {
+			t.Errorf("reading %s should be %t", name, want)
+		}
+	}
+}
