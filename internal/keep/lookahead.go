@@ -4,6 +4,7 @@ import (
 	"sync"
 	"time"
 
+	"sbx/internal/tracked"
 	"sbx/profile"
 )
 
@@ -99,7 +100,8 @@ func (g *Group) getReady(w wish) (*compartment, *profile.Policy) {
 	}
 	c := g.compartments[0]
 	policy := c.latest
-	if c.retired || c.key != keyOf(policy.Places, w.settings, w.request) {
+	// A guess comes at any moment, so it must not get in the way of the user's git.
+	if c.retired || c.key != keyOf(policy.Places, w.settings, w.request) || tracked.MayLock(policy) {
 		return nil, nil
 	}
 	// Putting the same policy in force again does no harm, so that need not wait for the load.
