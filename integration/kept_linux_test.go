@@ -177,7 +177,7 @@ func TestOneShotSaysWhatItKills(t *testing.T) {
 
 func TestStop(t *testing.T) {
 	w := keptWorld(t)
-	w.background("trap 'touch tidied; exit' TERM; touch ready; while :; do sleep 0.02; done")
+	w.background("trap 'touch tidied; exit' TERM; touch ready; while :; do sleep 0.02 || :; done") // sleep may get its signal first
 	w.background("trap '' TERM; " + w.sleeper())
 	w.run("("+w.sleeper()+") >/dev/null 2>&1 &", "--keep", "other").ok()
 	running := w.start("echo ready; exec cat", keep...)
