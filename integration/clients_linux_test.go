@@ -146,7 +146,7 @@ func TestGitOverSSH(t *testing.T) {
 		port, w.path("~/host"), w.path("~/key.pub")))
 	// As root it wants a directory in /run, which it gets in a mount namespace of its own.
 	server := "exec $(command -v sshd) -De -f ~/sshd_config"
-	if os.Getuid() == 0 {
+	if os.Getuid() == 0 && !host.bare { // a container has it already
 		server = `exec unshare -m sh -c 'mount -t tmpfs tmpfs /run; mkdir -m 755 /run/sshd; ` + server + `'`
 	}
 	must(t, w.command("sh", "-c", server).Start())

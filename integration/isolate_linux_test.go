@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"github.com/vishvananda/netlink"
@@ -100,6 +101,14 @@ func coverFiles() error {
 		if err := errors.Join(os.WriteFile(path, []byte(content), 0o644), unix.Mount(path, "/etc/"+name, "", unix.MS_BIND, "")); err != nil {
 			return err
 		}
+	}
+	if host.bare && os.Getenv(uidVar) == "0" { // sshd wants this as root, and no test can mount it later
+		resolver, err := filepath.EvalSymlinks("/etc/resolv.conf")
+		err = errors.Join(err, unix.Mount("tmpfs", "/run", "tmpfs", 0, "mode=755"), os.Mkdir("/run/sshd", 0o755))
+		if strings.HasPrefix(resolver, "/run/") {
+			err = errors.Join(err, os.MkdirAll(filepath.Dir(resolver), 0o755), os.Symlink(filepath.Join(home, "resolv.conf"), resolver))
+		}
+		return err
 	}
 	return nil
 }

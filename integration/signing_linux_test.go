@@ -175,7 +175,7 @@ func (w *world) serveSSH(name, keyType string, config ...string) (port string) {
 		name, port, w.path("~/"+name), w.path("~/authorized"), strings.Join(config, "\n")))
 	// As root it wants a directory in /run, which it gets in a mount namespace of its own.
 	server := "exec $(command -v sshd) -De -f " + file
-	if os.Getuid() == 0 {
+	if os.Getuid() == 0 && !host.bare { // a container has it already
 		server = `exec unshare -m sh -c 'mount -t tmpfs tmpfs /run; mkdir -m 755 /run/sshd; ` + server + `'`
 	}
 	must(w.t, w.command("sh", "-c", server).Start())
