@@ -36,6 +36,7 @@ type Bare struct {
 	fs        sharedFS
 	followed  followed
 	terminals terminals
+	streams   streams
 	sockets   madeSockets
 	ipc       ipcObjects
 }
@@ -93,6 +94,8 @@ func (r *request) truncateError() answer {
 		return result(unix.EISDIR)
 	case !f.is(unix.S_IFREG):
 		return result(unix.EINVAL)
+	case r.wasReadOnly(f):
+		return result(unix.EROFS)
 	case f.Nlink == 0 && r.isBeyondRules(f):
 		return result(unix.Truncate(f.exactly(), int64(r.args[1])))
 	}

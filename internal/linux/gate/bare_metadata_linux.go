@@ -52,7 +52,7 @@ func (r *request) changeHeld(fd int, call modeCall) answer {
 	flags, known := r.flagsOf(fd, f)
 	if access := flags & unix.O_ACCMODE; flags&unix.O_PATH != 0 {
 		return result(unix.EBADF)
-	} else if known && (access == unix.O_WRONLY || access == unix.O_RDWR) && !r.isMachines(f) {
+	} else if known && unix.Major(f.Dev) != 0 && (access == unix.O_WRONLY || access == unix.O_RDWR) && !r.isMachines(f) {
 		return result(call.make(f)) // it was judged when it was opened for writing
 	}
 	if f, err = r.file(route{from: ours}, true, true); err != nil {
@@ -61,9 +61,9 @@ func (r *request) changeHeld(fd int, call modeCall) answer {
 	return r.changeModeOf(f, call)
 }
 
-// isMachines reports whether f is a device or a file of the kernel's that a sandbox with no namespaces shares with the host.
+// isMachines reports whether f is a device, a file of the kernel's or a removed one, that a sandbox with no namespaces shares with the host.
 func (r *request) isMachines(f file) bool {
-	return r.Bare != nil && ((f.is(unix.S_IFCHR) || f.is(unix.S_IFBLK)) && !r.Bare.terminals.has(f) || isOnProc(f) && r.procOwner(f.path) != theSandbox)
+	return r.Bare != nil && ((f.is(unix.S_IFCHR) || f.is(unix.S_IFBLK)) && !r.Bare.terminals.has(f) || isOnProc(f) && r.procOwner(f.path) != theSandbox || r.wasReadOnly(f))
 }
 
 // owners returns the call that gives a file the user in argument i, and the group in the next.

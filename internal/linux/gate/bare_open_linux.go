@@ -129,6 +129,8 @@ func (r *request) openUnchanged(n name, flags int) answer {
 		return pass
 	case r.isHostsIPC(f):
 		return result(unix.EACCES)
+	case (!reads || flags&unix.O_TRUNC != 0) && r.wasReadOnly(f):
+		return result(unix.EROFS)
 	case f.path != "" && f.Nlink > 0:
 		flags &^= unix.O_TRUNC // which the gate would have done by now, if it might
 	}
@@ -142,6 +144,13 @@ func (r *request) isHidden(f file) bool {
 	}
 	was, replaced := strings.CutSuffix(f.path, unlinked)
 	return r.Rules.Access(f.path) == rules.Hidden || replaced && r.Rules.Access(was) == rules.Hidden || r.Bare.Withholds(f.fd, was, r.Rules) || r.wasHidden(f)
+}
+
+// wasReadOnly reports whether f has been removed from a place where the command may not write. A process
+// outside may still be using it, as it does a library or a script that has been replaced.
+func (r *request) wasReadOnly(f file) bool {
+	return f.Nlink == 0 && f.path != "" && !strings.HasPrefix(f.path, "/memfd:") && !fspath.Within(f.path, "/proc") &&
+		!f.is(unix.S_IFCHR) && r.Rules.Access(f.path) != rules.Writable && !r.isOutput(f)
 }
 
 // isHostsIPC reports whether f is the shared memory or a message queue of processes outside, or lists them.
@@ -167,6 +176,10 @@ func (r *request) openInProc(f file, flags int) answer {
 		if flags&unix.O_ACCMODE != unix.O_RDONLY {
 			return result(unix.EROFS)
 		}
+	case theSandbox:
+		// Until its exec, a new command has init's own memory, and the kernel lets init open that with no check. Init forks in its turn.
+		r.takeFS()
+		defer r.returnFS()
 	}
 	return r.openAgain(f, flags)
 }
@@ -256,38 +269,4 @@ func (r *request) show(content string, flags int) answer {
 		return result(err)
 	}
 	return r.openAgain(file{fd: fd}, flags&^unix.O_TRUNC)
-}
-
-// flagsOf returns those with which the caller has f open on a descriptor. ok is false if that holds something else by now.
-func (r *request) flagsOf(fd int, f file) (flags int, ok bool) {
-	var info string
-	err := r.inProc(func(c *caller) error {
-		file, err := r.keep(unix.Openat(c.dir, "fdinfo/"+strconv.Itoa(fd), unix.O_RDONLY|unix.O_CLOEXEC, 0))
-		if err != nil {
-			return err
-		}
-		n, err := unix.Read(file, r.buf[:256]) // the kernel takes all fields from one look at the descriptor
-		info = string(r.buf[:max(n, 0)])
-		return err
-	})
-	field := func(label string, base int) uint64 {
-		_, rest, _ := strings.Cut(info, "\n"+label+":\t")
-		text, _, _ := strings.Cut(rest, "\n")
-		value, parseErr := strconv.ParseUint(text, base, 64)
-		err = errors.Join(err, parseErr)
-		return value
-	}
-	var st unix.Statx_t
-	flags, mount, inode := int(field("flags", 8)), field("mnt_id", 10), field("ino", 10)
-	return flags, err == nil && unix.Statx(f.fd, "", unix.AT_EMPTY_PATH, unix.STATX_MNT_ID, &st) == nil && st.Mnt_id == mount && inode == f.Ino
-}
-
-// hasOpen reports whether the caller has f open with that access, on one of the descriptors that a shell can name.
-func (r *request) hasOpen(f file, access int) bool {
-	for fd := range 10 {
-		if flags, ok := r.flagsOf(fd, f); ok && flags&unix.O_PATH == 0 && (flags&unix.O_ACCMODE == access || flags&unix.O_ACCMODE == unix.O_RDWR) {
-			return true
-		}
-	}
-	return false
 }

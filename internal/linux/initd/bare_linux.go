@@ -80,12 +80,18 @@ func (s *sandbox) bareGate() *gate.Bare {
 	return bare
 }
 
-// adoptTerminal lets commands open a terminal that init has made for one, by its name.
-func (s *sandbox) adoptTerminal(master int) error {
-	if !s.Mode.Bare() || master < 0 {
+// adoptStreams lets a command open its streams again, and by its name a terminal that init has made for it.
+func (s *sandbox) adoptStreams(streams *streams) error {
+	if !s.Mode.Bare() {
 		return nil
 	}
-	return s.gate.Bare.AddTerminal(master)
+	for _, fd := range streams.fds {
+		s.gate.Bare.AddStream(fd)
+	}
+	if streams.master() < 0 {
+		return nil
+	}
+	return s.gate.Bare.AddTerminal(streams.master())
 }
 
 // signalOffspring sends each process in the sandbox the signals. With SIGKILL it goes on until none is left.

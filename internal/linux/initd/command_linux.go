@@ -87,7 +87,7 @@ func (s *sandbox) start(command backend.Command, streams *streams, cgroups []int
 			s.forker.ruleset.AllowStream(fd)
 		}
 	}
-	if err = errors.Join(err, s.adoptTerminal(streams.master())); err != nil {
+	if err = errors.Join(err, s.adoptStreams(streams)); err != nil {
 		return nil, err
 	}
 	if p, err = s.runner.Start(command, streams.fds, streams.master(), cgroups); s.lost.Load() != nil || s.ending.Load() {
