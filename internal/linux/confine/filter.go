@@ -37,8 +37,12 @@ const (
 )
 
 // FileSystemIoctls are the types of ioctl that a bare filter hands over. They are those of all file
-// systems, and of ext4, FAT, XFS, btrfs, F2FS, bcachefs, NILFS, OCFS2, Ceph and SMB.
-var FileSystemIoctls = []byte{'f', 0x15, 'v', 'r', 'X', 0x94, 0xf5, 0xbc, 'n', 'o', 0x97, 0xcf}
+// systems, and of ext4, FAT, XFS, btrfs, F2FS, bcachefs, NILFS, OCFS2, Ceph, SMB and ZFS.
+var FileSystemIoctls = []byte{'f', 0x15, 'v', 'r', 'X', 0x94, 0xf5, 0xbc, 'n', 'o', 0x97, 0xcf, 0x83}
+
+// A bare sandbox's UDP sockets get descriptors in this range, by which the filter tells their writes from all
+// others. It lies below select's limit, and beyond what most processes use. Its size is a power of two.
+const FirstDatagramFD, DatagramFDs = 896, 64
 
 // A Variant is one filter. Each is whole, since a process can have only one that notifies.
 type Variant struct {

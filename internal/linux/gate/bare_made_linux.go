@@ -26,6 +26,8 @@ type madeSockets struct {
 	// kept is how many were left after the last collection, and waiting is set while the next is due.
 	kept    int
 	waiting bool
+	// numbering is held from the choice of a UDP socket's descriptor until the caller has that.
+	numbering sync.Mutex
 }
 
 // add takes over s's descriptor, of which the command has a copy by now.
@@ -53,6 +55,18 @@ func (m *madeSockets) copy(id FileID) (s madeSocket, err error) {
 	}
 	s.fd, err = unix.FcntlInt(uintptr(s.fd), unix.F_DUPFD_CLOEXEC, 0)
 	return s, err
+}
+
+// Holds reports whether the socket with that inode is one of the commands'. Init lets go of no UDP socket that they still have.
+func (b *Bare) Holds(inode uint64) bool {
+	m := &b.sockets
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for id := range m.held { // all sockets are on one device
+		_, ok := m.held[FileID{id.dev, inode}]
+		return ok
+	}
+	return false
 }
 
 func (m *madeSockets) drop(id FileID) {

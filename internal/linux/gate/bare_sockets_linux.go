@@ -24,6 +24,8 @@ type Network interface {
 	// Listen and Connect are given only TCP sockets.
 	Listen(socket, backlog int) error
 	Connect(socket int, to netip.AddrPort) error
+	// Send is given only UDP sockets. With the zero address it sends to the peer. segment is that of UDP_SEGMENT, or 0.
+	Send(socket int, data []byte, to netip.AddrPort, segment int) error
 }
 
 func (r *request) serveSocket() (answer, bool) {
@@ -36,6 +38,8 @@ func (r *request) serveSocket() (answer, bool) {
 		return r.listenMade(), true
 	case unix.SYS_CONNECT:
 		return r.connectMade(), true
+	case unix.SYS_WRITE, unix.SYS_WRITEV, unix.SYS_SENDTO, unix.SYS_SENDMSG, unix.SYS_SENDMMSG:
+		return r.sendMade(), true
 	}
 	return pass, false
 }
@@ -59,7 +63,10 @@ func (r *request) makeSocket(family, kind, protocol int) answer {
 	if err != nil {
 		return result(err)
 	}
-	a := r.listener.hand(r.id, s.fd, kind&unix.SOCK_CLOEXEC)
+	a, handed := r.handDatagrams(s, kind&unix.SOCK_CLOEXEC)
+	if !handed {
+		a = r.listener.hand(r.id, s.fd, kind&unix.SOCK_CLOEXEC)
+	}
 	if a.errno != 0 {
 		unix.Close(s.fd)
 	} else {

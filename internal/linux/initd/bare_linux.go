@@ -75,7 +75,7 @@ func (s *sandbox) bareGate() *gate.Bare {
 		},
 	}
 	bare.Follow(b.Followed)
-	s.runner.Turn = bare.FS()
+	s.runner.Turn, s.loopback.IsOwn = bare.FS(), bare.Holds
 	_ = s.forker.thread.Do(func() error { bare.Forker = unix.Gettid(); return nil })
 	return bare
 }

@@ -17,7 +17,7 @@ import (
 	"sbx/internal/linux/netns"
 )
 
-// ResolvConf has names looked up by TCP, since the command can send no datagram.
+// ResolvConf has names looked up by TCP, since init could not answer a datagram from port 53.
 const ResolvConf = "nameserver 127.0.0.1\noptions use-vc\n"
 
 const dnsPort = 53
@@ -31,8 +31,12 @@ type Config struct {
 // A Network serves the TCP and UDP sockets of one sandbox.
 type Network struct {
 	Config
-	servers  servers
-	diverter diverter
+	// IsOwn reports whether the UDP socket with that inode is the sandbox's.
+	IsOwn func(inode uint64) bool
+	// datagrams is held to look at the UDP sockets on a port, and while one of init's own is among them.
+	datagrams sync.Mutex
+	servers   servers
+	diverter  diverter
 
 	// mu guards the rest.
 	mu sync.Mutex

@@ -125,7 +125,9 @@ func (n *Network) Bind(socket int, addr netip.AddrPort) error {
 	switch kind, _ := unix.GetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_TYPE); { // it is a socket
 	case addr.Port() == 0:
 	case kind == unix.SOCK_DGRAM:
-		if len(netstat.SocketsAt(addr.Port(), true)) > 0 {
+		n.datagrams.Lock()
+		defer n.datagrams.Unlock()
+		if _, hosts := n.datagramsAt(addr.Port()); hosts {
 			return unix.EADDRINUSE
 		}
 	default:

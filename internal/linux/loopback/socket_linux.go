@@ -34,7 +34,7 @@ func (*Network) Socket(family, kind, protocol int) (fd int, err error) {
 }
 
 // mute makes every send on a UDP socket fail, for good. sendmsg takes an address, and even a device, from memory
-// that no filter can read. The socket is still of use to the many programs that want one only for an ioctl.
+// that no filter can read. [Network.Send] sends for it.
 func mute(socket int) error {
 	if err := unix.Shutdown(socket, unix.SHUT_WR); !errors.Is(err, unix.ENOTCONN) { // which takes effect all the same
 		return err

@@ -36,14 +36,18 @@ func bareRules(v confine.Variant) []rule {
 	for _, mode := range []uint64{unix.R_OK, unix.W_OK} {
 		all = append(all, notify("access", masked(1, mode, mode)), notify("faccessat", masked(2, mode, mode)))
 	}
+	// No send on a UDP socket succeeds by itself, so one that these rules miss only fails.
+	datagrams := masked(0, 0xffffffff&^(confine.DatagramFDs-1), confine.FirstDatagramFD)
 	// TCP Fast Open connects with no connect, or long after it.
 	all = append(all, refuse("setsockopt", unix.ENOPROTOOPT, is(1, unix.IPPROTO_TCP), is(2, unix.TCP_FASTOPEN_CONNECT)))
 	for _, send := range []struct {
 		call  string
 		flags uint
 	}{{"sendto", 3}, {"sendmsg", 2}, {"sendmmsg", 3}} {
-		all = append(all, refuse(send.call, unix.EOPNOTSUPP, masked(send.flags, unix.MSG_FASTOPEN, unix.MSG_FASTOPEN)))
+		all = append(all, refuse(send.call, unix.EOPNOTSUPP, masked(send.flags, unix.MSG_FASTOPEN, unix.MSG_FASTOPEN)),
+			notify(send.call, datagrams, masked(send.flags, unix.MSG_FASTOPEN, 0)))
 	}
+	all = append(all, notify("write", datagrams), notify("writev", datagrams), notify("sendto", masked(3, unix.MSG_FASTOPEN, 0), isNot(4, 0)))
 	// To join a multicast group, the kernel sends a packet. A routing header gives one another first stop.
 	for _, option := range []uint64{unix.IP_OPTIONS, unix.IP_ADD_MEMBERSHIP, unix.IP_ADD_SOURCE_MEMBERSHIP, unix.MCAST_JOIN_GROUP, unix.MCAST_JOIN_SOURCE_GROUP} {
 		all = append(all, refuse("setsockopt", unix.EPERM, is(1, unix.IPPROTO_IP), is(2, option)))
