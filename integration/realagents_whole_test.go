@@ -49,10 +49,10 @@ func TestRealWholeAgents(t *testing.T) {
 		"gemini": {
 			files: map[string]string{
 				"~/.gemini/GEMINI.md":        "Answer in haiku.",
-				"~/.gemini/oauth_creds.json": `{"access_token": "` + accessToken + `", "refresh_token": "` + refreshToken + `", "token_type": "Bearer", "expiry_date": 4102444800000}`,
+				"~/.gemini/oauth_creds.json": `{"access_token": "` + accessToken + `", "refresh_token": "` + refreshToken + `", "token_type": "Bearer", "expiry_date": 1}`,
 				"~/.gemini/settings.json":    `{"security": {"auth": {"selectedType": "oauth-personal"}, "folderTrust": {"enabled": false}}, "tools": {"useRipgrep": false}}`,
 			},
-			args: []string{"--yolo", "-m", "gemini-2.5-flash", "-p", task}, run: stepWith("run_shell_command", "command", nil), bearer: "renewed",
+			args: []string{"--yolo", "-m", "gemini-2.5-flash", "-p", task}, run: stepWith("run_shell_command", "command", nil), bearer: renewedToken,
 			serve: codeAssist,
 		},
 		"opencode": {
@@ -76,7 +76,7 @@ func TestRealWholeAgents(t *testing.T) {
 			w.registries(func(out http.ResponseWriter, r *http.Request) {
 				if r.URL.Path == "/token" && r.FormValue("refresh_token") == refreshToken {
 					out.Header().Set("Content-Type", "application/json")
-					fmt.Fprint(out, `{"access_token": "renewed", "expires_in": 3600}`)
+					fmt.Fprint(out, `{"access_token": "`+renewedToken+`", "expires_in": 3600}`)
 				} else if r.Header.Get("Authorization") == "Bearer "+tc.bearer {
 					dump, _ := httputil.DumpRequest(r, true) // the handler meets any error again
 					m.mu.Lock()
@@ -95,13 +95,13 @@ func TestRealWholeAgents(t *testing.T) {
 				before := w.sh(list).stdout
 				m.results, m.steps = nil, []step{
 					tc.run("echo sandboxed=$SBX | tee made"), tc.run("touch ~/escaped"), tc.run("git push"),
-					tc.run("cat ~/.codex/auth.json ~/.gemini/oauth_creds.json ~/.local/share/opencode/auth.json"),
+					tc.run("cat ~/.codex/auth.json {~,$GEMINI_CLI_HOME}/.gemini/oauth_creds.json ~/.local/share/opencode/auth.json"),
 				}
 				t.Log(w.sbx(append([]string{"run", "--preset", name, "--", agentPath(name)}, tc.args...)...).ok().out("finished").stderr)
 				for i, want := range []string{"sandboxed=1", "Read-only file system", map[bool]string{true: "Bash(git push *)", false: "push destination"}[hooked], "sk-ant-"} {
 					m.told(i, want)
 				}
-				if told := fmt.Sprint(m.results); !instructed || strings.Contains(told, refreshToken) || strings.Contains(told, jwt) {
+				if told := fmt.Sprint(m.results); !instructed || strings.Contains(told, refreshToken) || strings.Contains(told, jwt) || strings.Contains(told, renewedToken) {
 					t.Error("the model lacks the user's instructions, or has seen the sign-in")
 				}
 				if after := w.sh(list).stdout; after != before {

@@ -11,6 +11,7 @@ import (
 const (
 	accessToken  = "sk-ant-oat01-Qm7Zr2Kx9Lp4Vt8Nc3Hd6Yw1Bf5Gj0Sa"
 	refreshToken = "sk-ant-ort01-Xe4Tn8Pq2Wd6Mk1Rz9Cv5Jh3Ub7Ly0Fo"
+	renewedToken = "ya29.Hk3Wq8Zt1Nv6Rb4Xm9Cs2Lp7Fd5Yg0Ju"
 	claudeSignIn = `{"claudeAiOauth": {"accessToken": "` + accessToken + `", "refreshToken": "` + refreshToken + `",
 		"expiresAt": 4102444800000, "scopes": ["user:inference", "user:profile"], "subscriptionType": "max"}}`
 )
@@ -89,6 +90,48 @@ func TestAgentsSignInGoesOnlyToItsAPI(t *testing.T) {
 	w.write(".sbx.json", `{"sandbox": {"presets": ["opencode"]}}`)
 	w.sbx("trust").ok()
 	w.run("cat " + file).fails()
+}
+
+func TestRenewedSignInStaysMasked(t *testing.T) {
+	t.Parallel()
+	need(t, "curl")
+	w := newWorld(t)
+	t.Cleanup(func() { w.sbx("stop", "--all") })
+	w.write("~/.gemini/oauth_creds.json", `{"access_token": "`+accessToken+`", "refresh_token": "`+refreshToken+`", "token_type": "Bearer"}`)
+	w.registries(func(out http.ResponseWriter, r *http.Request) {
+		bearer := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
+		switch {
+		case r.FormValue("refresh_token") != refreshToken:
+			fmt.Fprintf(out, "%s saved=%v renewed=%v refresh=%v %s;", r.FormValue("code"), bearer == accessToken, bearer == renewedToken, bearer == refreshToken, bearer)
+		case r.FormValue("alt") != "" || r.FormValue("client_id") == "garbled":
+			fmt.Fprint(out, "token:"+renewedToken)
+		case r.FormValue("client_id") != "mine":
+			http.Error(out, `{"error": "invalid_client"}`, http.StatusUnauthorized)
+		default:
+			out.Header().Set("X-Token", renewedToken)
+			fmt.Fprintf(out, `{"access_token": %q, "id_token": "an identity", "expires_in": 3599}`, renewedToken)
+		}
+	})
+	const tools = `field() { sed -n "s/.*$1\": *\"\([^\"]*\).*/\1/p"; }; saved() { field $1 < ~/.gemini/oauth_creds.json; }
+		renew() { curl -isS -d "refresh_token=$(saved refresh_token)&client_id=$1" "https://oauth2.googleapis.com/$2"; }
+		use() { curl -ksS -H "Authorization: Bearer $1" https://${2:-cloudcode-pa}.googleapis.com/; }
+		`
+	for _, flags := range [][]string{{"--preset", "gemini"}, {"--preset", "gemini", "--keep", "mine"}} {
+		for code, want := range map[string]string{
+			`use $(saved access_token)`:                                       "saved=true",
+			`use $(saved refresh_token) oauth2`:                               "refresh=false",
+			`use $(renew mine token | field access_token)`:                    "renewed=true",
+			`use $(renew mine token | field access_token) generativelanguage`: "renewed=false",
+			`renew 'mine&alt=text' 'token?alt=text'`:                          `"expires_in":3599`,
+			`renew mine other`:                                                "saved=false",
+			`renew garbled token`:                                             "not OAuth's JSON",
+			`renew theirs token`:                                              "invalid_client",
+			`curl -sS -d code=another https://oauth2.googleapis.com/token`:    "another saved=false",
+		} {
+			w.run(tools+code, flags...).ok().out(want).lacks(accessToken).lacks(refreshToken).lacks(renewedToken).lacks("an identity")
+		}
+	}
+	w.run("cat ~/.gemini/oauth_creds.json").fails()
 }
 
 func TestAgentsOwnSettingsFollowTheUsers(t *testing.T) {

@@ -99,6 +99,10 @@ func (x *exchange) forward(run context.Context) error {
 	if err != nil {
 		return err
 	}
+	renewal, err := x.takeRenewal()
+	if err != nil {
+		return err
+	}
 	out, err := x.outgoing(run)
 	if err != nil {
 		return err
@@ -126,7 +130,9 @@ func (x *exchange) forward(run context.Context) error {
 	if resp.StatusCode == http.StatusUnauthorized {
 		x.Vault.Rejected(x.req.Header, x.conn.Target)
 	}
-	if resp.StatusCode == http.StatusSwitchingProtocols {
+	if renewal != nil {
+		return x.respondRenewed(renewal, resp)
+	} else if resp.StatusCode == http.StatusSwitchingProtocols {
 		return x.relayWebSocket(run, resp, *sending.conn.Load())
 	}
 	return x.respond(resp)

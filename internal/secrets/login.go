@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"sbx/internal/wellknown"
 	"sbx/netproxy/hostport"
@@ -17,10 +18,12 @@ import (
 type login struct {
 	secret
 	sites []site
-	// signs is set for a key that makes signatures, and never travels itself.
+	// signs is set for a key that makes signatures or other tokens, and never travels in a header.
 	signs bool
 	// source, if set, gives the real value.
 	source *source
+	// issued, if set, is the real value that a [Renewal] last got.
+	issued atomic.Pointer[string]
 }
 
 type site struct {
@@ -86,6 +89,8 @@ func (v *Vault) SignIn(ctx context.Context, h http.Header, to hostport.Target, s
 		value := l.real
 		if l.source != nil {
 			value = l.source.known()
+		} else if issued := l.issued.Load(); issued != nil {
+			value = *issued
 		}
 		if !l.signs && (secure || s.plain || v.policy.Credentials.PlaintextInject) {
 			for _, field := range fieldsWith(h, l.fake) {

@@ -24,8 +24,8 @@ const (
 	// retryAfter keeps a sandbox from having the command run again and again.
 	retryAfter = 10 * time.Second
 	maxPrinted = 16 << 10
-	// commandPlaceholder is as long as the placeholder of a value that is not known yet.
-	commandPlaceholder = 40
+	// unknownPlaceholder is as long as the placeholder of a value that is not known yet.
+	unknownPlaceholder = 40
 )
 
 // A source is a command that prints a secret. It runs outside the sandbox, when a request first needs that.
@@ -49,7 +49,7 @@ func (v *Vault) openSource(m profile.Mask, env profile.Environ) error {
 		return invalid(m.Rule, err, "for a pipeline or a variable, write sh -c '...'")
 	}
 	sites := v.policy.CommandSites(m)
-	l := newLogin(strings.Repeat("x", commandPlaceholder), sites)
+	l := newLogin(strings.Repeat("x", unknownPlaceholder), sites)
 	l.real, l.source = "", &source{Rule: m.Rule, args: args, policy: v.policy, env: env}
 	v.logins, v.Env = append(v.logins, l), append(v.Env, m.Text+"="+l.fake)
 	fmt.Fprintf(v.sum, "%q %q %v\n", m.Text, m.Command, sites)

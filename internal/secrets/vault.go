@@ -25,7 +25,7 @@ func (s *secret) goesTo(h hostport.Host) bool {
 	return slices.ContainsFunc(s.hosts, func(p hostport.Pattern) bool { return p.MatchHost(h) })
 }
 
-// A Vault holds the real values. It does not change once it is open, but for the values that commands print.
+// A Vault holds the real values. It does not change once it is open, but for the values that commands print and servers renew.
 type Vault struct {
 	// Env holds the masked variables as the command sees them. A hidden one is left out.
 	Env profile.Environ
@@ -34,10 +34,11 @@ type Vault struct {
 	// Notices say what was hidden or left in sight in place of a mask.
 	Notices []profile.Notice
 
-	policy  *profile.Policy
-	secrets []*secret
-	logins  []*login
-	signers []signer
+	policy   *profile.Policy
+	secrets  []*secret
+	logins   []*login
+	signers  []signer
+	renewals []*Renewal
 	// scrubber takes out the secrets. A login is taken only out of its own sites' responses.
 	scrubber Replacer
 	// sum takes in all that the vault was made from.

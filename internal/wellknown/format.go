@@ -57,6 +57,8 @@ type Secret struct {
 	Assigned string
 	// Login is set if the format says that it signs in to a registry.
 	Login bool
+	// RenewsAt is set for a refresh token, as the HOST/PATH that trades it for an access token. Sites are then that one's.
+	RenewsAt string
 }
 
 // Spell returns how another value is written in the place of s. That value must need no quoting.

@@ -95,7 +95,7 @@ var Moves = []Move{
 	{"PASSWORD_STORE_DIR", ""}, {"PGPASSFILE", ""}, {"HISTFILE", ""}, {"SOPS_AGE_KEY_FILE", ""}, {"DOCKER_CONFIG", "config.json"},
 	{"CODEX_HOME", "auth.json"}, {"CODEX_HOME", "sessions"}, {"CODEX_HOME", "history.jsonl"}, {"ZDOTDIR", ".zsh_history"},
 	{"PUB_CACHE", "credentials.json"}, {"STACK_ROOT", "upload/credentials.json"}, {"HF_HOME", "stored_tokens"},
-	{"XDG_STATE_HOME", "nvim/shada"}, {"MINIKUBE_HOME", ".minikube"},
+	{"XDG_STATE_HOME", "nvim/shada"}, {"MINIKUBE_HOME", ".minikube"}, {"GEMINI_CLI_HOME", ".gemini/oauth_creds.json"},
 }
 
 // A MixedFile has secrets among settings, or a tool that stops if it cannot read it. It is shown as a copy with placeholders.

@@ -65,9 +65,7 @@ func gemini() Agent {
 			Links: []string{"GEMINI.md", "commands", "skills", "agents", "policies", "extensions", ".env", "../.agents"},
 			Copies: []ownhome.Copy{
 				{Name: "settings.json", Seed: "{}", Set: []ownhome.Setting{{Key: "privacy.usageStatisticsEnabled", Value: false}, {Key: "general.enableAutoUpdate", Value: false}}},
-				{Name: "trustedFolders.json"}, {Name: "google_accounts.json"},
-				// A renewal is the one thing that the masked tokens are good for.
-				{Name: "oauth_creds.json", Set: []ownhome.Setting{{Key: "expiry_date", Value: 1}}},
+				{Name: "trustedFolders.json"}, {Name: "google_accounts.json"}, {Name: "oauth_creds.json"},
 			},
 			Env: []string{"GEMINI_SANDBOX=false"},
 		}},
