@@ -64,13 +64,18 @@ func TestRealClaudeCodeAsksAboutProtectedFilesInEveryMode(t *testing.T) {
 			w := newWorld(t).stopKeptAtEnd()
 			w.write("~/.claude/settings.json", `{"permissions": {"allow": ["Edit"]}, "env": {"IS_SANDBOX": "1"}}`)
 			w.write(userSettings, `{"sandbox": {"filesystem": {"ask": ["`+w.path("db")+`"]}}}`)
+			w.sh("git config core.hooksPath .husky/_; mkdir -p .git/modules; git init -q --bare .git/modules/lib; git -C .git/modules/lib config core.hooksPath $PWD/.githooks").ok()
 			w.sbx("hook", "install", "claude").ok()
 			write := func(name string) step {
 				return step{"Write", map[string]any{"file_path": w.path(name), "content": "{}"}}
 			}
-			names := []string{"db/rows", ".git/hooks/pre-commit", ".vscode/a/b.json", ".cursor/.a", ".codex/config.toml"}
+			names := []string{
+				"db/rows", ".git/hooks/pre-commit", ".vscode/a/b.json", ".cursor/.a", ".codex/config.toml", ".husky/pre-push", ".husky/_/h", ".git/config.worktree",
+				".git/modules/lib/hooks/pre-push", ".githooks/pre-push", ".bashrc", ".bash_profile", ".profile", ".zshrc", ".zprofile", ".zshenv", ".gitconfig", ".ripgreprc",
+			}
 			for _, name := range rules.Names(rules.AtAnyDepth) {
 				if filepath.Ext(name) == name {
+					names = append(names, "sub/"+name+"/rules/a")
 					name += "/a.json"
 				}
 				names = append(names, "sub/"+name)

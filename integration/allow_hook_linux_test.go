@@ -131,7 +131,8 @@ func TestHookAsksAboutProtectedAndAskedPaths(t *testing.T) {
 		w.sbx("hook", "install", "claude").ok()
 		call("claude", "Edit", ".vscode/settings.json").is("ask", "protected path")
 		call("claude", "Write", ".cursor/hooks.json").is("ask", "protected path")
-		call("claude", "Write", ".cursor/rules/a.mdc").is("deny", "sbx allow write")
+		call("claude", "Write", ".cursor/rules/a.mdc").is("ask", "protected path")
+		call("claude", "Write", ".zshrc").is("ask", "protected path")
 	}
 	mode = "a-new-mode"
 	call("claude", "Edit", ".vscode/settings.json").is("deny", "sbx allow write "+w.path(".vscode/settings.json"))

@@ -131,7 +131,7 @@ func (j *Judge) askPerson(c Call, closed profile.Decision, path string) Decision
 	}
 	d := byRule(profile.Ask, &by, path)
 	d.Personal, d.Lasting = true, closed.Hint
-	d.Droppable = c.Kind() == Edit && (j.Mode == Bypass || j.Mode == Auto) && j.isProtected(j.target(j.Policy.Places.Dir, c.Subject))
+	d.Droppable = c.Kind() == Edit && (j.Mode == Bypass || j.Mode == Auto) && slices.ContainsFunc(j.target(j.Policy.Places.Dir, c.Subject), permrule.DropsQuestion)
 	return d
 }
 

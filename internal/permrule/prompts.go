@@ -16,15 +16,37 @@ const promptPrefix = "Edit(//**/"
 
 // Prompts returns those rules. They are meant for Claude Code alone: sbx has its own protection of these names, which can be lifted.
 var Prompts = sync.OnceValue(func() (all []string) {
-	for _, name := range append(rules.Names(rules.AtAnyDepth), ".git/hooks", ".git/config") {
-		// An agent's own directory may hold whole worktrees, so only the files at its top count.
-		if name == path.Ext(name) && slices.Contains(rules.NamesFrom(name, rules.AboveProject), name) {
-			name += "/*.*"
+	var names []string
+	for _, n := range rules.ProtectedNames {
+		switch {
+		case n.Reach&rules.ByApproval == 0 || n.Reach&rules.InSandbox == 0:
+		case isOtherAgents(n) && n.Path == path.Ext(n.Path):
+			// A later version may come to protect these. They can hold whole worktrees, so only the files at the top count.
+			names = append(names, n.Path+"/*.*")
+		default:
+			names = append(names, n.Path)
 		}
+	}
+	for _, part := range rules.GitParts {
+		names = append(names, ".git/**/"+part) // a submodule's or a worktree's too
+	}
+	for _, name := range append(names, ".husky") { // which core.hooksPath names
 		all = append(all, promptPrefix+name+")")
 	}
 	return all
 })
+
+func isOtherAgents(n rules.ProtectedName) bool {
+	return n.Reach&rules.AboveProject != 0 && n.Path != ".mcp.json" && !strings.HasPrefix(n.Path, rules.ClaudeDir+"/")
+}
+
+// DropsQuestion reports whether Claude Code protects the file at a clean, absolute path itself.
+func DropsQuestion(file string) bool {
+	file = strings.ReplaceAll(strings.ToLower(file), "/.claude/worktrees/", "/") + "/"
+	return slices.ContainsFunc(rules.ProtectedNames, func(n rules.ProtectedName) bool {
+		return n.Reach&rules.ByApproval != 0 && !isOtherAgents(n) && strings.Contains(file, "/"+n.Path+"/")
+	})
+}
 
 // IsPrompt reports whether a rule is one of the [Prompts].
 func IsPrompt(rule string) bool {
@@ -34,10 +56,14 @@ func IsPrompt(rule string) bool {
 // HasPrompt reports whether one of the [Prompts] is among the ask rules, and covers the file at a clean, absolute path.
 func HasPrompt(ask []string, file string) bool {
 	return slices.ContainsFunc(ask, func(rule string) bool {
-		name := strings.TrimSuffix(strings.TrimPrefix(rule, promptPrefix), ")")
-		if dir, onlyTop := strings.CutSuffix(name, "/*.*"); onlyTop {
-			return IsPrompt(rule) && path.Base(path.Dir(file)) == dir && strings.Contains(path.Base(file), ".")
+		rest := file + "/"
+		for name := range strings.SplitSeq(strings.TrimSuffix(strings.TrimPrefix(rule, promptPrefix), ")"), "/**/") {
+			at := strings.Index(rest, "/"+name+"/")
+			if at < 0 {
+				return false
+			}
+			rest = rest[at+len(name)+1:]
 		}
-		return IsPrompt(rule) && strings.Contains(file+"/", "/"+name+"/")
+		return IsPrompt(rule)
 	})
 }
