@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/backend"
+	"sbx/internal/inputs"
 	"sbx/internal/layer"
 	"sbx/internal/linux/confine"
 	"sbx/internal/linux/mount"
@@ -54,7 +55,18 @@ func (p *planner) openLayers(bwrap string, mode confine.Mode) {
 
 // layersDiffer reports whether a new sandbox would have other layers, as it does once the user has a store that it lacked.
 func (s *sandbox) layersDiffer(policy *profile.Policy) bool {
-	return len(s.Given.Layers) > 0 && !s.planner.layers.Serves(policy.Places, wantedLayers(policy, s.Spec.Env, s.Mode))
+	differ, _ := s.otherLayers.Get(s.layersFor == policy, func() (bool, error) {
+		if len(s.Given.Layers) == 0 {
+			return false, nil
+		}
+		wanted := wantedLayers(policy, s.Spec.Env, s.Mode)
+		for _, l := range wanted {
+			inputs.Note(l.Path, inputs.Status)
+		}
+		return !s.planner.layers.Serves(policy.Places, wanted), nil
+	})
+	s.layersFor = policy
+	return differ
 }
 
 // wantedLayers leaves out those that init would have to mount, if it cannot.

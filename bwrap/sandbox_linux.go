@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"sbx/internal/backend"
+	"sbx/internal/inputs"
 	"sbx/internal/linux/forkinit"
 	"sbx/internal/linux/remote"
 	"sbx/profile"
@@ -22,6 +23,9 @@ type sandbox struct {
 	// places and listing are what Update compares the next policy with.
 	places  places
 	listing listing
+	// otherLayers is the answer of layersDiffer, for the policy in layersFor.
+	otherLayers inputs.Memo[bool]
+	layersFor   *profile.Policy
 }
 
 func (s *sandbox) Start(command backend.Command, streams [3]*os.File) (backend.Process, error) {

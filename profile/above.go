@@ -2,11 +2,11 @@ package profile
 
 import (
 	"io/fs"
-	"os"
 	"path/filepath"
 
 	"sbx/internal/fspath"
 	"sbx/internal/git"
+	"sbx/internal/inputs"
 	"sbx/internal/rules"
 )
 
@@ -36,7 +36,7 @@ func isCheckout(dir string) bool {
 	if !fspath.Exists(fspath.Child(dir, ".git")) {
 		return false
 	}
-	info, err := os.Stat(dir)
+	info, err := inputs.Stat(dir)
 	return err != nil || info.Mode()&fs.ModeSticky == 0
 }
 

@@ -2,12 +2,12 @@ package profile
 
 import (
 	"cmp"
-	"os"
 	"slices"
 
 	"sbx/internal/fspath"
 	"sbx/internal/fsplan"
 	"sbx/internal/git"
+	"sbx/internal/inputs"
 	"sbx/internal/rules"
 )
 
@@ -94,7 +94,7 @@ func (b *builder) protectGitDir(dir, checkout, own string) {
 
 // protectWorktrees protects the git directories of linked worktrees, of which own may be one.
 func (b *builder) protectWorktrees(worktrees, own string) {
-	entries, _ := os.ReadDir(worktrees) // few repositories have any
+	entries, _ := inputs.ReadDir(worktrees) // few repositories have any
 	var each []string
 	if len(entries) <= maxWorktrees {
 		for _, e := range entries {
@@ -129,7 +129,7 @@ func (b *builder) protectModules(dir string) {
 	if b.fs.Kind(dir) != fspath.Dir || !b.rules.Granted(dir) {
 		return
 	}
-	entries, err := os.ReadDir(dir)
+	entries, err := inputs.ReadDir(dir)
 	if err != nil {
 		b.protect(dir)
 	}

@@ -13,6 +13,7 @@ import (
 
 	"sbx/internal/fspath"
 	"sbx/internal/git"
+	"sbx/internal/inputs"
 	"sbx/internal/rules"
 )
 
@@ -109,7 +110,7 @@ func (b *builder) protectInPath(name string) {
 }
 
 func isExecutable(path string) bool {
-	info, err := os.Stat(path)
+	info, err := inputs.Stat(path)
 	return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0
 }
 
@@ -210,6 +211,7 @@ func (b *builder) expandGitPath(path string) (paths []string, err error) {
 	if !isHome || name == "" {
 		return []string{fspath.ExpandHome(path, b.Places.Home)}, nil
 	}
+	inputs.Unwatchable() // accounts may come from a server
 	account, err := user.Lookup(name)
 	switch {
 	case err == nil:

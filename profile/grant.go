@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"sbx/internal/fspath"
+	"sbx/internal/inputs"
 	"sbx/internal/rules"
 	"sbx/internal/text"
 	"sbx/internal/wellknown"
@@ -237,7 +238,7 @@ func (p *Policy) plan(o *Opening) error {
 		return p.planRead(o, cmp.Or(path, "/"))
 	case GrantSocket:
 		// An entry covers all beneath it, so a directory would open sockets that nobody was shown.
-		if info, err := os.Lstat(path); err != nil || info.Mode()&os.ModeSocket == 0 {
+		if info, err := inputs.Lstat(path); err != nil || info.Mode()&os.ModeSocket == 0 {
 			return &Error{fmt.Errorf("there is no socket at %s", o.Target), "start its server first"}
 		}
 		o.lists, o.Caution = listsNamed(settingSockets), "Its server is outside the sandbox, and may do for a command what the sandbox forbids."

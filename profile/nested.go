@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"sbx/internal/fspath"
+	"sbx/internal/inputs"
 	"sbx/internal/rules"
 )
 
@@ -90,12 +91,14 @@ func (b *builder) protectExisting(dir, entry string) bool {
 
 // isSmall guesses from a directory's size whether listing it is quick.
 func isSmall(dir string) bool {
+	inputs.Note(dir, inputs.Entries)
 	info, err := os.Lstat(dir)
 	return err != nil || info.Size() <= 64<<10
 }
 
 // isLeaf reports whether dir is known to have no subdirectory, each of which would add a link to it.
 func isLeaf(dir string) bool {
+	inputs.Note(dir, inputs.Entries)
 	var st syscall.Stat_t
 	return syscall.Lstat(dir, &st) == nil && st.Nlink == 2
 }

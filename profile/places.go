@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/fspath"
+	"sbx/internal/inputs"
 )
 
 // Places are the directories that a policy is anchored to. All are absolute;
@@ -81,6 +82,7 @@ func canMake(dir string) bool {
 	for !fspath.Exists(dir) && dir != "/" {
 		dir = fspath.Parent(dir)
 	}
+	inputs.Note(dir, inputs.Status)
 	return unix.Access(dir+"/.", unix.W_OK) == nil
 }
 
@@ -110,13 +112,14 @@ func (p Places) tooBroad(dir string) bool { return fspath.Within(p.Home, dir) }
 
 func realDir(dir string) (string, error) {
 	if !filepath.IsAbs(dir) {
+		inputs.Unwatchable()
 		cwd, err := os.Getwd()
 		if err != nil {
 			return "", err
 		}
 		dir = filepath.Join(fspath.RealPath(cwd), dir)
 	}
-	info, err := os.Stat(dir)
+	info, err := inputs.Stat(dir)
 	if err != nil {
 		return "", err
 	}

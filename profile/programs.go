@@ -2,13 +2,13 @@ package profile
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 
 	"sbx/internal/fspath"
+	"sbx/internal/inputs"
 )
 
 // Tamperable reports whether a sandboxed command could change what an absolute
@@ -48,7 +48,7 @@ func (p *Policy) FindProgram(env Environ, name string) (string, error) {
 		if p.Tamperable(path) {
 			return "", fmt.Errorf("a sandboxed command could have written %s", path)
 		}
-		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
+		if info, err := inputs.Stat(path); err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
 			return path, nil
 		}
 	}
@@ -121,6 +121,9 @@ func consult(names ...string) {
 // Agrees reports whether e and other differ only in variables that this process has never named.
 // Then whatever it has worked out from one, by name, holds for the other.
 func (e Environ) Agrees(other Environ) bool {
+	if slices.Equal(e, other) {
+		return true
+	}
 	consulted.Lock()
 	defer consulted.Unlock()
 	named := func(env Environ) Environ {

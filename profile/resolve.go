@@ -10,6 +10,7 @@ import (
 	"sbx/internal/fspath"
 	"sbx/internal/fsplan"
 	"sbx/internal/git"
+	"sbx/internal/inputs"
 	"sbx/internal/rules"
 
 	"golang.org/x/sys/unix"
@@ -194,6 +195,7 @@ func (b *builder) isAnotherMachines(dir string) bool {
 	for b.fs.Kind(above) == fspath.Absent {
 		above, first = fspath.Parent(above), above
 	}
+	inputs.Note(above, inputs.Status)
 	homes := []string{"/Users", "/home"}
 	return above != dir && (slices.Contains(homes, above) || slices.Contains(homes, first) || unix.Access(above, unix.W_OK|unix.X_OK) != nil)
 }

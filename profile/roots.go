@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"sbx/internal/fspath"
+	"sbx/internal/inputs"
 )
 
 // A root holds the caches and layers, or the $TMPDIRs, of all workspaces. Variables move both, so
@@ -42,7 +43,7 @@ func (p Places) recordedRoots() map[string]string {
 				continue
 			}
 			record := fspath.Child(dir, e.Name())
-			data, _ := os.ReadFile(record) // it may be half written, which its name shows
+			data, _ := inputs.ReadFile(record) // it may be half written, which its name shows
 			if root := strings.TrimSuffix(string(data), "\n"); pathID(root) == e.Name() {
 				roots[record] = root
 			}

@@ -14,6 +14,7 @@ import (
 
 	"sbx/internal/fspath"
 	"sbx/internal/git"
+	"sbx/internal/inputs"
 	"sbx/internal/jsonfile"
 	"sbx/internal/settings"
 )
@@ -98,7 +99,7 @@ func (p Places) localRoot() (dir, checkout string) {
 		return p.Workspace, repo.Root
 	}
 	for _, name := range []string{".", ".git", ".claude"} {
-		info, err := os.Lstat(filepath.Join(repo.MainRoot, name))
+		info, err := inputs.Lstat(filepath.Join(repo.MainRoot, name))
 		if err == nil && int(info.Sys().(*syscall.Stat_t).Uid) != os.Getuid() {
 			return p.Workspace, repo.Root
 		}
@@ -179,13 +180,13 @@ func (p *Policy) readManaged(env Environ) error {
 	case runtime.GOOS == "darwin":
 		dir = "/Library/Application Support/ClaudeCode"
 		const profile = "/Library/Managed Preferences/com.anthropic.claudecode.plist"
-		if _, err := os.Stat(profile); err == nil {
+		if _, err := inputs.Stat(profile); err == nil {
 			p.Notices = append(p.Notices, Notice{"sbx does not read the managed preferences in " + profile, "ask your administrator to put them in " + dir + "/managed-settings.json"})
 		}
 	}
 	p.Files.SettingsFiles = append(p.Files.SettingsFiles, dir)
 	names := []string{filepath.Join(dir, "managed-settings.json")}
-	dropIns, err := os.ReadDir(filepath.Join(dir, "managed-settings.d"))
+	dropIns, err := inputs.ReadDir(filepath.Join(dir, "managed-settings.d"))
 	if err != nil && !fspath.IsAbsent(err) {
 		return err
 	}

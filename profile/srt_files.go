@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"sbx/internal/fspath"
+	"sbx/internal/inputs"
 	"sbx/internal/jsonfile"
 	"sbx/internal/rules"
 	"sbx/internal/settings"
@@ -31,7 +32,7 @@ func (c *collector) srtFileKeys(file *settings.SRT) {
 	c.srtPaths(settingDenyRead, f.DenyRead, ties)
 
 	temp := fspath.Child(fspath.RealPath(filepath.Dir(srtTemp)), filepath.Base(srtTemp))
-	if info, err := os.Lstat(temp); err == nil && info.IsDir() && int(info.Sys().(*syscall.Stat_t).Uid) == os.Getuid() {
+	if info, err := inputs.Lstat(temp); err == nil && info.IsDir() && int(info.Sys().(*syscall.Stat_t).Uid) == os.Getuid() {
 		c.joinPaths(settingAllowWrite, rules.Literal(Rule{Key: "srt file", Text: srtTemp, Origin: Origin{Scope: c.scope, File: c.name}}, temp))
 	}
 

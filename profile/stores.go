@@ -10,6 +10,7 @@ import (
 
 	"sbx/internal/fspath"
 	"sbx/internal/git"
+	"sbx/internal/inputs"
 	"sbx/internal/rules"
 	"sbx/internal/wellknown"
 )
@@ -157,7 +158,7 @@ func (b *builder) hideTranscripts(home homeListing, repo git.Repo) {
 		dir, _ := b.fs.Resolve(path)
 		var own []string
 		for _, project := range projects {
-			for _, name := range t.NamesOf(project, os.DirFS(dir)) {
+			for _, name := range t.NamesOf(project, inputs.DirFS(dir)) {
 				own = append(own, fspath.Child(dir, name))
 			}
 		}
@@ -292,7 +293,7 @@ func (b *builder) noteAuthority(file, variable string) {
 const maxPublicKeys = 100
 
 func publicSSHFiles(dir string) []string {
-	entries, _ := os.ReadDir(dir) // what cannot be listed stays hidden
+	entries, _ := inputs.ReadDir(dir) // what cannot be listed stays hidden
 	var files []string
 	keys := 0
 	for _, e := range entries {

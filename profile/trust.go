@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"sbx/internal/fspath"
+	"sbx/internal/inputs"
 	"sbx/internal/jsonfile"
 	"sbx/internal/text"
 )
@@ -129,7 +130,7 @@ func (p *Policy) checkTrust() {
 
 func readTrust(places Places) (trustRecord, error) {
 	path := places.trustFile()
-	data, err := os.ReadFile(path)
+	data, err := inputs.ReadFile(path)
 	if err != nil {
 		return trustRecord{}, err
 	}

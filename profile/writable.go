@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"sbx/internal/fspath"
+	"sbx/internal/inputs"
 	"sbx/internal/rules"
 
 	"golang.org/x/sys/unix"
@@ -61,10 +62,10 @@ func (p *Policy) RecordWritable() error {
 func (p Places) CarryOver() error {
 	caches := fspath.Parent(p.Cache)
 	done := pathID(caches) + carriedSuffix
-	if _, err := os.Lstat(filepath.Join(p.Common, writableDir, done)); err == nil {
+	if _, err := inputs.Lstat(filepath.Join(p.Common, writableDir, done)); err == nil {
 		return nil
 	}
-	entries, err := os.ReadDir(caches)
+	entries, err := inputs.ReadDir(caches)
 	if err != nil && !fspath.IsAbsent(err) {
 		return err
 	}
@@ -79,7 +80,7 @@ func (p Places) CarryOver() error {
 // record leaves a file that is already there as it is, with its time.
 func (p Places) record(name, place string) error {
 	path := filepath.Join(p.Common, writableDir, name)
-	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
+	if _, err := inputs.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	if err := os.MkdirAll(fspath.Parent(path), 0o700); err != nil {
@@ -107,7 +108,7 @@ func (p Places) wasWritable(path string) bool {
 	for dir := path; ; dir = filepath.Dir(dir) {
 		id := pathID(dir)
 		for _, in := range append(records, fspath.Parent(p.Cache)) {
-			if _, err := os.Lstat(fspath.Child(in, id)); err == nil && !p.tooBroad(dir) {
+			if _, err := inputs.Lstat(fspath.Child(in, id)); err == nil && !p.tooBroad(dir) {
 				return true
 			}
 		}
@@ -115,6 +116,7 @@ func (p Places) wasWritable(path string) bool {
 			in = fspath.Child(in, id+broadSuffix)
 			marks, _ := fspath.ReadDir(in) // most places have none
 			for _, mark := range marks {
+				inputs.Unwatchable() // a directory's time moves with each of its entries
 				// Of all that was ever put in the home directory, only links are doubted.
 				pattern, since := readMark(fspath.Child(in, mark.Name()), dir)
 				if changed >= since && (isLink || len(pattern.Glob) > 0) && rules.NewRuleSet(&rules.FileRule{PathRule: rules.PathRule{Pattern: pattern}, Effect: rules.GrantWrite}).Granted(path) {
@@ -134,9 +136,9 @@ func (p Places) wasWritable(path string) bool {
 
 // readMark returns what a broad mark covers, and from when. One that cannot be read covers all of base.
 func readMark(mark, base string) (_ rules.Pattern, since int64) {
-	if info, err := os.Lstat(mark); err == nil {
+	if info, err := inputs.Lstat(mark); err == nil {
 		since = info.ModTime().UnixNano()
 	}
-	data, _ := os.ReadFile(mark)
+	data, _ := inputs.ReadFile(mark)
 	return rules.Pattern{Base: base, Glob: strings.Split(strings.TrimSuffix(string(data), "\n"), "\x00")[1:]}, since
 }

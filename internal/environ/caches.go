@@ -12,6 +12,7 @@ import (
 
 	"sbx/internal/fspath"
 	"sbx/internal/git"
+	"sbx/internal/inputs"
 	"sbx/internal/layer"
 	"sbx/internal/rules"
 	"sbx/netproxy/hostport"
@@ -104,7 +105,7 @@ func namesYarn1Cache(places profile.Places, dirs []string) bool {
 		return false
 	}
 	for dir := places.Dir; dir != "/" && dir != places.Home; dir = fspath.Parent(dir) {
-		if _, err := os.Stat(filepath.Join(dir, ".yarnrc.yml")); err == nil {
+		if _, err := inputs.Stat(filepath.Join(dir, ".yarnrc.yml")); err == nil {
 			return false
 		}
 	}
@@ -121,14 +122,14 @@ func withGoModules(env profile.Environ, policy *profile.Policy) profile.Environ 
 	}
 	var saved profile.Environ
 	if path := filepath.Join(config, "go", "env"); isRegular(path) && policy.CheckRead(path).Allowed() {
-		data, _ := os.ReadFile(path) // Go ignores an unreadable one too
+		data, _ := inputs.ReadFile(path) // Go ignores an unreadable one too
 		saved = strings.Split(string(data), "\n")
 	}
 	get := func(name, fallback string) string { return cmp.Or(env.Get(name), saved.Get(name), fallback) }
 
 	gopath, _, _ := strings.Cut(get("GOPATH", filepath.Join(home, "go")), ":")
 	downloads := filepath.Join(get("GOMODCACHE", filepath.Join(gopath, "pkg", "mod")), "cache", "download")
-	if _, err := os.Stat(downloads); err != nil || !policy.CheckRead(downloads).Allowed() {
+	if _, err := inputs.Stat(downloads); err != nil || !policy.CheckRead(downloads).Allowed() {
 		return env
 	}
 	proxies := get("GOPROXY", "https://proxy.golang.org,direct")
@@ -146,6 +147,6 @@ func withGoModules(env profile.Environ, policy *profile.Policy) profile.Environ 
 }
 
 func isRegular(path string) bool {
-	info, err := os.Stat(path)
+	info, err := inputs.Stat(path)
 	return err == nil && info.Mode().IsRegular()
 }

@@ -3,10 +3,11 @@ package fspath
 import (
 	"errors"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
+
+	"sbx/internal/inputs"
 )
 
 // A Kind is what was found at a path.
@@ -52,6 +53,7 @@ func (r Resolver) Kind(path string) Kind {
 	}
 	// Not os.Lstat, which allocates for each of the hundreds of paths that a policy looks at.
 	var st syscall.Stat_t
+	inputs.Note(path, inputs.Kind)
 	err := syscall.Lstat(path, &st)
 	for errors.Is(err, syscall.EINTR) {
 		err = syscall.Lstat(path, &st)
@@ -107,7 +109,7 @@ func (r Resolver) Resolve(path string) (target string, links []string) {
 			r[next] = Absent
 		}
 		if r.Kind(next) == Link && len(links) < maxLinks {
-			if dest, err := os.Readlink(next); err == nil {
+			if dest, err := inputs.Readlink(next); err == nil {
 				links = append(links, next)
 				if filepath.IsAbs(dest) {
 					target = "/"

@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"os"
 	"syscall"
+
+	"sbx/internal/inputs"
 )
 
 // OpenDir opens a directory to list it.
@@ -22,6 +24,13 @@ func Open(path string, flags int) (*os.File, error) {
 
 // OpenRaw is [Open] for a bare descriptor.
 func OpenRaw(path string, flags int) (int, error) {
+	if flags&syscall.O_ACCMODE == syscall.O_RDONLY {
+		inputs.Note(path, inputs.Entries)
+	}
+	return open(path, flags)
+}
+
+func open(path string, flags int) (int, error) {
 	for {
 		if fd, err := syscall.Open(path, flags|syscall.O_CLOEXEC, 0o600); err == nil {
 			return fd, nil
@@ -31,12 +40,15 @@ func OpenRaw(path string, flags int) (int, error) {
 	}
 }
 
-// ReadDir is os.ReadDir without the sorting.
-func ReadDir(dir string) ([]fs.DirEntry, error) {
-	f, err := OpenDir(dir)
+// ReadDir is [inputs.ReadDir] without the sorting.
+func ReadDir(dir string) ([]fs.DirEntry, error) { return inputs.List(dir, readDir) }
+
+func readDir(dir string) ([]fs.DirEntry, error) {
+	fd, err := open(dir, syscall.O_DIRECTORY)
 	if err != nil {
 		return nil, err
 	}
+	f := os.NewFile(uintptr(fd), dir)
 	defer f.Close()
 	return f.ReadDir(-1)
 }

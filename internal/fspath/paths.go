@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+
+	"sbx/internal/inputs"
 )
 
 // These work on the text of a path, and never look at the file system.
@@ -89,6 +91,7 @@ func IsReserved(path string) bool {
 
 // Exists reports whether there is anything at path, be it a broken link.
 func Exists(path string) bool {
+	inputs.Note(path, inputs.Kind)
 	_, err := os.Lstat(path)
 	return err == nil
 }

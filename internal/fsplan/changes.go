@@ -1,10 +1,10 @@
 package fsplan
 
 import (
-	"os"
 	"slices"
 
 	"sbx/internal/fspath"
+	"sbx/internal/inputs"
 	"sbx/internal/rules"
 )
 
@@ -33,7 +33,7 @@ func Changes(old, now []Point) (changes []Change) {
 			continue
 		} else if to.Path == path {
 			c.Point = to
-		} else if _, err := os.Lstat(path); fspath.IsAbsent(err) {
+		} else if _, err := inputs.Lstat(path); fspath.IsAbsent(err) {
 			continue
 		}
 		changes = append(changes, c)

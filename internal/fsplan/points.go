@@ -4,10 +4,10 @@ package fsplan
 import (
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 
 	"sbx/internal/fspath"
+	"sbx/internal/inputs"
 	"sbx/internal/rules"
 )
 
@@ -82,7 +82,7 @@ func (m Marks) Points(set *rules.RuleSet, fs fspath.Resolver, dir string) ([]Poi
 			continue
 		}
 		if p.Kind == fspath.Link {
-			p.Target, _ = os.Readlink(path) // a link that has just gone leads nowhere
+			p.Target, _ = inputs.Readlink(path) // a link that has just gone leads nowhere
 		}
 		if p.Outer == rules.Hidden && p.Kind != fspath.Absent {
 			top := len(open) - 1
@@ -117,7 +117,7 @@ func Recheck(points []Point) []Point {
 		}
 		p.Kind, p.Target, p.Passed = kind, "", nil
 		if kind == fspath.Link {
-			p.Target, _ = os.Readlink(p.Path) // a link that has just gone leads nowhere
+			p.Target, _ = inputs.Readlink(p.Path) // a link that has just gone leads nowhere
 			if p.Outer == rules.ReadOnly {
 				p.Kind = fspath.Absent // there is nothing to hold in place
 			}

@@ -5,10 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"slices"
 	"strings"
 	"syscall"
+
+	"sbx/internal/inputs"
 )
 
 // An Entry is one variable of a git configuration file. Section and Name are lower case.
@@ -85,7 +86,7 @@ func ReadConfigIfAny(path string) (Config, error) {
 	if err == nil || errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 		return config, nil
 	}
-	if info, statErr := os.Stat(path); statErr == nil && (info.IsDir() || info.Mode()&fs.ModeCharDevice != 0) {
+	if info, statErr := inputs.Stat(path); statErr == nil && (info.IsDir() || info.Mode()&fs.ModeCharDevice != 0) {
 		return nil, nil
 	}
 	return config, err

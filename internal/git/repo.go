@@ -13,6 +13,7 @@ import (
 	"syscall"
 
 	"sbx/internal/fspath"
+	"sbx/internal/inputs"
 )
 
 // A Repo is a checkout and the directories that hold its history.
@@ -31,7 +32,7 @@ type Repo struct {
 // Find returns the repository that dir, an absolute path with no links, is in.
 func Find(dir string) (Repo, bool) {
 	for {
-		if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
+		if _, err := inputs.Lstat(filepath.Join(dir, ".git")); err == nil {
 			return open(dir), true
 		}
 		if dir == filepath.Dir(dir) {
@@ -65,7 +66,7 @@ func open(root string) Repo {
 
 // Target returns the directory that a ".git" entry is or names, or "".
 func Target(dotGit string) string {
-	if info, err := os.Stat(dotGit); err == nil && info.IsDir() {
+	if info, err := inputs.Stat(dotGit); err == nil && info.IsDir() {
 		return follow("", dotGit)
 	}
 	if path, ok := strings.CutPrefix(readLine(dotGit), "gitdir: "); ok {
@@ -101,7 +102,7 @@ func follow(dir, path string) string {
 	if !filepath.IsAbs(path) {
 		path = dir + "/" + path
 	}
-	path, _ = filepath.EvalSymlinks(path) // "" on failure
+	path, _ = inputs.EvalSymlinks(path) // "" on failure
 	return path
 }
 
@@ -162,7 +163,7 @@ func Resembles(has func(name string) bool) bool {
 // IsGitDir is [Resembles] for the directory at a path.
 func IsGitDir(dir string) bool {
 	return Resembles(func(name string) bool {
-		_, err := os.Lstat(filepath.Join(dir, name))
+		_, err := inputs.Lstat(filepath.Join(dir, name))
 		return err == nil
 	})
 }

@@ -3,9 +3,10 @@ package git
 import (
 	"errors"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"strings"
+
+	"sbx/internal/inputs"
 )
 
 // maxLooseRefs bounds what a command can make sbx read.
@@ -16,7 +17,7 @@ var errRefs = errors.New("the refs are not all ordinary files, or there are too 
 // GitDirs returns common, and the git directories of its linked worktrees.
 func GitDirs(common string) []string {
 	dirs := []string{common}
-	entries, _ := os.ReadDir(filepath.Join(common, "worktrees")) // few repositories have any
+	entries, _ := inputs.ReadDir(filepath.Join(common, "worktrees")) // few repositories have any
 	for _, e := range entries {
 		dirs = append(dirs, filepath.Join(common, "worktrees", e.Name()))
 	}
@@ -52,8 +53,10 @@ func Tips(common string, gitDirs []string, visit func(ref, object string)) error
 		}
 	}
 	count := 0
+	inputs.Note(filepath.Join(common, "refs"), inputs.Entries)
 	return filepath.WalkDir(filepath.Join(common, "refs"), func(path string, e fs.DirEntry, err error) error {
 		if count++; err != nil || e.IsDir() {
+			inputs.Note(path, inputs.Entries)
 			return err
 		} else if !e.Type().IsRegular() || count > maxLooseRefs {
 			return errRefs

@@ -9,6 +9,8 @@ import (
 	"syscall"
 	"time"
 
+	"sbx/internal/inputs"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -73,6 +75,7 @@ type snapshot struct {
 }
 
 func readFile(path string) (snapshot, error) {
+	inputs.Note(path, inputs.Status)
 	// Without O_NONBLOCK, opening a FIFO would wait for a writer.
 	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
 	if err != nil {

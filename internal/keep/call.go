@@ -35,14 +35,14 @@ type caller struct {
 	unseen, missed atomic.Int64
 }
 
-// runCall serves a client that has greeted. sameFile says that it runs the keeper's own program file.
-func (k *keeper) runCall(client *backend.Channel, sameFile bool) {
+// runCall serves a client that has greeted.
+func (k *keeper) runCall(client *backend.Channel) {
 	call, fds, err := backend.Receive[call](client)
 	if err != nil {
 		closeAll(fds)
 		return
 	}
-	if call.Fresh = call.Fresh && sameFile; call.ShortcutKey != "" {
+	if call.ShortcutKey != "" {
 		k.addShortcut(call)
 	}
 	k.run(newCaller(client, nil), call, fds)
@@ -132,7 +132,7 @@ func (k *keeper) start(c *caller, call call, streams [3]*os.File) (launch.Job, e
 		audience.AskWrite = c.askWrite
 	}
 	want := wish{settings, r}
-	place, err := k.ahead.take(want, call.Fresh)
+	place, err := k.group.reserve(want)
 	if err == nil && call.Screen && permit.Screens(place.policy) {
 		// That may take long, and change the files.
 		k.group.release(place, nil)

@@ -60,7 +60,7 @@ func (c Client) Start(r launch.Request, streams [3]*os.File, a launch.Audience) 
 		return nil, err
 	}
 	call := call{
-		Settings: c.Settings, AllSources: c.Settings.SettingSources == nil, Request: r, Fresh: r.Command.Traits != nil,
+		Settings: c.Settings, AllSources: c.Settings.SettingSources == nil, Request: r,
 		Messages: a.Messages != nil, Observe: a.Observe != nil, Ask: a.Ask != nil, AskWrite: a.AskWrite != nil, Screen: c.Screen != nil,
 	}
 	call.Settings.Dir, call.Settings.Workspace = places.Dir, places.Workspace

@@ -31,6 +31,7 @@ type Group struct {
 
 	mu           sync.Mutex
 	compartments []*compartment
+	policies     policies
 	// active is when something was last seen running.
 	active time.Time
 	ports  publishing
@@ -108,7 +109,7 @@ var errClosed = errors.New("the sandbox has been closed")
 func (g *Group) reserve(w wish) (reservation, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	policy, err := profile.Load(w.settings)
+	policy, err := g.policies.load(w.settings)
 	if err != nil {
 		return reservation{}, err
 	}
@@ -215,12 +216,12 @@ func keyOf(places profile.Places, o profile.Options, r launch.Request) string {
 }
 
 // reload returns the present policy for the compartment's own flags.
-func (c *compartment) reload() (*profile.Policy, error) {
+func (g *Group) reload(c *compartment) (*profile.Policy, error) {
 	settings := c.settings
 	if _, err := os.Stat(settings.Dir); err != nil {
 		settings.Dir = settings.Workspace
 	}
-	return profile.Load(settings)
+	return g.policies.load(settings)
 }
 
 // update retires or ends a compartment that cannot take the policy.

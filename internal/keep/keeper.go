@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"sbx/internal/backend"
+	"sbx/internal/inputs"
 	"sbx/internal/proc"
 	"sbx/internal/shortcut"
 	"sbx/profile"
@@ -80,7 +81,6 @@ type keeper struct {
 	// binary is its program, which was at path. copies has the others that are the same.
 	binary, path string
 	copies       sync.Map
-	ahead        *lookahead
 	shortcuts    shortcuts
 	listener     *net.UnixListener
 	// bound is the socket's file.
@@ -118,7 +118,7 @@ func Serve(newBackend func(profile.Environ) backend.Backend) error {
 	proc.SetName("sbx-keeper")
 	k.listener, k.group = l.(*net.UnixListener), NewGroup(newBackend)
 	k.path, _ = os.Executable() // with none, no copy is taken for the same
-	k.ahead = startLookahead(k.group)
+	inputs.Watch()
 	go k.accept()
 	k.watch()
 	<-k.stopped
@@ -249,7 +249,7 @@ func (k *keeper) serve(conn *net.UnixConn) {
 	switch {
 	case hello.Verb == verbRun && (hello.Binary == k.binary || k.isCopy(hello)):
 		if sendJSON(client, v) == nil {
-			k.runCall(client, hello.Binary == k.binary)
+			k.runCall(client)
 		}
 		return
 	case hello.Verb == verbRun:

@@ -98,8 +98,6 @@ type call struct {
 	Request    launch.Request
 	// These say which of them the client has.
 	Messages, Observe, Ask, AskWrite, Screen bool
-	// Fresh says that the client's process was started for this command.
-	Fresh bool
 	// ShortcutKey, if set, is that of the client's invocation, and Tail counts the arguments in its tail.
 	ShortcutKey string
 	Tail        int

@@ -32,7 +32,7 @@ func (g *Group) expire() {
 
 // refresh brings a compartment up to date, or else ends it.
 func (g *Group) refresh(c *compartment) {
-	if policy, err := c.reload(); err != nil {
+	if policy, err := g.reload(c); err != nil {
 		g.end(c, "its settings can no longer be read: "+err.Error())
 	} else if err := g.update(c, policy); err != nil {
 		g.end(c, err.Error())

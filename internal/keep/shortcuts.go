@@ -30,7 +30,7 @@ const maxShortcuts = 16
 func (c *call) offer(client Client) {
 	own, args := shortcut.Own, c.Request.Command.Args
 	if own != nil && (own.Env == nil || slices.Equal(own.Env, c.Settings.Env) && slices.Equal(own.Env, c.Request.Command.Env)) &&
-		c.Fresh && c.Screen && (own.Parent == 0 || own.Parent == client.Owner) && slices.Equal(own.Tail, args[max(0, len(args)-len(own.Tail)):]) &&
+		c.Request.Command.Traits != nil && c.Screen && (own.Parent == 0 || own.Parent == client.Owner) && slices.Equal(own.Tail, args[max(0, len(args)-len(own.Tail)):]) &&
 		(client.Settings.Workspace == "" || client.Settings.Workspace == c.Settings.Workspace) { // a link could come to lead elsewhere
 		c.ShortcutKey, c.Tail = own.Key, len(own.Tail)
 	}

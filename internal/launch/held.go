@@ -57,13 +57,6 @@ func (s *settling) Update(policy *profile.Policy) error {
 	return err
 }
 
-// prepare does some of the work of Start, for a command that has been asked for.
-func (s *settling) prepare() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.visit.Prepare(s.policy)
-}
-
 // CanOpen passes on the question of an [opener], which embedding the interface does not.
 func (s *settling) CanOpen(policy *profile.Policy) bool {
 	live, ok := s.Sandbox.(opener)

@@ -16,6 +16,7 @@ import (
 	"sbx/internal/cleanup"
 	"sbx/internal/egress"
 	"sbx/internal/environ"
+	"sbx/internal/inputs"
 	"sbx/internal/layer"
 	"sbx/internal/report"
 	"sbx/profile"
@@ -37,6 +38,7 @@ type Sandbox struct {
 	policy  *profile.Policy
 	network *network
 	ready   preparation
+	tools   inputs.Memo[environ.Tools]
 	ports   ports
 }
 
@@ -96,7 +98,7 @@ func (s *Sandbox) open(b backend.Backend, r Request) error {
 	}
 	if sole != nil {
 		spec.Planned = func(layers []layer.Layer, inside *profile.Policy) {
-			s.ready = preparation{policy, layers, environ.ToolsFor(inside, env)}
+			s.ready = preparation{policy, layers, env, environ.ToolsFor(inside, env)}
 		}
 	}
 	if s.keys.first.Listens() {
@@ -133,20 +135,20 @@ func (s *Sandbox) observeClient(e report.Event, client net.Addr) {
 type preparation struct {
 	policy *profile.Policy
 	layers []layer.Layer
+	env    profile.Environ
 	tools  environ.Tools
 }
 
-func (s *Sandbox) prepare(policy *profile.Policy, env profile.Environ) preparation {
-	layers := s.Layout().Layers
-	return preparation{policy, layers, environ.ToolsFor(layer.Apply(policy, layers), env)}
-}
-
-// Prepare does some of the work of starting a command under this policy, whose environment will agree with env.
-func (s *Sandbox) Prepare(policy *profile.Policy, env profile.Environ) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.ready = s.prepare(policy, env)
-	s.Sandbox.(*settling).prepare()
+// toolsFor works them out only if it must. The caller holds the lock.
+func (s *Sandbox) toolsFor(policy *profile.Policy, layers []layer.Layer, env profile.Environ) environ.Tools {
+	last := s.ready
+	same := last.policy == policy && reflect.DeepEqual(last.layers, layers) && last.env.Agrees(env)
+	if same && s.router.sole != nil { // its one command was prepared for while the sandbox was being built
+		return last.tools
+	}
+	tools, _ := s.tools.Get(same, func() (environ.Tools, error) { return environ.ToolsFor(layer.Apply(policy, layers), env), nil })
+	s.ready = preparation{policy, layers, env, tools}
+	return tools
 }
 
 func (s *Sandbox) start(policy *profile.Policy, command backend.Command, streams [3]*os.File) (backend.Process, error) {
@@ -155,12 +157,9 @@ func (s *Sandbox) start(policy *profile.Policy, command backend.Command, streams
 	}
 	s.mu.Lock()
 	layout := s.Layout()
-	proxies, ready := s.network.proxies(layout), s.ready
+	proxies, tools := s.network.proxies(layout), s.toolsFor(policy, layout.Layers, command.Env)
 	s.mu.Unlock()
-	if ready.policy != policy || !reflect.DeepEqual(ready.layers, layout.Layers) {
-		ready = s.prepare(policy, command.Env)
-	}
-	env := ready.tools.For(policy, command.Env, proxies)
+	env := tools.For(policy, command.Env, proxies)
 	// The redirect leads to sbx's proxy, not to one of the user's own.
 	if layout.NoRedirect != "" || policy.Network.HTTPProxyPort != 0 {
 		env = environ.WithoutRedirect(env, proxies)

@@ -8,6 +8,7 @@ import (
 
 	"sbx/internal/fspath"
 	"sbx/internal/fsplan"
+	"sbx/internal/inputs"
 	"sbx/internal/rules"
 	"sbx/profile"
 )
@@ -103,8 +104,8 @@ func isEmpty(dir string) bool {
 }
 
 func isUsers(dir string) bool {
-	var st syscall.Stat_t
-	return syscall.Stat(dir, &st) == nil && int(st.Uid) == os.Geteuid()
+	info, err := inputs.Stat(dir)
+	return err == nil && int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid()
 }
 
 // fit fills in what l must leave alone, and reports whether every rule holds then.

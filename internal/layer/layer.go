@@ -16,6 +16,7 @@ import (
 
 	"sbx/internal/fspath"
 	"sbx/internal/fsplan"
+	"sbx/internal/inputs"
 	"sbx/internal/rules"
 	"sbx/profile"
 )
@@ -182,7 +183,7 @@ func (d Dir) Find(path string) (own string, err error) {
 			return "", fmt.Errorf("%s: %w", path, ErrLink)
 		}
 		// An overlay notes a removed file with a device.
-		if info, err := os.Lstat(own); err == nil && info.Mode()&os.ModeDevice == 0 {
+		if info, err := inputs.Lstat(own); err == nil && info.Mode()&os.ModeDevice == 0 {
 			return own, nil
 		}
 	}

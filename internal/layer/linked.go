@@ -8,6 +8,7 @@ import (
 
 	"sbx/internal/fspath"
 	"sbx/internal/fsplan"
+	"sbx/internal/inputs"
 	"sbx/internal/rules"
 )
 
@@ -21,7 +22,7 @@ func (l Layer) AsLinked() Layer {
 	l.Masked, l.Veiled = nil, nil
 	// A socket holds nothing to hide, and is often replaced, which takes a mask off.
 	l.Withheld = slices.DeleteFunc(slices.Clone(l.Real), func(path string) bool {
-		info, err := os.Lstat(path)
+		info, err := inputs.Lstat(path)
 		return err == nil && info.Mode().Type() == os.ModeSocket
 	})
 	return l
@@ -52,7 +53,7 @@ func Unalias(path string) string {
 func (d Dir) Borrows(top, path string) bool {
 	for ; path != top; path = fspath.Parent(path) {
 		own := d.Of(top) + path[len(top):]
-		if target, _ := os.Readlink(own); target == d.Alias(top)+path[len(top):] && IsDirect(fspath.Parent(own)) {
+		if target, _ := inputs.Readlink(own); target == d.Alias(top)+path[len(top):] && IsDirect(fspath.Parent(own)) {
 			return true
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"sync"
 	"time"
 
+	"sbx/internal/inputs"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -25,6 +27,7 @@ func NewStamper() *Stamper { return &Stamper{began: time.Now()} }
 
 // Of comes before dir is listed.
 func (s *Stamper) Of(dir string) Stamp {
+	inputs.Note(dir, inputs.Entries)
 	var st unix.Stat_t
 	if unix.Lstat(dir, &st) != nil {
 		return Stamp{}

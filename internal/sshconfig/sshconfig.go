@@ -11,6 +11,7 @@ import (
 
 	"sbx/internal/fspath"
 	"sbx/internal/git"
+	"sbx/internal/inputs"
 )
 
 // SystemFile is what ssh reads after the user's file.
@@ -107,7 +108,7 @@ func (r *reader) includeAll(patterns []string, outer block, depth int) {
 		if pattern = fspath.ExpandHome(pattern, r.home); !filepath.IsAbs(pattern) {
 			pattern = filepath.Join(r.home, ".ssh", pattern)
 		}
-		paths, _ := filepath.Glob(pattern) // a malformed one matches nothing
+		paths, _ := inputs.Glob(pattern) // a malformed one matches nothing
 		for _, path := range paths {
 			// Unlike Go's, ssh's wildcards do not match a leading dot.
 			if filepath.Base(path)[0] != '.' || filepath.Base(pattern)[0] == '.' {
@@ -151,7 +152,7 @@ func (r *reader) expand(path string) []string {
 		}
 		pattern.WriteByte(path[i])
 	}
-	paths, _ := filepath.Glob(pattern.String()) // the pattern is valid
+	paths, _ := inputs.Glob(pattern.String()) // the pattern is valid
 	return paths
 }
 

@@ -51,13 +51,6 @@ func mayNeedCover(p fsplan.Point) bool {
 	return p.Access == rules.Hidden && p.Outer == rules.Writable && !p.Masked && (p.Kind == fspath.File || p.Kind == fspath.Dir)
 }
 
-// MayLock reports whether [Hide] could take the lock on an index, on which a git that is running would fail.
-func MayLock(policy *profile.Policy) bool {
-	return slices.ContainsFunc(policy.Files.Points, func(p fsplan.Point) bool {
-		return mayNeedCover(p) && slices.ContainsFunc(policy.Files.Checkouts, func(root string) bool { return fspath.Within(p.Path, root) })
-	})
-}
-
 // Hide makes the covers for a policy, and has each index that the command may change list their status.
 // It does what it can: the file is hidden in any case, and a failure of git's is explained.
 func Hide(policy *profile.Policy) (covers Covers) {

@@ -16,6 +16,7 @@ import (
 
 	"sbx/internal/fspath"
 	"sbx/internal/git"
+	"sbx/internal/inputs"
 	"sbx/internal/rules"
 	"sbx/profile"
 )
@@ -126,6 +127,7 @@ func look(common string) (*sighting, error) {
 			_, _ = io.WriteString(h, p.Object+p.File) // a hash takes all
 		})
 		var st unix.Stat_t
+		inputs.Note(filepath.Join(dir, "index"), inputs.Status)
 		_ = unix.Stat(filepath.Join(dir, "index"), &st) // a new repository has none
 		fmt.Fprint(h, st.Ino, st.Size, st.Ctim.Nano())
 	}

@@ -21,6 +21,7 @@ import (
 
 	"sbx/internal/fspath"
 	"sbx/internal/git"
+	"sbx/internal/inputs"
 	"sbx/internal/rules"
 	"sbx/profile"
 )
@@ -34,26 +35,17 @@ type Visit struct {
 	marks  map[string]*os.File
 	policy *profile.Policy
 	lister git.Lister
-	// prepared is the policy that Prepare was last given, until the visit begins.
-	prepared *profile.Policy
-}
-
-// Prepare takes now the look with which Enter begins a visit under this policy. What moves in between counts as a command's.
-func (v *Visit) Prepare(policy *profile.Policy) {
-	if v.marks == nil {
-		v.prepared = policy
-		v.observe(policy)
-	}
+	// entered spares a look at a repository that is as it was when the last visit began.
+	// That errs on the safe side only: what it misses counts as a command's.
+	entered inputs.Memo[struct{}]
 }
 
 // Enter comes before a command starts, and before the first [profile.Policy.RecordWritable].
 // It may be called again during the visit. If it fails, no command may start.
 func (v *Visit) Enter(policy *profile.Policy) error {
 	if v.marks == nil {
-		if v.prepared != policy {
-			v.observe(policy)
-		}
-		v.marks, v.prepared = map[string]*os.File{}, nil
+		_, _ = v.entered.Get(v.policy == policy, func() (struct{}, error) { v.observe(policy); return struct{}{}, nil })
+		v.marks = map[string]*os.File{}
 	}
 	v.policy = policy
 	for _, r := range policy.Files.Rules.All() {
