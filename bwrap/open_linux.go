@@ -118,6 +118,10 @@ func (b *Backend) build(s *sandbox, path string, p *planner) error {
 		if needs.Trace && !s.Mode.Gated() {
 			return fmt.Errorf("cannot trace file access here: %s", s.Mode.NoGate)
 		}
+		if err := p.finishSearch(s.Mode); err != nil {
+			return err
+		}
+		s.Spec.Policy = p.Policy
 		p.openLayers(path, s.Mode)
 		spec, err := p.plan(s.Mode, attempt > 1)
 		if err != nil {

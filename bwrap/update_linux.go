@@ -20,7 +20,8 @@ import (
 
 // Update changes in place what the gate and a mount can. Landlock's rules, and the mirrors, are fixed at the start.
 func (s *sandbox) Update(policy *profile.Policy) error {
-	if err := s.CheckUpdate(policy); err != nil {
+	policy, err := searchedFor(s.Mode, policy)
+	if err = cmp.Or(err, s.CheckUpdate(policy)); err != nil {
 		return err
 	}
 	var refreshing sync.WaitGroup

@@ -83,7 +83,7 @@ func (p *Policy) decideWrite(path string) Decision {
 	case filepath.Base(path) == ".git" && set.GuardsRepo(path) && (fspath.Resolver{}).Kind(path) != fspath.Dir:
 		d = set.Guarded(path)
 	default:
-		d = decideUnsearched(set, path, d)
+		d = p.decideUnsearched(path, d)
 	}
 	if d.Rule.Key == rules.ProtectedPath && filepath.Base(strings.TrimSuffix(part, ".lock")) == "config" {
 		d.Hint = "git can still set harmless keys, such as user.name, where sbx has the gate; for the rest, " + d.Hint

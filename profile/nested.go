@@ -17,7 +17,7 @@ import (
 // command, so it must not grow with the tree. It goes breadth first until its
 // budget is spent. After that it looks only for ".git", and only near the top.
 // What it finds can have a mount, and has its links and configuration followed.
-// The rest is left to a Guard, and to [FollowCheckout].
+// The rest is left to a Guard, and to [Policy.Searched].
 const (
 	defaultSearchDepth = 1
 	searchBudget       = 4000 // directory entries
@@ -25,34 +25,34 @@ const (
 )
 
 type searchItem struct {
-	dir string
+	dir, root string
 	// sure is how many more levels are searched whatever the budget.
 	sure int
 }
 
-// searchNested reports whether it has left out some directory.
-func (b *builder) searchNested(working []string) (stopped bool) {
+// searchNested returns the tops of the trees in which it has left out some directory.
+func (b *builder) searchNested(working []string) (unfinished map[string]bool) {
 	var queue []searchItem
 	for _, dir := range working {
-		queue = append(queue, searchItem{dir, cmp.Or(b.Files.SearchDepth, defaultSearchDepth)})
+		queue = append(queue, searchItem{dir, dir, cmp.Or(b.Files.SearchDepth, defaultSearchDepth)})
 	}
 	for _, r := range b.rules.All() {
 		if r.Effect == rules.GrantWrite && r.Scope != ScopeBuiltin && len(r.Glob) == 0 && r.Base != "/" && b.fs.Kind(r.Base) == fspath.Dir {
-			queue = append(queue, searchItem{dir: r.Base})
+			queue = append(queue, searchItem{dir: r.Base, root: r.Base})
 		}
 	}
 	roots, budget := len(queue), searchBudget
-	seen := map[string]bool{}
+	seen, unfinished := map[string]bool{}, map[string]bool{}
 	for i := 0; i < len(queue); i++ {
 		item := queue[i]
 		thorough := budget > 0 || i < roots
-		stopped = stopped || !thorough
+		unfinished[item.root] = unfinished[item.root] || !thorough
 		if seen[item.dir] || !thorough && item.sure < 0 || b.rules.Access(item.dir) != rules.Writable {
 			continue
 		}
 		seen[item.dir] = true
 		if !thorough || !isSmall(item.dir) && i >= roots {
-			stopped = true
+			unfinished[item.root] = true
 			if b.fs.Kind(fspath.Child(item.dir, ".git")) != fspath.Absent {
 				b.asNested(func() { b.protectCheckout(item.dir, "") })
 			}
@@ -71,11 +71,11 @@ func (b *builder) searchNested(working []string) (stopped bool) {
 				b.asNested(func() { b.protectCheckout(item.dir, "") })
 			case b.protectExisting(item.dir, name):
 			case e.IsDir() && !rules.IsDependencyFolder(name):
-				queue = append(queue, searchItem{fspath.Child(item.dir, name), item.sure - 1})
+				queue = append(queue, searchItem{fspath.Child(item.dir, name), item.root, item.sure - 1})
 			}
 		}
 	}
-	return stopped
+	return unfinished
 }
 
 // protectExisting protects the names that exist and start with an entry of dir, and reports whether the entry is one itself.

@@ -126,27 +126,29 @@ func (b *builder) protect(path string, except ...string) string {
 	b.add(rules.Protect, rules.Literal(rules.Builtin(rules.ProtectedPath, name), path), except...)
 	if b.fs.Kind(target) == fspath.Dir && !b.listed[target] {
 		b.listed[target] = true
-		b.protectLinksIn(target)
+		b.protectLinksIn(target, fspath.Within(target, b.Places.Workspace) || slices.Contains(rules.NamesFrom(claudeDir, rules.InProject), claudeDir+"/"+filepath.Base(path)))
 	}
 	return target
 }
 
 // protectLinksIn protects what the links in a protected directory lead to, as
-// when a hook is a link to a script in the checkout.
-func (b *builder) protectLinksIn(dir string) {
+// when a hook is a link to a script in the checkout. Unless deep is set, it enters only what Claude Code obeys,
+// since an agent's directory in the home may hold a great deal else.
+func (b *builder) protectLinksIn(dir string, deep bool) {
 	entries, _ := fspath.ReadDir(dir) // what cannot be listed cannot be told apart
 	for _, e := range entries {
 		switch path := fspath.Child(dir, e.Name()); {
 		case e.Type() == fs.ModeSymlink && slices.ContainsFunc(fspath.Route(path), func(step string) bool { return b.rules.Access(step) == rules.Writable }):
 			b.protect(path)
-		case e.IsDir() && slices.Contains(rules.NamesFrom(claudeDir, rules.InProject), claudeDir+"/"+e.Name()):
-			b.protectLinksIn(path)
+		case !e.IsDir() || rules.IsDependencyFolder(e.Name()) || e.Name() == ".git" || e.Name() == "worktrees":
+		case deep || slices.Contains(rules.NamesFrom(claudeDir, rules.InProject), claudeDir+"/"+e.Name()):
+			b.protectLinksIn(path, true)
 		}
 	}
 }
 
 // setGuards comes last, as it depends on what has been denied.
-func (b *builder) setGuards(working []string, searchStopped bool) {
+func (b *builder) setGuards(working []string, unfinished map[string]bool) {
 	var lifted []rules.Pattern
 	for _, r := range b.Files.Unprotect {
 		lifted = append(lifted, liftedPattern(r))
@@ -164,9 +166,10 @@ func (b *builder) setGuards(working []string, searchStopped bool) {
 			guards[r] = rules.GuardRepos
 		}
 	}
-	unsearched := b.unsearched(searchStopped)
 	for r, guard := range guards {
-		r.Guard, r.Lifted, r.Unsearched = guard, lifted, unsearched
+		if r.Guard, r.Lifted = guard, lifted; unfinished[r.Base] && guard != rules.GuardNever {
+			r.Coverage = rules.CoversTop
+		}
 	}
 }
 

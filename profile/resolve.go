@@ -51,12 +51,17 @@ type skippedGrant struct {
 // usualPaths is about how many the defaults come to. Growing a map to that takes a tenth of a load.
 const usualPaths = 400
 
-// resolveFiles adds the defaults and looks at the file system.
-func (p *Policy) resolveFiles(env Environ) error {
-	b := &builder{
-		Policy: p, env: env, fs: make(fspath.Resolver, usualPaths), rules: rules.NewRuleSet(), wanted: rules.NewRuleSet(),
+func (p *Policy) newBuilder(fs fspath.Resolver, known ...*rules.FileRule) *builder {
+	return &builder{
+		Policy: p, env: p.env, fs: fs, rules: rules.NewRuleSet(known...), wanted: rules.NewRuleSet(),
 		points: make(fsplan.Marks, usualPaths), gitDirs: map[string]bool{}, includes: map[include]bool{}, listed: map[string]bool{},
 	}
+}
+
+// resolveFiles adds the defaults and looks at the file system.
+func (p *Policy) resolveFiles(env Environ) (err error) {
+	p.env = env
+	b := p.newBuilder(make(fspath.Resolver, usualPaths))
 	p.Files.Rules, p.seen = b.rules, b.fs
 	p.maskTokens()
 	if p.Network.forAgent {
@@ -84,11 +89,18 @@ func (p *Policy) resolveFiles(env Environ) error {
 	}
 	b.notePointlessGrants()
 	b.closeUnreachable()
-	var err error
-	if p.Files.Points, err = b.points.Points(b.rules, b.fs, p.Places.Dir); err != nil {
-		return &Error{err, "name the directories that hold them, in place of a glob for the files"}
+	if p.Files.Points, err = b.pointsOf(b.points, b.rules); err != nil {
+		return err
 	}
-	return nil
+	return p.searchAtLoad()
+}
+
+func (b *builder) pointsOf(marks fsplan.Marks, set *rules.RuleSet) ([]fsplan.Point, error) {
+	points, err := marks.Points(set, b.fs, b.Places.Dir)
+	if err != nil {
+		return nil, &Error{err, "name the directories that hold them, in place of a glob for the files"}
+	}
+	return points, nil
 }
 
 func (b *builder) addEntries() {

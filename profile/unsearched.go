@@ -1,87 +1,174 @@
 package profile
 
 import (
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"sbx/internal/fspath"
 	"sbx/internal/fsplan"
-	"sbx/internal/git"
+	"sbx/internal/inputs"
 	"sbx/internal/rules"
 )
 
-// A checkout that the search at the start has not reached has its configuration and its links followed when something in it is to be written.
+// A Guard closes protected names at any depth, but not what a link with such a name leads to, nor a script that
+// a repository's configuration names. Those can be anywhere, so the search must be finished before anything is
+// written. That takes a look at every directory, which a command that only reads is spared.
 
-// unsearched returns what that will take, or nil if the search has seen everything.
-func (b *builder) unsearched(searchStopped bool) *rules.Unsearched {
-	if !searchStopped {
+// repoDepth is how far below an allowWrite directory the rest of the search goes. One may be a whole home or cache.
+const repoDepth = 3
+
+// Searched returns p with the rules that its search lacks for that coverage, or p itself if there are none.
+func (p *Policy) Searched(want rules.Coverage) (*Policy, error) {
+	searched, found, err := p.finishSearch(want)
+	if err != nil || !found {
+		return p, err
+	}
+	return searched, nil
+}
+
+// searchAtLoad finishes the search now if it could not wait for the first write, or if it has found something
+// before. What it finds then stays in force between commands, and held changes to that stay in sight.
+func (p *Policy) searchAtLoad() error {
+	set := p.Files.Rules
+	// No gate stands before such a place, so it could not be closed later.
+	isUngated := func(r *rules.FileRule) bool {
+		return r.Effect == rules.GrantWrite && r.Scope != ScopeBuiltin && r.Guard == rules.GuardNothing
+	}
+	if set.Coverage() != rules.CoversTop || p.forCalls || !slices.ContainsFunc(set.All(), isUngated) && !fspath.Exists(p.foundMark()) {
 		return nil
 	}
-	u := &rules.Unsearched{Env: []string{"HOME=" + b.Places.Home, "PATH=" + b.env.Get("PATH"), "USER=" + b.env.Get("USER")}, UserGit: map[string]string{}}
-	for file, config := range b.userGit {
-		u.UserGit[file] = string(config.Bytes())
+	searched, _, err := p.finishSearch(rules.CoversUnguarded)
+	if err == nil {
+		*p = *searched
 	}
-	return u
+	return err
 }
 
-// UnsearchedCheckouts returns those that path is in, given a test for a ".git" in a directory.
-func UnsearchedCheckouts(set *rules.RuleSet, path string, hasDotGit func(dir string) bool) (checkouts []string) {
-	for dir := fspath.Parent(path); dir != "/"; dir = fspath.Parent(dir) {
-		if grant := set.UnsearchedIn(dir); grant != nil && grant.Base != dir && hasDotGit(dir) && len(set.At(dir+"/.git"))+len(set.At(dir+"/.git/hooks")) == 0 {
-			checkouts = append(checkouts, dir)
-		}
-	}
-	return checkouts
+// foundMark exists while the rest of the search finds something in this workspace. Without it, that is only found later.
+func (p *Policy) foundMark() string {
+	return filepath.Join(p.Places.State, "found-1", fmt.Sprintf("%x", sha256.Sum256([]byte(p.Places.Workspace))))
 }
 
-// FollowCheckout returns the rules that the search would have added for one of them, but for what a Guard closes anyway.
-func FollowCheckout(set *rules.RuleSet, checkout string) *rules.RuleSet {
-	grant, found := set.UnsearchedIn(checkout), rules.NewRuleSet()
-	env := Environ(grant.Unsearched.Env)
-	b := &builder{
-		Policy: &Policy{Places: Places{Home: env.Get("HOME"), Dir: grant.Base, Workspace: grant.Base}},
-		env:    env, fs: fspath.Resolver{}, rules: rules.NewRuleSet(set.All()...), wanted: rules.NewRuleSet(), points: fsplan.Marks{}, nested: true,
-		gitDirs: map[string]bool{}, includes: map[include]bool{}, listed: map[string]bool{}, userGit: map[string]git.Config{},
+func (p *Policy) finishSearch(want rules.Coverage) (_ *Policy, found bool, err error) {
+	old := p.Files.Rules
+	if old.Coverage() <= want {
+		return p, false, nil
 	}
-	for file, text := range grant.Unsearched.UserGit {
-		b.userGit[file], _ = git.ParseConfig([]byte(text)) // sbx has written it
+	q := *p
+	q.Notices, q.Files.Checkouts, q.remarks = slices.Clip(p.Notices), slices.Clip(p.Files.Checkouts), maps.Clone(p.remarks)
+	b := q.newBuilder(maps.Clone(p.seen), old.All()...)
+	b.searchRest(want)
+
+	set, marks := rules.NewRuleSet(), fsplan.Marks{}
+	for _, r := range old.All() {
+		if r.Coverage > want {
+			finished := *r
+			finished.Coverage, r = want, &finished
+		}
+		set.Add(r)
 	}
-	for _, lifted := range grant.Lifted {
-		b.Files.Unprotect = append(b.Files.Unprotect, rules.PathRule{Pattern: lifted})
+	for _, point := range p.Files.Points {
+		marks.Add(point.Path, point.Setup)
 	}
-	b.protectCheckout(checkout, "")
-	entries, _ := fspath.ReadDir(checkout) // nor can a program outside
-	for _, e := range entries {
-		if rules.NamesFrom(e.Name(), rules.AtAnyDepth) != nil {
-			b.protectExisting(checkout, e.Name())
+	for _, r := range b.rules.All()[len(old.All()):] {
+		isKnown := slices.ContainsFunc(set.At(r.Base), func(r *rules.FileRule) bool { return r.Effect == rules.Protect })
+		if !isKnown && old.Granted(r.Base) && (want == rules.CoversAll || b.isBeyondGuards(old, r.Base)) {
+			set.Add(r)
+			for _, path := range append(slices.Clip(r.Except), r.Base) {
+				marks.Add(path, b.points[path])
+			}
+			found = true
 		}
 	}
-	for _, r := range b.rules.All()[len(set.All()):] {
-		isGits := slices.Contains(strings.Split(r.Base[min(len(grant.Base), len(r.Base)):], "/"), ".git") && slices.Contains(append(slices.Clip(rules.GitParts), ".git", "gitdir", "worktrees"), filepath.Base(r.Base))
-		if !r.Effect.Grants() && !r.Effect.Hides() && !isGits && set.Access(r.Base) == rules.Writable {
-			found.Add(r)
-		}
+	if want == rules.CoversUnguarded {
+		q.Files.Checkouts = p.Files.Checkouts // a Guard sees to the others
+		p.markFound(found)
 	}
-	return found
+	q.Files.Rules, q.seen = set, b.fs
+	if found {
+		q.Files.Points, err = b.pointsOf(marks, set)
+	}
+	return &q, found, err
 }
 
-// ClosedBy returns the rule from [FollowCheckout] that covers path, or nil.
-func ClosedBy(found *rules.RuleSet, path string) *rules.FileRule {
-	for _, r := range found.All() {
-		if fspath.Within(path, r.Base) && !slices.ContainsFunc(r.Except, func(lifted string) bool { return fspath.Within(path, lifted) }) {
-			return r
+func (p *Policy) markFound(found bool) {
+	switch mark := p.foundMark(); {
+	case found == fspath.Exists(mark):
+	case !found:
+		_ = os.Remove(mark)
+	case os.MkdirAll(filepath.Dir(mark), 0o700) == nil:
+		_ = os.WriteFile(mark, nil, 0o600)
+	}
+}
+
+// isBeyondGuards reports whether path needs a rule although the Guards hold. A link does, since it leads elsewhere once its parent has moved.
+func (b *builder) isBeyondGuards(set *rules.RuleSet, path string) bool {
+	isGits := strings.Contains(path+"/", "/.git/") && slices.Contains(append(slices.Clip(rules.GitParts), ".git", "gitdir", "worktrees"), filepath.Base(path))
+	return b.fs.Kind(path) == fspath.Link || !isGits && set.Access(path) == rules.Writable
+}
+
+// searchRest protects all the checkouts and names beneath the grants that have less than the wanted coverage.
+func (b *builder) searchRest(want rules.Coverage) {
+	var globs []*rules.FileRule
+	add := func(base string, glob ...string) {
+		globs = append(globs, &rules.FileRule{PathRule: rules.PathRule{Pattern: rules.Pattern{Base: base, Glob: glob}}, Effect: rules.Protect})
+	}
+	for _, grant := range b.rules.All() {
+		switch {
+		case grant.Coverage <= want:
+		case grant.Guard == rules.GuardProjects:
+			add(grant.Base, "**", ".git")
+			for _, name := range rules.FirstNames(rules.AtAnyDepth) {
+				add(grant.Base, "**", name)
+			}
+		default:
+			for depth := range repoDepth {
+				add(grant.Base, append(slices.Repeat([]string{"*"}, depth+1), ".git")...)
+			}
 		}
 	}
-	return nil
+	search := rules.Search{Records: filepath.Join(b.Places.State, listingsDir), Skips: func(dir string) bool {
+		name := filepath.Base(dir)
+		isPassed := name == ".git" || rules.IsDependencyFolder(name) || b.rules.Access(dir) != rules.Writable
+		return isPassed && !slices.ContainsFunc(globs, func(r *rules.FileRule) bool { return fspath.Within(r.Base, dir) })
+	}}
+	for _, m := range search.Walk(globs...) {
+		dir, name := fspath.Parent(m.Path), filepath.Base(m.Path)
+		switch {
+		case m.Derive && m.Kind == fspath.Dir:
+			if isOwn(m.Path) {
+				b.protect(m.Path) // an earlier command may have closed it to blind this search
+			}
+		case len(m.Rest) > 0: // a link on the way, which leads to no part of this tree
+		case name != ".git":
+			b.protectExisting(dir, name)
+		case !slices.Contains(b.Files.Checkouts, dir):
+			b.asNested(func() { b.protectCheckout(dir, "") })
+		}
+	}
+}
+
+func isOwn(path string) bool {
+	info, err := inputs.Lstat(path)
+	return err != nil || int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid()
 }
 
 // decideUnsearched takes over a decision that allows a write.
-func decideUnsearched(set *rules.RuleSet, path string, d Decision) Decision {
-	for _, checkout := range UnsearchedCheckouts(set, path, func(dir string) bool { return fspath.Exists(dir + "/.git") }) {
-		if r := ClosedBy(FollowCheckout(set, checkout), path); r != nil {
-			return rules.NewRuleSet(append(slices.Clip(set.All()), r)...).Write(path)
-		}
+func (p *Policy) decideUnsearched(path string, d Decision) Decision {
+	if !p.Files.Rules.AwaitsSearch(path) {
+		return d
+	}
+	searched, err := p.Searched(rules.CoversUnguarded)
+	if err != nil {
+		return Decision{Verdict: Deny, Rule: rules.Builtin(err.Error(), "")}
+	} else if closed := searched.Files.Rules.Write(path); !closed.Allowed() {
+		return closed
 	}
 	return d
 }

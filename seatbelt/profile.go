@@ -9,6 +9,7 @@ package seatbelt
 import (
 	"cmp"
 
+	"sbx/internal/rules"
 	"sbx/profile"
 )
 
@@ -57,5 +58,14 @@ func Profile(policy *profile.Policy, run Run) (string, error) {
 
 // Describe returns the profile of a run on a Mac with this machine's files.
 func Describe(policy *profile.Policy) (string, error) {
+	policy, err := searched(policy)
+	if err != nil {
+		return "", err
+	}
 	return Profile(policy, Run{ProxyPort: ExamplePort, Spell: Spell})
+}
+
+// searched finishes the policy's search, since a profile cannot take more rules once a command runs.
+func searched(policy *profile.Policy) (*profile.Policy, error) {
+	return policy.Searched(rules.CoversUnguarded)
 }

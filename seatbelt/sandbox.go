@@ -48,7 +48,10 @@ type sandbox struct {
 }
 
 // Open implements [backend.Backend]. With no mounts a masked file cannot be shown as a copy, so it stays hidden.
-func (Backend) Open(spec backend.Spec) (backend.Sandbox, error) {
+func (Backend) Open(spec backend.Spec) (_ backend.Sandbox, err error) {
+	if spec.Policy, err = searched(spec.Policy); err != nil {
+		return nil, err
+	}
 	s := &sandbox{Spec: spec}
 	s.latest.Store(spec.Policy)
 	s.layout.NoRedirect = "macOS cannot redirect the connections of one process"

@@ -16,7 +16,10 @@ import (
 // Update can change nothing inside, since a profile is fixed. But hosts are the
 // proxy's affair and globs are live, so most policies come to the same profile.
 func (s *sandbox) Update(policy *profile.Policy) error {
-	err := staleness(s.Policy, policy, s.run, s.profile)
+	policy, err := searched(policy)
+	if err == nil {
+		err = staleness(s.Policy, policy, s.run, s.profile)
+	}
 	if lost := s.lost.Load(); err == nil && lost != nil {
 		err = &backend.StaleError{Why: *lost}
 	}

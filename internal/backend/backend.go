@@ -59,6 +59,8 @@ type Spec struct {
 	Kept bool
 	// Observe is told of refusals. It is nil if nobody would hear of them.
 	Observe func(ID, report.Event)
+	// Search finishes the policy's search, and updates the sandbox with what it finds. A back end may leave that until the first write.
+	Search func() error
 	// Planned, if set, may be told during Open of the layers that the sandbox is likely to have, and of the policy with those.
 	Planned func([]layer.Layer, *profile.Policy)
 	// Tell has a notice for the user of a command.

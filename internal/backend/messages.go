@@ -34,8 +34,8 @@ type Order struct {
 	Signal *Signal
 	// Query comes with the channel for its [Answer].
 	Query *Query
-	// Told answers a Refused, once the user has seen it.
-	Told bool
+	// Told answers a Refused, once the user has seen it. It also answers a Search, with Searched if that has succeeded.
+	Told, Searched bool
 	// Sweep and Terminate are the methods of [Sandbox].
 	Sweep, Terminate bool
 	// Leave ends the sandbox, and says that the launcher is alive to tidy up.
@@ -106,7 +106,9 @@ type Report struct {
 	Failed  *Failure
 	Stopped syscall.Signal
 	Refused *Refusal
-	Notice  *profile.Notice
+	// Search asks for [Spec.Search].
+	Search bool
+	Notice *profile.Notice
 	// Lost says which protection could not be kept, for which all was killed.
 	Lost   string
 	Exited *Exit

@@ -9,6 +9,7 @@ import (
 
 	"sbx/internal/backend"
 	"sbx/internal/held"
+	"sbx/internal/rules"
 	"sbx/internal/vouch"
 	"sbx/profile"
 )
@@ -19,8 +20,10 @@ type settling struct {
 	spec backend.Spec
 
 	// mu guards the rest.
-	mu      sync.Mutex
-	policy  *profile.Policy
+	mu     sync.Mutex
+	policy *profile.Policy
+	// latest is the last that Update was given, even if only a part of it came into force.
+	latest  *profile.Policy
 	visit   vouch.Visit
 	running int
 	// overlapped is set if two commands have run at once since none did.
@@ -31,7 +34,8 @@ type settling struct {
 
 // openSettling is b.Open.
 func openSettling(b backend.Backend, spec backend.Spec) (_ backend.Sandbox, err error) {
-	s := &settling{spec: spec, policy: spec.Policy}
+	s := &settling{spec: spec, policy: spec.Policy, latest: spec.Policy}
+	spec.Search = s.search
 	_ = s.visit.Enter(spec.Policy) // Start tries again, and Open knows better why sbx's state cannot be written
 	if s.Sandbox, err = b.Open(spec); err != nil {
 		s.visit.Leave()
@@ -50,11 +54,37 @@ func (s *settling) Update(policy *profile.Policy) error {
 			return &backend.StaleError{Why: err.Error()}
 		}
 	}
+	return s.update(policy)
+}
+
+func (s *settling) update(policy *profile.Policy) error {
 	err := s.Sandbox.Update(policy)
-	if err == nil {
+	if s.latest = policy; err == nil {
 		s.policy = policy
 	}
 	return err
+}
+
+// search is [backend.Spec.Search].
+func (s *settling) search() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	searched, err := s.latest.Searched(rules.CoversUnguarded)
+	if err != nil || searched == s.latest {
+		return err
+	}
+	err = s.update(searched)
+	if stale, ok := errors.AsType[*backend.StaleError](err); ok && !stale.Tighter {
+		return nil // all that it closes is in force
+	}
+	return err
+}
+
+// present returns the policy that is in force.
+func (s *settling) present() *profile.Policy {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.policy
 }
 
 // CanOpen passes on the question of an [opener], which embedding the interface does not.
@@ -128,7 +158,7 @@ func (p *settlingProcess) Wait(stopped func(syscall.Signal)) (backend.Exit, erro
 	exit, err := p.Process.Wait(stopped)
 	p.sandbox.ended(err != nil || p.sandbox.spec.Kept && exit.Left.Busy)
 	notices, halfDone := p.reflog.Finish(p.policy)
-	p.sandbox.spec.TellAll(p.id, append(notices, held.Settle(p.policy)...))
+	p.sandbox.spec.TellAll(p.id, append(notices, held.Settle(p.sandbox.present())...))
 	if hinted, ok := errors.AsType[*profile.Error](halfDone); ok && (err != nil || exit.Status != 0) {
 		p.sandbox.spec.Tell(p.id, profile.Notice{Text: hinted.Err.Error(), Hint: hinted.Hint})
 	} else if ok {

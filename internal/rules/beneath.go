@@ -90,7 +90,8 @@ func (p Pattern) differs(a, b string) bool {
 // one to the other whatever it holds.
 // Beyond the search at the start, there may be settings or repositories that no rule names.
 func (s *RuleSet) DiffersBeneath(a, b string) bool {
-	return s.UnsearchedIn(a) != nil || s.RulesDiffer(a, b)
+	_, grant := s.guardAt(a)
+	return grant != nil && grant.Coverage != CoversAll || s.RulesDiffer(a, b)
 }
 
 // RulesDiffer is DiffersBeneath for what the rules name.

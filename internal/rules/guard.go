@@ -27,22 +27,33 @@ const (
 	GuardProjects
 )
 
-// Unsearched is what it takes to follow the configuration of a checkout that is found later.
-type Unsearched struct {
-	// Env has the few variables that count.
-	Env []string
-	// UserGit has, by file, those of the user's own settings for git that name a path from a checkout.
-	UserGit map[string]string
+// A Coverage says how much of what is protected beneath a grant has a rule of its own.
+type Coverage uint8
+
+// The coverages, from the most to the least.
+const (
+	CoversAll Coverage = iota
+	// CoversUnguarded leaves out only what the grant's Guard closes.
+	CoversUnguarded
+	// CoversTop is that of a search that has stopped. It must be finished before anything is written.
+	CoversTop
+)
+
+// Coverage returns the least that any grant has.
+func (s *RuleSet) Coverage() (least Coverage) {
+	for _, r := range s.rules {
+		least = max(least, r.Coverage)
+	}
+	return least
 }
 
-// UnsearchedIn returns the grant that guards dir, if no rule may know of some repository beneath that, or else nil.
-func (s *RuleSet) UnsearchedIn(dir string) *FileRule {
-	if !slices.ContainsFunc(s.outlined().guarded, func(r *FileRule) bool { return r.Unsearched != nil }) {
-		return nil
-	} else if guard, grant := s.guardAt(dir); guard >= GuardRepos && grant.Unsearched != nil {
-		return grant
+// AwaitsSearch reports whether the rest of the search could close path. A link may lead into any real place that is writable.
+func (s *RuleSet) AwaitsSearch(path string) bool {
+	if !slices.ContainsFunc(s.outlined().guarded, func(r *FileRule) bool { return r.Coverage == CoversTop }) {
+		return false
 	}
-	return nil
+	grant := s.granted(path)
+	return grant != nil && grant.Guard != GuardNever && !grant.Layer
 }
 
 // guardAt returns the guard on the names in dir, and the grant that it comes from.

@@ -86,6 +86,16 @@ func Names(reach Reach) (paths []string) {
 	return paths
 }
 
+// FirstNames returns the first components of those, each once.
+func FirstNames(reach Reach) (firsts []string) {
+	for _, path := range Names(reach) {
+		if first, _, _ := strings.Cut(path, "/"); !slices.Contains(firsts, first) {
+			firsts = append(firsts, first)
+		}
+	}
+	return firsts
+}
+
 // GitParts are the names in a git directory that make it run programs. Git edits "config" by
 // way of "config.lock". Most repositories have none of the OptionalGitParts, and no clone makes one.
 var (

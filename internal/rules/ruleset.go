@@ -55,8 +55,8 @@ type FileRule struct {
 	// Guard is what a GrantWrite leaves closed, but for what Lifted covers.
 	Guard  Guard
 	Lifted []Pattern
-	// Unsearched is set beside a Guard if the search at the start has not seen everything.
-	Unsearched *Unsearched
+	// Coverage is set beside a Guard.
+	Coverage Coverage
 	// Layer marks a GrantWrite whose writes go to a layer of the workspace's own, not to the host's files.
 	Layer bool
 }

@@ -60,6 +60,8 @@ type Search struct {
 	Records string
 	// Reopens, if set, reports whether a grant may open something in a hidden directory. If not, its matches add nothing.
 	Reopens func(dir string) bool
+	// Skips, if set, picks directories that are not entered. Many goroutines call it.
+	Skips func(dir string) bool
 }
 
 // worthRecording is how many directories a walk must have listed for a new record to pay.
@@ -127,7 +129,7 @@ func (w *walker) visit(dir string, live []*tree, old, now *listing.Dir) {
 			}
 		}
 		old := e.Below
-		if e.Below = nil; e.Kind != fspath.Dir {
+		if e.Below = nil; e.Kind != fspath.Dir || w.Skips != nil && w.Skips(path) {
 			continue
 		}
 		isKernels := dir == "/" && (e.Name == "proc" || e.Name == "sys" || e.Name == "dev")

@@ -109,7 +109,7 @@ func (r *request) isOutput(f file) bool {
 }
 
 func (r *request) mayWriteFile(f file) bool {
-	if f.path != "" && r.isHosts(f.fd, f.path) {
+	if f.path != "" && (r.isHosts(f.fd, f.path) || r.lacksSearch(f.path)) {
 		return false
 	} else if f.dir < 0 {
 		return f.path != "" && r.Rules.Access(f.path) == rules.Writable

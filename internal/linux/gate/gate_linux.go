@@ -79,6 +79,7 @@ type Gate struct {
 	// changing is held to replace the rules, and shared by the calls that are judged by them.
 	changing sync.RWMutex
 	pool     pool
+	search   atomic.Pointer[search]
 
 	reports reporter
 	drafts  drafts
@@ -101,6 +102,7 @@ func Start(notifications int, config Config) (*Gate, error) {
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, err
 	}
+	g.AwaitSearch(func() bool { return false })
 	g.listener.wakeOnSameCPU()
 	g.startWorkers()
 	return g, nil
@@ -114,6 +116,7 @@ func (g *Gate) Change(change func()) {
 	g.changing.Lock()
 	defer g.changing.Unlock()
 	change()
+	g.AwaitSearch(g.search.Load().run)
 }
 
 // ForgetRefusals has each refusal reported again when it next happens.

@@ -15,7 +15,9 @@ type worker struct {
 	umask   int
 	callers callers
 	claims  claims
-	buf     [unix.PathMax]byte
+	// searched says whether the search had been made when the present call was taken up.
+	searched bool
+	buf      [unix.PathMax]byte
 }
 
 // newWorker takes over the calling goroutine's thread.
@@ -51,6 +53,8 @@ type request struct {
 	// again, if set, says that another call was in the way and nothing was
 	// changed. It is the error to give if that does not end.
 	again unix.Errno
+	// awaitsSearch is set beside it if that is what must come first.
+	awaitsSearch bool
 }
 
 // patience bounds how long a call is tried again. Only a gate that has been stopped keeps another waiting that long.
@@ -61,10 +65,16 @@ func (w *worker) handle(n *notification) (reply func()) {
 	for waited, pause := time.Duration(0), 50*time.Microsecond; ; pause = min(2*pause, 10*time.Millisecond) {
 		r := request{worker: w, notification: n}
 		w.changing.RLock()
+		search := w.search.Load()
+		w.searched = search.done.Load()
 		a, judgedBy := r.serve(), w.Rules
 		w.changing.RUnlock()
 		r.release()
 		switch {
+		case r.awaitsSearch && search.await():
+			continue
+		case r.awaitsSearch:
+			return func() { w.listener.answer(n.id, result(unix.EACCES)) }
 		case r.again == 0 && r.refusal != nil:
 			refusal := *r.refusal
 			if w.CommandOf != nil {

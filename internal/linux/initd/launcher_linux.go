@@ -14,7 +14,7 @@ type launcher struct {
 	// listening is closed once it has heard that the sandbox is ready. Until then it would take a Report for a Progress.
 	listening chan struct{}
 	// told has its answers to refusals, and is closed when it has gone.
-	told chan struct{}
+	told chan backend.Order
 	// telling is held while a refusal waits for its answer.
 	telling sync.Mutex
 }
@@ -34,6 +34,14 @@ func (l *launcher) tellRefusal(refusal backend.Refusal) {
 	<-l.told
 }
 
+// search has the launcher finish the search for what is protected, and reports whether all of that is in force.
+func (l *launcher) search() bool {
+	l.telling.Lock()
+	defer l.telling.Unlock()
+	l.tell(backend.Report{Search: true})
+	return (<-l.told).Searched
+}
+
 // serve carries out the launcher's orders until it leaves or is killed, and then ends all that runs.
 func (s *sandbox) serve() {
 	close(s.launcher.listening)
@@ -42,8 +50,11 @@ func (s *sandbox) serve() {
 		case err != nil || order.Leave:
 			leaving = true
 		case order.Told:
-			s.launcher.told <- struct{}{}
+			s.launcher.told <- order
 		case order.Start != nil && len(fds) >= 4:
+			if s.gate != nil {
+				s.gate.AwaitSearch(s.launcher.search)
+			}
 			s.commands.Go(func() { s.runCommand(*order.Start, fds[0], fds[1:4], fds[4:]) })
 		case order.Query != nil && len(fds) == 1:
 			go s.answer(*order.Query, fds[0])

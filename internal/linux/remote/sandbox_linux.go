@@ -128,6 +128,12 @@ func (s *Sandbox) listen() {
 		case report.Refused != nil:
 			s.explain(*report.Refused)
 			_ = backend.Send(channel, backend.Order{Told: true}) // the next Receive notices if init has gone
+		case report.Search:
+			err := s.Spec.Search()
+			if err != nil {
+				s.Spec.Notify(profile.Notice{Text: "writes are refused: " + err.Error(), Hint: "run the command again"})
+			}
+			_ = backend.Send(channel, backend.Order{Told: true, Searched: err == nil})
 		case report.Notice != nil:
 			s.Spec.Notify(*report.Notice)
 		case report.Lost != "":

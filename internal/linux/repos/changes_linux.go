@@ -19,9 +19,7 @@ import (
 const tooManyNotes = "this run has made more repositories than sbx can keep track of"
 
 // Concerns implements [gate.Judge].
-func (j *Judge) Concerns(path string) bool {
-	return couldArm(path) || j.Rules.UnsearchedIn(fspath.Parent(path)) != nil
-}
+func (*Judge) Concerns(path string) bool { return couldArm(path) }
 
 // couldArm reports whether a change at path could make or arm a repository.
 func couldArm(path string) bool {
@@ -174,7 +172,6 @@ func (j *Judge) Moved(from, to string, exchanged bool) {
 // note and when. It then passes that to disarm, with where it is now. It reports whether there was any.
 func (j *Judge) Settle(done func(by uint64, at time.Time) bool, disarm func([]sweep.Held)) bool {
 	var held []sweep.Held
-	j.findings.forget()
 	taken := j.notes.take(func(n note) bool { return done(n.by, n.at) })
 	for _, n := range taken {
 		defer unix.Close(n.dir)

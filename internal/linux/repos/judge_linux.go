@@ -37,8 +37,7 @@ type Judge struct {
 	// CommandOf is [gate.Config.CommandOf].
 	CommandOf func(thread int) uint64
 
-	notes    notes
-	findings findings
+	notes notes
 	// relinkable has the "gitdir" file of each linked worktree that a command has moved.
 	relinkable sync.Map
 	// probe is the last refused change of a configuration's mode.
@@ -85,11 +84,11 @@ func (j *Judge) Closes(e gate.Entry, kind fspath.Kind) bool {
 	if part := j.Rules.GuardedGitPart(e.Path(), isGitDirAbove(e)); part != "" {
 		return !j.notes.has(e.Above(fspath.Parent(part)).ID(), "")
 	}
-	return kind != fspath.Dir && j.pinsDotGit(e) || j.closesUnsearched(e, kind == fspath.Link)
+	return kind != fspath.Dir && j.pinsDotGit(e)
 }
 
 // Pins implements [gate.Judge].
-func (j *Judge) Pins(e gate.Entry) bool { return j.pinsDotGit(e) || j.closesUnsearched(e, true) }
+func (j *Judge) Pins(e gate.Entry) bool { return j.pinsDotGit(e) }
 
 // pinsDotGit reports whether e is a guarded ".git" that exists, and that the command has not made.
 func (j *Judge) pinsDotGit(e gate.Entry) bool {

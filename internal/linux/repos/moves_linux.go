@@ -22,8 +22,7 @@ func (j *Judge) MovesWhole(from, to gate.Entry) bool {
 		return false
 	}
 	isPlain := func(path string) bool { return fspath.Resolver{}.Kind(path) != fspath.Link }
-	return j.Rules.MovesWhole(from.Path(), to.Path(), isPlain, git.IsGitDir) && (j.IsClone(from.Path()) || !j.restrains(from)) &&
-		!j.closesUnsearched(from, true) && !j.closesUnsearched(to, true)
+	return j.Rules.MovesWhole(from.Path(), to.Path(), isPlain, git.IsGitDir) && (j.IsClone(from.Path()) || !j.restrains(from))
 }
 
 // looksAround reports whether git might find something by a path that leaves the checkout, and so would lead elsewhere after a move.

@@ -1,0 +1,34 @@
+package bwrap
+
+import (
+	"slices"
+
+	"sbx/internal/fspath"
+	"sbx/internal/fsplan"
+	"sbx/internal/linux/confine"
+	"sbx/internal/rules"
+	"sbx/profile"
+)
+
+// searchedFor returns the policy with all that must be known before a command starts.
+// With no gate, only a mount protects a name, so every one must have been found.
+func searchedFor(mode confine.Mode, policy *profile.Policy) (*profile.Policy, error) {
+	if mode.Gated() {
+		return policy, nil
+	}
+	return policy.Searched(rules.CoversAll)
+}
+
+func (p *planner) finishSearch(mode confine.Mode) error {
+	searched, err := searchedFor(mode, p.Policy)
+	if searched == p.Policy {
+		return err
+	}
+	p.Policy, p.points = searched, slices.Clone(searched.Files.Points)
+	for i, point := range p.points {
+		if point.Setup == fsplan.SetupPrivate || point.Setup == fsplan.SetupCreate && point.Kind == fspath.Absent {
+			p.points[i].Kind = fspath.Dir // the lease has made it
+		}
+	}
+	return nil
+}
