@@ -103,6 +103,11 @@ func (s *sandbox) open() (err error) {
 	if s.Spec.Kept {
 		s.programs = programsOf(spec.Bare, policy.Places) // before init looks, so as to claim no more than it has opened
 	}
+	s.Meanwhile = func() {
+		if environ.Prepare(policy, s.Spec.Env); s.Spec.Planned != nil {
+			s.Spec.Planned(nil, policy)
+		}
+	}
 	switch progress, err := s.Await(spec, lease.Files); {
 	case err != nil:
 		return err
@@ -114,7 +119,6 @@ func (s *sandbox) open() (err error) {
 	if s.Given.Files, s.Given.SharesPorts, s.Given.ShowsSSHConfig = s.files, true, true; s.Spec.ServeAgent != nil {
 		s.Given.Agent = remote.AgentPath
 	}
-	environ.Prepare(policy, s.Spec.Env)
 	if remote.NoteForeignWorkspace(s.Spec); policy.Isolation.NestedUserNamespaces {
 		s.Spec.Notify(profile.Notice{Text: "allowNestedUserNamespaces opens nothing with the Landlock back end"})
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 
 	"golang.org/x/sys/unix"
 )
@@ -11,15 +12,27 @@ import (
 // A Thread is confined, and forks every command. Confinement applies to one thread and its children, so
 // the rest of init stays free. Commands from two threads could not signal each other or share a socket.
 type Thread struct {
+	mode     Mode
+	extras   []Extra
 	listener int
 	jobs     chan func() error
 	done     chan error
 }
 
+// ahead is what [BeginAhead] has started, until Begin takes it.
+var ahead *Thread
+
+// BeginAhead starts what the same goroutine is expected to ask [Begin] for, since the kernel takes a while over each filter.
+func BeginAhead(mode Mode, extras ...Extra) { ahead = Begin(mode, extras...) }
+
 // Begin has a new thread take on all that does not depend on the mounts, while
 // the caller goes on to make those. [Thread.Listener] waits for it.
 func Begin(mode Mode, extras ...Extra) *Thread {
-	t := &Thread{jobs: make(chan func() error), done: make(chan error, 1)}
+	if t := ahead; t != nil && t.mode == mode && slices.Equal(t.extras, extras) {
+		ahead = nil
+		return t
+	}
+	t := &Thread{mode: mode, extras: extras, jobs: make(chan func() error), done: make(chan error, 1)}
 	go func() {
 		runtime.LockOSThread() // for good, so that no other goroutine runs confined
 		t.done <- t.confine(mode, extras)

@@ -77,13 +77,20 @@ func GrantPrograms(ruleset *confine.Ruleset, set *rules.RuleSet, closed, opened 
 		if err != nil {
 			continue
 		}
-		names, _ := dir.Readdirnames(-1) // what is not listed stays closed
-		for _, name := range names {
-			grant(int(dir.Fd()), name, fspath.Child(path, name))
+		entries, _ := dir.ReadDir(-1) // what is not listed stays closed
+		for _, e := range entries {
+			if child := fspath.Child(path, e.Name()); e.IsDir() || e.Type().IsRegular() && mayBeRun(int(dir.Fd()), e.Name(), set.Granted(child)) {
+				grant(int(dir.Fd()), e.Name(), child)
+			}
 		}
 		dir.Close()
 	}
 	for _, path := range append(opened, "/") {
 		grant(unix.AT_FDCWD, path, path)
 	}
+}
+
+// mayBeRun reports whether a file is executable, or could be made so by the command. Asking costs far less than a rule does.
+func mayBeRun(dir int, name string, writable bool) bool {
+	return writable || unix.Faccessat(dir, name, unix.X_OK, 0) == nil
 }
