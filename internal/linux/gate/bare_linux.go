@@ -27,6 +27,9 @@ type Bare struct {
 	Devices []string
 	// SharedMemory is the directory that takes the command's files in /dev/shm. The gate makes it.
 	SharedMemory string
+	// Output, unless it is "", is the directory that takes the command's files in /tmp. The gate makes it, and tells NoteOutput of each new file.
+	Output     string
+	NoteOutput func(path, own string)
 	// Files is the sandbox's own directory among sbx's. The sockets in the others are closed.
 	Files string
 	// Aliases are the real paths of the sockets that commands know by others.

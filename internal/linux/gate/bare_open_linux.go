@@ -53,6 +53,9 @@ func (r *request) openBare(n name, flags int, mode uint32) answer {
 		if a := r.openFile(n, flags, mode, 0); a != pass || r.again != 0 {
 			return a
 		} else if r.refusal != nil {
+			if a, ok := r.beginOutput(flags, mode); ok {
+				return a
+			}
 			return r.refused()
 		}
 	}
@@ -60,10 +63,16 @@ func (r *request) openBare(n name, flags int, mode uint32) answer {
 	if a == pass && !asksToWrite(flags) {
 		a = result(unix.EACCES)
 	}
-	if a.errno != 0 && r.outOfDescriptors() {
+	if a.errno != 0 && !r.hasDescriptorsLeft() && r.outOfDescriptors() {
 		return result(unix.EMFILE)
 	}
 	return a
+}
+
+// hasDescriptorsLeft is the quick way to tell, from Linux 6.2. Searches for a library or a module fail many opens.
+func (r *request) hasDescriptorsLeft() bool {
+	var st unix.Stat_t // whose size is the count
+	return r.inProc(func(c *caller) error { return unix.Fstatat(c.dir, "fd", &st, 0) }) == nil && st.Size > 0 && uint64(st.Size) < r.limit(unix.RLIMIT_NOFILE)
 }
 
 // asksToWrite is false for the access mode 3, in which Landlock sees no access although it can truncate.
@@ -86,7 +95,7 @@ func (r *request) openUnchanged(n name, flags int) answer {
 			return result(err)
 		}
 	}
-	f, err := r.file(rt, flags&unix.O_NOFOLLOW == 0, false)
+	f, err := r.fileToOpen(rt, flags&unix.O_NOFOLLOW == 0)
 	if err != nil {
 		if errors.Is(err, unix.EACCES) && r.Bare.Trace && reads {
 			r.refusal = &Refusal{Path: r.spelled(rt), Read: true}
@@ -135,6 +144,18 @@ func (r *request) openUnchanged(n name, flags int) answer {
 		flags &^= unix.O_TRUNC // which the gate would have done by now, if it might
 	}
 	return r.openAgain(f, flags)
+}
+
+// fileToOpen is file without the entry, which only a change needs, and which would make a read wait for the moves in its directory.
+func (r *request) fileToOpen(rt route, followLast bool) (f file, err error) {
+	if f.fd, err = r.open(rt, followLast); err != nil {
+		return f, err
+	}
+	f.dir = -1
+	if f.path, err = r.pathOf(f.fd); err == nil && unix.Fstat(f.fd, &f.Stat_t) == nil && f.Nlink > 0 {
+		return f, nil
+	}
+	return r.file(rt, followLast, false)
 }
 
 // isHidden also knows a file that has been replaced since the command found it, and has another name still.

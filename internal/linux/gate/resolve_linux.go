@@ -44,11 +44,13 @@ func (r *request) route(n name) (route, error) {
 
 func (r *request) routeOf(at int, text string, how uint64) (route, error) {
 	if strings.HasPrefix(text, "/") && how&unix.RESOLVE_IN_ROOT == 0 {
-		return route{r.root, r.sharedMemory(text), how}, nil
+		return r.toOutput(route{r.root, r.sharedMemory(text), how}), nil
 	}
 	from, err := r.follow(at)
 	if errors.Is(err, unix.EBADF) && text == "" {
 		err = errors.Join(unix.ENOENT, err) // the first, unless the call may take an empty path
+	} else if err == nil {
+		return r.toOutput(route{from, text, how}), nil
 	}
 	return route{from, text, how}, err
 }

@@ -17,6 +17,7 @@ import (
 	"sbx/internal/linux/netns"
 	"sbx/internal/proc"
 	"sbx/internal/rules"
+	"sbx/profile"
 )
 
 // With no namespaces, init is an ordinary process outside the commands' Landlock domain. It adopts their
@@ -27,10 +28,10 @@ func init() { backend.RoleBareInit.Serve(0, bareMain) }
 // A BareSpec is what stands in for the Plan and the Network in a sandbox with no namespaces.
 type BareSpec struct {
 	// The fields of these names are [gate.Bare]'s.
-	Trace               bool
-	Shown, Aliases      map[string]string
-	Devices             []string
-	SharedMemory, Files string
+	Trace                       bool
+	Shown, Aliases              map[string]string
+	Devices                     []string
+	SharedMemory, Output, Files string
 	// Closed and Opened are for [mount.GrantPrograms].
 	Closed, Opened []string
 	// Followed are for [gate.Bare.Follow].
@@ -43,7 +44,13 @@ func bareMain([]string) error {
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return fmt.Errorf("adopting orphans: %w", err)
 	}
-	return live(proc.WithstandSignals) // such as its terminal's hang-up
+	return live(func() {
+		proc.WithstandSignals() // such as its terminal's hang-up
+		// The launcher is still reading the settings, on which the filters do not depend.
+		if s := (&sandbox{Spec: Spec{Mode: confine.BareMode(confine.UsableABI())}}); s.Mode.Gated() {
+			confine.BeginAhead(s.Mode, s.extraFilters()...)
+		}
+	})
 }
 
 // protectBare is protectFiles with no mounts.
@@ -70,6 +77,9 @@ func (s *sandbox) bareGate() *gate.Bare {
 	b, began := s.Bare, time.Now()
 	bare := &gate.Bare{
 		Trace: b.Trace, Shown: b.Shown, Devices: b.Devices, SharedMemory: b.SharedMemory, Aliases: b.Aliases, Files: b.Files, Network: s.loopback,
+		Output: b.Output, NoteOutput: func(path, own string) {
+			s.launcher.tell(backend.Report{Notice: &profile.Notice{Text: path + " is kept at " + own + ". It can be opened at both, but ls, cp and test -f find it only there"}})
+		},
 		Withholds: func(fd int, path string, set *rules.RuleSet) bool {
 			return b.Hiding.Withholds(fd, path, began, set.Granted)
 		},
