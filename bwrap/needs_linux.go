@@ -15,7 +15,7 @@ func LandlockABI() int { return confine.UsableABI() }
 func needsOf(spec backend.Spec) confine.Needs {
 	isolation := spec.Policy.Isolation
 	return confine.Needs{
-		NoGate: gateObstacle(spec.Policy), Trace: spec.Trace,
+		NoGate: gateObstacle(spec.Policy), Trace: spec.Trace, ListsSockets: len(spec.Policy.Files.Sockets) > 0,
 		AllSockets: isolation.AllUnixSockets, HostProc: isolation.WeakerNested, UserNamespaces: isolation.NestedUserNamespaces,
 	}
 }

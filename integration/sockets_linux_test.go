@@ -24,3 +24,21 @@ func TestUnixSocketsByGlob(t *testing.T) {
 		w.run("$HELPER helper unix "+name, flags...).fails()
 	}
 }
+
+func TestAListedSocketsServerMayStartAgain(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t).stopKeptAtEnd()
+	if !w.hasGate() {
+		return
+	}
+	w.sh("mkdir ../run").ok()
+	flags := append(sandboxSetting(`"network": {"allowUnixSockets": ["`+w.path("../run/db.sock")+`"]}`), keep...)
+	w.run("sleep 600 > /dev/null 2>&1 &", flags...).ok()
+	for range 2 {
+		w.sh("rm -f ../run/*").ok()
+		serveUnix(t, w.path("../run/db.sock"))
+		serveUnix(t, w.path("../run/other.sock"))
+		w.run("$HELPER helper unix ../run/db.sock", flags...).quiet().out("the host's server")
+		w.run("$HELPER helper unix ../run/other.sock", flags...).fails()
+	}
+}

@@ -10,6 +10,8 @@ const (
 	SocketsOpen Sockets = "open"
 	// SocketsLandlock allows Unix sockets, because Landlock judges each connection.
 	SocketsLandlock Sockets = "landlock"
+	// SocketsListed is the same, but init makes those that the policy lists. Landlock knows only the files that were there at the start.
+	SocketsListed Sockets = "listed"
 	// SocketsBrokered allows stream sockets, because init makes each connection.
 	SocketsBrokered Sockets = "brokered"
 	// SocketsRefused allows only connected pairs.
@@ -61,14 +63,16 @@ func (v Variant) Brokers() bool {
 }
 
 // SeesConnections reports whether init is handed them. Where all are allowed, it makes those to a socket beneath an overlay.
-func (v Variant) SeesConnections() bool { return v.Brokers() || v.Sockets == SocketsOpen && v.Gated() }
+func (v Variant) SeesConnections() bool {
+	return v.Brokers() || v.Sockets == SocketsListed || v.Sockets == SocketsOpen && v.Gated()
+}
 
 // Notifies reports whether init is handed any call.
 func (v Variant) Notifies() bool { return v.Gated() || v.Sockets == SocketsBrokered }
 
 // Variants returns every Variant.
 func Variants() []Variant {
-	all := []Variant{{SocketsMade, FilesBare}, {SocketsMade, FilesBareSignals}}
+	all := []Variant{{SocketsMade, FilesBare}, {SocketsMade, FilesBareSignals}, {SocketsListed, FilesGated}}
 	for _, sockets := range []Sockets{SocketsOpen, SocketsLandlock, SocketsBrokered, SocketsRefused} {
 		for _, files := range []Files{FilesPlain, FilesNested, FilesGated, FilesTraced} {
 			if v := (Variant{sockets, files}); sockets != SocketsRefused || !v.Gated() {

@@ -68,7 +68,7 @@ func NewRuleset(mode Mode, grants Grants) (_ *Ruleset, err error) {
 	if mode.LandlockABI >= abiScopes {
 		attr.Scoped = ll.ScopeSignal
 	}
-	if mode.Filter.Sockets == SocketsLandlock {
+	if mode.Filter.Sockets == SocketsLandlock || mode.Filter.Sockets == SocketsListed {
 		connect = ll.AccessFSResolveUnix // sockets made inside stay usable
 	}
 	if mode.Gated() {

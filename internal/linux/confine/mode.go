@@ -34,7 +34,9 @@ type Needs struct {
 	Trace bool
 	// AllSockets opens every Unix socket, and HostProc says that /proc is the host's.
 	AllSockets, HostProc bool
-	UserNamespaces       bool
+	// ListsSockets is set if it opens some.
+	ListsSockets   bool
+	UserNamespaces bool
 }
 
 // A Mode is how a sandbox is confined on one Host.
@@ -59,6 +61,7 @@ func (h Host) Mode(n Needs) Mode {
 		when(h.Repeats, "this kernel's seccomp is older than Linux 5.19"))
 	m.Filter.Sockets = cmp.Or(
 		when(n.AllSockets, SocketsOpen),
+		when(h.LandlockABI >= abiSockets && n.ListsSockets && m.Gated() && !n.Trace, SocketsListed),
 		when(h.LandlockABI >= abiSockets, SocketsLandlock),
 		// In the host's /proc, init could not find the command's processes by their numbers.
 		when(h.NoListener == "" && !n.HostProc, SocketsBrokered),

@@ -12,6 +12,7 @@ func TestMode(t *testing.T) {
 		want  Variant
 	}{
 		"the newest kernel":      {Host{LandlockABI: 9}, Needs{}, Variant{SocketsLandlock, FilesGated}},
+		"a listed socket":        {Host{LandlockABI: 9}, Needs{ListsSockets: true}, Variant{SocketsListed, FilesGated}},
 		"traced":                 {Host{LandlockABI: 3}, Needs{Trace: true}, Variant{SocketsBrokered, FilesTraced}},
 		"before Linux 5.19":      {Host{LandlockABI: 1, Repeats: true}, Needs{}, Variant{SocketsBrokered, FilesPlain}},
 		"the listener is taken":  {Host{LandlockABI: 3, NoListener: "taken"}, Needs{}, Variant{SocketsRefused, FilesPlain}},

@@ -110,7 +110,7 @@ func (b *boundSockets) add(e Entry, began time.Time) {
 // would refuse a call that went back to the kernel, so init makes every one.
 func (r *request) connect() answer {
 	if !r.Broker {
-		return r.connectBeneath()
+		return r.connectListed()
 	}
 	socket, err := r.borrow(r.int(0))
 	if err != nil {
@@ -124,6 +124,23 @@ func (r *request) connect() answer {
 		return r.connectTo(addr, socket)
 	}
 	f, err := r.socketFile(addr.path())
+	if err != nil {
+		return result(err)
+	}
+	return r.connectTo(unixAddress(f.exactly()), socket, f.fd)
+}
+
+// connectListed makes a connection to a listed socket, whose server may have made it since Landlock's rules were fixed.
+func (r *request) connectListed() answer {
+	addr, err := r.address()
+	if err != nil || addr.path() == "" {
+		return pass
+	}
+	f, err := r.socketFile(addr.path())
+	if r.refusal = nil; err != nil { // it may be a command's own, which only Landlock can tell
+		return r.connectBeneath()
+	}
+	socket, err := r.borrow(r.int(0))
 	if err != nil {
 		return result(err)
 	}
