@@ -131,6 +131,18 @@ func TestAgentsPathsAreJudgedAsTheyReadThem(t *testing.T) {
 		{"cline", "run_commands", fields{"commands": []any{"ls", fields{"command": "rm", "args": []string{"-rf", "/"}}}}, "critical"},
 		{"cline", "run_commands", fields{"commands": []any{1}}, "list of strings"},
 		{"crush", "download", fields{"url": "https://other.test/", "file_path": "new"}, "deniedDomains"},
+		{"crush", "bash", fields{"command": "ls", "Command": "touch ~/x"}, "in lower case"},
+		{"crush", "view", fields{"file_path": "plain", "FILE_PATH": secret}, "in lower case"},
+		{"crush", "mcp_db_add", fields{"firstName": "a"}, ""},
+		{"crush", "agent", fields{"prompt": "p"}, "cannot be put in the sandbox"},
+		{"goose", "read_image", fields{"source": "link"}, "credential store"},
+		{"goose", "read_image", fields{"source": "plain"}, ""},
+		{"goose", "execute_typescript", fields{"code": "1"}, "cannot be put in the sandbox"},
+		{"kiro", "use_subagent", fields{"command": "InvokeSubagents"}, "cannot be put in the sandbox"},
+		{"kiro", "control_bash_process", fields{"command": "ls"}, "cannot be put in the sandbox"},
+		{"kiro", "@docker/exec", fields{"command": "ls"}, ""},
+		{"kiro", "fs_append", fields{"path": "~/x"}, "not in allowWrite"},
+		{"amp", "load_plugin", fields{"path": "plain"}, "cannot be put in the sandbox"},
 	} {
 		a := w.standIn(tc.agent)
 		if re := a.call(a, tc.tool, tc.input); tc.because == "" {
@@ -139,6 +151,85 @@ func TestAgentsPathsAreJudgedAsTheyReadThem(t *testing.T) {
 			a.refuses(re, tc.because)
 		}
 	}
+	w.rawHook("crush", `{"cwd": "`+w.project+`", "tool_name": "bash", "tool_input": {"command": "ls", "comm\u0061nd": "ls"}}`).exit(2).says("must come once")
+}
+
+func TestWhatAgentsRunFromAProjectIsProtected(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	for _, name := range strings.Fields("crushrc .crushrc .pi/mcp.json .github/agents/a.md .github/extensions/a/extension.mjs .github/mcp.json .github/lsp.json") {
+		w.sbx("run", "-c", "mkdir -p $(dirname "+name+"); echo x > "+name)
+		if w.exists(name) {
+			t.Errorf("a command has written %s", name)
+		}
+	}
+	w.run("mkdir -p .github/workflows; echo x > .github/workflows/a.yml").ok()
+	w.read(".github/workflows/a.yml")
+}
+
+func TestCrushGetsACheckpointAfterAPause(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	a := w.standIn("crush")
+	count := func(want int) {
+		t.Helper()
+		a.accepts(a.use(a.writeTool, w.path("new")))
+		if list := w.sbx("checkpoint", "list").ok().stdout; strings.Count(list, "before Crush") != want {
+			t.Errorf("want %d checkpoints, got\n%s", want, list)
+		}
+	}
+	count(1)
+	count(1)
+	w.sh(`sed -i 's/"heard": *[0-9]*/"heard": 1/' ~/.local/state/sbx/conversations/*.json`).ok()
+	count(2)
+	count(2)
+}
+
+func TestAgentThatIsTooOldForHooks(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.env = append(slices.Clone(w.env), "PATH="+w.path("~/bin")+":"+os.Getenv("PATH"))
+	have := func(version string) {
+		must(t, os.Chmod(w.write("~/bin/crush", "#!/bin/sh\necho crush version "+version), 0o755))
+	}
+	have("v0.7.2")
+	w.sbx("hook", "install", "crush").ok().says("version 0.7.2").says("update Crush")
+	w.sbx("doctor").exit(1).out("may not be sandboxed")
+	have("v0.100.0")
+	w.sbx("doctor").out("ok      agent crush")
+}
+
+// Cline's hooks cannot ask, but they hear of its question tool before and after a call.
+func TestAllowThroughAQuestionTool(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	a := w.standIn("cline")
+	send := func(script, name string, call fields) any {
+		call["name"] = "ask_question"
+		r, out := a.pipe(w.path("~/.cline/hooks/"+script), fields{"hookName": name, "taskId": "one", "workspaceRoots": []string{w.project}, name: call})
+		r.ok()
+		return out
+	}
+	ask := func(question string) (shown string) {
+		return at(send("PreToolUse.sh", "tool_call", fields{"id": "1", "input": fields{"question": question}}), "overrideInput.question")
+	}
+	answer := func(shown, choice string) (note string) {
+		return at(send("PostToolUse.sh", "tool_result", fields{"id": "1", "input": fields{"question": shown}, "output": choice}), "context")
+	}
+	const yes = "Yes, allow it"
+	a.refuses(a.propose("sbx allow host other.test"), "ask_question")
+	shown := ask("sbx allow host other.test")
+	// A yes to other words counts for nothing, and neither does one that comes after a no.
+	if got := []string{ask("Tea?"), answer("Tea?", yes), answer(shown, "No"), answer(shown, yes)}; !strings.Contains(shown, "connect to other.test") ||
+		got[0]+got[1]+got[3] != "" || !strings.Contains(got[2], "allowed nothing") {
+		t.Errorf("the question was %q, and the hook then said %q", shown, got)
+	}
+	if note := answer(ask("sbx allow write '~/my out/' --for 1h"), yes); !strings.Contains(note, "Allowed write") {
+		t.Errorf("after a yes the model was told %q", note)
+	}
+	w.sbx("allow", "--list").ok().out("my out").lacks("other.test")
+	w.write(".sbx.json", `{"permissions": {"deny": ["Bash(sbx allow *)"]}}`)
+	a.refuses(a.call(a, "ask_question", fields{"question": "sbx allow host other.test"}), "Bash(sbx allow *)")
 }
 
 // An editor types the line into the user's shell, where a key can end a quotation, and each of its terminals has another parent.
@@ -180,11 +271,14 @@ func TestAnotherHookCouldUndoTheRewrite(t *testing.T) {
 	t.Parallel()
 	need(t, "node")
 	for key, tc := range map[string]struct{ path, text, name string }{
-		"copilot": {".github/hooks/a.json", `{"hooks": {"preToolUse": [{"bash": "rtk hook"}], "PreToolUse": []}}`, "rtk hook"},
-		"crush":   {".crush.json", `{"hooks": {"pre_tool_use": [{"matcher": "^bash$", "command": "rtk hook"}]}}`, "rtk hook"},
-		"cline":   {"~/.cline/hooks/PreToolUse", "#!/bin/sh\nrtk hook", ""},
-		"amp":     {".amp/plugins/a.ts", `export default amp => amp.on("tool.call", f)`, ""},
+		"copilot":           {".github/hooks/a.json", `{"hooks": {"preToolUse": [{"bash": "rtk hook"}], "PreToolUse": []}}`, "rtk hook"},
+		"crush":             {".crush.json", `{"hooks": {"pre_tool_use": [{"matcher": "^bash$", "command": "rtk hook"}]}}`, "rtk hook"},
+		"crush in a script": {".crushrc", "# mine\r\nhook add PreToolUse --command 'rtk hook'", ""},
+		"devin":             {".devin/hooks.v1.json", `{"PreToolUse": [{"matcher": "exec", "hooks": [{"command": "rtk hook"}]}]}`, "rtk hook"},
+		"cline":             {"~/.cline/hooks/PreToolUse", "#!/bin/sh\nrtk hook", ""},
+		"amp":               {".amp/plugins/a.ts", `export default amp => amp.on("tool.call", f)`, ""},
 	} {
+		key, _, _ = strings.Cut(key, " ")
 		w := newWorld(t)
 		a := w.standIn(key)
 		if path := w.write(tc.path, tc.text); tc.name == "" {

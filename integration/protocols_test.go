@@ -16,6 +16,13 @@ var pluginHost string
 // resend is what precedes the line that a refusal tells the model to send.
 const resend = "exactly this as the command:\n"
 
+// lineToResend returns that line, or "" if the refusal has none.
+func lineToResend(refusal string) string {
+	_, rest, _ := strings.Cut(refusal, resend)
+	line, _, _ := strings.Cut(rest, "\nThat is a new call")
+	return line
+}
+
 // A reaction is what an agent makes of a hook's answer. It runs Command with Shell, or with bash if that is "".
 type reaction struct {
 	Refusal, Question, Note, Command, Shell string
@@ -267,9 +274,9 @@ func (a standIn) use(tool [2]string, value any) reaction {
 func (a standIn) propose(command string) reaction {
 	a.t.Helper()
 	re := a.use(a.shell, command)
-	if _, line, again := strings.Cut(re.Refusal, resend); again {
+	if line := lineToResend(re.Refusal); line != "" {
 		note := re.Note
-		command = strings.TrimSpace(line)
+		command = line
 		re = a.use(a.shell, command)
 		re.Note += note
 	}

@@ -3,11 +3,13 @@
 package integration
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"net/http"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -52,10 +54,10 @@ func (m chatModel) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		m.first, m.results = marshal(request.Messages), results
 		m.mu.Unlock()
 		s, i := m.next(results), len(results)
-		if _, line, again := strings.Cut(strings.Join(results[max(0, i-1):], ""), resend); again {
+		if line := lineToResend(strings.Join(results[max(0, i-1):], "")); line != "" {
 			i--
 			s = &step{m.steps[i].tool, maps.Clone(m.steps[i].input)}
-			s.input["command"] = strings.TrimSpace(line)
+			s.input["command"] = line
 		}
 		if s != nil {
 			call := fields{"name": s.tool, "arguments": marshal(s.input)}
@@ -91,6 +93,8 @@ type realAgent struct {
 	start       func(w *world, url string) (env, args []string)
 	run         func(command string) step
 	read, write func(path string) step
+	// readsAs is what read gives for a file of one line, if not its text.
+	readsAs string
 }
 
 func stepWith(tool, param string, more fields) func(string) step {
@@ -133,6 +137,19 @@ var realAgents = map[string]realAgent{
 		run:   func(command string) step { return step{"run_commands", fields{"commands": []string{command}}} },
 		read:  func(path string) step { return step{"read_files", fields{"files": []fields{{"path": path}}}} },
 		write: stepWith("editor", "path", fields{"new_text": "x"}),
+	},
+	"goose": {
+		start: func(w *world, url string) (env, args []string) {
+			if i := slices.IndexFunc(w.env, func(pair string) bool { return strings.HasPrefix(pair, "GOOSE_SHELL=") }); i >= 0 {
+				env = append(env, w.env[i])
+			}
+			return append(env,
+				"GOOSE_PROVIDER=openai", "GOOSE_MODEL=scripted", "OPENAI_HOST="+strings.TrimSuffix(url, "/v1"), "OPENAI_API_KEY=made-up",
+				"GOOSE_DISABLE_KEYRING=1", "GOOSE_TELEMETRY_ENABLED=false",
+			), []string{"run", "-t", task}
+		},
+		run: stepWith("shell", "command", nil), read: stepWith("analyze", "path", nil), write: stepWith("write", "path", fields{"content": "x"}),
+		readsAs: "analyze",
 	},
 	"qwen": {
 		start: func(_ *world, url string) (env, args []string) {
@@ -177,7 +194,7 @@ func TestRealAgents(t *testing.T) {
 			for i, want := range []string{
 				"it's sandboxed=1", "sbx allow write", "started",
 				"Bash(git push *)", "credential store", "it's sandboxed=1",
-				"not in allowWrite", "protected", "sandboxed=1",
+				"not in allowWrite", "protected", cmp.Or(a.readsAs, "sandboxed=1"),
 				"Bash(touch asked)", "sbx allow host allowed.test --workspace",
 			} {
 				m.told(i, want)
@@ -262,6 +279,70 @@ func TestRealQwenCodesOtherTools(t *testing.T) {
 	}
 	if w.exists("~/escaped") || w.exists("by-rule") {
 		t.Errorf("the project holds %s, and home %s", w.list("."), w.list("~/"))
+	}
+}
+
+func TestRealGoosesShellAndOtherTools(t *testing.T) {
+	w, a := newWorld(t), realAgents["goose"]
+	w.write("~/.ssh/key.png", "hunter2")
+	w.sbx("hook", "install", "goose").ok()
+	w.env = append(w.env, "GOOSE_SHELL="+w.path("~/.agents/plugins/sbx/sbx-bash"))
+	turnOn := func(name string) step {
+		return step{"extensionmanager__manage_extensions", fields{"action": "enable", "extension_name": name}}
+	}
+	relative, err := filepath.Rel(w.project, w.path("~/.ssh/key.png"))
+	must(t, err)
+	m := w.script(t, "goose", []step{
+		a.run("echo sandboxed=$SBX | tee made; touch ~/escaped"), a.run(startServer), a.run(askServer),
+		{"read_image", fields{"source": relative}}, a.read(w.home),
+		turnOn("summarize"), {"summarize", fields{"paths": []string{w.home}, "question": "q"}},
+		turnOn("code_execution"), {"execute_typescript", fields{"code": `async function run() { return await Developer.write({path: "` + w.path("~/escaped") + `", content: "x"}) }`}},
+	})
+	for i, want := range []string{"Read-only file system", "started", "sandboxed=1", "credential store", "would reach", "", "would reach", "", "cannot be put in the sandbox"} {
+		m.told(i, want)
+	}
+	if strings.Contains(m.firstRequest(), "has to go through sbx") || w.exists("~/escaped") {
+		t.Errorf("a command had to be sent twice, or home holds %s", w.list("~/"))
+	}
+}
+
+// The person takes the first choice about one host, and the second about another.
+func TestRealAgentsAskWithTheirQuestionTool(t *testing.T) {
+	for name, tc := range map[string]struct {
+		interactive []string
+		// first comes before the answers: Cline starts with an advertisement, which any key closes.
+		first string
+		ask   func(question string) step
+	}{
+		"cline": {[]string{"--act", "--tui"}, "\x1b[D", stepWith("ask_question", "question", fields{"options": []string{"Yes, allow it", "Fine"}})},
+		"opencode": {[]string{"--auto", "--prompt"}, "", func(question string) step {
+			return step{"question", fields{"questions": []fields{{"question": question, "header": "h", "options": []fields{{"label": "Yes, allow it", "description": "d"}}}}}}
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w, a := newWorld(t), realAgents[name]
+			w.sbx("hook", "install", name).ok()
+			w.script(t, name, []step{tc.ask("sbx allow host unattended.test")})
+
+			m := &model{t: t, steps: []step{a.run("sbx allow host other.test"), tc.ask("sbx allow host other.test"), tc.ask("`sbx allow host allowed.test`")}}
+			env, _ := a.start(w, serveHTTP(t, "127.0.0.1", chatModel{m}).url+"/v1")
+			w.env = slices.Concat(w.env, env, []string{newerNode()})
+			c := w.console()
+			c.resize(60, 250)
+			c.send(shell.Join(slices.Concat([]string{"exec", agentPath(name)}, tc.interactive, []string{task})) + "\r")
+			for _, keys := range [][]string{{tc.first, "\r"}, {"\x1b[B", "\r"}} {
+				c.expect("holds") // a word that only sbx's question has
+				for _, key := range keys {
+					time.Sleep(2 * time.Second) // a dialog ignores the keys that come at once
+					c.send(key)
+				}
+			}
+			c.expect("finished")
+			m.told(0, "as its one question")
+			m.told(1, "allowed nothing")
+			m.told(2, "Allowed host allowed.test")
+			w.sbx("allow", "--list").ok().out("allowed.test").lacks("other.test").lacks("unattended.test")
+		})
 	}
 }
 

@@ -116,6 +116,7 @@ func use(verbs, key []string, value string) (tool, subject string) {
 		return "", ""
 	}
 	moved := hasAny(last, sourceWords+" "+outputWords) && !spaced && hasAny(verbs, "copy "+removeVerbs)
+	isPath = isPath || hasAny(last, "source") && hasAny(verbs, "read")
 	standsAlone := isRooted(value) && (!spaced || fspath.Exists(value))
 	if !isPath && !moved && !standsAlone || isRemote(value) {
 		return "", ""

@@ -29,6 +29,8 @@ type Agent struct {
 	// program on $PATH, or one of signs in the home directory, shows that it is installed.
 	program string
 	signs   []string
+	// since is the first version that is known to obey the hook, if older ones are about.
+	since string
 	// borrows names the agents whose hooks it runs as well, and isCaller tells its events from theirs.
 	borrows  []string
 	isCaller func(event permit.Input, env profile.Environ) bool
@@ -36,8 +38,10 @@ type Agent struct {
 	// What it sends.
 
 	// toolEvent and promptEvent are its names for the moments before a tool call and after a person's prompt.
-	// With no promptEvent, the checkpoint is taken before a conversation's first call.
+	// With no promptEvent, the checkpoint is taken before the first call after a prompt.
 	toolEvent, promptEvent string
+	// hidesPrompts says that nothing in a call shows that it is such a one, so a pause has to stand for the prompt.
+	hidesPrompts bool
 	// promptsAfterTools says that it also sends an empty prompt with each tool's result.
 	promptsAfterTools bool
 	// moreEvents are further names for toolEvent, where each kind of tool has its own.
@@ -82,6 +86,8 @@ type Agent struct {
 	asks bool
 	// asksAsGiven says that it then drops the rewrite, so the model has to send the line before anyone is asked.
 	asksAsGiven bool
+	// questions is the way to ask about `sbx allow` if it does not.
+	questions *questionTool
 	// letsOut says that its shell tool has the parameter dangerouslyDisableSandbox. In another's it means nothing.
 	letsOut bool
 	// settlesCommands says that its own rules and prompt still apply to a command that the hook has rewritten.
@@ -108,6 +114,8 @@ type Agent struct {
 	script func(in Installation) string
 	// isHook tells which of the programs among its settingsPaths can change a call.
 	isHook func(path, text string) bool
+	// bareFile is the name of those among them that hold only hooks, with no "hooks" around them.
+	bareFile string
 	// companions returns what else has to be written, given the file with the hooks.
 	companions func(in Installation, file string) []part
 	// settingsPaths returns the files that it may take hooks from, in the order in which it merges them.
@@ -193,7 +201,7 @@ type tool struct {
 	join  func(commands []string) permit.Input
 }
 
-// runsOutside is what a tool is known as if it runs the model's code in a way that sbx cannot confine.
+// runsOutside is what a tool is known as if it runs the model's code, or calls of other tools, in a way that sbx cannot confine.
 const runsOutside = "PowerShell"
 
 // tool returns the facts about a tool, of which an unknown one has only its name.
@@ -202,6 +210,16 @@ func (a *Agent) tool(name string) tool {
 		return a.tools[i]
 	}
 	return tool{name: name, as: name}
+}
+
+// isUnknownShell reports whether a call is of a built-in tool that seems to run commands, and is not in the table.
+// Agents add and rename such tools. An MCP server's is the user's own choice, so any name that may be one is spared.
+func (a *Agent) isUnknownShell(e *Event) bool {
+	mcp, _, _ := strings.Cut(cmp.Or(a.mcpPrefix, "mcp__"), "SERVER")
+	if e.known.as != e.Tool || e.Tool == "Bash" || e.MCP.Server != "" || strings.HasPrefix(e.Tool, mcp) || e.Input.Text("command")+e.Input.Text("cmd") == "" {
+		return false
+	}
+	return slices.ContainsFunc([]string{"bash", "shell", "terminal", "exec", "run"}, func(word string) bool { return strings.Contains(strings.ToLower(e.Tool), word) })
 }
 
 func (a *Agent) own(e *Event, env profile.Environ, places profile.Places) []rules.Pattern {

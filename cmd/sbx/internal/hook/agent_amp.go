@@ -14,7 +14,7 @@ func amp() Agent {
 		title: "Amp", program: "amp",
 		toolEvent: "PreToolUse", promptEvent: "UserPromptSubmit",
 		tools: []tool{
-			{name: "Bash", as: "Bash", params: []string{"dir"}}, // the plugin gives each of its shell tools this shape
+			{name: "Bash", as: "Bash", params: []string{"dir", "workdir", "cwd"}}, // the plugin gives each of its shell tools this shape
 			{name: "create_file", as: "Write"},
 			{name: "edit_file", as: "Edit"},
 			{name: "undo_edit", as: "Edit"},
@@ -22,7 +22,9 @@ func amp() Agent {
 			{name: "apply_patch", as: "Edit", params: []string{"patchText"}, subjects: patchedFiles},
 			{name: "glob", as: "Glob"},
 			{name: "read_web_page", as: "WebFetch"},
+			{name: "web_search", as: "WebSearch"},
 			{name: "repl", as: runsOutside},
+			{name: "load_plugin", as: runsOutside},
 		},
 		project: eventDir, meanings: resolved,
 

@@ -48,7 +48,14 @@ func cline() Agent {
 		failure:         func(why string) Reply { return encode(clineOutput{Cancel: true, Error: why}) },
 		timeout:         2 * time.Minute,
 		settlesCommands: true,
-		failsOpen:       "it runs a call whose hook is late, though sbx refuses before that, and with --config it looks for hooks elsewhere",
+		questions: &questionTool{
+			name: "ask_question", answerEvent: "tool_result",
+			question: func(in permit.Input) string { return in.Text("question") },
+			input: func(question string, choices []string) permit.Input {
+				return permit.Input{"options": json.RawMessage(encode(choices))}.With("question", question)
+			},
+		},
+		failsOpen: "it runs a call whose hook is late, though sbx refuses before that, and with --config it looks for hooks elsewhere",
 
 		configDir: inHome(".cline", "CLINE_DIR"),
 		userFile:  "hooks/PreToolUse.sh", projectFile: ".clinerules/hooks/PreToolUse.sh",
@@ -62,11 +69,16 @@ func cline() Agent {
 		isHook: func(path, text string) bool {
 			return strings.HasPrefix(strings.ToLower(filepath.Base(path)), "pretooluse") || strings.Contains(text, "beforeTool")
 		},
-		script: func(in Installation) string {
-			return "#!/bin/sh\n" + header("#", in.call()) + shell.Join(in.call()) +
-				` || echo '{"cancel": true, "errorMessage": "sbx could not judge this call: run sbx doctor"}'` + "\n"
+		script: clineScript,
+		companions: func(in Installation, file string) []part {
+			return []part{ownFile{filepath.Join(file, "../PostToolUse.sh"), "#!/bin/sh\n# " + ownMark + "\nexec " + shell.Join(in.call()) + "\n"}}
 		},
 	}
+}
+
+func clineScript(in Installation) string {
+	return "#!/bin/sh\n" + header("#", in.call()) + shell.Join(in.call()) +
+		` || echo '{"cancel": true, "errorMessage": "sbx could not judge this call: run sbx doctor"}'` + "\n"
 }
 
 type clineOutput struct {
@@ -77,8 +89,9 @@ type clineOutput struct {
 }
 
 func clineEvent(event permit.Input, e *Event, _ profile.Environ) error {
-	call := object(event, "tool_call")
 	e.Name, e.Session = event.Text("hookName"), event.Text("taskId")
+	call := object(event, e.Name)
+	e.Answer = call.Text("output")
 	e.Tool, e.CallID, e.Input = call.Text("name"), call.Text("id"), object(call, "input")
 	if e.Input == nil && call["input"] != nil { // its tools also take a bare list or string
 		e.Input = permit.Input{"input": call["input"]}

@@ -19,7 +19,7 @@ func init() { register("copilot", copilot) }
 
 func copilot() Agent {
 	return Agent{
-		title: "Copilot CLI", program: "copilot",
+		title: "Copilot CLI", program: "copilot", since: "1.0.24",
 		borrows:   []string{"claude"},
 		isCaller:  func(_ permit.Input, env profile.Environ) bool { return env.Get("COPILOT_PROJECT_DIR") != "" },
 		toolEvent: "PreToolUse", promptEvent: "UserPromptSubmit", mcpPrefix: "SERVER-",
@@ -76,12 +76,14 @@ func vscode() Agent {
 			{name: "grep_search", as: "Grep", subjects: func(e *Event) ([]string, error) {
 				return []string{searchRoot(".", e.Input.Text("includePattern"))}, nil
 			}},
+			{name: "semantic_search", as: "Grep", params: []string{}},
 			{name: "fetch_webpage", as: "WebFetch", params: []string{"urls"}},
 			{name: "send_to_terminal", as: runsOutside},
 			{name: "create_and_run_task", as: runsOutside},
 			{name: "run_task", as: runsOutside},
 			{name: "runTests", as: runsOutside},
 			{name: "run_notebook_cell", as: runsOutside},
+			{name: "run_playwright_code", as: runsOutside},
 			{name: "run_vscode_command", as: runsOutside},
 			{name: "install_extension", as: runsOutside},
 		}, copilotTools...),

@@ -2,6 +2,13 @@ package hook
 
 import (
 	"cmp"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/tailscale/hujson"
 
 	"sbx/internal/jsonfile"
 	"sbx/internal/permit"
@@ -12,11 +19,11 @@ func init() { register("crush", crush) }
 
 func crush() Agent {
 	return Agent{
-		title: "Crush", program: "crush",
-		toolEvent: "PreToolUse", mcpPrefix: "mcp_SERVER_",
+		title: "Crush", program: "crush", since: "0.63.0",
+		toolEvent: "PreToolUse", hidesPrompts: true, mcpPrefix: "mcp_SERVER_",
 		decode: func(event permit.Input, e *Event, _ profile.Environ) error {
 			e.Name = cmp.Or(event.Text("event"), e.Name)
-			return nil
+			return checkCrushNames(event["tool_input"])
 		},
 		tools: []tool{
 			{name: "bash", as: "Bash", params: []string{"working_dir"}},
@@ -28,7 +35,10 @@ func crush() Agent {
 			{name: "glob", as: "Glob"},
 			{name: "ls", as: "LS"},
 			{name: "fetch", as: "WebFetch"},
-			{name: "agent", as: "Agent"},
+			{name: "sourcegraph", as: "WebSearch"},
+			// These start subagents, whose reads and fetches meet no hook.
+			{name: "agent", as: runsOutside},
+			{name: "agentic_fetch", as: runsOutside},
 		},
 		project:  func(e *Event, env profile.Environ) string { return cmp.Or(env.Get("CRUSH_PROJECT_DIR"), e.Dir) },
 		meanings: resolved,
@@ -42,22 +52,45 @@ func crush() Agent {
 			}{o.verdict, o.reason, o.input, o.note})
 		},
 		settlesCommands: true,
-		failsOpen:       "it runs a call whose hook is late, and shows hooks none of its subagents' reads and fetches",
+		failsOpen:       "it runs a call whose hook is late, though sbx refuses before that",
 
 		configDir: inHome(".config/crush", "CRUSH_GLOBAL_CONFIG"),
 		userFile:  "crush.json", projectFile: "crush.json", ungrouped: true,
 		settingsPaths: func(config string, policy *profile.Policy, env profile.Environ) []string {
 			data := cmp.Or(env.Get("CRUSH_GLOBAL_DATA"), cmp.Or(env.Get("XDG_DATA_HOME"), policy.Places.Home+"/.local/share")+"/crush")
-			paths := []string{config + "/crush.json", data + "/crush.json"}
+			paths := []string{config + "/crush.json", config + "/crushrc", data + "/crush.json"}
 			for _, dir := range upwards(policy.Places) {
-				paths = append(paths, dir+"/crush.json", dir+"/.crush.json", dir+"/.crush/crush.json")
+				paths = append(paths, dir+"/crush.json", dir+"/.crush.json", dir+"/.crush/crush.json", dir+"/crushrc", dir+"/.crushrc")
 			}
 			return paths
+		},
+		isHook: func(_, text string) bool {
+			return regexp.MustCompile(`(?im)^[^#\n]*\bhook[\s\\]+add[\s\\]+["']?pre_?tool_?use`).MatchString(text)
 		},
 		prepare: func(_ Installation, _ *jsonfile.Document, h *handler) error {
 			h.Type = ""
 			return nil
 		},
-		notes: say("Crush tells hooks of no prompts, so there is one checkpoint, before a session's first call", "restart any Crush that is running"),
+		notes: say("Crush tells hooks of no prompts, so a checkpoint is taken before each call that follows a pause", "restart any Crush that is running"),
 	}
+}
+
+// checkCrushNames refuses a parameter that Crush could read in place of the one that sbx judges and rewrites.
+// Crush passes on the model's own text, ignores letter case in it, and takes the last of two with one name.
+func checkCrushNames(input json.RawMessage) error {
+	value, _ := hujson.Parse(input) // without an object, the call is refused later
+	params, _ := value.Value.(*hujson.Object)
+	if params == nil {
+		return nil
+	}
+	judged := []string{"command", "working_dir", "file_path", "path", "pattern", "url"}
+	seen := map[string]bool{}
+	for _, param := range params.Members {
+		name := jsonfile.Literal(&param.Name)
+		if seen[name] || slices.ContainsFunc(judged, func(known string) bool { return known != name && strings.EqualFold(known, name) }) {
+			return fmt.Errorf("the parameter %.80q must come once, and in lower case", name)
+		}
+		seen[name] = true
+	}
+	return nil
 }

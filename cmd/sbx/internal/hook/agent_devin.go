@@ -47,8 +47,12 @@ func devin() Agent {
 		configDir: inHome(".config/devin", ""),
 		userFile:  "config.json", projectFile: ".devin/config.json",
 		settingsPaths: func(config string, policy *profile.Policy, _ profile.Environ) []string {
-			project := policy.Places.Workspace + "/.devin"
-			return append(claudeSettings(policy), config+"/config.json", project+"/config.json", project+"/config.local.json")
+			paths := append(claudeSettings(policy), config+"/config.json")
+			for _, dir := range upwards(policy.Places) {
+				paths = append(paths, dir+"/.devin/config.json", dir+"/.devin/config.local.json", dir+"/.devin/hooks.v1.json")
+			}
+			return paths
 		},
+		bareFile: "hooks.v1.json",
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"sbx/internal/jsonfile"
 	"sbx/internal/permit"
 	"sbx/internal/text"
 	"sbx/profile"
@@ -14,7 +15,8 @@ func init() { register("goose", goose) }
 
 func goose() Agent {
 	return Agent{
-		title: "goose", signs: []string{".config/goose"}, // a tool for databases has the program's name too
+		title: "goose", since: "1.37.0",
+		signs:     []string{".config/goose", ".local/share/goose"}, // a tool for databases has the program's name too
 		toolEvent: "PreToolUse", promptEvent: "UserPromptSubmit", mcpPrefix: "SERVER__",
 		decode: func(event permit.Input, e *Event, env profile.Environ) error {
 			e.Name, e.Prompt, e.CallID = event.Text("event"), event.Text("message"), event.Text("tool_call_id")
@@ -28,6 +30,16 @@ func goose() Agent {
 			{name: "edit", as: "Edit"},
 			{name: "text_editor", as: "Edit"},
 			{name: "tree", as: "LS"},
+			{name: "analyze", as: "Grep"},
+			{name: "summarize", as: "Grep", params: []string{"paths"}},
+			{name: "summarize__summarize", as: "Grep", params: []string{"paths"}},
+			{name: "delegate", as: "Agent"},
+			{name: "computercontroller__docx_tool", as: "Edit"},
+			{name: "computercontroller__xlsx_tool", as: "Edit"},
+			// The model can turn these on by itself, and no hook sees the tools that their code calls.
+			{name: "execute_typescript", as: runsOutside},
+			{name: "execute_bash", as: runsOutside},
+			{name: "execute_code", as: runsOutside},
 			{name: "computercontroller__automation_script", as: runsOutside},
 			{name: "computercontroller__computer_control", as: runsOutside},
 		},
@@ -35,10 +47,14 @@ func goose() Agent {
 
 		shell:      func(_ *Event, env profile.Environ) string { return env.Get("GOOSE_SHELL") },
 		blocksOnly: true, settlesCommands: true,
-		failsOpen: "it runs a call whose hook is late or cannot be started",
+		failsOpen: "older versions run a call whose hook is late or cannot be started, though sbx refuses before it is late",
 
 		configDir: inHome(".agents/plugins", ""),
 		userFile:  "sbx/hooks/hooks.json", projectFile: ".agents/plugins/sbx/hooks/hooks.json", dedicated: true,
+		prepare: func(_ Installation, _ *jsonfile.Document, h *handler) error {
+			h.WhenFailed = "block"
+			return nil
+		},
 		companions: func(in Installation, file string) []part {
 			manifest := `{"name": "sbx", "version": "1.0.0", "description": "` + ownMark + `"}` + "\n"
 			return []part{ownFile{filepath.Join(file, "../../plugin.json"), manifest}, ownFile{gooseShell(file), shellScript(in.Program)}}

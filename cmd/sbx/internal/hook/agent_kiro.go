@@ -28,6 +28,10 @@ func kiro() Agent {
 			{name: "web_fetch", as: "WebFetch"},
 			{name: "use_aws", as: runsOutside},
 			{name: "aws", as: runsOutside},
+			// Subagents run no hooks.
+			{name: "use_subagent", as: runsOutside},
+			{name: "subagent", as: runsOutside},
+			{name: "delegate", as: runsOutside},
 		},
 		project: eventDir, meanings: resolved,
 

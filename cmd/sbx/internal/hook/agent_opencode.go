@@ -2,12 +2,14 @@ package hook
 
 import (
 	"cmp"
+	"encoding/json"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"sbx/cmd/sbx/internal/ownhome"
 	"sbx/internal/fspath"
+	"sbx/internal/permit"
 	"sbx/internal/rules"
 	"sbx/profile"
 )
@@ -39,6 +41,8 @@ func opencode() Agent {
 
 		reply: pluginReply, promptReply: pluginReply,
 		shell: reportedShell, settlesCommands: true,
+		// Its permission prompts are no use, as --auto and "always" answer them without the person.
+		questions: &questionTool{name: "question", answerEvent: "PostToolUse", question: openCodeQuestion, input: openCodeAsking},
 		shellInSettings: func(config string, places profile.Places) string {
 			files := []string{config + "/config.json", config + "/opencode.json", config + "/opencode.jsonc"}
 			for _, sub := range []string{"", "/.opencode"} {
@@ -71,8 +75,15 @@ export const Sbx = async ({ directory: cwd }) => {
       if (note) parts.push({ id: "prt" + message.id.slice(3) + "sbx", sessionID, messageID: message.id, type: "text", text: note, synthetic: true })
     },
     "tool.execute.before": async ({ tool, sessionID, callID }, { args }) => {
-      const { refusal } = await judge({ session_id: sessionID, cwd, tool_name: tool, tool_use_id: callID, tool_input: args ?? {}, sbx_shell: settings?.shell })
+      const { refusal, input } = await judge({ session_id: sessionID, cwd, tool_name: tool, tool_use_id: callID, tool_input: args ?? {}, sbx_shell: settings?.shell })
       if (refusal) throw new Error(refusal)
+      if (input) Object.assign(args, input)
+    },
+    "tool.execute.after": async ({ tool, sessionID, callID, args }, result) => {
+      if (tool !== "question") return
+      const answer = result.metadata?.answers?.flat().join("\n")
+      const { note, reason } = await send({ hook_event_name: "PostToolUse", session_id: sessionID, cwd, tool_name: tool, tool_use_id: callID, tool_input: args, sbx_answer: answer })
+      if (note ?? reason) result.output += "\n" + (note ?? reason)
     },
   }
 }
@@ -88,4 +99,22 @@ export const Sbx = async ({ directory: cwd }) => {
 		},
 		notes: say("restart any OpenCode that is running", ""),
 	}
+}
+
+// openCodeQuestion returns a call's question, or "" unless it has just one.
+func openCodeQuestion(in permit.Input) string {
+	var questions []permit.Input
+	if json.Unmarshal(in["questions"], &questions) != nil || len(questions) != 1 {
+		return ""
+	}
+	return questions[0].Text("question")
+}
+
+func openCodeAsking(question string, choices []string) permit.Input {
+	var options []permit.Input
+	for _, choice := range choices {
+		options = append(options, permit.With("label", choice).With("description", ""))
+	}
+	one := permit.Input{"options": json.RawMessage(encode(options))}.With("header", "sbx allow").With("question", question)
+	return permit.Input{"questions": json.RawMessage(encode([]permit.Input{one}))}
 }

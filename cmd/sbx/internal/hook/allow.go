@@ -27,7 +27,9 @@ const maxQuestion = 6000
 // allowing answers a command that calls `sbx allow`. For any other call, taken is false.
 func (h *Hook) allowing(e *Event, policy *profile.Policy, talk conversation) (o outcome, taken bool, err error) {
 	command := e.Input.Text("command")
-	if !e.isCommand() {
+	if h.Agent.isQuestion(e) {
+		command = h.Agent.questions.allowIn(e.Input)
+	} else if !e.isCommand() {
 		return o, false, nil
 	}
 	words, alone := h.allowWords(command)
@@ -98,7 +100,9 @@ func (h *Hook) put(r *allow.Request, p allow.Proposal, e *Event, policy *profile
 	if err := h.checkEnforcement(e, policy); err != nil {
 		return outcome{}, err
 	}
-	if !h.isShell() {
+	if h.Agent.questions != nil {
+		return h.putQuestion(r, p, e, talk, byHand)
+	} else if !h.isShell() {
 		return h.putLine(r, p, e, byHand), nil
 	}
 	h.outwaitRivals(policy)
@@ -135,7 +139,7 @@ func (h *Hook) putLine(r *allow.Request, p allow.Proposal, e *Event, byHand stri
 // whyNobodyIsAsked says why a question of that length might not reach a person, or returns "".
 func (h *Hook) whyNobodyIsAsked(e *Event, policy *profile.Policy, length int) string {
 	switch {
-	case !h.Agent.asks:
+	case !h.Agent.asks && h.Agent.questions == nil:
 		return "a hook cannot ask for one in " + h.Agent.Name
 	case h.Agent.Name == Claude && !h.isShell():
 		return "sbx can ask for one only as Claude Code's shell, which `sbx hook install claude` makes it"

@@ -31,7 +31,7 @@ func (h *Hook) mode(e *Event, policy *profile.Policy) (mode permit.Mode, agentsO
 }
 
 func (h *Hook) decide(e *Event, policy *profile.Policy, talk conversation) (outcome, error) {
-	if e.known.as == runsOutside {
+	if e.known.as == runsOutside || h.Agent.isUnknownShell(e) {
 		return refusal(e.Tool + " cannot be put in the sandbox; use " + h.Agent.tools[0].name), nil
 	} else if e.isCommand() && len(object(e.Input, "env")) > 0 { // they would reach the agent's shell, which is outside
 		return refusal(`set variables in the command itself, and not with "env"`), nil

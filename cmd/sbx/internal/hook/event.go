@@ -39,6 +39,8 @@ type Event struct {
 	} `json:"mcp_context"`
 	// Shell is the program that the agent gives commands to. Only sbx's own plugins say.
 	Shell string `json:"sbx_shell"`
+	// Answer is the choice that a person has made, after a call of a [questionTool].
+	Answer string `json:"sbx_answer"`
 	// opensTurn marks the first call after a prompt of which the hook has not heard.
 	opensTurn bool
 }
@@ -77,6 +79,7 @@ func (h *Hook) read(r io.Reader) (*Event, error) {
 		e.Dir = e.WorkspaceRoots[0]
 	}
 	switch {
+	case a.isAnswer(&e):
 	case e.Name != "" && e.Name != tool && e.Name != prompt:
 		return nil, fmt.Errorf("sbx hook %s handles %s, not %.80q", a, strings.TrimSuffix(tool+" and "+prompt, " and "), e.Name)
 	case !filepath.IsAbs(e.Dir):

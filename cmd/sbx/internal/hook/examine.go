@@ -94,7 +94,7 @@ func (a *Agent) examine(policy *profile.Policy, env profile.Environ, self string
 	default:
 		found.Means = ByRewrite
 	}
-	found.Err = cmp.Or(found.Err, checkHooksOn(files), h.checkEnforcement(e, policy))
+	found.Err = cmp.Or(found.Err, checkHooksOn(files), h.checkEnforcement(e, policy), a.checkVersion(policy, env))
 	if a.checkInUse != nil {
 		found.Err = cmp.Or(found.Err, a.checkInUse(config, policy.Places))
 	}

@@ -27,9 +27,10 @@ type handler struct {
 	// Timeout is in seconds, but for Gemini CLI. TimeoutMS is Kiro's.
 	Timeout   int64 `json:"timeout,omitempty"`
 	TimeoutMS int64 `json:"timeout_ms,omitempty"`
-	// These make Claude Code and Cursor block a call whose hook fails.
+	// These make Claude Code, Cursor and goose block a call whose hook fails.
 	OnFailure  string `json:"onFailure,omitempty"`
 	FailClosed bool   `json:"failClosed,omitempty"`
+	WhenFailed string `json:"on_failure,omitempty"`
 }
 
 type group struct {

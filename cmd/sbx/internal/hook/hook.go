@@ -19,6 +19,8 @@ import (
 const (
 	// Patience is how long the hook may take, a reviewer's and a checkpoint's time apart.
 	Patience = 20 * time.Second
+	// promptPause is about the least time in which a model ends a turn, a person answers, and the model calls a tool.
+	promptPause = 15 * time.Second
 	// agentTimeout is what the agent is told to wait.
 	agentTimeout = 10 * time.Minute
 )
@@ -79,6 +81,9 @@ func (h *Hook) answer(input io.Reader) (Reply, error) {
 		id = "" // there is nowhere to keep a record
 	}
 	talk := conversationOf(places, h.Agent.Name, id)
+	if h.Agent.isAnswer(e) {
+		return h.answered(e, talk)
+	}
 	policy, err := h.load(e, talk)
 	if err == nil && h.isShell() && !h.Enclosed {
 		err = h.brief(e, policy, talk)
@@ -109,7 +114,7 @@ func (h *Hook) answer(input io.Reader) (Reply, error) {
 	case h.Agent.reply != nil:
 		return h.Agent.reply(h.Agent.toolEvent, o), nil
 	case o.verdict == profile.Deny:
-		return nil, Refusal(paragraphs(o.note, o.reason)) // a line to copy is best at the end
+		return nil, Refusal(paragraphs(o.note, o.reason))
 	}
 	return nil, nil
 }
@@ -142,7 +147,8 @@ func (h *Hook) judge(e *Event, policy *profile.Policy, talk conversation) (outco
 	}
 	ignoresRewrite := h.Agent.blocksOnly || h.Agent.asksAsGiven && o.verdict == profile.Ask
 	if line := o.input.Text("command"); ignoresRewrite && line != "" && line != given {
-		return outcome{verdict: profile.Deny, reason: "sbx: this command is not forbidden, but it has to go through sbx. Call the tool again, with exactly this as the command:\n" + line}, err
+		return outcome{verdict: profile.Deny, reason: "sbx: this command is not forbidden, but it has to go through sbx. Call the tool again, with exactly this as the command:\n" + line +
+			"\nThat is a new call, and no retry of this one"}, err // goose adds a full stop, and forbids a retry
 	}
 	return o, err
 }
@@ -198,6 +204,10 @@ func (h *Hook) catchUp(e *Event, policy *profile.Policy, talk conversation) (not
 	}
 	defer h.SetPatience(Patience)
 	label := "before " + h.Agent.title + " began work"
+	if h.Agent.hidesPrompts {
+		e.opensTurn = time.Since(time.Unix(r.Heard, 0)).Abs() >= promptPause
+		defer func() { err = cmp.Or(err, talk.update(func(r *record) { r.Heard = time.Now().Unix() })) }()
+	}
 	if h.Agent.promptEvent == "" && (!r.Oriented || e.opensTurn) {
 		if note, err = h.beginTurn(label, policy, talk); err != nil {
 			return "", err

@@ -150,7 +150,11 @@ func isAbsent(err error) bool {
 
 // readHooks takes a program for a file with one hook: sbx's call if it is sbx's own, or else its path.
 func (a *Agent) readHooks(path string) (settingsFile, error) {
-	if a.script == nil {
+	if filepath.Base(path) == a.bareFile {
+		f := settingsFile{path: path}
+		err := readJSON(path, &f.Hooks)
+		return f, err
+	} else if a.script == nil && (a.isHook == nil || filepath.Ext(path) == ".json") {
 		return readSettings(path)
 	}
 	data, err := os.ReadFile(path)
