@@ -134,6 +134,35 @@ func TestRenewedSignInStaysMasked(t *testing.T) {
 	w.run("cat ~/.gemini/oauth_creds.json").fails()
 }
 
+func TestWholeAgentCanBeRewound(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	t.Cleanup(func() { w.sbx("stop", "--all") })
+	w.run("echo first > work", "--preset", "claude", "--checkpoint=false").ok()
+	w.sbx("checkpoint", "list").lacks("echo first")
+	for _, flags := range [][]string{{"--preset", "claude"}, {"--preset", "claude", "--keep", "mine"}, {"--preset", "claude", "--keep", "mine"}} {
+		w.run("rm work", flags...).ok()
+		w.sbx("rewind", "--yes").ok()
+		w.read("work")
+	}
+}
+
+func TestKeptWholeAgentTakesAGrantWhileItRuns(t *testing.T) {
+	t.Parallel()
+	need(t, "curl")
+	w := newWorld(t)
+	t.Cleanup(func() { w.sbx("stop", "--all") })
+	w.registries(func(out http.ResponseWriter, _ *http.Request) { fmt.Fprint(out, "reached") })
+	w.write("agent", sbxPath+` allow host late.test --yes > asked 2>&1; curl -ksS https://late.test/ > before 2>&1
+		until [ -e go ]; do sleep 0.05; done; curl -ksS https://late.test/`)
+	w.write("~/person", `until grep -qs . before; do sleep 0.05; done; `+sbxPath+` allow host late.test --yes >/dev/null; touch go`)
+	w.sh("sh ~/person & " + sbxPath + " run --preset claude --keep mine -- sh agent").ok().out("reached")
+	if !strings.Contains(w.read("asked"), "sandbox") || strings.Contains(w.read("before"), "reached") {
+		t.Errorf("inside, sbx allow said %q, and then curl %q", w.read("asked"), w.read("before"))
+	}
+	t.Log(w.read("asked"))
+}
+
 func TestAgentsOwnSettingsFollowTheUsers(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)

@@ -97,18 +97,21 @@ func defineRun(flags *pflag.FlagSet) func([]string) error {
 				return err
 			}
 		}
+		whole := isWholeAgent(*settings)
 		cmd.Screen = func(policy *profile.Policy) error {
 			if err := j.Admit(cmd, policy, *mode); err != nil {
 				return err
 			} else if err := j.Record(policy, *record); err != nil {
 				return err
+			} else if whole && !flags.Changed("checkpoint") {
+				recordStart(policy, j)
 			}
 			tuneRuntime(policy)
 			return j.LeaveIfExcluded(cmd, policy)
 		}
 		// These flags need the policy here. Once that is loaded, Start calls Screen for a kept command too.
 		var policy *profile.Policy
-		if *mode != "" || *record || flags.Changed("cd-link") {
+		if *mode != "" || *record || whole || flags.Changed("cd-link") {
 			if policy, err = cmd.Policy(); err != nil {
 				return err
 			}

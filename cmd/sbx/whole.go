@@ -1,12 +1,15 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 
 	"sbx/cmd/sbx/internal/hook"
+	"sbx/cmd/sbx/internal/job"
 	"sbx/cmd/sbx/internal/ownhome"
+	"sbx/internal/checkpoint"
 	"sbx/internal/shortcut"
 	"sbx/profile"
 )
@@ -35,7 +38,22 @@ func withOwnHomes(args []string, settings profile.Options) ([]string, error) {
 	return args, nil
 }
 
-// settle is the other side of that. The last part of root names the agent.
+func isWholeAgent(settings profile.Options) bool {
+	return slices.ContainsFunc(settings.Presets, func(name string) bool { return hook.HomesOf(name) != nil })
+}
+
+// recordStart takes the one checkpoint of a whole agent. Its hook can take none: from inside, a command could ask
+// for as many as it liked, and push the older ones out. As at a prompt, a failure does not stop the agent.
+func recordStart(policy *profile.Policy, j job.Job) {
+	if policy.Checkpoints.BeforeRun { // the run has had one
+		return
+	}
+	if note := checkpoint.AtPrompt(policy, j.Line); note != "" {
+		fmt.Fprintln(os.Stderr, note)
+	}
+}
+
+// settle is the other side of [withOwnHomes]. The last part of root names the agent.
 func settle(root string, args []string) error {
 	env, err := ownhome.Make(hook.HomesOf(filepath.Base(root)), root, os.Environ())
 	if err != nil {
