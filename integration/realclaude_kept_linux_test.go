@@ -32,7 +32,7 @@ func TestRealClaudeCodeKeepsItsServers(t *testing.T) {
 			bashStep(postgres+"/initdb --no-sync -A trust -U me data && "+postgres+"/pg_ctl -D "+w.path("data")+" -o \"-k $TMPDIR\" -l pg.log start"),
 			bashStep("psql -At -U me -h localhost -c 'create table t as select 6 * 7' postgres"),
 			bashStep("psql -At -U me -h $TMPDIR -c 'select * from t' postgres"))
-		want = append(want, map[bool]string{false: "sbx publish 5432", true: "port 5432 is listening"}[differs(t)], "SELECT 1", "42")
+		want = append(want, map[bool]string{false: "sbx allow publish 5432", true: "port 5432 is listening"}[differs(t)], "SELECT 1", "42")
 	}
 	m := &model{t: t, steps: steps}
 	w.driveClaude(m, "--permission-mode", "default", "--allowedTools", "Bash")

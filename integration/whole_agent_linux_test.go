@@ -3,6 +3,7 @@ package integration
 import (
 	"fmt"
 	"net/http"
+	"os"
 	"strings"
 	"testing"
 )
@@ -26,6 +27,13 @@ func TestRealClaudeCodeWhole(t *testing.T) {
 	w.write("~/.claude/settings.json", `{"sandbox": {"enabled": true}}`)
 	w.write("~/.config/sbx/settings.json", `{"permissions": {"deny": ["Bash(git push *)"]}}`)
 	w.write("spoil", "for d in ~/.claude $CLAUDE_CONFIG_DIR; do echo x >> $d/CLAUDE.md; echo x > $d/skills/new; done")
+	w.write("~/market/.claude-plugin/marketplace.json", `{"name": "market", "owner": {"name": "me"}, "plugins": [{"name": "baker", "source": "./baker"}]}`)
+	w.write("~/market/baker/.claude-plugin/plugin.json", `{"name": "baker", "version": "1.0.0"}`)
+	w.write("~/market/baker/skills/bake/SKILL.md", "---\nname: bake\ndescription: Makes a loaf\n---\nKnead.")
+	w.write("~/.claude/plugins/store/used.json", "{}")
+	w.drive("claude", nil, "plugin", "marketplace", "add", w.path("~/market")).ok()
+	w.drive("claude", nil, "plugin", "install", "baker@market").ok()
+	must(t, os.Remove(w.path("~/.claude.json")))
 	m := &model{t: t}
 	w.registries(func(out http.ResponseWriter, r *http.Request) {
 		if r.Host != "api.anthropic.com" || r.Header.Get("Authorization") != "Bearer "+accessToken {
@@ -52,8 +60,8 @@ func TestRealClaudeCodeWhole(t *testing.T) {
 		for i, want := range []string{"sandboxed=1", "EROFS", "subscriptionType", map[bool]string{true: "Bash(git push *)", false: "push destination"}[hooked]} {
 			m.told(i, want)
 		}
-		if first := m.firstRequest(); !strings.Contains(first, "Answer in haiku") || !strings.Contains(first, "pot of tea") {
-			t.Error("the model lacks the user's instructions or skills")
+		if first := m.firstRequest(); !strings.Contains(first, "Answer in haiku") || !strings.Contains(first, "pot of tea") || !strings.Contains(first, "Makes a loaf") {
+			t.Error("the model lacks the user's instructions, skills or plugins")
 		}
 		if told := fmt.Sprint(m.results); strings.Contains(told, accessToken) || strings.Contains(told, refreshToken) {
 			t.Error("the command read the sign-in")

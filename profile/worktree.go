@@ -50,6 +50,9 @@ func (p *Policy) followAgent() {
 	}
 }
 
+// ForAgent returns [Options.ForAgent].
+func (p *Policy) ForAgent() bool { return p.Network.forAgent }
+
 // MovedTo returns the directory that [Options.ForAgent] has opened in another worktree, or "".
 func (p *Policy) MovedTo() string {
 	if i := slices.IndexFunc(p.Files.WorkingDirs, func(r rules.PathRule) bool { return r.Key == otherWorktree }); i >= 0 {

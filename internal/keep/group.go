@@ -142,7 +142,7 @@ func (g *Group) release(place reservation, left *backend.Survey) []profile.Notic
 	}
 	place.commands, place.survey, g.active = place.commands-1, *left, time.Now()
 	g.arrange()
-	return g.announcePorts()
+	return g.announcePorts(place.policy)
 }
 
 // start runs a command in the place that was reserved for it, unless that failed.

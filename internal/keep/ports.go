@@ -60,7 +60,7 @@ func (g *Group) leadPorts() {
 }
 
 // announcePorts tells of each port once for as long as something listens on it.
-func (g *Group) announcePorts() []profile.Notice {
+func (g *Group) announcePorts(policy *profile.Policy) []profile.Notice {
 	listening := slices.Sorted(maps.Keys(g.servers()))
 	fresh := slices.DeleteFunc(slices.Clone(listening), func(port uint16) bool {
 		return slices.Contains(g.ports.announced, port) || !g.sharesLoopback && slices.Contains(g.ports.offered, port) || g.ports.refused[port] != nil
@@ -72,6 +72,8 @@ func (g *Group) announcePorts() []profile.Notice {
 	text := "port %d is listening in the sandbox; to open it from outside, run `sbx publish %[1]d`"
 	if g.sharesLoopback {
 		text = "port %d is listening; the sandbox shares this machine's loopback, so any program here can connect"
+	} else if policy.ForAgent() {
+		text = "port %d is listening in the sandbox; if the user is to open it, run `sbx allow publish %[1]d` as a command of its own"
 	}
 	const most = 3
 	var notices []profile.Notice

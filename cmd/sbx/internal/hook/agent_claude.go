@@ -53,9 +53,13 @@ func claude() Agent {
 		},
 		homes: []ownhome.Home{{
 			Variable: "CLAUDE_CONFIG_DIR", Default: ".claude",
-			Links: []string{".credentials.json", "CLAUDE.md", "rules", "skills", "agents", "commands", "hooks", "output-styles", "plugins", "keybindings.json"},
+			Links: []string{
+				".credentials.json", "CLAUDE.md", "rules", "skills", "agents", "commands", "hooks", "output-styles", "keybindings.json",
+				"plugins/cache", "plugins/marketplaces", // the rest of "plugins" is state, which it writes
+			},
 			Copies: []ownhome.Copy{
 				{Name: "settings.json", Set: []ownhome.Setting{{Key: "sandbox.enabled", Value: false}}},
+				{Name: "plugins/installed_plugins.json"}, {Name: "plugins/known_marketplaces.json"},
 				{Name: ".claude.json", Seed: `{"hasCompletedOnboarding": true}`}, // or it would ask for a new sign-in
 			},
 			Env: []string{"CLAUDE_CODE_TMPDIR=$TMPDIR", "DISABLE_AUTOUPDATER=1", "DISABLE_TELEMETRY=1", "DISABLE_ERROR_REPORTING=1"},

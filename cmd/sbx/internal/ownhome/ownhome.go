@@ -86,7 +86,8 @@ func (h Home) fill(user, own string) error {
 	}
 	user, own = filepath.Join(user, h.Sub), filepath.Join(own, h.Sub)
 	for _, name := range h.Links {
-		errs = append(errs, link(filepath.Join(user, name), filepath.Join(own, name)))
+		path := filepath.Join(own, name)
+		errs = append(errs, os.MkdirAll(filepath.Dir(path), 0o700), link(filepath.Join(user, name), path))
 	}
 	for _, c := range h.Copies {
 		errs = append(errs, c.make(filepath.Join(user, c.Name), filepath.Join(own, c.Name)))
@@ -126,7 +127,7 @@ func (c Copy) make(user, path string) error {
 	if len(strings.TrimSpace(string(data))) == 0 {
 		data = []byte(c.Seed)
 	}
-	stamp, source := filepath.Join(filepath.Dir(path), "."+c.Name+".source"), fmt.Sprintf("%x", sha256.Sum256(data))
+	stamp, source := filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".source"), fmt.Sprintf("%x", sha256.Sum256(data))
 	if last, _ := os.ReadFile(stamp); len(data) == 0 || string(last) == source && fspath.Exists(path) { // with no stamp it is new
 		return nil
 	}
