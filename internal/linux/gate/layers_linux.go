@@ -29,7 +29,7 @@ func (r *request) isHosts(fd int, path string) bool {
 		return !r.isLinked(fd)
 	}
 	id, _ := r.Mounts.Layer(fd)
-	return id == 0
+	return id == 0 && !r.isInPart(fd, path)
 }
 
 // isLayerTop reports whether e is where a layer is mounted, or would be.

@@ -98,6 +98,8 @@ func (p *reporter) queue(refusal Refusal) (before, own chan struct{}) {
 func (r *request) refuse(path string) answer {
 	if l, known := r.unalias(path); l != nil {
 		return r.changeBorrowed(l, known)
+	} else if a, ok := r.changeMounted(path); ok {
+		return a
 	}
 	r.refusal = &Refusal{Path: path}
 	if r.Rules.Granted(path) || r.Rules.Access(path) == rules.Hidden {

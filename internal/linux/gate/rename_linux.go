@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"sbx/internal/fspath"
+	"sbx/internal/linux/links"
 
 	"golang.org/x/sys/unix"
 )
@@ -35,6 +36,8 @@ func (r *request) rename(from, to name, flags uint) (a answer) {
 	}
 	if r.copiesUp(source) {
 		return pass
+	} else if a, ok := r.moveMounted(source); ok {
+		return a
 	}
 	if flags == 0 {
 		if a, isDraft := r.renameDraft(source, dest); isDraft {
@@ -69,7 +72,15 @@ func (r *request) rename(from, to name, flags uint) (a answer) {
 	if crosses {
 		return result(unix.EXDEV)
 	}
-	call := func() answer { return result(unix.Renameat2(source.dir, source.name, dest.dir, dest.name, flags)) }
+	call := func() answer {
+		err := unix.Renameat2(source.dir, source.name, dest.dir, dest.name, flags)
+		if errors.Is(err, unix.EBUSY) && flags == 0 && r.isMounted(dest) {
+			if err = links.RemoveMounted(dest.dir, dest.name); err == nil {
+				err = unix.Renameat(source.dir, source.name, dest.dir, dest.name)
+			}
+		}
+		return result(err)
+	}
 	if len(moves) == 1 {
 		a = r.remove(source, func() answer { return r.change(dest, call) })
 	} else {

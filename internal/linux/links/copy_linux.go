@@ -1,11 +1,11 @@
 package links
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"io/fs"
 	"os"
-	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -57,7 +57,7 @@ func (p Pair) copyUp(path string) (err error) {
 	}
 	// After the exchange this is the link.
 	draft := ".sbx-copy-" + rand.Text()
-	defer os.RemoveAll("/proc/self/fd/" + strconv.Itoa(p.Own) + "/" + draft)
+	defer os.RemoveAll(fdPath(p.Own) + "/" + draft)
 	if err := copyTo(p.Own, draft, source, st, p.Alias+"/"+name); err != nil {
 		return err
 	} else if !p.Borrows(name) { // the command has replaced it meanwhile
@@ -82,7 +82,7 @@ func openUsers(dir int, name string) (_ *os.File, st unix.Stat_t, err error) {
 	if unix.Fstat(held, &st) != nil || int(st.Uid) != os.Geteuid() || !isDir(st) && st.Mode&unix.S_IFMT != unix.S_IFREG {
 		return nil, st, ErrNotUsers
 	}
-	f, err := os.Open("/proc/self/fd/" + strconv.Itoa(held))
+	f, err := os.Open(fdPath(held))
 	return f, st, err
 }
 
@@ -128,7 +128,7 @@ func copyTo(dir int, name string, source *os.File, st unix.Stat_t, alias string)
 	if err != nil {
 		return err
 	}
-	return errors.Join(unix.Fchmod(fd, st.Mode&0o1777), unix.UtimesNano("/proc/self/fd/"+strconv.Itoa(fd), []unix.Timespec{st.Atim, st.Mtim}))
+	return errors.Join(unix.Fchmod(fd, st.Mode&0o1777), unix.UtimesNano(fdPath(fd), []unix.Timespec{st.Atim, st.Mtim}))
 }
 
 func (p Pair) copyEntries() error {
@@ -145,4 +145,62 @@ func (p Pair) copyEntries() error {
 		}
 	}
 	return err
+}
+
+// IsMounted reports whether a name in a private directory has a mount on it.
+func IsMounted(dir int, name string) bool {
+	st, ok := statx(dir, name)
+	return ok && st.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0
+}
+
+// unmount needs capabilities. It counts only in the caller's sandbox, but the others lose the mount with the entry under it.
+func unmount(dir int, name string) error {
+	return unix.Unmount(fdPath(dir)+"/"+strings.TrimRight(name, "/"), unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW)
+}
+
+// RemoveMounted removes a mounted entry, which must be a file or an empty directory.
+func RemoveMounted(dir int, name string) error {
+	st, _ := stampAt(dir, name)
+	if st.isDir() {
+		top, err := openHost(dir, name)
+		if err != nil {
+			return err
+		}
+		entries, err := List(top, 1)
+		if unix.Close(top); err != nil || len(entries) > 0 {
+			return cmp.Or(err, error(unix.ENOTEMPTY))
+		}
+	}
+	if err := unmount(dir, name); err != nil {
+		return unix.EBUSY
+	} else if !st.isDir() {
+		return unix.Unlinkat(dir, name, 0)
+	}
+	if upper, err := open(dir, name, unix.O_PATH|unix.O_DIRECTORY, 0); err == nil {
+		Pair{Own: upper}.RemoveWhiteouts()
+		unix.Close(upper)
+	}
+	return unix.Unlinkat(dir, name, unix.AT_REMOVEDIR)
+}
+
+// CopyMounted replaces a mounted file with a copy.
+func CopyMounted(dir int, name string) error {
+	fd, err := unix.Openat(dir, name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	source := os.NewFile(uintptr(fd), name)
+	defer source.Close()
+	var st unix.Stat_t
+	if unix.Fstat(fd, &st) != nil || int(st.Uid) != os.Geteuid() || st.Mode&unix.S_IFMT != unix.S_IFREG {
+		return ErrNotUsers
+	} else if st.Size > maxBytes {
+		return ErrTooLarge
+	}
+	draft := ".sbx-copy-" + rand.Text()
+	defer remove(dir, draft, false)
+	if err := copyTo(dir, draft, source, st, ""); err != nil || unmount(dir, name) != nil { // which only the first of two callers can
+		return err
+	}
+	return unix.Renameat(dir, draft, dir, name)
 }

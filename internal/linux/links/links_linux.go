@@ -1,13 +1,17 @@
-// Package links lets the host's files show in a private directory where no overlay can be mounted.
+// Package links lets the host's files show in a private directory on which no overlay can be mounted.
 //
-// The private directory is mounted in place of the host's, and that is mounted read-only at another
-// path, its alias. Each entry of the host's is borrowed: the private directory has a link to it
-// there. Before a command changes a borrowed entry, the link is replaced with a copy.
+// The private directory is mounted in place of the host's, and a [Follower] gives it each of the host's entries.
+// A small one is copied, and kept in step until a command changes it. A large one is mounted, if that is possible.
+// Any other is borrowed: it is a link to the host's directory, which is mounted read-only at another path, its alias.
+// Before a command changes a borrowed entry or a mounted file, the gate replaces that with a copy.
 package links
 
 import (
+	"errors"
+	"io"
 	"io/fs"
 	"os"
+	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -51,7 +55,28 @@ func List(dir, limit int) ([]fs.DirEntry, error) {
 	}
 	f := os.NewFile(uintptr(fd), ".")
 	defer f.Close()
-	return f.ReadDir(limit)
+	entries, err := f.ReadDir(limit)
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return entries, err
+}
+
+func fdPath(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
+
+// RemoveWhiteouts removes what an overlay notes a removed file with, at any depth of Own.
+func (p Pair) RemoveWhiteouts() {
+	entries, _ := List(p.Own, 0) // what cannot be listed keeps them
+	for _, e := range entries {
+		if e.Type()&fs.ModeCharDevice != 0 {
+			remove(p.Own, e.Name(), false)
+		} else if !e.IsDir() {
+			continue
+		} else if sub, err := open(p.Own, e.Name(), unix.O_PATH|unix.O_DIRECTORY, 0); err == nil {
+			Pair{Own: sub}.RemoveWhiteouts()
+			unix.Close(sub)
+		}
+	}
 }
 
 func readLink(dir int, name string) string {
@@ -67,14 +92,9 @@ func (p Pair) Borrows(name string) bool { return readLink(p.Own, name) == p.Alia
 func (p Pair) Borrow(name string) error { return unix.Symlinkat(p.Alias+"/"+name, p.Own, name) }
 
 // Arrived returns when an entry came to be at its name, as near as its times tell, or the zero time.
-// A directory's change time also moves when a program goes on using the old one.
 func Arrived(dir int, name string) time.Time {
-	var st unix.Statx_t
-	if unix.Statx(dir, name, unix.AT_SYMLINK_NOFOLLOW|unix.AT_NO_AUTOMOUNT|unix.AT_STATX_DONT_SYNC, unix.STATX_TYPE|unix.STATX_BTIME|unix.STATX_CTIME, &st) != nil {
-		return time.Time{}
+	if st, exists := stampAt(dir, name); exists {
+		return time.Unix(0, st.arrived())
 	}
-	if st.Mode&unix.S_IFMT == unix.S_IFDIR && st.Mask&unix.STATX_BTIME != 0 {
-		st.Ctime = st.Btime
-	}
-	return time.Unix(st.Ctime.Sec, int64(st.Ctime.Nsec))
+	return time.Time{}
 }

@@ -49,7 +49,7 @@ type outcome struct {
 	Linked bool
 }
 
-// A reply has an outcome for each want, and comes with a mount for each overlay among them.
+// A reply has an outcome for each want, and comes with a mount for each that has succeeded, if the holder may mount.
 type reply struct {
 	Outcomes []outcome
 	// Incapable is set if the holder may not mount at all.
@@ -66,7 +66,7 @@ func idAt(dir int, path string) fileID {
 
 // A Client keeps the holder, and so the mounts, alive until it is closed.
 type Client struct {
-	// Layers are those that can be used, and Mounts has a detached mount for each of them that is an overlay.
+	// Layers are those that can be used, and Mounts has a detached mount for each of them that shows the host's files, unless Incapable is set.
 	Layers []layer.Layer
 	Mounts []int
 	// Missing says why the first of the others cannot, or is "".
@@ -150,7 +150,7 @@ func (c *Client) Drop(objection func(layer.Layer) string) {
 	c.Layers, c.Mounts = nil, nil
 	for _, l := range layers {
 		var own []int
-		if l.Overlaid() && !l.Linked {
+		if l.Overlaid() && !c.Incapable {
 			own, mounts = mounts[:1], mounts[1:]
 		}
 		if why := objection(l); why == "" {
@@ -246,7 +246,7 @@ func (c *Client) ask(address string, r request) (answer reply, err error) {
 
 func (r reply) overlays() (n int) {
 	for _, o := range r.Outcomes {
-		if o == (outcome{}) {
+		if o.Error == "" && !r.Incapable {
 			n++
 		}
 	}

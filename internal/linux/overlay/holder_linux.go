@@ -94,6 +94,9 @@ func hold(args []string) error {
 			break
 		}
 	}
+	for _, m := range h.all {
+		m.withdraw()
+	}
 	if reachable() {
 		_ = errors.Join(unix.Unlinkat(sockets, name, 0), unix.Unlinkat(sockets, name+lockSuffix, 0)) // the next start does without
 	}
@@ -123,13 +126,15 @@ func (h *holder) tick(caches bool, reachable func() bool) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, m := range h.current {
-		h.surveyInTurn(m)
+		for _, m := range append(m.parts.overlays(), m) {
+			h.surveyInTurn(m)
+		}
 	}
 	if h.clients == 0 {
 		return time.Since(h.left) < linger && reachable() && idAt(unix.AT_FDCWD, h.dir) != fileID{}
 	}
 	for _, m := range h.all {
-		if caches || m.kind == layer.Temp {
+		if caches || m.kind == layer.Temp && (m.follower == nil || time.Now().After(m.nextSurvey)) {
 			m.refresh()
 		}
 	}
@@ -215,14 +220,14 @@ func (h *holder) answer(r request, undo *[]func()) (answer reply, fds []int) {
 		}
 		if err != nil {
 			answer.Outcomes = append(answer.Outcomes, outcome{Error: err.Error()})
-		} else if answer.Outcomes = append(answer.Outcomes, outcome{Linked: fd < 0}); fd >= 0 {
+		} else if answer.Outcomes = append(answer.Outcomes, outcome{Linked: h.current[w.Path].follower != nil}); fd >= 0 {
 			fds = append(fds, fd)
 		}
 	}
 	return answer, fds
 }
 
-// lend returns a copy of a layer's mount, which is ready for the client's own mounts. A linked layer has none.
+// lend returns a copy of a layer's mount, which is ready for the client's own mounts. Without capabilities there is none.
 func (h *holder) lend(dir int, w want, undo *[]func()) (fd int, err error) {
 	m := h.current[w.Path]
 	if m == nil || m.lower != w.Lower || m.upper != idAt(dir, w.Name) {
@@ -252,6 +257,8 @@ func (h *holder) lend(dir int, w want, undo *[]func()) (fd int, err error) {
 		m.needed[path]++
 		*undo = append(*undo, func() { m.release(path) })
 	}
+	m.users++
+	*undo = append(*undo, func() { m.users-- })
 	m.refresh()
 	m.reopen()
 	for _, path := range w.Real {
@@ -259,7 +266,9 @@ func (h *holder) lend(dir int, w want, undo *[]func()) (fd int, err error) {
 			return -1, fmt.Errorf("making room for %s: %w", path, err)
 		}
 	}
-	if m.follower != nil {
+	if m.parts != nil {
+		return m.parts.lend()
+	} else if m.follower != nil {
 		return -1, nil
 	}
 	return unix.OpenTree(m.root, "", unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_EMPTY_PATH)

@@ -2,61 +2,82 @@ package overlay
 
 import (
 	"crypto/rand"
-	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"sbx/internal/fspath"
 	"sbx/internal/linux/links"
+	"sbx/internal/nofollow"
 )
 
-// A temporary directory that can have no overlay is linked: see package links. Each sandbox mounts it by
-// itself, and the holder keeps the links in step. Its alias's directory exists for as long as the
-// workspace's files are in that form, and has the time of [links.Follower.Since].
+// A temporary directory that can have no overlay is linked: see package links. The holder keeps it in step. If the holder
+// may mount, that is the case of a mount inside the directory, and its large entries get an overlay each. They stand on a
+// shared mount, so that each sandbox's copy of that follows. Otherwise each sandbox mounts the workspace's directory by itself.
 
 // link makes m a linked layer.
-func (m *mount) link() error {
-	m.follower = &links.Follower{}
+func (h *holder) link(m *mount) error {
 	return m.withPair(func(p links.Pair) (err error) {
-		if info, err := os.Stat(m.alias); err == nil {
-			m.follower.Since = info.ModTime()
-		} else {
-			p.RemoveAll(func(_ links.Pair, e fs.DirEntry) bool { return isWhiteout(e) })
-			if err := errors.Join(os.Mkdir(m.alias, 0o700), os.Chtimes(m.alias, time.Time{}, time.Unix(0, 0))); err != nil {
-				return err
-			}
+		if err := os.Mkdir(m.alias, 0o700); err == nil { // it may have been overlaid until now
+			p.RemoveWhiteouts()
+		} else if !errors.Is(err, fs.ErrExist) {
+			return err
 		}
 		entries, _ := links.List(p.Own, 0) // an earlier holder may have been killed
 		for _, e := range entries {
-			if e.Type() != fs.ModeSymlink {
-				removePlaceholder(p, e.Name())
-			}
+			removePlaceholder(p.Own, e.Name())
 		}
-		m.root, err = unix.FcntlInt(uintptr(p.Own), unix.F_DUPFD_CLOEXEC, 0)
-		return err
+		if m.follower, err = newFollower(m.alias); err != nil {
+			return err
+		}
+		m.follower.Withdraw(p)
+		if m.root, err = unix.FcntlInt(uintptr(p.Own), unix.F_DUPFD_CLOEXEC, 0); err != nil || h.shelf < 0 {
+			return err
+		}
+		m.parts = &parts{holder: h, whole: m, byPath: map[string]*part{}}
+		m.follower.Mounter = m.parts
+		return m.parts.share(p.Own)
 	})
 }
 
-// unlink takes the links out of a layer that was linked, and is to be overlaid.
+// newFollower keeps its files in the directory that sandboxes mount the alias on.
+func newFollower(alias string) (*links.Follower, error) {
+	drafts, err := nofollow.OpenPath(unix.AT_FDCWD, alias, unix.O_PATH|unix.O_DIRECTORY)
+	return &links.Follower{Drafts: drafts}, err
+}
+
+// unlink takes the copies and the links out of a layer that was linked, and has now been overlaid.
 func (m *mount) unlink() {
-	if _, err := os.Lstat(m.alias); err == nil {
+	if follower, err := newFollower(m.alias); err == nil {
 		_ = m.withPair(func(p links.Pair) error { // the mount has just been made of these
-			p.RemoveAll(func(p links.Pair, e fs.DirEntry) bool { return e.Type() == fs.ModeSymlink && p.Borrows(e.Name()) })
-			return os.Remove(m.alias)
+			follower.Withdraw(p)
+			return os.RemoveAll(m.alias)
 		})
+		unix.Close(follower.Drafts)
 	}
 }
 
+// followLinks does nothing while no sandbox has the layer, since only a sandbox says which entries must be left out.
 func (m *mount) followLinks() {
+	if m.users == 0 {
+		return
+	}
+	began := time.Now()
 	_ = m.withPair(func(p links.Pair) error { // if either has been replaced, the next sandbox gets a new layer
-		if !m.follower.Follow(p) {
-			return nil
-		}
-		return os.Chtimes(m.alias, time.Time{}, m.follower.Since)
+		m.follower.Follow(p, func(name string) bool { return m.needed[fspath.Child(m.path, name)] > 0 })
+		return nil
 	})
+	refreshAll(m.parts.overlays()...)
+	m.nextSurvey = time.Now().Add(min(20*time.Since(began), cacheTicks*tick))
+}
+
+// withdraw leaves no copy of the host's files on disk once the holder has ended.
+func (m *mount) withdraw() {
+	if m.follower != nil {
+		_ = m.withPair(func(p links.Pair) error { m.follower.Withdraw(p); return nil }) // or the next holder does it
+	}
 }
 
 // putPlaceholder is [mount.clearWay] for an entry of a linked layer.
@@ -88,13 +109,13 @@ func (m *mount) putPlaceholder(path string) error {
 	return unix.Mknodat(p.Own, name, kind|links.PlaceholderMode, 0)
 }
 
-// removePlaceholder puts the link back, if a placeholder is at name. The next look drops it if the host has nothing there.
-func removePlaceholder(p links.Pair, name string) {
+// removePlaceholder does nothing unless one is at name. The next look shows the host's entry again.
+func removePlaceholder(dir int, name string) {
 	var st unix.Stat_t
-	if unix.Fstatat(p.Own, name, &st, unix.AT_SYMLINK_NOFOLLOW) != nil || st.Mode&0o1777 != links.PlaceholderMode {
+	if unix.Fstatat(dir, name, &st, unix.AT_SYMLINK_NOFOLLOW) != nil || st.Mode&0o1777 != links.PlaceholderMode {
 		return
 	}
-	if unix.Unlinkat(p.Own, name, unix.AT_REMOVEDIR) == nil || st.Size == 0 && unix.Unlinkat(p.Own, name, 0) == nil {
-		_ = p.Borrow(name) // a command has just taken the name
+	if unix.Unlinkat(dir, name, unix.AT_REMOVEDIR) != nil && st.Size == 0 {
+		_ = unix.Unlinkat(dir, name, 0) // a directory that a command has filled stays
 	}
 }

@@ -39,8 +39,11 @@ type mount struct {
 	files  string
 	masked map[string]bool
 
+	// follower is set for a linked layer, and parts too if the holder may mount. users counts the clients that have it.
 	alias    string
 	follower *links.Follower
+	parts    *parts
+	users    int
 	// surveying is set while a survey of the whole runs, and surveyed is when the last began.
 	surveying            bool
 	surveyed, nextSurvey time.Time
@@ -70,7 +73,7 @@ func (h *holder) newMount(dir int, w want) (_ *mount, err error) {
 	if err = h.mountOverlay(m, dir, lower, upper); err == nil {
 		m.unlink()
 	} else if m.removeScratch(); w.Kind == layer.Temp {
-		err = m.link()
+		err = h.link(m)
 	}
 	return m, err
 }
@@ -246,7 +249,7 @@ func (m *mount) release(path string) {
 	if m.needed[path]--; m.needed[path] == 0 {
 		delete(m.needed, path)
 		if m.follower != nil {
-			removePlaceholder(links.Pair{Own: m.root, Alias: m.alias}, filepath.Base(path))
+			removePlaceholder(m.root, filepath.Base(path))
 		}
 	}
 }

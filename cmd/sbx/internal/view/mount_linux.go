@@ -27,7 +27,7 @@ func mount(policy *profile.Policy, env profile.Environ) (layers []layer.Layer, m
 		}
 	}
 	for _, l := range client.Layers {
-		if l.Overlaid() && !l.Linked {
+		if l.Overlaid() && !client.Incapable {
 			mounts[l.Path] = "/proc/self/fd/" + strconv.Itoa(client.Mounts[len(mounts)])
 		}
 	}

@@ -105,12 +105,12 @@ func (v *View) top(path string) string {
 // inside returns a path that leads to what a command finds at path, whose parents are no links.
 func (v *View) inside(path string) string {
 	top := v.top(path)
-	if mount, ok := v.mounts[top]; ok {
+	if top == "" || v.dir.Borrows(top, path) {
+		return path
+	} else if mount, ok := v.mounts[top]; ok {
 		return mount + "/." + path[len(top):]
-	} else if top != "" && !v.dir.Borrows(top, path) {
-		return v.dir.Of(top) + path[len(top):]
 	}
-	return path
+	return v.dir.Of(top) + path[len(top):]
 }
 
 // Follow returns where a tool's path leads for a command, and the policy to judge the call by.
@@ -159,7 +159,7 @@ func (v *View) Own(path string) (own string, exists bool) {
 		return "", false
 	}
 	own = v.dir.Of(top) + path[len(top):]
-	return own, fspath.Exists(v.inside(path)) && layer.IsDirect(own) && fspath.Exists(own)
+	return own, fspath.Exists(v.inside(path)) && layer.IsDirect(own) && fspath.Exists(own) && !layer.StandsIn(own, path)
 }
 
 // IsTemp reports whether a resolved path is in one of the layers that an agent's tools can edit.
