@@ -66,7 +66,10 @@ func TestLinkedTmpIsWritableAndPrivate(t *testing.T) {
 		c.inside("echo new > $T.new; mkdir $T.dir; cd $T.dir; echo 'echo ran' > script; chmod +x script; ./script; rm $T.gone; cat $T/a $T.mount/file").
 			ok().out("ran\nold\nmounted\n").lacks("sbx:")
 		c.inside(`cat $T.new; test ! -e $T.gone; echo "$JAVA_TOOL_OPTIONS"`).ok().out("new").lacks("tmpdir")
-		c.inside("echo x > $T.mount/file").fails()
+		if r := c.inside("echo x > $T.mount/file; cat $T.mount/file"); host.capable {
+			r.ok().out("x")
+		}
+		c.outside("cat $T.mount/file").ok().out("mounted")
 		c.outside(`test ! -e $T.new; test ! -e $T.dir; cat "$(sbx cache path $T.new)"; sbx why write $T.other`).ok().out("new").out("private layer")
 		c.sbx("cache", "path", c.tmp+"/a").exit(125).says("has left anything")
 		c.outside("mkdir ../other; cd ../other; sbx run -c 'cat $T.gone; test ! -e $T.new'").ok().out("gone")
@@ -86,41 +89,93 @@ func TestLinkedTmpIsWritableAndPrivate(t *testing.T) {
 	})
 }
 
-func TestLinkedTmpCopiesWhatACommandChanges(t *testing.T) {
+// Ballast makes an entry too large to be copied. It takes no room.
+const ballast = "truncate -s 40M "
+
+func TestLinkedTmpTakesChangesAsARealOne(t *testing.T) {
 	eachCrowded(t, func(t *testing.T, c crowded) {
 		// Each starts from a directory of its own, outside and inside.
-		const fill = "mkdir -p $D/sub; echo old > $D/a; echo deep > $D/sub/b; ln -s a $D/link; mkfifo $D/fifo; echo old > $D.log; "
-		const show = "; cd $D; find . ! -name fifo -printf '%p %y %m\\n' | sort; grep -rD skip . . | sort; cat $D.log || :"
+		const show = "; (cd $D; find . ! -name fifo -printf '%p %y %m\\n' | sort; grep -rID skip . . | sort; tr -d '\\0' < $D.log || :)"
 		changes := []string{
-			"false > $D.log || :; echo more >> $D/sub/b", "mkdir -p $D/sub/new/dir", "cp $D.log $D/sub", "rm -r $D/sub/", "chmod 600 $D/a",
-			"ln $D.log $D-second; echo more >> $D-second",
-			"mv $D/a $D/sub/c", "mv $D $D.moved; echo x > $D.moved/a; mv $D.moved $D", "sed -i s/old/new/ $D/a $D.log", "touch $D/new; mv $D.log log; test ! -L log; mv log $D",
+			"false > $D.log || :; echo more >> $D/sub/b", "mkdir -p $D/sub/new/dir", "cp $D/a $D/sub", "rm -r $D/sub/", "chmod 600 $D/a",
+			"ln $D.log $D-second; echo more >> $D-second", "rm -r $D $D.log; mkdir $D; echo anew > $D/c", "echo more >> $D.log",
+			"mv $D/a $D/sub/c", "mv $D $D.moved; echo x > $D.moved/a; mv $D.moved $D", "sed -i s/old/new/ $D/a; echo new > $D.new; mv $D.new $D.log",
+			"touch $D/new; mv $D.log log; test ! -L log; cp $D/a log; mv log $D",
 		}
-		var native, sandboxed string
-		for i, change := range changes {
-			dir := "D=$T." + string(rune('a'+i))
-			native += dir + "-native; " + fill + change + show + "; cd $OLDPWD\n"
-			sandboxed += dir + "; " + change + show + "; cd $OLDPWD\n"
-			c.sh(dir + "; " + fill).ok()
+		for _, size := range []string{"small", "large"} {
+			fill := "mkdir -p $D/sub; echo old > $D/a; echo deep > $D/sub/b; ln -s a $D/link; mkfifo $D/fifo; echo old > $D.log; "
+			if size == "large" && !host.gate {
+				continue // which alone can remove a mount
+			} else if size == "large" {
+				fill += "truncate -s 17M $D/ballast $D.log; "
+			}
+			var native, sandboxed, again string
+			for i, change := range changes {
+				dir := "D=$T." + size + string(rune('a'+i))
+				native += dir + "-native; " + fill + change + show + "\n"
+				sandboxed, again = sandboxed+dir+"; "+change+show+"\n", again+dir+show+"\n"
+				c.sh(dir + "; " + fill).ok()
+			}
+			want := c.sh(native + "rm -r $T.*-native*").ok().stdout
+			for _, code := range []string{sandboxed, again} {
+				if got := c.inside(code).ok().lacks("sbx:").stdout; got != want {
+					t.Errorf("%s: got:\n%s\nwant:\n%s", size, got, want)
+				}
+			}
+			c.sh("for D in $T." + size + "?; do grep -q old $D/a; grep -q old $D.log; test \"$(cat $D/sub/*)\" = deep; done; rm -r $T." + size + "*").ok()
 		}
-		want := strings.ReplaceAll(c.sh(native).ok().stdout, "-native", "")
-		defer c.unchanged("$T.? $T.?.log")()
-		if !host.gate {
-			c.inside(sandboxed).fails().says("Read-only")
-			return
+		c.inside("echo > $T/new", "--deny-write", "$T/new").fails()
+	})
+}
+
+func TestLinkedTmpReadsAsARealOne(t *testing.T) {
+	eachCrowded(t, func(t *testing.T, c crowded) {
+		c.sh("mkdir -p $T/sub; echo old > $T/a; echo deep > $T/sub/b; ln -s a $T/link; chmod 555 $T/sub; echo old > $T.log").ok()
+		entries := "$T $T.log"
+		if host.capable {
+			c.sh("cp -a $T $T.large; " + ballast + "$T.large/ballast $T.image").ok()
+			entries += " $T.large $T.image $T.mount"
 		}
-		if got := c.inside(sandboxed).ok().lacks("sbx:").stdout; got != want {
+		read := "find " + entries + " -printf '%p %y %m %Ts\\n' | sort; tar c " + entries + " 2>/dev/null | tar tv | cut -d' ' -f1 | sort; " +
+			"du -sm --apparent-size " + entries + "; cp -r $T copy; diff -r $T copy; chmod -R u+w copy; rm -r copy"
+		if got, want := c.inside(read).ok().lacks("sbx:").stdout, c.outside(read).ok().stdout; got != want {
 			t.Errorf("got:\n%s\nwant:\n%s", got, want)
 		}
-		c.sh("mkdir $T.cwd $T.tree $T.large; echo old > $T.tree/file; truncate -s 2G $T.large/file").ok()
-		for _, code := range []string{"cd $T.cwd; echo old > file; cat file", "cp -r $T.tree copy; cat copy/file"} {
-			if r := c.inside(code); r.code != 0 {
-				r.fails().says("run the command again")
-			}
-			c.inside("rm -rf copy; " + code + "; test ! -L copy").ok().out("old")
+
+		// The host's files stay current beside a command's, which the host's changes never replace.
+		c.sh("mkdir $T.big; " + ballast + "$T.big/ballast; for D in $T $T.big; do for f in a b c d; do echo old > $D/$f; done; done").ok()
+		for _, dir := range []string{"D=$T; ", "D=$T.big; "} {
+			c.inside(dir + "echo own > $D/a").ok()
+			c.inside(dir + "cd $D; echo own > e").ok()
+			c.sh(dir + "cd $D; echo host > a; echo more >> b; echo new > new; mv new c; rm d; echo late > f").ok()
+			c.inside(dir + "cd $D; test ! -e d; test ! -L f; cat a b c e f").ok().out("own\nold\nmore\nnew\nown\nlate\n")
 		}
-		c.inside("echo > $T.large/new").fails().says("too much to copy")
-		c.inside("echo > $T/new", "--deny-write", "$T/new").fails()
+		c.outside("(until test -e ready; do sleep 0.01; done; echo more >> $T.log) & sbx run " + strings.Join(c.flags, " ") +
+			" -c 'exec 3< $T.log; read first <&3; touch ready; until read next <&3; do sleep 0.02; done; echo $next'").ok().out("more")
+
+		// A directory outgrows its copy.
+		c.inside("rm $T/b").ok()
+		c.sh(ballast + "$T/ballast").ok()
+		c.inside("cd $T; test ! -e b; cat a c; wc -c < ballast").ok().out("own\nnew\n41943040")
+
+		c.sh("mkdir $T.huge; truncate -s 2G $T.huge/file").ok()
+		if r := c.inside("echo > $T.huge/new"); host.capable {
+			r.ok()
+		} else {
+			r.fails().says("too much to copy")
+		}
+	})
+}
+
+func TestLinkedTmpOutlastsItsHolder(t *testing.T) {
+	eachCrowded(t, func(t *testing.T, c crowded) {
+		c.sh("mkdir $T.big; " + ballast + "$T.big/ballast; for D in $T $T.big; do for f in a b c; do echo old > $D/$f; done; done; echo host > $T.file").ok()
+		c.inside("for D in $T $T.big; do echo own > $D/a; rm $D/b; done").ok()
+		own := strings.TrimSpace(c.outside("sbx stop --all >/dev/null; sbx cache path $T/a").ok().stdout)
+		c.sh("rm ~/.local/state/sbx/holders-*/*").ok() // on which it ends
+		eventually(t, "the copies have gone", func() bool { return c.sh("test -e "+filepath.Dir(own)+".file").code != 0 })
+		c.sh("for D in $T $T.big; do echo new > $D/c; done").ok()
+		c.inside("for D in $T $T.big; do test ! -e $D/b; cat $D/a $D/c; done; cat $T.file").ok().out("own\nnew\nown\nnew\nhost\n")
 	})
 }
 
@@ -128,9 +183,9 @@ func TestLinkedTmpKeepsHiddenPathsHidden(t *testing.T) {
 	eachCrowded(t, func(t *testing.T, c crowded) {
 		// The workspace is in /tmp now, and so is another's $TMPDIR.
 		other := c.sh("mkdir $T.other; TMPDIR=$T.other sbx run -c 'echo SECRET > $TMPDIR/f; printf %s $TMPDIR/f'").ok().stdout
-		c.sh("git init -q $T; echo SECRET > $T/.env; echo fine > $T.fine; echo SECRET > $T.token").ok()
+		c.sh("git init -q $T; echo SECRET > $T/.env; echo fine > $T.fine; echo SECRET > $T.token; mkfifo $T.fifo").ok()
 		c.project = c.tmp
-		const read = `host=$(dirname "$(readlink -f $T.fine)"); test $host != /tmp || echo unlinked; for dir in /tmp $host; do for f in $T.fine $T/.env $MORE; do cat $dir${f#/tmp} || :; done; done`
+		const read = `host=$(dirname "$(readlink -f $T.fifo)"); test $host != /tmp || echo unlinked; for dir in /tmp $host; do for f in $T.fine $T/.env $MORE; do cat $dir${f#/tmp} || :; done; done`
 		c.inside("echo real > file; MORE="+other+"; "+read+"; ! echo > $host${T#/tmp}/file; ! echo > .git/hooks/pre-commit", "--deny-read", ".env").
 			ok().out("fine\nfine\n").lacks("SECRET").lacks("unlinked")
 		c.sh("cat file").ok().out("real")

@@ -130,6 +130,8 @@ func (r *request) link(from, to name, flags int) answer {
 		return r.lost(rt, err)
 	} else if f.is(unix.S_IFLNK) && r.copiesUp(Entry{dir: f.fd, path: f.path}) { // with no name, it reads the link itself
 		return pass
+	} else if a, ok := r.changeMounted(f.path); ok {
+		return a
 	}
 	link := func() answer {
 		return r.makeName(to, KindOf(f.Stat_t), func(e Entry) error {
@@ -175,7 +177,7 @@ func (r *request) unlink(n name, flags int) answer {
 		return result(r.Mounts.RemoveOwn(e.path))
 	}
 	if r.Rules.Removable(e.path) && !r.isHosts(e.dir, e.path) && !r.Judge.Drafts(e) { // a lock that is no draft is held from outside
-		return r.remove(e, func() answer { return result(unix.Unlinkat(e.dir, e.name, flags)) })
+		return r.remove(e, func() answer { return result(r.unlinkEntry(e, flags)) })
 	}
 	if _, err := e.Stat(); err != nil {
 		return result(err)

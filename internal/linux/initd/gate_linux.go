@@ -77,7 +77,7 @@ func (s *sandbox) holdBeneath() {
 	}
 	s.beneath = map[string]int{}
 	for _, m := range s.Plan.Mounts {
-		if !m.Layer || m.Source != "" {
+		if !m.Layer {
 			continue
 		} else if fd, err := nofollow.OpenPath(unix.AT_FDCWD, m.Path, unix.O_PATH); err == nil { // if it has gone, the mount fails
 			s.beneath[m.Path] = fd

@@ -243,6 +243,9 @@ func (f *Follower) mount(p place, host *entry) error {
 		return err
 	}
 	made := err == nil
+	if made {
+		_ = host.giveTime(p.Own, host.name) // the mount serves with any
+	}
 	if r := p.Below[host.name]; r != nil && len(r.Below) > 0 {
 		f.whiteOut(p, host.name)
 	}

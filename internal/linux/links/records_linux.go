@@ -28,11 +28,11 @@ const (
 type record struct {
 	Form form
 	// Made is set if a directory is the follower's work, and not a command's.
-	Made      bool
+	Made bool
 	// Since is set for a directory that has taken the place of the follower's. What the host had in it by then does not show.
-	Since int64
+	Since         int64
 	Source, Shown stamp
-	Below     map[string]*record
+	Below         map[string]*record
 }
 
 // A stamp changes whenever a file does. Times are in nanoseconds, and Born is 0 where the file system has none.
@@ -68,7 +68,15 @@ func (s stamp) applyTo(fd int) error {
 	if err := unix.Chmod(fdPath(fd), s.Mode&0o1777); err != nil {
 		return err
 	}
-	return unix.UtimesNano(fdPath(fd), []unix.Timespec{unix.NsecToTimespec(s.Modified), unix.NsecToTimespec(s.Modified)})
+	return unix.UtimesNano(fdPath(fd), s.times())
+}
+
+func (s stamp) giveTime(dir int, name string) error {
+	return unix.UtimesNanoAt(dir, name, s.times(), unix.AT_SYMLINK_NOFOLLOW)
+}
+
+func (s stamp) times() []unix.Timespec {
+	return []unix.Timespec{unix.NsecToTimespec(s.Modified), unix.NsecToTimespec(s.Modified)}
 }
 
 // statx follows no link, and waits for no automounter or file server. An empty name means dir itself.

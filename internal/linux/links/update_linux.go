@@ -31,7 +31,7 @@ func (f *Follower) copyFile(p place, host *entry, flags uint) error {
 
 func writeDraft(drafts int, draft string, dir int, host *entry) error {
 	if host.kind() == unix.S_IFLNK {
-		return unix.Symlinkat(readLink(dir, host.name), drafts, draft)
+		return errors.Join(unix.Symlinkat(readLink(dir, host.name), drafts, draft), host.giveTime(drafts, draft))
 	}
 	source, err := openRegular(dir, host.name, unix.O_RDONLY)
 	if err != nil {

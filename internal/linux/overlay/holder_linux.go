@@ -94,6 +94,7 @@ func hold(args []string) error {
 			break
 		}
 	}
+	h.mu.Lock()
 	for _, m := range h.all {
 		m.withdraw()
 	}

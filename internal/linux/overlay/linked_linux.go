@@ -2,6 +2,8 @@ package overlay
 
 import (
 	"crypto/rand"
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
@@ -25,14 +27,15 @@ func (h *holder) link(m *mount) error {
 		} else if !errors.Is(err, fs.ErrExist) {
 			return err
 		}
-		entries, _ := links.List(p.Own, 0) // an earlier holder may have been killed
-		for _, e := range entries {
-			removePlaceholder(p.Own, e.Name())
-		}
 		if m.follower, err = newFollower(m.alias); err != nil {
 			return err
 		}
+		// An earlier holder may have been killed.
 		m.follower.Withdraw(p)
+		entries, _ := links.List(p.Own, 0)
+		for _, e := range entries {
+			removePlaceholder(p.Own, e.Name())
+		}
 		if m.root, err = unix.FcntlInt(uintptr(p.Own), unix.F_DUPFD_CLOEXEC, 0); err != nil || h.shelf < 0 {
 			return err
 		}
@@ -42,10 +45,19 @@ func (h *holder) link(m *mount) error {
 	})
 }
 
-// newFollower keeps its files in the directory that sandboxes mount the alias on.
+// newFollower keeps its files in the directory that sandboxes mount the alias on. It waits for an earlier holder that is ending.
 func newFollower(alias string) (*links.Follower, error) {
-	drafts, err := nofollow.OpenPath(unix.AT_FDCWD, alias, unix.O_PATH|unix.O_DIRECTORY)
-	return &links.Follower{Drafts: drafts}, err
+	drafts, err := nofollow.OpenPath(unix.AT_FDCWD, alias, unix.O_RDONLY|unix.O_DIRECTORY)
+	if err != nil {
+		return nil, err
+	}
+	for began := time.Now(); errors.Is(unix.Flock(drafts, unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK); time.Sleep(time.Millisecond) {
+		if time.Since(began) > startPatience {
+			unix.Close(drafts)
+			return nil, errors.New("an earlier process of sbx's still has the layer")
+		}
+	}
+	return &links.Follower{Drafts: drafts}, nil
 }
 
 // unlink takes the copies and the links out of a layer that was linked, and has now been overlaid.
@@ -77,6 +89,7 @@ func (m *mount) followLinks() {
 func (m *mount) withdraw() {
 	if m.follower != nil {
 		_ = m.withPair(func(p links.Pair) error { m.follower.Withdraw(p); return nil }) // or the next holder does it
+		unix.Close(m.follower.Drafts)
 	}
 }
 

@@ -59,7 +59,7 @@ func (r *Result) host(policy *profile.Policy) bool {
 	case !slices.ContainsFunc(layers.Layers, func(l layer.Layer) bool { return l.Path == "/tmp" }) && !policy.CheckWrite("/tmp").Allowed():
 		r.add("layers", Limited, "/tmp stays read-only, since a rule about it or its sockets could not be kept in a layer", "")
 	case slices.ContainsFunc(layers.Layers, func(l layer.Layer) bool { return l.Linked }):
-		r.add("layers", Limited, "/tmp or /var/tmp can have no overlay, so the host's entries there are links until a command changes them", "")
+		r.add("layers", Limited, "/tmp or /var/tmp can have no overlay as a whole, so the host's entries there are shown one by one", "")
 	default:
 		r.add("layers", OK, "/tmp and the tools' caches can be written to", "")
 	}
