@@ -68,6 +68,8 @@ type job struct {
 	late   context.Context
 	exit   backend.Exit
 	output suspect.Output
+	tap    tap
+	heard  suspect.Tail
 	// ended, if set, is told what a kept sandbox's command has left, and returns notices for it.
 	ended   func(backend.Survey) []profile.Notice
 	outcome Outcome
@@ -124,7 +126,10 @@ func (s *Sandbox) Start(policy *profile.Policy, r Request, streams [3]*os.File, 
 }
 
 func (j *job) start(streams [3]*os.File) (err error) {
-	j.output = suspect.Follow(streams[2])
+	if j.output = suspect.Follow(streams[2]); j.messages.printer != nil {
+		j.tap = openTap(&streams, &j.heard)
+		defer j.tap.started()
+	}
 	j.sandbox.network.gateway.AnswerFor(j.inside)
 	if j.Process, err = j.sandbox.start(j.policy, j.request.Command, streams); err != nil {
 		j.output.Close()
@@ -158,7 +163,7 @@ func (j *job) Wait(stopped func(syscall.Signal)) Outcome {
 	var err error
 	j.exit, err = j.Process.Wait(stopped)
 	j.outcome = Outcome{Status: j.exit.Status, TimedOut: j.deadline.reached(), Failure: backend.FailureOf(err)}
-	if !j.isKept() {
+	if j.tap.flush(j.exit.Status, j.late); !j.isKept() {
 		return j.outcome
 	}
 	why := j.sandbox.endedFor.Load() // first, as ended may close a sandbox that has become empty
@@ -221,6 +226,9 @@ func (j *job) explain() {
 		return
 	}
 	command, withheld := j.request.Command, j.Withheld()
+	if j.output.Heard = j.heard.String(); command.Terminal != nil && j.messages.Shown != nil {
+		j.output.Heard = j.messages.Shown() + "\n" + j.output.Heard
+	}
 	j.messages.failed(suspect.Failure{Policy: j.inside(), Args: command.Args, Env: command.Env, Output: j.output, PortsUnseen: withheld.NoRedirect != ""})
 	if notice, ok := explainGit(j.policy, j.request.Command.Args, o.Status); ok && !o.TimedOut {
 		j.messages.notify(notice)

@@ -10,7 +10,6 @@ import (
 	"sbx/internal/environ"
 	"sbx/internal/inspect"
 	"sbx/internal/secrets"
-	"sbx/internal/wellknown"
 	"sbx/profile"
 )
 
@@ -93,7 +92,7 @@ func (m masks) args(args []string) []string {
 }
 
 // env completes an environment from [environ.For], in which other variables may repeat a secret.
-func (m masks) env(env, outside profile.Environ, policy *profile.Policy) profile.Environ {
+func (m masks) env(env, _ profile.Environ, policy *profile.Policy) profile.Environ {
 	if m.digest == "" {
 		return env
 	}
@@ -106,24 +105,13 @@ func (m masks) env(env, outside profile.Environ, policy *profile.Policy) profile
 		}
 		shown = append(shown, name+"="+scrub.Replace(value))
 	}
-	for _, pair := range slices.Concat(m.masked, m.repeats(outside, policy)) {
+	for _, pair := range m.masked {
 		// What sbx sets itself, such as HTTPS_PROXY, stays as it is.
 		if name, value, _ := strings.Cut(pair, "="); shown.Get(name) == "" {
 			shown = append(shown, name+"="+m.scrub.Replace(value))
 		}
 	}
 	return shown
-}
-
-// repeats returns the variables that look secret only because they hold a masked secret, such as a URL with a token.
-func (m masks) repeats(outside profile.Environ, policy *profile.Policy) (env profile.Environ) {
-	for _, pair := range outside {
-		name, value, _ := strings.Cut(pair, "=")
-		if rest := m.scrub.Blank(value); rest != value && policy.CheckVariable(name, value).Rule.Key == profile.SecretVariable && !wellknown.LooksSecret(name, rest) {
-			env = append(env, pair)
-		}
-	}
-	return env
 }
 
 // trust points the tools that need them at the files, which are in dir.

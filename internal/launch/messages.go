@@ -22,6 +22,8 @@ type Audience struct {
 	Ask      egress.AskFunc
 	// AskWrite is asked about a write that would be refused. It may answer No, ForRun, Always or Unanswered.
 	AskWrite func(context.Context, WriteQuestion) egress.Answer
+	// Shown returns the last of what the command has written to its terminal.
+	Shown func() string
 	// Ready, if set, must return before the command starts. After that, Hurry is done once the audience wants it over.
 	Ready func()
 	Hurry context.Context

@@ -17,6 +17,7 @@ import (
 	"sbx/internal/egress"
 	"sbx/internal/selfpipe"
 	"sbx/internal/stdio"
+	"sbx/internal/suspect"
 	"sbx/internal/terminal"
 	"sbx/netproxy"
 )
@@ -77,6 +78,14 @@ func (r *Run) start(ctx context.Context, start StartFunc) error {
 	user := terminal.Find(streams.Files)
 	if user != nil {
 		o.Command.Terminal = &user.Settings
+		shown := new(suspect.Tail)
+		user.Listener = shown
+		o.Shown = func() string {
+			if relayed := r.terminal.Load(); relayed != nil {
+				relayed.Print(func() {}) // which reads what is waiting
+			}
+			return shown.String()
+		}
 		if o.Ask == nil && o.Foreground && !o.NoPrompts {
 			o.Ask = func(ctx context.Context, q egress.Question) egress.Answer { return ask(ctx, user, q) }
 			o.AskWrite = func(ctx context.Context, q WriteQuestion) egress.Answer { return askWrite(ctx, user, q) }

@@ -6,15 +6,41 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 )
 
 // maxOutput is how much of a command's last output is looked at.
 const maxOutput = 64 << 10
 
-// An Output is a command's standard error, if that is a file, as Claude Code's is. A pipe cannot be read twice.
+// An Output is what a command has said on its standard error.
 type Output struct {
+	// file is nil unless that is one, as Claude Code's is.
 	file  *os.File
 	start int64
+	// Heard is the last of it, where it has gone to a pipe or a terminal.
+	Heard string
+}
+
+// A Tail keeps the last of what is written to it.
+type Tail struct {
+	mu   sync.Mutex
+	data []byte
+}
+
+func (t *Tail) Write(data []byte) (int, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if len(t.data) > 4*maxOutput {
+		t.data = append(t.data[:0], t.data[len(t.data)-maxOutput:]...)
+	}
+	t.data = append(t.data, data...)
+	return len(data), nil
+}
+
+func (t *Tail) String() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return string(t.data[max(0, len(t.data)-maxOutput):])
 }
 
 // Follow comes before the command starts.
@@ -24,7 +50,7 @@ func Follow(stderr *os.File) Output {
 		return Output{}
 	}
 	file, _ := os.Open("/dev/fd/" + strconv.Itoa(int(stderr.Fd()))) // it is open only for writing; with no file, there is no output
-	return Output{file, info.Size()}
+	return Output{file: file, start: info.Size()}
 }
 
 // Close does nothing if there is no file.
@@ -34,7 +60,7 @@ func (o Output) Close() { _ = o.file.Close() }
 func (o Output) end() string {
 	info, err := o.file.Stat()
 	if err != nil {
-		return ""
+		return o.Heard
 	}
 	data, _ := io.ReadAll(io.NewSectionReader(o.file, max(o.start, info.Size()-maxOutput), maxOutput)) // a part will do
 	return string(data)

@@ -64,7 +64,9 @@ func (t *Terminal) flushOutput() bool {
 		if len(data) > 0 {
 			t.echo = nil
 		}
-		t.show(data)
+		if t.show(data); t.Listener != nil {
+			_, _ = t.Listener.Write(data) // it only listens
+		}
 	}
 	return true
 }

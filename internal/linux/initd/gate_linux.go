@@ -72,7 +72,7 @@ func (s *sandbox) startGate() (err error) {
 
 // holdBeneath opens the directories that overlays are about to cover, if their sockets may be used.
 func (s *sandbox) holdBeneath() {
-	if s.Mode.Filter.Sockets != confine.SocketsOpen || !s.Mode.Gated() {
+	if s.Mode.Filter.Sockets != confine.SocketsOpen {
 		return
 	}
 	s.beneath = map[string]int{}

@@ -115,6 +115,9 @@ func (s *sandbox) protectFiles() (err error) {
 	}
 	s.forker.ruleset = ruleset
 	protections := mount.Protections{Plan: s.Plan, Rules: s.rules, Gated: s.Mode.Gated(), Mounts: s.mounts}
+	if !s.Mode.Gated() {
+		protections.Beneath = s.beneath
+	}
 	if ruleset != nil && grants.LimitReads {
 		protections.Reads = mount.GrantReads(ruleset, s.Plan)
 		s.allowSelf()

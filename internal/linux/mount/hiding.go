@@ -56,10 +56,8 @@ func NewHiding(policy *profile.Policy) Hiding {
 		}
 	}
 	hides := map[profile.Rule]bool{}
+	h.Rules = readRules(set)
 	for _, r := range set.All() {
-		if r.Effect.Hides() || r.Effect == rules.GrantRead {
-			h.Rules = append(h.Rules, Bare(r))
-		}
 		switch {
 		case !r.Effect.Hides() || own[r.Base]:
 		case len(r.Glob) > 0:
@@ -93,6 +91,15 @@ func NewHiding(policy *profile.Policy) Hiding {
 		}
 	}
 	return h
+}
+
+func readRules(set *rules.RuleSet) (about []*rules.FileRule) {
+	for _, r := range set.All() {
+		if r.Effect.Hides() || r.Effect == rules.GrantRead {
+			about = append(about, Bare(r))
+		}
+	}
+	return about
 }
 
 func (h Hiding) addPath(set *rules.RuleSet, path, home string, byGlob bool) {

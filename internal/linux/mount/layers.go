@@ -45,17 +45,22 @@ func (p Plan) WithLayers(policy *profile.Policy, layers []layer.Layer, gated boo
 			p.Hiding.addDirs(set, l.Path, home, false)
 		}
 	}
+	for _, l := range layers {
+		if dir, ok := p.Hiding.Dirs[l.Path]; ok && l.Linked { // the host's directory is at the alias, where it must be controlled
+			p.Hiding.Dirs[p.Layers.Dir.Alias(l.Path)], p.Hiding.Rules = dir, readRules(layer.Apply(policy, layers).Files.Rules)
+		}
+	}
 	maps.DeleteFunc(p.Hiding.Dirs, func(dir string, _ HidingDir) bool {
 		return slices.ContainsFunc(layers, func(l layer.Layer) bool { return l.Overlaid() && l.Covers(dir) })
 	})
 	return p
 }
 
-// AllowsLinks reports whether the hidden paths stay closed if dir is a linked layer. One directly in dir would show at
-// the alias once it was replaced. Without mirrors none can be in dir at all, since Landlock opens all beneath a writable place.
+// AllowsLinks reports whether the hidden paths stay closed if dir is a linked layer. Without mirrors
+// none can lie in a directory that the host has there, since Landlock opens all beneath a writable place.
 func (h Hiding) AllowsLinks(dir string, mirrors bool) bool {
 	for other := range h.Dirs {
-		if other == dir || !mirrors && fspath.Within(other, dir) {
+		if !mirrors && other != dir && fspath.Within(other, dir) && fspath.Exists(other) {
 			return false
 		}
 	}

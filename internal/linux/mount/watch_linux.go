@@ -24,6 +24,8 @@ type Protections struct {
 	// Mounts is nil if init has no capabilities. Reads is set if Landlock keeps hidden paths closed instead.
 	Mounts *Mounter
 	Reads  *ReadGrants
+	// Beneath holds the host's directory under each layer, by path, if its sockets are to be mounted.
+	Beneath map[string]int
 }
 
 // A Watcher keeps the protections in place while files change outside. A mount
@@ -41,6 +43,7 @@ type Watcher struct {
 	vital   map[string]bool
 	paths   []string
 	watched map[string]bool
+	sockets map[string]shownSocket
 }
 
 const (
@@ -53,7 +56,7 @@ const (
 // Watch checks the protections, and then follows changes from outside in the
 // background. It calls lost if one cannot be kept, after which no command may go on.
 func Watch(p Protections, lost func(error)) (*Watcher, error) {
-	w := &Watcher{}
+	w := &Watcher{sockets: map[string]shownSocket{}}
 	if p.Mounts == nil {
 		w.inotify = newInotify()
 		// Bubblewrap follows links, and another sandbox can put one in a layer at any time.
@@ -207,6 +210,7 @@ func (w *Watcher) follow() error {
 		fd := w.fd
 		if time.Since(refreshed) >= refreshEvery {
 			refreshed, err = time.Now(), cmp.Or(w.inMirrors((*mirrors).refresh), w.checkLayers())
+			w.showSockets()
 		}
 		w.mu.Unlock()
 		if fd < 0 {
