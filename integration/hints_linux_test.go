@@ -153,7 +153,8 @@ func TestHiddenFilesAreExplained(t *testing.T) {
 		w.write(".env", "A=1")
 		w.write("~/.aws/credentials", "secret")
 		told := "blocked read " + w.path(".env") + ` (--deny-read ".env")`
-		w.run(". ./.env", flags...).fails().says("probably " + told)
+		w.run(". ./.env", flags...).fails().says("sbx: " + told)
+		w.run("cat .env 2>/dev/null", flags...).fails().says("probably " + told)
 		w.run(`cat "$HOME"/.aws/credentials`, flags...).fails().says(`(credential store "~/.aws")`)
 		w.run("cat .env || :", flags...).ok().lacks("sbx:")
 		w.run("cat .env", append(flags, "--quiet")...).fails().lacks("sbx:")
@@ -163,6 +164,12 @@ func TestHiddenFilesAreExplained(t *testing.T) {
 
 		// An agent gives a command a file for its output, in which sbx can read the complaint.
 		w.write("app", "cat .env")
+		w.run("sh app", flags...).fails().says("Permission denied\nsbx: " + told)
+		run := "sbx run " + text.Quote(strings.Join(flags, "\x00"))
+		run = strings.ReplaceAll(run, "\x00", "' '")
+		w.sh(run + " -c 'echo a; echo b >&2; echo c; sh app' 2>&1 | cat").ok().out("a\nb\nc\ncat: .env: Permission denied\nsbx: " + told)
+		w.sh(run + " -- tail -f app 2>&1 | head -c 3").ok().out("cat")
+		w.console().enter(run + " -- sh app").expect("sbx: " + told)
 		for code, explained := range map[string]bool{"sh app": true, "false": false} {
 			log, err := os.OpenFile(w.write("~/log", "cat: .env: Permission denied\n"), os.O_WRONLY|os.O_APPEND, 0)
 			must(t, err)

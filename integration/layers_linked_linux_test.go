@@ -192,9 +192,47 @@ func TestLinkedTmpKeepsHiddenPathsHidden(t *testing.T) {
 		if host.gate {
 			c.inside("echo > $T.new").ok()
 		}
-		// One at the top could be replaced, so /tmp stays read-only.
-		c.inside("MORE=$T.token; "+read+"; ! echo > $T.new", "--deny-read", ".env", "--deny-read", "$T.token").ok().out("fine").lacks("SECRET")
-		c.outside("sbx why write $T.new --deny-read $T.token").exit(1)
+	})
+}
+
+func TestLinkedTmpStaysWritableBesideHiddenEntries(t *testing.T) {
+	eachCrowded(t, func(t *testing.T, c crowded) {
+		c.sh("echo SECRET > $T.token; echo fine > $T.fine; mkfifo $T.fifo").ok()
+		c.inside("cat $T.token").ok().out("SECRET") // which leaves a copy
+		denies := "--deny-read $T.token --deny-read $T.absent --deny-read $T.dir/key"
+		const read = `host=$(dirname "$(readlink -f $T.fifo)"); for dir in /tmp $host; do for f in $T.fine $T.token $T.absent $T.dir/key; do cat $dir${f#/tmp} || :; done; done`
+		c.inside("echo > $T.new; "+read, denies).ok().out("fine\nfine\n").lacks("SECRET")
+		c.outside("sbx why write $T.new " + denies).ok()
+		// They are replaced, or appear, during a command.
+		const change = "echo SECRET > $T.next; mv $T.next $T.token; echo SECRET > $T.absent; mkdir $T.dir; echo SECRET > $T.dir/key; echo late > $T.late"
+		c.outside("(until test -e ready; do sleep 0.01; done; " + change + ") & sbx run " + denies + " " + strings.Join(c.flags, " ") + " -c " +
+			text.Quote("touch ready; until cat $T.late; do "+read+"; done; "+read)).ok().out("late").lacks("SECRET")
+		c.inside("echo > $T.new; "+read, denies).ok().out("fine").lacks("SECRET")
+	})
+}
+
+func TestTmpIsWritableWithNoGate(t *testing.T) {
+	need(t, "python3")
+	eachCrowded(t, func(t *testing.T, c crowded) {
+		if !host.capable {
+			return // there is no overlay to reach beneath
+		}
+		c.write("ungated.json", `{"sandbox": {"filesystem": {"placeholders": true}, "network": {"allowAllUnixSockets": true}}}`)
+		c.sh("echo SECRET > $T.token; echo kept > $T.kept; " + ballast + "$T/ballast").ok()
+		const connect = `python3 -c 'import socket, sys; socket.socket(socket.AF_UNIX).connect(sys.argv[1])' $T/socket`
+		flags := []string{"--settings", "ungated.json", "--deny-read", c.tmp + ".token", "--deny-read", c.tmp + ".absent", "--deny-write", c.tmp + ".kept"}
+		// With an overlay on the whole, and with a mount in the way of that.
+		whole := func(code string, flags ...string) result { return c.run(code, append(flags, c.flags...)...) }
+		for _, run := range []func(string, ...string) result{whole, c.inside} {
+			for range 2 { // the server starts again
+				l, err := net.Listen("unix", c.tmp+"/socket")
+				must(t, err)
+				run("echo > $T/new; echo > $T.new; "+connect+"; ! cat $T.token; ! echo > $T.kept; cat $T.kept", flags...).ok().out("kept").lacks("SECRET")
+				l.Close()
+			}
+			run(connect, flags...).fails()
+			c.sh("test ! -e $T/new; sbx stop --all; rm ~/.local/state/sbx/holders-*/*").ok()
+		}
 	})
 }
 

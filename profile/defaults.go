@@ -115,7 +115,8 @@ func (b *builder) hideAllButWork(grants []rules.PathRule) {
 	}
 	paths := []string{
 		b.Places.Workspace, b.home(".gitconfig"), b.home(".config/git/config"), b.home(".config/git/ignore"), b.home(".config/git/attributes"),
-		filepath.Join(b.Places.ClaudeConfig, "shell-snapshots"), filepath.Join(b.Places.ClaudeConfig, "skills"),
+		filepath.Join(b.Places.ClaudeConfig, wellknown.Snapshots), filepath.Join(b.Places.ClaudeConfig, wellknown.SnapshotCopies),
+ filepath.Join(b.Places.ClaudeConfig, "skills"),
 	}
 	for _, r := range grants {
 		if len(r.Glob) == 0 {

@@ -102,6 +102,9 @@ func runLine(text string) error {
 		}
 	}
 	tuneRuntime(policy)
+	if line.Script, err = line.Inside(policy); err != nil {
+		return err
+	}
 	if line.DirFile == "" {
 		cmd.Args = []string{agentsShell(), "-c", "--", line.Script}
 		return cmd.Run()

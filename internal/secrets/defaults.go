@@ -52,16 +52,12 @@ func (v *Vault) conceal(m profile.DefaultMask, text string) string {
 		if s.Sites == nil {
 			s.Sites = m.Sites
 		}
-		stand := withheldVariable + "=" + s.Assigned
-		if s.RenewsAt != "" {
-			stand = v.addRenewal(s)
-		} else if s.Assigned == "" {
+		stand := withholding(s, text)
+		if s.Assigned == "" {
 			l := newLogin(s.Value, s.Sites)
 			if stand = s.Spell(l.fake); l.sites != nil {
 				v.logins = append(v.logins, l)
 			}
-		} else if text[s.Start+len(s.Assigned)] != '=' {
-			stand = withheldVariable + " " + s.Assigned // as fish writes it
 		}
 		shown.WriteString(text[done:s.Start] + stand)
 		fmt.Fprintf(v.sum, "%d %q %v\n", s.Start, s.Value, s.Sites)
@@ -69,4 +65,29 @@ func (v *Vault) conceal(m profile.DefaultMask, text string) string {
 	}
 	fmt.Fprintf(v.sum, "%q %q\n", m.Text, text)
 	return shown.String() + text[done:]
+}
+
+// withholding returns what takes the place of a shell's assignment of a secret.
+func withholding(s wellknown.Secret, text string) string {
+	if text[s.Start+len(s.Assigned)] != '=' {
+		return withheldVariable + " " + s.Assigned // as fish writes it
+	}
+	return withheldVariable + "=" + s.Assigned
+}
+
+// WithoutSecrets returns shell code as a start-up file is shown, with placeholders that sign in nowhere.
+func WithoutSecrets(code string) string {
+	var shown strings.Builder
+	done := 0
+	for _, s := range wellknown.Shell.Find(code, nil).Secrets {
+		if s.Assigned != "" {
+			shown.WriteString(code[done:s.Start] + withholding(s, code))
+		} else if s.Variable == "" {
+			shown.WriteString(code[done:s.Start] + placeholder(s.Value))
+		} else {
+			continue
+		}
+		done = s.End
+	}
+	return shown.String() + code[done:]
 }

@@ -15,6 +15,8 @@ import (
 // A Terminal is the user's terminal for the length of one run.
 type Terminal struct {
 	Settings
+	// Listener, if set before Start, gets a copy of the command's output.
+	Listener io.Writer
 
 	fd            int
 	master, probe *os.File

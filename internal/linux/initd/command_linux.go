@@ -69,6 +69,9 @@ func (s *sandbox) runCommand(command backend.Command, channelFD int, given, cgro
 }
 
 func (s *sandbox) start(command backend.Command, streams *streams, cgroups []int) (p *runner.Process, err error) {
+	if !s.Mode.Gated() && s.watcher != nil {
+		s.watcher.ShowSockets()
+	}
 	switch {
 	case s.Kept && s.Mode.Bare():
 	case s.Kept:
