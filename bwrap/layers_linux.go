@@ -82,7 +82,7 @@ func openLayers(bwrap string, policy *profile.Policy, env profile.Environ, mode 
 	client := overlay.Open(policy.Places, layers, func(args []string, files ...*os.File) error { return startHolder(bwrap, args, files) })
 	client.Drop(func(l layer.Layer) string {
 		switch {
-		case !l.Linked && !mode.Capable:
+		case !mode.Capable && !client.Incapable:
 			return "init has no capability to mount an overlay"
 		case l.Linked && (!mode.Gated() && l.NeedsGate(policy) || !hiding.AllowsLinks(l.Path, mode.Capable)):
 			return "it can have no overlay, and without one a hidden or read-only path in it could not be kept so"

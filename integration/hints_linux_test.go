@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"sbx/internal/text"
 )
 
 // hinted returns the flag and the value that sbx's last hint gives.

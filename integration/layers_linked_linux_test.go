@@ -163,6 +163,8 @@ func TestLinkedTmpReadsAsARealOne(t *testing.T) {
 			r.ok()
 		} else {
 			r.fails().says("too much to copy")
+			c.inside("du " + c.tmp + ".huge").ok().says(".huge is a link")
+			c.inside("du -a " + c.tmp + ".huge/.").ok().out("file").lacks("sbx:")
 		}
 	})
 }
@@ -207,7 +209,7 @@ func TestLinkedTmpStaysWritableBesideHiddenEntries(t *testing.T) {
 		const change = "echo SECRET > $T.next; mv $T.next $T.token; echo SECRET > $T.absent; mkdir $T.dir; echo SECRET > $T.dir/key; echo late > $T.late"
 		c.outside("(until test -e ready; do sleep 0.01; done; " + change + ") & sbx run " + denies + " " + strings.Join(c.flags, " ") + " -c " +
 			text.Quote("touch ready; until cat $T.late; do "+read+"; done; "+read)).ok().out("late").lacks("SECRET")
-		c.inside("echo > $T.new; "+read, denies).ok().out("fine").lacks("SECRET")
+		c.inside(read, denies).ok().out("fine").lacks("SECRET")
 	})
 }
 

@@ -1,6 +1,7 @@
 package profile
 
 import (
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -97,7 +98,7 @@ func (h homeListing) treatAs(original wellknown.Original, path string, known []k
 	switch kind := h.fs.Kind(real); {
 	case kind == fspath.Absent || !h.rules.Read(real).Allowed() || fspath.Within(real, h.Places.Workspace) || fspath.Within(h.Places.Workspace, real):
 	// Beside a directory, a file with any other ending is likely a tool's or a script, such as ~/.kube-ps1.sh.
-	case !original.IsBackup && (kind != fspath.File || links != nil || isDraft(path) || mixed == nil && h.fs.Kind(fspath.Child(fspath.Parent(path), original.Name)) != fspath.File):
+	case !original.IsBackup && (kind != fspath.File || links != nil || isPassing(path) || mixed == nil && h.fs.Kind(fspath.Child(fspath.Parent(path), original.Name)) != fspath.File):
 	case mixed == nil || slices.Contains([]string{".swp", ".swo", ".zwc", ".gz", ".xz", ".zip", ".un~"}, filepath.Ext(path)): // of which no copy can be made
 		h.hide(path)
 	default:
@@ -106,12 +107,16 @@ func (h homeListing) treatAs(original wellknown.Original, path string, known []k
 	}
 }
 
-// isDraft reports whether a file is a lock, or about to replace the original. A rule for it would change the policy for nothing.
-func isDraft(path string) bool {
+// isPassing reports whether a file is a lock, or about to replace the original. A rule for it would change the policy for nothing.
+func isPassing(path string) bool {
 	name := strings.ToLower(filepath.Base(path))
 	if !strings.Contains(name, "tmp") && !strings.HasSuffix(name, ".new") {
 		return strings.HasSuffix(name, ".lock")
 	}
 	info, err := inputs.Lstat(path)
-	return err != nil || time.Since(info.ModTime()).Abs() < time.Second
+	if err == nil && time.Since(info.ModTime()).Abs() >= time.Second {
+		return false
+	}
+	inputs.Unwatchable() // if it stays, the answer changes with no event
+	return true
 }

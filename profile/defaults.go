@@ -10,6 +10,7 @@ import (
 	"sbx/internal/fsplan"
 	"sbx/internal/git"
 	"sbx/internal/rules"
+	"sbx/internal/wellknown"
 )
 
 // wslBridges start Windows programs and reach the Windows desktop, outside any sandbox.
@@ -116,7 +117,7 @@ func (b *builder) hideAllButWork(grants []rules.PathRule) {
 	paths := []string{
 		b.Places.Workspace, b.home(".gitconfig"), b.home(".config/git/config"), b.home(".config/git/ignore"), b.home(".config/git/attributes"),
 		filepath.Join(b.Places.ClaudeConfig, wellknown.Snapshots), filepath.Join(b.Places.ClaudeConfig, wellknown.SnapshotCopies),
- filepath.Join(b.Places.ClaudeConfig, "skills"),
+		filepath.Join(b.Places.ClaudeConfig, "skills"),
 	}
 	for _, r := range grants {
 		if len(r.Glob) == 0 {

@@ -53,6 +53,7 @@ func (b *builder) hideStores(repo git.Repo) {
 	}
 	b.hideTranscripts(home, repo)
 	b.maskMixedFiles(home)
+	b.hideBackups(home, rarer)
 	if runtime.GOOS == "linux" {
 		b.hideWindowsHomes()
 	}

@@ -23,7 +23,7 @@ var exempt = []string{
 	// They run for other commands than a run, or on its results.
 	"profile/remarks.go", "profile/revoked.go", "profile/suggest.go", "profile/template.go", "internal/jsonfile/edit.go",
 	"internal/environ/links.go", "internal/environ/environ.go:LookPath", "internal/fspath/folding_linux.go", "internal/fspath/identity_linux.go",
-	"internal/git/batches.go", "internal/git/loosewatch_linux.go", "internal/git/packs.go", "internal/git/unfinished.go",
+	"internal/git/batches.go", "internal/git/loosewatch_linux.go", "internal/git/packs.go", "internal/git/unfinished.go", "internal/git/refresh.go",
 	// Its callers take the note.
 	"internal/fspath/list.go:open",
 	// A record of a search only saves work.

@@ -25,6 +25,7 @@ type caller struct {
 	// These have its orders.
 	ready, screened, seen chan struct{}
 	answers               chan answer
+	shown                 chan string
 	signals               chan backend.Signal
 	// gone is closed when it has.
 	gone chan struct{}
@@ -64,7 +65,7 @@ func (k *keeper) runShortcut(client *backend.Channel, text string, fds []int) {
 func newCaller(client *backend.Channel, b *bell) *caller {
 	return &caller{
 		outbox: outbox{to: client, bell: b}, ready: make(chan struct{}, 1), screened: make(chan struct{}, 1), seen: make(chan struct{}, 1),
-		answers: make(chan answer, 2), signals: make(chan backend.Signal, 16), gone: make(chan struct{}),
+		answers: make(chan answer, 2), shown: make(chan string, 1), signals: make(chan backend.Signal, 16), gone: make(chan struct{}),
 	}
 }
 
@@ -120,7 +121,7 @@ func (k *keeper) start(c *caller, call call, streams [3]*os.File) (launch.Job, e
 	}
 	var audience launch.Audience
 	if call.Messages {
-		audience.Messages = c
+		audience.Messages, audience.Shown = c, c.askShown
 	}
 	if call.Observe {
 		audience.Observe = c.observe
@@ -188,6 +189,8 @@ func (c *caller) listen() {
 			}
 		case o.Answer != nil:
 			offer(c.answers, *o.Answer)
+		case o.Shown != nil:
+			offer(c.shown, *o.Shown)
 		case o.Signal != nil:
 			offer(c.signals, *o.Signal)
 		}
@@ -230,6 +233,18 @@ func (c *caller) Write(text []byte) (int, error) {
 		}
 	}
 	return len(text), nil
+}
+
+// askShown asks the client, which alone reads the command's terminal.
+func (c *caller) askShown() (shown string) {
+	if c.post(reply{WantsShown: true}) {
+		select {
+		case shown = <-c.shown:
+		case <-c.gone:
+		case <-time.After(patience):
+		}
+	}
+	return shown
 }
 
 func (c *caller) ask(ctx context.Context, q egress.Question) egress.Answer {

@@ -245,6 +245,12 @@ func (j *remoteJob) next() (reply, []int, error) {
 			j.audience.Observe(*r.Event)
 		case r.Question != nil:
 			j.ask(*r.Question)
+		case r.WantsShown:
+			var shown string
+			if j.audience.Shown != nil {
+				shown = j.audience.Shown()
+			}
+			j.order(order{Shown: &shown})
 		case r.Withdrawn:
 			j.withdraw()
 		default:

@@ -22,8 +22,8 @@ import (
 //	                         <-   reply{Screen}; the client sends an order{Screened}, or leaves
 //	                         <-   reply{Failed}, and that is all; or reply{Running}
 //	order{Signal}            ->
-//	                         <-   reply{Text, Event, Question, Stopped}
-//	order{Seen, Answer}      ->
+//	                         <-   reply{Text, Event, Question, Stopped, WantsShown}
+//	order{Seen, Answer, Shown} ->
 //	                         <-   reply{Ended}
 //
 // The client sends its call without waiting for the verdict. A connection that ends before
@@ -115,8 +115,10 @@ type reply struct {
 	// Question is answered with Answer, unless it is Withdrawn.
 	Question  *question
 	Withdrawn bool
-	Stopped   syscall.Signal
-	Ended     *launch.Outcome
+	// WantsShown is answered with Shown, the last of what the command has written to its terminal.
+	WantsShown bool
+	Stopped    syscall.Signal
+	Ended      *launch.Outcome
 }
 
 // A question is an [egress.Question] that can be packed.
@@ -134,6 +136,7 @@ type order struct {
 	Ready, Screened, Seen bool
 	Signal                *backend.Signal
 	Answer                *answer
+	Shown                 *string
 }
 
 type answer struct {

@@ -220,6 +220,11 @@ func (j *job) Finish(hurry context.Context) (err error) {
 // explain says how the sandbox may have made the command fail.
 func (j *job) explain() {
 	defer j.output.Close()
+	if j.sandbox != nil && !j.request.Quiet {
+		if notice, ok := suspect.MistakenLink(j.policy, j.sandbox.Layout().Layers, j.request.Command.Args); ok {
+			j.messages.notify(notice)
+		}
+	}
 	o := j.outcome
 	interrupted := o.Status.Signaled() && slices.Contains([]syscall.Signal{syscall.SIGINT, syscall.SIGHUP, syscall.SIGPIPE}, o.Status.Signal())
 	if o.Failure != nil || o.Status == 0 && !o.TimedOut || interrupted || j.request.Quiet || j.sandbox == nil {

@@ -92,7 +92,7 @@ func (m masks) args(args []string) []string {
 }
 
 // env completes an environment from [environ.For], in which other variables may repeat a secret.
-func (m masks) env(env, _ profile.Environ, policy *profile.Policy) profile.Environ {
+func (m masks) env(env profile.Environ, policy *profile.Policy) profile.Environ {
 	if m.digest == "" {
 		return env
 	}

@@ -41,11 +41,8 @@ func Choose(policy *profile.Policy, env profile.Environ, gated bool) []Layer {
 		path, _ = c.fs.Resolve(path)
 		wanted = append(wanted, Layer{Path: path, Kind: kind})
 	}
-	// An overlay has no way to the host's sockets, and they may be anywhere in these. Only the gate can reach beneath it.
-	if gated || !policy.Isolation.AllUnixSockets {
-		want("/tmp", Temp)
-		want("/var/tmp", Temp)
-	}
+	want("/tmp", Temp)
+	want("/var/tmp", Temp)
 	for _, s := range Stores {
 		if !s.SpareOnly {
 			want(locator.Find(s), Cache)
@@ -149,8 +146,12 @@ func (c *chooser) fit(l *Layer) bool {
 		case r.Effect.Grants() || !r.Reaches(l.Path) || withinAny(r.Base, l.Real):
 		case len(r.Glob) > 0 && r.Covers(fspath.Child(l.Path, anyName)): // a tool could write nothing there, and is better sent to the workspace's cache
 			return false
-		case !c.gated && r.Scope != profile.ScopeBuiltin: // only the gate could keep the command from making that name
+		case !c.gated && r.Scope != profile.ScopeBuiltin && (l.Kind != Temp || len(r.Glob) > 0): // only the gate could keep the command from making that name
 			return false
+		case !c.gated && r.Scope != profile.ScopeBuiltin && !r.Effect.Hides():
+			if c.fs.Kind(l.keepReal(r.Base)) == fspath.Absent { // so there is nothing to mount on
+				return false
+			}
 		case !r.Effect.Hides() || len(r.Glob) > 0 || !l.Overlaid():
 		case c.fs.Kind(r.Base) == fspath.Absent:
 			l.Veiled = including(l.Veiled, r.Base)
@@ -161,10 +162,16 @@ func (c *chooser) fit(l *Layer) bool {
 	return c.gated || !l.NeedsGate(c.Policy)
 }
 
-// NeedsGate reports whether a read-only path of the host's is mounted in l. Without the gate
+// NeedsGate reports whether a read-only directory or special file of the host's is mounted in l. Without the gate
 // Landlock opens all that is mounted in a layer, and a read-only mount does not close a FIFO.
 func (l Layer) NeedsGate(policy *profile.Policy) bool {
-	return slices.ContainsFunc(l.Real, func(path string) bool { return policy.Files.Rules.Access(path) == rules.ReadOnly })
+	return slices.ContainsFunc(l.Real, func(path string) bool {
+		if policy.Files.Rules.Access(path) != rules.ReadOnly {
+			return false
+		}
+		info, err := inputs.Lstat(path)
+		return !fspath.IsAbsent(err) && (err != nil || !info.Mode().IsRegular())
+	})
 }
 
 // leave keeps what a pattern covers out of l, and reports whether it can.

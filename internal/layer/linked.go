@@ -12,8 +12,8 @@ import (
 	"sbx/internal/rules"
 )
 
-// AsLinked returns a Temp as it is where no overlay can be mounted: the workspace's directory itself, with
-// a link to each of the host's entries at [Dir.Alias]. No mount can stand behind a link, so what holds a hidden path is Real.
+// AsLinked returns a Temp as it is where no overlay can be mounted: the workspace's directory itself, in which each
+// of the host's entries is a copy, a mount or a link to [Dir.Alias]. No mount can stand behind a link, so what holds a hidden path is Real.
 func (l Layer) AsLinked() Layer {
 	l.Linked, l.Real = true, slices.Clone(l.Real)
 	for _, path := range slices.Concat(l.Masked, l.Veiled) {

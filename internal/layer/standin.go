@@ -2,14 +2,15 @@ package layer
 
 import (
 	"io/fs"
-	"os"
+
+	"sbx/internal/inputs"
 )
 
 // StandsIn reports whether a file in a linked layer's directory only stands in for the host's at path:
 // it is a copy that no command has changed, or an empty file with no permissions, on which the host's is mounted.
 func StandsIn(own, path string) bool {
-	private, err1 := os.Lstat(own)
-	host, err2 := os.Lstat(path)
+	private, err1 := inputs.Lstat(own)
+	host, err2 := inputs.Lstat(path)
 	if err1 != nil || err2 != nil || !private.Mode().IsRegular() {
 		return false
 	}

@@ -5,6 +5,7 @@
 package terminal
 
 import (
+	"io"
 	"os"
 	"sync"
 	"time"

@@ -46,7 +46,7 @@ var RarerStores = []string{
 }
 
 // ClaudeStores are relative to Claude Code's directory, which a variable can move.
-var ClaudeStores = []string{".credentials.json", ".claude.json", "backups", "history.jsonl", "file-history", "paste-cache", "debug", "ide", "session-env", "plans"}
+var ClaudeStores = []string{".credentials.json", ".claude.json", "backups", "history.jsonl", "file-history", "paste-cache", "debug", "ide", "session-env", "plans", Snapshots}
 
 // LinuxStores are the further [RarerStores] there.
 var LinuxStores = []string{

@@ -46,7 +46,7 @@ func (m *Mounter) build(plan Plan, overlays []int) (err error) {
 	all := append([]Mount{plan.Root}, plan.Mounts...)
 	held := make([]int, len(all))
 	for i, mount := range all {
-		if mount.Source != "" && !mount.Layer {
+		if mount.Source != "" && (!mount.Layer || len(overlays) == 0) { // a linked layer comes ready made too, if any does
 			if held[i], err = m.clone(mount.Source); err != nil {
 				return fmt.Errorf("opening %s: %w", mount.Source, err)
 			}

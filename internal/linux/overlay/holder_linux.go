@@ -243,6 +243,7 @@ func (h *holder) lend(dir int, w want, undo *[]func()) (fd int, err error) {
 	if m.follower != nil {
 		l := layer.Layer{Path: w.Path, Kind: w.Kind, Real: w.Real, Veiled: w.Veiled, Masked: w.Masked}.AsLinked()
 		w.Real, w.Veiled, w.Masked = l.Real, l.Veiled, l.Masked
+		*undo = append(*undo, m.followLinks) // a last look, to know the gate's copies before the host changes their originals
 	}
 	for _, path := range w.Masked {
 		name, _, _ := strings.Cut(path[len(w.Path)+1:], "/")
