@@ -135,7 +135,7 @@ func TestClaudesShellLetsOutOnlyWhatTheHookDid(t *testing.T) {
 	run(approved).fails()
 
 	approved = w.hook("claude", outside).line()
-	w.write("~/.config/sbx/settings.json", `{"sandbox": {"filesystem": {"allowWrite": ["~/.claude"], "unprotect": ["~/.claude/shell-snapshots"]}}}`)
+	w.write("~/.config/sbx/settings.json", `{"sandbox": {"filesystem": {"allowWrite": ["~/.claude"], "unprotect": ["~/.claude/shell-snapshots"], "allowRead": ["~/.claude/shell-snapshots"]}}}`)
 	run(approved).fails().says("could have written")
 	w.hook("claude", outside).exit(2).says("shell-snapshots")
 }

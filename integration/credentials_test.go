@@ -16,7 +16,7 @@ func TestDoctorFindsSecrets(t *testing.T) {
 		w.write(name, "_authToken=hunter22hunter22\n")
 	}
 	w.write(".npmrc", "_authToken=${NPM_TOKEN}\n")
-	for _, name := range []string{"~/.npmrc.bak", "docs/credentials.md", "secrets.go", "testdata/.env"} {
+	for _, name := range []string{"~/.corprc", "docs/credentials.md", "secrets.go", "testdata/.env"} {
 		w.write(name, "token=hunter22hunter22\n")
 	}
 	w.write("db/.env", "POSTGRES_PASSWORD=postgres\nMAX_TOKENS=4096\n")
@@ -31,10 +31,10 @@ func TestDoctorFindsSecrets(t *testing.T) {
 			exposed = append(exposed, c.Detail)
 		}
 	}
-	if want := []string{"~/.npmrc.bak", w.path("app/[id]/.env")}; !slices.Equal(exposed, want) {
+	if want := []string{"~/.corprc", w.path("app/[id]/.env")}; !slices.Equal(exposed, want) {
 		t.Errorf("found %q, want %q", exposed, want)
 	}
 	fix := report.Checks[len(report.Checks)-1].Fix
 	w.sbx("doctor", "--settings", fix).ok().out("none found").lacks("exposed")
-	w.run("env; cat ~/.npmrc* app/*/.env || true", "--settings", fix).ok().out("TOKENIZERS").lacks(realToken).lacks("hunter22")
+	w.run("env; cat ~/.npmrc ~/.corprc app/*/.env || true", "--settings", fix).ok().out("TOKENIZERS").lacks(realToken).lacks("hunter22")
 }

@@ -10,6 +10,7 @@ import (
 	"sbx/internal/environ"
 	"sbx/internal/inspect"
 	"sbx/internal/secrets"
+	"sbx/internal/wellknown"
 	"sbx/profile"
 )
 
@@ -92,7 +93,7 @@ func (m masks) args(args []string) []string {
 }
 
 // env completes an environment from [environ.For], in which other variables may repeat a secret.
-func (m masks) env(env profile.Environ, policy *profile.Policy) profile.Environ {
+func (m masks) env(env, outside profile.Environ, policy *profile.Policy) profile.Environ {
 	if m.digest == "" {
 		return env
 	}
@@ -105,13 +106,25 @@ func (m masks) env(env profile.Environ, policy *profile.Policy) profile.Environ 
 		}
 		shown = append(shown, name+"="+scrub.Replace(value))
 	}
-	for _, pair := range m.masked {
+	for _, pair := range slices.Concat(m.masked, m.repeats(outside, policy)) {
 		// What sbx sets itself, such as HTTPS_PROXY, stays as it is.
 		if name, value, _ := strings.Cut(pair, "="); shown.Get(name) == "" {
 			shown = append(shown, name+"="+m.scrub.Replace(value))
 		}
 	}
 	return shown
+}
+
+// repeats returns the variables that look secret only because they hold a secret that the settings mask, such as a URL with a token.
+// One that repeats a default mask stays unset: nobody has said that a placeholder will do for it.
+func (m masks) repeats(outside profile.Environ, policy *profile.Policy) (env profile.Environ) {
+	for _, pair := range outside {
+		name, value, _ := strings.Cut(pair, "=")
+		if rest := m.scrubOwn.Blank(value); rest != value && policy.CheckVariable(name, value).Rule.Key == profile.SecretVariable && !wellknown.LooksSecret(name, rest) {
+			env = append(env, pair)
+		}
+	}
+	return env
 }
 
 // trust points the tools that need them at the files, which are in dir.

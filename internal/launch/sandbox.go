@@ -168,7 +168,7 @@ func (s *Sandbox) start(policy *profile.Policy, command backend.Command, streams
 	// A kept sandbox's next command will be told of a host that opens. The one command of another has no such chance.
 	sites := policy.LoginSites()
 	signsIn := s.router.sole != nil && s.network.Live && len(sites) > 0 || policy.Network.Reaches(sites, s.router.hasAsker())
-	env = s.masks.trust(s.masks.env(env, policy), command.Env, policy, layout.Files, signsIn)
+	env = s.masks.trust(s.masks.env(env, command.Env, policy), command.Env, policy, layout.Files, signsIn)
 	command.Args, command.Env = s.masks.args(command.Args), environ.WithStandIns(env, command.Env, policy)
 	return s.Sandbox.Start(command, streams)
 }

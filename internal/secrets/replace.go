@@ -54,6 +54,14 @@ func (r Replacer) Replace(s string) string {
 	return string(b)
 }
 
+// Blank returns s without what r would replace.
+func (r Replacer) Blank(s string) string {
+	for _, w := range r.swaps {
+		s = strings.ReplaceAll(s, w.from, "")
+	}
+	return s
+}
+
 // MatchesAnyCase reports whether s holds something to replace, in whatever case.
 func (r Replacer) MatchesAnyCase(s string) bool {
 	return slices.ContainsFunc(r.swaps, func(w swap) bool {
