@@ -39,7 +39,7 @@ func TestSourcedFilesAndAliasesKeepAllButTheirSecrets(t *testing.T) {
 	})
 }
 
-func TestBackupsOfStoresAreTreatedAsTheStores(t *testing.T) {
+func TestBackupsOfStoresAreHidden(t *testing.T) {
 	eachWay(t, func(t *testing.T, w *world, flags ...string) {
 		const search = "grep -rsh . ~ --exclude-dir=sbx || :"
 		w.write("~/.netrc", "")
@@ -52,12 +52,13 @@ func TestBackupsOfStoresAreTreatedAsTheStores(t *testing.T) {
 		}
 		w.write("~/.npmrc.bak", "fund=false\n//registry.test/:_authToken="+mark+"1\n")
 		w.write("~/.m2/settings.xml.orig", "<settings><servers><server><id>corp</id><password>"+mark+"2</password></server></servers></settings>")
+		w.write("~/.npmrc.work", "audit=false\n//registry.test/:_authToken="+mark+"3\n")
 		ordinary := []string{".aws-sam/metadata", ".kube-ps1.sh", ".gitconfig.bak", ".docker.old/daemon.json", ".config.bak/tool/rc", ".notes.bak"}
 		for _, path := range ordinary {
 			w.write("~/"+path, "ordinary "+path+"\n")
 		}
 		w.sh(search).ok().out(mark)
-		r := w.run(search, flags...).ok().lacks(mark).lacks("sbx:").out("fund=false").out("<id>corp</id>")
+		r := w.run(search, flags...).ok().lacks(mark).lacks("sbx:").out("audit=false")
 		for _, path := range ordinary {
 			r.out("ordinary " + path)
 		}

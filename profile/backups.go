@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"sbx/internal/fspath"
+	"sbx/internal/git"
 	"sbx/internal/inputs"
 	"sbx/internal/wellknown"
 )
@@ -18,7 +19,7 @@ type knownPath struct {
 	mixed *wellknown.MixedFile
 }
 
-// hideBackups treats a copy of a store, such as ~/.npmrc.bak or ~/.aws.old, as it does the store. It comes after the stores' own rules.
+// hideBackups hides the copies of stores, such as ~/.npmrc.bak and ~/.aws.old. It comes after the stores' own rules.
 func (b *builder) hideBackups(home homeListing, rarer []string) {
 	known := make([]knownPath, 0, 400)
 	for _, stores := range [][]string{{".ssh"}, wellknown.Stores, wellknown.RarerStores, rarer, wellknown.CrashingBrowsers} {
@@ -99,12 +100,18 @@ func (h homeListing) treatAs(original wellknown.Original, path string, known []k
 	case kind == fspath.Absent || !h.rules.Read(real).Allowed() || fspath.Within(real, h.Places.Workspace) || fspath.Within(h.Places.Workspace, real):
 	// Beside a directory, a file with any other ending is likely a tool's or a script, such as ~/.kube-ps1.sh.
 	case !original.IsBackup && (kind != fspath.File || links != nil || isPassing(path) || mixed == nil && h.fs.Kind(fspath.Child(fspath.Parent(path), original.Name)) != fspath.File):
-	case mixed == nil || slices.Contains([]string{".swp", ".swo", ".zwc", ".gz", ".xz", ".zip", ".un~"}, filepath.Ext(path)): // of which no copy can be made
+	case mixed == nil || original.IsBackup && h.holdsSecret(*mixed, real):
 		h.hide(path)
-	default:
-		// No tool reads it, so its logins go nowhere unless it names a site itself.
+	case !original.IsBackup: // it may be in use, as ~/.gitconfig.work is
 		h.maskMixedFile(wellknown.MixedFile{Format: mixed.Format}, path, real, links)
 	}
+}
+
+// holdsSecret counts what is no plain text, such as an archive or an editor's swap file, as holding one.
+func (b *builder) holdsSecret(f wellknown.MixedFile, path string) bool {
+	data, err := git.ReadFile(path)
+	text := string(data)
+	return err != nil || strings.Contains(text, "\x00") || f.SignIn && !f.Format.Follows(text) || slices.ContainsFunc(f.Format.Find(text, b.Beside(path)).Secrets, b.Conceals)
 }
 
 // isPassing reports whether a file is a lock, or about to replace the original. A rule for it would change the policy for nothing.

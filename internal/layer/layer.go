@@ -183,7 +183,7 @@ func (d Dir) Find(path string) (own string, err error) {
 			return "", fmt.Errorf("%s: %w", path, ErrLink)
 		}
 		// An overlay notes a removed file with a device.
-		if info, err := inputs.Lstat(own); err == nil && info.Mode()&os.ModeDevice == 0 && !(fspath.Exists(d.Alias(top)) && StandsIn(own, path)) {
+		if info, err := inputs.Lstat(own); err == nil && info.Mode()&os.ModeDevice == 0 && (!fspath.Exists(d.Alias(top)) || !StandsIn(own, path)) {
 			return own, nil
 		}
 	}

@@ -53,7 +53,9 @@ func (v *Vault) conceal(m profile.DefaultMask, text string) string {
 			s.Sites = m.Sites
 		}
 		stand := withholding(s, text)
-		if s.Assigned == "" {
+		if s.RenewsAt != "" {
+			stand = v.addRenewal(s)
+		} else if s.Assigned == "" {
 			l := newLogin(s.Value, s.Sites)
 			if stand = s.Spell(l.fake); l.sites != nil {
 				v.logins = append(v.logins, l)
