@@ -108,11 +108,11 @@ func (r *request) setTimes(n name, address uint64, unit time.Duration, flags int
 }
 
 func (r *request) removexattr() answer {
-	attribute, err := r.attributeName()
-	if err != nil {
-		return result(err)
+	attribute, invalid := r.attributeName()
+	if invalid != nil && !r.findsFileFirst() {
+		return result(invalid)
 	}
-	call := modeCall{make: func(f file) error { return unix.Removexattr(f.exactly(), attribute) }}
+	call := unless(invalid, func(f file) error { return unix.Removexattr(f.exactly(), attribute) })
 	switch r.call {
 	case unix.SYS_REMOVEXATTR:
 		return r.changeMode(r.here(0), 0, call)

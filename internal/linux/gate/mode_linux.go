@@ -122,23 +122,37 @@ func (r *request) attributeName() (string, error) {
 	return attribute, err
 }
 
+// findsFileFirst reports whether this kernel looks up the file of a call on an extended attribute before it judges the rest, as Linux 6.1 does.
+func (r *request) findsFileFirst() bool {
+	noName, _ := unix.BytePtrFromString("") // it holds no NUL
+	return !errors.Is(rawCall(uintptr(r.call), -1, noName, 0, 0), unix.ERANGE)
+}
+
+// attributeToSet reads the name and the value for setxattr.
+func (r *request) attributeToSet() (attribute string, value []byte, err error) {
+	size := r.args[3]
+	switch attribute, err = r.attributeName(); {
+	case r.int(4)&^(unix.XATTR_CREATE|unix.XATTR_REPLACE) != 0:
+		return "", nil, unix.EINVAL
+	case err != nil:
+		return "", nil, err
+	case size > maxAttributeValue:
+		return "", nil, unix.E2BIG
+	}
+	if value, _ = r.read(r.args[2], make([]byte, size)); uint64(len(value)) < size { // a short read is the error
+		err = unix.EFAULT
+	}
+	return attribute, value, err
+}
+
 // setxattr serves the three forms of that call. It gets at least those whose value is as long as an ACL, which sets the mode too.
 func (r *request) setxattr() answer {
-	size, flags := r.args[3], r.int(4)
-	attribute, err := r.attributeName()
-	switch {
-	case flags&^(unix.XATTR_CREATE|unix.XATTR_REPLACE) != 0:
-		return result(unix.EINVAL)
-	case err != nil:
-		return result(err)
-	case size > maxAttributeValue:
-		return result(unix.E2BIG)
+	attribute, value, invalid := r.attributeToSet()
+	if invalid != nil && !r.findsFileFirst() {
+		return result(invalid)
 	}
-	value, _ := r.read(r.args[2], make([]byte, size)) // a short read is the error
-	if uint64(len(value)) < size {
-		return result(unix.EFAULT)
-	}
-	byName := modeCall{make: func(f file) error { return unix.Setxattr(f.exactly(), attribute, value, flags) }}
+	flags := r.int(4)
+	byName := unless(invalid, func(f file) error { return unix.Setxattr(f.exactly(), attribute, value, flags) })
 	switch r.call {
 	case unix.SYS_SETXATTR:
 		return r.changeMode(r.here(0), 0, byName)
@@ -148,5 +162,13 @@ func (r *request) setxattr() answer {
 	if r.Bare != nil {
 		return r.changeHeld(r.int(0), byName)
 	}
-	return r.changeModeAt(r.int(0), modeCall{make: func(f file) error { return unix.Fsetxattr(f.fd, attribute, value, flags) }})
+	return r.changeModeAt(r.int(0), unless(invalid, func(f file) error { return unix.Fsetxattr(f.fd, attribute, value, flags) }))
+}
+
+// unless returns the call, or one that fails with invalid if that is set.
+func unless(invalid error, call func(file) error) modeCall {
+	if invalid != nil {
+		call = func(file) error { return invalid }
+	}
+	return modeCall{make: call}
 }
