@@ -37,9 +37,7 @@ int main(int argc, char **argv) {
 		"./glibc " + site.port,
 		"$HELPER helper fetch " + site.url,
 	} {
-		if strings.HasPrefix(client, "./musl") && differs(t) {
-			continue
-		} else if !w.hasRedirect() {
+		if !w.hasRedirect() {
 			// The JVM is pointed at the proxy instead.
 			r := w.run(client, allow("allowed.test")...)
 			r.want((r.code == 0) == strings.HasPrefix(client, "java"), "only the JVM to get through")
@@ -47,6 +45,11 @@ int main(int argc, char **argv) {
 		}
 		w.run(client, allow("allowed.test")...).ok().out("hello from allowed.test")
 		w.run(client, allow("other.test")...).fails().says("blocked resolve allowed.test")
+	}
+	if w.hasRedirect() { // musl looks names up only by UDP
+		t.Cleanup(func() { w.sbx("stop", "--all") })
+		w.run("./musl "+site.port, append(allow("allowed.test"), "--keep", "open")...).ok().out("hello from allowed.test")
+		w.run("./musl "+site.port, append(allow("other.test"), "--keep", "closed")...).fails().says("blocked resolve allowed.test")
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 )
 
 // leftOut are the tests that do not run on a host with no namespaces, and why.
+// Those that begin with [layered] skip themselves there too, since only a mount can make a layer. TestBareKeepsOutputInTmp stands in.
 var leftOut = map[string]string{
 	"TestUnusualHosts":                      "it makes its hosts with bubblewrap",
 	"TestCapabilitiesAreTriedUnderAppArmor": "it is about bubblewrap",
@@ -44,7 +45,6 @@ var inPart = map[string]string{
 	"TestPublish":                            "servers inside are on the host's loopback, published or not",
 	"TestAllowReachesRunningServers":         "servers inside are on the host's loopback, published or not",
 	"TestATerminalIsAskedAboutAPort":         "a server inside cannot take a port that the host uses",
-	"TestClientsThatIgnoreTheProxyVariables": "musl looks names up only by UDP",
 	"TestNobodyElseReachesAKeeper":           "a hidden directory can be entered, so the script ends with no error, having found nothing",
 	"TestUserNamespacesAreExplained":         "the host has none to allow",
 	"TestDevice":                             "stat sees the host's devices, which cannot be opened, as TestBareIPC shows of a terminal",

@@ -32,11 +32,14 @@ func (n *Network) Send(socket int, data []byte, to netip.AddrPort, segment int) 
 		return unix.EINVAL
 	case addr != localhost(addr) && !addr.IsUnspecified():
 		return unix.ENETUNREACH
-	case to.Port() == dnsPort: // a container's firewall often sends that to a resolver, whoever has the port
+	case to.Port() == dnsPort && addr.Is6():
 		return unix.ECONNREFUSED
 	}
 	n.datagrams.Lock()
 	defer n.datagrams.Unlock()
+	if to.Port() == dnsPort { // a container's firewall often sends that to a resolver outside, whoever has the port
+		return n.lookUp(socket, data)
+	}
 	switch own, hosts := n.datagramsAt(to.Port()); {
 	case hosts:
 		return unix.EPERM
@@ -59,14 +62,20 @@ func (n *Network) Send(socket int, data []byte, to netip.AddrPort, segment int) 
 	return unix.Sendto(twin, data, 0, sockaddr(twin, netip.AddrPortFrom(localhost(addr), to.Port())))
 }
 
+// ownAddr returns a socket's address. It gives the socket a port if it has none, as a first send would.
+func ownAddr(socket int) (at netip.AddrPort, err error) {
+	if at = localAddr(socket); at.Port() == 0 {
+		err = unix.Bind(socket, sockaddr(socket, at))
+		at = localAddr(socket)
+	}
+	return at, err
+}
+
 // twinOf returns a socket that sends from the given address and the port of a muted one, which gets the replies.
 func twinOf(socket int, from netip.Addr) (twin int, err error) {
-	at := localAddr(socket)
-	if at.Port() == 0 {
-		if err := unix.Bind(socket, sockaddr(socket, at)); err != nil {
-			return 0, err
-		}
-		at = localAddr(socket)
+	at, err := ownAddr(socket)
+	if err != nil {
+		return 0, err
 	}
 	if at.Addr() != from && !at.Addr().IsUnspecified() {
 		return 0, unix.ENETUNREACH

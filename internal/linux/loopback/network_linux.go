@@ -10,6 +10,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -17,7 +18,7 @@ import (
 	"sbx/internal/linux/netns"
 )
 
-// ResolvConf has names looked up by TCP, since init could not answer a datagram from port 53.
+// ResolvConf has names looked up by TCP, since not every host lets init answer a datagram from port 53.
 const ResolvConf = "nameserver 127.0.0.1\noptions use-vc\n"
 
 const dnsPort = 53
@@ -35,6 +36,7 @@ type Network struct {
 	IsOwn func(inode uint64) bool
 	// datagrams is held to look at the UDP sockets on a port, and while one of init's own is among them.
 	datagrams sync.Mutex
+	lookups   atomic.Int32
 	servers   servers
 	diverter  diverter
 
