@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"sbx/internal/backend"
 	"sbx/internal/inputs"
@@ -26,11 +27,16 @@ type sandbox struct {
 	// otherLayers is the answer of layersDiffer, for the policy in layersFor.
 	otherLayers inputs.Memo[bool]
 	layersFor   *profile.Policy
+	// refreshed is closed once the layers show the host as it was at the last Update. Another process sees to that, while the command is being prepared.
+	refreshed atomic.Pointer[chan struct{}]
 }
 
 func (s *sandbox) Start(command backend.Command, streams [3]*os.File) (backend.Process, error) {
 	if s.hasMirroredCheckout {
 		command.Env = command.Env.With("1", "GIT_DISCOVERY_ACROSS_FILESYSTEM")
+	}
+	if refreshed := s.refreshed.Load(); refreshed != nil {
+		<-*refreshed
 	}
 	return s.Sandbox.Start(command, streams)
 }

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"sync"
 
 	"sbx/internal/fspath"
 	"sbx/internal/fsplan"
@@ -18,15 +17,15 @@ import (
 	"sbx/profile"
 )
 
-// Update changes in place what the gate and a mount can. Landlock's rules, and the mirrors, are fixed at the start.
+// Update changes in place what the gate and a mount can. Landlock's rules, and which directories have mirrors, are fixed at the start.
 func (s *sandbox) Update(policy *profile.Policy) error {
 	policy, err := searchedFor(s.Mode, policy)
 	if err = cmp.Or(err, s.CheckUpdate(policy)); err != nil {
 		return err
 	}
-	var refreshing sync.WaitGroup
-	refreshing.Go(s.planner.layers.Refresh) // another process does that, beside the rest
-	defer refreshing.Wait()
+	refreshed := make(chan struct{})
+	s.refreshed.Store(&refreshed)
+	go func() { s.planner.layers.Refresh(); close(refreshed) }()
 	old := s.Policy.Load()
 	// unopened is what the policy allows and this sandbox cannot. What it closes is put in force even so.
 	var unopened error
@@ -50,24 +49,28 @@ func (s *sandbox) Update(policy *profile.Policy) error {
 	} else if s.Mode.Gated() && gateObstacle(policy) != "" && reflect.DeepEqual(&policy.Isolation, &old.Isolation) {
 		return remote.Tighter(gateObstacle(policy))
 	}
-	var opened []string
-	unopened = cmp.Or(unopened, remote.FixedPartDiffers(old, policy))
+	var update initd.Update
+	if update.Revealed, update.Reveals = s.revealed(old, policy); update.Reveals {
+		unopened = cmp.Or(unopened, remote.BuildDiffers(old, policy))
+	} else {
+		unopened = cmp.Or(unopened, remote.FixedPartDiffers(old, policy))
+	}
 	for _, c := range fsplan.Changes(old.Files.Points, policy.Files.Points) {
 		switch {
 		case c.Closes() && !s.canClose(c, old):
 			return remote.Tighter(c.Path + " is now closed (" + policy.CheckWrite(c.Path).Rule.String() + ")")
-		case c.Closes():
+		case c.Closes(), c.From == rules.Hidden && slices.ContainsFunc(update.Revealed, func(path string) bool { return fspath.Within(c.Path, path) }):
 		case !s.canOpen(c):
 			unopened = remote.Stale(c.Path + " has been opened")
 		case s.Mode.Capable && !isAbsent(c): // the gate mounts that one as it is made
-			opened = append(opened, c.Path)
+			update.Opened = append(update.Opened, c.Path)
 		}
 	}
 	if unopened != nil {
-		opened = nil
+		update = initd.Update{}
 	}
 	if s.Mode.Gated() {
-		if err := s.send(policy, opened); err != nil {
+		if err := s.send(policy, update); err != nil {
 			return err
 		}
 	}
@@ -128,16 +131,18 @@ func (s *sandbox) canOpen(c fsplan.Change) bool {
 }
 
 // send has init take on the policy.
-func (s *sandbox) send(policy *profile.Policy, opened []string) error {
+func (s *sandbox) send(policy *profile.Policy, update initd.Update) (err error) {
 	p := *s.planner
 	p.Policy, p.points = policy, policy.Files.Points
-	spec, err := p.plan(s.Mode, false)
-	if err != nil {
+	if update.Reveals {
+		p.hiding = mount.NewHiding(policy)
+	}
+	if update.Spec, err = p.plan(s.Mode, false); err != nil {
 		return remote.Tighter(err.Error())
-	} else if err := s.Send(policy, initd.Update{Spec: spec, Opened: opened}); err != nil {
+	} else if err := s.Send(policy, update); err != nil {
 		return err
 	}
-	s.places.Hold(opened)
+	s.places.Hold(update.Opened)
 	return nil
 }
 

@@ -179,7 +179,7 @@ func TestAllowReachesRunningServers(t *testing.T) {
 	reaches(false)
 	w.allow("--list").ok().out("Nothing has been allowed")
 
-	// After this one, later commands run apart from the server.
+	// After this one, on the weaker hosts, later commands run apart from the server.
 	w.write("~/.aws/config", "")
 	w.allow("read", "~/.aws", "--yes").ok()
 	w.kept("cat ~/.aws/config && " + answers).ok()

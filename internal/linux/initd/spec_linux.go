@@ -71,4 +71,7 @@ type Update struct {
 	Spec Spec
 	// Opened are the paths that become writable, parents first.
 	Opened []string
+	// Reveals is set if the rules about reading open more, and then the Plan's Hiding counts too. Revealed are the paths that come into sight.
+	Reveals  bool
+	Revealed []string
 }

@@ -34,6 +34,9 @@ func (s *sandbox) update(u Update) error {
 		return nil
 	}
 	err := s.watcher.Update(set, mounts, u.Opened)
+	if err == nil && u.Reveals {
+		err = s.watcher.Reveal(u.Spec.Plan.Hiding, u.Revealed)
+	}
 	if _, onlyUnopened := errors.AsType[mount.ChangedError](err); err != nil && !onlyUnopened {
 		s.lose(err)
 	}

@@ -39,11 +39,16 @@ func FixedPartDiffers(old, policy *profile.Policy) error {
 	reads := func(p *profile.Policy) []*rules.FileRule {
 		return slices.DeleteFunc(mount.NewHiding(p).Rules, func(r *rules.FileRule) bool { return r.Derived })
 	}
-	switch {
-	case !reflect.DeepEqual(policy.Isolation, old.Isolation) || !reflect.DeepEqual(policy.Files.Sockets, old.Files.Sockets):
+	if err := BuildDiffers(old, policy); err != nil || reflect.DeepEqual(reads(policy), reads(old)) {
+		return err
+	}
+	return Stale("the rules about reading have changed")
+}
+
+// BuildDiffers is [FixedPartDiffers] but for the rules about reading.
+func BuildDiffers(old, policy *profile.Policy) error {
+	if !reflect.DeepEqual(policy.Isolation, old.Isolation) || !reflect.DeepEqual(policy.Files.Sockets, old.Files.Sockets) {
 		return Stale("the settings about how the sandbox is built have changed")
-	case !reflect.DeepEqual(reads(policy), reads(old)):
-		return Stale("the rules about reading have changed")
 	}
 	return nil
 }
@@ -58,7 +63,7 @@ func (s *Sandbox) Send(policy *profile.Policy, update initd.Update) error {
 	s.sweeping.Unlock()
 	if _, _, err := s.Init.Channel.Ask(backend.Query{Update: true}, func(c *backend.Channel) error { return backend.Send(c, update) }); err != nil {
 		// If it could not close something, init has killed all that ran.
-		return &backend.StaleError{Why: err.Error(), Tighter: len(update.Opened) == 0}
+		return &backend.StaleError{Why: err.Error(), Tighter: len(update.Opened) == 0 && !update.Reveals}
 	}
 	return nil
 }
