@@ -154,6 +154,19 @@ func TestAgentsPathsAreJudgedAsTheyReadThem(t *testing.T) {
 	w.rawHook("crush", `{"cwd": "`+w.project+`", "tool_name": "bash", "tool_input": {"command": "ls", "comm\u0061nd": "ls"}}`).exit(2).says("must come once")
 }
 
+func TestWhatAgentsRunFromAProjectIsProtected(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	for _, name := range strings.Fields("crushrc .crushrc .pi/mcp.json .github/agents/a.md .github/extensions/a/extension.mjs .github/mcp.json .github/lsp.json") {
+		w.sbx("run", "-c", "mkdir -p $(dirname "+name+"); echo x > "+name)
+		if w.exists(name) {
+			t.Errorf("a command has written %s", name)
+		}
+	}
+	w.run("mkdir -p .github/workflows; echo x > .github/workflows/a.yml").ok()
+	w.read(".github/workflows/a.yml")
+}
+
 func TestCrushGetsACheckpointAfterAPause(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
