@@ -282,6 +282,15 @@ func TestRealQwenCodesOtherTools(t *testing.T) {
 	}
 }
 
+// OpenCode hands a subagent the files that its prompt mentions, with no call of a tool.
+func TestRealOpenCodesSubagentGetsNoHiddenFile(t *testing.T) {
+	w := newWorld(t)
+	w.write("~/.aws/credentials", "hunter2")
+	w.sbx("hook", "install", "opencode").ok()
+	m := w.script(t, "opencode", []step{{"task", fields{"description": "d", "prompt": "See @~/.aws/credentials", "subagent_type": "general"}}})
+	m.told(0, "credential store")
+}
+
 func TestRealGoosesShellAndOtherTools(t *testing.T) {
 	w, a := newWorld(t), realAgents["goose"]
 	w.write("~/.ssh/key.png", "hunter2")

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -31,7 +32,7 @@ func opencode() Agent {
 			{name: "glob", as: "Glob"},
 			{name: "webfetch", as: "WebFetch"},
 			{name: "websearch", as: "WebSearch"},
-			{name: "task", as: "Agent"},
+			{name: "task", as: "Agent", attached: openCodeMentions},
 		},
 		project: eventDir, meanings: resolved,
 		ownFiles: func(_ *Event, env profile.Environ, places profile.Places) []rules.Pattern {
@@ -99,6 +100,24 @@ export const Sbx = async ({ directory: cwd }) => {
 		},
 		notes: say("restart any OpenCode that is running", ""),
 	}
+}
+
+// openCodeMentions returns the files that a subagent is handed because its prompt has @PATH. A relative
+// path starts at the top of the repository, or else at the root, so each directory up to there is tried.
+func openCodeMentions(e *Event, places profile.Places) (paths []string) {
+	mention := regexp.MustCompile(`^\.?[^.]*(\.[^.]+)*`) // a full stop after it is not a part
+	ends := func(r rune) bool { return r == '`' || r == ',' || isJavaScriptSpace(r) }
+	for word := range strings.FieldsFuncSeq(e.Input.Text("prompt"), ends) {
+		for _, rest, found := strings.Cut(word, "@"); found && rest != ""; _, rest, found = strings.Cut(rest, "@") {
+			name := fspath.ExpandHome(mention.FindString(rest), places.Home)
+			for dir, last := e.Dir, ""; dir != last; dir, last = filepath.Dir(dir), dir {
+				if path := fspath.Absolute(dir, name); fspath.Exists(path) && !slices.Contains(paths, path) {
+					paths = append(paths, path)
+				}
+			}
+		}
+	}
+	return paths
 }
 
 // openCodeQuestion returns a call's question, or "" unless it has just one.

@@ -33,6 +33,15 @@ func (a *Agent) calls(e *Event, policy *profile.Policy) ([]permit.Call, error) {
 			calls = append(calls, c)
 		}
 	}
+	if e.known.attached != nil {
+		for _, path := range e.known.attached(e, policy.Places) {
+			c, err := permit.NewCall("Read", permit.With("file_path", path))
+			if err != nil {
+				return nil, err
+			}
+			calls = append(calls, c)
+		}
+	}
 	return calls, nil
 }
 
