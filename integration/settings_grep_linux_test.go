@@ -43,6 +43,10 @@ func TestGrepIsNarrowedOnlyWhereThatHolds(t *testing.T) {
 	}
 	w.sbx("check", "Grep", ".").ok().out("without: **/a/.env")
 	w.hook("gemini", toolEvent("grep_search", fields{"pattern": "x"})).is("deny", "would reach")
+	w.write("a/code.go", "")
+	for glob, verdict := range map[string]string{"*.go": "", "a/**/*.{go,ts}": "", "*.{go,ENV}": "deny", "a": "deny", "*": "deny", "!*.go": "deny", "*.go .env": "deny", "*.en?": "deny"} {
+		w.hook("gemini", toolEvent("grep_search", fields{"pattern": "x", "include_pattern": glob})).is(verdict, "")
+	}
 	w.write(".claude/settings.json", `{"hooks": {"PreToolUse": [{"matcher": "Grep", "hooks": [{"type": "command", "command": "other"}]}]}}`)
 	w.hook("claude", search).is("deny", "would reach")
 }

@@ -24,6 +24,8 @@ type Judge struct {
 	AgentFiles []rules.Pattern
 	// NarrowsGrep says that the caller will keep a Grep from what [Decision.Without] lists. If not, such a search is refused.
 	NarrowsGrep bool
+	// Skips, if set, reports whether the Grep's own filter passes over a path and all beneath it.
+	Skips func(path string) bool
 
 	// lstat, if set, stands in for os.Lstat, so that tests can have another system's spellings.
 	lstat func(string) (fs.FileInfo, error)

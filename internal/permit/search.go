@@ -24,7 +24,9 @@ func (j *Judge) narrowSearch(c Call, t target, d Decision) Decision {
 		}
 		closed := j.Policy.CheckRead(path)
 		// A credential store is not left to the agent's own matching.
-		if narrows && closed.Rule.Scope != profile.ScopeBuiltin && len(d.Without) < maxWithout {
+		if j.Skips != nil && c.Tool == "Grep" && closed.Rule.Scope != profile.ScopeBuiltin && j.Skips(path) {
+			continue
+		} else if narrows && closed.Rule.Scope != profile.ScopeBuiltin && len(d.Without) < maxWithout {
 			spelt, _ := j.onDisk(path)
 			if glob := j.excluding(spelt, t.real()); !slices.Contains(d.Without, glob) {
 				d.Without = append(d.Without, glob)

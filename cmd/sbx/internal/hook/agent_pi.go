@@ -53,8 +53,9 @@ export default function (pi) {
   })
   pi.on("tool_call", async ({ toolName, toolCallId, input }, ctx) => {
     const event = { ...where(ctx), tool_name: toolName, tool_use_id: toolCallId, tool_input: input, sbx_shell: pi.getSettings().shellPath }
-    const { refusal } = await judge(event, question => ctx.hasUI ? ctx.ui.confirm("Allow it?", question) : undefined)
+    const { refusal, input: changed } = await judge(event, question => ctx.hasUI ? ctx.ui.confirm("Allow it?", question) : undefined)
     if (refusal) return { block: true, reason: refusal }
+    if (changed) Object.assign(input, changed)
   })
 }
 `),

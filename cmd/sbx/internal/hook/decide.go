@@ -76,7 +76,9 @@ func (h *Hook) decide(e *Event, policy *profile.Policy, talk conversation) (outc
 		h.SetPatience(min(Patience+reviewer.Timeout*time.Duration(len(calls)), h.Agent.patience()))
 	}
 	judge := &permit.Judge{Policy: policy, Mode: mode, Env: h.Env, AgentFiles: h.Agent.own(e, h.Env, policy.Places)}
-	judge.NarrowsGrep = detour == nil && referred == nil && h.narrowsGrep(e, policy)
+	if detour == nil && referred == nil {
+		h.fitGrep(judge, e)
+	}
 	d, err := strictest(judge, calls, talk, e.CallID)
 	if err != nil {
 		return outcome{}, err
@@ -102,7 +104,7 @@ func (h *Hook) decide(e *Event, policy *profile.Policy, talk conversation) (outc
 		return referred.take(o, policy)
 	}
 	if len(d.Without) > 0 && o.verdict != profile.Deny {
-		return withoutHidden(e, o, d.Without), nil
+		return h.withoutHidden(e, o, d.Without), nil
 	} else if !isCommand || o.verdict == profile.Deny {
 		return o, nil
 	}
