@@ -51,7 +51,9 @@ func Check(policy *profile.Policy, env profile.Environ) error {
 }
 
 // Features implements [backend.Backend].
-func (*Backend) Features() backend.Features { return backend.Features{Limits: true, OwnLoopback: true} }
+func (*Backend) Features() backend.Features {
+	return backend.Features{Limits: true, OwnLoopback: true, LaterFiles: true}
+}
 
 // Close implements [backend.Backend].
 func (b *Backend) Close() {

@@ -2,6 +2,7 @@ package bwrap
 
 import (
 	"errors"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -84,6 +85,14 @@ func (p *planner) plan(mode confine.Mode, recheck bool) (spec initd.Spec, err er
 	points = fsplan.WithCovers(points, p.covers.Paths())
 	plan := mount.NewPlan(layer.Points(policy, points, p.layers.Layers), p.Copies, policy.Isolation)
 	plan.Files, plan.Devices, plan.Hiding = p.Files, p.devices, p.hiding
+	if p.LaterFiles != nil && !mode.Capable {
+		later, err := p.LaterFiles()
+		if err != nil {
+			return spec, err
+		}
+		plan.Files = maps.Clone(later)
+		maps.Copy(plan.Files, p.Files)
+	}
 	plan = plan.WithLayers(policy, p.layers.Layers, mode.Gated())
 	plan.Replace = append(sshIncludes(policy), mount.File{Path: "/etc/hosts", Content: p.Network.Hosts})
 	if config := p.Files[sshconfig.CopyName]; config != "" {

@@ -37,6 +37,8 @@ type Features struct {
 	// OwnLoopback is set if a sandbox has a loopback interface to itself. Otherwise
 	// every process on the machine can reach its ports, the proxy's among them.
 	OwnLoopback bool
+	// LaterFiles is set if it takes [Spec.LaterFiles].
+	LaterFiles bool
 }
 
 // A Spec describes a sandbox, whatever runs in it.
@@ -47,6 +49,9 @@ type Spec struct {
 	Network Network
 	// Files are to appear read-only in [Layout.Files], by name.
 	Files map[string]string
+	// LaterFiles, if set, makes those that a [Command] may come to bring. A back end that has
+	// [Features.LaterFiles] calls it only if this host cannot add a file to a running sandbox.
+	LaterFiles func() (map[string]string, error)
 	// ServeAgent, if set, gets a Unix socket that no other sandbox can reach, and must not block. The Sandbox closes that.
 	ServeAgent func(net.Listener)
 	// Copies are what masked files are to read as, by real path. One that cannot be shown stays hidden.
@@ -225,6 +230,8 @@ type Command struct {
 	// Umask, if set, is its own, and so are Traits. Otherwise it has those of the process that opened the sandbox.
 	Umask  *int
 	Traits *proc.Traits
+	// Files are from [Spec.LaterFiles]. They appear before it starts, and stay.
+	Files map[string]string
 }
 
 // Bounded reports whether the command has any limit.

@@ -13,14 +13,11 @@ import (
 )
 
 // Terminate turns on the inspection of the connections that need it, and returns
-// the files that the command must trust. It comes before anything is served.
-func (g *Gateway) Terminate(vault *secrets.Vault) (map[string]string, error) {
-	in, err := inspect.New(inspect.Options{
+// what makes the files that the command must trust. It comes before anything is served.
+func (g *Gateway) Terminate(vault *secrets.Vault) (files func() (map[string]string, error)) {
+	in := inspect.New(inspect.Options{
 		Policy: g.options.Policy, Env: g.options.Env, Vault: vault, Proxy: &g.Proxy, Judge: g.judge, Notify: g.options.Notify,
 	})
-	if err != nil {
-		return nil, err
-	}
 	g.Inspector, g.answers = in.Serve, map[requestQuestion]Answer{}
 	g.Inspect = func(t hostport.Target) netproxy.Inspection {
 		switch {
@@ -33,7 +30,7 @@ func (g *Gateway) Terminate(vault *secrets.Vault) (map[string]string, error) {
 		}
 		return netproxy.InspectNothing
 	}
-	return in.Files, nil
+	return in.Files
 }
 
 func (g *Gateway) judge(ctx context.Context, protocol netproxy.Protocol, req profile.Request) netproxy.Verdict {

@@ -42,11 +42,8 @@ type Options struct {
 // An Inspector serves the connections that a Proxy intercepts.
 type Inspector struct {
 	Options
-	// Files make the command trust the Inspector, as well as all that the host trusts.
-	Files map[string]string
-
-	authority *authority
-	roots     func() *x509.CertPool
+	// prepared makes or loads the CA at its first call.
+	prepared func() (*certificates, error)
 
 	mu         sync.Mutex
 	configs    map[hostport.Host]*tls.Config
@@ -62,29 +59,50 @@ type destination struct {
 	secure, single bool
 }
 
-// New makes or loads the CA.
-func New(options Options) (*Inspector, error) {
-	in := &Inspector{Options: options, configs: map[hostport.Host]*tls.Config{}, transports: map[destination]*netproxy.Transport{}}
-	var err error
-	if in.authority, err = newAuthority(options.Policy.Network.TLSTerminate); err != nil {
+// certificates are all that terminating TLS needs.
+type certificates struct {
+	authority *authority
+	roots     func() *x509.CertPool
+	files     map[string]string
+}
+
+// New does no costly work: that is left until [Inspector.Files] or a connection needs it.
+func New(options Options) *Inspector {
+	if !options.Vault.IsEmpty() {
+		silenceTransports()
+	}
+	return &Inspector{
+		Options: options, configs: map[hostport.Host]*tls.Config{}, transports: map[destination]*netproxy.Transport{},
+		prepared: sync.OnceValues(options.prepare),
+	}
+}
+
+// Files make the command trust the Inspector, as well as all that the host trusts.
+func (in *Inspector) Files() (map[string]string, error) {
+	c, err := in.prepared()
+	if err != nil {
+		return nil, err
+	}
+	return c.files, nil
+}
+
+func (options Options) prepare() (*certificates, error) {
+	authority, err := newAuthority(options.Policy.Network.TLSTerminate)
+	if err != nil {
 		return nil, err
 	}
 	trusted, err := hostRoots(options.Policy, options.Env)
 	if err != nil {
 		return nil, err
 	}
-	in.roots = sync.OnceValue(trusted.pool)
 	inside := slices.Clone(trusted)
-	for _, der := range in.authority.chain {
+	for _, der := range authority.chain {
 		inside = append(inside, string(der))
-	}
-	if !options.Vault.IsEmpty() {
-		silenceTransports()
 	}
 	downloads := options.Policy.OnlyDownloads()
 	forJava := downloads == nil || len(options.Policy.LoginSites()) > 0 || slices.ContainsFunc(downloads, func(r profile.RequestRule) bool { return r.TrustedBy == profile.GradleOptions })
-	in.Files, err = inside.files(forJava)
-	return in, err
+	files, err := inside.files(forJava)
+	return &certificates{authority, sync.OnceValue(trusted.pool), files}, err
 }
 
 // Wants reports whether masks or the settings for every host call for the inspection of connections to t.
@@ -147,7 +165,11 @@ func (in *Inspector) Serve(ctx context.Context, c netproxy.Intercepted) {
 
 func (in *Inspector) handshake(ctx context.Context, conn net.Conn, t hostport.Target) (*tls.Conn, error) {
 	config, err := remember(&in.mu, in.configs, t.Host, func() (*tls.Config, error) {
-		cert, err := in.authority.issue(t.Host)
+		made, err := in.prepared()
+		if err != nil {
+			return nil, err
+		}
+		cert, err := made.authority.issue(t.Host)
 		return &tls.Config{Certificates: []tls.Certificate{cert}, NextProtos: []string{"h2", "http/1.1"}}, err
 	})
 	server := tls.Server(conn, config)
@@ -173,7 +195,11 @@ func (in *Inspector) handshake(ctx context.Context, conn net.Conn, t hostport.Ta
 func (in *Inspector) transport(c netproxy.Intercepted) (*netproxy.Transport, error) {
 	var roots *x509.CertPool
 	if c.Secure {
-		roots = in.roots()
+		made, err := in.prepared()
+		if err != nil {
+			return nil, err
+		}
+		roots = made.roots()
 	}
 	return remember(&in.mu, in.transports, destination{c.Target, c.Secure, c.Single}, func() (*netproxy.Transport, error) {
 		return in.Proxy.NewTransport(c, roots)

@@ -100,12 +100,13 @@ func newRig(t *testing.T, respond http.HandlerFunc) *rig {
 			return net.Dial("tcp", secure.Listener.Addr().String())
 		},
 	}
-	in, err := inspect.New(inspect.Options{
+	in := inspect.New(inspect.Options{
 		Policy: policy, Env: env, Vault: vault, Proxy: proxy, Notify: func(profile.Notice) {},
 		Judge: func(_ context.Context, _ netproxy.Protocol, req profile.Request) netproxy.Verdict {
 			return netproxy.Verdict{Allowed: !req.Write || req.Path != "/locked", Reason: "it is read-only"}
 		},
 	})
+	files, err := in.Files()
 	must(t, err)
 	proxy.Inspector = in.Serve
 	l, err := net.Listen("tcp", "127.0.0.1:0")
@@ -114,7 +115,7 @@ func newRig(t *testing.T, respond http.HandlerFunc) *rig {
 	t.Cleanup(func() { proxy.Close() })
 
 	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM([]byte(in.Files[inspect.BundleFile]))
+	roots.AppendCertsFromPEM([]byte(files[inspect.BundleFile]))
 	r.client = &http.Client{Timeout: 30 * time.Second, Transport: &http.Transport{
 		Proxy: http.ProxyURL(&url.URL{Scheme: "http", Host: l.Addr().String()}), TLSClientConfig: &tls.Config{RootCAs: roots},
 	}}

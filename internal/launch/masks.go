@@ -2,6 +2,7 @@ package launch
 
 import (
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -24,6 +25,8 @@ type masks struct {
 	scrub, scrubOwn secrets.Replacer
 	authorities     []profile.Authority
 	terminates      bool
+	// later makes the certificates of a kept sandbox that had no use for them when it was built, and is otherwise nil.
+	later func() (map[string]string, error)
 	// digest is the same for masks that serve alike.
 	digest string
 }
@@ -35,7 +38,8 @@ func needsVault(policy *profile.Policy) bool {
 
 // newMasks reads the secrets, and has the gateway inspect what needs it. It comes before the gateway serves anything.
 // Logins cost no certificates unless one of their sites can be reached, now or under the rules that may follow.
-func newMasks(policy *profile.Policy, options egress.Options, gateway *egress.Gateway) (masks, error) {
+// With canWait, those that only later rules could need are left until then.
+func newMasks(policy *profile.Policy, options egress.Options, gateway *egress.Gateway, canWait bool) (masks, error) {
 	if !needsVault(policy) {
 		return masks{}, nil
 	}
@@ -50,8 +54,11 @@ func newMasks(policy *profile.Policy, options egress.Options, gateway *egress.Ga
 	sites := policy.LoginSites()
 	if gateway.Open() && (policy.Inspects() || options.Live && len(sites) > 0 || policy.Network.Reaches(sites, options.Ask != nil)) {
 		m.authorities = policy.GlobalAuthorities()
-		m.files, err = gateway.Terminate(vault)
-		m.terminates = true
+		m.later, m.terminates = gateway.Terminate(vault), true
+		if !canWait || policy.Inspects() || policy.Network.Reaches(sites, false) {
+			m.files, err = m.later()
+			m.files, m.later = maps.Clone(m.files), nil
+		}
 	}
 	for _, s := range policy.Credentials.Defaults.Stripped {
 		if m.files == nil {

@@ -30,6 +30,8 @@ type Sandbox struct {
 	masks    masks
 	keys     keys
 	cleanup  cleanup.Stack
+	// hasCertificates is set once a command has brought those of masks.later.
+	hasCertificates atomic.Bool
 	// endedFor is why a kept one is being closed.
 	endedFor atomic.Pointer[string]
 
@@ -77,7 +79,7 @@ func (s *Sandbox) open(b backend.Backend, r Request) error {
 	if r.Offline {
 		gateway.GoOffline()
 	}
-	if s.masks, err = newMasks(policy, options, gateway); err != nil {
+	if s.masks, err = newMasks(policy, options, gateway, sole == nil && s.features.LaterFiles); err != nil {
 		return err
 	}
 	if s.network, err = newNetwork(policy, r, gateway, s.features, &s.cleanup); err != nil {
@@ -93,7 +95,7 @@ func (s *Sandbox) open(b backend.Backend, r Request) error {
 	files := s.keys.first.Files()
 	maps.Copy(files, s.masks.files)
 	spec := backend.Spec{
-		Policy: policy, Env: env, Network: s.network.Network, Files: files, Copies: s.masks.copies,
+		Policy: policy, Env: env, Network: s.network.Network, Files: files, LaterFiles: s.masks.later, Copies: s.masks.copies,
 		Devices: r.Devices, Trace: r.Trace, Kept: sole == nil, Tell: router.tell,
 	}
 	if sole != nil {
@@ -170,7 +172,16 @@ func (s *Sandbox) start(policy *profile.Policy, command backend.Command, streams
 	signsIn := s.router.sole != nil && s.network.Live && len(sites) > 0 || policy.Network.Reaches(sites, s.router.hasAsker())
 	env = s.masks.trust(s.masks.env(env, command.Env, policy), command.Env, policy, layout.Files, signsIn)
 	command.Args, command.Env = s.masks.args(command.Args), environ.WithStandIns(env, command.Env, policy)
-	return s.Sandbox.Start(command, streams)
+	if s.masks.later == nil || !signsIn && !policy.Inspects() || s.hasCertificates.Load() {
+		return s.Sandbox.Start(command, streams)
+	}
+	var err error
+	if command.Files, err = s.masks.later(); err != nil {
+		return nil, err
+	}
+	started, err := s.Sandbox.Start(command, streams)
+	s.hasCertificates.Store(err == nil)
+	return started, err
 }
 
 // Update puts a policy in force in a kept sandbox, given the environment outside. If it cannot, the error is a

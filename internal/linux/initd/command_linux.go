@@ -69,7 +69,12 @@ func (s *sandbox) runCommand(command backend.Command, channelFD int, given, cgro
 }
 
 func (s *sandbox) start(command backend.Command, streams *streams, cgroups []int) (p *runner.Process, err error) {
-	if !s.Mode.Gated() && s.watcher != nil {
+	if len(command.Files) > 0 && s.mounts != nil { // otherwise they have been there from the start
+		if err := s.mounts.AddFiles(command.Files); err != nil {
+			return nil, err
+		}
+	}
+	if command.Files = nil; !s.Mode.Gated() && s.watcher != nil {
 		s.watcher.ShowSockets()
 	}
 	switch {
