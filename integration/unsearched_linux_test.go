@@ -134,3 +134,18 @@ func TestGitChangesWhatALinkBeyondTheSearchLeadsTo(t *testing.T) {
 	w.run("git switch -q other; git status --short").quiet()
 	w.has("shared/tasks.json", "other")
 }
+
+func TestALinkCannotBeHiddenFromTheNextSearch(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	if !w.hasGate() {
+		return
+	}
+	w.withDeepRepository()
+	w.write("shared/file", "mine")
+	for _, dir := range []string{"near", deep + "far"} {
+		w.sh("mkdir -p " + dir + "/in; ln -sr shared/file " + dir + "/in/.envrc").ok()
+		w.run("chmod 300 " + dir).fails().says("blocked write")
+		w.run("chmod 700 " + dir + "; mkdir other; chmod 300 other; rmdir other").quiet()
+	}
+}

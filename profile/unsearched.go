@@ -2,7 +2,9 @@ package profile
 
 import (
 	"crypto/sha256"
+	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -64,6 +66,7 @@ func (p *Policy) finishSearch(want rules.Coverage) (_ *Policy, found bool, err e
 	q.Notices, q.Files.Checkouts, q.remarks = slices.Clip(p.Notices), slices.Clip(p.Files.Checkouts), maps.Clone(p.remarks)
 	b := q.newBuilder(maps.Clone(p.seen), old.All()...)
 	b.searchRest(want)
+	b.closeUnreachable()
 
 	set, marks := rules.NewRuleSet(), fsplan.Marks{}
 	for _, r := range old.All() {
@@ -142,7 +145,7 @@ func (b *builder) searchRest(want rules.Coverage) {
 		dir, name := fspath.Parent(m.Path), filepath.Base(m.Path)
 		switch {
 		case m.Derive && m.Kind == fspath.Dir:
-			if isOwn(m.Path) {
+			if couldBeOpened(m.Path) {
 				b.protect(m.Path) // an earlier command may have closed it to blind this search
 			}
 		case len(m.Rest) > 0: // a link on the way, which leads to no part of this tree
@@ -154,9 +157,10 @@ func (b *builder) searchRest(want rules.Coverage) {
 	}
 }
 
-func isOwn(path string) bool {
-	info, err := inputs.Lstat(path)
-	return err != nil || int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid()
+// couldBeOpened reports whether the user may change the mode of a directory that could not be listed, or of one above it.
+func couldBeOpened(dir string) bool {
+	info, err := inputs.Lstat(dir)
+	return errors.Is(err, fs.ErrPermission) || err == nil && int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid()
 }
 
 // decideUnsearched takes over a decision that allows a write.

@@ -38,9 +38,12 @@ func (r *request) file(rt route, followLast, mayBeEmpty bool) (f file, err error
 			return f, err
 		}
 	}
-	f.path, err = r.pathOf(f.fd)
-	if statErr := unix.Fstat(f.fd, &f.Stat_t); statErr != nil {
-		return f, statErr
+	// In this order, a file with one link that still has this path has no other.
+	if err := unix.Fstat(f.fd, &f.Stat_t); err != nil {
+		return f, err
+	}
+	if f.path, err = r.pathOf(f.fd); err != nil || strings.HasSuffix(f.path, unlinked) {
+		_ = unix.Fstat(f.fd, &f.Stat_t) // it may have lost its last link since
 	}
 	switch {
 	case errors.Is(err, errNoPath), err != nil && f.Nlink == 0:
@@ -124,10 +127,14 @@ func (r *request) changeFile(f file, call func() answer) answer {
 		return pass
 	case !allowed && !r.isOutput(f):
 		return r.refuse(f.path)
-	case !allowed || f.dir < 0:
+	case !allowed:
 		return call()
 	}
-	return r.change(f.Entry, call)
+	alone := func() answer { return r.unshared(f, call) }
+	if f.dir < 0 {
+		return alone()
+	}
+	return r.change(f.Entry, alone)
 }
 
 func (r *request) truncate(n name, length int64) answer {

@@ -80,6 +80,7 @@ type Gate struct {
 	changing sync.RWMutex
 	pool     pool
 	search   atomic.Pointer[search]
+	links    atomic.Pointer[hardLinks]
 
 	reports reporter
 	drafts  drafts
@@ -102,10 +103,17 @@ func Start(notifications int, config Config) (*Gate, error) {
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, err
 	}
-	g.AwaitSearch(func() bool { return false })
+	g.Begin(func() bool { return false })
 	g.listener.wakeOnSameCPU()
 	g.startWorkers()
 	return g, nil
+}
+
+// Begin comes before each command, since files may have changed outside. search finishes the search
+// for what is protected, if a change needs that, and reports its success. It may call [Gate.Change].
+func (g *Gate) Begin(search func() bool) {
+	g.awaitSearch(search)
+	g.links.Store(new(hardLinks))
 }
 
 // RemoveLocks removes the lock files of programs that were killed. Call it when nothing is running.
@@ -116,7 +124,7 @@ func (g *Gate) Change(change func()) {
 	g.changing.Lock()
 	defer g.changing.Unlock()
 	change()
-	g.AwaitSearch(g.search.Load().run)
+	g.awaitSearch(g.search.Load().run)
 }
 
 // ForgetRefusals has each refusal reported again when it next happens.

@@ -3,8 +3,10 @@ package gate
 import (
 	"errors"
 	"os"
+	"slices"
 
 	"sbx/internal/fspath"
+	"sbx/internal/rules"
 
 	"golang.org/x/sys/unix"
 )
@@ -21,7 +23,9 @@ func setsID(mode uint32) bool {
 // A modeCall changes a file's mode: to mode, unless that is nil, as it is for an ACL.
 type modeCall struct {
 	mode *uint32
-	make func(file) error
+	// attribute is set if it is about an extended attribute, which may be an ACL.
+	attribute bool
+	make      func(file) error
 }
 
 // changeMode runs call on the file that a name leads to, where the rules allow.
@@ -67,9 +71,14 @@ func (r *request) changeModeOf(f file, call modeCall) answer {
 			return a
 		}
 	}
+	if closes := call.attribute || call.mode != nil && *call.mode&listable != listable; closes && f.is(unix.S_IFDIR) && r.holdsProtectedLink(f.path) {
+		return r.refuseFor(f.path, LeadsToProtected) // the next command's search would not find what that leads to
+	}
 	lock := f.Entry
 	lock.name, lock.path = f.name+".lock", f.path+".lock"
 	switch {
+	case r.mayWriteFile(f) && (call.attribute || call.mode != nil && *call.mode&0o7777 != f.Mode&0o7777):
+		return r.unshared(f, func() answer { return result(call.make(f)) })
 	case r.mayWriteFile(f) || r.isBeyondRules(f) || r.drafts.has(f.Entry) || r.isOutput(f): // a lock is given the old file's mode
 		return result(call.make(f))
 	case f.dir >= 0 && r.Judge.Drafts(lock):
@@ -81,8 +90,17 @@ func (r *request) changeModeOf(f file, call modeCall) answer {
 	return result(unix.EACCES)
 }
 
+const listable = unix.S_IRUSR | unix.S_IXUSR
+
+func (r *request) holdsProtectedLink(dir string) bool {
+	return r.Rules.Access(dir) == rules.Writable && slices.ContainsFunc(r.Rules.DeniedIn(dir), func(path string) bool {
+		st, err := Entry{dir: r.root, name: path}.Stat()
+		return err == nil && KindOf(st) == fspath.Link
+	})
+}
+
 func withMode(mode uint32, set func(file) error) modeCall {
-	return modeCall{&mode, func(f file) error {
+	return modeCall{mode: &mode, make: func(f file) error {
 		if setsID(mode) && KindOf(f.Stat_t) != fspath.Dir {
 			return unix.EPERM
 		}
@@ -170,5 +188,5 @@ func unless(invalid error, call func(file) error) modeCall {
 	if invalid != nil {
 		call = func(file) error { return invalid }
 	}
-	return modeCall{make: call}
+	return modeCall{attribute: true, make: call}
 }

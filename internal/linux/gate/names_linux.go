@@ -140,6 +140,7 @@ func (r *request) link(from, to name, flags int) answer {
 			if f.Nlink > 0 && !failsAnyway && !r.mayWriteFile(f) && !e.Exists() {
 				return unix.EXDEV
 			}
+			r.linking(f)
 			return r.linkOrCopy(f, e)
 		})
 	}

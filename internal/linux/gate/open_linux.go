@@ -190,9 +190,11 @@ func (r *request) reopen(f file, rt route, flags int, mode uint32) answer {
 	dir, name, fds := r.ownFDs, f.reopen(), []int{f.fd}
 	ours := flags&^(unix.O_CREAT|unix.O_NOFOLLOW) | unix.O_CLOEXEC
 	// F_GETFL shows O_NOFOLLOW, with which only the file's own name can be opened.
+	byName := false
 	if flags&unix.O_NOFOLLOW != 0 && f.is(unix.S_IFDIR) {
 		dir, name, ours = f.fd, ".", ours|unix.O_NOFOLLOW
-	} else if flags&unix.O_NOFOLLOW != 0 {
+	} else if flags&unix.O_NOFOLLOW != 0 && (access != unix.O_RDONLY || flags&unix.O_TRUNC == 0) {
+		f.Ino, byName = inodeOf(f.fd), true // it may hold a copy by now
 		if judged := f.path; f.dir < 0 && (r.findEntry(&f, rt) != nil || f.path != judged) {
 			r.again = unix.EBUSY
 			return pass
@@ -211,6 +213,9 @@ func (r *request) reopen(f file, rt route, flags int, mode uint32) answer {
 			return result(err)
 		}
 		defer unix.Close(fd)
+		if byName && inodeOf(fd) != f.Ino { // another file has just taken the name, and it may be a hard link
+			return result(unix.ESTALE)
+		}
 		if extra&^flags != 0 {
 			_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETFL, flags) // they were accepted a moment ago
 		}
@@ -222,8 +227,16 @@ func (r *request) reopen(f file, rt route, flags int, mode uint32) answer {
 	}
 	// A FIFO waits for a reader, and a file for the holder of a lease.
 	a := open(unix.O_NONBLOCK)
+	if byName && a.errno == unix.ESTALE {
+		r.again = unix.EBUSY
+	}
 	if flags&unix.O_NONBLOCK == 0 && (a.errno == unix.EWOULDBLOCK || a.errno == unix.ENXIO && f.is(unix.S_IFIFO)) {
 		return r.block(func() answer { return open(0) }, fds...)
 	}
 	return a
+}
+
+func inodeOf(fd int) uint64 {
+	id, _ := IDOfFD(fd) // it is open
+	return id.ino
 }

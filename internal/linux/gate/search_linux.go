@@ -17,8 +17,8 @@ type search struct {
 	done       atomic.Bool
 }
 
-// AwaitSearch has the next change wait for a new search, which may call [Gate.Change]. It comes before each command.
-func (g *Gate) AwaitSearch(run func() bool) {
+// awaitSearch has the next change wait for a new search.
+func (g *Gate) awaitSearch(run func() bool) {
 	s := &search{run: run}
 	s.await = sync.OnceValue(func() bool {
 		s.done.Store(run())

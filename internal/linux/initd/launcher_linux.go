@@ -53,7 +53,7 @@ func (s *sandbox) serve() {
 			s.launcher.told <- order
 		case order.Start != nil && len(fds) >= 4:
 			if s.gate != nil {
-				s.gate.AwaitSearch(s.launcher.search)
+				s.gate.Begin(s.launcher.search)
 			}
 			s.commands.Go(func() { s.runCommand(*order.Start, fds[0], fds[1:4], fds[4:]) })
 		case order.Query != nil && len(fds) == 1:
