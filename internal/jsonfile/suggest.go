@@ -25,9 +25,9 @@ func (d *Decoder) unknown(m hujson.ObjectMember, t reflect.Type, isRule bool) er
 	hint := DidYouMean(key, keys)
 	// Plain words such as "allow" are too common to tell where they were meant to go.
 	if hint == "" && (!shared || key != strings.ToLower(key) || m.Value.Value.Kind() == '{') {
-		path := d.locate(key, t)
+		path := locate(key, t)
 		if path == "" && key != strings.ToLower(key) {
-			path = d.locate(key, d.root)
+			path = locate(key, d.root)
 		}
 		if path != "" {
 			hint = fmt.Sprintf("it belongs at %q", path)
@@ -45,14 +45,16 @@ func (d *Decoder) unknown(m hujson.ObjectMember, t reflect.Type, isRule bool) er
 }
 
 // locate returns the dotted path of key within t, or "". It does not look into lists.
-func (d *Decoder) locate(key string, t reflect.Type) string {
-	for _, f := range d.fieldsOf(t) {
-		if strings.EqualFold(f.Key, key) {
-			return f.Key
+// Every start does this for the agent's own keys, so it reads only the key of each field, where [Fields] reads every tag.
+func locate(key string, t reflect.Type) string {
+	for f := range t.Fields() {
+		own, _, _ := strings.Cut(f.Tag.Get("json"), ",")
+		if own != "" && strings.EqualFold(own, key) {
+			return own
 		}
-		if inner, _ := Unwrap(f.Type); inner.Kind() == reflect.Struct {
-			if path := d.locate(key, inner); path != "" {
-				return f.Key + "." + path
+		if inner, _ := Unwrap(f.Type); inner.Kind() == reflect.Struct && (own != "" || f.Anonymous) {
+			if path := locate(key, inner); path != "" {
+				return strings.TrimPrefix(own+"."+path, ".")
 			}
 		}
 	}

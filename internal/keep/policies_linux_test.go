@@ -29,6 +29,10 @@ func newHome(t *testing.T) (settings profile.Options, sh func(code string)) {
 	}
 }
 
+func agree(a, b *profile.Policy) bool {
+	return a.Files.Equal(&b.Files) && reflect.DeepEqual(a.Credentials, b.Credentials) && reflect.DeepEqual(a.Network, b.Network)
+}
+
 func TestKeptPolicyIsWhatALoadGives(t *testing.T) {
 	changes := []string{
 		`put ~/.claude/settings.json '{"permissions": {"deny": ["Read(**/*.pem)", "Edit(gen#/**)"]}}'`,
@@ -54,7 +58,7 @@ func TestKeptPolicyIsWhatALoadGives(t *testing.T) {
 			sh(done[len(done)-1])
 			got, gotErr := ps.load(settings)
 			want, wantErr := profile.Load(settings)
-			if fmt.Sprint(gotErr) != fmt.Sprint(wantErr) || want != nil && !(got.Files.Equal(&want.Files) && reflect.DeepEqual(got.Credentials, want.Credentials) && reflect.DeepEqual(got.Network, want.Network)) {
+			if fmt.Sprint(gotErr) != fmt.Sprint(wantErr) || want != nil && !agree(got, want) {
 				t.Fatalf("seed %d: the policy is out of date after:\n%s", seed, strings.Join(done, "\n"))
 			}
 			if again, _ := ps.load(settings); again != nil && again == got {
