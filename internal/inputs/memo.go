@@ -39,6 +39,7 @@ var (
 func (m *Memo[T]) Get(sameArguments bool, work func() (T, error)) (value T, err error) {
 	// If this is part of another Memo's work, that one needs to see the looks.
 	if !turn.TryLock() {
+		m.from.drop()
 		*m = Memo[T]{}
 		return work()
 	}

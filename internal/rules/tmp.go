@@ -4,6 +4,7 @@ import (
 	"os"
 
 	"sbx/internal/fspath"
+	"sbx/internal/inputs"
 )
 
 // Tmp is the directory that [RuleSet.KeepsOutput] is about.
@@ -15,6 +16,6 @@ func (s *RuleSet) KeepsOutput(path string) bool {
 	if fspath.Parent(path) != Tmp || !s.Unruled(path) {
 		return false
 	}
-	info, err := os.Lstat(path)
+	info, err := inputs.Lstat(path)
 	return os.IsNotExist(err) || err == nil && info.Mode().IsRegular()
 }

@@ -203,20 +203,7 @@ func (m *Mounter) mask(mount Mount) (string, error) {
 	}
 	m.made++
 	top := strconv.Itoa(m.made)
-	nodes := append([]Node{{Path: mount.Path, Kind: fspath.Dir}}, mount.Skeleton...)
-	name := func(n Node) string { return filepath.Join(top, n.Path[len(mount.Path):]) }
-	var errs []error
-	for _, n := range nodes {
-		switch n.Kind {
-		case fspath.Dir:
-			errs = append(errs, unix.Mkdirat(m.own, name(n), 0o311))
-		case fspath.Link:
-			errs = append(errs, unix.Symlinkat(n.Target, m.own, name(n)))
-		default:
-			errs = append(errs, unix.Mknodat(m.own, name(n), unix.S_IFREG, 0))
-		}
-	}
-	return top, errors.Join(errs...)
+	return top, makeSkeleton(m.own, top, mount)
 }
 
 // changeRoot covers the host's root, which is read-only and holds the pins.
