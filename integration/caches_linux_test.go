@@ -150,6 +150,9 @@ func TestToolsHaveSomewhereToWriteWithoutLayers(t *testing.T) {
 	w.run("ccache gcc -c main.c; cat $GRADLE_USER_HOME/gradle.properties; touch $XDG_RUNTIME_DIR/x; echo $JAVA_TOOL_OPTIONS").ok().lacks("sbx:").out("mine").out("-Djava.io.tmpdir")
 	// Every answer agrees with the run.
 	probe := "/tmp/sbx-test-" + filepath.Base(w.root)
+	if differs(t) {
+		probe = "/var" + probe
+	}
 	w.run("touch " + probe).fails()
 	w.sh("sbx why write " + probe).exit(1)
 	w.hook("claude", toolEvent("Write", fields{"file_path": probe})).is("deny", "not in allowWrite")

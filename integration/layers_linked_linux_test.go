@@ -300,7 +300,11 @@ func TestWhyAgreesWithARunAboutTmp(t *testing.T) {
 	w := newWorld(t)
 	path := "/tmp/sbx-test-why-" + filepath.Base(w.root)
 	for _, path := range []string{path, "/var" + path, w.path("~/.m2"), w.path("~/.config/new")} {
-		if why, run := w.sbx("why", "write", path), w.run("mkdir "+path); (why.code == 0) != (run.code == 0) {
+		create := "mkdir "
+		if differs(t) {
+			create = "touch "
+		}
+		if why, run := w.sbx("why", "write", path), w.run(create+path); (why.code == 0) != (run.code == 0) {
 			t.Errorf("%s: why says %s, and a run: %d %s", path, why.stdout, run.code, run.stderr)
 		}
 	}

@@ -9,8 +9,10 @@ import (
 
 	"sbx/internal/backend"
 	"sbx/internal/environ"
+	"sbx/internal/layer"
 	"sbx/internal/linux/confine"
 	"sbx/internal/linux/remote"
+	"sbx/internal/rules"
 	"sbx/profile"
 )
 
@@ -103,9 +105,13 @@ func (s *sandbox) open() (err error) {
 	if s.Spec.Kept {
 		s.programs = programsOf(spec.Bare, policy.Places) // before init looks, so as to claim no more than it has opened
 	}
+	var layers []layer.Layer
+	if spec.Bare.Output != "" {
+		layers = []layer.Layer{{Path: rules.Tmp, Kind: layer.Output}}
+	}
 	s.Meanwhile = func() {
 		if environ.Prepare(policy, s.Spec.Env); s.Spec.Planned != nil {
-			s.Spec.Planned(nil, policy)
+			s.Spec.Planned(layers, policy)
 		}
 	}
 	switch progress, err := s.Await(spec, lease.Files); {
@@ -116,6 +122,7 @@ func (s *sandbox) open() (err error) {
 	case !progress.Ready:
 		return errors.New("the sandbox could not start: " + s.Init.Complaint())
 	}
+	s.Given.Layers = layers
 	if s.Given.Files, s.Given.SharesPorts, s.Given.ShowsSSHConfig = s.files, true, true; s.Spec.ServeAgent != nil {
 		s.Given.Agent = remote.AgentPath
 	}

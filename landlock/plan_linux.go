@@ -11,6 +11,7 @@ import (
 	"sbx/internal/backend"
 	"sbx/internal/fspath"
 	"sbx/internal/fsplan"
+	"sbx/internal/layer"
 	"sbx/internal/linux/initd"
 	"sbx/internal/linux/loopback"
 	"sbx/internal/linux/mount"
@@ -74,7 +75,7 @@ func (s *sandbox) plan(policy *profile.Policy) (spec initd.Spec, err error) {
 		spec.Sockets = []rules.Pattern{{Base: "/"}}
 	}
 	bare := initd.BareSpec{
-		Trace: s.Spec.Trace, SharedMemory: s.sharedMemory, Files: s.files, Aliases: map[string]string{remote.AgentPath: s.agent()},
+		Trace: s.Spec.Trace, SharedMemory: s.sharedMemory, Output: output(policy), Files: s.files, Aliases: map[string]string{remote.AgentPath: s.agent()},
 		Hiding:  mount.NewHiding(policy),
 		Shown:   map[string]string{mount.OwnDir: ""},
 		Network: loopback.Config{Open: network.Open, OpensLoopback: network.OpensLoopback, Askable: network.Askable},
@@ -108,6 +109,14 @@ func (s *sandbox) plan(policy *profile.Policy) (spec initd.Spec, err error) {
 	return spec, err
 }
 
+// output returns the directory of the workspace's layer on /tmp, or "".
+func output(policy *profile.Policy) string {
+	if policy.Files.Disabled {
+		return ""
+	}
+	return layer.DirOf(policy.Places).Of(rules.Tmp)
+}
+
 // rules are the policy's, with what a sandbox's own /dev and /proc would have come to.
 func (s *sandbox) rules(policy *profile.Policy) (all []*rules.FileRule) {
 	add := func(effect rules.Effect, path string, except ...string) {
@@ -124,6 +133,10 @@ func (s *sandbox) rules(policy *profile.Policy) (all []*rules.FileRule) {
 	}
 	add(rules.GrantWrite, s.sharedMemory)
 	add(rules.GrantRead, s.files)
+	if dir := output(policy); dir != "" {
+		add(rules.GrantWrite, dir)
+		add(rules.GrantRead, dir)
+	}
 	if policy.Files.Rules.Access("/") == rules.Hidden {
 		add(rules.GrantRead, "/dev")
 		add(rules.GrantRead, "/proc")

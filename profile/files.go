@@ -23,6 +23,8 @@ type Files struct {
 	ApprovedReads, ApprovedWrites []rules.PathRule
 	// UnixSockets are the host's sockets that the command may connect to.
 	UnixSockets []rules.PathRule
+	// KeepsOutput is set only to answer for a sandbox that does as [rules.RuleSet.KeepsOutput] says.
+	KeepsOutput bool
 	// SettingsFiles are the files that settings were, or could be, read from.
 	// They are protected from writes.
 	SettingsFiles []string
@@ -76,6 +78,8 @@ func (p *Policy) decideWrite(path string) Decision {
 	set := p.Files.Rules
 	d, part := set.Write(path), set.GuardedGitPart(path, git.IsGitDir)
 	switch {
+	case !d.Allowed() && p.Files.KeepsOutput && set.KeepsOutput(path):
+		d = Decision{Verdict: Allow, Rule: rules.Builtin("plain output, as by >, goes to the workspace's private layer; no directory can be made", "")}
 	case !d.Allowed():
 	case part != "":
 		d = set.Guarded(strings.TrimSuffix(part, ".lock"))

@@ -130,7 +130,7 @@ func (j *job) start(streams [3]*os.File) (err error) {
 		j.tap = openTap(&streams, &j.heard)
 		defer j.tap.started()
 	}
-	j.sandbox.network.gateway.AnswerFor(j.inside)
+	j.sandbox.network.gateway.AnswerFor(func() *profile.Policy { return layer.ForAnswers(j.policy, j.sandbox.Layout().Layers) })
 	if j.Process, err = j.sandbox.start(j.policy, j.request.Command, streams); err != nil {
 		j.output.Close()
 	}

@@ -34,6 +34,8 @@ const (
 	Own
 	// Parent stays read-only, but each directory that the command makes in it is an Own.
 	Parent
+	// Output stands in for a Temp where nothing can be mounted. It has only what [rules.RuleSet.KeepsOutput] says.
+	Output
 )
 
 // A Layer is one directory with a private version.
@@ -65,7 +67,7 @@ func withinAny(path string, dirs []string) bool {
 
 // Apply returns the policy as it holds in a sandbox that has the layers.
 func Apply(policy *profile.Policy, layers []Layer) *profile.Policy {
-	if len(layers) == 0 {
+	if len(layers) == 0 || layers[0].Kind == Output { // which comes alone, and which no tool is to count on
 		return policy
 	}
 	applied, all := *policy, policy.Files.Rules.All()
@@ -88,6 +90,13 @@ func Apply(policy *profile.Policy, layers []Layer) *profile.Policy {
 			applied.Files.Rules.Add(&rules.FileRule{PathRule: statistics, Effect: rules.DenyWrite})
 		}
 	}
+	return &applied
+}
+
+// ForAnswers is Apply for saying whether a write would succeed.
+func ForAnswers(policy *profile.Policy, layers []Layer) *profile.Policy {
+	applied := *Apply(policy, layers)
+	applied.Files.KeepsOutput = len(layers) > 0 && layers[0].Kind == Output
 	return &applied
 }
 

@@ -77,7 +77,7 @@ func (r *Result) landlock(policy *profile.Policy, lack error) bool {
 		r.add("bubblewrap", Limited, lack.Error(), hinted.Hint)
 	}
 	r.add("landlock", OK, fmt.Sprintf("ABI %d", bwrap.LandlockABI()), "")
-	r.add("layers", Limited, "/tmp is read-only, caches start empty, and changes to protected files are refused: those need mounts", "")
-	r.add("loopback", Limited, "servers inside use this machine's ports, and no UDP is sent", "")
+	r.add("layers", Limited, "/tmp takes only plain output, caches start empty, and changes to protected files are refused: those need mounts", "")
+	r.add("loopback", Limited, "servers inside use this machine's ports", "")
 	return true
 }

@@ -9,8 +9,8 @@ import (
 
 func possible(*profile.Policy, profile.Environ) []layer.Layer { return nil }
 
-func mount(*profile.Policy, profile.Environ) ([]layer.Layer, map[string]string, func()) {
-	return nil, nil, func() {}
+func mount(*profile.Policy, profile.Environ) ([]layer.Layer, map[string]string, bool, func()) {
+	return nil, nil, false, func() {}
 }
 
 func copyUp(layer.Dir, string, string) error { return nil }

@@ -16,14 +16,14 @@ func possible(policy *profile.Policy, env profile.Environ) []layer.Layer {
 	return layer.Choose(policy, env, true)
 }
 
-func mount(policy *profile.Policy, env profile.Environ) (layers []layer.Layer, mounts map[string]string, release func()) {
+func mount(policy *profile.Policy, env profile.Environ) (layers []layer.Layer, mounts map[string]string, isLandlock bool, release func()) {
 	if policy.Isolation.Backend == profile.Landlock {
-		return nil, nil, func() {}
+		return nil, nil, true, func() {}
 	}
 	client, mounts := bwrap.Layers(policy, env), map[string]string{}
-	if len(client.Layers) > 0 && len(client.Mounts) == 0 { // an overlay would have shown that bubblewrap starts
+	if len(client.Mounts) == 0 { // an overlay would have shown that bubblewrap starts
 		if chosen, _ := sbx.Backend(policy, env); chosen == profile.Landlock {
-			return nil, nil, client.Close
+			return nil, nil, true, client.Close
 		}
 	}
 	for _, l := range client.Layers {
@@ -31,7 +31,7 @@ func mount(policy *profile.Policy, env profile.Environ) (layers []layer.Layer, m
 			mounts[l.Path] = "/proc/self/fd/" + strconv.Itoa(client.Mounts[len(mounts)])
 		}
 	}
-	return client.Layers, mounts, client.Close
+	return client.Layers, mounts, false, client.Close
 }
 
 // copyUp gives the workspace its own version of a path that a linked layer at top borrows.

@@ -15,6 +15,7 @@ import (
 	"sbx/internal/fspath"
 	"sbx/internal/layer"
 	"sbx/internal/permit"
+	"sbx/internal/rules"
 	"sbx/profile"
 )
 
@@ -26,6 +27,8 @@ type View struct {
 	dir    layer.Dir
 	// mounts has a path that leads to each overlay's mount, by the layer's own.
 	mounts map[string]string
+	// outputOnly is set with the Landlock back end, whose one layer has only what [rules.RuleSet.KeepsOutput] says.
+	outputOnly bool
 	// Close lets go of the mounts.
 	Close func()
 }
@@ -37,14 +40,18 @@ func open(policy *profile.Policy, env profile.Environ, path string, use func(lay
 	for i := range route {
 		route[i] = v.unalias(route[i])
 	}
+	isOutput := policy.Files.Rules.KeepsOutput(route[len(route)-1])
 	concerned := func() bool {
 		v.layers = slices.DeleteFunc(v.layers, func(l layer.Layer) bool { return !use(l) })
 		return slices.ContainsFunc(v.layers, func(l layer.Layer) bool { return slices.ContainsFunc(route, l.Covers) })
 	}
-	if !concerned() {
+	if !concerned() && !isOutput {
 		return nil
 	}
-	if v.layers, v.mounts, v.Close = mount(policy, env); !concerned() {
+	if v.layers, v.mounts, v.outputOnly, v.Close = mount(policy, env); v.outputOnly && isOutput {
+		v.layers = []layer.Layer{{Path: rules.Tmp, Kind: layer.Output}}
+	}
+	if !concerned() {
 		v.Close()
 		return nil
 	}
@@ -58,7 +65,7 @@ func Policy(policy *profile.Policy, env profile.Environ, path string) *profile.P
 		return policy
 	}
 	v.Close()
-	return layer.Apply(policy, v.layers)
+	return layer.ForAnswers(policy, v.layers)
 }
 
 // ForTool returns the View for a call of an agent's own tool, or nil if no layer concerns that. Such a tool
@@ -91,6 +98,9 @@ func (v *View) unalias(path string) string {
 
 // top returns where the layer that holds path is mounted, or "".
 func (v *View) top(path string) string {
+	if v.outputOnly && !v.policy.Files.Rules.KeepsOutput(path) {
+		return ""
+	}
 	for _, l := range v.layers {
 		if l.Covers(path) && l.Kind == layer.Parent {
 			name, _, _ := strings.Cut(path[len(l.Path)+1:], "/")
@@ -110,7 +120,13 @@ func (v *View) inside(path string) string {
 	} else if mount, ok := v.mounts[top]; ok {
 		return mount + "/." + path[len(top):]
 	}
-	return v.dir.Of(top) + path[len(top):]
+	own := v.dir.Of(top) + path[len(top):]
+	if v.outputOnly {
+		if info, err := os.Lstat(own); err != nil || !info.Mode().IsRegular() {
+			return path
+		}
+	}
+	return own
 }
 
 // Follow returns where a tool's path leads for a command, and the policy to judge the call by.
@@ -159,7 +175,7 @@ func (v *View) Own(path string) (own string, exists bool) {
 		return "", false
 	}
 	own = v.dir.Of(top) + path[len(top):]
-	return own, fspath.Exists(v.inside(path)) && layer.IsDirect(own) && fspath.Exists(own) && !layer.StandsIn(own, path)
+	return own, (!v.outputOnly || v.inside(path) == own) && fspath.Exists(v.inside(path)) && layer.IsDirect(own) && fspath.Exists(own) && !layer.StandsIn(own, path)
 }
 
 // IsTemp reports whether a resolved path is in one of the layers that an agent's tools can edit.
