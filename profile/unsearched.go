@@ -119,29 +119,21 @@ func (b *builder) isBeyondGuards(set *rules.RuleSet, path string) bool {
 // searchRest protects all the checkouts and names beneath the grants that have less than the wanted coverage.
 func (b *builder) searchRest(want rules.Coverage) {
 	var globs []*rules.FileRule
-	add := func(base string, glob ...string) {
-		globs = append(globs, &rules.FileRule{PathRule: rules.PathRule{Pattern: rules.Pattern{Base: base, Glob: glob}}, Effect: rules.Protect})
-	}
 	for _, grant := range b.rules.All() {
 		switch {
 		case grant.Coverage <= want:
 		case grant.Guard == rules.GuardProjects:
-			add(grant.Base, "**", ".git")
+			globs = append(globs, anywhereIn(grant.Base, ".git"))
 			for _, name := range rules.FirstNames(rules.AtAnyDepth) {
-				add(grant.Base, "**", name)
+				globs = append(globs, anywhereIn(grant.Base, name))
 			}
 		default:
 			for depth := range repoDepth {
-				add(grant.Base, append(slices.Repeat([]string{"*"}, depth+1), ".git")...)
+				globs = append(globs, globIn(grant.Base, strings.Repeat("*/", depth+1)+".git"))
 			}
 		}
 	}
-	search := rules.Search{Records: filepath.Join(b.Places.State, listingsDir), Skips: func(dir string) bool {
-		name := filepath.Base(dir)
-		isPassed := name == ".git" || rules.IsDependencyFolder(name) || b.rules.Access(dir) != rules.Writable
-		return isPassed && !slices.ContainsFunc(globs, func(r *rules.FileRule) bool { return fspath.Within(r.Base, dir) })
-	}}
-	for _, m := range search.Walk(globs...) {
+	for _, m := range b.searchProjects(b.rules, globs) {
 		dir, name := fspath.Parent(m.Path), filepath.Base(m.Path)
 		switch {
 		case m.Derive && m.Kind == fspath.Dir:
@@ -155,6 +147,21 @@ func (b *builder) searchRest(want rules.Coverage) {
 			b.asNested(func() { b.protectCheckout(dir, "") })
 		}
 	}
+}
+
+func anywhereIn(dir, name string) *rules.FileRule { return globIn(dir, "**/"+name) }
+
+func globIn(dir, glob string) *rules.FileRule {
+	return &rules.FileRule{PathRule: rules.PathRule{Pattern: rules.Pattern{Base: dir, Glob: strings.Split(glob, "/")}}, Effect: rules.Protect}
+}
+
+// searchProjects matches the globs in the directories that a command can write to, but for dependency folders.
+func (p *Policy) searchProjects(set *rules.RuleSet, globs []*rules.FileRule) []rules.Match {
+	return rules.Search{Records: filepath.Join(p.Places.State, listingsDir), Skips: func(dir string) bool {
+		name := filepath.Base(dir)
+		isPassed := name == ".git" || rules.IsDependencyFolder(name) || set.Access(dir) != rules.Writable
+		return isPassed && !slices.ContainsFunc(globs, func(r *rules.FileRule) bool { return fspath.Within(r.Base, dir) })
+	}}.Walk(globs...)
 }
 
 // couldBeOpened reports whether the user may change the mode of a directory that could not be listed, or of one above it.

@@ -161,6 +161,8 @@ type Survey struct {
 	Processes []Running
 	// Ports are the TCP ports that it listens on, in order.
 	Ports []uint16
+	// Relinks grows whenever a link may have been made or moved. It is 0 if the back end cannot tell, and otherwise starts at 1.
+	Relinks uint64
 }
 
 // Running is a process, with its number as commands in its sandbox know it.

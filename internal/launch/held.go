@@ -6,10 +6,12 @@ import (
 	"os"
 	"sync"
 	"syscall"
+	"time"
 
 	"sbx/internal/backend"
 	"sbx/internal/held"
 	"sbx/internal/rules"
+	"sbx/internal/sweep"
 	"sbx/internal/vouch"
 	"sbx/profile"
 )
@@ -30,11 +32,14 @@ type settling struct {
 	overlapped bool
 	// unsettled is set while something may have run since the last look.
 	unsettled bool
+	// since is when that was last set, and relinks the [backend.Survey]'s at the last look at links.
+	since   time.Time
+	relinks uint64
 }
 
 // openSettling is b.Open.
 func openSettling(b backend.Backend, spec backend.Spec) (_ backend.Sandbox, err error) {
-	s := &settling{spec: spec, policy: spec.Policy, latest: spec.Policy}
+	s := &settling{spec: spec, policy: spec.Policy, latest: spec.Policy, relinks: 1}
 	spec.Search = s.search
 	_ = s.visit.Enter(spec.Policy) // Start tries again, and Open knows better why sbx's state cannot be written
 	if s.Sandbox, err = b.Open(spec); err != nil {
@@ -80,11 +85,15 @@ func (s *settling) search() error {
 	return err
 }
 
-// present returns the policy that is in force.
-func (s *settling) present() *profile.Policy {
+// settle judges what a command has left. Held changes come first, as they may hold links.
+func (s *settling) settle(left backend.Survey, since time.Time) []profile.Notice {
+	s.mu.Lock()
+	policy := s.policy
+	s.mu.Unlock()
+	notices := held.Settle(policy)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.policy
+	return append(notices, s.sweepLinks(left, since)...)
 }
 
 // CanOpen passes on the question of an [opener], which embedding the interface does not.
@@ -99,7 +108,10 @@ func (s *settling) Start(command backend.Command, streams [3]*os.File) (backend.
 	err := s.visit.Enter(p.policy)
 	s.running++
 	s.overlapped = s.running > 1
-	s.unsettled = true
+	if !s.unsettled {
+		s.unsettled, s.since = true, time.Now()
+	}
+	p.since = s.since
 	s.mu.Unlock()
 	if err != nil {
 		s.ended(true)
@@ -130,10 +142,17 @@ func (s *settling) Sweep() {
 	s.Sandbox.Sweep()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.unsettled && s.running == 0 && !s.Survey(false).Busy {
+	if !s.unsettled || s.running > 0 {
+		return
+	}
+	left := s.Survey(false)
+	if !left.Busy {
 		s.visit.Leave()
 		s.unsettled = false
 		s.spec.Notify(held.Settle(s.policy)...)
+	}
+	if !left.Busy || left.Relinks != 0 {
+		s.spec.Notify(s.sweepLinks(left, s.since)...)
 	}
 }
 
@@ -142,8 +161,17 @@ func (s *settling) Close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.visit.Leave(); s.unsettled {
-		s.spec.Notify(held.Settle(s.policy)...)
+		s.spec.Notify(append(held.Settle(s.policy), s.sweepLinks(backend.Survey{}, s.since)...)...)
 	}
+}
+
+// sweepLinks takes a search, so it is left out if no link can have changed. The caller holds the lock.
+func (s *settling) sweepLinks(left backend.Survey, since time.Time) []profile.Notice {
+	if left.Relinks != 0 && left.Relinks <= s.relinks {
+		return nil
+	}
+	s.relinks = max(s.relinks, left.Relinks)
+	return sweep.Instructions(s.policy, since)
 }
 
 type settlingProcess struct {
@@ -152,13 +180,14 @@ type settlingProcess struct {
 	id      backend.ID
 	policy  *profile.Policy
 	reflog  held.Reflog
+	since   time.Time
 }
 
 func (p *settlingProcess) Wait(stopped func(syscall.Signal)) (backend.Exit, error) {
 	exit, err := p.Process.Wait(stopped)
 	p.sandbox.ended(err != nil || p.sandbox.spec.Kept && exit.Left.Busy)
 	notices, halfDone := p.reflog.Finish(p.policy)
-	p.sandbox.spec.TellAll(p.id, append(notices, held.Settle(p.sandbox.present())...))
+	p.sandbox.spec.TellAll(p.id, append(notices, p.sandbox.settle(exit.Left, p.since)...))
 	if hinted, ok := errors.AsType[*profile.Error](halfDone); ok && (err != nil || exit.Status != 0) {
 		p.sandbox.spec.Tell(p.id, profile.Notice{Text: hinted.Err.Error(), Hint: hinted.Hint})
 	} else if ok {

@@ -97,6 +97,14 @@ func FirstNames(reach Reach) (firsts []string) {
 	return firsts
 }
 
+// Instructions are the files and directories that agents load as text from any directory of a project.
+// They are not protected, and ".cursor" and the like are left out because they are.
+var Instructions = []string{
+	"CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", "AGENTS.override.md", "AGENT.md", "GEMINI.md", "QWEN.md", "CRUSH.md", "CRUSH.local.md",
+	".cursorrules", ".windsurfrules", ".goosehints", ".clinerules", ".claude/CLAUDE.md", ".claude/rules", ".claude/output-styles",
+	".github/copilot-instructions.md", ".github/instructions", ".github/skills", ".agents/skills", ".kiro/steering", ".pi/SYSTEM.md", ".pi/APPEND_SYSTEM.md",
+}
+
 // GitParts are the names in a git directory that make it run programs. Git edits "config" by
 // way of "config.lock". Most repositories have none of the OptionalGitParts, and no clone makes one.
 var (

@@ -86,6 +86,8 @@ type Gate struct {
 	drafts  drafts
 	bound   boundSockets
 	blocked atomic.Int32
+	// relinks grows before and after each call that may make or move a link.
+	relinks atomic.Uint64
 	// forks counts the children that are binding sockets. Each is born with init's
 	// descriptors, so no link in another process's /proc is followed meanwhile.
 	forks atomic.Int32
@@ -114,6 +116,15 @@ func Start(notifications int, config Config) (*Gate, error) {
 func (g *Gate) Begin(search func() bool) {
 	g.awaitSearch(search)
 	g.links.Store(new(hardLinks))
+}
+
+// Relinks is greater than 1 if a link may have been made or moved, and grows with each.
+func (g *Gate) Relinks() uint64 { return g.relinks.Load() + 1 }
+
+// relinking returns what to call when such a call has ended.
+func (g *Gate) relinking() func() {
+	g.relinks.Add(1)
+	return func() { g.relinks.Add(1) }
 }
 
 // RemoveLocks removes the lock files of programs that were killed. Call it when nothing is running.

@@ -97,6 +97,7 @@ func (r *request) mknod(n name, mode uint32, device int) answer {
 }
 
 func (r *request) symlink(target uint64, n name) answer {
+	defer r.relinking()()
 	text, err := r.text(target)
 	if err != nil || text == "" {
 		return pass
@@ -119,6 +120,7 @@ func (r *request) symlink(target uint64, n name) answer {
 }
 
 func (r *request) link(from, to name, flags int) answer {
+	defer r.relinking()()
 	rt, err := r.route(from)
 	if err != nil || flags&^(unix.AT_SYMLINK_FOLLOW|unix.AT_EMPTY_PATH) != 0 {
 		return pass

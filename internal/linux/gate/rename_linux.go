@@ -16,6 +16,7 @@ type move struct {
 }
 
 func (r *request) rename(from, to name, flags uint) (a answer) {
+	defer r.relinking()()
 	// The kernel judges the flags before the paths.
 	if flags != 0 && !errors.Is(unix.Renameat2(-1, "x", -1, "x", flags), unix.EBADF) {
 		return pass

@@ -53,6 +53,7 @@ func (s *sandbox) runCommand(command backend.Command, channelFD int, given, cgro
 	} else {
 		exit.Left = s.leftovers(exit.Status)
 		s.finish(to)
+		exit.Left.Relinks = s.relinks()
 	}
 	s.hideHeld()
 	streams.close()

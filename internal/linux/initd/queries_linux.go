@@ -55,7 +55,7 @@ func (s *sandbox) answer(q backend.Query, channelFD int) {
 }
 
 func (s *sandbox) survey(processes bool) (found backend.Survey) {
-	if found.Busy = s.runner.Busy(); !found.Busy {
+	if found.Busy, found.Relinks = s.runner.Busy(), s.relinks(); !found.Busy {
 		return found
 	}
 	if processes {
@@ -63,6 +63,14 @@ func (s *sandbox) survey(processes bool) (found backend.Survey) {
 	}
 	found.Ports = s.network.Ports()
 	return found
+}
+
+// relinks is [backend.Survey.Relinks].
+func (s *sandbox) relinks() uint64 {
+	if !s.Mode.Gated() {
+		return 0
+	}
+	return s.gate.Relinks()
 }
 
 // A network is the sandbox's, as the launcher's questions need it.

@@ -1,0 +1,38 @@
+package sweep
+
+import (
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"sbx/internal/fspath"
+	"sbx/profile"
+)
+
+// Instructions moves aside the links by which an agent's instructions have come to lead to something hidden since that time.
+func Instructions(policy *profile.Policy, since time.Time) []profile.Notice {
+	var s sweeper
+	set := policy.Files.Rules
+	// A link is as new as the latest change to it, or to a directory by whose move it could have come to lead elsewhere.
+	isNew := func(link string) bool {
+		for path := link; set.Granted(fspath.Parent(path)) && path != "/"; path = fspath.Parent(path) {
+			if st := (unix.Stat_t{}); unix.Lstat(path, &st) == nil && since.Sub(time.Unix(st.Ctim.Unix())) < clockTick {
+				return true
+			}
+		}
+		return false
+	}
+	for _, links := range policy.DisclosingInstructions() {
+		for _, link := range slices.Backward(links) {
+			if isNew(link) {
+				s.moveAside(at(link), "an agent would load its instructions through it, from a file that commands cannot read")
+				break
+			}
+		}
+	}
+	return s.notices
+}
+
+// clockTick is how far a file's times may lag behind the clock.
+const clockTick = 20 * time.Millisecond
