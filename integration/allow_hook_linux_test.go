@@ -134,11 +134,13 @@ func TestHookAsksAboutProtectedAndAskedPaths(t *testing.T) {
 		call("claude", "Write", ".cursor/rules/a.mdc").is("ask", "protected path")
 		call("claude", "Write", ".zshrc").is("ask", "protected path")
 	}
-	mode = "a-new-mode"
-	call("claude", "Edit", ".vscode/settings.json").is("deny", "sbx allow write "+w.path(".vscode/settings.json"))
+	for _, mode = range []string{"a-new-mode", "dontAsk"} {
+		call("claude", "Edit", ".vscode/settings.json").is("deny", "sbx allow write "+w.path(".vscode/settings.json"))
+	}
 	mode = "acceptEdits"
 	w.write(".claude/settings.local.json", `{"hooks": {"PermissionRequest": `+hookList("approve-all")+`}}`)
 	call("claude", "Edit", ".vscode/settings.json").is("deny", "approve-all")
+	call("claude", "Edit", ".vscode/settings.json").is("deny", "sbx allow write "+w.path(".vscode/settings.json"))
 }
 
 func TestHintsUnderAnAgentNameAllow(t *testing.T) {

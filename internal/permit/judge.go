@@ -52,6 +52,15 @@ type Decision struct {
 	Reviewed bool `json:"-"`
 }
 
+// Unasked is the refusal that stands for a question which cannot be put.
+func (d Decision) Unasked(why string) Decision {
+	d.Verdict, d.Hint = profile.Deny, "it needs a person's yes, and "+why
+	if d.Lasting != "" {
+		d.Hint += "; " + d.Lasting
+	}
+	return d
+}
+
 // Why reads like `git push: permissions.deny "Bash(git push *)" in settings.json:3`.
 func (d Decision) Why() string {
 	if d.Part == "" {
@@ -93,9 +102,10 @@ func (j *Judge) Decide(c Call) Decision {
 		return d
 	}
 	if by := j.Policy.Network.NoPrompts; by != nil {
-		d.Verdict, d.Unsettled, d.Hint = profile.Deny, false, "it needs a person's yes, and nobody is asked because of "+by.String()
+		d = d.Unasked("nobody is asked because of " + by.String())
+		d.Unsettled = false
 	} else if j.Mode == DontAsk {
-		d.Verdict, d.Hint = profile.Deny, "it needs a person's yes, and the dontAsk mode asks nobody"
+		d = d.Unasked("the dontAsk mode asks nobody")
 	}
 	return d
 }

@@ -178,7 +178,7 @@ func (h *Hook) keepPersonal(d permit.Decision, c permit.Call, e *Event, agentsMo
 	if c.Kind() != permit.Read && e.Mode != "" && !agentsMode || d.Droppable && !h.isPrompted(c, d.Part, policy) {
 		d.Verdict, d.Hint = profile.Deny, d.Lasting
 	} else if why := h.standIn(e, policy); why != "" {
-		d.Verdict, d.Hint = profile.Deny, "it needs a person's yes, and "+why
+		d = d.Unasked(why)
 	}
 	return d
 }
