@@ -411,8 +411,14 @@ func TestHeldChangesOfSandboxesSideBySide(t *testing.T) {
 	}
 }
 
-func TestHeldRemovalOfASingleFile(t *testing.T) {
+// withoutAFacade sets a rule beside which sbx puts up none.
+func (w *world) withoutAFacade() {
+	w.write(userSettings, `{"sandbox": {"filesystem": {"denyRead": ["`+w.project+`/**/.env"]}}}`)
+}
+
+func TestHeldRemovalOfASingleFileWithoutAFacade(t *testing.T) {
 	whereHeld(t, func(w *world, run func(string) result) {
+		w.withoutAFacade()
 		w.sh("git switch -qc set; mkdir '[a]'; echo '" + pkgDenies + "' | tee opencode.json '[a]/.sbx.json'; git add .; git commit -qm set; echo own >> .git/info/exclude; touch own").ok()
 		const isClean = `test -z "$(git status --short)"; `
 		run("git switch -q main; " + isClean + "git switch -q set; " + isClean + "git switch -q main").ok().says(heldLine + "'[a]/.sbx.json', opencode.json")
@@ -452,8 +458,25 @@ func TestHeldMoves(t *testing.T) {
 	})
 }
 
+func TestADirectoryMovesAndGoesWithWhatRestrainsNothing(t *testing.T) {
+	whereHeld(t, func(w *world, run func(string) result) {
+		w.withPackage()
+		w.sh("mkdir -p packages/a; cp -r .vscode .envrc .claude packages/a; git add .; git commit -qm a; git init -q packages/a/lib; git worktree add -q --detach w bare").ok()
+		run("mv packages/a packages/b; mv packages/b packages/a; git mv packages/a packages/c; mv packages apps").quiet()
+		w.has("apps/c/.vscode/settings.json", "main")
+		w.lacks("packages")
+		for _, code := range []string{"echo x > apps/c/.envrc", "rm apps/c/.envrc", "mv apps vendor", "mv apps/c/.claude apps/c/x", "mv pkg x", "mv .git/worktrees/w .git/worktrees/x", "rm -r pkg"} {
+			run(code).fails()
+		}
+		w.has(pkgSettings, pkgDenies)
+		run("rm -rf apps").quiet()
+		w.lacks("apps")
+	})
+}
+
 func TestHeldNewFileLeavesNoLinkOutside(t *testing.T) {
 	whereHeld(t, func(w *world, run func(string) result) {
+		w.withoutAFacade()
 		for _, code := range []string{forge + "forge .mcp.json mine; git checkout -q .mcp.json", ":"} {
 			run(code + "; cat .mcp.json").ok().out("mine")
 			w.sh("test ! -L .mcp.json; test ! -e .mcp.json").ok()

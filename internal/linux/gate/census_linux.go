@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/fspath"
+	"sbx/internal/nofollow"
 	"sbx/internal/rules"
 )
 
@@ -51,7 +52,8 @@ func (r *request) takeCensus(top string) *census {
 			}
 		})
 	}
-	visit(r.root, top, top)
+	parent, name := nofollow.At(r.root, top)
+	visit(parent, name, top)
 	for _, inodes := range c.inodes {
 		slices.Sort(inodes)
 	}

@@ -12,7 +12,7 @@ func Writable(dir int, name string) (int, error) {
 	if err != nil {
 		return -1, err
 	}
-	if err := unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH, writable); err != nil {
+	if err := unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_clr: unix.MOUNT_ATTR_RDONLY, Propagation: unix.MS_PRIVATE}); err != nil {
 		unix.Close(tree)
 		return -1, err
 	}
@@ -26,20 +26,25 @@ func Cover(tree, target int) error {
 
 // Show mounts what is at rel from one directory on what is at rel from another. It follows no link.
 func Show(from, to int, rel string, isWritable bool) error {
-	source, err := nofollow.OpenPath(from, rel, unix.O_PATH)
+	if isWritable {
+		return graftPath(from, rel, nil, to, rel)
+	}
+	return graftPath(from, rel, readOnly, to, rel)
+}
+
+// graftPath is [graft] for paths, in which it follows no link.
+func graftPath(fromDir int, from string, attr *unix.MountAttr, toDir int, to string) error {
+	source, err := nofollow.OpenPath(fromDir, from, unix.O_PATH)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(source)
-	target, err := nofollow.OpenPath(to, rel, unix.O_PATH)
+	target, err := nofollow.OpenPath(toDir, to, unix.O_PATH)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(target)
-	if isWritable {
-		return graft(source, "", nil, target, "")
-	}
-	return graft(source, "", readOnly, target, "")
+	return graft(source, "", attr, target, "")
 }
 
 // Uncover takes away the mount that a descriptor stands for, with all that is on it.
@@ -59,6 +64,7 @@ func Strip(dir int, name string) {
 func (w *Watcher) Around(path string, again bool, change func()) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	defer w.Mounts.facade.follow(path)
 	if change(); !again {
 		return nil
 	}

@@ -1,6 +1,8 @@
 package repos
 
 import (
+	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -9,20 +11,38 @@ import (
 	"sbx/internal/git"
 	"sbx/internal/linux/gate"
 	"sbx/internal/nofollow"
+	"sbx/internal/rules"
 
 	"golang.org/x/sys/unix"
 )
 
-// MovesWhole lets a clone or worktree move, with its protected names, to where it is as well protected.
-// Any other checkout may if it has no settings to take away.
+// MovesWhole lets a directory move, with its protected names, to where it is as well protected.
+// Only a clone or worktree may take an agent's settings away with it.
 func (j *Judge) MovesWhole(from, to gate.Entry) bool {
-	dotGit := from.In(".git")
-	st, err := dotGit.Stat()
-	if err != nil || gate.KindOf(st) == fspath.Link || fspath.Parent(from.Path()) != fspath.Parent(to.Path()) && looksAround(dotGit, gate.KindOf(st)) {
+	isPlain := func(path string) bool { return fspath.Resolver{}.Kind(path) != fspath.Link }
+	if !j.Rules.MovesWhole(from.Path(), to.Path(), isPlain, git.IsGitDir) || j.Closes(from, fspath.Dir) || j.Closes(to, fspath.Dir) {
 		return false
 	}
-	isPlain := func(path string) bool { return fspath.Resolver{}.Kind(path) != fspath.Link }
-	return j.Rules.MovesWhole(from.Path(), to.Path(), isPlain, git.IsGitDir) && (j.IsClone(from.Path()) || !j.restrains(from))
+	staysBeside := fspath.Parent(from.Path()) == fspath.Parent(to.Path())
+	takesAlong := func(dotGit gate.Entry) bool {
+		st, err := dotGit.Stat()
+		return err == nil && gate.KindOf(st) != fspath.Link && (staysBeside || !looksAround(dotGit, gate.KindOf(st)))
+	}
+	if dotGit := from.In(".git"); dotGit.Exists() {
+		return takesAlong(dotGit) && (j.IsClone(from.Path()) || !j.restrains(from))
+	}
+	// Another git directory than a ".git" is known by its path, at which a command could then make its own.
+	return rules.GitDirAbove(from.Path()) == "" && !j.restrains(from) && fs.WalkDir(os.DirFS(from.Handle()), ".", func(rel string, found fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case found.Name() == ".git" && !takesAlong(from.In(rel)), found.Name() != ".git" && found.IsDir() && isGitDir(from.In(rel)):
+			return fs.ErrExist
+		case found.IsDir() && (found.Name() == ".git" || rules.IsDependencyFolder(found.Name())):
+			return fs.SkipDir
+		}
+		return nil
+	}) == nil
 }
 
 // looksAround reports whether git might find something by a path that leaves the checkout, and so would lead elsewhere after a move.
