@@ -48,7 +48,7 @@ func TestAnswersInsideTellNothingHidden(t *testing.T) {
 		}
 		w.run("cat "+fd, flags...).fails().lacks("sbx:")
 		w.run("$S why --json read ~/asked/link", flags...).exit(1).lacks("unguessable")
-		w.run("cat ~/asked/link", flags...).fails().says("probably blocked").lacks("unguessable")
+		w.run("cat ~/asked/link", flags...).fails().says("blocked read").lacks("unguessable")
 		w.run("$S why read ~/asked/unguessable", flags...).exit(1).out("sbx allow read")
 	})
 }

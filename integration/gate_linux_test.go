@@ -288,8 +288,8 @@ func TestGateExplains(t *testing.T) {
 	w.write("~/.ssh/id", "secret")
 	w.run("touch ~/new || :; echo x > .git/hooks/h || :; mkdir -p ~; cat ~/.ssh/id || exit 3", "--report", "log").exit(3).
 		says("sbx: blocked write " + w.path("~/new") + " (not in allowWrite)\nsbx: hint: allow it with --allow-write " + w.path("~/new")).
-		says(`(protected path ".git/hooks")`).lacks("sbx: blocked read")
-	if log := w.read("log"); strings.Count(log, `"op":"write"`) != 2 {
+		says(`(protected path ".git/hooks")`).says("Permission denied\nsbx: blocked read") // only afterwards, by its complaint
+	if log := w.read("log"); strings.Count(log, `"op":"write"`) != 2 || strings.Contains(log, `"op":"read"`) {
 		t.Errorf("the report holds:\n%s", log)
 	}
 	w.run("cat ~/.ssh/id", "--trace").fails().says("blocked read " + w.path("~/.ssh/id") + ` (credential store "~/.ssh")`)

@@ -266,6 +266,11 @@ func TestLinkedTmpIsSharedWithTheAgentsTools(t *testing.T) {
 			return to
 		}
 		c.sh("cat " + leads("Read", c.tmp+".log")).ok().out("command")
+		// A file that no command has changed is read where it is, until the agent comes to edit the workspace's copy.
+		copied := filepath.Join(filepath.Dir(leads("Read", c.tmp+".log")), filepath.Base(c.tmp), "host")
+		if r := c.hook("claude", toolEvent("Read", fields{"file_path": copied})); r.input["file_path"] == c.tmp+"/host" && c.sh("test -f "+copied).code == 0 {
+			t.Error("a read of the copy was sent to the host's file")
+		}
 		c.sh("echo tool > " + leads("Write", c.tmp+"/new")).ok()
 		c.inside("cat $T/new $T/host").ok().out("tool\nhost\n")
 	})

@@ -23,7 +23,9 @@ type Original struct {
 func Originals(name string) func(func(Original) bool) {
 	return func(yield func(Original) bool) {
 		name, ext := name, path.Ext(name)
-		if inner := strings.Trim(name, "#"); len(inner) == len(name)-2 && !yield(Original{inner, true}) { // Emacs's
+		if slices.Contains([]string{".example", ".sample", ".template", ".dist", ".md"}, ext) { // which are made to be read
+			return
+		} else if inner := strings.Trim(name, "#"); len(inner) == len(name)-2 && !yield(Original{inner, true}) { // Emacs's
 			return
 		} else if inner, ok := strings.CutPrefix(strings.TrimSuffix(name, ext), "."); ok && ext == ".swp" && !yield(Original{inner, true}) { // Vim's
 			return
