@@ -193,7 +193,7 @@ func (r *request) reopen(f file, rt route, flags int, mode uint32) answer {
 	byName := false
 	if flags&unix.O_NOFOLLOW != 0 && f.is(unix.S_IFDIR) {
 		dir, name, ours = f.fd, ".", ours|unix.O_NOFOLLOW
-	} else if flags&unix.O_NOFOLLOW != 0 && (access != unix.O_RDONLY || flags&unix.O_TRUNC == 0) {
+	} else if flags&unix.O_NOFOLLOW != 0 {
 		f.Ino, byName = inodeOf(f.fd), true // it may hold a copy by now
 		if judged := f.path; f.dir < 0 && (r.findEntry(&f, rt) != nil || f.path != judged) {
 			r.again = unix.EBUSY
@@ -203,7 +203,9 @@ func (r *request) reopen(f file, rt route, flags int, mode uint32) answer {
 	}
 	// The file is emptied only once the caller is sure to have it.
 	empties := flags&unix.O_TRUNC != 0 && f.is(unix.S_IFREG) && (access == unix.O_WRONLY || access == unix.O_RDWR)
-	if empties {
+	// With no descriptor to write by, a second open does it, once that is known to be the file that was judged.
+	emptiesBlind := flags&unix.O_TRUNC != 0 && f.is(unix.S_IFREG) && !empties && byName
+	if empties || emptiesBlind {
 		ours &^= unix.O_TRUNC
 	}
 	listener, id := r.listener, r.id
@@ -215,6 +217,12 @@ func (r *request) reopen(f file, rt route, flags int, mode uint32) answer {
 		defer unix.Close(fd)
 		if byName && inodeOf(fd) != f.Ino { // another file has just taken the name, and it may be a hard link
 			return result(unix.ESTALE)
+		} else if emptiesBlind {
+			second, err := unix.Open(HandleOf(fd), ours&^unix.O_NOFOLLOW|unix.O_TRUNC|extra, 0)
+			if err != nil {
+				return result(err)
+			}
+			unix.Close(second)
 		}
 		if extra&^flags != 0 {
 			_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETFL, flags) // they were accepted a moment ago
