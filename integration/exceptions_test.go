@@ -22,6 +22,7 @@ var leftOut = map[string]string{
 	"TestMirrorsNeedNoInotify":              "there are no mirrors, and it makes a user namespace",
 	"TestCheckpointOnAFullDisk":             "it mounts its small disk in a user namespace",
 	"TestLinkedTmp.*":                       "there are no layers",
+	"TestTmpIsWritableWithNoGate":           "there is no mode without the gate, and it makes its host with bubblewrap",
 	"TestSameFilesUnderSRT":                 "srt needs bubblewrap",
 	"TestSRTKeysThatChangeNothing":          "srt needs bubblewrap",
 	"TestSRTTemporaryDirectory":             "srt needs bubblewrap",

@@ -48,13 +48,20 @@ func (s *sandbox) place() (err error) {
 	name := rand.Text()[:12]
 	s.sharedMemory = "/dev/shm/sbx-" + name
 	s.files = filepath.Join(fspath.RealPath(s.Spec.Policy.Places.State), "files-"+name)
-	if len(s.Spec.Files) == 0 && s.Spec.ServeAgent == nil {
+	files := map[string]string{}
+	if s.Spec.LaterFiles != nil { // a sandbox that may be bubblewrap's is offered them, and init here cannot add one
+		later, err := s.Spec.LaterFiles()
+		if maps.Copy(files, later); err != nil {
+			return err
+		}
+	}
+	if maps.Copy(files, s.Spec.Files); len(files) == 0 && s.Spec.ServeAgent == nil {
 		return nil
 	} else if err := os.Mkdir(s.files, 0o700); err != nil {
 		return err
 	}
 	s.Cleanup.Do(func() { os.RemoveAll(s.files) })
-	for name, content := range s.Spec.Files {
+	for name, content := range files {
 		err = errors.Join(err, os.WriteFile(filepath.Join(s.files, name), []byte(content), backend.FileMode(content)))
 	}
 	if s.Spec.ServeAgent == nil || err != nil {
