@@ -50,6 +50,7 @@ var inPart = map[string]string{
 	"TestUserNamespacesAreExplained":             "the host has none to allow",
 	"TestToolsHaveSomewhereToWriteWithoutLayers": "a plain file can be written in /tmp, so /var/tmp takes its place",
 	"TestWhyAgreesWithARunAboutTmp":              "/tmp takes a plain file but no directory, and the answer says so",
+	"TestFailureNamesTheGlobThatHidADependency":  "stat finds a file in a hidden directory, so Node tries to open it, and that file is named",
 	"TestDevice":                                 "stat sees the host's devices, which cannot be opened, as TestBareIPC shows of a terminal",
 	"TestMaxProcs":                               "with no cgroup of the user's, the limit is refused",
 	"TestSoakRuns":                               "there are no placeholders",

@@ -142,7 +142,11 @@ func TestFailureNamesTheGlobThatHidADependency(t *testing.T) {
 		w.sh("node main.js; python3 main.py").ok()
 		w.write(".claude/settings.json", denying("Read(**/*.pem)", "Read(**/*token*)"))
 		run("true").quiet()
-		run("node main.js").fails().says(`node_modules/js-tokens (permissions.deny "Read(**/*token*)"`)
+		hidden := "node_modules/js-tokens"
+		if differs(t) {
+			hidden += "/index.js"
+		}
+		run("node main.js").fails().says(hidden + ` (permissions.deny "Read(**/*token*)"`)
 		run("python3 main.py").fails().says(`cacert.pem (permissions.deny "Read(**/*.pem)"`)
 		run("node main.js", "--allow-read", "node_modules/js-tokens").quiet()
 		// Where the output is a file, as an agent's is, a failure that has another cause gets no such line.
