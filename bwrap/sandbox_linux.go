@@ -27,8 +27,21 @@ type sandbox struct {
 	// otherLayers is the answer of layersDiffer, for the policy in layersFor.
 	otherLayers inputs.Memo[bool]
 	layersFor   *profile.Policy
-	// refreshed is closed once the layers show the host as it was at the last Update. Another process sees to that, while the command is being prepared.
+	// refreshed is closed once the layers show the host as it was at the last Expect or Update. Another process sees to that, while the command is being prepared.
 	refreshed atomic.Pointer[chan struct{}]
+	expects   atomic.Bool
+}
+
+// Expect implements [backend.Sandbox].
+func (s *sandbox) Expect() {
+	s.expects.Store(true)
+	s.refresh()
+}
+
+func (s *sandbox) refresh() {
+	refreshed := make(chan struct{})
+	s.refreshed.Store(&refreshed)
+	go func() { s.planner.layers.Refresh(); close(refreshed) }()
 }
 
 func (s *sandbox) Start(command backend.Command, streams [3]*os.File) (backend.Process, error) {

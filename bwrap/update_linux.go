@@ -23,9 +23,9 @@ func (s *sandbox) Update(policy *profile.Policy) error {
 	if err = cmp.Or(err, s.CheckUpdate(policy)); err != nil {
 		return err
 	}
-	refreshed := make(chan struct{})
-	s.refreshed.Store(&refreshed)
-	go func() { s.planner.layers.Refresh(); close(refreshed) }()
+	if !s.expects.Load() {
+		s.refresh()
+	}
 	old := s.Policy.Load()
 	// unopened is what the policy allows and this sandbox cannot. What it closes is put in force even so.
 	var unopened error

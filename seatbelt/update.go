@@ -29,6 +29,9 @@ func (s *sandbox) Update(policy *profile.Policy) error {
 	return err
 }
 
+// Expect implements [backend.Sandbox].
+func (*sandbox) Expect() {}
+
 // staleness returns a [*backend.StaleError], unless text, the profile for old and run, enforces just what policy asks for.
 func staleness(old, policy *profile.Policy, run Run, text string) error {
 	tighter := func(why string) error { return &backend.StaleError{Why: why, Tighter: true} }

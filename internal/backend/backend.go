@@ -141,6 +141,8 @@ type Sandbox interface {
 
 	// The rest is for a kept sandbox.
 
+	// Expect may begin the work for a command that is about to be asked for. Once it has been called, it must be before every command.
+	Expect()
 	// Update puts a policy in force, for what is running too. The settings may have opened more since the last,
 	// but not less, and the files may have changed in any way. If it cannot, the error is a [*StaleError].
 	Update(*profile.Policy) error

@@ -105,6 +105,14 @@ func (g *Group) StartFunc(settings profile.Options) launch.StartFunc {
 
 var errClosed = errors.New("the sandbox has been closed")
 
+func (g *Group) expect() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, c := range g.compartments {
+		c.Expect()
+	}
+}
+
 // reserve loads the policy under the lock, or an older one could overtake a newer.
 func (g *Group) reserve(w wish) (reservation, error) {
 	g.mu.Lock()

@@ -232,6 +232,7 @@ func (k *keeper) serve(conn *net.UnixConn) {
 	if !isOwn(conn) {
 		return
 	}
+	k.group.expect() // while the client is still writing its call
 	text, fds, err := backend.Receive[string](client)
 	if err != nil || !k.takeOn() {
 		closeAll(fds)

@@ -215,6 +215,9 @@ func (s *Sandbox) Owner(client net.Addr) backend.ID {
 	return answer.Owner
 }
 
+// Expect implements [backend.Sandbox].
+func (*Sandbox) Expect() {}
+
 // Terminate implements [backend.Sandbox].
 func (s *Sandbox) Terminate() {
 	_ = backend.Send(s.Init.Channel, backend.Order{Terminate: true}) // if init has gone, so has the rest
