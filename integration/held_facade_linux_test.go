@@ -81,6 +81,36 @@ for p in os.getcwd() + "/s", "./out/s":
 	})
 }
 
+// A new name is in a facade a moment before its entry is mounted there.
+func TestWritesToANameThatHasJustAppearedAreKept(t *testing.T) {
+	t.Parallel()
+	need(t, "python3")
+	w := newWorld(t).withBranches()
+	if !canHold() {
+		return
+	}
+	w.write("~/race.py", `import os, time
+def once_there(call, *args):
+	while True:
+		try: return call(*args)
+		except FileNotFoundError: pass
+top = os.getcwd()
+if os.fork() == 0:
+	for n in range(100):
+		os.write(once_there(os.open, f"{top}/log{n}", os.O_WRONLY | os.O_APPEND), b"logged\n")
+		once_there(os.chdir, f"{top}/dir{n}")
+		os.write(os.open("made", os.O_WRONLY | os.O_CREAT), b"made\n")
+	os._exit(0)
+for n in range(100):
+	open(f"log{n}", "a").close(); time.sleep(.002)
+	os.mkdir(f"dir{n}"); time.sleep(.002)
+os.wait()`)
+	const count = "echo $(cat log* | wc -l) $(cat dir*/made | wc -l)"
+	w.sh("mkdir ../native; cd ../native; python3 ~/race.py; " + count).ok().out("100 100")
+	w.run(holdANewFile + "python3 ~/race.py").ok()
+	w.sh(count).ok().out("100 100")
+}
+
 func TestAFacadeFollowsChangesFromOutside(t *testing.T) {
 	t.Parallel()
 	need(t, "node")

@@ -85,7 +85,7 @@ func withStatus(fixed []byte, st *unix.Stat_t) (now []byte) {
 //
 // It writes in place and takes no index.lock, on which any git that ran just then would fail. Git never changes an
 // index but by replacing it, so none of its work can be lost. One that reads meanwhile finds each entry at its
-// place, and at worst a status that makes it compare the content.
+// place, and at worst a status that makes it compare the content. Only one that verifies the checksum, as fsck does, can fail.
 func editIndex(dir *nofollow.Dir, hashSize int, edits map[string][]byte) error {
 	fd, err := unix.Openat(dir.FD, "index", unix.O_RDWR|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
 	if err != nil {

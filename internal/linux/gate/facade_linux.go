@@ -14,7 +14,7 @@ import (
 type Facade interface {
 	// Overrides reports whether what is shown at path, or that nothing is, has nothing to do with the real directory.
 	Overrides(path string) bool
-	// StandsFor returns the device and inode of a real directory, given those of the one that is shown for it.
+	// StandsFor returns the device and inode of a real file or directory, given those of the one that is shown for it.
 	StandsFor(dev, ino uint64) (uint64, uint64)
 	// Follow is told of a name that may have changed, and Mend of a path at which it may show what is no longer there.
 	Follow(path string)
@@ -30,20 +30,29 @@ func (r *request) behind(fd int, path string) (int, error) {
 	if err := unix.Fstat(fd, &st); err != nil || st.Nlink == 0 {
 		return fd, err
 	}
-	facade := r.Holder.Facade()
-	st.Dev, st.Ino = facade.StandsFor(st.Dev, st.Ino)
-	if real, err := r.openReal(path); err == nil {
-		if id, _ := IDOfFD(real); id == IDOf(st) {
-			return real, nil
-		}
+	if real, ok := r.realFor(st, path); ok {
+		return real, nil
 	}
 	// It may have been moved from outside, and must not be judged by its old path.
-	facade.Mend(path)
+	r.Holder.Facade().Mend(path)
 	if now, _ := r.pathOf(fd); now != path {
 		r.again = unix.ENOENT
 		return fd, errInTheWay
+	} else if real, ok := r.realFor(st, path); ok { // the facade was in the middle of showing it
+		return real, nil
 	}
 	return fd, nil
+}
+
+// realFor opens what is really at path, and reports whether that is what the shown file stands for.
+func (r *request) realFor(shown unix.Stat_t, path string) (int, bool) {
+	real, err := r.openReal(path)
+	if err != nil {
+		return -1, false
+	}
+	shown.Dev, shown.Ino = r.Holder.Facade().StandsFor(shown.Dev, shown.Ino)
+	id, _ := IDOfFD(real) // it is open
+	return real, id == IDOf(shown)
 }
 
 // openReal goes in steps, since a path may be longer than one call takes.

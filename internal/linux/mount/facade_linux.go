@@ -35,7 +35,7 @@ type Facade struct {
 	lost  func(error)
 
 	overrides atomic.Pointer[map[string]Override]
-	// fronts has the status of the real directory of each, by its path, and standsFor its fileID, by the front's.
+	// fronts has the status of the real directory of each, by its path, and standsFor the fileID of each entry, by its node's.
 	fronts, standsFor sync.Map
 
 	// The rest needs the Watcher's lock. top and real are set for good by the first Override.
@@ -333,7 +333,7 @@ func (f *Facade) dismantle() {
 // Overrides reports whether path has an Override.
 func (f *Facade) Overrides(path string) bool { _, ok := (*f.overrides.Load())[path]; return ok }
 
-// StandsFor returns the device and inode of the real directory, given those of a front. It returns any others as they are.
+// StandsFor returns the device and inode of a real entry, given those of its node or front. It returns any others as they are.
 func (f *Facade) StandsFor(dev, ino uint64) (uint64, uint64) {
 	if real, ok := f.standsFor.Load(fileID{dev, ino}); ok {
 		return real.(fileID).dev, real.(fileID).ino

@@ -205,7 +205,7 @@ func (f *Facade) tryUpdate(path string) error {
 		return nil
 	} else if err := f.remove(path); err != nil {
 		return err
-	} else if err := f.makeNode(path, st.kind, readLink(source, "")); err != nil {
+	} else if err := f.makeNode(path, st, readLink(source, "")); err != nil {
 		return err
 	} else if toBeFront {
 		return f.fill(path)
@@ -231,13 +231,18 @@ func (f *Facade) protect(path string) error {
 }
 
 // makeNode makes one of the entry's own kind, since that is what a listing gives. target is for a link.
-func (f *Facade) makeNode(path string, kind uint32, target string) error {
-	switch kind {
+func (f *Facade) makeNode(path string, entry status, target string) error {
+	defer func() { // a command can reach the node itself before the entry is mounted, and what it writes must not end there
+		if node, err := statx(f.nodes, f.rel(path)); err == nil {
+			f.standsFor.Store(node.id, entry.id)
+		}
+	}()
+	switch entry.kind {
 	case unix.S_IFDIR:
 	case unix.S_IFLNK:
 		return unix.Symlinkat(target, f.nodes, f.rel(path))
 	case unix.S_IFSOCK, unix.S_IFIFO:
-		return unix.Mknodat(f.nodes, f.rel(path), kind, 0)
+		return unix.Mknodat(f.nodes, f.rel(path), entry.kind, 0)
 	default:
 		return unix.Mknodat(f.nodes, f.rel(path), unix.S_IFREG|0o200, 0) // to be poked, and never read
 	}
@@ -287,8 +292,8 @@ func (f *Facade) remove(path string) error {
 			}
 		}
 		f.fronts.Delete(path)
-		f.standsFor.Delete(node.id)
 	}
+	f.standsFor.Delete(node.id)
 	if err := cmp.Or(f.followRename(path), f.unmount(path)); err != nil {
 		return err
 	} else if node.kind != unix.S_IFDIR {
@@ -315,7 +320,7 @@ func (f *Facade) followRename(from string) error {
 	to := paths[i]
 	if err := cmp.Or(f.protect(to), f.unmount(to)); err != nil { // it may have been shown there already
 		return err
-	} else if f.inFaces[to] == nil && f.makeNode(to, unix.S_IFDIR, "") != nil {
+	} else if f.inFaces[to] == nil && f.makeNode(to, shown, "") != nil {
 		return nil // a file's node is in the way until that name is updated
 	}
 	dirs, name := f.holders(from)
