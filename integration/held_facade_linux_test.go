@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"slices"
 	"strings"
 	"testing"
 )
@@ -114,19 +115,37 @@ os.wait()`)
 func TestAFacadeFollowsChangesFromOutside(t *testing.T) {
 	t.Parallel()
 	need(t, "node")
+	// Only the first has a facade, since the second hides files in subdirectories.
+	t.Run("top", func(t *testing.T) { followChangesFromOutside(t, ".env") })
+	t.Run("deep", func(t *testing.T) { followChangesFromOutside(t, ".env", "a/.env", "b/.env", "c/.env", "a/old") })
+}
+
+func followChangesFromOutside(t *testing.T, hidden ...string) {
+	t.Parallel()
 	w := newWorld(t).withBranches()
 	if !canHold() {
 		return
 	}
+	var flags []string
+	for _, name := range hidden {
+		flags = append(flags, "--deny-read", name)
+	}
 	w.sh("mkdir a b c; echo hunter2 | tee .env a/.env a/old b/.env").ok()
+	// Shell code that tries to read a file, if that is hidden.
+	unreadable := func(name, path string) string {
+		if !slices.Contains(hidden, name) {
+			return ""
+		}
+		return "; ! cat " + path
+	}
 	w.write("~/watch.js", `const f = require("fs"); f.watch(".", (_, name) => name == "file" && process.exit()); f.writeFileSync(".git/watching", "")`)
 	const wait = "wait_for() { until eval \"$1\"; do sleep 0.01; done; }; "
 	ended := make(chan result)
 	go func() {
 		// One shell is in the real directory from before, and one in the facade's.
-		ended <- w.run(wait+"cd a; (cd ..; "+holdANewFile+"); (cd ../b; touch ../.git/in; wait_for 'test -e moved'; ! cat .env) & cd -P .; "+
-			"(cd ..; node ~/watch.js); wait_for 'test -e ../last && ! test -e ../b'; wait $!; cat ../file ../new/f; ! cat .env; ! cat ../.env; ! cat ../a/.env; ! cat ../c/.env",
-			"--deny-read", ".env", "--deny-read", "a/.env", "--deny-read", "b/.env", "--deny-read", "c/.env", "--deny-read", "a/old")
+		ended <- w.run(wait+"cd a; (cd ..; "+holdANewFile+"); (cd ../b; touch ../.git/in; wait_for 'test -e moved'"+unreadable("b/.env", ".env")+") & cd -P .; "+
+			"(cd ..; node ~/watch.js); wait_for 'test -e ../last && ! test -e ../b'; wait $!; cat ../file ../new/f"+
+			unreadable("a/.env", ".env")+unreadable(".env", "../.env")+unreadable("a/.env", "../a/.env")+unreadable("c/.env", "../c/.env"), flags...)
 	}()
 	eventually(t, "the command is watching", func() bool { return w.exists(".git/watching") && w.exists(".git/in") })
 	w.sh("echo edited >> file; for f in .env a/.env; do echo hunter2 > ../env; mv ../env $f; done; mkdir new; echo made > new/f; mv a/old c/.env; mv b new; touch new/b/moved; sleep 0.2; touch last").ok()
@@ -139,4 +158,21 @@ func TestAMoveBesideAHeldFileUnmasksNothing(t *testing.T) {
 		w.sh("mkdir a b; echo hunter2 > a/.env").ok()
 		run(holdANewFile + "mv a b; cat .mcp.json; ! cat b/a/.env").ok().out("mine").lacks("hunter2")
 	})
+}
+
+func TestAFileIsHiddenFromAProcessThatHasMovedBesideAHeldFile(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t).withBranches()
+	if !canHold() {
+		return
+	}
+	w.sh("mkdir -p a/x b").ok()
+	ended := make(chan result)
+	go func() {
+		ended <- w.run(holdANewFile+`top=$PWD; cd a/x; touch $top/.git/in
+			until test -e $top/.git/written && ! test -r $top/b/x/.env; do sleep 0.01; done; cat plain; ! cat .env`, "--deny-read", "b/x/.env")
+	}()
+	eventually(t, "the command is in the directory", func() bool { return w.exists(".git/in") })
+	w.sh("mv a/x b/x; echo readable > b/x/plain; echo hunter2 > b/x/.env; touch .git/written").ok()
+	(<-ended).lacks("hunter2").ok().out("readable")
 }

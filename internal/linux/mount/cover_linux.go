@@ -26,25 +26,20 @@ func Cover(tree, target int) error {
 
 // Show mounts what is at rel from one directory on what is at rel from another. It follows no link.
 func Show(from, to int, rel string, isWritable bool) error {
-	if isWritable {
-		return graftPath(from, rel, nil, to, rel)
-	}
-	return graftPath(from, rel, readOnly, to, rel)
-}
-
-// graftPath is [graft] for paths, in which it follows no link.
-func graftPath(fromDir int, from string, attr *unix.MountAttr, toDir int, to string) error {
-	source, err := nofollow.OpenPath(fromDir, from, unix.O_PATH)
+	source, err := nofollow.OpenPath(from, rel, unix.O_PATH)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(source)
-	target, err := nofollow.OpenPath(toDir, to, unix.O_PATH)
+	target, err := nofollow.OpenPath(to, rel, unix.O_PATH)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(target)
-	return graft(source, "", attr, target, "")
+	if isWritable {
+		return graft(source, "", nil, target, "")
+	}
+	return graft(source, "", readOnly, target, "")
 }
 
 // Uncover takes away the mount that a descriptor stands for, with all that is on it.

@@ -104,10 +104,16 @@ func (f *Facade) Admits(top, path string) bool {
 	return f.events.fd >= 0
 }
 
-// suits reports whether a facade at top would keep closed all that the rules hide. A mask does not come
-// along when its directory moves from one entry to another, and a glob such as "**/.env" allows that move.
+// suits reports whether a facade at top would keep closed all that the rules hide. It would not in a subdirectory. When
+// a directory moves from one entry to another, its masks do not come along, and new ones miss a process that is in it.
 func suits(set *rules.RuleSet, top string) bool {
-	return !slices.ContainsFunc(set.All(), func(r *rules.FileRule) bool { return r.Effect.Hides() && len(r.Glob) > 1 && r.Reaches(top) })
+	return !slices.ContainsFunc(set.All(), func(r *rules.FileRule) bool {
+		dir := r.Base
+		if len(r.Glob) == 0 {
+			dir = fspath.Parent(dir)
+		}
+		return r.Effect.Hides() && (len(r.Glob) > 1 && r.Reaches(top) || dir != top && fspath.Within(dir, top))
+	})
 }
 
 // SetRules ends all that runs if the facade is up, and the new rules do not suit it.
@@ -115,7 +121,7 @@ func (f *Facade) SetRules(set *rules.RuleSet) {
 	f.w.mu.Lock()
 	defer f.w.mu.Unlock()
 	if f.isUp && !suits(set, f.top) {
-		f.lost(errors.New("a new glob hides files in " + f.top + ", and the running commands could get around it"))
+		f.lost(errors.New("a new rule hides files beneath " + f.top + ", and the running commands could get around it"))
 	}
 }
 

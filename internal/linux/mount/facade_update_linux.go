@@ -362,23 +362,3 @@ func (f *Facade) park(dir int, name string) error {
 	}
 	return unix.MoveMount(dir, name, f.backstage, place, 0)
 }
-
-// repeatMask shows the mask that the real directory has at path. An entry lacks it if the file was moved there, with its mask, from another.
-func (f *Facade) repeatMask(path string) error {
-	if f == nil || !f.isUp || !fspath.Within(path, f.top) || f.w.access(path) != rules.Hidden {
-		return nil
-	}
-	front := fspath.Parent(path)
-	for front != "/" && !f.isFront(front) {
-		front = fspath.Parent(front)
-	}
-	for _, dir := range f.inFaces[front] {
-		rel := path[len(front)+1:]
-		if st, err := statx(dir, rel); err == nil && !st.isMountRoot && front != fspath.Parent(path) {
-			if err := graftPath(f.real, f.rel(path), readOnly, dir, rel); unlessChanged(err) != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}

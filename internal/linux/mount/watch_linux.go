@@ -286,9 +286,7 @@ func (w *Watcher) check(path string) error {
 	if errors.Is(err, unix.ENOENT) && w.vital[path] {
 		return fmt.Errorf("%s was removed from outside, so nothing keeps the command from making it", path)
 	}
-	if err == nil && st.isMountRoot && w.Mounts != nil {
-		return w.Mounts.facade.repeatMask(path)
-	} else if err != nil || st.isMountRoot || w.Mounts != nil && w.Mounts.mirrors.holds(st) || !w.needsMount(path) {
+	if err != nil || st.isMountRoot || w.Mounts != nil && w.Mounts.mirrors.holds(st) || !w.needsMount(path) {
 		return nil
 	}
 	if w.Mounts == nil {
