@@ -31,15 +31,3 @@ func TestGitSeesNoChangeInAHiddenFile(t *testing.T) {
 		}
 	})
 }
-
-// Git outside puts the hidden file's real status back each time, so each start has the index to edit.
-func TestAStartTakesNoLockOnGitsIndex(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t)
-	w.write(".claude/settings.json", denying("Read(.env.*)"))
-	w.sh("echo KEY=example >.env.example; touch -d yesterday .env.example; git add -A; git commit -qm first; touch .git/index.lock").ok()
-	w.run(`test -z "$(git status --porcelain)"`).ok()
-	w.sh("rm .git/index.lock; git fsck").ok()
-	w.sh(`(while test ! -e .git/done; do sbx run -- true; done) & trap 'touch .git/done; wait' EXIT
-		for i in $(seq 60); do echo $i >file$i; git add -A; git status >/dev/null; done; git fsck; git ls-files | grep -c file`).ok().out("60")
-}

@@ -6,9 +6,8 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
-	"os"
+	"io"
 	"path/filepath"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -70,7 +69,22 @@ func restat(gitDir string, hashSize int, statusOf func(name, fixed []byte) *unix
 		return err
 	}
 	defer dir.Close()
-	return editIndex(dir, hashSize, edits)
+	lock, err := dir.Create("index.lock")
+	if err != nil {
+		return err
+	}
+	var st unix.Stat_t
+	data, err := editIndex(dir, &st, hashSize, edits)
+	if err == nil {
+		_, err = lock.Write(data)
+	}
+	// With its old time, git still compares the content of the files that changed just as the index was written.
+	err = errors.Join(err, unix.Fchmod(int(lock.Fd()), uint32(st.Mode)&0o666), lock.Close(), //nolint:unconvert // it is narrower on macOS
+		unix.UtimesNanoAt(dir.FD, "index.lock", []unix.Timespec{st.Atim, st.Mtim}, unix.AT_SYMLINK_NOFOLLOW))
+	if err != nil {
+		return errors.Join(err, unix.Unlinkat(dir.FD, "index.lock", 0))
+	}
+	return unix.Renameat(dir.FD, "index.lock", dir.FD, "index")
 }
 
 func withStatus(fixed []byte, st *unix.Stat_t) (now []byte) {
@@ -81,49 +95,27 @@ func withStatus(fixed []byte, st *unix.Stat_t) (now []byte) {
 	return append(now, fixed[statSize:]...)
 }
 
-// editIndex replaces each entry's start as edits says, unless git has changed that entry meanwhile.
-//
-// It writes in place and takes no index.lock, on which any git that ran just then would fail. Git never changes an
-// index but by replacing it, so none of its work can be lost. One that reads meanwhile finds each entry at its
-// place, and at worst a status that makes it compare the content. Only one that verifies the checksum, as fsck does, can fail.
-func editIndex(dir *nofollow.Dir, hashSize int, edits map[string][]byte) error {
-	fd, err := unix.Openat(dir.FD, "index", unix.O_RDWR|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
+// editIndex returns the index with each entry's start replaced as edits says, unless git has changed that entry meanwhile.
+func editIndex(dir *nofollow.Dir, st *unix.Stat_t, hashSize int, edits map[string][]byte) ([]byte, error) {
+	f, err := dir.OpenFile("index", st)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	f := os.NewFile(uintptr(fd), "index")
 	defer f.Close()
-	// Against another run's edit. That run may have been stopped, so the wait is short.
-	for began := time.Now(); errors.Is(unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK); time.Sleep(time.Millisecond) {
-		if time.Since(began) > time.Second {
-			return unix.EWOULDBLOCK
-		}
+	data, err := io.ReadAll(io.LimitReader(f, maxIndex))
+	if err != nil || len(data) < hashSize || len(data) == maxIndex {
+		return nil, errors.Join(err, errEntry)
 	}
-	info, err := f.Stat()
-	if err != nil || !info.Mode().IsRegular() || info.Size() < int64(hashSize) || info.Size() >= maxIndex {
-		return errors.Join(err, errEntry)
-	}
-	data := make([]byte, info.Size()-int64(hashSize), info.Size())
-	if _, err := f.ReadAt(data, 0); err != nil {
-		return err
-	}
-	first := len(data)
+	data = data[:len(data)-hashSize]
 	for old, now := range edits {
 		if i := bytes.Index(data, []byte(old)); i >= 0 && i == bytes.LastIndex(data, []byte(old)) {
 			copy(data[i:], now)
-			first = min(first, i)
 		}
-	}
-	if first == len(data) {
-		return nil
 	}
 	h := sha1.New()
 	if hashSize == sha256.Size {
 		h = sha256.New()
 	}
 	h.Write(data)
-	_, err = f.WriteAt(h.Sum(data)[first:], int64(first))
-	// With its old time, git still compares the content of the files that changed just as the index was written.
-	written := unix.NsecToTimeval(info.ModTime().Truncate(time.Microsecond).UnixNano())
-	return errors.Join(err, unix.Futimes(fd, []unix.Timeval{written, written}))
+	return h.Sum(data), nil
 }
