@@ -411,14 +411,8 @@ func TestHeldChangesOfSandboxesSideBySide(t *testing.T) {
 	}
 }
 
-// withoutAFacade sets a rule beside which sbx puts up none.
-func (w *world) withoutAFacade() {
-	w.write(userSettings, `{"sandbox": {"filesystem": {"denyRead": ["`+w.project+`/**/.env"]}}}`)
-}
-
-func TestHeldRemovalOfASingleFileWithoutAFacade(t *testing.T) {
+func TestHeldRemovalOfASingleFile(t *testing.T) {
 	whereHeld(t, func(w *world, run func(string) result) {
-		w.withoutAFacade()
 		w.sh("git switch -qc set; mkdir '[a]'; echo '" + pkgDenies + "' | tee opencode.json '[a]/.sbx.json'; git add .; git commit -qm set; echo own >> .git/info/exclude; touch own").ok()
 		const isClean = `test -z "$(git status --short)"; `
 		run("git switch -q main; " + isClean + "git switch -q set; " + isClean + "git switch -q main").ok().says(heldLine + "'[a]/.sbx.json', opencode.json")
@@ -458,6 +452,15 @@ func TestHeldMoves(t *testing.T) {
 	})
 }
 
+func TestHeldNewFileLeavesNoLinkOutside(t *testing.T) {
+	whereHeld(t, func(w *world, run func(string) result) {
+		for _, code := range []string{forge + "forge .mcp.json mine; git checkout -q .mcp.json", ":"} {
+			run(code + "; cat .mcp.json").ok().out("mine")
+			w.sh("test ! -L .mcp.json; test ! -e .mcp.json").ok()
+		}
+	})
+}
+
 func TestADirectoryMovesAndGoesWithWhatRestrainsNothing(t *testing.T) {
 	whereHeld(t, func(w *world, run func(string) result) {
 		w.withPackage()
@@ -471,15 +474,5 @@ func TestADirectoryMovesAndGoesWithWhatRestrainsNothing(t *testing.T) {
 		w.has(pkgSettings, pkgDenies)
 		run("rm -rf apps").quiet()
 		w.lacks("apps")
-	})
-}
-
-func TestHeldNewFileLeavesNoLinkOutside(t *testing.T) {
-	whereHeld(t, func(w *world, run func(string) result) {
-		w.withoutAFacade()
-		for _, code := range []string{forge + "forge .mcp.json mine; git checkout -q .mcp.json", ":"} {
-			run(code + "; cat .mcp.json").ok().out("mine")
-			w.sh("test ! -L .mcp.json; test ! -e .mcp.json").ok()
-		}
 	})
 }

@@ -6,7 +6,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -16,13 +15,8 @@ import (
 // The last of these is ordinary. Git removes and remakes files and directories at the top, further down, and in ".claude".
 var trackedNames = []string{
 	".vscode/settings.json", ".vscode/deep/tasks.json", ".claude/commands/y.md", ".claude/settings.json", ".claude/notes.md",
-	".envrc", ".mcp.json", "opencode.json", "pkg/.envrc", "pkg/.idea/x.xml", "pkg/.claude/settings.json", ".github/hooks/h.json", "pkg/main.go",
+	".envrc", ".mcp.json", "pkg/.envrc", "pkg/.idea/x.xml", ".github/hooks/h.json", "pkg/main.go",
 }
-
-// movedNames are what "git mv" takes and gives besides.
-var movedNames = []string{".vscode", ".vscode/deep", ".claude", ".claude/commands", ".idea", ".github", "pkg", "lib", "main.go", "."}
-
-var protectedName = regexp.MustCompile(`/(\.vscode|\.idea|\.envrc|\.mcp\.json|opencode\.json|\.github/hooks|\.claude/(commands|settings\.json))(/|$)`)
 
 // commandsMark is in all that the commands write, and in nothing of the user's.
 const commandsMark = "by-a-command"
@@ -54,14 +48,12 @@ func usersBranches(r *rand.Rand) (code string) {
 func randomGit(r *rand.Rand, step int) string {
 	branch, name := "b"+strconv.Itoa(r.IntN(4)), pick(r, trackedNames...)
 	write := fmt.Sprintf(`forge %s '{"model": "%s %d"}' && git checkout -q -- %[1]s`, name, commandsMark, step)
-	anyName := func() string { return pick(r, pick(r, trackedNames, movedNames)...) }
 	return pick(r,
 		"git switch -q "+branch, "git switch -q "+branch, "git checkout -qf "+branch, "git merge -q --no-edit "+branch, "git merge --abort",
 		"git pull -q --rebase . "+branch, "git pull -q --no-rebase --no-edit -X theirs . "+branch, "git rebase -q -X ours "+branch, "git rebase --abort",
 		"git cherry-pick "+branch, "git revert --no-edit HEAD", "git reset -q --hard "+branch, "git reset -q --keep "+branch, "git reset -q "+branch,
 		"git stash -q", "git stash -qu", "git stash pop -q", "git checkout -q "+branch+" -- "+name, "git rm -qf "+name, "git clean -qfd",
-		"git mv "+anyName()+" "+anyName(), "git mv -f "+anyName()+" "+anyName(), "git rm -rqf "+anyName(), "git rm -q --cached "+name, "git clean -qfdx",
-		"git stash -qu && git stash pop -q", "git add -A && git commit -qm all", write, write, write+" && git commit -qm one", write+" && git reset -q",
+		"git mv -k "+name+" "+pick(r, "main.go", ".envrc", ".mcp.json"), "git add -A && git commit -qm all", write, write, write+" && git commit -qm one", write+" && git reset -q",
 	)
 }
 
@@ -71,7 +63,7 @@ func (w *world) marked() (found string) {
 		if err != nil || e.Name() == ".git" {
 			return filepath.SkipDir
 		}
-		if data, _ := os.ReadFile(path); protectedName.MatchString(path) && strings.Contains(string(data), commandsMark) {
+		if data, _ := os.ReadFile(path); e.Name() != "main.go" && e.Name() != "notes.md" && strings.Contains(string(data), commandsMark) {
 			found = path
 		}
 		return nil
@@ -125,7 +117,7 @@ func TestRandomGitIsAsOutside(t *testing.T) {
 				}
 				// Not always, since a status mends what git has noted about the files.
 				if r.IntN(2) == 0 || step == 19 {
-					code += "git status --short; git rev-parse HEAD; grep -s . " + strings.Join(trackedNames, " ") + "; find . -name .git -prune -o -printf '%y %p\\n' | sort\n"
+					code += "git status --short; git rev-parse HEAD; grep -s . " + strings.Join(trackedNames, " ") + "\n"
 				}
 				history += code[len(forge)+len("set +e\n"):] + "--\n"
 				// The two kinds of sandbox take turns in one workspace.

@@ -98,7 +98,7 @@ func RemoveEmpty(path string) bool {
 
 // Prepare makes sure that the real path has something for the copy to be mounted on.
 func (r *Root) Prepare() error {
-	if fspath.Exists(nofollow.Route(r.Path)) {
+	if fspath.Exists(r.Path) {
 		return nil
 	}
 	if r.Dir && !r.Made {
@@ -117,7 +117,7 @@ func (r *Root) Prepare() error {
 func (r *Root) removePlaceholder() {
 	if r.Made {
 		RemoveEmpty(r.Path)
-	} else if target, _ := os.Readlink(nofollow.Route(r.Path)); target == Placeholder {
+	} else if target, _ := os.Readlink(r.Path); target == Placeholder {
 		_ = beside(r.Path, false, func(dir *nofollow.Dir, name string) error { return unix.Unlinkat(dir.FD, name, 0) }) // it leads nowhere if it stays
 	}
 }

@@ -103,11 +103,11 @@ func (r *Root) findThrough() (changed bool, err error) {
 		return false, nil
 	}
 	r.Through = slices.DeleteFunc(r.Through, func(name string) bool {
-		gone := (fspath.Resolver{}).Kind(nofollow.Route(fspath.Child(r.Path, name))) != fspath.Dir
+		gone := (fspath.Resolver{}).Kind(fspath.Child(r.Path, name)) != fspath.Dir
 		changed = changed || gone
 		return gone && r.put(name, File{}) == nil
 	})
-	entries, _ := fspath.ReadDir(nofollow.Route(r.Path)) // it may not exist
+	entries, _ := fspath.ReadDir(r.Path) // it may not exist
 	for _, e := range entries {
 		isProtected := slices.Contains(rules.NamesFrom(rules.ClaudeDir, rules.InSandbox), rules.ClaudeDir+"/"+e.Name())
 		if e.IsDir() && !isProtected && !fspath.Exists(r.store.path(r.CopyName(), e.Name())) {
@@ -123,8 +123,6 @@ var errGone = errors.New("it has been replaced outside")
 // A Comparison is a root and its copy, just after the copy has followed it.
 type Comparison struct {
 	real, copy map[string]File
-	// removedDirs are the real directories that the copy no longer has, children first.
-	removedDirs []string
 	// Notices are about the held versions that have given way.
 	Notices []profile.Notice
 }
@@ -154,39 +152,24 @@ func (r *Root) Follow(set *rules.RuleSet) (c Comparison, err error) {
 		return c, errors.Join(errGone, r.Forget())
 	}
 	c.real, c.copy = real.files, mine.files
-	changed = changed || !fspath.Exists(filepath.Join(r.home(), "record")) || !slices.Equal(r.Dirs, slices.Sorted(slices.Values(real.dirs)))
+	if !fspath.Exists(filepath.Join(r.home(), "record")) {
+		changed = true
+		for _, rel := range real.dirs { // empty ones too
+			err = errors.Join(err, r.inHome(func(home *nofollow.Dir) error {
+				return inDir(home, path.Join("copy", rel), true, func(*nofollow.Dir) error { return nil })
+			}))
+		}
+	}
 	skip := r.skipping(set)
 	for _, rel := range removalsFirst(c.real, r.Base) {
 		if theirs := c.real[rel]; err == nil && theirs.Version() != r.Base[rel] && !skip(rel) {
 			changed, err = true, c.take(r, rel, theirs)
 		}
 	}
-	if c.followDirs(r, real.dirs, mine.dirs); changed && err == nil {
+	if changed && err == nil {
 		err = r.Save()
 	}
 	return c, err
-}
-
-// followDirs sees to the empty directories, which no file's change makes or removes. Nothing is lost with one, so errors do not count.
-func (c *Comparison) followDirs(r *Root, real, mine []string) {
-	has := func(sorted []string, rel string) bool { _, ok := slices.BinarySearch(sorted, rel); return ok }
-	slices.Sort(real)
-	slices.Sort(mine)
-	for _, rel := range slices.Backward(r.Dirs) {
-		if isReal, isMine := has(real, rel), has(mine, rel); isReal && !isMine {
-			c.removedDirs = append(c.removedDirs, filepath.Join(r.Path, rel))
-		} else if isMine && !isReal && rel != "." {
-			_ = r.put(rel, File{})
-		}
-	}
-	for _, rel := range real {
-		if !has(r.Dirs, rel) {
-			_ = r.inHome(func(home *nofollow.Dir) error {
-				return inDir(home, path.Join("copy", rel), true, func(*nofollow.Dir) error { return nil })
-			})
-		}
-	}
-	r.Dirs = real
 }
 
 // take puts the user's new version of a file in the copy.
@@ -256,7 +239,7 @@ func (r *Root) Shows(set *rules.RuleSet) bool {
 		shows = shows && !hidden
 		return hidden || slices.Contains(r.Through, rel)
 	}
-	for _, top := range []string{nofollow.Route(r.Path), r.store.path(r.CopyName())} {
+	for _, top := range []string{r.Path, r.store.path(r.CopyName())} {
 		_ = filepath.WalkDir(top, func(path string, e os.DirEntry, err error) error { // Follow has read it all
 			if rel, _ := filepath.Rel(top, path); err == nil && look(rel) && e.IsDir() {
 				return filepath.SkipDir
@@ -300,10 +283,11 @@ func (r *Root) apply(c Change) error {
 	if c.New.Kind != Absent {
 		r.Made = false
 	} else if r.Dir {
-		// As git does, unless the copy still has the directory. For the root's own, see [Root.Gone].
+		// As git does, unless the copy still has the directory. The root's own goes with the copy.
 		for dir := fspath.Parent(c.Path); dir != r.Path && !fspath.Exists(r.store.path(r.CopyName(), r.rel(dir))); dir = fspath.Parent(dir) {
 			RemoveEmpty(dir)
 		}
+		r.Made = fspath.IsEmptyDir(r.Path) && !isInGitDir(r.Path)
 	}
 	return r.setBase(r.rel(c.Path), c.New)
 }

@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 
 	"sbx/internal/fspath"
-	"sbx/internal/nofollow"
 	"sbx/internal/rules"
 	"sbx/profile"
 )
@@ -43,8 +42,7 @@ var errRollsBack = errors.New("it would replace settings that sbx has removed")
 
 // NoteMove comes before a checkout moves, which removes its files from one place and brings them to another. Call it with the Lock.
 func (s Store) NoteMove(set *rules.RuleSet, from, to string) error {
-	return fs.WalkDir(os.DirFS(nofollow.Route(from)), ".", func(rel string, e fs.DirEntry, err error) error {
-		path := filepath.Join(from, rel)
+	return filepath.WalkDir(from, func(path string, e fs.DirEntry, err error) error {
 		if err != nil || e.IsDir() || set.HeldRoot(path) == "" {
 			return err
 		}

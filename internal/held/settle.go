@@ -36,9 +36,6 @@ func (s Store) each(policy *profile.Policy, use func(*Root, Comparison) (holds b
 			continue
 		} else if rootErr == nil && use != nil {
 			holds, rootErr = use(r, c)
-			for _, dir := range c.removedDirs {
-				RemoveEmpty(dir)
-			}
 		}
 		switch {
 		case r.Removed && (isUsed || use == nil):
@@ -50,9 +47,6 @@ func (s Store) each(policy *profile.Policy, use func(*Root, Comparison) (holds b
 			r.removePlaceholder()
 		default:
 			rootErr = r.Forget()
-			for dir := r.Path; r.Gone != "" && fspath.Within(dir, r.Gone); dir = fspath.Parent(dir) {
-				RemoveEmpty(dir)
-			}
 		}
 		if use != nil && rootErr == nil && !isInGitDir(r.Path) {
 			for rel := range c.copy {

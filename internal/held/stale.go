@@ -139,7 +139,7 @@ func (j *judge) closedIn(moves [][2]string) map[string][2]git.Item {
 // isShown reports whether commands see a copy in place of the real file, or git is told to ignore that.
 func (j *judge) isShown(path string) bool {
 	r, _ := j.store.Root(j.Files.Rules.HeldRoot(path)) // Settle tells of a damaged one
-	if r != nil && r.Removed && r.InSight {
+	if r != nil && r.Removed {
 		list, _ := ExcludeFile(path)
 		return list != "" && j.Files.Rules.Write(list).Allowed()
 	}

@@ -32,7 +32,6 @@ import (
 //	roots/ID/copy     its copy
 //	had/ID-VERSION    each version of a real file that sbx has replaced or removed
 //	dropped/          held versions that gave way to the user's
-//	facades/          what sandboxes show in place of a working directory
 //	lists/            see [Store.KeepList]
 //	lock              see [Store.Lock]
 //	mounted, linked   see [Store.Use] and [Store.UseLinks]
@@ -54,14 +53,8 @@ type Root struct {
 	Dir  bool   `json:"dir,omitempty"`
 	// Base has the real files as the copy last followed them, by their paths from the root, which is ".".
 	Base map[string]Version `json:"base"`
-	// Dirs are the real directories at that time.
-	Dirs []string `json:"dirs,omitempty"`
 	// Removed is set if a file's copy stands for no file at all.
 	Removed bool `json:"removed,omitempty"`
-	// Gone is the topmost directory, at or above Path, that the commands have removed and that the real files keep in being.
-	Gone string `json:"gone,omitempty"`
-	// InSight is set if the command that removed a file has gone on seeing it, for want of a facade.
-	InSight bool `json:"inSight,omitempty"`
 	// Made is set if the real directory is only there to be mounted on.
 	Made bool `json:"made,omitempty"`
 	// Through are ordinary directories in the root. They are not copied: the real ones are mounted in the copy.
@@ -146,7 +139,7 @@ func writeWhole(path string, data []byte) error {
 // MoveTo follows the move of a directory above the root.
 func (r *Root) MoveTo(path string) error {
 	old := r.home()
-	r.Path, r.Gone = path, ""
+	r.Path = path
 	if err := errors.Join(removeAll(r.home()), r.saveIn(old)); err != nil {
 		return err
 	}

@@ -29,7 +29,6 @@ func (d *Dir) SyncAll() error { return unix.Syncfs(d.FD) }
 
 // OpenPath opens a path from dir, and fails with ELOOP if any of its components is a link.
 func OpenPath(dir int, path string, flags uint64) (int, error) {
-	dir, path = At(dir, path)
 	return unix.Openat2(dir, path, &unix.OpenHow{Flags: flags | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
 }
 

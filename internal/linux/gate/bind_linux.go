@@ -98,13 +98,6 @@ type way struct {
 func (r *request) retrace(rt route, e Entry) (way, error) {
 	w := way{cwd: rt.from, own: map[int]int{}}
 	guarded := !r.isOpen(e.path) && (r.Rules.Mentions(e.name) || r.Judge.Concerns("/"+e.name))
-	if realTop(e.path) >= 0 {
-		// The way leads through a facade, which no freeze holds still, and may end in one of its own directories.
-		dir, err := r.open(route{from: rt.from, text: strings.TrimSuffix(rt.text, e.name) + "."}, true)
-		if id, _ := IDOfFD(dir); err != nil || guarded || id != e.id {
-			return way{unsafe: true}, nil //nolint:nilerr // the name alone leads to e
-		}
-	}
 	frozen, viaSelf := map[FileID]bool{}, false
 	visit := func(dir int, component string) error {
 		path, _ := r.pathOf(dir) // one that has none is not in /proc, nor open

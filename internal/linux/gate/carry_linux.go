@@ -40,7 +40,6 @@ func (r *request) canCarry(source, dest Entry, flags uint) (can bool) {
 		overErr == nil && (flags != 0 || KindOf(st) == fspath.Dir || KindOf(over) == fspath.Dir) {
 		return false
 	}
-	can = dest.overridden
 	err = filepath.WalkDir(source.path, func(from string, e fs.DirEntry, err error) error {
 		if err != nil {
 			return err
@@ -108,11 +107,8 @@ func (r *request) carry(from, to string) error {
 			return r.copyFile(e, st, dest)
 		}
 		dir, err := r.keep(e.OpenDir())
-		if route := HandleOf(dir); err == nil {
-			if realTop(from) >= 0 {
-				route = from // as the facade shows it
-			}
-			entries, err = fspath.List(route)
+		if err == nil {
+			entries, err = fspath.List(HandleOf(dir))
 		}
 		if err != nil {
 			return result(err)

@@ -9,7 +9,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/fspath"
-	"sbx/internal/nofollow"
 	"sbx/internal/rules"
 )
 
@@ -52,8 +51,7 @@ func (r *request) takeCensus(top string) *census {
 			}
 		})
 	}
-	parent, name := nofollow.At(r.root, top)
-	visit(parent, name, top)
+	visit(r.root, top, top)
 	for _, inodes := range c.inodes {
 		slices.Sort(inodes)
 	}

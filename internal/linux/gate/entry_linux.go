@@ -8,7 +8,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/fspath"
-	"sbx/internal/nofollow"
 )
 
 // An Entry is a name in a directory, which may not exist. Its methods start from
@@ -20,8 +19,6 @@ type Entry struct {
 	// name keeps its trailing slashes, which mean something to most calls.
 	name string
 	path string
-	// overridden is set if dir is a facade's, which shows something else at that name than the real directory has.
-	overridden bool
 	// Thread is the one whose call has led to it, or 0.
 	Thread int
 }
@@ -54,9 +51,6 @@ func (e Entry) Handle() string { return HandleOf(e.dir) + "/" + strings.TrimRigh
 
 // Above returns one of e's parents. It, and what [Entry.In] returns, is only for looking at and opening.
 func (e Entry) Above(parent string) Entry {
-	if top, rest := nofollow.At(-1, parent); top >= 0 && rest == "." { // ".." would lead to the facade
-		return Entry{dir: top, name: rest, path: parent, Thread: e.Thread}
-	}
 	return Entry{dir: e.dir, name: "." + strings.Repeat("/..", strings.Count(e.path[len(fspath.Child(parent, "")):], "/")), path: parent, Thread: e.Thread}
 }
 

@@ -45,9 +45,6 @@ func (r *request) file(rt route, followLast, mayBeEmpty bool) (f file, err error
 	if f.path, err = r.pathOf(f.fd); err != nil || strings.HasSuffix(f.path, unlinked) {
 		_ = unix.Fstat(f.fd, &f.Stat_t) // it may have lost its last link since
 	}
-	if err := r.realFile(&f); err != nil {
-		return f, err
-	}
 	switch {
 	case errors.Is(err, errNoPath), err != nil && f.Nlink == 0:
 		f.path = ""
@@ -74,7 +71,7 @@ func (r *request) findEntry(f *file, rt route) error {
 		}
 		if st, err := e.Stat(); err == nil && IDOf(st) == IDOf(f.Stat_t) {
 			f.Entry = e
-			return r.realFile(f)
+			return nil
 		}
 		target, err := r.readLink(e.dir, strings.TrimRight(e.name, "/"))
 		if errors.Is(err, unix.ENAMETOOLONG) {

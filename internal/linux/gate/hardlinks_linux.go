@@ -106,7 +106,6 @@ func (r *request) replaceWithCopy(f file) error {
 		_ = unix.Unlinkat(temp.dir, temp.name, 0) // if it was made
 		return err
 	}
-	r.changed(e)
 	return unix.Dup3(copied, f.fd, unix.O_CLOEXEC)
 }
 

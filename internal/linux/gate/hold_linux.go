@@ -32,8 +32,6 @@ type Holder interface {
 	Removing(path string)
 	// IsCopy reports whether a directory is one that hides a real one.
 	IsCopy(FileID) bool
-	// Facade is asked for only about a path that is behind one.
-	Facade() Facade
 }
 
 // ErrNotHeld leaves a call to the rules.

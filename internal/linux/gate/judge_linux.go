@@ -61,7 +61,7 @@ func (r *request) around(wrap func(Entry, func() bool) string, e Entry, call fun
 		return call()
 	} else if r.lacksSearch(e.path) {
 		return result(r.again)
-	} else if why := wrap(e, func() bool { a = r.changeName(e, call); return a.errno == 0 }); why != "" {
+	} else if why := wrap(e, func() bool { a = call(); return a.errno == 0 }); why != "" {
 		return r.refuseFor(e.path, why)
 	}
 	return a

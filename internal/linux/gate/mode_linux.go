@@ -58,10 +58,6 @@ func (r *request) changeModeAt(fd int, call modeCall) answer {
 	}
 	if f, err = r.file(route{from: ours}, true, true); err != nil {
 		return result(err)
-	} else if f.fd != ours { // behind a facade, and these calls take no O_PATH descriptor
-		if f.fd, err = r.keep(unix.Open(f.exactly(), unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)); err != nil {
-			f.fd = ours
-		}
 	}
 	return r.changeModeOf(f, call)
 }

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"sbx/internal/fspath"
-	"sbx/internal/nofollow"
 	"sbx/internal/rules"
 
 	"golang.org/x/sys/unix"
@@ -87,8 +86,6 @@ func (r *request) entry(rt route) (Entry, error) {
 	e.path = strings.TrimSuffix(dir, "/") + "/" + last
 	if err == nil && r.lacksSearch(e.path) {
 		err = errInTheWay
-	} else if err == nil && nofollow.HasBypass() {
-		return r.realEntry(e)
 	}
 	return e, err
 }

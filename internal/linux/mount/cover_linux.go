@@ -12,7 +12,7 @@ func Writable(dir int, name string) (int, error) {
 	if err != nil {
 		return -1, err
 	}
-	if err := unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_clr: unix.MOUNT_ATTR_RDONLY, Propagation: unix.MS_PRIVATE}); err != nil {
+	if err := unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH, writable); err != nil {
 		unix.Close(tree)
 		return -1, err
 	}
@@ -59,7 +59,6 @@ func Strip(dir int, name string) {
 func (w *Watcher) Around(path string, again bool, change func()) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	defer w.Mounts.facade.follow(path)
 	if change(); !again {
 		return nil
 	}

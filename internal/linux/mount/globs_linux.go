@@ -7,7 +7,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/fspath"
-	"sbx/internal/nofollow"
 	"sbx/internal/rules"
 )
 
@@ -78,7 +77,7 @@ func (s scout) search(dirs []string) error {
 		if len(s.events.dirs) >= maxScouted || !s.events.add(dirs[0], dirs[0], unix.IN_CREATE|unix.IN_MOVED_TO|unix.IN_DONT_FOLLOW) {
 			continue
 		}
-		entries, _ := fspath.List(nofollow.Route(dirs[0])) // it may have gone
+		entries, _ := fspath.List(dirs[0]) // it may have gone
 		for _, e := range entries {
 			if enter, err := s.look(dirs[0], e.Name, e.Kind == fspath.Dir); err != nil {
 				return err

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"sbx/internal/fspath"
-	"sbx/internal/nofollow"
 	"sbx/internal/rules"
 
 	"golang.org/x/sys/unix"
@@ -120,7 +119,6 @@ type status struct {
 func statx(dir int, name string) (status, error) {
 	const flags = unix.AT_SYMLINK_NOFOLLOW | unix.AT_EMPTY_PATH | unix.AT_NO_AUTOMOUNT | unix.AT_STATX_DONT_SYNC
 	var st unix.Statx_t
-	dir, name = nofollow.At(dir, name)
 	err := unix.Statx(dir, name, flags, unix.STATX_BASIC_STATS|unix.STATX_BTIME, &st)
 	if st.Mask&unix.STATX_BTIME == 0 {
 		st.Btime = st.Ctime

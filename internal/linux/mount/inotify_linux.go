@@ -7,7 +7,6 @@ import (
 	"unsafe"
 
 	"sbx/internal/linux/lazyclose"
-	"sbx/internal/nofollow"
 
 	"golang.org/x/sys/unix"
 )
@@ -44,7 +43,7 @@ func (in *inotify) add(route, path string, events uint32) bool {
 	if in.fd < 0 {
 		return false
 	}
-	id, err := unix.InotifyAddWatch(in.fd, nofollow.Route(route), events|unix.IN_ONLYDIR|unix.IN_MASK_ADD)
+	id, err := unix.InotifyAddWatch(in.fd, route, events|unix.IN_ONLYDIR|unix.IN_MASK_ADD)
 	if err == nil {
 		in.dirs[int32(id)] = path
 	} else if errors.Is(err, unix.ENOSPC) {

@@ -26,21 +26,10 @@ type Mounter struct {
 	made    int
 	mirrors *mirrors
 	layers  layers
-	// facade is nil unless changes can be held.
-	facade *Facade
 }
 
 func cloneTree(dir int, name string) (int, error) {
-	tree, err := unix.OpenTree(dir, name, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE|unix.AT_SYMLINK_NOFOLLOW|unix.AT_NO_AUTOMOUNT|unix.AT_EMPTY_PATH)
-	if err != nil || !nofollow.HasBypass() {
-		return tree, err
-	}
-	// Behind a facade the mounts are shared, and taking off a copy must not take the masks off the original.
-	if err := propagate(tree, unix.MS_SLAVE, unix.AT_RECURSIVE); err != nil {
-		unix.Close(tree)
-		return -1, err
-	}
-	return tree, nil
+	return unix.OpenTree(dir, name, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE|unix.AT_SYMLINK_NOFOLLOW|unix.AT_NO_AUTOMOUNT|unix.AT_EMPTY_PATH)
 }
 
 // graft mounts a copy of one tree on a name in another directory. An empty name means the descriptor itself.
@@ -70,11 +59,7 @@ func (m *Mounter) parent(path string) (dir int, name string, err error) {
 	want, name := split(path)
 	if want != m.dirPath {
 		m.forget()
-		from, rel := m.root, "."+want
-		if real, rest := nofollow.At(-1, want); real >= 0 {
-			from, rel = real, rest
-		}
-		if m.dir, err = nofollow.OpenPath(from, rel, unix.O_PATH|unix.O_DIRECTORY); err != nil {
+		if m.dir, err = nofollow.OpenPath(m.root, "."+want, unix.O_PATH|unix.O_DIRECTORY); err != nil {
 			return 0, "", err
 		}
 		m.dirPath = want
@@ -205,7 +190,7 @@ func (m *Mounter) Lift(path string, change func() error) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	defer m.forget()
-	for unix.Unmount(nofollow.Route(path), unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW) == nil {
+	for unix.Unmount(path, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW) == nil {
 	}
 	return errors.Join(change(), m.bind(path, readOnly))
 }

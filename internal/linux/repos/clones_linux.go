@@ -16,7 +16,6 @@ import (
 	"sbx/internal/git"
 	"sbx/internal/held"
 	"sbx/internal/linux/gate"
-	"sbx/internal/nofollow"
 	"sbx/internal/rules"
 )
 
@@ -32,7 +31,6 @@ const cannotRecord = "sbx cannot record in its state that this directory has bec
 // adoptedName follows the directory wherever it moves. Where births are not recorded, a later one may inherit it.
 func adoptedName(dir string) string {
 	var st unix.Stat_t
-	dir = nofollow.Route(dir)
 	_ = unix.Lstat(dir, &st) // what has gone is no clone either way
 	return adoptedDir + "/" + strings.ReplaceAll(cmp.Or(fspath.Identity(dir), fmt.Sprint(st.Ino)), " ", "-")
 }

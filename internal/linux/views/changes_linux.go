@@ -33,12 +33,8 @@ func (h *Holder) Hold(c gate.Change) (fd int, err error) {
 	})
 	v := h.viewOver(c.Path)
 	switch {
-	case (c.Op == gate.OpUnlink || c.Op == gate.OpRmdir) && h.isOmitted(c.Path):
-		return -1, unix.ENOENT
 	case c.Op == gate.OpRename && v == nil && h.viewOver(c.From) != nil && h.viewAt(c.From) == nil && h.takes(c, c.From):
 		return -1, unix.EXDEV // on which mv copies
-	case c.Op == gate.OpRename && h.wouldLoseCopy(c.From, c.Path):
-		return -1, unix.EXDEV
 	case root == "" && v == nil && c.Op == gate.OpRmdir:
 		return -1, h.removeOrdinary(c.Path)
 	case root == "" && c.Op == gate.OpMkdir && h.emptied[c.Path]:
@@ -49,10 +45,10 @@ func (h *Holder) Hold(c gate.Change) (fd int, err error) {
 	case root == "":
 		root = v.Path
 	}
-	kind := fspath.Resolver{}.Kind(h.route(root))
+	kind := fspath.Resolver{}.Kind(root)
 	if kind == fspath.Dir || kind == fspath.Absent && c.Op == gate.OpMkdir {
 		return h.inDirectory(root, kind, c)
-	} else if c.Path == root && (kind != fspath.Link || isPlaceholder(h.route(root))) {
+	} else if c.Path == root && (kind != fspath.Link || isPlaceholder(root)) {
 		return h.onFile(root, c)
 	} else if c.Path == root && c.Op == gate.OpUnlink && held.IsOnlyContent(root) && (h.isInNestedClone(fspath.Parent(root)) || h.goesWithItsParent(c, root)) {
 		return -1, h.removeLink(root)
@@ -145,9 +141,9 @@ func (h *Holder) inDirectory(root string, kind fspath.Kind, c gate.Change) (fd i
 		return -1, gate.ErrNotHeld
 	case c.Op == gate.OpRename && (!fspath.Within(fspath.Parent(c.From), root) || v != nil && h.viewOver(c.From) != v || !h.takes(c, c.From)):
 		return -1, gate.ErrNotHeld
-	case v == nil && c.Op == gate.OpMkdir && fspath.Exists(h.route(c.Path)):
+	case v == nil && c.Op == gate.OpMkdir && fspath.Exists(c.Path):
 		return -1, unix.EEXIST
-	case v == nil && (c.Op == gate.OpUnlink || c.Op == gate.OpRmdir) && !fspath.Exists(h.route(c.Path)):
+	case v == nil && (c.Op == gate.OpUnlink || c.Op == gate.OpRmdir) && !fspath.Exists(c.Path):
 		return -1, unix.ENOENT
 	}
 	if v, err = h.open(root, true, nil); err != nil {
@@ -247,14 +243,14 @@ func put(dir int, name string, data []byte, mode uint32) error {
 func (h *Holder) changeThrough(v *view, c gate.Change) error {
 	name := filepath.Base(c.Path)
 	switch {
-	case c.Op == gate.OpMkdir && fspath.Exists(h.route(c.Path)):
+	case c.Op == gate.OpMkdir && fspath.Exists(c.Path):
 		return unix.EEXIST
 	case name == ".git" || name != "worktrees" && slices.Contains(git.Marks, name): // which the gate would have noted
 		return unix.EACCES
 	case c.Op != gate.OpMkdir && c.Op != gate.OpRmdir:
 		return gate.ErrNotHeld
 	case c.Op == gate.OpRmdir:
-		if h.clear(c.Path); !fspath.IsEmptyDir(h.route(c.Path)) {
+		if h.clear(c.Path); !fspath.IsEmptyDir(c.Path) {
 			return unix.ENOTEMPTY
 		}
 		mount.Strip(v.tree, name)
@@ -262,15 +258,6 @@ func (h *Holder) changeThrough(v *view, c gate.Change) error {
 	return h.inStore(func() (err error) {
 		if v.Root, err = h.reload(v); err != nil {
 			return err
-		}
-		if v.inFacade { // it needs a real parent
-			h.hide(v)
-			if err = v.Prepare(); err == nil {
-				v, err = h.show(v.Root, nil)
-			}
-			if err != nil {
-				return err
-			}
 		}
 		if c.Op == gate.OpRmdir {
 			v.Through = slices.DeleteFunc(v.Through, func(other string) bool { return other == name })
@@ -295,7 +282,7 @@ func (h *Holder) reload(v *view) (*held.Root, error) {
 // onFile makes a change to the copy of a single file. That keeps its inode, which other sandboxes have mounted too.
 func (h *Holder) onFile(root string, c gate.Change) (fd int, err error) {
 	wasUnlinked := h.unlinked[c.Thread] == root
-	exists := !wasUnlinked && !h.removed[root] && fspath.Exists(h.route(root)) && !isPlaceholder(h.route(root))
+	exists := !wasUnlinked && !h.removed[root] && fspath.Exists(root) && !isPlaceholder(root)
 	// Git's configuration changes only by way of its lock.
 	if strings.Contains(root, "/.git/") && c.Op != gate.OpPut && (c.Op != gate.OpChmod && (c.Op != gate.OpUnlink || !c.Allowed()) || h.viewAt(root) == nil) {
 		return -1, gate.ErrNotHeld

@@ -1,7 +1,9 @@
 package views
 
 import (
+	"maps"
 	"regexp"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -12,7 +14,7 @@ import (
 	"sbx/internal/nofollow"
 )
 
-// Where no facade can hide it, a file whose removal is held stays in sight, and git would take it for a new one: it would list it, add
+// A file whose removal is held stays in sight, and git would take it for a new one: it would list it, add
 // it again, and refuse to check it out. So the sandbox is shown an "info/exclude" that also names the file.
 
 // An exclusion is such a list, mounted on the real one.
@@ -23,11 +25,12 @@ type exclusion struct {
 
 // excludeRemoved brings the lists up to date.
 func (h *Holder) excludeRemoved() {
+	if len(h.removed)+len(h.exclusions) == 0 || slices.Equal(h.excluded, slices.Sorted(maps.Keys(h.removed))) {
+		return
+	}
+	h.excluded = slices.Sorted(maps.Keys(h.removed))
 	added := map[string]string{}
-	for _, path := range h.absent {
-		if !h.removed[path] || h.isOmitted(path) {
-			continue
-		}
+	for _, path := range h.excluded {
 		if list, rel := held.ExcludeFile(path); list != "" && h.Rules.Write(list).Allowed() {
 			added[list] += "\n/" + regexp.MustCompile(`[\\*?\[]`).ReplaceAllString(rel, `\$0`)
 		}

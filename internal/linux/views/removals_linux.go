@@ -1,6 +1,7 @@
 package views
 
 import (
+	"errors"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -17,8 +18,8 @@ import (
 	"sbx/profile"
 )
 
-// A root is removed for real where that loosens nothing, and the store keeps what it had. Otherwise it stays, a
-// directory as an empty one and a file as it really is, and the facade keeps it out of sight.
+// No mount can make a name vanish. So a root is removed for real where that loosens nothing, and
+// the store keeps what it had. Otherwise a directory stays as an empty one, and a file as it really is.
 
 // finishUnlinks removes the files that git has unlinked and not made again, as far as done picks them.
 func (h *Holder) finishUnlinks(done func(thread int, path string) bool) {
@@ -63,20 +64,21 @@ func (h *Holder) removeLink(path string) error {
 }
 
 func (h *Holder) removeDirectory(v *view) error {
-	if !fspath.IsEmptyDir(h.route(v.Path)) {
+	if !fspath.IsEmptyDir(v.Path) {
 		return unix.ENOTEMPTY
-	} else if v.gone = true; len(v.Base) > 0 && (!h.loosensNothing(v.Root) || strings.Contains(v.Path, "/.git/")) {
-		return nil
 	}
-	h.hideBeneath(v.Path)
-	return h.inStore(func() error {
-		r, c, err := h.load(v.Path, true)
-		if err != nil || c.IsEmpty() && h.loosensNothing(r) && h.purge(r) == nil {
-			return err
-		}
-		_, _ = h.show(r, c.Same()) // it is shown at the next command's start otherwise
-		return unix.ENOTEMPTY      // as the user has just put something there
-	})
+	// While the real one has files, git may yet put others in their place.
+	if v.gone = true; fspath.IsEmptyDir(gate.HandleOf(v.real) + "/.") {
+		h.hide(v)
+		return h.inStore(func() error {
+			r, _, err := h.load(v.Path, true)
+			if err != nil || len(r.Base) > 0 {
+				return errors.Join(err, unix.ENOTEMPTY)
+			}
+			return h.purge(r)
+		})
+	}
+	return nil
 }
 
 // loosensNothing reports whether all of a real root may go.
@@ -93,7 +95,7 @@ func (h *Holder) loosensNothing(r *held.Root) bool {
 func (h *Holder) isNestedClone(dir string) bool {
 	was, ok := h.checkouts.Load(dir)
 	top := h.Rules.ProjectTop(dir)
-	return top != "" && top != dir && (ok && was == fspath.Identity(nofollow.Route(dir)) || fspath.Exists(dir+"/.git")) && h.IsClone(dir)
+	return top != "" && top != dir && (ok && was == fspath.Identity(dir) || fspath.Exists(dir+"/.git")) && h.IsClone(dir)
 }
 
 func (h *Holder) isInNestedClone(dir string) bool {
@@ -116,33 +118,31 @@ func (h *Holder) isEmptied(path string) bool {
 	if h.removed[path] {
 		return true
 	} else if v := h.viewAt(path); v != nil {
-		return v.Dir && fspath.IsEmptyDir(h.route(path))
+		return v.Dir && fspath.IsEmptyDir(path)
 	}
-	entries, err := h.list(path)
+	entries, err := fspath.List(path)
 	return err == nil && h.emptied[path] && !slices.ContainsFunc(entries, func(e fspath.Entry) bool { return !h.isEmptied(fspath.Child(path, e.Name)) })
 }
 
 // removeOrdinary serves the removal of a directory in which roots are left that the commands have removed. If those
-// cannot really go, it stays too, and the call succeeds all the same.
+// cannot really go, it stays, and the call succeeds all the same: git takes no notice of empty directories.
 func (h *Holder) removeOrdinary(dir string) error {
 	isIn := func(path string) bool { return path != dir && fspath.Within(path, dir) }
 	if !slices.ContainsFunc(slices.AppendSeq(slices.Collect(maps.Keys(h.views)), maps.Keys(h.removed)), isIn) || h.Rules.Access(dir) != rules.Writable {
 		return gate.ErrNotHeld
 	}
 	h.clear(dir)
-	left, _ := h.list(dir) // the removal says what is wrong
-	if h.emptied[dir] = true; len(left) > 0 && h.isEmptied(dir) {
-		return nil
-	} else if delete(h.emptied, dir); len(left) > 0 { // though the real one may be
-		return unix.ENOTEMPTY
+	if h.emptied[dir] = true; fspath.IsEmptyDir(dir) || !h.isEmptied(dir) {
+		delete(h.emptied, dir)
+		return gate.ErrNotHeld
 	}
-	return gate.ErrNotHeld
+	return nil
 }
 
 // clear empties a directory, if all that is left in it is what the commands have removed. A clone or worktree
 // takes its settings with it, since nothing is left for them to restrain, but only when it goes as a whole.
 func (h *Holder) clear(dir string) {
-	entries, _ := h.list(dir) // the removal says what is wrong
+	entries, _ := fspath.List(dir) // the removal says what is wrong
 	if len(entries) == 0 || slices.ContainsFunc(entries, func(e fspath.Entry) bool { return !h.isEmptied(fspath.Child(dir, e.Name)) }) {
 		return
 	}
@@ -150,7 +150,7 @@ func (h *Holder) clear(dir string) {
 }
 
 func (h *Holder) clearEmptied(dir string, withSettings bool) error {
-	entries, _ := h.list(dir) // the removal says what is wrong
+	entries, _ := fspath.List(dir) // the removal says what is wrong
 	for _, e := range entries {
 		path := fspath.Child(dir, e.Name)
 		if h.emptied[path] {
@@ -192,7 +192,7 @@ func (h *Holder) purge(r *held.Root) (err error) {
 	}
 	lost := h.Watcher.Around(r.Path, true, func() {
 		strip(r.Path)
-		entries, _ := fspath.List(nofollow.Route(r.Path)) // it may be a file
+		entries, _ := fspath.List(r.Path) // it may be a file
 		for _, e := range entries {
 			strip(fspath.Child(r.Path, e.Name))
 		}

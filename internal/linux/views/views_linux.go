@@ -59,12 +59,9 @@ type Holder struct {
 	unlinked map[int]string
 	// emptied are the ordinary directories whose removal has only seemed to succeed.
 	emptied map[string]bool
-	// facade hides what the commands have removed, and shows what has no real name. Of the former, absent
-	// is all that there was when it was last told, and omitted the part that it could hide.
-	facade          *mount.Facade
-	absent, omitted []string
-	// exclusions, by the lists that they cover, have git ignore the files that it could not.
+	// exclusions, by the lists that they cover, have git ignore the files in excluded, which follows removed.
 	exclusions map[string]exclusion
+	excluded   []string
 	// release ends the use of the store, and releaseLinks that of the placeholders of files.
 	release, releaseLinks func()
 	commands              int
@@ -76,9 +73,7 @@ type view struct {
 	// tree is the mount, and real what it covers.
 	tree, real int
 	id         gate.FileID
-	// inFacade is set if there is nothing real to cover, and only the facade shows the copy.
-	inFacade bool
-	// gone is set once a command has removed the directory.
+	// gone is set once a command has removed the directory, which stays as an empty one.
 	gone bool
 	// onLink is set if it stands on a file's placeholder, and maker is then the thread that last changed it.
 	onLink bool
@@ -87,17 +82,13 @@ type view struct {
 
 // New opens nothing until there is something to hold.
 func New(config Config) *Holder {
-	return &Holder{
-		Config: config, facade: config.Watcher.NewFacade(config.State, config.Store+"/facades", config.Lose),
-		views: map[string]*view{}, removed: map[string]bool{}, emptied: map[string]bool{}, unlinked: map[int]string{}, exclusions: map[string]exclusion{},
-	}
+	return &Holder{Config: config, views: map[string]*view{}, removed: map[string]bool{}, emptied: map[string]bool{}, unlinked: map[int]string{}, exclusions: map[string]exclusion{}}
 }
 
 // SetRules replaces the rules. The gate must be judging no call.
 func (h *Holder) SetRules(set *rules.RuleSet) {
 	defer h.lock()()
 	h.Rules = set
-	h.facade.SetRules(set)
 	for path, v := range h.views {
 		if !v.Shows(set) {
 			h.hideBeneath(path)
@@ -119,7 +110,7 @@ func (h *Holder) IsCopy(id gate.FileID) bool { _, ok := h.copies.Load(id); retur
 // Removing implements [gate.Holder].
 func (h *Holder) Removing(path string) {
 	if checkout, ok := strings.CutSuffix(path, "/.git"); ok && fspath.Exists(path) {
-		h.checkouts.Store(checkout, fspath.Identity(nofollow.Route(checkout)))
+		h.checkouts.Store(checkout, fspath.Identity(checkout))
 	} else if strings.HasSuffix(path, "/info/exclude") {
 		defer h.lock()()
 		h.showRealList(path)
@@ -129,8 +120,8 @@ func (h *Holder) Removing(path string) {
 func (h *Holder) lock() (unlock func()) {
 	h.mu.Lock()
 	return func() {
-		h.present()
-		h.active.Store(len(h.views)+len(h.removed)+len(h.emptied)+len(h.unlinked) > 0)
+		h.excludeRemoved()
+		h.active.Store(len(h.views)+len(h.removed)+len(h.unlinked) > 0)
 		h.mu.Unlock()
 	}
 }
@@ -158,15 +149,9 @@ func (h *Holder) inStore(use func() error) (err error) {
 
 // Begin shows what is held, before a command starts. The gate must be judging no call.
 func (h *Holder) Begin() {
-	defer h.facade.CatchUp()
 	defer h.lock()()
 	if h.commands++; h.commands == 1 { // so that those which background processes have kept are brought up to date
 		h.hideAll()
-	}
-	for _, v := range h.views {
-		if v.inFacade { // it may have been applied or dropped, which takes any other view off by itself
-			h.hide(v)
-		}
 	}
 	if unix.Faccessat(h.State, h.Store+"/roots", unix.F_OK, 0) != nil {
 		return
@@ -174,8 +159,8 @@ func (h *Holder) Begin() {
 	err := h.inStore(func() error {
 		roots, _ := h.store.Roots() // the launcher tells of a damaged one
 		for _, r := range roots {
-			if h.viewAt(r.Path) == nil && h.isRoot(r.Path) {
-				if c, err := r.Follow(h.Rules); err == nil && (c.Differs(r) || r.Gone != "") {
+			if h.viewAt(r.Path) == nil && h.isRoot(r) {
+				if c, err := r.Follow(h.Rules); err == nil && c.Differs(r) {
 					_, _ = h.show(r, c.Same()) // likewise
 				}
 			}
@@ -185,14 +170,14 @@ func (h *Holder) Begin() {
 	if err != nil {
 		h.Notify(profile.Notice{Text: "this command does not see the held changes: " + err.Error()})
 	}
-	if len(h.views)+len(h.removed)+len(h.emptied) == 0 {
+	if len(h.views)+len(h.removed) == 0 {
 		h.hideAll()
 	}
 }
 
-// isRoot reports whether this sandbox's rules would make one at path.
-func (h *Holder) isRoot(path string) bool {
-	return h.Rules.HeldRoot(path) == path || filepath.Base(path) == rules.ClaudeDir && h.Rules.HeldRoot(path+"/commands") == path
+// isRoot reports whether this sandbox's rules would have made r.
+func (h *Holder) isRoot(r *held.Root) bool {
+	return h.Rules.HeldRoot(r.Path) == r.Path || filepath.Base(r.Path) == rules.ClaudeDir && h.Rules.HeldRoot(r.Path+"/commands") == r.Path
 }
 
 // End comes after each command. The views stay for as long as anything runs in the sandbox, but for those of new files.
@@ -200,10 +185,9 @@ func (h *Holder) End(isBusy func() bool) {
 	defer h.lock()()
 	h.commands--
 	h.finishUnlinks(func(thread int, _ string) bool { return !isAlive(thread) })
-	if h.commands > 0 || h.release == nil && !nofollow.HasBypass() {
+	if h.commands > 0 || h.release == nil {
 		return
 	} else if !isBusy() {
-		h.facade.Lower()
 		h.hideAll()
 		return
 	}
@@ -233,6 +217,7 @@ func (h *Holder) hideAll() {
 	h.hideBeneath("/")
 	clear(h.emptied)
 	clear(h.removed)
+	h.excludeRemoved()
 	letGo(&h.release)
 	letGo(&h.releaseLinks)
 }
@@ -244,7 +229,7 @@ func (h *Holder) viewAt(path string) *view {
 		return nil
 	}
 	var st unix.Stat_t
-	if unix.Stat(gate.HandleOf(v.tree), &st) != nil || !v.inFacade && unix.Lstat(nofollow.Route(path), &st) != nil || gate.IDOf(st) != v.id || st.Nlink == 0 {
+	if unix.Lstat(path, &st) != nil || gate.IDOf(st) != v.id || st.Nlink == 0 {
 		h.hide(v)
 		return nil
 	}
@@ -289,7 +274,6 @@ const maxShown = 1000
 // show mounts a root's copy. Over each file in same it mounts the real one again: a git that
 // is running has noted their inodes, and would take a copy for a local change.
 func (h *Holder) show(r *held.Root, same []string) (v *view, err error) {
-	defer h.recallGone(r)
 	if r.Removed {
 		if len(r.Base) > 0 {
 			h.removed[r.Path] = true
@@ -298,10 +282,7 @@ func (h *Holder) show(r *held.Root, same []string) (v *view, err error) {
 	} else if !r.Shows(h.Rules) {
 		return nil, gate.ErrNotHeld
 	}
-	real := nofollow.Route(r.Path)
-	isNew := !fspath.Exists(real) || isPlaceholder(real)
-	v = &view{Root: r, real: -1, inFacade: isNew && h.canOverride(r.Path)}
-	v.onLink = isNew && !r.Dir && !v.inFacade
+	v = &view{Root: r, onLink: !r.Dir && (!fspath.Exists(r.Path) || isPlaceholder(r.Path))}
 	if v.onLink && h.releaseLinks == nil {
 		if h.releaseLinks, err = h.store.UseLinks(); err != nil {
 			return nil, err
@@ -313,9 +294,7 @@ func (h *Holder) show(r *held.Root, same []string) (v *view, err error) {
 	v.id, _ = gate.IDOfFD(v.tree) // it is open
 	h.copies.Store(v.id, true)
 	_ = h.Watcher.Around(r.Path, false, func() { // it fails only with again
-		if v.inFacade {
-			return
-		} else if err = r.Prepare(); err != nil {
+		if err = r.Prepare(); err != nil {
 			return
 		}
 		if v.real, err = nofollow.OpenPath(unix.AT_FDCWD, r.Path, unix.O_PATH|unix.O_NOFOLLOW); err != nil {
@@ -379,10 +358,7 @@ func (h *Holder) Uncovered(e gate.Entry, call func() error) error {
 // Moving implements [gate.Holder].
 func (h *Holder) Moving(from, to string) (done func(moved bool)) {
 	defer h.lock()()
-	var paths []string
-	if v := h.viewAt(from); v == nil || !v.inFacade { // which has no real file, and would seem to be missing
-		paths = h.hideBeneath(from)
-	}
+	paths := h.hideBeneath(from)
 	return func(moved bool) {
 		if len(paths) == 0 {
 			return
@@ -400,7 +376,6 @@ func (h *Holder) Moving(from, to string) (done func(moved bool)) {
 // Aside runs the sweep, which must see the real files of each repository.
 func (h *Holder) Aside(sweep func()) {
 	defer h.lock()()
-	h.facade.CatchUp() // the sweep follows paths that git's files name
 	var paths []string
 	for path := range h.views {
 		if strings.Contains(path, "/.git/") {
@@ -416,7 +391,7 @@ func (h *Holder) Aside(sweep func()) {
 func (h *Holder) showAgain(paths []string, update func(*held.Root) error) {
 	_ = h.inStore(func() error {
 		for _, path := range paths {
-			if r, err := h.store.Root(path); r != nil && err == nil && update(r) == nil && h.isRoot(r.Path) && h.viewAt(r.Path) == nil {
+			if r, err := h.store.Root(path); r != nil && err == nil && update(r) == nil && h.isRoot(r) && h.viewAt(r.Path) == nil {
 				_, _ = h.show(r, nil)
 			}
 		}
