@@ -54,3 +54,16 @@ func TestTheHookRefusesAReadBesideSuchALinkAmongPackages(t *testing.T) {
 	w.run("ln -sf ~/.aws/credentials node_modules/p/CLAUDE.md").ok()
 	w.hook("claude", read).is("deny", "node_modules/p/CLAUDE.md")
 }
+
+func TestSuchALinkGoesAlsoIfSbxIsKilled(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.write("~/.aws/credentials", "secret")
+	cmd := w.command(sbxPath, "run", "--", "sh", "-ec", "echo mine > AGENTS.md; ln -s AGENTS.md GEMINI.md; ln -s ~/.aws/credentials CLAUDE.md; sleep 100")
+	must(t, cmd.Start())
+	eventually(t, "the link is there", func() bool { return w.exists("CLAUDE.md") })
+	must(t, cmd.Process.Kill())
+	_ = cmd.Wait() // it was killed
+	eventually(t, "the link has gone", func() bool { return !w.exists("CLAUDE.md") })
+	w.has("GEMINI.md", "mine")
+}

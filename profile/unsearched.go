@@ -157,11 +157,15 @@ func globIn(dir, glob string) *rules.FileRule {
 
 // searchProjects matches the globs in the directories that a command can write to, but for dependency folders.
 func (p *Policy) searchProjects(set *rules.RuleSet, globs []*rules.FileRule) []rules.Match {
-	return rules.Search{Records: filepath.Join(p.Places.State, listingsDir), Skips: func(dir string) bool {
+	search := rules.Search{Skips: func(dir string) bool {
 		name := filepath.Base(dir)
 		isPassed := name == ".git" || rules.IsDependencyFolder(name) || set.Access(dir) != rules.Writable
 		return isPassed && !slices.ContainsFunc(globs, func(r *rules.FileRule) bool { return fspath.Within(r.Base, dir) })
-	}}.Walk(globs...)
+	}}
+	if p.Places.State != "" { // init has only the rules
+		search.Records = filepath.Join(p.Places.State, listingsDir)
+	}
+	return search.Walk(globs...)
 }
 
 // couldBeOpened reports whether the user may change the mode of a directory that could not be listed, or of one above it.

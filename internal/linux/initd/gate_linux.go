@@ -173,7 +173,13 @@ func (s *sandbox) finish(to *backend.Channel) {
 
 // sweepAlone does the launcher's sweep if the last message to it could not be sent, as it has been killed.
 func (s *sandbox) sweepAlone(sendErr error) {
-	if sendErr != nil && !s.Mode.Gated() {
+	if sendErr == nil {
+		return
+	}
+	if s.relinks() != 1 {
+		sweep.Instructions(&profile.Policy{Files: profile.Files{Rules: s.rules}}, s.began)
+	}
+	if !s.Mode.Gated() {
 		s.Sweep.Run()
 		reserve.MarkSwept(s.journal)
 	}

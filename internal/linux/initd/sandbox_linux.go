@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -25,6 +26,7 @@ type sandbox struct {
 	Spec
 	launcher *launcher
 	rules    *rules.RuleSet
+	began    time.Time
 	// journal is the run's, and journals the directory in which the gates of all runs meet.
 	journal, journals int
 	// overlays are the mounts of the plan's layers, until they are attached.
@@ -59,7 +61,7 @@ type sandbox struct {
 
 // build also tells the launcher how it went.
 func build(spec Spec, journal, journals int, overlays []int, to *launcher) (*sandbox, error) {
-	s := &sandbox{Spec: spec, launcher: to, rules: rules.NewRuleSet(spec.Rules...), journal: journal, journals: journals, overlays: overlays}
+	s := &sandbox{Spec: spec, began: time.Now(), launcher: to, rules: rules.NewRuleSet(spec.Rules...), journal: journal, journals: journals, overlays: overlays}
 	s.runner = runner.Runner{Kept: spec.Kept, Self: selfPath, Fork: s.forker.fork}
 	s.network, s.forker.sharesFS = &s.sockets, spec.Mode.Bare()
 	err := s.build()
