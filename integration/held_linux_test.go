@@ -417,6 +417,11 @@ func TestHeldRemovalOfASingleFile(t *testing.T) {
 		const isClean = `test -z "$(git status --short)"; `
 		run("git switch -q main; " + isClean + "git switch -q set; " + isClean + "git switch -q main").ok().says(heldLine + "'[a]/.sbx.json', opencode.json")
 		w.has("opencode.json", pkgDenies)
+		run(`test ! -e opencode.json; if cat opencode.json || stat opencode.json; then exit 1; fi; git clean -qfdx -e own; test ! -e opencode.json`).ok().lacks("WebFetch")
+		run(`echo x > opencode.json || mkdir opencode.json || ln -s file opencode.json || ln file opencode.json || mv own opencode.json || mv opencode.json x ||
+			git init -q opencode.json || mv '[a]' b`).fails()
+		w.has("opencode.json", pkgDenies)
+		w.has("[a]/.sbx.json", pkgDenies)
 		run("git add -A; " + isClean).ok().says("git outside sees local changes")
 		w.sh("! grep opencode .git/info/exclude").ok()
 		run("git merge -q set; " + isClean).quiet()
@@ -426,6 +431,11 @@ func TestHeldRemovalOfASingleFile(t *testing.T) {
 		w.lacks("opencode.json")
 		w.isClean()
 		run("echo more >> .git/info/exclude").quiet()
+
+		w.write("opencode.json", "untracked")
+		run("git stash -qu; test ! -e opencode.json; git stash pop -q; git stash -qu").ok().says(heldLine)
+		run("git stash pop -q; cat opencode.json").quiet().out("untracked")
+		w.sh("rm opencode.json").ok()
 
 		w.sh("rm .git/info/exclude own").ok()
 		run("git switch -q bare").exit(125).says("half done").says("rm -- '[a]/.sbx.json'")

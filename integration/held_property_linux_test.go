@@ -15,7 +15,7 @@ import (
 // The last of these is ordinary. Git removes and remakes files and directories at the top, further down, and in ".claude".
 var trackedNames = []string{
 	".vscode/settings.json", ".vscode/deep/tasks.json", ".claude/commands/y.md", ".claude/settings.json", ".claude/notes.md",
-	".envrc", ".mcp.json", "pkg/.envrc", "pkg/.idea/x.xml", ".github/hooks/h.json", "pkg/main.go",
+	".envrc", ".mcp.json", ".sbx.json", "opencode.json", "pkg/.envrc", "pkg/.idea/x.xml", ".github/hooks/h.json", "pkg/main.go",
 }
 
 // commandsMark is in all that the commands write, and in nothing of the user's.
@@ -34,7 +34,7 @@ func usersBranches(r *rand.Rand) (code string) {
 			case n == 0:
 				code += "rm -f " + name + "\n"
 			case n < 3 || branch == 0:
-				code += fmt.Sprintf("mkdir -p %s; echo '{\"model\": \"%d\"}' > %s\n", filepath.Dir(name), branch, name)
+				code += fmt.Sprintf("mkdir -p %s; echo '{\"$schema\": \"%d\"}' > %s\n", filepath.Dir(name), branch, name)
 			}
 		}
 		code += fmt.Sprintf("git add -A; git commit -q --allow-empty -m %d\n", branch)
@@ -47,13 +47,13 @@ func usersBranches(r *rand.Rand) (code string) {
 
 func randomGit(r *rand.Rand, step int) string {
 	branch, name := "b"+strconv.Itoa(r.IntN(4)), pick(r, trackedNames...)
-	write := fmt.Sprintf(`forge %s '{"model": "%s %d"}' && git checkout -q -- %[1]s`, name, commandsMark, step)
+	write := fmt.Sprintf(`forge %s '{"$schema": "%s %d"}' && git checkout -q -- %[1]s`, name, commandsMark, step)
 	return pick(r,
 		"git switch -q "+branch, "git switch -q "+branch, "git checkout -qf "+branch, "git merge -q --no-edit "+branch, "git merge --abort",
 		"git pull -q --rebase . "+branch, "git pull -q --no-rebase --no-edit -X theirs . "+branch, "git rebase -q -X ours "+branch, "git rebase --abort",
 		"git cherry-pick "+branch, "git revert --no-edit HEAD", "git reset -q --hard "+branch, "git reset -q --keep "+branch, "git reset -q "+branch,
 		"git stash -q", "git stash -qu", "git stash pop -q", "git checkout -q "+branch+" -- "+name, "git rm -qf "+name, "git clean -qfd",
-		"git mv -k "+name+" "+pick(r, "main.go", ".envrc", ".mcp.json"), "git add -A && git commit -qm all", write, write, write+" && git commit -qm one", write+" && git reset -q",
+		"git mv -k "+name+" "+pick(r, append([]string{"main.go"}, trackedNames...)...), "git add -A && git commit -qm all", write, write, write+" && git commit -qm one", write+" && git reset -q",
 	)
 }
 
@@ -123,7 +123,7 @@ func TestRandomGitIsAsOutside(t *testing.T) {
 				// The two kinds of sandbox take turns in one workspace.
 				want, got := native.sh(code+":"), w.run(code+":", pick(r, nil, keep)...)
 				if canHold() && (got.code != 0 || got.stdout != want.stdout) {
-					t.Fatalf("after\n%s\noutside:\n%s%s\ninside, with status %d:\n%s%s", history, want.stdout, want.stderr, got.code, got.stdout, got.stderr)
+					t.Fatalf("after\n%s\n%s\noutside:\n%s%s\ninside, with status %d:\n%s%s", setUp, history, want.stdout, want.stderr, got.code, got.stdout, got.stderr)
 				}
 			}
 		})

@@ -123,6 +123,8 @@ var errGone = errors.New("it has been replaced outside")
 // A Comparison is a root and its copy, just after the copy has followed it.
 type Comparison struct {
 	real, copy map[string]File
+	// dirs are the real directories, parents first.
+	dirs []string
 	// Notices are about the held versions that have given way.
 	Notices []profile.Notice
 }
@@ -151,14 +153,9 @@ func (r *Root) Follow(set *rules.RuleSet) (c Comparison, err error) {
 		}
 		return c, errors.Join(errGone, r.Forget())
 	}
-	c.real, c.copy = real.files, mine.files
+	c.real, c.copy, c.dirs = real.files, mine.files, real.dirs
 	if !fspath.Exists(filepath.Join(r.home(), "record")) {
-		changed = true
-		for _, rel := range real.dirs { // empty ones too
-			err = errors.Join(err, r.inHome(func(home *nofollow.Dir) error {
-				return inDir(home, path.Join("copy", rel), true, func(*nofollow.Dir) error { return nil })
-			}))
-		}
+		changed, err = true, r.CopyDirs(c)
 	}
 	skip := r.skipping(set)
 	for _, rel := range removalsFirst(c.real, r.Base) {
@@ -170,6 +167,16 @@ func (r *Root) Follow(set *rules.RuleSet) (c Comparison, err error) {
 		err = r.Save()
 	}
 	return c, err
+}
+
+// CopyDirs gives the copy each real directory, empty ones too.
+func (r *Root) CopyDirs(c Comparison) (err error) {
+	for _, rel := range c.dirs {
+		err = errors.Join(err, r.inHome(func(home *nofollow.Dir) error {
+			return inDir(home, path.Join("copy", rel), true, func(*nofollow.Dir) error { return nil })
+		}))
+	}
+	return err
 }
 
 // take puts the user's new version of a file in the copy.

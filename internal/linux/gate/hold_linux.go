@@ -30,6 +30,8 @@ type Holder interface {
 	LetsMove(from, to string) bool
 	// Removing is told of each name that is about to be removed.
 	Removing(path string)
+	// Starting is told of each thread that opens /dev/null for writing, as git does before anything else.
+	Starting(thread int)
 	// IsCopy reports whether a directory is one that hides a real one.
 	IsCopy(FileID) bool
 }
@@ -64,6 +66,14 @@ type Change struct {
 	Thread       int
 	// Allowed reports whether the gate would make the change to the real file.
 	Allowed func() bool
+}
+
+// openNull leaves the call to the kernel.
+func (r *request) openNull() answer {
+	if r.Holder != nil {
+		r.Holder.Starting(int(r.tid))
+	}
+	return pass
 }
 
 func (r *request) mayHold(path string) bool {

@@ -39,8 +39,10 @@ func (r *request) openFile(n name, flags int, mode uint32, how uint64) answer {
 		return pass
 	}
 	text, err := r.text(n.address)
-	if err != nil || text == "" || text == "/dev/null" || strings.HasSuffix(text, "/") && flags&unix.O_CREAT != 0 {
+	if err != nil || text == "" || strings.HasSuffix(text, "/") && flags&unix.O_CREAT != 0 {
 		return pass
+	} else if text == "/dev/null" {
+		return r.openNull()
 	}
 	rt, err := r.routeOf(n.at, text, how)
 	var a answer

@@ -46,6 +46,9 @@ func (h *Holder) Hold(c gate.Change) (fd int, err error) {
 		root = v.Path
 	}
 	kind := fspath.Resolver{}.Kind(root)
+	if h.removed[root] { // which may have vanished
+		kind = fspath.File
+	}
 	if kind == fspath.Dir || kind == fspath.Absent && c.Op == gate.OpMkdir {
 		return h.inDirectory(root, kind, c)
 	} else if c.Path == root && (kind != fspath.Link || isPlaceholder(root)) {
@@ -121,6 +124,7 @@ func (h *Holder) open(root string, isDir bool, prepare func(*held.Root) error) (
 			err = prepare(r)
 		}
 		if err == nil {
+			_ = r.CopyDirs(c) // git counts on those that it has just seen, but a held file may be in the way of one
 			v, err = h.show(r, c.Same())
 		}
 		return err
@@ -146,6 +150,7 @@ func (h *Holder) inDirectory(root string, kind fspath.Kind, c gate.Change) (fd i
 	case v == nil && (c.Op == gate.OpUnlink || c.Op == gate.OpRmdir) && !fspath.Exists(c.Path):
 		return -1, unix.ENOENT
 	}
+	wasShown := v != nil
 	if v, err = h.open(root, true, nil); err != nil {
 		return -1, err
 	}
@@ -168,7 +173,10 @@ func (h *Holder) inDirectory(root string, kind fspath.Kind, c gate.Change) (fd i
 	case gate.OpOpen:
 		return openIn(dir, name, c.Flags, c.Mode)
 	case gate.OpMkdir:
-		return -1, unix.Mkdirat(dir, name, c.Mode)
+		if err = unix.Mkdirat(dir, name, c.Mode); !wasShown && errors.Is(err, unix.EEXIST) { // in a copy that the caller could not see
+			err = nil
+		}
+		return -1, err
 	case gate.OpSymlink:
 		return -1, unix.Symlinkat(c.Target, dir, name)
 	case gate.OpUnlink:
@@ -295,7 +303,8 @@ func (h *Holder) onFile(root string, c gate.Change) (fd int, err error) {
 		}
 	case c.Op != gate.OpOpen && c.Op != gate.OpUnlink && c.Op != gate.OpChmod:
 		return -1, gate.ErrNotHeld
-	case c.Op == gate.OpUnlink && h.removed[root]: // which is still in sight
+	case c.Op == gate.OpUnlink && h.removed[root] && fspath.Exists(root): // which is still in sight
+		delete(h.cleaning, root)
 		return -1, nil
 	case !exists && (c.Op != gate.OpOpen || c.Flags&unix.O_CREAT == 0):
 		return -1, unix.ENOENT

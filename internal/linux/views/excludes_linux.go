@@ -14,7 +14,7 @@ import (
 	"sbx/internal/nofollow"
 )
 
-// A file whose removal is held stays in sight, and git would take it for a new one: it would list it, add
+// A file whose removal is held stays in its directory's listing, and git would take it for a new one: it would list it, add
 // it again, and refuse to check it out. So the sandbox is shown an "info/exclude" that also names the file.
 
 // An exclusion is such a list, mounted on the real one.

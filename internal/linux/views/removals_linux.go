@@ -18,8 +18,8 @@ import (
 	"sbx/profile"
 )
 
-// No mount can make a name vanish. So a root is removed for real where that loosens nothing, and
-// the store keeps what it had. Otherwise a directory stays as an empty one, and a file as it really is.
+// No mount can take a name out of a listing. So a root is removed for real where that loosens nothing, and
+// the store keeps what it had. Otherwise a directory stays as an empty one, and a file is made to vanish.
 
 // finishUnlinks removes the files that git has unlinked and not made again, as far as done picks them.
 func (h *Holder) finishUnlinks(done func(thread int, path string) bool) {
@@ -110,6 +110,7 @@ func (h *Holder) isInNestedClone(dir string) bool {
 // LetsMove implements [gate.Holder].
 func (h *Holder) LetsMove(from, to string) bool {
 	defer h.lock()()
+	h.reappear(from)
 	return h.inStore(func() error { return h.store.NoteMove(h.Rules, from, to) }) == nil
 }
 

@@ -7,6 +7,7 @@ package views
 
 import (
 	"errors"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -43,7 +44,7 @@ type Config struct {
 // A Holder has the views of one sandbox.
 type Holder struct {
 	Config
-	active atomic.Bool
+	active, hasVanished atomic.Bool
 	// copies has the FileID of each view.
 	copies sync.Map
 	// checkouts has the [fspath.Identity] of each directory whose ".git" the commands have removed.
@@ -57,6 +58,8 @@ type Holder struct {
 	// removed are the files whose removal is held, and unlinked, by thread, those that git may be about to make again.
 	removed  map[string]bool
 	unlinked map[int]string
+	// vanished has the mounts that take the removed files out of sight, and cleaning the thread that is to see one all the same.
+	vanished, cleaning map[string]int
 	// emptied are the ordinary directories whose removal has only seemed to succeed.
 	emptied map[string]bool
 	// exclusions, by the lists that they cover, have git ignore the files in excluded, which follows removed.
@@ -82,7 +85,10 @@ type view struct {
 
 // New opens nothing until there is something to hold.
 func New(config Config) *Holder {
-	return &Holder{Config: config, views: map[string]*view{}, removed: map[string]bool{}, emptied: map[string]bool{}, unlinked: map[int]string{}, exclusions: map[string]exclusion{}}
+	return &Holder{
+		Config: config, views: map[string]*view{}, removed: map[string]bool{}, emptied: map[string]bool{}, unlinked: map[int]string{},
+		vanished: map[string]int{}, cleaning: map[string]int{}, exclusions: map[string]exclusion{},
+	}
 }
 
 // SetRules replaces the rules. The gate must be judging no call.
@@ -94,6 +100,7 @@ func (h *Holder) SetRules(set *rules.RuleSet) {
 			h.hideBeneath(path)
 		}
 	}
+	maps.DeleteFunc(h.removed, func(path string, _ bool) bool { return set.HeldRoot(path) != path })
 }
 
 // IsActive implements [gate.Holder].
@@ -121,6 +128,8 @@ func (h *Holder) lock() (unlock func()) {
 	h.mu.Lock()
 	return func() {
 		h.excludeRemoved()
+		h.vanishRemoved()
+		h.hasVanished.Store(len(h.vanished) > 0)
 		h.active.Store(len(h.views)+len(h.removed)+len(h.unlinked) > 0)
 		h.mu.Unlock()
 	}
@@ -153,13 +162,20 @@ func (h *Holder) Begin() {
 	if h.commands++; h.commands == 1 { // so that those which background processes have kept are brought up to date
 		h.hideAll()
 	}
-	if unix.Faccessat(h.State, h.Store+"/roots", unix.F_OK, 0) != nil {
+	if len(h.removed) == 0 && unix.Faccessat(h.State, h.Store+"/roots", unix.F_OK, 0) != nil {
 		return
 	}
 	err := h.inStore(func() error {
 		roots, _ := h.store.Roots() // the launcher tells of a damaged one
+		// Another command is running, and the files that are still removed stay out of its sight.
+		for path := range h.removed {
+			if fspath.Exists(path) || !slices.ContainsFunc(roots, func(r *held.Root) bool { return r.Path == path && r.Removed && len(r.Base) > 0 }) {
+				delete(h.removed, path)
+				h.reappear(path)
+			}
+		}
 		for _, r := range roots {
-			if h.viewAt(r.Path) == nil && h.isRoot(r) {
+			if !h.removed[r.Path] && h.viewAt(r.Path) == nil && h.isRoot(r) {
 				if c, err := r.Follow(h.Rules); err == nil && c.Differs(r) {
 					_, _ = h.show(r, c.Same()) // likewise
 				}
@@ -251,6 +267,7 @@ func (h *Holder) viewOver(path string) *view {
 
 // load returns the root at path, with its copy up to date. Nothing may be mounted on it yet.
 func (h *Holder) load(path string, isDir bool) (*held.Root, held.Comparison, error) {
+	h.reappear(path)
 	r, err := h.store.Root(path)
 	if err == nil && (r == nil || r.Dir != isDir && len(r.Told) == 0) {
 		r, err = h.store.NewRoot(path, isDir)
@@ -282,6 +299,7 @@ func (h *Holder) show(r *held.Root, same []string) (v *view, err error) {
 	} else if !r.Shows(h.Rules) {
 		return nil, gate.ErrNotHeld
 	}
+	h.reappear(r.Path)
 	v = &view{Root: r, onLink: !r.Dir && (!fspath.Exists(r.Path) || isPlaceholder(r.Path))}
 	if v.onLink && h.releaseLinks == nil {
 		if h.releaseLinks, err = h.store.UseLinks(); err != nil {
@@ -322,6 +340,7 @@ func (h *Holder) show(r *held.Root, same []string) (v *view, err error) {
 }
 
 func (h *Holder) hide(v *view) {
+	h.reappear(v.Path)
 	if err := h.Watcher.Around(v.Path, true, func() { mount.Uncover(v.tree) }); err != nil {
 		h.Lose(err)
 	}
@@ -333,6 +352,7 @@ func (h *Holder) hide(v *view) {
 
 // hideBeneath takes off the views at and beneath dir, children first, and returns their paths, parents first.
 func (h *Holder) hideBeneath(dir string) (paths []string) {
+	h.reappear(dir)
 	for path := range h.views {
 		if fspath.Within(path, dir) {
 			paths = append(paths, path)
@@ -358,7 +378,16 @@ func (h *Holder) Uncovered(e gate.Entry, call func() error) error {
 // Moving implements [gate.Holder].
 func (h *Holder) Moving(from, to string) (done func(moved bool)) {
 	defer h.lock()()
+	if h.removed[from] { // so there is nothing to move
+		return func(bool) {}
+	}
 	paths := h.hideBeneath(from)
+	for path := range h.removed {
+		if fspath.Within(path, from) {
+			paths = append(paths, path)
+			delete(h.removed, path)
+		}
+	}
 	return func(moved bool) {
 		if len(paths) == 0 {
 			return
