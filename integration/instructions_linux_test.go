@@ -39,7 +39,10 @@ func TestOrdinaryLinksToInstructionsStay(t *testing.T) {
 	w := newWorld(t)
 	w.sh("mkdir ~/.aws; echo mine | tee ~/.aws/notes ~/shared.md; ln -s ~/.aws/notes CLAUDE.local.md; sleep 0.1").ok()
 	w.run("echo mine > AGENTS.md; ln -s AGENTS.md CLAUDE.md; ln -s ~/shared.md GEMINI.md").quiet()
-	for _, name := range []string{"CLAUDE.md", "GEMINI.md", "CLAUDE.local.md"} {
+	if w.sh("mkdir pkg; ln -s ~/.aws/notes pkg/AGENTS.md; sleep 0.1").ok(); host.gate {
+		w.run("echo x > pkg/new; mv pkg/new pkg/file").quiet()
+	}
+	for _, name := range []string{"CLAUDE.md", "GEMINI.md", "CLAUDE.local.md", "pkg/AGENTS.md"} {
 		w.has(name, "mine")
 	}
 }

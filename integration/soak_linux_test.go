@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -206,8 +207,9 @@ func TestSoakProxy(t *testing.T) {
 // The binary relays on one processor, which the test above does not.
 func TestSoakBinary(t *testing.T) {
 	w := newWorld(t)
-	cmd := w.under(subject{prefix: sbxRun()}, os.Args[0], helperArg, "load", "allowed.test:"+serveLoad(t))
-	cmd.Env = append(cmd.Env, hostVar+"="+host.name)
+	args := append(sbxRun(), os.Args[0], helperArg, "load", "allowed.test:"+serveLoad(t))
+	cmd := exec.CommandContext(t.Context(), args[0], args[1:]...) // it may take longer than the world's patience
+	cmd.Dir, cmd.Env = w.project, append(w.env, hostVar+"="+host.name)
 	j := w.startCommand(cmd)
 	order := func(kind string, n int) {
 		fmt.Fprintln(j.stdin, kind, n)

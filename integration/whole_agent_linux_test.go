@@ -78,8 +78,7 @@ func TestRealClaudeCodeWhole(t *testing.T) {
 func TestAgentsSignInGoesOnlyToItsAPI(t *testing.T) {
 	t.Parallel()
 	need(t, "curl")
-	w := newWorld(t)
-	t.Cleanup(func() { w.sbx("stop", "--all") })
+	w := newWorld(t).stopKeptAtEnd()
 	const file = "~/.local/share/opencode/auth.json"
 	w.write(file, `{"anthropic": {"type": "oauth", "access": "`+accessToken+`", "refresh": "`+refreshToken+`"}}`)
 	w.write("~/.local/share/other/notes", "kept in sight")
@@ -103,8 +102,7 @@ func TestAgentsSignInGoesOnlyToItsAPI(t *testing.T) {
 func TestRenewedSignInStaysMasked(t *testing.T) {
 	t.Parallel()
 	need(t, "curl")
-	w := newWorld(t)
-	t.Cleanup(func() { w.sbx("stop", "--all") })
+	w := newWorld(t).stopKeptAtEnd()
 	w.write("~/.gemini/oauth_creds.json", `{"access_token": "`+accessToken+`", "refresh_token": "`+refreshToken+`", "token_type": "Bearer"}`)
 	w.registries(func(out http.ResponseWriter, r *http.Request) {
 		bearer := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
@@ -144,8 +142,7 @@ func TestRenewedSignInStaysMasked(t *testing.T) {
 
 func TestWholeAgentCanBeRewound(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
-	t.Cleanup(func() { w.sbx("stop", "--all") })
+	w := newWorld(t).stopKeptAtEnd()
 	w.run("echo first > work", "--preset", "claude", "--checkpoint=false").ok()
 	w.sbx("checkpoint", "list").lacks("echo first")
 	for _, flags := range [][]string{{"--preset", "claude"}, {"--preset", "claude", "--keep", "mine"}, {"--preset", "claude", "--keep", "mine"}} {
@@ -158,8 +155,7 @@ func TestWholeAgentCanBeRewound(t *testing.T) {
 func TestKeptWholeAgentTakesAGrantWhileItRuns(t *testing.T) {
 	t.Parallel()
 	need(t, "curl")
-	w := newWorld(t)
-	t.Cleanup(func() { w.sbx("stop", "--all") })
+	w := newWorld(t).stopKeptAtEnd()
 	w.registries(func(out http.ResponseWriter, _ *http.Request) { fmt.Fprint(out, "reached") })
 	w.write("agent", sbxPath+` allow host late.test --yes > asked 2>&1; curl -ksS https://late.test/ > before 2>&1
 		until [ -e go ]; do sleep 0.05; done; curl -ksS https://late.test/`)

@@ -13,12 +13,11 @@ import (
 // IsOffspring reports whether a process or thread descends from this process. One that has yet to be reaped does.
 func IsOffspring(pid int) bool {
 	for self := os.Getpid(); pid > 1; {
-		data, _ := os.ReadFile(path(pid, "stat")) // empty if there is none
-		fields := strings.SplitN(string(data[strings.LastIndexByte(string(data), ')')+1:]), " ", 4)
-		if len(fields) < 4 {
+		_, fields := statFields(pid)
+		if len(fields) < 2 {
 			return false
 		}
-		if pid, _ = strconv.Atoi(fields[2]); pid == self { // the kernel wrote it
+		if pid, _ = strconv.Atoi(fields[1]); pid == self { // the kernel wrote it
 			return true
 		}
 	}

@@ -17,10 +17,17 @@ func Identify(pid int) (id Identity, parent int, ok bool) {
 	return Identity{p.PID, p.started}, p.Parent, ok
 }
 
+// statFields returns a process's name and the fields that follow it in proc_pid_stat(5), or nothing if it has ended.
+func statFields(pid int) (name string, fields []string) {
+	data, _ := os.ReadFile(path(pid, "stat"))
+	_, rest, _ := strings.Cut(string(data), "(")
+	end := strings.LastIndexByte(rest, ')')
+	return rest[:max(end, 0)], strings.Fields(rest[end+1:])
+}
+
 func stat(pid int) (p Process, ok bool) {
-	const stateAt, parentAt, groupAt, sessionAt, startedAt = 0, 1, 2, 3, 19 // after the name; see proc_pid_stat(5)
-	data, _ := os.ReadFile(path(pid, "stat"))                               // empty if it has ended
-	fields := strings.Fields(string(data[strings.LastIndexByte(string(data), ')')+1:]))
+	const stateAt, parentAt, groupAt, sessionAt, startedAt = 0, 1, 2, 3, 19
+	_, fields := statFields(pid)
 	if len(fields) <= startedAt || fields[stateAt] == "Z" {
 		return p, false
 	}
@@ -58,8 +65,20 @@ func Args(pid int) []string {
 	return strings.Split(strings.TrimRight(string(data), "\x00"), "\x00")
 }
 
-// Args returns the process's command line, or nil.
-func (p Process) Args() []string { return Args(p.listed) }
+// Args returns the process's command line, or nil if it is ending. In the middle of an exec it has only a name.
+func (p Process) Args() []string {
+	if args := Args(p.listed); args != nil {
+		return args
+	}
+	const flagsAt, exiting = 6, 0x4 // PF_EXITING
+	name, fields := statFields(p.listed)
+	if len(fields) <= flagsAt {
+		return nil
+	} else if flags, err := strconv.ParseUint(fields[flagsAt], 10, 64); err != nil || flags&exiting != 0 {
+		return nil
+	}
+	return []string{name}
+}
 
 // Path returns that of one of the process's files in /proc.
 func (p Process) Path(name string) string { return path(p.listed, name) }

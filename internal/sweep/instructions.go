@@ -17,7 +17,7 @@ func Instructions(policy *profile.Policy, since time.Time) []profile.Notice {
 	// A link is as new as the latest change to it, or to a directory by whose move it could have come to lead elsewhere.
 	isNew := func(link string) bool {
 		for path := link; set.Granted(fspath.Parent(path)) && path != "/"; path = fspath.Parent(path) {
-			if st := (unix.Stat_t{}); unix.Lstat(path, &st) == nil && since.Sub(time.Unix(st.Ctim.Unix())) < clockTick {
+			if st := (unix.Stat_t{}); unix.Lstat(path, &st) == nil && !fspath.SurelyBefore(time.Unix(st.Ctim.Unix()), since) {
 				return true
 			}
 		}
@@ -33,6 +33,3 @@ func Instructions(policy *profile.Policy, since time.Time) []profile.Notice {
 	}
 	return s.notices
 }
-
-// clockTick is how far a file's times may lag behind the clock.
-const clockTick = 20 * time.Millisecond

@@ -193,7 +193,7 @@ func (r *request) connectMade() answer {
 	case addr.path() == "":
 		addr = addr.private()
 	default:
-		f, err := r.socketFile(cmp.Or(bare.Aliases[addr.path()], addr.path()))
+		f, err := r.allowedSocket(cmp.Or(bare.Aliases[addr.path()], addr.path()))
 		if f.path != "" && (r.Rules.Access(f.path) == rules.Hidden || fspath.Within(f.path, fspath.Parent(bare.Files)) && !fspath.Within(f.path, bare.Files)) {
 			r.refusal, err = nil, unix.EACCES
 		}

@@ -2,6 +2,7 @@ package gate
 
 import (
 	"errors"
+	"path/filepath"
 	"strconv"
 	"strings"
 
@@ -18,6 +19,8 @@ type file struct {
 	// The path is "" for what has none, such as a pipe.
 	Entry
 	unix.Stat_t
+	// shutIn is set if the verdict does depend on the directory, and a closed one above keeps init from that.
+	shutIn bool
 }
 
 func (f file) is(kind uint32) bool { return f.Mode&unix.S_IFMT == kind }
@@ -58,24 +61,32 @@ func (r *request) file(rt route, followLast, mayBeEmpty bool) (f file, err error
 
 // findEntry finds the name by which rt led to f. That also serves for a file whose path is too long to be read back.
 func (r *request) findEntry(f *file, rt route) error {
+	others := r.waysTo(*f)
 	for range maxLinks + 1 {
 		e, err := r.entry(rt)
-		// A descriptor, "dir/.", or a link in the /proc of an undumpable process.
-		if (errors.Is(err, errNoEntry) || errors.Is(err, unix.EACCES)) && f.path != "" && rt.text != f.path {
-			rt = route{from: r.root, text: f.path}
+		// A descriptor, "dir/.", a link in the /proc of an undumpable process, or a closed directory on the way.
+		switch blocked := errors.Is(err, unix.EACCES); {
+		case (blocked || errors.Is(err, errNoEntry)) && len(others) > 0:
+			rt, others = others[0], others[1:]
 			continue
-		} else if errors.Is(err, errNoEntry) {
+		case blocked && f.path != "":
+			f.shutIn = true
+			return nil
+		case errors.Is(err, errNoEntry):
 			return unix.ENAMETOOLONG // nothing tells what a descriptor's file is called, so it cannot be judged
-		} else if err != nil {
+		case err != nil:
 			return err
 		}
-		if st, err := e.Stat(); err == nil && IDOf(st) == IDOf(f.Stat_t) {
+		if r.isAt(*f, e) {
 			f.Entry = e
 			return nil
 		}
 		target, err := r.readLink(e.dir, strings.TrimRight(e.name, "/"))
 		if errors.Is(err, unix.ENAMETOOLONG) {
 			return err
+		} else if errors.Is(err, unix.EACCES) && len(others) > 0 {
+			rt, others = others[0], others[1:]
+			continue
 		} else if err != nil {
 			break
 		}
@@ -83,6 +94,26 @@ func (r *request) findEntry(f *file, rt route) error {
 	}
 	r.again = unix.EBUSY // it has just been renamed
 	return errInTheWay
+}
+
+// waysTo returns the routes that end in f's own name. A directory's parent is found however deep or closed the way from the root is.
+func (r *request) waysTo(f file) (ways []route) {
+	if f.path == "" {
+		return nil
+	} else if f.is(unix.S_IFDIR) {
+		ways = append(ways, route{from: f.fd, text: "../" + filepath.Base(f.path)})
+	}
+	return append(ways, route{from: r.root, text: f.path})
+}
+
+// isAt reports whether e is a name of f's.
+func (r *request) isAt(f file, e Entry) bool {
+	st, err := e.Stat()
+	if errors.Is(err, unix.EACCES) { // no name in a closed directory can be looked up
+		path, _ := r.pathOf(f.fd)
+		return path == e.path
+	}
+	return err == nil && IDOf(st) == IDOf(f.Stat_t)
 }
 
 // isBeyondRules reports whether f is no file that a rule could be about: it has no name, or it is a device or the kernel's.
@@ -112,12 +143,19 @@ func (r *request) isOutput(f file) bool {
 }
 
 func (r *request) mayWriteFile(f file) bool {
-	if f.path != "" && (r.isHosts(f.fd, f.path) || r.lacksSearch(f.path)) {
+	if f.shutIn || f.path != "" && (r.isHosts(f.fd, f.path) || r.lacksSearch(f.path)) {
 		return false
 	} else if f.dir < 0 {
 		return f.path != "" && r.Rules.Access(f.path) == rules.Writable
 	}
 	return r.mayWrite(f.Entry, KindOf(f.Stat_t))
+}
+
+func (r *request) refuseFile(f file) answer {
+	if f.shutIn {
+		return r.refuseFor(f.path, "a directory above it is closed, so sbx cannot tell whether it is a repository's")
+	}
+	return r.refuse(f.path)
 }
 
 // changeFile runs a call that writes f, if that is allowed and the kernel would not do it for the command.
@@ -126,7 +164,7 @@ func (r *request) changeFile(f file, call func() answer) answer {
 	case allowed && r.isOpen(f.path), !allowed && r.isBeyondRules(f):
 		return pass
 	case !allowed && !r.isOutput(f):
-		return r.refuse(f.path)
+		return r.refuseFile(f)
 	case !allowed:
 		return call()
 	}

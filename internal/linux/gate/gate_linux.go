@@ -118,13 +118,20 @@ func (g *Gate) Begin(search func() bool) {
 	g.links.Store(new(hardLinks))
 }
 
-// Relinks is greater than 1 if a link may have been made or moved, and grows with each.
+// Relinks is greater than 1 if a symbolic link may have been made or moved, and grows with each.
 func (g *Gate) Relinks() uint64 { return g.relinks.Load() + 1 }
 
 // relinking returns what to call when such a call has ended.
 func (g *Gate) relinking() func() {
 	g.relinks.Add(1)
 	return func() { g.relinks.Add(1) }
+}
+
+// relinksIfPassed counts a link or a rename that is left to the kernel, which may find anything at its paths.
+func (g *Gate) relinksIfPassed(a *answer) {
+	if *a == pass {
+		g.relinks.Add(1)
+	}
 }
 
 // RemoveLocks removes the lock files of programs that were killed. Call it when nothing is running.

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"sbx/internal/fspath"
 )
 
 // pnpm, bun and uv fill a project with hard links to their stores, and "git clone" links to another repository's
@@ -66,9 +68,8 @@ func (r *request) hasNoNameOutside(f file) (bool, error) {
 		if err := unix.Fstat(f.fd, &f.Stat_t); err != nil {
 			return false, err
 		}
-		settled := time.Unix(f.Ctim.Unix()).Add(clockTick)
-		if c == nil || c.top != top || c.began.Before(settled) {
-			time.Sleep(min(time.Until(settled), clockTick))
+		if changed := time.Unix(f.Ctim.Unix()); c == nil || c.top != top || !fspath.SurelyBefore(changed, c.began) {
+			time.Sleep(fspath.ClockLag(changed) - max(time.Since(changed), 0))
 			links.census.Store(r.takeCensus(top))
 			continue
 		}

@@ -26,6 +26,9 @@ type Judge interface {
 	// ObjectsToMove is asked about each directory that moves to where other rules hold, with all that it lists.
 	ObjectsToMove(dir Entry, to string, entries []fs.DirEntry) string
 
+	// ObjectsToClosing is asked before a directory loses its owner's right to search it.
+	ObjectsToClosing(dir Entry) string
+
 	// MovesWhole is asked about a move that would be refused, and reports whether it loosens nothing after all.
 	MovesWhole(from, to Entry) bool
 
@@ -46,7 +49,7 @@ type Judge interface {
 // mayWrite reports whether the command may make, change or move a file of this kind at e.
 func (r *request) mayWrite(e Entry, kind fspath.Kind) bool {
 	open := r.Rules.Access(e.path) == rules.Writable || r.Rules.Removable(e.path) && r.Judge.Opens(e)
-	return open && !r.lacksSearch(e.path) && !r.isHosts(e.dir, e.path) && (kind != fspath.Link || !r.Rules.LeadsThrough(e.path)) && !r.Judge.Closes(e, kind)
+	return open && !r.isHosts(e.dir, e.path) && (kind != fspath.Link || !r.Rules.LeadsThrough(e.path)) && !r.Judge.Closes(e, kind)
 }
 
 func (r *request) change(e Entry, call func() answer) answer {
@@ -59,8 +62,6 @@ func (r *request) remove(e Entry, call func() answer) answer {
 func (r *request) around(wrap func(Entry, func() bool) string, e Entry, call func() answer) (a answer) {
 	if r.Rules.Layered(e.path) { // where nothing outside looks
 		return call()
-	} else if r.lacksSearch(e.path) {
-		return result(r.again)
 	} else if why := wrap(e, func() bool { a = call(); return a.errno == 0 }); why != "" {
 		return r.refuseFor(e.path, why)
 	}

@@ -81,20 +81,11 @@ func copyFile(f file, e Entry) error {
 	return err
 }
 
-// connectBeneath serves a connection where every socket may be used. None of the host's
-// can be reached through an overlay, so init makes that one to the file beneath.
-func (r *request) connectBeneath() answer {
-	addr, err := r.address()
-	if err != nil || addr.path() == "" {
-		return pass
-	}
-	rt, err := r.routeOf(unix.AT_FDCWD, addr.path(), 0)
-	if err != nil {
-		return pass
-	}
-	f, err := r.file(rt, true, false)
-	if err != nil || !f.is(unix.S_IFSOCK) || !r.Rules.Layered(f.path) || r.Rules.Access(f.path) == rules.Hidden {
-		return pass
+// socketBeneath returns the host's socket that an overlay shows as f, and through which no connection reaches it.
+// It finds one only where every socket may be used.
+func (r *request) socketBeneath(f file) (fd int, found bool) {
+	if !r.Rules.Layered(f.path) || r.Rules.Access(f.path) == rules.Hidden {
+		return 0, false
 	}
 	for path, dir := range r.Beneath {
 		if !fspath.Within(f.path, path) {
@@ -103,14 +94,9 @@ func (r *request) connectBeneath() answer {
 		// An overlay shows the times of the file that it has. With others, the socket is a command's own.
 		var st unix.Stat_t
 		hosts, err := r.keep(nofollow.OpenPath(dir, "."+f.path[len(path):], unix.O_PATH))
-		if err != nil || unix.Fstat(hosts, &st) != nil || st.Mode != f.Mode || st.Mtim != f.Mtim {
-			continue
+		if err == nil && unix.Fstat(hosts, &st) == nil && st.Mode == f.Mode && st.Mtim == f.Mtim {
+			return hosts, true
 		}
-		socket, err := r.borrow(r.int(0))
-		if err != nil {
-			return result(err)
-		}
-		return r.connectTo(unixAddress(HandleOf(hosts)), socket, hosts)
 	}
-	return pass
+	return 0, false
 }

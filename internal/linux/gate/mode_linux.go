@@ -25,6 +25,8 @@ type modeCall struct {
 	mode *uint32
 	// attribute is set if it is about an extended attribute, which may be an ACL.
 	attribute bool
+	// withholds has the rights to list and to search that it takes from a directory's owner.
+	withholds uint32
 	make      func(file) error
 }
 
@@ -71,8 +73,10 @@ func (r *request) changeModeOf(f file, call modeCall) answer {
 			return a
 		}
 	}
-	if closes := call.attribute || call.mode != nil && *call.mode&listable != listable; closes && f.is(unix.S_IFDIR) && r.holdsProtectedLink(f.path) {
-		return r.refuseFor(f.path, LeadsToProtected) // the next command's search would not find what that leads to
+	if call.withholds != 0 && f.is(unix.S_IFDIR) {
+		if a, refused := r.refuseClosing(f, call.withholds); refused {
+			return a
+		}
 	}
 	lock := f.Entry
 	lock.name, lock.path = f.name+".lock", f.path+".lock"
@@ -84,7 +88,7 @@ func (r *request) changeModeOf(f file, call modeCall) answer {
 	case f.dir >= 0 && r.Judge.Drafts(lock):
 		r.Judge.ModeRefused(r.tid, f.Entry)
 		return result(unix.EACCES)
-	case r.refuse(f.path) == pass:
+	case r.refuseFile(f) == pass:
 		return result(unix.EROFS)
 	}
 	return result(unix.EACCES)
@@ -92,15 +96,35 @@ func (r *request) changeModeOf(f file, call modeCall) answer {
 
 const listable = unix.S_IRUSR | unix.S_IXUSR
 
+// refuseClosing keeps a directory open while what is in it decides what is protected.
+func (r *request) refuseClosing(dir file, withholds uint32) (_ answer, refused bool) {
+	if r.Rules.Access(dir.path) != rules.Writable {
+		return pass, false
+	} else if r.holdsProtectedLink(dir.path) {
+		return r.refuseFor(dir.path, LeadsToProtected), true // the next command's search would not find what that leads to
+	} else if withholds&unix.S_IXUSR == 0 || r.isOpen(dir.path) || r.Rules.Layered(dir.path) {
+		return pass, false
+	}
+	// A process that is already beneath it could go on changing things there.
+	id := IDOf(dir.Stat_t)
+	if err := r.freeze(id); err != nil {
+		r.again = unix.EBUSY
+		return result(err), true
+	} else if why := r.Judge.ObjectsToClosing(Entry{dir: dir.fd, id: id, name: ".", path: dir.path}); why != "" {
+		return r.refuseFor(dir.path, why), true
+	}
+	return pass, false
+}
+
 func (r *request) holdsProtectedLink(dir string) bool {
-	return r.Rules.Access(dir) == rules.Writable && slices.ContainsFunc(r.Rules.DeniedIn(dir), func(path string) bool {
+	return slices.ContainsFunc(r.Rules.DeniedIn(dir), func(path string) bool {
 		st, err := Entry{dir: r.root, name: path}.Stat()
 		return err == nil && KindOf(st) == fspath.Link
 	})
 }
 
 func withMode(mode uint32, set func(file) error) modeCall {
-	return modeCall{mode: &mode, make: func(f file) error {
+	return modeCall{mode: &mode, withholds: listable &^ mode, make: func(f file) error {
 		if setsID(mode) && KindOf(f.Stat_t) != fspath.Dir {
 			return unix.EPERM
 		}
@@ -171,6 +195,7 @@ func (r *request) setxattr() answer {
 	}
 	flags := r.int(4)
 	byName := unless(invalid, func(f file) error { return unix.Setxattr(f.exactly(), attribute, value, flags) })
+	byName.withholds = aclWithholds(attribute, value)
 	switch r.call {
 	case unix.SYS_SETXATTR:
 		return r.changeMode(r.here(0), 0, byName)
@@ -180,7 +205,18 @@ func (r *request) setxattr() answer {
 	if r.Bare != nil {
 		return r.changeHeld(r.int(0), byName)
 	}
-	return r.changeModeAt(r.int(0), unless(invalid, func(f file) error { return unix.Fsetxattr(f.fd, attribute, value, flags) }))
+	byDescriptor := unless(invalid, func(f file) error { return unix.Fsetxattr(f.fd, attribute, value, flags) })
+	byDescriptor.withholds = byName.withholds
+	return r.changeModeAt(r.int(0), byDescriptor)
+}
+
+// aclWithholds is [modeCall.withholds] for an attribute. An ACL has a version, and then the tag and the rights of the owner.
+func aclWithholds(attribute string, value []byte) uint32 {
+	const ownersRights = 6
+	if attribute != "system.posix_acl_access" || len(value) <= ownersRights {
+		return 0
+	}
+	return listable &^ (uint32(value[ownersRights]) << 6)
 }
 
 // unless returns the call, or one that fails with invalid if that is set.

@@ -119,8 +119,8 @@ func (r *request) symlink(target uint64, n name) answer {
 	return r.makeEntry(e, kind, func(e Entry) error { return unix.Symlinkat(text, e.dir, e.name) })
 }
 
-func (r *request) link(from, to name, flags int) answer {
-	defer r.relinking()()
+func (r *request) link(from, to name, flags int) (a answer) {
+	defer r.relinksIfPassed(&a)
 	rt, err := r.route(from)
 	if err != nil || flags&^(unix.AT_SYMLINK_FOLLOW|unix.AT_EMPTY_PATH) != 0 {
 		return pass
@@ -134,6 +134,9 @@ func (r *request) link(from, to name, flags int) answer {
 		return pass
 	} else if a, ok := r.changeMounted(f.path); ok {
 		return a
+	}
+	if f.is(unix.S_IFLNK) {
+		defer r.relinking()()
 	}
 	link := func() answer {
 		return r.makeName(to, KindOf(f.Stat_t), func(e Entry) error {
@@ -149,7 +152,7 @@ func (r *request) link(from, to name, flags int) answer {
 	if f.dir >= 0 && !f.is(unix.S_IFDIR) && !r.isOpen(f.path) && r.mayWriteFile(f) {
 		return r.change(f.Entry, link)
 	}
-	a := link()
+	a = link()
 	if a == pass && rt.text == "" && r.refusal != nil && !fspath.Within(r.refusal.Path, "/proc") {
 		return result(unix.EACCES) // the kernel would say ENOENT of a file that init has opened
 	}

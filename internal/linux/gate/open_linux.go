@@ -197,7 +197,7 @@ func (r *request) reopen(f file, rt route, flags int, mode uint32) answer {
 		dir, name, ours = f.fd, ".", ours|unix.O_NOFOLLOW
 	} else if flags&unix.O_NOFOLLOW != 0 {
 		f.Ino, byName = inodeOf(f.fd), true // it may hold a copy by now
-		if judged := f.path; f.dir < 0 && (r.findEntry(&f, rt) != nil || f.path != judged) {
+		if judged := f.path; f.dir < 0 && (r.findEntry(&f, rt) != nil || f.shutIn || f.path != judged) {
 			r.again = unix.EBUSY
 			return pass
 		}

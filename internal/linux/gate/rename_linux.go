@@ -2,6 +2,7 @@ package gate
 
 import (
 	"errors"
+	"slices"
 
 	"sbx/internal/fspath"
 	"sbx/internal/linux/links"
@@ -16,7 +17,7 @@ type move struct {
 }
 
 func (r *request) rename(from, to name, flags uint) (a answer) {
-	defer r.relinking()()
+	defer r.relinksIfPassed(&a)
 	// The kernel judges the flags before the paths.
 	if flags != 0 && !errors.Is(unix.Renameat2(-1, "x", -1, "x", flags), unix.EBADF) {
 		return pass
@@ -72,6 +73,9 @@ func (r *request) rename(from, to name, flags uint) (a answer) {
 	}
 	if crosses {
 		return result(unix.EXDEV)
+	}
+	if slices.ContainsFunc(moves, func(m move) bool { return m.kind != fspath.File }) {
+		defer r.relinking()()
 	}
 	call := func() answer {
 		err := unix.Renameat2(source.dir, source.name, dest.dir, dest.name, flags)

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sbx/internal/fspath"
 	"sbx/internal/rules"
 )
 
@@ -58,9 +59,6 @@ type boundSockets struct {
 	files map[FileID]int
 }
 
-// clockTick is how far a file's times may lag behind the clock.
-const clockTick = 20 * time.Millisecond
-
 func (b *boundSockets) has(id FileID) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -98,7 +96,7 @@ func (b *boundSockets) add(e Entry, began time.Time) {
 	// An older file is one of the host's, renamed to here since the call.
 	var born unix.Statx_t
 	err = unix.Statx(fd, "", unix.AT_EMPTY_PATH, unix.STATX_BTIME, &born)
-	older := born.Mask&unix.STATX_BTIME != 0 && time.Unix(born.Btime.Sec, int64(born.Btime.Nsec)).Before(began.Add(-clockTick))
+	older := born.Mask&unix.STATX_BTIME != 0 && fspath.SurelyBefore(time.Unix(born.Btime.Sec, int64(born.Btime.Nsec)), began)
 	if err != nil || older || unix.Fstat(fd, &st) != nil {
 		unix.Close(fd)
 		return
@@ -123,7 +121,7 @@ func (r *request) connect() answer {
 	if addr.path() == "" {
 		return r.connectTo(addr, socket)
 	}
-	f, err := r.socketFile(addr.path())
+	f, err := r.allowedSocket(addr.path())
 	if err != nil {
 		return result(err)
 	}
@@ -137,14 +135,20 @@ func (r *request) connectListed() answer {
 		return pass
 	}
 	f, err := r.socketFile(addr.path())
-	if r.refusal = nil; err != nil { // it may be a command's own, which only Landlock can tell
-		return r.connectBeneath()
+	if err != nil {
+		return pass
+	}
+	target, found := f.fd, r.mayConnect(f)
+	if !found {
+		if target, found = r.socketBeneath(f); !found {
+			return pass // it may be a command's own, which only Landlock can tell
+		}
 	}
 	socket, err := r.borrow(r.int(0))
 	if err != nil {
 		return result(err)
 	}
-	return r.connectTo(unixAddress(f.exactly()), socket, f.fd)
+	return r.connectTo(unixAddress(HandleOf(target)), socket, target)
 }
 
 // connectTo connects the caller's socket. The address may lead through others of the request's descriptors.
@@ -171,15 +175,23 @@ func (r *request) socketFile(path string) (file, error) {
 		return file{}, err
 	}
 	f, err := r.file(rt, true, false)
-	switch {
-	case err != nil:
+	if err == nil && !f.is(unix.S_IFSOCK) {
+		err = unix.ECONNREFUSED
+	}
+	return f, err
+}
+
+// allowedSocket is socketFile, and refuses one that is neither the commands' own nor listed.
+func (r *request) allowedSocket(path string) (file, error) {
+	f, err := r.socketFile(path)
+	if err != nil || r.mayConnect(f) {
 		return f, err
-	case !f.is(unix.S_IFSOCK):
-		return f, unix.ECONNREFUSED
-	case r.bound.has(IDOf(f.Stat_t)) || slices.ContainsFunc(r.Sockets, func(p rules.Pattern) bool { return p.Covers(f.path) }):
-		return f, nil
 	}
 	_, known := r.unalias(f.path)
 	r.refusal = &Refusal{Path: known, Why: HostSocket}
 	return f, unix.EACCES
+}
+
+func (r *request) mayConnect(f file) bool {
+	return r.bound.has(IDOf(f.Stat_t)) || slices.ContainsFunc(r.Sockets, func(p rules.Pattern) bool { return p.Covers(f.path) })
 }

@@ -3,6 +3,7 @@ package repos
 import (
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -55,7 +56,7 @@ func (j *Judge) change(e gate.Entry, call func() bool) string {
 		return tooManyNotes
 	}
 	name, dir := filepath.Base(path), e.Above(fspath.Parent(path))
-	if state := stateDirOf(path); state != "" && isGitDir(e.Above(fspath.Parent(state))) {
+	if state := stateDirOf(path); state != "" && (strings.HasSuffix(fspath.Parent(state), "/.git") || isGitDir(e.Above(fspath.Parent(state)))) {
 		j.noteBefore(e.Above(fspath.Parent(state)), filepath.Base(state))
 	} else if name == sweep.Modules {
 		j.noteBefore(dir, name)

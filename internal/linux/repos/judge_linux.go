@@ -112,6 +112,14 @@ func (j *Judge) ObjectsToLink(path, target string) string {
 	return "git would write through a link here, outside the sandbox"
 }
 
+// ObjectsToClosing a git directory that is known only by the names in it, since it would pass for an ordinary one.
+func (*Judge) ObjectsToClosing(dir gate.Entry) string {
+	if filepath.Base(dir.Path()) == ".git" || !isGitDir(dir) {
+		return ""
+	}
+	return "it is a repository, which sbx could not recognise if it were closed"
+}
+
 // ObjectsToMove if a repository of the user's would lose its protection.
 func (j *Judge) ObjectsToMove(dir gate.Entry, to string, entries []fs.DirEntry) string {
 	from, id := dir.Path(), dir.ID()
