@@ -27,6 +27,7 @@ var leftOut = map[string]string{
 	"TestSRTKeysThatChangeNothing":          "srt needs bubblewrap",
 	"TestSRTTemporaryDirectory":             "srt needs bubblewrap",
 	"TestGitSeesNoChangeInAHiddenFile":      "only a mount can cover a tracked file for git",
+	"TestGitCrossesAHiddenFile":             "only a mount can cover a tracked file for git",
 	"TestRewindOnAFullDisk":                 "it mounts its small disk in a user namespace",
 }
 

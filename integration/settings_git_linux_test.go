@@ -24,9 +24,10 @@ func TestGitSeesNoChangeInAHiddenFile(t *testing.T) {
 		w.sh("git commit -qam mine").ok()
 		run(work).ok()
 
-		// Git cannot replace it, and must not seem to have.
-		run("git switch -q --detach $(git rev-list --max-parents=0 HEAD)").says(".env.example")
-		if got := w.read(".env.example"); got != "KEY=s3cret\n" {
+		// Git cannot replace it while it has an edit, and must not seem to have.
+		w.write(".env.example", "KEY=edited\n")
+		run("git switch -q --detach $(git rev-list --max-parents=0 HEAD)").exit(125).says("git restore -- .env.example")
+		if got := w.read(".env.example"); got != "KEY=edited\n" {
 			w.t.Errorf("the file holds %q", got)
 		}
 	})

@@ -12,6 +12,7 @@ import (
 
 	"sbx/internal/fspath"
 	"sbx/internal/git"
+	"sbx/internal/rules"
 	"sbx/internal/sweep"
 	"sbx/internal/text"
 	"sbx/profile"
@@ -63,27 +64,51 @@ func (r Reflog) checkouts() (moves [][2]string) {
 }
 
 // Finish makes the vouched changes that git could not. If others are left, the error names them.
-func (r Reflog) Finish(policy *profile.Policy) (notices []profile.Notice, _ error) {
-	moves := r.checkouts()
-	if len(moves) == 0 {
+func (r Reflog) Finish(policy *profile.Policy) ([]profile.Notice, error) {
+	moves, skips := r.checkouts(), Of(policy.Places).takeSkipped()
+	if len(moves)+len(skips) == 0 {
 		return nil, nil
 	}
 	j := newJudge(policy)
 	defer j.close()
+	left := leftovers{}
+	for _, sk := range skips {
+		to := append(sk.staged, git.Item{})[0]
+		if len(sk.staged) > 1 {
+			left[sk.path] = showConflict
+		} else if j.history == nil || !j.catchUpHidden(sk.path, to) {
+			left.add(sk.path, to)
+		}
+	}
+	notices := j.finishMoves(moves, left)
+	return notices, j.halfDone(left)
+}
+
+// leftovers are the files that are not as git believes, each with the command that mends it.
+type leftovers map[string]string
+
+const restore, remove, showConflict = "git restore", "rm", "git checkout -m"
+
+func (l leftovers) add(path string, to git.Item) {
+	if l[path] = restore; to == (git.Item{}) {
+		l[path] = remove
+	}
+}
+
+func (j *judge) finishMoves(moves [][2]string, left leftovers) (notices []profile.Notice) {
 	if j.history == nil {
-		return nil, nil
+		return nil
 	}
 	closed := j.closedIn(moves)
 	if len(closed) == 0 {
-		return nil, nil
+		return nil
 	}
 	// Git may have gone on to something else, which moves no HEAD.
 	staged, written := map[string]git.Item{}, map[string]bool{}
 	isClosed := func(rel []byte) bool { _, ok := closed[string(rel)]; return ok }
 	if git.Staged(j.repo.GitDir, git.HashSize(j.repo.GitDir), isClosed, func(rel string, item git.Item, was bool) { staged[rel], written[rel] = item, was }) != nil {
-		return nil, nil
+		return nil
 	}
-	var stale, extra []string
 	for _, rel := range slices.Sorted(maps.Keys(closed)) {
 		from, to, path := closed[rel][0], closed[rel][1], filepath.Join(j.repo.Root, rel)
 		if from == to || staged[rel] != to {
@@ -95,22 +120,26 @@ func (r Reflog) Finish(policy *profile.Policy) (notices []profile.Notice, _ erro
 			continue
 		} else if written[rel] {
 			continue
+		} else if j.Files.Rules.Access(path) == rules.Hidden { // in which git cannot have seen an edit of the user's
+			if (real.Kind != Absent || !j.isSparse()) && !j.catchUpHidden(path, to) {
+				left.add(path, to)
+			}
+			continue
 		}
 		// Git may have been let to remove the old version, and not to write the new.
 		if real.Kind == Absent && to != (git.Item{}) {
 			from = git.Item{}
 		}
-		isSparse := real.Kind == Absent && fspath.Exists(filepath.Join(j.repo.GitDir, "info", "sparse-checkout"))
-		if err != nil && !fspath.IsReserved(path) || j.item(real) != from || isSparse || j.isShown(path) || j.catchUp(path, real, to) {
+		if err != nil && !fspath.IsReserved(path) || j.item(real) != from || real.Kind == Absent && j.isSparse() || j.isShown(path) || j.catchUp(path, real, to) {
 			continue
 		}
-		if to == (git.Item{}) {
-			extra = append(extra, path)
-		} else {
-			stale = append(stale, path)
-		}
+		left.add(path, to)
 	}
-	return notices, j.halfDone(stale, extra)
+	return notices
+}
+
+func (j *judge) isSparse() bool {
+	return fspath.Exists(filepath.Join(j.repo.GitDir, "info", "sparse-checkout"))
 }
 
 // closedIn returns the first and last version of each file that the moves change, and that commands cannot write.
@@ -185,29 +214,28 @@ func (j *judge) apply(c Change) bool {
 	return j.store.Apply(c) == nil
 }
 
-func (j *judge) halfDone(stale, extra []string) error {
-	if len(stale)+len(extra) == 0 {
+func (j *judge) halfDone(left leftovers) error {
+	if len(left) == 0 {
 		return nil
 	}
 	const most = 10
-	words := func(paths []string) string {
-		var quoted []string
-		for _, path := range paths[:min(len(paths), most)] {
-			rel, _ := filepath.Rel(j.Places.Dir, path) // both are absolute
-			quoted = append(quoted, text.Quote(rel))
+	paths := slices.Sorted(maps.Keys(left))
+	files := map[string]string{}
+	for _, path := range paths[:min(len(paths), most)] {
+		command, from := left[path], j.Places.Dir
+		if top := strings.TrimSuffix(path, "/"+checkoutOf(path)); top != j.repo.Root && command != remove { // a clone or worktree
+			command, from = strings.Replace(command, "git", "git -C "+text.Quote(top), 1), top
 		}
-		return strings.Join(quoted, " ")
+		rel, _ := filepath.Rel(from, path) // both are absolute
+		files[command] += " " + text.Quote(rel)
 	}
 	var steps []string
-	if len(stale) > 0 {
-		steps = append(steps, "`git restore -- "+words(stale)+"`")
-	}
-	if len(extra) > 0 {
-		steps = append(steps, "`rm -- "+words(extra)+"`")
+	for _, command := range slices.Sorted(maps.Keys(files)) {
+		steps = append(steps, "`"+command+" --"+files[command]+"`")
 	}
 	hint := "outside the sandbox, read `git diff -R`, and then finish with " + strings.Join(steps, " and ")
-	if len(stale) > most || len(extra) > most {
+	if len(paths) > most {
 		hint += ", and likewise for the rest, which `git status` lists"
 	}
-	return &profile.Error{Err: errors.New("git was left half done, as it could not change " + List(j.Places, slices.Concat(stale, extra), most)), Hint: hint}
+	return &profile.Error{Err: errors.New("git was left half done, as it could not change " + List(j.Places, paths, most)), Hint: hint}
 }

@@ -33,6 +33,7 @@ import (
 //	had/ID-VERSION    each version of a real file that sbx has replaced or removed
 //	dropped/          held versions that gave way to the user's
 //	lists/            see [Store.KeepList]
+//	skipped/          see [Store.NoteSkipped]
 //	lock              see [Store.Lock]
 //	mounted, linked   see [Store.Use] and [Store.UseLinks]
 type Store string

@@ -3,7 +3,9 @@ package mount
 import (
 	"golang.org/x/sys/unix"
 
+	"sbx/internal/fspath"
 	"sbx/internal/nofollow"
+	"sbx/internal/rules"
 )
 
 // Writable returns a detached, writable mount of a directory that was opened before [Attach] hid it.
@@ -63,4 +65,17 @@ func (w *Watcher) Around(path string, again bool, change func()) error {
 		return nil
 	}
 	return w.checkBeneath(path)
+}
+
+// HideNew covers what create makes at path with an unreadable file, even if that is a link.
+func (w *Watcher) HideNew(path string, create func() error) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if err := create(); err != nil {
+		return err
+	}
+	w.Mounts.mu.Lock()
+	defer w.Mounts.mu.Unlock()
+	defer w.Mounts.forget()
+	return w.Mounts.protect(Mount{Path: path, Access: rules.Hidden, Kind: fspath.File})
 }

@@ -23,7 +23,9 @@ import (
 // Hold implements [gate.Holder].
 func (h *Holder) Hold(c gate.Change) (fd int, err error) {
 	root := h.Rules.HeldRoot(c.Path)
-	if root == "" && !h.IsActive() {
+	if root == "" && h.skips(c) {
+		return h.skip(c)
+	} else if root == "" && !h.IsActive() {
 		return -1, gate.ErrNotHeld
 	}
 	defer h.lock()()
