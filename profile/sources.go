@@ -108,7 +108,7 @@ func (p Places) localRoot() (dir, checkout string) {
 }
 
 func (p *Policy) readIfPresent(s source) error {
-	doc, err := jsonfile.Read(s.name)
+	doc, err := p.Places.readRewritten(s.name)
 	switch {
 	case fspath.IsAbsent(err), s.scope == ScopeManaged && errors.Is(err, jsonfile.ErrEmpty):
 		return nil
@@ -186,13 +186,19 @@ func (p *Policy) readManaged(env Environ) error {
 	}
 	p.Files.SettingsFiles = append(p.Files.SettingsFiles, dir)
 	names := []string{filepath.Join(dir, "managed-settings.json")}
-	dropIns, err := inputs.ReadDir(filepath.Join(dir, "managed-settings.d"))
+	dropInDir := filepath.Join(dir, "managed-settings.d")
+	entries, err := inputs.ReadDir(dropInDir)
 	if err != nil && !fspath.IsAbsent(err) {
 		return err
 	}
-	for _, file := range dropIns {
-		if name := file.Name(); strings.HasSuffix(name, ".json") && !strings.HasPrefix(name, ".") {
-			names = append(names, filepath.Join(dir, "managed-settings.d", name))
+	dropIns := p.Places.knownIn(dropInDir)
+	for _, e := range entries {
+		dropIns = append(dropIns, e.Name())
+	}
+	slices.Sort(dropIns)
+	for _, name := range slices.Compact(dropIns) {
+		if strings.HasSuffix(name, ".json") && !strings.HasPrefix(name, ".") {
+			names = append(names, filepath.Join(dropInDir, name))
 		}
 	}
 	// Each is listed too, as it may be a link to a writable place.

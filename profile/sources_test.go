@@ -6,6 +6,7 @@ import (
 	"slices"
 	"syscall"
 	"testing"
+	"time"
 )
 
 func TestPrecedence(t *testing.T) {
@@ -205,5 +206,28 @@ func TestWorkspaceNamesAreUTF8(t *testing.T) {
 	places := Places{Config: s.path("config"), Workspace: "/caf\xe9"}
 	if err := SaveAllowedHost(places, s.target("a.test")); err == nil {
 		t.Error("a section was saved that could not be read back")
+	}
+}
+
+func TestFileThatIsDeletedAndWrittenAgain(t *testing.T) {
+	const deny = `{"sandbox": {"filesystem": {"denyRead": ["~/secret"]}}}`
+	for file, deleted := range map[string]string{
+		userJSON: userJSON, projectJSON: "home/project/.claude", "managed/managed-settings.d/10.json": "managed/managed-settings.d",
+	} {
+		s := newSite(t, layout{file: deny})
+		s.load()
+		s.must(os.RemoveAll(s.path(deleted)))
+		written := make(chan bool)
+		time.AfterFunc(50*time.Millisecond, func() { s.write(file, deny); close(written) })
+		if s.load().CheckRead(s.path("home/secret")).Allowed() {
+			t.Errorf("%s: its deny was missed", file)
+		}
+		<-written
+	}
+	s := newSite(t, layout{sbxJSON: deny})
+	s.load()
+	s.must(os.Remove(s.path(sbxJSON)))
+	if p := s.load(); !p.CheckRead(s.path("home/secret")).Allowed() || len(p.Places.knownIn(s.opts.Dir)) > 0 {
+		t.Error("a file that stays away is not forgotten")
 	}
 }
