@@ -6,8 +6,11 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"strconv"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 func init() {
@@ -54,4 +57,51 @@ func BenchmarkGatedCallWithGlobs(b *testing.B) {
 	compare(b, 9, subjects, func(s subject) float64 {
 		return w.number(w.under(s, "sh", "-c", `"$HELPER" `+helperArg+" gated-calls"))
 	})
+}
+
+// BenchmarkWideGlob compares the processor time of a command under a glob that covers 80,000 directories with that under none.
+func BenchmarkWideGlob(b *testing.B) {
+	tree := newWorld(b)
+	for i := range 80_000 {
+		must(b, os.MkdirAll(tree.path(fmt.Sprintf("%d/%d/%d/%d", i/4000, i/200, i/10, i)), 0o755))
+	}
+	worlds := map[string]*world{"none": newWorld(b).stopKeptAtEnd(), "glob": newWorld(b).stopKeptAtEnd()}
+	worlds["glob"].write("~/.claude/settings.json", denying("Read(/"+tree.project+"/**/*.p12)"))
+	for _, w := range worlds {
+		w.kept("true").ok()
+	}
+	// That of the client and all that it waits for, and the keeper's. A kept sandbox's init does not search.
+	spent := func(flags []string, between func(int)) func(subject) float64 {
+		return func(s subject) (seconds float64) {
+			w := worlds[s.name]
+			keeper := w.ps()[0].PID
+			seconds -= processorSeconds(b, keeper)
+			for i := range 5 {
+				between(i)
+				cmd := w.command(sbxPath, append(append([]string{"run"}, flags...), "--", "true")...)
+				w.exec(cmd).ok()
+				seconds += (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds()
+			}
+			return (seconds + processorSeconds(b, keeper)) / 5
+		}
+	}
+	subjects := []subject{{name: "none"}, {name: "glob"}}
+	b.Run("kept", func(b *testing.B) { compare(b, 30, subjects, spent(keep, func(int) {})) })
+	b.Run("kept-churn", func(b *testing.B) {
+		compare(b, 30, subjects, spent(keep, func(round int) {
+			for i := range 10 { // directories that change before each command
+				log := fmt.Sprintf("%d/%d/%d.log", i, i*20, round)
+				_ = os.Remove(tree.path(log))
+				tree.write(log, strconv.Itoa(round))
+			}
+		}))
+	})
+	b.Run("one-shot", func(b *testing.B) { compare(b, 3, subjects, spent(nil, func(int) {})) })
+}
+
+// processorSeconds reads a process's CPU-time clock, whose ID is as clock_getcpuclockid gives it.
+func processorSeconds(b *testing.B, pid int) float64 {
+	var spent unix.Timespec
+	must(b, unix.ClockGettime(int32(^pid<<3|2), &spent))
+	return time.Duration(spent.Nano()).Seconds()
 }

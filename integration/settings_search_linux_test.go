@@ -27,5 +27,7 @@ func TestWideGlobIsListedOnce(t *testing.T) {
 		run("cat ~/tree/7/a.txt ~/tree/7/a.p12").fails().out("public").lacks("s3cret")
 		w.write("~/tree/"+dir+"/new.p12", "s3cret")
 		run("cat ~/tree/" + dir + "/new.p12").fails().lacks("s3cret")
+		w.sh("mkdir -p ~/tree/1" + dir + "/a/b; echo s3cret >~/tree/1" + dir + "/a/b/new.p12").ok()
+		run("cat ~/tree/1" + dir + "/a/b/new.p12").fails().lacks("s3cret")
 	}
 }

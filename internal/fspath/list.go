@@ -27,14 +27,16 @@ func OpenRaw(path string, flags int) (int, error) {
 	if flags&syscall.O_ACCMODE == syscall.O_RDONLY {
 		inputs.Note(path, inputs.Entries)
 	}
-	return open(path, flags)
+	return OpenUnnoted(path, flags)
 }
 
-func open(path string, flags int) (int, error) {
+// OpenUnnoted is [OpenRaw] for a caller that learns of changes by itself, and so takes no [inputs.Note].
+func OpenUnnoted(path string, flags int) (int, error) {
 	for {
 		if fd, err := syscall.Open(path, flags|syscall.O_CLOEXEC, 0o600); err == nil {
 			return fd, nil
 		} else if !errors.Is(err, syscall.EINTR) {
+			inputs.Failed(err)
 			return -1, &fs.PathError{Op: "open", Path: path, Err: err}
 		}
 	}
@@ -44,7 +46,7 @@ func open(path string, flags int) (int, error) {
 func ReadDir(dir string) ([]fs.DirEntry, error) { return inputs.List(dir, readDir) }
 
 func readDir(dir string) ([]fs.DirEntry, error) {
-	fd, err := open(dir, syscall.O_DIRECTORY)
+	fd, err := OpenUnnoted(dir, syscall.O_DIRECTORY)
 	if err != nil {
 		return nil, err
 	}
@@ -72,9 +74,14 @@ type Entry struct {
 // List is [ReadDir] with each entry's Kind.
 func List(dir string) ([]Entry, error) {
 	listing, err := ReadDir(dir)
+	return EntriesOf(listing), err
+}
+
+// EntriesOf gives each entry's Kind.
+func EntriesOf(listing []fs.DirEntry) []Entry {
 	entries := make([]Entry, len(listing))
 	for i, e := range listing {
 		entries[i] = Entry{e.Name(), kindOf(e.Type())}
 	}
-	return entries, err
+	return entries
 }

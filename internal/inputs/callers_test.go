@@ -25,13 +25,15 @@ var exempt = []string{
 	"internal/environ/links.go", "internal/environ/environ.go:LookPath", "internal/fspath/folding_linux.go", "internal/fspath/identity_linux.go",
 	"internal/git/batches.go", "internal/git/loosewatch_linux.go", "internal/git/packs.go", "internal/git/unfinished.go", "internal/git/refresh.go",
 	// Its callers take the note.
-	"internal/fspath/list.go:open",
-	// A record of a search only saves work.
-	"internal/listing/listing.go",
+	"internal/fspath/list.go:OpenUnnoted", "internal/listing/stamp.go", "internal/listing/tree.go:read",
+	// Its marks only say what is worth waiting for.
+	"profile/rewritten.go",
+	// They only save work.
+	"internal/listing/record.go", "internal/listing/share_linux.go", "internal/listing/watcher_linux.go",
 }
 
 var looksAtFiles = regexp.MustCompile(`^((os|syscall|unix)\.(Open\w*|Read(File|Dir|link\w*)|L?[sS]tat(x|fs)?|Fstatat|F?[aA]ccess(at2?)?|L?[gG]etxattr|Getwd|DirFS)|` +
-	`filepath\.(Abs|EvalSymlinks|Glob|Walk\w*)|nofollow\.Open(Path|Dir)|exec\.(Command\w*|LookPath)|user\.(Lookup\w*|Current))$`)
+	`filepath\.(Abs|EvalSymlinks|Glob|Walk\w*)|nofollow\.Open(Path|Dir)|fspath\.OpenUnnoted|exec\.(Command\w*|LookPath)|user\.(Lookup\w*|Current))$`)
 
 // A look that takes no note would let a kept sandbox run a command under a policy that is out of date.
 func TestEveryLookIsNoted(t *testing.T) {

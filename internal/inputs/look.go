@@ -1,10 +1,12 @@
 package inputs
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 )
 
 // An Aspect is what a look finds out about a path.
@@ -30,6 +32,24 @@ func Note(path string, what Aspect) {
 func Unwatchable() {
 	if r := current.Load(); r != nil {
 		r.drop()
+	}
+}
+
+// Recheck says that the result holds only while same reports true. That is for an input whose changes this package cannot see.
+// It is called each time that the result is wanted.
+func Recheck(same func() bool) {
+	if r := current.Load(); r != nil {
+		r.recheck(same)
+	}
+}
+
+// Failed takes the error of a look. One that the path does not explain, such as a lack of descriptors, will pass with no event.
+func Failed(err error) {
+	errno, _ := errors.AsType[syscall.Errno](err)
+	switch errno {
+	case 0, syscall.ENOENT, syscall.ENOTDIR, syscall.EISDIR, syscall.EACCES, syscall.ELOOP, syscall.ENXIO:
+	default:
+		Unwatchable()
 	}
 }
 
@@ -60,7 +80,9 @@ func EvalSymlinks(path string) (string, error) {
 // ReadFile is [os.ReadFile].
 func ReadFile(path string) ([]byte, error) {
 	Note(path, Status)
-	return os.ReadFile(path)
+	data, err := os.ReadFile(path)
+	Failed(err)
+	return data, err
 }
 
 // ReadDir is [os.ReadDir], under the terms of [List].
@@ -96,5 +118,7 @@ type dirFS string
 
 func (d dirFS) Open(name string) (fs.File, error) {
 	Note(string(d)+"/"+name, Entries)
-	return os.DirFS(string(d)).Open(name)
+	f, err := os.DirFS(string(d)).Open(name)
+	Failed(err)
+	return f, err
 }

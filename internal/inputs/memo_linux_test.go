@@ -102,13 +102,32 @@ func TestLostEventsEndEveryResult(t *testing.T) {
 	}
 }
 
+// ranInNamespace runs the test again in a process that can mount, and cannot override permissions. There it reports false.
+func ranInNamespace(t *testing.T) bool {
+	if os.Getenv("IN_NAMESPACE") != "" {
+		return false
+	}
+	cmd := exec.Command("bwrap", "--unshare-user", "--cap-drop", "ALL", "--cap-add", "CAP_SYS_ADMIN", "--dev-bind", "/", "/", os.Args[0], "-test.run=^"+t.Name()+"$")
+	cmd.Env = append(os.Environ(), "IN_NAMESPACE=1")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	return true
+}
+
+func TestUnreadableFileIsOpenedByAnotherName(t *testing.T) {
+	if ranInNamespace(t) {
+		return
+	}
+	dir := t.TempDir()
+	shell(t, dir, "mkdir a b; touch a/file; ln a/file b/hard; chmod 0 a/file")
+	if !worksAgain(t, func() { _, _ = ReadFile(dir + "/a/file") }, func() { shell(t, dir, "chmod 600 b/hard") }) {
+		t.Error("it outlasted the change")
+	}
+}
+
 func TestMountEndsAResult(t *testing.T) {
-	if os.Getenv("IN_NAMESPACE") == "" {
-		cmd := exec.Command("bwrap", "--unshare-user", "--cap-add", "CAP_SYS_ADMIN", "--dev-bind", "/", "/", os.Args[0], "-test.run=^"+t.Name()+"$")
-		cmd.Env = append(os.Environ(), "IN_NAMESPACE=1")
-		if out, err := cmd.CombinedOutput(); err != nil {
-			t.Fatalf("%v\n%s", err, out)
-		}
+	if ranInNamespace(t) {
 		return
 	}
 	dir := t.TempDir()
@@ -122,6 +141,7 @@ func TestMountEndsAResult(t *testing.T) {
 	}
 }
 
+//nolint:unparam // they share one signature
 func TestWhatIsNeverKept(t *testing.T) {
 	Watch()
 	dir := t.TempDir()
@@ -136,6 +156,14 @@ func TestWhatIsNeverKept(t *testing.T) {
 			shell(t, dir, "touch passing; rm passing")
 			return nil
 		},
+		"a lack of descriptors": func() error {
+			var limit syscall.Rlimit
+			_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit)
+			_ = syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Max: limit.Max})
+			_, _ = ReadFile(dir + "/1/file")
+			return syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit)
+		},
+		"a check that fails": func() error { Recheck(func() bool { return false }); return nil },
 		"too many directories": func() error {
 			for i := range maxWatches {
 				_, _ = ReadDir(filepath.Join(dir, strconv.Itoa(i+1)))
@@ -152,6 +180,18 @@ func TestWhatIsNeverKept(t *testing.T) {
 		if left := len(watcher.watches); left > maxWatches/2 {
 			t.Errorf("%s: %d watches are left", name, left)
 		}
+	}
+}
+
+func TestStrangersListingHidesNoChange(t *testing.T) {
+	dir := t.TempDir()
+	var keep func([]os.DirEntry, error)
+	look := func() {
+		_, _ = ReadDir(dir)
+		keep = current.Load().noteListing(dir) // another goroutine begins to list it, and ends after the work
+	}
+	if !worksAgain(t, look, func() { shell(t, dir, "touch new"); keep(os.ReadDir(dir)) }) {
+		t.Error("it outlasted the change")
 	}
 }
 

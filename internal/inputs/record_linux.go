@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -16,6 +17,8 @@ type record struct {
 	nodes map[watch]*node
 	// found has what is at each real path that it has followed.
 	found map[string]place
+	// checks stand in for watches: see [Recheck].
+	checks []func() bool
 	// finished is set once the work is done, changed once an input is no longer the same, and dropped if that cannot be told.
 	finished, changed, dropped bool
 }
@@ -49,6 +52,28 @@ func (r *record) note(path string, what Aspect) {
 	}
 }
 
+func (r *record) recheck(same func() bool) {
+	watcher.Lock()
+	defer watcher.Unlock()
+	if !r.finished {
+		r.checks = append(r.checks, same)
+	}
+}
+
+// recheckStatus stands in for the watch that the kernel refuses on what the user cannot read.
+// Its permissions may change by way of another name or mount, of which its parent hears nothing.
+func (r *record) recheckStatus(path string) {
+	status := func() (st unix.Stat_t) {
+		_ = unix.Lstat(path, &st)
+		if st.Atim = (unix.Timespec{}); st.Mode&unix.S_IFMT == unix.S_IFDIR { // whose entries do not show
+			return unix.Stat_t{Ino: st.Ino, Mode: st.Mode, Uid: st.Uid, Gid: st.Gid}
+		}
+		return st
+	}
+	was := status()
+	r.checks = append(r.checks, func() bool { return status() == was })
+}
+
 // noteListing returns what takes the entries, once they have been read.
 func (r *record) noteListing(path string) func([]fs.DirEntry, error) {
 	watcher.Lock()
@@ -60,6 +85,9 @@ func (r *record) noteListing(path string) func([]fs.DirEntry, error) {
 	return func(entries []fs.DirEntry, err error) {
 		watcher.Lock()
 		defer watcher.Unlock()
+		if r.finished { // a stranger's listing, which may be later than what the work saw
+			return
+		}
 		// Events wait in the queue until the work is done, so none is judged without this.
 		dir.listing, r.dropped = make(map[string]fs.FileMode, len(entries)), r.dropped || err != nil
 		for _, e := range entries {
@@ -96,8 +124,10 @@ func (r *record) follow(path string, what Aspect) *node {
 			}
 			r.dropped = r.dropped || links > maxLinks
 		case p.isFile && strings.Trim(rest, "/") == "":
-			// It has a watch of its own, since it can be changed by way of another name. One that cannot be read has no content to go by.
-			if _, err := r.watch(at+"/"+name, fileEvents); err != nil && !errors.Is(err, unix.EACCES) {
+			// It has a watch of its own, since it can be changed by way of another name.
+			if _, err := r.watch(at+"/"+name, fileEvents); errors.Is(err, unix.EACCES) {
+				r.recheckStatus(at + "/" + name)
+			} else if err != nil {
 				r.fail(err)
 			}
 			return nil
@@ -136,6 +166,7 @@ func (r *record) find(path string) place {
 		p.isFile = p.link == ""
 	case errors.Is(err, unix.ENOENT):
 	case errors.Is(err, unix.EACCES) && path != "" && unix.Access(path, unix.X_OK) != nil: // nothing in it shows until its permissions change
+		r.recheckStatus(path)
 	case err != nil:
 		r.fail(err)
 	}
@@ -202,9 +233,10 @@ func (r *record) holds() bool {
 		return false
 	}
 	watcher.Lock()
-	defer watcher.Unlock()
 	watcher.catchUp()
-	return !r.changed && !r.dropped
+	holds, checks := !r.changed && !r.dropped, r.checks
+	watcher.Unlock()
+	return holds && !slices.ContainsFunc(checks, func(same func() bool) bool { return !same() })
 }
 
 func (r *record) drop() {

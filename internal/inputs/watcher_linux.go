@@ -60,6 +60,13 @@ func Watch() {
 	w.watches = map[watch]bool{}
 }
 
+// IsWatching reports whether [Watch] has succeeded.
+func IsWatching() bool {
+	watcher.Lock()
+	defer watcher.Unlock()
+	return watcher.watches != nil
+}
+
 // begin returns nil if nothing can be watched.
 func begin() *record {
 	w := &watcher
@@ -100,7 +107,7 @@ func (w *kernelWatcher) add(path string, events uint32) (watch, error) {
 func (w *kernelWatcher) prune() {
 	w.records = slices.DeleteFunc(w.records, func(r *record) bool {
 		if r.changed || r.dropped {
-			r.nodes = nil
+			r.nodes, r.checks = nil, nil
 		}
 		return r.nodes == nil
 	})

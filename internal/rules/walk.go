@@ -4,18 +4,15 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
-	"io/fs"
 	"maps"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
-	"syscall"
 
 	"sbx/internal/fspath"
+	"sbx/internal/inputs"
 	"sbx/internal/listing"
 )
 
@@ -64,58 +61,76 @@ type Search struct {
 	Skips func(dir string) bool
 }
 
-// worthRecording is how many directories a walk must have listed for a new record to pay.
-const worthRecording = 300
-
 // Walk returns the matches of the globs, sorted by path.
 func (s Search) Walk(globs ...*FileRule) []Match {
+	if len(globs) == 0 {
+		return nil
+	}
 	var all tree
-	key := sha256.New()
+	key, isDeep := sha256.New(), false
 	for _, r := range globs {
 		all.add(r, r.Pattern)
 		key.Write([]byte(r.Base + "\x00" + strings.Join(r.Glob, "/") + "\x00"))
+		isDeep = isDeep || slices.Contains(r.Glob, "**")
 	}
-	w := walker{Search: s, slots: make(chan struct{}, runtime.GOMAXPROCS(0))}
-	var old *listing.Dir
 	from := cmp.Or(s.From, "/")
 	key.Write([]byte(from))
-	record := filepath.Join(s.Records, hex.EncodeToString(key.Sum(nil)))
+	record, open := "", listing.Open
 	if s.Records != "" {
-		w.stamper, old = listing.NewStamper(), listing.Load(record)
+		record = filepath.Join(s.Records, hex.EncodeToString(key.Sum(nil)))
+		// A watched Tree passes over what the last walk found nothing in, which Skips might since have come to let in.
+		if isDeep && s.Skips == nil && inputs.IsWatching() {
+			open = listing.OpenWatched
+		}
 	}
-	var now listing.Dir
-	w.visit(from, all.follow(from), old, &now)
-	if w.wg.Wait(); w.listed.Load() >= worthRecording {
-		now.Save(record)
+	walk := func() (_ []Match, isWatched bool) {
+		w := walker{Search: s, listed: open(record), slots: make(chan struct{}, runtime.GOMAXPROCS(0))}
+		defer w.listed.Close()
+		w.visit(from, all.follow(from), w.listed.Top, listing.Whole)
+		w.wg.Wait()
+		slices.SortStableFunc(w.matches, func(a, b Match) int { return cmp.Compare(a.Path, b.Path) })
+		return w.matches, w.listed.IsWatched()
 	}
-	slices.SortStableFunc(w.matches, func(a, b Match) int { return cmp.Compare(a.Path, b.Path) })
-	return w.matches
+	matches, isWatched := walk()
+	if isWatched {
+		inputs.Recheck(func() bool {
+			now, _ := walk()
+			return slices.EqualFunc(now, matches, Match.equal)
+		})
+	}
+	return slices.Clone(matches)
+}
+
+func (m Match) equal(o Match) bool {
+	return m.Rule == o.Rule && m.Path == o.Path && m.Kind == o.Kind && m.Derive == o.Derive && slices.Equal(m.Rest, o.Rest)
 }
 
 type walker struct {
 	Search
-	slots chan struct{}
-	wg    sync.WaitGroup
-	// stamper is nil if nothing is recorded. listed counts the listings that a new record would save.
-	stamper *listing.Stamper
-	listed  atomic.Int64
+	listed *listing.Tree
+	slots  chan struct{}
+	wg     sync.WaitGroup
 
 	mu      sync.Mutex
 	matches []Match
 }
 
-// visit matches the entries of dir against the nodes that are live there. old, which may be nil, is the last walk's now.
-func (w *walker) visit(dir string, live []*tree, old, now *listing.Dir) {
+// visit matches the entries of dir against the nodes that are live there. d has what the last walk saw of it.
+func (w *walker) visit(dir string, live []*tree, d *listing.Dir, parent listing.State) {
 	var found []Match
-	if !w.list(dir, live, old, now) {
+	state := w.list(dir, live, d, parent)
+	switch state {
+	case listing.Barren:
+		return
+	case listing.Partial:
 		// What cannot be searched may hold a match, and a command could open it up again.
 		for _, r := range pendingDenies(live) {
 			found = append(found, Match{Rule: r, Path: dir, Kind: fspath.Dir, Derive: true})
 		}
 	}
 	var room [usualLive]*tree
-	for i := range now.Entries {
-		e := &now.Entries[i]
+	for i := range d.Entries {
+		e := &d.Entries[i]
 		path, next, before := fspath.Child(dir, e.Name), advance(live, e.Name, room[:0]), len(found)
 		for _, t := range next {
 			reached := t.ending
@@ -123,28 +138,36 @@ func (w *walker) visit(dir string, live []*tree, old, now *listing.Dir) {
 				reached = t.passing
 			}
 			for _, p := range reached {
+				d.Revisit() // also for an exception, which the next walk may lack
 				if !p.rule.excepts(path) && (len(p.rest) > 0 || !p.rule.spares(path)) {
 					found = append(found, Match{Rule: p.rule, Path: path, Kind: e.Kind, Derive: e.Kind == fspath.Link, Rest: p.rest})
 				}
 			}
 		}
-		old := e.Below
-		if e.Below = nil; e.Kind != fspath.Dir || w.Skips != nil && w.Skips(path) {
+		if e.Kind != fspath.Dir || w.Skips != nil && w.Skips(path) {
+			w.listed.Leave(e)
 			continue
 		}
 		isKernels := dir == "/" && (e.Name == "proc" || e.Name == "sys" || e.Name == "dev")
-		onward := slices.DeleteFunc(slices.Clone(next), func(t *tree) bool {
+		onward := slices.DeleteFunc(next, func(t *tree) bool {
 			return isKernels && slices.Contains(live, t) || !slices.ContainsFunc(t.passing, func(p passage) bool { return w.goesOn(p, path, found[before:]) })
 		})
-		if len(onward) > 0 {
-			e.Below = new(listing.Dir)
-			w.descend(path, onward, old, e.Below)
+		if len(onward) < len(next) {
+			d.Revisit() // the next walk's rules may go on
+		}
+		switch {
+		case len(onward) == 0:
+			w.listed.Leave(e)
+		case slices.Equal(onward, live):
+			w.descend(path, live, d.Enter(e), state)
+		default:
+			w.descend(path, slices.Clone(onward), d.Enter(e), state)
 		}
 	}
 	if len(found) > 0 {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		w.matches = append(w.matches, collapse(dir, found, now.Total)...)
+		w.matches = append(w.matches, collapse(dir, found, d.Total)...)
 	}
 }
 
@@ -158,33 +181,28 @@ func (w *walker) goesOn(p passage, dir string, matches []Match) bool {
 	return !hidden || w.Reopens == nil || w.Reopens(dir) || slices.ContainsFunc(r.Except, func(e string) bool { return fspath.Within(e, dir) })
 }
 
-// list fills in now, with each entry's Below still the last walk's. It reports whether it has all the entries that could match.
-func (w *walker) list(dir string, live []*tree, old, now *listing.Dir) bool {
-	if w.stamper != nil && takesAnyName(live) {
-		if now.Stamp = w.stamper.Of(dir); old != nil && old.Stamp.Holds(now.Stamp) {
-			*now = *old
-			return true
-		}
+// list gives d the entries that could match.
+func (w *walker) list(dir string, live []*tree, d *listing.Dir, parent listing.State) listing.State {
+	filter := listing.Filter{Picks: func(e fspath.Entry) bool {
+		var room [usualLive]*tree
+		return slices.ContainsFunc(advance(live, e.Name, room[:0]), func(t *tree) bool { return e.Kind == fspath.Dir || !t.repeats })
+	}}
+	// The same globs may have other live nodes here next time, since exceptions and grants decide which go on.
+	for _, t := range live {
+		first := t.passing[0] // which tells it from the others at this depth
+		filter.ID = (filter.ID ^ uint64(first.order+1)<<16 ^ uint64(len(first.rest))) * fnvPrime
 	}
-	entries, ok := candidates(dir, live)
-	if !ok {
-		now.Stamp = listing.Stamp{}
-	} else if now.Stamp != (listing.Stamp{}) {
-		w.listed.Add(1)
+	if takesAnyName(live) {
+		return w.listed.Update(d, dir, parent, filter)
 	}
-	below := map[string]*listing.Dir{}
-	for i := 0; old != nil && i < len(old.Entries); i++ {
-		below[old.Entries[i].Name] = old.Entries[i].Below
+	entries, ok := named(dir, live)
+	if w.listed.Fill(d, entries, filter); !ok {
+		return listing.Partial
 	}
-	var room [usualLive]*tree
-	for _, e := range entries {
-		if slices.ContainsFunc(advance(live, e.Name, room[:0]), func(t *tree) bool { return e.Kind == fspath.Dir || !t.repeats }) {
-			now.Entries = append(now.Entries, listing.Entry{Entry: e, Below: below[e.Name]})
-		}
-	}
-	now.Total = len(entries)
-	return ok
+	return listing.Whole
 }
+
+const fnvPrime = 1099511628211
 
 func takesAnyName(live []*tree) bool {
 	return slices.ContainsFunc(live, func(t *tree) bool { return t.repeats || t.next.globs != nil })
@@ -205,24 +223,20 @@ func pendingDenies(live []*tree) (denies []*FileRule) {
 	return denies
 }
 
-func (w *walker) descend(dir string, live []*tree, old, now *listing.Dir) {
+func (w *walker) descend(dir string, live []*tree, d *listing.Dir, parent listing.State) {
 	select {
 	case w.slots <- struct{}{}:
 		w.wg.Go(func() {
-			w.visit(dir, live, old, now)
+			w.visit(dir, live, d, parent)
 			<-w.slots
 		})
 	default:
-		w.visit(dir, live, old, now)
+		w.visit(dir, live, d, parent)
 	}
 }
 
-// candidates returns the entries of dir that could match, and whether that is certain.
-func candidates(dir string, live []*tree) (entries []fspath.Entry, ok bool) {
-	if takesAnyName(live) {
-		entries, err := fspath.List(dir)
-		return entries, err == nil || errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
-	}
+// named returns the entries of dir that the live nodes name, and whether that is certain.
+func named(dir string, live []*tree) (entries []fspath.Entry, ok bool) {
 	var names []string
 	for _, t := range live {
 		names = slices.AppendSeq(names, maps.Keys(t.next.literals))

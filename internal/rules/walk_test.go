@@ -22,18 +22,15 @@ func must(t *testing.T, err error) {
 func TestRecordedWalkMissesNoChange(t *testing.T) {
 	top, search := fspath.RealPath(t.TempDir()), Search{Records: t.TempDir()}
 	at := func(name string) string { return filepath.Join(top, name) }
-	for i := range worthRecording {
+	for i := range listing.WorthRecording {
 		must(t, os.MkdirAll(at(fmt.Sprintf("%d/deep", i)), 0o755))
 	}
 	must(t, os.WriteFile(at("1/deep/a.p12"), nil, 0o644))
 	time.Sleep(30 * time.Millisecond) // until the clock has moved on from the last change
-	if listing.NewStamper().Of(top) == (listing.Stamp{}) {
-		t.Skip("this file system's times are not relied on")
-	}
-	glob := &FileRule{PathRule: PathRule{Pattern: Pattern{Base: top, Glob: []string{"**", "*.p12"}}}, Effect: DenyRead}
+	glob := anywhere(top, "*.p12")
 	search.Walk(glob)
 	records, _ := filepath.Glob(search.Records + "/*")
-	if len(records) != 1 || listing.Load(records[0]) == nil {
+	if len(records) != 1 {
 		t.Fatalf("the records are %v", records)
 	}
 	first, err := os.Stat(records[0])
@@ -64,10 +61,31 @@ func TestRecordedWalkMissesNoChange(t *testing.T) {
 	}
 }
 
+// A grant lets one glob go on where the record was made for another alone.
+func TestRecordedWalkFollowsItsRules(t *testing.T) {
+	top, search := fspath.RealPath(t.TempDir()), Search{Records: t.TempDir()}
+	for i := range listing.WorthRecording {
+		must(t, os.MkdirAll(fmt.Sprintf("%s/a/secrets/%d", top, i), 0o755))
+	}
+	must(t, os.WriteFile(top+"/a/secrets/0/secret", nil, 0o644))
+	time.Sleep(30 * time.Millisecond)
+	globs := []*FileRule{anywhere(top+"/a", "secret*"), anywhere(top, "*.p12")}
+	for i, reopens := range []bool{false, true} {
+		search.Reopens = func(string) bool { return reopens }
+		if got := search.Walk(globs...); len(got) != i+1 {
+			t.Errorf("reopened %v: %v", reopens, got)
+		}
+	}
+}
+
+func anywhere(base, name string) *FileRule {
+	return &FileRule{PathRule: PathRule{Pattern: Pattern{Base: base, Glob: []string{"**", name}}}, Effect: DenyRead}
+}
+
 func TestWalkStopsAtAHiddenDirectory(t *testing.T) {
 	top := fspath.RealPath(t.TempDir())
 	must(t, os.MkdirAll(top+"/a/b/c", 0o755))
-	glob := &FileRule{PathRule: PathRule{Pattern: Pattern{Base: top, Glob: []string{"**", "*"}}}, Effect: DenyRead}
+	glob := anywhere(top, "*")
 	for reopened, want := range map[string]int{"": 1, top + "/a": 2} {
 		if got := (Search{Reopens: func(dir string) bool { return dir == reopened }}).Walk(glob); len(got) != want {
 			t.Errorf("with %q open: %v", reopened, got)

@@ -1,5 +1,3 @@
-// Package listing remembers what a search found in each directory of a large tree, so that the next search
-// lists only those that have changed. It asks the file system about every one, and so is never out of date.
 package listing
 
 import (
@@ -12,46 +10,31 @@ import (
 	"sbx/internal/fspath"
 )
 
-// A Dir is what was kept of one directory.
-type Dir struct {
-	Stamp Stamp
-	// Total counts its entries, of which Entries are those that matter to the search.
-	Total   int
-	Entries []Entry
-}
-
-// An Entry is a name in a Dir.
-type Entry struct {
-	fspath.Entry
-	// Below is nil unless the search went into it.
-	Below *Dir
-}
-
 // header starts a record, and ends in the version of its format. Any other is passed over, and replaced.
-const header = "sbx listing 1\n"
+const header = "sbx listing 2\n"
 
 // maxAge is how long a record is kept once it is no longer written. One that is still of use is then made again.
 const maxAge = 30 * 24 * time.Hour
 
-// Load returns the record at path, or nil if there is none that is whole.
-func Load(path string) *Dir {
+// load returns the record at path, or nil if there is none that is whole.
+func load(path string) *Dir {
 	data, _ := os.ReadFile(path) // most searches have none
 	rest, ok := strings.CutPrefix(string(data), header)
 	if !ok {
 		return nil
 	}
 	r := reader{text: rest}
-	if top := r.dir(); !r.damaged && r.text == "" {
+	if top := r.dir(nil); !r.damaged && r.text == "" {
 		return top
 	}
 	return nil
 }
 
-// Save replaces the record at path. A failure only leaves the next search its whole work.
-func (d *Dir) Save(path string) {
+// save replaces the record at path. A failure only leaves the next search its whole work.
+func (d *Dir) save(path string) {
 	dir := filepath.Dir(path)
 	_ = os.MkdirAll(dir, 0o700)
-	others, _ := fspath.ReadDir(dir)
+	others, _ := os.ReadDir(dir)
 	for _, e := range others {
 		if info, err := e.Info(); err == nil && time.Since(info.ModTime()) > maxAge {
 			_ = os.Remove(filepath.Join(dir, e.Name()))
@@ -72,7 +55,7 @@ func (d *Dir) Save(path string) {
 }
 
 func (d *Dir) append(b []byte) []byte {
-	for _, n := range [...]uint64{d.Stamp.device, d.Stamp.inode, d.Stamp.changed, uint64(d.Total), uint64(len(d.Entries))} {
+	for _, n := range [...]uint64{d.stamp.device, d.stamp.inode, d.stamp.changed, d.filter, uint64(d.Total), uint64(len(d.Entries))} {
 		b = binary.AppendUvarint(b, n)
 	}
 	for _, e := range d.Entries {
@@ -90,6 +73,8 @@ func (d *Dir) append(b []byte) []byte {
 type reader struct {
 	text    string
 	damaged bool
+	dirs    []Dir
+	entries []Entry
 }
 
 func (r *reader) number() uint64 {
@@ -112,14 +97,25 @@ func (r *reader) length() int {
 	return int(n)
 }
 
-func (r *reader) dir() *Dir {
-	d := &Dir{Stamp: Stamp{r.number(), r.number(), r.number()}, Total: int(r.number())}
-	d.Entries = make([]Entry, r.length())
+// cut takes n items off a slab, which is cheaper than an allocation for each directory.
+func cut[T any](slab *[]T, n int) []T {
+	if len(*slab) < n {
+		*slab = make([]T, max(n, 512))
+	}
+	items := (*slab)[:n:n]
+	*slab = (*slab)[n:]
+	return items
+}
+
+func (r *reader) dir(parent *Dir) *Dir {
+	d := &cut(&r.dirs, 1)[0]
+	d.parent, d.stamp, d.filter, d.Total = parent, stamp{r.number(), r.number(), r.number()}, r.number(), int(r.number())
+	d.Entries = cut(&r.entries, r.length())
 	for i := range d.Entries {
 		e, n := &d.Entries[i], r.length()
 		e.Name, r.text = r.text[:n], r.text[n:]
 		if e.Kind = fspath.Kind(r.number()); r.number() != 0 {
-			e.Below = r.dir()
+			e.Below = r.dir(d)
 		}
 	}
 	return d
