@@ -71,7 +71,7 @@ type Cmd struct {
 	Keep  string
 	Owner int
 	// Screen, if set, is given the policy just before the start, and can refuse the command. With Keep
-	// it is called only if the settings deny or exclude commands, or want a checkpoint before each.
+	// it is called only if the settings may deny or exclude the command, or want a checkpoint before each.
 	Screen func(*profile.Policy) error
 	// Publish lists ports of the sandbox's loopback to offer on the host's.
 	Publish []uint16

@@ -1,6 +1,9 @@
 package integration
 
-import "testing"
+import (
+	"slices"
+	"testing"
+)
 
 func TestKeptDenyRuleHoldsWithNoSandbox(t *testing.T) {
 	w := keptWorld(t)
@@ -26,4 +29,17 @@ func TestRepeatedAgentOutlivesItsDirectory(t *testing.T) {
 	w := keptWorld(t)
 	w.sh(`top=$PWD; mkdir sub; cd sub; run() { sbx run --keep w --preset claude --workspace "$top" -c "$1"; }
 		run true; run 'rmdir "$PWD"; sleep 1.3; echo survived'`).ok().out("survived")
+}
+
+// The keeper tries the rules itself, and asks the client only about a command that one of them may cover.
+func TestRepeatedCommandsMeetEveryRule(t *testing.T) {
+	w := keptWorld(t)
+	w.write("~/.claude/settings.json", `{"permissions": {"deny": ["Bash(touch *)"]}, "sandbox": {"excludedCommands": ["printenv *"]}}`)
+	for _, form := range [][]string{{"-c"}, {"--", "env", "sh", "-c"}} {
+		run := func(code string) result { return w.sbx(slices.Concat([]string{"run"}, keep, form, []string{code})...) }
+		run("true").quiet()
+		run("true; touch made").exit(126).says("refused")
+		run("mkdir -p made").quiet()
+	}
+	w.sbx("run", "--keep", "w", "-c", "printenv HOME").ok().says("running outside")
 }

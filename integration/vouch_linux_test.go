@@ -224,3 +224,21 @@ func TestAQuietKeeperSeesAForgedCommit(t *testing.T) {
 	w.sh("git merge -q $(cat name)").ok()
 	w.holdsOnlyTheForged("HEAD")
 }
+
+func TestACommitBesideAServerThatOnlyReadsIsYours(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t).withBranches().stopKeptAtEnd()
+	if !canHold() {
+		return
+	}
+	const file = ".vscode/settings.json"
+	commit := func(branch string) {
+		w.sh("git reset -q --hard; git switch -qc " + branch + "; echo " + branch + " > " + file + "; git commit -qam later; git switch -q main").ok()
+	}
+	w.kept("true").ok()
+	w.kept("sleep 100 >/dev/null 2>&1 &").ok()
+	commit("first")
+	w.kept("git restore -s first " + file).ok().lacks(heldLine)
+	commit("second") // from that write on, sbx cannot tell the server's commits from the user's
+	w.kept("git restore -s second " + file).ok().says(heldLine)
+}

@@ -64,8 +64,11 @@ type Spec struct {
 	Kept bool
 	// Observe is told of refusals. It is nil if nobody would hear of them.
 	Observe func(ID, report.Event)
-	// Search finishes the policy's search, and updates the sandbox with what it finds. A back end may leave that until the first write.
-	Search func() error
+	// Changing finishes the policy's search, updates the sandbox with what it finds, and records that commands are writing.
+	// A back end may leave the search until a command's first change, and with [Layout.Announces] the record waits for that too.
+	Changing func() error
+	// Unchanged reports whether what is running is known to have changed nothing, but in its private places.
+	Unchanged func() bool
 	// Planned, if set, may be told during Open of the layers that the sandbox is likely to have, and of the policy with those.
 	Planned func([]layer.Layer, *profile.Policy)
 	// Tell has a notice for the user of a command.
@@ -184,6 +187,8 @@ func (e *StaleError) Error() string { return e.Why }
 
 // A Layout says how an open Sandbox has turned out on this host.
 type Layout struct {
+	// Announces is set if [Spec.Changing] comes before any change to a place that is not the sandbox's own.
+	Announces bool
 	Withheld
 	// Placeholders is set if it holds names in the user's directories, so that it should not be kept empty.
 	Placeholders bool

@@ -17,7 +17,7 @@ import (
 //	the back end's own spec   ->
 //	                          <-   on Linux, the listeners and how the sandbox turned out
 //	Order{Start, Query, ...}  ->
-//	                          <-   Report{Refused, Notice, Lost}
+//	                          <-   Report{Refused, Changing, Notice, Lost}
 //
 //	on a command's channel:
 //	                          <-   Report{Failed}, and that is all; or Report{Running}
@@ -34,8 +34,9 @@ type Order struct {
 	Signal *Signal
 	// Query comes with the channel for its [Answer].
 	Query *Query
-	// Told answers a Refused, once the user has seen it. It also answers a Search, with Searched if that has succeeded.
-	Told, Searched bool
+	// Told answers a Refused, once the user has seen it, and MayChange a Changing.
+	Told      bool
+	MayChange *bool
 	// Sweep and Terminate are the methods of [Sandbox].
 	Sweep, Terminate bool
 	// Leave ends the sandbox, and says that the launcher is alive to tidy up.
@@ -106,9 +107,9 @@ type Report struct {
 	Failed  *Failure
 	Stopped syscall.Signal
 	Refused *Refusal
-	// Search asks for [Spec.Search].
-	Search bool
-	Notice *profile.Notice
+	// Changing asks for [Spec.Changing].
+	Changing bool
+	Notice   *profile.Notice
 	// Lost says which protection could not be kept, for which all was killed.
 	Lost   string
 	Exited *Exit

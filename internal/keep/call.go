@@ -134,7 +134,7 @@ func (k *keeper) start(c *caller, call call, streams [3]*os.File) (launch.Job, e
 	}
 	want := wish{settings, r}
 	place, err := k.group.reserve(want)
-	if err == nil && call.Screen && permit.Screens(place.policy) {
+	if err == nil && call.Screen && permit.Screens(place.policy, r.Command.Args) {
 		// That may take long, and change the files.
 		k.group.release(place, nil)
 		if c.send(reply{Screen: true}); !c.await(c.screened) {

@@ -40,7 +40,7 @@ type settling struct {
 // openSettling is b.Open.
 func openSettling(b backend.Backend, spec backend.Spec) (_ backend.Sandbox, err error) {
 	s := &settling{spec: spec, policy: spec.Policy, latest: spec.Policy, relinks: 1}
-	spec.Search = s.search
+	spec.Changing, spec.Unchanged = s.changing, s.unchanged
 	_ = s.visit.Enter(spec.Policy) // Start tries again, and Open knows better why sbx's state cannot be written
 	if s.Sandbox, err = b.Open(spec); err != nil {
 		s.visit.Leave()
@@ -54,7 +54,7 @@ func (s *settling) Update(policy *profile.Policy) error {
 	defer s.mu.Unlock()
 	// First, since what is running may write to a newly opened place at once. With nothing running no
 	// visit begins, as no command may follow, and the user's next commit would then count as a command's.
-	if s.unsettled {
+	if s.unsettled && s.visit.HasBegun() {
 		if err := s.visit.Enter(policy); err != nil {
 			return &backend.StaleError{Why: err.Error()}
 		}
@@ -70,10 +70,22 @@ func (s *settling) update(policy *profile.Policy) error {
 	return err
 }
 
-// search is [backend.Spec.Search].
-func (s *settling) search() error {
+// unchanged is [backend.Spec.Unchanged].
+func (s *settling) unchanged() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	return !s.visit.HasBegun()
+}
+
+// changing is [backend.Spec.Changing].
+func (s *settling) changing() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.unsettled {
+		return nil // whatever asked has been killed since
+	} else if err := s.visit.Enter(s.latest); err != nil {
+		return fmt.Errorf("recording the run: %w", err)
+	}
 	searched, err := s.latest.Searched(rules.CoversUnguarded)
 	if err != nil || searched == s.latest {
 		return err
@@ -105,7 +117,10 @@ func (s *settling) CanOpen(policy *profile.Policy) bool {
 func (s *settling) Start(command backend.Command, streams [3]*os.File) (backend.Process, error) {
 	s.mu.Lock()
 	p := &settlingProcess{sandbox: s, id: command.ID, policy: s.policy}
-	err := s.visit.Enter(p.policy)
+	var err error
+	if !s.Layout().Announces {
+		err = s.visit.Enter(p.policy)
+	}
 	s.running++
 	s.overlapped = s.running > 1
 	if !s.unsettled {
@@ -161,6 +176,7 @@ func (s *settling) Close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.visit.Leave(); s.unsettled {
+		s.unsettled = false
 		s.spec.Notify(append(held.Settle(s.policy), s.sweepLinks(backend.Survey{}, s.since)...)...)
 	}
 }

@@ -162,3 +162,15 @@ func (c *Command) input() (texts []string) {
 	}
 	return texts
 }
+
+// CodeOf returns the code that a shell runs when it has these arguments, unless they give that code arguments of its own.
+func CodeOf(args []string) (string, bool) {
+	words := make([]Word, len(args))
+	for i, arg := range args {
+		words[i].Value = arg
+	}
+	if code, rest, ok := Script(words); ok && len(rest) == 0 {
+		return code.Value, true
+	}
+	return "", false
+}

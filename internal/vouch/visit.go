@@ -40,8 +40,8 @@ type Visit struct {
 	entered inputs.Memo[struct{}]
 }
 
-// Enter comes before a command starts, and before the first [profile.Policy.RecordWritable].
-// It may be called again during the visit. If it fails, no command may start.
+// Enter comes before a command writes, and before the first [profile.Policy.RecordWritable].
+// It may be called again during the visit. If it fails, no command may write.
 func (v *Visit) Enter(policy *profile.Policy) error {
 	if v.marks == nil {
 		_, _ = v.entered.Get(v.policy == policy, func() (struct{}, error) { v.observe(policy); return struct{}{}, nil })
@@ -72,6 +72,9 @@ func (v *Visit) Enter(policy *profile.Policy) error {
 	}
 	return nil
 }
+
+// HasBegun reports whether Enter has been called since the last Leave.
+func (v *Visit) HasBegun() bool { return v.marks != nil }
 
 // Leave ends the visit, once nothing runs in the sandbox.
 func (v *Visit) Leave() {

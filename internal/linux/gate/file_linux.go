@@ -143,7 +143,7 @@ func (r *request) isOutput(f file) bool {
 }
 
 func (r *request) mayWriteFile(f file) bool {
-	if f.shutIn || f.path != "" && (r.isHosts(f.fd, f.path) || r.lacksSearch(f.path)) {
+	if f.shutIn || f.path != "" && (r.isHosts(f.fd, f.path) || r.lacksApproval(f.path)) {
 		return false
 	} else if f.dir < 0 {
 		return f.path != "" && r.Rules.Access(f.path) == rules.Writable

@@ -44,6 +44,8 @@ type Config struct {
 	Sockets []rules.Pattern
 	// Repeats says that a signal can make a caller repeat a call that init has already made, as before Linux 5.19.
 	Repeats bool
+	// Announces has the first change to any writable place wait for the launcher, but for the Open ones and the layers.
+	Announces bool
 	// Mounts is nil if init has no capabilities.
 	Mounts Mounts
 	// Linked are the layers that have links to the host's entries.
@@ -79,7 +81,7 @@ type Gate struct {
 	// changing is held to replace the rules, and shared by the calls that are judged by them.
 	changing sync.RWMutex
 	pool     pool
-	search   atomic.Pointer[search]
+	approval atomic.Pointer[approval]
 	links    atomic.Pointer[hardLinks]
 
 	reports reporter
@@ -111,10 +113,10 @@ func Start(notifications int, config Config) (*Gate, error) {
 	return g, nil
 }
 
-// Begin comes before each command, since files may have changed outside. search finishes the search
-// for what is protected, if a change needs that, and reports its success. It may call [Gate.Change].
-func (g *Gate) Begin(search func() bool) {
-	g.awaitSearch(search)
+// Begin comes before each command, since files may have changed outside. announce tells the launcher of
+// the first change, if it must know, and reports whether it is ready for that. It may call [Gate.Change].
+func (g *Gate) Begin(announce func() bool) {
+	g.requireApproval(announce)
 	g.links.Store(new(hardLinks))
 }
 
@@ -142,7 +144,7 @@ func (g *Gate) Change(change func()) {
 	g.changing.Lock()
 	defer g.changing.Unlock()
 	change()
-	g.awaitSearch(g.search.Load().run)
+	g.requireApproval(g.approval.Load().ask)
 }
 
 // ForgetRefusals has each refusal reported again when it next happens.

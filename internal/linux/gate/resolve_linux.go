@@ -84,7 +84,7 @@ func (r *request) entry(rt route) (Entry, error) {
 	}
 	dir, err := r.pathOf(e.dir)
 	e.path = strings.TrimSuffix(dir, "/") + "/" + last
-	if err == nil && r.lacksSearch(e.path) {
+	if err == nil && r.lacksApproval(e.path) {
 		err = errInTheWay
 	}
 	return e, err

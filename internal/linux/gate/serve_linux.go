@@ -15,8 +15,8 @@ type worker struct {
 	umask   int
 	callers callers
 	claims  claims
-	// searched says whether the search had been made when the present call was taken up.
-	searched bool
+	// approved says whether the launcher's approval had been given when the present call was taken up.
+	approved bool
 	buf      [unix.PathMax]byte
 }
 
@@ -53,8 +53,8 @@ type request struct {
 	// again, if set, says that another call was in the way and nothing was
 	// changed. It is the error to give if that does not end.
 	again unix.Errno
-	// awaitsSearch is set beside it if that is what must come first.
-	awaitsSearch bool
+	// awaitsApproval is set beside it if that is what must come first.
+	awaitsApproval bool
 }
 
 // patience bounds how long a call is tried again. Only a gate that has been stopped keeps another waiting that long.
@@ -65,15 +65,15 @@ func (w *worker) handle(n *notification) (reply func()) {
 	for waited, pause := time.Duration(0), 50*time.Microsecond; ; pause = min(2*pause, 10*time.Millisecond) {
 		r := request{worker: w, notification: n}
 		w.changing.RLock()
-		search := w.search.Load()
-		w.searched = search.done.Load()
+		approval := w.approval.Load()
+		w.approved = approval.given.Load()
 		a, judgedBy := r.serve(), w.Rules
 		w.changing.RUnlock()
 		r.release()
 		switch {
-		case r.awaitsSearch && search.await():
+		case r.awaitsApproval && approval.await():
 			continue
-		case r.awaitsSearch:
+		case r.awaitsApproval:
 			return func() { w.listener.answer(n.id, result(unix.EACCES)) }
 		case r.again == 0 && r.refusal != nil:
 			refusal := *r.refusal

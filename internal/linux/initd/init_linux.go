@@ -31,7 +31,7 @@ func live(withstandSignals func()) error {
 		return err
 	}
 	withstandSignals()
-	to := &launcher{channel: channel, listening: make(chan struct{}), told: make(chan backend.Order, 1)}
+	to := &launcher{channel: channel, listening: make(chan struct{}), told: make(chan struct{}, 1), mayChange: make(chan bool, 1)}
 	spec, fds, err := backend.Receive[Spec](channel)
 	if err != nil {
 		return nil // the launcher has no use for this sandbox

@@ -14,9 +14,11 @@ type launcher struct {
 	// listening is closed once it has heard that the sandbox is ready. Until then it would take a Report for a Progress.
 	listening chan struct{}
 	// told has its answers to refusals, and is closed when it has gone.
-	told chan backend.Order
-	// telling is held while a refusal waits for its answer.
-	telling sync.Mutex
+	told chan struct{}
+	// mayChange has its answers to announcements, and is closed then too.
+	mayChange chan bool
+	// telling is held while a refusal waits for its answer, which may be a person's, and announcing while an announcement does.
+	telling, announcing sync.Mutex
 }
 
 // tell may find that the launcher has gone. Then [sandbox.serve] ends the sandbox.
@@ -34,12 +36,12 @@ func (l *launcher) tellRefusal(refusal backend.Refusal) {
 	<-l.told
 }
 
-// search has the launcher finish the search for what is protected, and reports whether all of that is in force.
-func (l *launcher) search() bool {
-	l.telling.Lock()
-	defer l.telling.Unlock()
-	l.tell(backend.Report{Search: true})
-	return (<-l.told).Searched
+// announce tells of a first change, and reports whether the launcher is ready for it: see [backend.Spec.Changing].
+func (l *launcher) announce() bool {
+	l.announcing.Lock()
+	defer l.announcing.Unlock()
+	l.tell(backend.Report{Changing: true})
+	return <-l.mayChange
 }
 
 // serve carries out the launcher's orders until it leaves or is killed, and then ends all that runs.
@@ -50,10 +52,12 @@ func (s *sandbox) serve() {
 		case err != nil || order.Leave:
 			leaving = true
 		case order.Told:
-			s.launcher.told <- order
+			s.launcher.told <- struct{}{}
+		case order.MayChange != nil:
+			s.launcher.mayChange <- *order.MayChange
 		case order.Start != nil && len(fds) >= 4:
 			if s.gate != nil {
-				s.gate.Begin(s.launcher.search)
+				s.gate.Begin(s.launcher.announce)
 			}
 			s.commands.Go(func() { s.runCommand(*order.Start, fds[0], fds[1:4], fds[4:]) })
 		case order.Query != nil && len(fds) == 1:
@@ -67,6 +71,7 @@ func (s *sandbox) serve() {
 		}
 	}
 	close(s.launcher.told)
+	close(s.launcher.mayChange)
 	s.ending.Store(true)
 	s.killAll()
 	s.commands.Wait()

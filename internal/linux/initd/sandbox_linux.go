@@ -65,7 +65,7 @@ func build(spec Spec, journal, journals int, overlays []int, to *launcher) (*san
 	s.runner = runner.Runner{Kept: spec.Kept, Self: selfPath, Fork: s.forker.fork}
 	s.network, s.forker.sharesFS = &s.sockets, spec.Mode.Bare()
 	err := s.build()
-	progress := Progress{Ready: err == nil}
+	progress := Progress{Ready: err == nil, Announces: s.announces()}
 	if err != nil {
 		_, incapable := errors.AsType[mount.IncapableError](err)
 		_, progress.Changed = errors.AsType[mount.ChangedError](err)
@@ -170,6 +170,16 @@ func (s *sandbox) openPlaces() []string {
 	return append(slices.DeleteFunc(s.Plan.Writable(), s.rules.DeniesBeneath), "/dev/shm")
 }
 
+// isUsers tells a writable place from those that sbx has made for the sandbox.
+func (s *sandbox) isUsers(dir string) bool {
+	return dir != "/dev/shm" && !slices.Contains(s.Sweep.Transient, dir)
+}
+
+// announces is [backend.Layout.Announces]. It spares the many commands of a kept sandbox that only read.
+func (s *sandbox) announces() bool {
+	return s.Kept && s.Mode.Gated() && !slices.ContainsFunc(s.openPlaces(), func(dir string) bool { return s.isUsers(dir) && !s.rules.Layered(dir) })
+}
+
 func (s *sandbox) extraFilters() (extras []confine.Extra) {
 	if s.Mode.Filter.Notifies() && !s.Mode.Capable {
 		extras = append(extras, confine.StayDumpable)
@@ -178,8 +188,7 @@ func (s *sandbox) extraFilters() (extras []confine.Extra) {
 		return extras
 	}
 	// The gate sees to openat2 where it makes the files, and no other user can enter sbx's own directories.
-	isUsers := func(dir string) bool { return dir != "/dev/shm" && !slices.Contains(s.Sweep.Transient, dir) }
-	if !s.Mode.Gated() || slices.ContainsFunc(s.openPlaces(), isUsers) {
+	if !s.Mode.Gated() || slices.ContainsFunc(s.openPlaces(), s.isUsers) {
 		extras = append(extras, confine.NoOpenat2)
 	}
 	return append(extras, confine.NoSetID)

@@ -152,16 +152,21 @@ func (m *mount) removeScratch() {
 // look again at one that was missing, or notice that the host has replaced a file.
 func (m *mount) refresh() { refreshAll(m) }
 
-// refreshAll lets the overlays share the wait for all processors with which the kernel ends each one's refresh.
+// refreshAll lets the overlays share the wait for all processors with which the kernel ends each one's refresh,
+// and looks for covers meanwhile. Few surveys find any.
 func refreshAll(mounts ...*mount) {
 	var forgetting sync.WaitGroup
 	defer forgetting.Wait()
-	for i, m := range mounts {
+	for _, m := range mounts {
+		if m.follower == nil {
+			forgetting.Go(m.forgetNames)
+		}
+	}
+	for _, m := range mounts {
 		if m.follower != nil {
 			m.followLinks()
-		} else if m.reveal(m.survey(quickSurvey[m.kind])); i < len(mounts)-1 {
-			forgetting.Go(m.forgetNames)
-		} else {
+		} else if covers := m.survey(quickSurvey[m.kind]); len(covers) > 0 {
+			m.reveal(covers)
 			m.forgetNames()
 		}
 	}

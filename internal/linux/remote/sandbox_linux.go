@@ -43,6 +43,8 @@ type Sandbox struct {
 	lost  atomic.Pointer[string]
 	// empty is set once init has said that nothing runs in it, or ever will.
 	empty atomic.Bool
+	// relinks is the [backend.Survey]'s when the last command ended.
+	relinks atomic.Uint64
 	// sweeping is held to use Built's Sweep.
 	sweeping sync.Mutex
 }
@@ -61,6 +63,7 @@ func (s *Sandbox) Await(spec initd.Spec, files []int) (initd.Progress, error) {
 	for {
 		progress, fds, err := backend.Receive[initd.Progress](s.Init.Channel)
 		if err != nil || progress.Ready || progress.Error != "" {
+			s.Given.Announces = progress.Announces
 			return progress, nil
 		}
 		s.Given.NoRedirect = cmp.Or(s.Given.NoRedirect, progress.NoRedirect)
@@ -128,18 +131,23 @@ func (s *Sandbox) listen() {
 		case report.Refused != nil:
 			s.explain(*report.Refused)
 			_ = backend.Send(channel, backend.Order{Told: true}) // the next Receive notices if init has gone
-		case report.Search:
-			err := s.Spec.Search()
-			if err != nil {
-				s.Spec.Notify(profile.Notice{Text: "writes are refused: " + err.Error(), Hint: "run the command again"})
-			}
-			_ = backend.Send(channel, backend.Order{Told: true, Searched: err == nil})
+		case report.Changing:
+			go s.prepareForChanges()
 		case report.Notice != nil:
 			s.Spec.Notify(*report.Notice)
 		case report.Lost != "":
 			s.lost.Store(&report.Lost)
 		}
 	}
+}
+
+// prepareForChanges answers init, while a refusal of another command's may be waiting for a person.
+func (s *Sandbox) prepareForChanges() {
+	err := s.Spec.Changing()
+	if err != nil {
+		s.Spec.Notify(profile.Notice{Text: "writes are refused: " + err.Error(), Hint: "run the command again"})
+	}
+	_ = backend.Send(s.Init.Channel, backend.Order{MayChange: new(err == nil)}) // init may have gone
 }
 
 // whyEnded says why init has ended too soon.
@@ -288,7 +296,10 @@ func (p *process) Wait(stopped func(syscall.Signal)) (_ backend.Exit, lost error
 		case report.Lost != "":
 			lost = &profile.Error{Err: errors.New("stopped the command: " + report.Lost), Hint: "run it again"}
 		case report.Exited != nil && s.Spec.Kept:
-			s.sweepFor(p.id)
+			// A link in $TMPDIR can change where a ".git" leads.
+			if relinks := report.Exited.Left.Relinks; s.relinks.Swap(relinks) != relinks || !s.Spec.Unchanged() {
+				s.sweepFor(p.id)
+			}
 			return *report.Exited, lost
 		case report.Exited != nil:
 			if printed := s.Init.printed(); strings.Contains(printed, "DATA RACE") { // only in a build with the race detector

@@ -42,13 +42,9 @@ func Program(args []string) Job { return Job{Args: args, Line: shell.Join(args)}
 // ShellCall returns the job that gives a shell these arguments.
 func ShellCall(args []string) Job {
 	j := Program(append([]string{Bash()}, args...))
-	words := make([]shell.Word, len(args))
-	for i, arg := range args {
-		words[i].Value = arg
-	}
 	// Code that is given arguments can only be judged along with them.
-	if code, rest, ok := shell.Script(words); ok && len(rest) == 0 {
-		j.Line, j.isScript = code.Value, true
+	if code, ok := shell.CodeOf(args); ok {
+		j.Line, j.isScript = code, true
 	}
 	return j
 }
