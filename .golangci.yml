@@ -16,6 +16,9 @@ linters:
   exclusions:
     presets:
       - std-error-handling
+    rules:
+      # The tests keep functions in tables, whose type sets the result.
+      - {linters: [unparam], path: _test\.go, text: 'result 0 \(error\) is always nil'}
 formatters:
   enable:
     - gofmt

@@ -1,8 +1,9 @@
 PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
 # Docker ships an unrelated sbx: "make install NAME=sandbox" avoids the clash.
 NAME ?= sbx
-GOLANGCI_LINT = go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
-ACTIONLINT = go run github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
+# .ci/run names the same versions.
+GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
+ACTIONLINT ?= go run github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
 
 export CGO_ENABLED = 0
 
