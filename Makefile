@@ -7,7 +7,7 @@ ACTIONLINT ?= go run github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
 
 export CGO_ENABLED = 0
 
-.PHONY: build bubblewrap demo install test test-hosts test-suites test-agents compat compat-quick race lint lint-tool generate bench soak dist
+.PHONY: build bubblewrap demo install test test-hosts test-suites test-agents compat compat-quick race vet lint generate bench soak dist
 
 build:
 	go build -buildvcs=auto -ldflags='-s -w' -o bin/sbx ./cmd/sbx
@@ -57,15 +57,15 @@ compat-quick: bubblewrap
 race: bubblewrap
 	CGO_ENABLED=1 SBX_TEST_RACE=1 SBX_TEST_HOSTS=this go test -race -count=1 -timeout 60m ./...
 
-lint-tool:
-	$(GOLANGCI_LINT) version
-	$(ACTIONLINT) -version
+vet:
+	go vet ./...
+	GOOS=darwin GOARCH=arm64 go vet ./...
+	GOOS=linux GOARCH=arm64 go build -o /dev/null ./cmd/sbx
 
-lint:
+lint: vet
 	$(GOLANGCI_LINT) run
 	CGO_ENABLED=1 $(GOLANGCI_LINT) run --build-tags generator ./internal/linux/confine/genfilter
 	$(ACTIONLINT)
-	for target in linux/amd64 linux/arm64 darwin/arm64; do export GOOS=$${target%/*} GOARCH=$${target#*/}; go build -o /dev/null ./cmd/sbx && go vet ./... || exit; done
 
 # The seccomp filters need libseccomp's headers.
 generate:

@@ -19,6 +19,11 @@ const oldBwrapVar = "SBX_TEST_OLD_BWRAP"
 
 const coreTests = "^Test(Script|UnixSockets|OwnSockets|EveryWay|GitOverSSH|SigningWithAKeyFile|Gate|Outside|NothingOutlives|ProtectionSurvives|TheCommandHas|Doctor)/^(files|stores|protected|git|rename_.*)$"
 
+// onceIsEnough are long tests of rules, protocols and tools, on which the user has little bearing.
+// Unless hosts or tests are asked for by name, they run as the ordinary user alone.
+const onceIsEnough = "^Test(SameFilesUnderSRT|Forged|SoakRuns|EveryAgent|Hook|Allow|RealClaudeCodeAsks|Pnpm|Yarn|NPM|Maven|RewindUndoes|" +
+	"Checkpoint(WhileGit|Killed|PruneKilled)|RandomGit|(Links|Repositories)Beyond|WhyAgreesAboutRepositories|Completion|LinkedTmp(Takes|Reads|Outlasts))"
+
 // coreTests adds the Landlock back end's own where that is in use. This machine runs them too, with the back end pinned.
 func (h hostKind) coreTests() string {
 	if h.bare {
