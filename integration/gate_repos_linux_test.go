@@ -163,6 +163,9 @@ func TestGateSweepsARepositoryHoweverItIsMade(t *testing.T) {
 	// A later command points a link on the way to it at a place that is never swept.
 	w.run(armed + `ln -s . l; git init -q --bare .git/m; mkdir c; echo gitdir: ../l/.git/m > c/.git; list c`).ok().lacks("sbx:")
 	w.run(armed + `m=$TMPDIR/e/.git/m; arm $m; head $m/HEAD; rm l; ln -s $TMPDIR/e l`).ok().says("moved " + w.path("c/.git"))
+	// That place need not exist yet.
+	w.run(armed + `ln -s . k; mkdir d; echo gitdir: ../k/.git/m > d/.git; list d`).ok().lacks("sbx:")
+	w.run(`rm k; ln -s $TMPDIR/later k`).ok().says("moved " + w.path("d/.git"))
 	if w.sh("git status || :").ok(); w.exists("~/ran") {
 		t.Error("git ran the command's program")
 	}

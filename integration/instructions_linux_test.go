@@ -16,6 +16,7 @@ func TestInstructionsCannotLeadToSecrets(t *testing.T) {
 		"by the user's":     {"pkg/CLAUDE.md", []string{"ln -sf " + secret + " notes.md"}, nil},
 		"by $TMPDIR":        {"CLAUDE.md", []string{"ln -s $TMPDIR/x CLAUDE.md", "ln -s " + secret + " $TMPDIR/x"}, nil},
 		"by a move":         {deep + "p/CLAUDE.md", []string{"mkdir -p vendor/p; ln -s " + secret + " vendor/p/CLAUDE.md", "mv vendor/p " + deep}, nil},
+		"behind a mode":     {"a/b/c/CLAUDE.md", []string{"mkdir -p a/b/c; ln -s " + secret + " a/b/c/CLAUDE.md; chmod 111 a/b a"}, nil},
 		"among rules":       {".claude/rules/a/x.md", []string{"mkdir -p .claude/rules/a; ln -s " + secret + " .claude/rules/a/x.md"}, nil},
 		"the agent's state": {"CLAUDE.md", []string{"ln -s /proc/self/environ CLAUDE.md"}, nil},
 	} {
@@ -42,6 +43,8 @@ func TestOrdinaryLinksToInstructionsStay(t *testing.T) {
 	if w.sh("mkdir pkg; ln -s ~/.aws/notes pkg/AGENTS.md; sleep 0.1").ok(); host.gate {
 		w.run("echo x > pkg/new; mv pkg/new pkg/file").quiet()
 	}
+	w.run("mkdir -p a/b; ln -s ../../AGENTS.md a/b/CLAUDE.md; chmod 111 a/b a").quiet()
+	w.sh("stat -c %a a a/b | xargs").ok().out("111 111")
 	for _, name := range []string{"CLAUDE.md", "GEMINI.md", "CLAUDE.local.md", "pkg/AGENTS.md"} {
 		w.has(name, "mine")
 	}

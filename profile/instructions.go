@@ -23,7 +23,8 @@ func (p *Policy) Discloses(path string) []string {
 }
 
 // DisclosingInstructions returns [Policy.Discloses] for each such file in the working directories, outside dependency folders.
-func (p *Policy) DisclosingInstructions() (routes [][]string) {
+// closed are the directories that it could not search, and in which an agent may still find a file by its name.
+func (p *Policy) DisclosingInstructions() (routes [][]string, closed []string) {
 	set := p.Files.Rules
 	var globs []*rules.FileRule
 	for _, grant := range set.All() {
@@ -40,7 +41,10 @@ func (p *Policy) DisclosingInstructions() (routes [][]string) {
 			routes = append(routes, links)
 		} else if !seen[target] && fs.Kind(target) == fspath.Dir && set.Granted(target) {
 			seen[target] = true
-			entries, _ := fspath.List(target) // nor can the agent
+			entries, err := fspath.List(target)
+			if err != nil {
+				closed = append(closed, target)
+			}
 			for _, e := range entries {
 				if e.Kind != fspath.File && !rules.IsDependencyFolder(e.Name) && e.Name != ".git" {
 					visit(fspath.Child(path, e.Name))
@@ -49,9 +53,11 @@ func (p *Policy) DisclosingInstructions() (routes [][]string) {
 		}
 	}
 	for _, m := range p.searchProjects(set, globs) {
-		if m.Kind == fspath.Link || m.Kind == fspath.Dir && !m.Derive {
+		if m.Kind == fspath.Dir && m.Derive {
+			closed = append(closed, m.Path)
+		} else if m.Kind == fspath.Link || m.Kind == fspath.Dir {
 			visit(strings.Join(append([]string{m.Path}, m.Rest...), "/"))
 		}
 	}
-	return routes
+	return routes, slices.Compact(closed)
 }

@@ -107,6 +107,9 @@ func (d *Dir) OpenListed(name string, mode uint32) (*Dir, error) {
 // SetMode gives the directory a mode when it is closed.
 func (d *Dir) SetMode(mode uint32) { d.mode, d.reset = mode, true }
 
+// KeepLent leaves the directory the permissions that it has been lent.
+func (d *Dir) KeepLent() { d.reset = false }
+
 // Close takes back what was lent.
 func (d *Dir) Close() (err error) {
 	if d.reset {

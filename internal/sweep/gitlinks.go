@@ -40,9 +40,6 @@ func (j Job) linked(checkout string, seen map[string]bool, visit func(checkout s
 	}
 }
 
-// settled is how old an index must be for its time to show any later change.
-const settled = 50 * time.Millisecond
-
 // gitlinks remembers its answers, since an index grows with the tree.
 func (j Job) gitlinks(gitDir string) ([]string, error) {
 	var st unix.Stat_t
@@ -59,13 +56,24 @@ func (j Job) gitlinks(gitDir string) ([]string, error) {
 	if fields := strings.Split(string(data), "\x00"); fields[len(fields)-1] == stamp {
 		return fields[:len(fields)-1], nil
 	}
-	old := time.Since(time.Unix(st.Ctim.Unix())) > settled
+	old := fspath.SurelyBefore(time.Unix(st.Ctim.Unix()), time.Now()) // so that any later change shows
 	paths, split, err := git.Gitlinks(gitDir, hashSize)
 	if err == nil && !split && old && os.MkdirAll(j.Memory, 0o700) == nil {
 		// The stamp comes last, so a file that is cut short is not believed.
 		_ = os.WriteFile(memory, []byte(strings.Join(append(slices.Clip(paths), stamp), "\x00")), 0o600)
 	}
 	return paths, err
+}
+
+// wouldLeadTo is [git.Target], also for a directory that has yet to be made.
+func wouldLeadTo(dotGit string) string {
+	text, _ := git.ReadFile(dotGit) // a directory has none
+	if named, ok := strings.CutPrefix(strings.TrimRight(string(text), "\r\n"), "gitdir: "); ok && !filepath.IsAbs(named) {
+		dotGit = filepath.Dir(dotGit) + "/" + named
+	} else if ok {
+		dotGit = named
+	}
+	return fspath.RealPath(dotGit)
 }
 
 // sweepLinked visits the repositories that "git status" would enter from root.
@@ -76,7 +84,7 @@ func (s *sweeper) sweepLinked(root string) {
 		case !s.inScratch(checkout):
 		case s.Repos != nil && !slices.Contains(s.Known, checkout):
 			s.dotGit(dotGit)
-		case s.isUnchecked(git.Target(dotGit.path)): // a link on the way there has been pointed elsewhere
+		case s.isUnchecked(git.Target(dotGit.path)) || s.isTransient(wouldLeadTo(dotGit.path)): // a link on the way there has been pointed elsewhere
 			s.moveAside(dotGit, unchecked)
 		}
 	}, func(err error) {

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/fspath"
+	"sbx/internal/nofollow"
 	"sbx/profile"
 )
 
@@ -23,7 +24,25 @@ func Instructions(policy *profile.Policy, since time.Time) []profile.Notice {
 		}
 		return false
 	}
-	for _, links := range policy.DisclosingInstructions() {
+	// A command may have closed a directory to hide a link, so each is opened until the end. Others may lie in it.
+	routes, closed := policy.DisclosingInstructions()
+	for tried := map[string]bool{}; ; routes, closed = policy.DisclosingInstructions() {
+		opened := false
+		for _, path := range closed {
+			if tried[path] || !set.Granted(path) {
+				continue
+			}
+			tried[path] = true
+			if dir, err := at(path).lend(nofollow.Read); err == nil {
+				defer dir.Close()
+				opened = true
+			}
+		}
+		if !opened {
+			break
+		}
+	}
+	for _, links := range routes {
 		for _, link := range slices.Backward(links) {
 			if isNew(link) {
 				s.moveAside(at(link), "an agent would load its instructions through it, from a file that commands cannot read")

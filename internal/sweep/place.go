@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"sbx/internal/fspath"
+	"sbx/internal/nofollow"
 )
 
 // A place is a file or directory to look at.
@@ -46,10 +47,29 @@ func (p place) open() (*os.Root, error) {
 	if !ok || !mode.IsDir() || p.handle == "" && fspath.RealPath(p.path) != p.path {
 		return nil, fs.ErrNotExist
 	}
-	if info, err := p.stat(); err == nil && info.Mode().Perm()&0o700 != 0o700 {
-		_ = os.Chmod(p.via, info.Mode()|0o700) // if it is not ours, neither was it the command's
+	// If it is not ours, neither was it the command's.
+	switch info, err := p.stat(); {
+	case err != nil || info.Mode().Perm()&0o700 == 0o700:
+	case p.via == p.handle:
+		_ = os.Chmod(p.via, info.Mode()|0o700)
+	default:
+		if dir, err := p.lend(nofollow.Write); err == nil {
+			dir.KeepLent()
+			dir.Close()
+		}
 	}
 	return os.OpenRoot(p.via)
+}
+
+// lend opens the directory, with permissions that it lacks. It holds the parent first, or another
+// sandbox could swap a link in, and have some other directory of the user's given this one's mode.
+func (p place) lend(access nofollow.Access) (*nofollow.Dir, error) {
+	parent, err := nofollow.OpenTop(p.parent().via+"/.", nofollow.Read)
+	if err != nil {
+		return nil, err
+	}
+	defer parent.Close()
+	return parent.Open(filepath.Base(p.via), access)
 }
 
 // kind returns the type of the place, which is reached by no link, and whether it exists.

@@ -77,6 +77,7 @@ func (r *request) changeModeOf(f file, call modeCall) answer {
 		if a, refused := r.refuseClosing(f, call.withholds); refused {
 			return a
 		}
+		defer r.relinking()() // it may hide one from a search that is under way
 	}
 	lock := f.Entry
 	lock.name, lock.path = f.name+".lock", f.path+".lock"
