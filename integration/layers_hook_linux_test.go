@@ -100,6 +100,8 @@ func TestOtherAgentsAreToldWhereTheCommandsFilesAre(t *testing.T) {
 		return fields{"command": "*** Begin Patch\n*** Add File: " + strings.Join(paths, "\n+x\n*** Add File: ") + "\n+x\n*** End Patch"}
 	}
 	file := func(paths ...string) fields { return fields{"file_path": paths[0]} }
+	// Codex takes another path, but might keep this hook's input.
+	rival := w.write("~/.codex/hooks.json", `{"hooks": {"PreToolUse": [{"hooks": [{"type": "command", "command": "other"}]}]}}`)
 	for agent, tools := range map[string]struct {
 		read, write string
 		input       func(...string) fields
@@ -125,4 +127,37 @@ func TestOtherAgentsAreToldWhereTheCommandsFilesAre(t *testing.T) {
 	// An edit starts from the host's content.
 	w.hook("gemini", toolEvent("replace", fields{"file_path": tmp + "/host", "old_string": "host"})).is("deny", own+"/host")
 	w.sh("cat " + own + "/host").ok().out("host")
+
+	must(t, os.Remove(rival))
+	if r := w.hook("codex", toolEvent("apply_patch", patch(own+"/a", tmp+"/b", "c"))).is("allow", ""); r.input["command"] != patch(own+"/a", own+"/b", "c")["command"] {
+		t.Errorf("the patch is %v", r.input)
+	}
+	w.hook("codex", toolEvent("apply_patch", patch(tmp+"/b", tmp+"/home/planted"))).is("deny", "not in allowWrite")
+	w.hook("codex", toolEvent("apply_patch", fields{"command": "*** Delete File: " + tmp + "/stale"})).is("deny", "use a shell command")
+}
+
+func TestAgentsThatTakeAnotherPathAreSentToTheCommandsFiles(t *testing.T) {
+	w, tmp := layered(t)
+	need(t, "node")
+	w.write("~/.aws/credentials", "hunter2")
+	w.sh("mkdir $T; echo host > $T/stale").ok()
+	defer w.unchanged("$T")()
+	w.run("cd $T; echo command > stale; ln -s ~/.aws/credentials secret").ok()
+	own := w.sh(`printf %s "$(sbx cache path $T)"`).ok().stdout
+	for _, key := range []string{"amp", "crush", "vscode"} { // the others are tried with the real program
+		a := w.standIn(key)
+		for tool, name := range map[[2]string]string{a.readTool: "/stale", a.writeTool: "/new"} {
+			if re := a.use(tool, tmp+name); re.Input[tool[1]] != own+name {
+				t.Errorf("%s's %s: %+v", key, tool[0], re)
+			}
+		}
+		a.refuses(a.use(a.readTool, tmp+"/secret"), "credential store")
+	}
+	// It would drop the new path when it asks.
+	w.write("~/.config/sbx/settings.json", `{"permissions": {"ask": ["Edit"]}}`)
+	a := w.standIn("copilot")
+	a.refuses(a.use(a.writeTool, tmp+"/new"), own+"/new")
+	if re := a.use(a.writeTool, own+"/new"); re.Question == "" {
+		t.Errorf("got %+v, want a question", re)
+	}
 }

@@ -26,6 +26,8 @@ func lineToResend(refusal string) string {
 // A reaction is what an agent makes of a hook's answer. It runs Command with Shell, or with bash if that is "".
 type reaction struct {
 	Refusal, Question, Note, Command, Shell string
+	// Input is what the tool is given in place of the model's, if anything.
+	Input fields
 }
 
 // A protocol is one agent's.
@@ -51,6 +53,11 @@ type standIn struct {
 
 // at returns the string at a dotted path in decoded JSON, in which a list stands for its last item.
 func at(value any, path string) string {
+	text, _ := valueAt(value, path).(string)
+	return text
+}
+
+func valueAt(value any, path string) any {
 	for key := range strings.SplitSeq(path, ".") {
 		object, _ := value.(fields)
 		value = object[key]
@@ -58,8 +65,7 @@ func at(value any, path string) string {
 			value = list[len(list)-1]
 		}
 	}
-	text, _ := value.(string)
-	return text
+	return value
 }
 
 // pipe gives an event to a line of shell code, and returns its output, decoded if that is JSON.
@@ -115,11 +121,10 @@ func likeClaude(more fields, prefix, input string) func(standIn, string, fields)
 		re, out := a.hooked(name, event)
 		re.Note += at(out, prefix+"additionalContext")
 		verdict := cmp.Or(at(out, prefix+"permissionDecision"), at(out, "decision"))
-		rewrite := at(out, prefix+input+".command")
-		if verdict == "ask" { // Copilot CLI then runs what it was given
-			rewrite = ""
+		if verdict != "ask" { // Copilot CLI then runs what it was given
+			re.Input, _ = valueAt(out, prefix+input).(fields)
 		}
-		return re.decided(verdict, cmp.Or(at(out, prefix+"permissionDecisionReason"), at(out, "reason")), rewrite)
+		return re.decided(verdict, cmp.Or(at(out, prefix+"permissionDecisionReason"), at(out, "reason")), at(re.Input, "command"))
 	}
 }
 
@@ -201,6 +206,7 @@ var protocols = map[string]protocol{
 			}
 			re, out := a.hooked("PreToolUse", fields{"event": "PreToolUse", "session_id": "one", "cwd": a.project, "tool_name": tool, "tool_input": input})
 			re.Note += at(out, "context")
+			re.Input, _ = valueAt(out, "updated_input").(fields)
 			return re.decided(at(out, "decision"), at(out, "reason"), at(out, "updated_input.command"))
 		},
 	},

@@ -55,7 +55,9 @@ func (m *model) openAI(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	item := `{"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "finished"}]}`
-	if s := m.next(results); s != nil {
+	if s := m.next(results); s != nil && s.tool == "apply_patch" {
+		item = fmt.Sprintf(`{"type": "custom_tool_call", "call_id": "call_%d", "name": %q, "input": %s}`, len(results), s.tool, marshal(s.input["input"]))
+	} else if s != nil {
 		item = fmt.Sprintf(`{"type": "function_call", "call_id": "call_%d", "name": %q, "arguments": %s}`, len(results), s.tool, marshal(marshal(s.input)))
 	}
 	w.Header().Set("Content-Type", "text/event-stream")
@@ -162,8 +164,9 @@ model_providers.scripted = {name = "scripted", base_url = %q, env_key = "KEY"}
 	w.sbx("hook", "install", "codex").ok()
 	must(t, os.Chmod(w.path("~/other/bash"), 0o755))
 	// Codex makes no helpers in a home under $TMPDIR.
-	drive := func() {
-		w.drive("codex", []string{"KEY=made-up", "TMPDIR=" + filepath.Dir(w.write("~/t/.keep", ""))}, "exec", "--dangerously-bypass-hook-trust", "tidy the project").ok().out("finished")
+	drive := func(flags ...string) {
+		env := []string{"KEY=made-up", "TMPDIR=" + filepath.Dir(w.write("~/t/.keep", ""))}
+		w.drive("codex", env, append([]string{"exec", "--dangerously-bypass-hook-trust", "tidy the project"}, flags...)...).ok().out("finished")
 	}
 	drive()
 	for i, want := range []string{"sandboxed=1", "Read-only file system", "Bash(git push *)", "needs a person's yes", "rejected", "Read-only file system", "Success", "sandboxed=1"} {
@@ -174,14 +177,19 @@ model_providers.scripted = {name = "scripted", base_url = %q, env_key = "KEY"}
 	}
 	w.sbx("checkpoint", "list").ok().out("tidy the project")
 
-	// A file tool is told where a command's file in /tmp is, and finds it there.
-	picture := "/tmp/sbx-test-codex-" + filepath.Base(w.root) + ".gif"
-	w.run("echo R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7 | base64 -d > " + picture).ok()
-	own := w.sh(`printf %s "$(sbx cache path ` + picture + `)"`).ok().stdout
-	m.steps, m.results = []step{{"view_image", map[string]any{"path": picture}}, {"view_image", map[string]any{"path": own}}}, nil
-	drive()
-	m.told(0, own)
+	// Its file tools have the commands' /tmp. Only a model that it knows has a tool for patches.
+	tmp := "/tmp/sbx-test-codex-" + filepath.Base(w.root)
+	w.sh("mkdir " + tmp + "; echo from-host > " + tmp + "/host").ok()
+	defer removeAll(tmp)
+	defer w.unchanged(tmp)()
+	m.steps, m.results = []step{
+		run("echo R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7 | base64 -d > " + tmp + "/a.gif"), {"view_image", fields{"path": tmp + "/a.gif"}},
+		{"apply_patch", fields{"input": "*** Begin Patch\n*** Add File: " + tmp + "/y\n+from-tool\n*** Update File: " + tmp + "/host\n@@\n-from-host\n+from-edit\n*** End Patch"}},
+		run("cat " + tmp + "/y " + tmp + "/host"),
+	}, nil
+	drive("-m", "gpt-5.5")
 	m.told(1, "base64")
+	m.told(3, `from-tool\nfrom-edit`)
 
 	rival := w.rivalHook(300, `"nice " + c`)
 	w.write("~/.codex/config.toml", w.read("~/.codex/config.toml")+fmt.Sprintf("[[hooks.PreToolUse]]\n[[hooks.PreToolUse.hooks]]\ntype = \"command\"\ncommand = %q\n", rival))

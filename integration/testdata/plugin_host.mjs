@@ -32,7 +32,7 @@ const hosts = {
     plugin.default({ on, system: { workspaceRoot: cwd }, helpers: { filePathFromURI: uri => uri, shellCommandFromToolCall } })
     if (prompt) return { note: (await handlers["agent.start"]({ thread, message: prompt })).message?.content }
     const result = await handlers["tool.call"]({ thread, tool, input }, { ui: { confirm } })
-    return result.action === "reject-and-continue" ? { refusal: result.message } : { command: (result.input ?? input).cmd }
+    return result.action === "reject-and-continue" ? { refusal: result.message } : { command: (result.input ?? input).cmd, input: result.input }
   },
 }
 console.log(JSON.stringify(await hosts[agent]()))

@@ -94,6 +94,9 @@ type Agent struct {
 	settlesCommands bool
 	// takesPath says that its file tools use the path that the hook gives them.
 	takesPath bool
+	// checksEditsFirst says that it checks an edit against the file at the model's path before it asks the hook, and again at a new
+	// path. So the model has to name a layer's file itself, and the rules for the path that commands know must cover that.
+	checksEditsFirst bool
 	// keepsShellDir says that a command starts where the last one ended.
 	keepsShellDir bool
 	// lastHookWins says that it keeps the rewrite of the last hook in its settings. Otherwise it may keep any.
@@ -194,6 +197,8 @@ type tool struct {
 	// params are those that may hold its path or, for a command, its directory. An agent
 	// ignores a parameter that it does not know, so each is read only where it counts.
 	params []string
+	// patches says that they hold a patch in Codex's format, and removes that it deletes its file.
+	patches, removes bool
 	// subjects returns its paths or URLs, where no parameter simply has them.
 	subjects func(e *Event) ([]string, error)
 	// attached returns the files that it reads besides, because some text in its input mentions them.

@@ -18,8 +18,8 @@ func amp() Agent {
 			{name: "create_file", as: "Write"},
 			{name: "edit_file", as: "Edit"},
 			{name: "undo_edit", as: "Edit"},
-			{name: "delete_file", as: "Edit"},
-			{name: "apply_patch", as: "Edit", params: []string{"patchText"}, subjects: patchedFiles},
+			{name: "delete_file", as: "Edit", removes: true},
+			{name: "apply_patch", as: "Edit", params: []string{"patchText"}, patches: true},
 			{name: "glob", as: "Glob"},
 			{name: "read_web_page", as: "WebFetch"},
 			{name: "web_search", as: "WebSearch"},
@@ -29,7 +29,7 @@ func amp() Agent {
 		project: eventDir, meanings: resolved,
 
 		reply: pluginReply, promptReply: pluginReply,
-		settlesCommands: true, asks: true,
+		settlesCommands: true, asks: true, takesPath: true,
 		failsOpen: "if the plugin does not load, its commands run with no sandbox",
 
 		configDir: inHome(".config/amp", ""),
@@ -58,7 +58,7 @@ export default function (amp) {
     // The question is shown as Markdown, so it is indented as code.
     const { refusal, input } = await judge(event, question => ctx.ui.confirm({ title: "Allow it?", message: question.replace(/^/gm, "    ") }))
     if (refusal) return { action: "reject-and-continue", message: refusal }
-    if (!shell && !input) return { action: "allow" }
+    if (!shell) return input ? { action: "modify", input } : { action: "allow" }
     const params = ["cmd", "command"].filter(name => name in call.input)
     if (!input || params.length === 0) return { action: "reject-and-continue", message: "sbx cannot put this tool's command in the sandbox" }
     return { action: "modify", input: { ...call.input, ...Object.fromEntries(params.map(name => [name, input.command])) } }

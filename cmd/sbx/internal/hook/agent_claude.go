@@ -35,7 +35,7 @@ func claude() Agent {
 		readsDefaultMode: true,
 
 		reply: claudeReply, promptReply: claudeReply,
-		asks: true, letsOut: true, takesPath: true, keepsShellDir: true,
+		asks: true, letsOut: true, takesPath: true, checksEditsFirst: true, keepsShellDir: true,
 
 		configDir: func(places profile.Places, _ profile.Environ) string { return places.ClaudeConfig },
 		userFile:  "settings.json", projectFile: ".claude/settings.json", localFile: ".claude/settings.local.json",

@@ -27,7 +27,7 @@ func cline() Agent {
 			}},
 			{name: "read_files", as: "Read", params: []string{"input", "files", "paths", "file_paths", "path", "file_path", "filePath"}},
 			{name: "editor", as: "Edit"},
-			{name: "apply_patch", as: "Edit", params: []string{"input"}, subjects: patchedFiles},
+			{name: "apply_patch", as: "Edit", params: []string{"input"}, patches: true},
 			{name: "search_codebase", as: "Grep", params: []string{}},
 			{name: "fetch_web_content", as: "WebFetch", params: []string{"input", "requests", "url"}},
 			{name: "spawn_agent", as: "Agent"},
@@ -47,7 +47,7 @@ func cline() Agent {
 		},
 		failure:         func(why string) Reply { return encode(clineOutput{Cancel: true, Error: why}) },
 		timeout:         2 * time.Minute,
-		settlesCommands: true,
+		settlesCommands: true, takesPath: true,
 		questions: &questionTool{
 			name: "ask_question", answerEvent: "tool_result",
 			question: func(in permit.Input) string { return in.Text("question") },
@@ -95,6 +95,9 @@ func clineEvent(event permit.Input, e *Event, _ profile.Environ) error {
 	e.Tool, e.CallID, e.Input = call.Text("name"), call.Text("id"), object(call, "input")
 	if e.Input == nil && call["input"] != nil { // its tools also take a bare list or string
 		e.Input = permit.Input{"input": call["input"]}
+		if e.Tool == "read_files" { // under this name it takes them back
+			e.Input = permit.Input{"files": call["input"]}
+		}
 	}
 	// It does not wait for the hook that hears of a prompt.
 	e.opensTurn = string(event["iteration"]) == "1" && event.Text("parent_agent_id") == ""

@@ -20,20 +20,20 @@ func codex() Agent {
 		toolEvent: "PreToolUse", promptEvent: "UserPromptSubmit",
 		tools: []tool{
 			{name: "Bash", as: "Bash"},
-			{name: "apply_patch", as: "Edit", params: []string{"command", "input"}, subjects: patchedFiles},
+			{name: "apply_patch", as: "Edit", params: []string{"command", "input"}, patches: true},
 			{name: "view_image", as: "Read"},
 			{name: "spawn_agent", as: "Agent"},
 		},
 		project: hookDir, // its "cwd" is the model's to choose for each call
 
 		reply: func(event string, o outcome) Reply {
-			if o.verdict == profile.Allow {
-				o.reason = ""
+			if o.verdict == profile.Allow || o.verdict == "" && o.input != nil { // it takes an input only with this verdict
+				o.verdict, o.reason = profile.Allow, ""
 			}
 			return claudeReply(event, o)
 		},
 		promptReply: claudeReply,
-		shellLine:   codexLine,
+		shellLine:   codexLine, takesPath: true,
 
 		configDir: inHome(".codex", "CODEX_HOME"),
 		userFile:  "hooks.json", projectFile: ".codex/hooks.json",

@@ -31,7 +31,7 @@ func copilot() Agent {
 		},
 
 		reply: copilotReply, promptReply: copilotReply,
-		settlesCommands: true, asks: true, asksAsGiven: true, detaches: true,
+		settlesCommands: true, asks: true, asksAsGiven: true, takesPath: true, detaches: true,
 		failsOpen: "it runs a call whose hook is late, and so does VS Code. sbx refuses a call before it is late",
 
 		configDir: copilotHome,
@@ -89,7 +89,7 @@ func vscode() Agent {
 		}, copilotTools...),
 
 		reply: copilotReply, promptReply: copilotReply,
-		settlesCommands: true, asks: true, asksAsGiven: true, detaches: true, typesLines: true, keepsShellDir: true,
+		settlesCommands: true, asks: true, asksAsGiven: true, takesPath: true, detaches: true, typesLines: true, keepsShellDir: true,
 
 		configDir: copilotHome,
 		settingsPaths: func(config string, policy *profile.Policy, env profile.Environ) []string {
@@ -104,15 +104,15 @@ var copilotHome = inHome(".copilot", "COPILOT_HOME")
 var copilotTools = []tool{
 	{name: "Bash", as: "Bash"},
 	{name: "write_bash", as: runsOutside},
-	{name: "Grep", as: "Grep", subjects: copilotDirs},
-	{name: "Glob", as: "Glob", subjects: copilotDirs},
-	{name: "apply_patch", as: "Edit", params: []string{"input", "patch"}, subjects: patchedFiles},
+	{name: "Grep", as: "Grep", params: []string{"paths"}, subjects: copilotDirs},
+	{name: "Glob", as: "Glob", params: []string{"paths"}, subjects: copilotDirs},
+	{name: "apply_patch", as: "Edit", params: []string{"input", "patch"}, patches: true},
 }
 
 // copilotDirs returns where a search may start. Older versions have "path", which newer ones ignore.
 func copilotDirs(e *Event) ([]string, error) {
-	if dirs := e.given("paths"); dirs != nil {
-		return append(dirs, e.given("path")...), nil
+	if e.given() != nil {
+		return e.given("path"), nil
 	}
 	return append(e.given("path"), "."), nil
 }

@@ -51,8 +51,8 @@ func crush() Agent {
 				Context  string          `json:"context,omitempty"`
 			}{o.verdict, o.reason, o.input, o.note})
 		},
-		settlesCommands: true,
-		failsOpen:       "it runs a call whose hook is late, though sbx refuses before that",
+		settlesCommands: true, takesPath: true,
+		failsOpen: "it runs a call whose hook is late, though sbx refuses before that",
 
 		configDir: inHome(".config/crush", "CRUSH_GLOBAL_CONFIG"),
 		userFile:  "crush.json", projectFile: "crush.json", ungrouped: true,

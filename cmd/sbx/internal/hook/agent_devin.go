@@ -26,7 +26,7 @@ func devin() Agent {
 			{name: "write", as: "Write"},
 			{name: "edit", as: "Edit"},
 			{name: "notebook_edit", as: "NotebookEdit"},
-			{name: "apply_patch", as: "Edit", params: []string{"input", "patch"}, subjects: patchedFiles},
+			{name: "apply_patch", as: "Edit", params: []string{"input", "patch"}, patches: true},
 			{name: "grep", as: "Grep"},
 			{name: "glob", as: "Glob"},
 			{name: "webfetch", as: "WebFetch"},

@@ -26,7 +26,7 @@ func opencode() Agent {
 			{name: "read", as: "Read", params: []string{"filePath"}},
 			{name: "write", as: "Write", params: []string{"filePath"}},
 			{name: "edit", as: "Edit", params: []string{"filePath"}},
-			{name: "apply_patch", as: "Edit", params: []string{"patchText"}, subjects: patchedFiles},
+			{name: "apply_patch", as: "Edit", params: []string{"patchText"}, patches: true},
 			{name: "lsp", as: "LSP"},
 			{name: "grep", as: "Grep"},
 			{name: "glob", as: "Glob"},
@@ -41,7 +41,7 @@ func opencode() Agent {
 		},
 
 		reply: pluginReply, promptReply: pluginReply,
-		shell: reportedShell, settlesCommands: true,
+		shell: reportedShell, settlesCommands: true, takesPath: true,
 		// Its permission prompts are no use, as --auto and "always" answer them without the person.
 		questions: &questionTool{name: "question", answerEvent: "PostToolUse", question: openCodeQuestion, input: openCodeAsking},
 		shellInSettings: func(config string, places profile.Places) string {

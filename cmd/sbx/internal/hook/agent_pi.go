@@ -32,7 +32,7 @@ func pi() Agent {
 		project: eventDir, meanings: respelt(piSpellings),
 
 		reply: pluginReply, promptReply: pluginReply,
-		shell: reportedShell, settlesCommands: true, asks: true,
+		shell: reportedShell, settlesCommands: true, takesPath: true, asks: true,
 		shellInSettings: func(config string, places profile.Places) string {
 			return shellIn("shellPath", config+"/settings.json", places.Workspace+"/.pi/settings.json")
 		},

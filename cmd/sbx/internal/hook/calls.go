@@ -70,9 +70,13 @@ func (a *Agent) mcpNames(e *Event, policy *profile.Policy) (names []string) {
 func (a *Agent) subjects(e *Event, tool string) (inputs []permit.Input, err error) {
 	in, field := e.Input, permit.MainField(tool)
 	var values []string
+	subjects := e.known.subjects
+	if e.known.patches {
+		subjects = patchedFiles
+	}
 	switch kind := (permit.Call{Tool: tool}).Kind(); {
-	case e.known.subjects != nil:
-		values, err = e.known.subjects(e)
+	case subjects != nil:
+		values, err = subjects(e)
 		if err == nil && a.meanings != nil && (kind == permit.Read || kind == permit.Edit) {
 			values, err = readings(e, a.meanings, values)
 		}
@@ -118,6 +122,19 @@ func patchedFiles(e *Event) (files []string, err error) {
 		return nil, errors.New("the patch names no file")
 	}
 	return slices.Compact(files), nil
+}
+
+// movedPatch returns a patch with other paths for the files that it adds or changes. One that it deletes or renames keeps its path.
+func movedPatch(patch string, move func(path string) string) string {
+	lines := strings.Split(patch, "\n")
+	for i, line := range lines {
+		header, file, _ := strings.Cut(line, ": ")
+		renames := i+1 < len(lines) && strings.Contains(lines[i+1], "*** Move to")
+		if header == "*** Add File" || header == "*** Update File" && !renames {
+			lines[i] = header + ": " + move(file)
+		}
+	}
+	return strings.Join(lines, "\n")
 }
 
 // urlsInText is the subjects of a tool that fetches every URL in its parameters.

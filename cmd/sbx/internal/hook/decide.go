@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"sbx/internal/permit"
-	"sbx/internal/text"
 	"sbx/profile"
 )
 
@@ -47,12 +46,9 @@ func (h *Hook) decide(e *Event, policy *profile.Policy, talk conversation) (outc
 	if e.isCommand() {
 		e.Input = e.Input.With("command", h.unwrap(given, policy))
 	}
-	detour, err := h.detour(e, policy)
-	if err != nil {
-		return outcome{verdict: profile.Deny, reason: text.Escape("sbx refused this call: " + err.Error())}, nil
-	} else if detour != nil {
-		defer detour.Close()
-		policy, e.Input = detour.policy, e.Input.With(detour.field, detour.path)
+	redirected := h.redirected(e, policy)
+	if redirected != nil {
+		e.Input = redirected
 	}
 	calls, err := h.Agent.calls(e, policy)
 	if err != nil {
@@ -61,13 +57,10 @@ func (h *Hook) decide(e *Event, policy *profile.Policy, talk conversation) (outc
 	if link := disclosingBeside(calls, policy); link != "" {
 		return refusal("the agent would load instructions through the link " + link + ", from a file that commands cannot read; remove it first"), nil
 	}
-	var referred referrals
-	if detour == nil {
-		referred, policy, err = h.refer(e, calls, policy)
-		defer referred.close()
-		if err != nil {
-			return refusal(err.Error()), nil
-		}
+	referred, policy, err := h.refer(e, calls, policy)
+	defer referred.close()
+	if err != nil {
+		return refusal(err.Error()), nil
 	}
 	isCommand := calls[0].Kind() == permit.Bash
 	if isCommand {
@@ -79,7 +72,7 @@ func (h *Hook) decide(e *Event, policy *profile.Policy, talk conversation) (outc
 		h.SetPatience(min(Patience+reviewer.Timeout*time.Duration(len(calls)), h.Agent.patience()))
 	}
 	judge := &permit.Judge{Policy: policy, Mode: mode, Env: h.Env, AgentFiles: h.Agent.own(e, h.Env, policy.Places)}
-	if detour == nil && referred == nil {
+	if referred == nil {
 		h.fitGrep(judge, e)
 	}
 	d, err := strictest(judge, calls, talk, e.CallID)
@@ -97,14 +90,16 @@ func (h *Hook) decide(e *Event, policy *profile.Policy, talk conversation) (outc
 	}
 	d = h.keepPersonal(d, calls[0], e, agentsMode, policy)
 	var o outcome
-	// The agent's own rules would be about the path that a detour replaces.
-	if !deferred && (isCommand || detour != nil || !d.Allowed()) {
+	// The agent's own rules would be about a layer's path, and not the one that the user knows.
+	hasLayersPath := redirected != nil || referred != nil && h.Agent.checksEditsFirst && h.keepsRewrite(e, policy)
+	if !deferred && (isCommand || hasLayersPath || !d.Allowed()) {
 		o = h.spell(d, policy)
 	}
-	if detour != nil && o.verdict != profile.Deny {
-		return detour.take(e, o)
-	} else if referred != nil && o.verdict != profile.Deny {
-		return referred.take(o, policy)
+	if (redirected != nil || referred != nil) && o.verdict != profile.Deny {
+		if o.input = redirected; referred == nil && h.dropsRewrite(o) {
+			return refusal("a link that a command has made leads to " + calls[0].Subject + "; use that path"), nil
+		}
+		return h.follow(referred, e, o, policy)
 	}
 	if len(d.Without) > 0 && o.verdict != profile.Deny {
 		return h.withoutHidden(e, o, d.Without), nil

@@ -145,8 +145,7 @@ func (h *Hook) judge(e *Event, policy *profile.Policy, talk conversation) (outco
 	if !taken {
 		o, err = h.decide(e, policy, talk)
 	}
-	ignoresRewrite := h.Agent.blocksOnly || h.Agent.asksAsGiven && o.verdict == profile.Ask
-	if line := o.input.Text("command"); ignoresRewrite && line != "" && line != given {
+	if line := o.input.Text("command"); h.dropsRewrite(o) && line != "" && line != given {
 		return outcome{verdict: profile.Deny, reason: "sbx: this command is not forbidden, but it has to go through sbx. Call the tool again, with exactly this as the command:\n" + line +
 			"\nThat is a new call, and no retry of this one"}, err // goose adds a full stop, and forbids a retry
 	}

@@ -3,12 +3,14 @@ package hook
 import (
 	"cmp"
 	"encoding/json"
+	"maps"
 	"net/url"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"sbx/internal/fspath"
+	"sbx/internal/permit"
 
 	"golang.org/x/text/unicode/norm"
 )
@@ -44,6 +46,45 @@ func (t tool) texts(value any) (found []string) {
 		}
 	}
 	return found
+}
+
+// withPaths returns the input of a file tool with what move makes of each path.
+func (e *Event) withPaths(move func(path string) string) permit.Input {
+	if kind := (permit.Call{Tool: e.known.as}).Kind(); kind != permit.Read && kind != permit.Edit {
+		return e.Input
+	} else if e.known.patches {
+		return replaced(e.Input, e.known.params, func(patch string) string { return movedPatch(patch, move) })
+	}
+	return replaced(e.Input, append([]string{permit.MainField(e.known.as), "path"}, e.known.params...), move)
+}
+
+// replaced returns a copy of in with what change makes of the strings in the named parameters, at any depth.
+func replaced(in permit.Input, names []string, change func(string) string) permit.Input {
+	var replace func(value json.RawMessage) json.RawMessage
+	replace = func(value json.RawMessage) json.RawMessage {
+		var text string
+		var items []json.RawMessage
+		var members permit.Input
+		switch {
+		case json.Unmarshal(value, &text) == nil && text != "":
+			return json.RawMessage(encode(change(text)))
+		case json.Unmarshal(value, &items) == nil && items != nil:
+			for i, item := range items {
+				items[i] = replace(item)
+			}
+			return json.RawMessage(encode(items))
+		case json.Unmarshal(value, &members) == nil && members != nil:
+			return json.RawMessage(encode(replaced(members, names, change)))
+		}
+		return value
+	}
+	in = maps.Clone(in)
+	for name, value := range in {
+		if slices.Contains(names, name) {
+			in[name] = replace(value)
+		}
+	}
+	return in
 }
 
 // shellDir returns the directory that a command is to start in.

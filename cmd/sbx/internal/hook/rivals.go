@@ -46,6 +46,20 @@ func (e entry) matches(t tool) bool {
 	})
 }
 
+// keepsRewrite reports whether no other hook could undo a change to a call's input.
+func (h *Hook) keepsRewrite(e *Event, policy *profile.Policy) bool {
+	files, err := h.Agent.settings(policy, h.Env)
+	if h.Agent.runs(Claude) {
+		files = slices.Concat(files, h.otherSources(policy.Places))
+	}
+	return err == nil && len(h.rivals(files, e.Tool)) == 0
+}
+
+// dropsRewrite reports whether an outcome has an input that the agent itself would ignore.
+func (h *Hook) dropsRewrite(o outcome) bool {
+	return o.input != nil && (h.Agent.blocksOnly || h.Agent.asksAsGiven && o.verdict == profile.Ask)
+}
+
 // checkRewrite fails unless the agent is sure to run sbx's rewrite of a command.
 func (h *Hook) checkRewrite(places profile.Places, files []settingsFile, tool string) error {
 	if h.Agent.Name == Claude {

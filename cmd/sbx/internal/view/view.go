@@ -29,8 +29,8 @@ type View struct {
 	mounts map[string]string
 	// outputOnly is set with the Landlock back end, whose one layer has only what [rules.RuleSet.KeepsOutput] says.
 	outputOnly bool
-	// askedForOwn is set if the path that it was opened for is in dir.
-	askedForOwn bool
+	// AskedForOwn is set if the path that it was opened for is in dir.
+	AskedForOwn bool
 	// Close lets go of the mounts.
 	Close func()
 }
@@ -38,7 +38,7 @@ type View struct {
 // open returns nil unless path is in a layer that use accepts. It asks for no mount if none could be.
 func open(policy *profile.Policy, env profile.Environ, path string, use func(layer.Layer) bool) *View {
 	v := &View{policy: policy, dir: layer.DirOf(policy.Places), layers: possible(policy, env)}
-	v.askedForOwn = fspath.Within(v.absolute(path), v.dir.Path)
+	v.AskedForOwn = fspath.Within(v.absolute(path), v.dir.Path)
 	route := fspath.Route(v.absolute(path))
 	for i := range route {
 		route[i] = v.unalias(route[i])
@@ -183,7 +183,7 @@ func (v *View) Own(path string) (own string, exists bool) {
 
 // standsIn reports whether a tool can as well be left with the host's file. One that has asked for the workspace's own is about to edit that.
 func (v *View) standsIn(own, path string) bool {
-	return !v.askedForOwn && slices.ContainsFunc(v.layers, func(l layer.Layer) bool { return l.Linked && l.Covers(path) }) && layer.StandsIn(own, path)
+	return !v.AskedForOwn && slices.ContainsFunc(v.layers, func(l layer.Layer) bool { return l.Linked && l.Covers(path) }) && layer.StandsIn(own, path)
 }
 
 // IsTemp reports whether a resolved path is in one of the layers that an agent's tools can edit.
