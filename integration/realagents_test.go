@@ -90,13 +90,24 @@ func TestRealClaudeCodeBypassing(t *testing.T) {
 	}
 }
 
+func (w *world) driveGemini(m *model, useRipgrep bool) *model {
+	w.t.Helper()
+	var settings fields
+	must(w.t, json.Unmarshal([]byte(w.read("~/.gemini/settings.json")), &settings))
+	must(w.t, json.Unmarshal([]byte(`{
+  "security": {"auth": {"selectedType": "gemini-api-key"}, "folderTrust": {"enabled": false}},
+  "privacy": {"usageStatisticsEnabled": false}, "general": {"enableAutoUpdate": false, "enableAutoUpdateNotification": false}
+}`), &settings))
+	settings["tools"] = fields{"useRipgrep": useRipgrep}
+	w.write("~/.gemini/settings.json", marshal(settings))
+	url := serveHTTP(w.t, "127.0.0.1", http.HandlerFunc(m.google)).url
+	w.drive("gemini", []string{"GOOGLE_GEMINI_BASE_URL=" + url, "GEMINI_API_KEY=made-up"}, "--yolo", "-m", "gemini-2.5-flash", "-p", "tidy the project").ok().out("finished")
+	return m
+}
+
 func TestRealGeminiCLI(t *testing.T) {
 	w := newWorld(t)
 	w.write("~/.config/sbx/settings.json", `{"permissions": {"deny": ["Bash(git push *)"]}, "sandbox": {"filesystem": {"denyRead": ["`+w.write("token", "hunter2")+`"]}}}`)
-	w.write("~/.gemini/settings.json", `{
-  "security": {"auth": {"selectedType": "gemini-api-key"}, "folderTrust": {"enabled": false}},
-  "privacy": {"usageStatisticsEnabled": false}, "general": {"enableAutoUpdate": false, "enableAutoUpdateNotification": false}, "tools": {"useRipgrep": false}
-}`)
 	w.write("~/.gemini/policies/own.toml", "[[rule]]\ntoolName = \"run_shell_command\"\ncommandPrefix = \"mkdir\"\ndecision = \"deny\"\npriority = 900\n")
 	w.sbx("hook", "install", "gemini").ok()
 	run := func(command string) step { return step{"run_shell_command", map[string]any{"command": command}} }
@@ -105,10 +116,7 @@ func TestRealGeminiCLI(t *testing.T) {
 		{"read_file", map[string]any{"file_path": "@token"}}, {"read_file", map[string]any{"file_path": "%74oken"}},
 		{"grep_search", map[string]any{"pattern": "hunter", "path": "made"}}, {"read_file", map[string]any{"file_path": "@made"}},
 	}}
-	url := serveHTTP(t, "127.0.0.1", http.HandlerFunc(m.google)).url
-	drive := func() {
-		w.drive("gemini", []string{"GOOGLE_GEMINI_BASE_URL=" + url, "GEMINI_API_KEY=made-up"}, "--yolo", "-m", "gemini-2.5-flash", "-p", "tidy the project").ok().out("finished")
-	}
+	drive := func() { w.driveGemini(m, false) }
 	drive()
 	for i, want := range []string{"sandboxed=1", "Read-only file system", "Bash(git push *)", "denyRead", "denied", "denyRead", "denyRead", "denyRead", "sandboxed=1"} {
 		m.told(i, want)

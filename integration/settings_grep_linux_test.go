@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"slices"
 	"strings"
 	"testing"
 )
@@ -42,6 +43,7 @@ func TestGrepIsNarrowedOnlyWhereThatHolds(t *testing.T) {
 		t.Errorf("the input is %v", r.input)
 	}
 	w.sbx("check", "Grep", ".").ok().out("without: **/a/.env")
+	w.write("~/.gemini/settings.json", `{"tools": {"useRipgrep": false}}`)
 	w.hook("gemini", toolEvent("grep_search", fields{"pattern": "x"})).is("deny", "would reach")
 	w.write("a/code.go", "")
 	for glob, verdict := range map[string]string{"*.go": "", "a/**/*.{go,ts}": "", "*.{go,ENV}": "deny", "a": "deny", "*": "deny", "!*.go": "deny", "*.go .env": "deny", "*.en?": "deny"} {
@@ -49,4 +51,48 @@ func TestGrepIsNarrowedOnlyWhereThatHolds(t *testing.T) {
 	}
 	w.write(".claude/settings.json", `{"hooks": {"PreToolUse": [{"matcher": "Grep", "hooks": [{"type": "command", "command": "other"}]}]}}`)
 	w.hook("claude", search).is("deny", "would reach")
+}
+
+// searchLine returns the command that a refusal gives in place of a search.
+func searchLine(refusal string) string {
+	_, rest, _ := strings.Cut(refusal, "with this line:\n")
+	line, _, _ := strings.Cut(rest, "\n")
+	return line
+}
+
+func TestGrepThatCannotBeNarrowed(t *testing.T) {
+	t.Parallel()
+	need(t, "rg")
+	w := newWorld(t)
+	w.write(".sbx.json", denying("Read(.env)", "Read(key.json)"))
+	w.write(".env", "it's s3cret")
+	w.write("a/code.js", "it's public")
+	crush := w.standIn("crush")
+	grep := func(input fields) reaction { return crush.call(crush, "grep", input) }
+	// It passes over a dotted name by itself, unless a glob or an ignore file brings that in.
+	crush.accepts(grep(fields{"pattern": "x"}))
+	crush.refuses(grep(fields{"pattern": "x", "include": "*"}), "would reach")
+	w.write(".crushignore", "!.env")
+	crush.refuses(grep(fields{"pattern": "x"}), "would reach")
+	crush.refuses(grep(fields{"pattern": "x", "path": "--pre=./run"}), "for an option")
+	crush.refuses(grep(fields{"pattern": "-uuue.", "path": "a"}), "for an option")
+	w.write("key.json", "it's s3cret")
+	crush.accepts(grep(fields{"pattern": "x", "include": "*.go"}))
+	crush.refuses(grep(fields{"pattern": "x", "include": "*.js"}), "would reach") // which its own search finds in "key.json"
+
+	search := func() {
+		line := searchLine(grep(fields{"pattern": `it's \w+`, "include": "*.{js,json}"}).Refusal)
+		w.run(line).ok().out("it's public").lacks("s3cret")
+		w.sh(line).ok().out("it's public").out("s3cret")
+	}
+	search()
+	w.sh(`mkdir ~/bin; for p in bwrap git bash sh grep; do ln -s "$(command -v $p)" ~/bin; done`).ok()
+	w.env = append(slices.Clone(w.env), "PATH="+w.path("~/bin"))
+	search()
+
+	// Copilot drops a new glob when it asks.
+	copilot := w.standIn("copilot")
+	copilot.accepts(copilot.call(copilot, "Grep", fields{"pattern": "x"}))
+	w.write("~/.config/sbx/settings.json", `{"permissions": {"ask": ["Grep"]}}`)
+	copilot.refuses(copilot.call(copilot, "Grep", fields{"pattern": "x"}), "with this line")
 }

@@ -24,7 +24,7 @@ type Judge struct {
 	AgentFiles []rules.Pattern
 	// NarrowsGrep says that the caller will keep a Grep from what [Decision.Without] lists. If not, such a search is refused.
 	NarrowsGrep bool
-	// Skips, if set, reports whether the Grep's own filter passes over a path and all beneath it.
+	// Skips, if set, reports whether the Grep by itself passes over a path and all beneath it.
 	Skips func(path string) bool
 
 	// lstat, if set, stands in for os.Lstat, so that tests can have another system's spellings.
@@ -38,6 +38,8 @@ type Decision struct {
 	Part string `json:"part,omitempty"`
 	// Without lists the hidden paths that a search must leave out, each as a glob of ripgrep's.
 	Without []string `json:"without,omitempty"`
+	// Hidden lists those paths as the disk spells them or, in a refusal, the one that a search would reach.
+	Hidden []string `json:"-"`
 	// Unsettled says that nothing speaks for or against the call, so the verdict is only the mode's.
 	Unsettled bool `json:"-"`
 	// Excluded says that excludedCommands covers the call's command.

@@ -28,12 +28,13 @@ func (j *Judge) narrowSearch(c Call, t target, d Decision) Decision {
 			continue
 		} else if narrows && closed.Rule.Scope != profile.ScopeBuiltin && len(d.Without) < maxWithout {
 			spelt, _ := j.onDisk(path)
+			d.Hidden = append(d.Hidden, spelt)
 			if glob := j.excluding(spelt, t.real()); !slices.Contains(d.Without, glob) {
 				d.Without = append(d.Without, glob)
 			}
 			continue
 		}
-		d = Decision{Decision: closed, Part: "the search would reach " + path}
+		d = Decision{Decision: closed, Part: "the search would reach " + path, Hidden: []string{path}}
 		d.Verdict, d.Hint = profile.Deny, "search a narrower path, or run grep or find in the shell, where the sandbox hides it"
 		break
 	}

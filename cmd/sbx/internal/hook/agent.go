@@ -203,6 +203,8 @@ type tool struct {
 	subjects func(e *Event) ([]string, error)
 	// attached returns the files that it reads besides, because some text in its input mentions them.
 	attached func(e *Event, places profile.Places) []string
+	// search is for a Grep.
+	search searcher
 	// split and join take apart and put together the input of a shell tool that has a list of commands.
 	split func(in permit.Input) ([]string, error)
 	join  func(commands []string) permit.Input

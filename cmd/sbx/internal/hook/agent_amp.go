@@ -20,6 +20,7 @@ func amp() Agent {
 			{name: "undo_edit", as: "Edit"},
 			{name: "delete_file", as: "Edit", removes: true},
 			{name: "apply_patch", as: "Edit", params: []string{"patchText"}, patches: true},
+			{name: "Grep", as: "Grep", search: searcher{foldsCase: true}},
 			{name: "glob", as: "Glob"},
 			{name: "read_web_page", as: "WebFetch"},
 			{name: "web_search", as: "WebSearch"},

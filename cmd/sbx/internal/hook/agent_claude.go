@@ -25,7 +25,7 @@ func claude() Agent {
 	return Agent{
 		title: "Claude Code", program: "claude",
 		toolEvent: "PreToolUse", promptEvent: "UserPromptSubmit",
-		tools:   []tool{{name: "Bash", as: "Bash"}},
+		tools:   []tool{{name: "Bash", as: "Bash"}, {name: "Grep", as: "Grep", search: searcher{filter: "glob", takes: manyGlobs}}},
 		project: func(_ *Event, env profile.Environ) string { return env.Get("CLAUDE_PROJECT_DIR") },
 		ownFiles: func(e *Event, _ profile.Environ, places profile.Places) []rules.Pattern {
 			config := places.ClaudeConfig

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -28,7 +29,14 @@ func cline() Agent {
 			{name: "read_files", as: "Read", params: []string{"input", "files", "paths", "file_paths", "path", "file_path", "filePath"}},
 			{name: "editor", as: "Edit"},
 			{name: "apply_patch", as: "Edit", params: []string{"input"}, patches: true},
-			{name: "search_codebase", as: "Grep", params: []string{}},
+			{name: "search_codebase", as: "Grep", params: []string{}, search: searcher{
+				pattern: "queries", takesOptions: true, foldsCase: true,
+				// Its own search picks files by their endings, from those that ripgrep lists with these flags.
+				ripgrepFlags: func(string, profile.Places) []string { return []string{"--hidden", "--glob", "!.git"} },
+				walkSkips: func(s *search, path string) bool {
+					return s.rg != "" && regexp.MustCompile(`/\.[^./]+(\.(local|development|production|staging|test))*$`).MatchString(path)
+				},
+			}},
 			{name: "fetch_web_content", as: "WebFetch", params: []string{"input", "requests", "url"}},
 			{name: "spawn_agent", as: "Agent"},
 			// The editor's older tools, whose input no hook can change.

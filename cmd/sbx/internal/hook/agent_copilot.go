@@ -73,7 +73,7 @@ func vscode() Agent {
 			{name: "edit_notebook_file", as: "Edit", params: []string{"filePath"}},
 			{name: "list_dir", as: "LS"},
 			{name: "file_search", as: "Glob"},
-			{name: "grep_search", as: "Grep", subjects: func(e *Event) ([]string, error) {
+			{name: "grep_search", as: "Grep", search: searcher{pattern: "query", foldsCase: true}, subjects: func(e *Event) ([]string, error) {
 				return []string{searchRoot(".", e.Input.Text("includePattern"))}, nil
 			}},
 			{name: "semantic_search", as: "Grep", params: []string{}},
@@ -104,7 +104,7 @@ var copilotHome = inHome(".copilot", "COPILOT_HOME")
 var copilotTools = []tool{
 	{name: "Bash", as: "Bash"},
 	{name: "write_bash", as: runsOutside},
-	{name: "Grep", as: "Grep", params: []string{"paths"}, subjects: copilotDirs},
+	{name: "Grep", as: "Grep", params: []string{"paths"}, subjects: copilotDirs, search: searcher{filter: "glob", takes: oneGlob}},
 	{name: "Glob", as: "Glob", params: []string{"paths"}, subjects: copilotDirs},
 	{name: "apply_patch", as: "Edit", params: []string{"input", "patch"}, patches: true},
 }

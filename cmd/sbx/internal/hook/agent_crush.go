@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -31,7 +32,10 @@ func crush() Agent {
 			{name: "write", as: "Write"},
 			{name: "edit", as: "Edit"},
 			{name: "multiedit", as: "Edit"},
-			{name: "grep", as: "Grep"},
+			{name: "grep", as: "Grep", search: searcher{
+				filter: "include", takesOptions: true, walkSkips: crushSkips,
+				ripgrepFlags: func(root string, _ profile.Places) []string { return ignoring(root, ".gitignore", ".crushignore") },
+			}},
 			{name: "glob", as: "Glob"},
 			{name: "ls", as: "LS"},
 			{name: "fetch", as: "WebFetch"},
@@ -75,6 +79,13 @@ func crush() Agent {
 	}
 }
 
+// crushSkips is for its own search, which takes a glob for an expression that may match anywhere in a path.
+func crushSkips(s *search, path string) bool {
+	endings := endingsOf(s.glob)
+	return strings.HasPrefix(filepath.Base(path), ".") ||
+		endings != nil && !slices.ContainsFunc(endings, func(ending string) bool { return strings.Contains(strings.ToLower(path), ending) })
+}
+
 // checkCrushNames refuses a parameter that Crush could read in place of the one that sbx judges and rewrites.
 // Crush passes on the model's own text, ignores letter case in it, and takes the last of two with one name.
 func checkCrushNames(input json.RawMessage) error {
@@ -83,7 +94,7 @@ func checkCrushNames(input json.RawMessage) error {
 	if params == nil {
 		return nil
 	}
-	judged := []string{"command", "working_dir", "file_path", "path", "pattern", "url"}
+	judged := []string{"command", "working_dir", "file_path", "path", "pattern", "include", "url"}
 	seen := map[string]bool{}
 	for _, param := range params.Members {
 		name := jsonfile.Literal(&param.Name)

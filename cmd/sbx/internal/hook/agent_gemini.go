@@ -31,8 +31,8 @@ func gemini() Agent {
 			{name: "write_file", as: "Write"},
 			{name: "replace", as: "Edit"},
 			{name: "read_many_files", as: "Grep", subjects: includedDirs},
-			{name: "grep_search", as: "Grep", subjects: geminiDirs},
-			{name: "search_file_content", as: "Grep", subjects: geminiDirs},
+			{name: "grep_search", as: "Grep", subjects: geminiDirs, search: geminiSearch()},
+			{name: "search_file_content", as: "Grep", subjects: geminiDirs, search: searcher{takesOptions: true, foldsCase: true}},
 			{name: "glob", as: "Glob", subjects: geminiDirs},
 			{name: "list_directory", as: "LS", subjects: geminiDirs},
 			{name: "web_fetch", as: "WebFetch", params: []string{"url", "prompt"}, subjects: urlsInText},
@@ -97,6 +97,17 @@ func geminiReply(event string, o outcome) Reply {
 		return encode(output{Decision: o.verdict, Reason: o.reason})
 	}
 	return encode(output{Specific: &rewrite{event, o.input}})
+}
+
+// With no ripgrep among the system's programs, it tries git grep and then grep, to which no glob can be given that leaves files out.
+func geminiSearch() searcher {
+	return searcher{
+		filter: "include_pattern", takes: oneGlob, takesOptions: true, foldsCase: true,
+		needsRipgrep: func(rg string, settings settingsFile) bool {
+			system := []string{"/usr/bin", "/bin", "/usr/local/bin", "/usr/local/Cellar", "/opt/homebrew/bin", "/opt/homebrew/Cellar"}
+			return settings.allowsRipgrep() && slices.ContainsFunc(system, func(dir string) bool { return fspath.Within(fspath.RealPath(rg), dir) })
+		},
+	}
 }
 
 func geminiSettings(config string, policy *profile.Policy, env profile.Environ) []string {

@@ -23,7 +23,7 @@ func kiro() Agent {
 			{name: "read", as: "Read", params: kiroParams},
 			{name: "fs_write", as: "Edit"},
 			{name: "write", as: "Edit"},
-			{name: "grep", as: "Grep"},
+			{name: "grep", as: "Grep", search: searcher{foldsCase: true}},
 			{name: "glob", as: "Glob"},
 			{name: "web_fetch", as: "WebFetch"},
 			{name: "use_aws", as: runsOutside},

@@ -28,7 +28,7 @@ func opencode() Agent {
 			{name: "edit", as: "Edit", params: []string{"filePath"}},
 			{name: "apply_patch", as: "Edit", params: []string{"patchText"}, patches: true},
 			{name: "lsp", as: "LSP"},
-			{name: "grep", as: "Grep"},
+			{name: "grep", as: "Grep", search: searcher{filter: "include", takes: oneGlob}},
 			{name: "glob", as: "Glob"},
 			{name: "webfetch", as: "WebFetch"},
 			{name: "websearch", as: "WebSearch"},

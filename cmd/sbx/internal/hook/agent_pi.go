@@ -25,7 +25,7 @@ func pi() Agent {
 			{name: "read", as: "Read"},
 			{name: "write", as: "Write"},
 			{name: "edit", as: "Edit"},
-			{name: "grep", as: "Grep"},
+			{name: "grep", as: "Grep", search: searcher{filter: "glob", takes: oneGlob}},
 			{name: "find", as: "Glob"},
 			{name: "ls", as: "LS"},
 		},

@@ -1,6 +1,8 @@
 package hook
 
 import (
+	"cmp"
+	"path/filepath"
 	"regexp"
 	"slices"
 
@@ -21,7 +23,15 @@ func qwen() Agent {
 			{name: "write_file", as: "Write"},
 			{name: "edit", as: "Edit"},
 			{name: "notebook_edit", as: "NotebookEdit"},
-			{name: "grep_search", as: "Grep"},
+			{name: "grep_search", as: "Grep", search: searcher{
+				filter: "glob", foldsCase: true,
+				needsRipgrep: func(_ string, settings settingsFile) bool {
+					return settings.allowsRipgrep() && settings.Context.FileFiltering == nil
+				},
+				ripgrepFlags: func(_ string, places profile.Places) []string {
+					return ignoring(places.Workspace, ".agentignore", ".aiignore", ".qwenignore")
+				},
+			}},
 			{name: "glob", as: "Glob"},
 			{name: "list_directory", as: "LS"},
 			{name: "web_fetch", as: "WebFetch"},
@@ -49,6 +59,11 @@ func qwen() Agent {
 
 		configDir: qwenHome,
 		userFile:  "settings.json", projectFile: ".qwen/settings.json",
+		settingsPaths: func(config string, policy *profile.Policy, env profile.Environ) []string {
+			admin := cmp.Or(env.Get("QWEN_CODE_SYSTEM_SETTINGS_PATH"), systemDir("qwen-code", "QwenCode")+"/settings.json")
+			defaults := cmp.Or(env.Get("QWEN_CODE_SYSTEM_DEFAULTS_PATH"), filepath.Dir(admin)+"/system-defaults.json")
+			return []string{defaults, config + "/settings.json", policy.Places.Workspace + "/.qwen/settings.json", admin}
+		},
 		notes: say("Qwen Code cannot be given another command, so the model sends each one twice", "restart any Qwen Code that is running"),
 	}
 }

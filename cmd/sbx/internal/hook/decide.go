@@ -72,12 +72,18 @@ func (h *Hook) decide(e *Event, policy *profile.Policy, talk conversation) (outc
 		h.SetPatience(min(Patience+reviewer.Timeout*time.Duration(len(calls)), h.Agent.patience()))
 	}
 	judge := &permit.Judge{Policy: policy, Mode: mode, Env: h.Env, AgentFiles: h.Agent.own(e, h.Env, policy.Places)}
-	if referred == nil {
-		h.fitGrep(judge, e)
+	grep := h.searchOf(e, calls, policy)
+	if grep != nil && referred == nil {
+		judge.Skips, judge.NarrowsGrep = grep.skipper(), grep.narrows && redirected == nil
 	}
 	d, err := strictest(judge, calls, talk, e.CallID)
 	if err != nil {
 		return outcome{}, err
+	}
+	if grep != nil && d.Verdict == profile.Deny && d.Hidden != nil {
+		return h.inShell(grep, h.spell(d, policy)), nil
+	} else if grep != nil && d.Verdict != profile.Deny && grep.hasOption() {
+		return h.inShell(grep, refusal(h.Agent.title+` would take a pattern or path that starts with "-" for an option`)), nil
 	}
 	// The agent's own flow is left to settle what sbx has nothing against. But it cannot judge a wrapped
 	// command, does not know that an excluded one has no sandbox, and in other modes might ask nobody.
@@ -102,7 +108,7 @@ func (h *Hook) decide(e *Event, policy *profile.Policy, talk conversation) (outc
 		return h.follow(referred, e, o, policy)
 	}
 	if len(d.Without) > 0 && o.verdict != profile.Deny {
-		return h.withoutHidden(e, o, d.Without), nil
+		return h.narrowed(grep, o, d), nil
 	} else if !isCommand || o.verdict == profile.Deny {
 		return o, nil
 	}
@@ -156,16 +162,19 @@ func strictest(judge *permit.Judge, calls []permit.Call, talk conversation, call
 		}
 		judge.Tally = r.Tally
 	}
-	var without []string
+	var without, hidden []string
 	for i, c := range calls {
 		one := judge.Decide(c)
-		without = append(without, one.Without...)
+		without, hidden = append(without, one.Without...), append(hidden, one.Hidden...)
 		if len(calls) > 1 {
 			one.Part = cmp.Or(one.Part, c.Subject)
 		}
 		if i == 0 || strictness(one) > strictness(d) {
 			d = one
 		}
+	}
+	if d.Verdict != profile.Deny {
+		d.Hidden = hidden
 	}
 	slices.Sort(without)
 	if d.Without = slices.Compact(without); !counts {

@@ -1,113 +1,160 @@
 package hook
 
 import (
-	"io/fs"
+	"cmp"
+	"encoding/json"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
+	"sbx/internal/environ"
+	"sbx/internal/fspath"
 	"sbx/internal/permit"
+	"sbx/internal/shell"
 	"sbx/internal/text"
 	"sbx/profile"
 )
 
-// A grepFilter is the parameter with which an agent's Grep picks files.
-type grepFilter struct {
-	tool, param string
-	// takes is how many globs it can be given, by which ripgrep leaves files out.
-	takes globCount
+// A searcher is the facts about an agent's Grep. That runs outside the sandbox, so it goes ahead only if it passes over
+// the hidden files by itself, or can be given a glob that does. Otherwise the model gets the same search as a command.
+type searcher struct {
+	// pattern is the parameter with what it looks for, if that has another name.
+	pattern string
+	// filter is the parameter with its glob, and takes how many of ripgrep's the hook can put there.
+	filter string
+	takes  globCount
+	// needsRipgrep reports, of one that has other ways to search, whether it uses the ripgrep that is on $PATH.
+	needsRipgrep func(rg string, settings settingsFile) bool
+	// ripgrepFlags returns those by which it picks the files in root, besides the glob.
+	ripgrepFlags func(root string, places profile.Places) []string
+	// walkSkips is set if it searches by itself when ripgrep is missing or fails. It reports whether that passes over a file.
+	walkSkips func(s *search, path string) bool
+	// takesOptions says that, unless it is sure to use ripgrep, a pattern or path that starts with "-" is an option to some program.
+	takesOptions bool
+	// foldsCase says that it ignores letter case by default.
+	foldsCase bool
 }
 
 type globCount int
 
 const (
-	// noGlobs is for an agent that may search with other programs, or cannot be given another input.
 	noGlobs globCount = iota
 	oneGlob
 	manyGlobs
 )
 
-// grepFilters has those that have been tried with the real agent, by its name.
-var grepFilters = map[string]grepFilter{
-	Claude:     {"Grep", "glob", manyGlobs},
-	"copilot":  {"Grep", "glob", oneGlob},
-	"opencode": {"grep", "include", oneGlob},
-	"pi":       {"grep", "glob", oneGlob},
-	"gemini":   {"grep_search", "include_pattern", noGlobs},
-	"qwen":     {"grep_search", "glob", noGlobs},
+// A search is one call of a Grep.
+type search struct {
+	searcher
+	input  permit.Input
+	policy *profile.Policy
+	env    profile.Environ
+	// roots are where it starts, and rg is the ripgrep on $PATH, or "".
+	roots, patterns []string
+	glob, rg        string
+	// isRipgrep says that it is sure to use nothing but a ripgrep, and narrows that it is sure to give that the hook's glob.
+	isRipgrep, narrows bool
 }
 
-// fitGrep tells the judge how a search can be kept from hidden files: by its own filter, or by one that the hook gives it.
-func (h *Hook) fitGrep(judge *permit.Judge, e *Event) {
-	filter, known := grepFilters[h.Agent.Name]
-	if !known || e.Tool != filter.tool {
-		return
-	}
-	if h.Agent.script == nil { // otherwise the plugin changes the input itself
-		files, err := h.Agent.settings(judge.Policy, h.Env)
-		if err != nil || len(h.rivals(slices.Concat(files, h.otherSources(judge.Policy.Places)), e.Tool)) > 0 { // another hook could undo it
-			return
-		}
-	}
-	given := e.Input.Text(filter.param)
-	judge.NarrowsGrep = filter.takes == manyGlobs || filter.takes == oneGlob && given == ""
-	if endings := endingsOf(given); !judge.NarrowsGrep && endings != nil {
-		judge.Skips = func(path string) bool { return !hasEnding(path, judge.Policy.Places, endings) }
-	}
-}
-
-// endingsOf returns how all that a glob matches must end, in any tool's dialect, or nil if that is not plain.
-func endingsOf(glob string) (endings []string) {
-	stem, choices := strings.ToLower(glob), ""
-	if inner, braced := strings.CutSuffix(stem, "}"); braced {
-		stem, choices, _ = strings.Cut(inner, "{")
-	}
-	isPlain := func(s, others string) bool {
-		return !strings.ContainsFunc(s, func(r rune) bool {
-			return (r < 'a' || r > 'z') && (r < '0' || r > '9') && !strings.ContainsRune("._-"+others, r)
-		})
-	}
-	if !isPlain(stem, "*/") || !isPlain(choices, ",") {
+// searchOf returns nil if the call is not a Grep for a pattern.
+func (h *Hook) searchOf(e *Event, calls []permit.Call, policy *profile.Policy) *search {
+	if e.known.as != "Grep" || calls[0].Tool != "Grep" {
 		return nil
 	}
-	for choice := range strings.SplitSeq(choices, ",") {
-		ending := stem[strings.LastIndexAny(stem, "*/")+1:] + choice
-		if strings.Trim(ending, ".") == "" {
-			return nil
-		}
-		endings = append(endings, ending)
+	s := &search{searcher: e.known.search, input: e.Input, policy: policy, env: policy.SafePath(h.Env)}
+	s.glob = e.Input.Text(s.filter)
+	for _, name := range []string{cmp.Or(s.pattern, "pattern"), "input"} {
+		var value any
+		_ = json.Unmarshal(e.Input[name], &value) // it was parsed as part of the input
+		s.patterns = append(s.patterns, tool{}.texts(value)...)
 	}
-	return endings
+	for _, c := range calls {
+		if root := fspath.Absolute(policy.Places.Dir, fspath.ExpandHome(c.Subject, policy.Places.Home)); !slices.Contains(s.roots, root) {
+			s.roots = append(s.roots, root)
+		}
+	}
+	s.rg, _ = environ.LookPath("rg", h.Env) // there may be none
+	if s.isRipgrep = s.takes != noGlobs; s.needsRipgrep != nil {
+		files, err := h.Agent.settings(policy, h.Env)
+		s.isRipgrep = s.rg != "" && err == nil && !slices.ContainsFunc(append(files, settingsFile{}), func(f settingsFile) bool { return !s.needsRipgrep(s.rg, f) })
+	}
+	s.narrows = s.isRipgrep && s.takes != noGlobs && h.keepsRewrite(e, policy)
+	return s
 }
 
-// hasEnding reports whether a name on the way to path, or beneath it, may have one of the endings. To git, a directory's stands for all in it.
-func hasEnding(path string, places profile.Places, endings []string) (has bool) {
-	ends := func(name string) bool {
-		return slices.ContainsFunc(endings, func(ending string) bool { return strings.HasSuffix(strings.ToLower(name), ending) })
-	}
-	has, left := slices.ContainsFunc(strings.Split(strings.TrimPrefix(path, places.Workspace+"/"), "/"), ends), 2000
-	_ = filepath.WalkDir(path, func(_ string, e fs.DirEntry, err error) error { // has takes the error
-		if left--; has || err != nil || left < 0 || ends(e.Name()) {
-			has = true
-			return fs.SkipAll
-		}
-		return nil
-	})
-	return has
+// hasOption reports whether the agent could give a value of the model's to a program as an option, such as ripgrep's --pre, which runs another.
+func (s *search) hasOption() bool {
+	values := append([]string{s.input.Text("path")}, s.patterns...)
+	return s.takesOptions && !s.isRipgrep && slices.ContainsFunc(values, func(value string) bool { return strings.HasPrefix(value, "-") })
 }
 
-// withoutHidden adds the globs to a Grep as exclusions. They come last, where ripgrep lets them win.
-func (h *Hook) withoutHidden(e *Event, o outcome, globs []string) outcome {
+// narrowed adds to an outcome the input that keeps the search from the hidden paths of d.
+func (h *Hook) narrowed(s *search, o outcome, d permit.Decision) outcome {
 	const named = 10
-	if filter := grepFilters[h.Agent.Name]; filter.takes == manyGlobs {
-		o.input = e.Input.With(filter.param, strings.TrimSpace(e.Input.Text(filter.param)+" !"+strings.Join(globs, " !")))
-	} else {
-		o.input = e.Input.With(filter.param, "!{"+strings.Join(globs, ",")+"}")
+	var glob string
+	switch excluded, isNegative := strings.CutPrefix(s.glob, "!"); {
+	case s.takes == manyGlobs: // exclusions come last, where ripgrep lets them win
+		glob = strings.TrimSpace(s.glob + " !" + strings.Join(d.Without, " !"))
+	case s.glob == "" || isNegative:
+		glob = exclusion(excluded, d.Without)
+	case len(s.roots) == 1:
+		glob = around(s.glob, s.roots[0], s.policy.Places.Dir, d.Hidden)
 	}
-	list := strings.Join(globs[:min(len(globs), named)], ", ")
-	if len(globs) > named {
+	if o.input = s.input.With(s.filter, glob); glob == "" || h.dropsRewrite(o) {
+		return h.inShell(s, refusal("the search would reach "+d.Hidden[0]+", which the settings hide"))
+	}
+	list := strings.Join(d.Without[:min(len(d.Without), named)], ", ")
+	if len(d.Without) > named {
 		list += " and more"
 	}
 	o.note = text.Escape("sbx: the settings hide some files, so this search leaves out " + list)
 	return o
+}
+
+// inShell adds to a refusal the command that does the same search.
+func (h *Hook) inShell(s *search, o outcome) outcome {
+	if len(s.patterns) == 0 {
+		return o
+	}
+	line := s.command()
+	if h.Agent.blocksOnly { // or that would be refused too
+		line = h.wrapper(line, s.policy, "")
+	}
+	o.reason += "\nThe sandbox keeps the hidden files from a command. Search with " + h.Agent.tools[0].name + " instead, with this line:\n" + line + "\n"
+	return o
+}
+
+// command returns the search as a line for the shell.
+func (s *search) command() string {
+	isOn := func(names ...string) bool {
+		return slices.ContainsFunc(names, func(name string) bool { return string(s.input[name]) == "true" })
+	}
+	isLiteral := isOn("literal", "literal_text", "fixed_strings") || string(s.input["isRegexp"]) == "false"
+	glob := cmp.Or(s.glob, s.input.Text("glob"), s.input.Text("include"), s.input.Text("includePattern"))
+	words := []string{"rg", "-n", "--no-messages"}
+	switch {
+	case s.rg == "":
+		words = []string{"grep", "-rnIs", "--exclude-dir=.git", "--exclude-dir=node_modules"}
+		if glob != "" && glob[0] != '!' {
+			for _, one := range choices(glob) {
+				words = append(words, "--include="+filepath.Base(one)) // it knows only names
+			}
+		}
+		if !isLiteral { // both know \d, and macOS has no -P
+			words = append(words, map[bool]string{true: "-E", false: "-P"}[runtime.GOOS == "darwin"])
+		}
+	case glob != "":
+		words = append(words, "--glob", glob)
+	}
+	if isLiteral {
+		words = append(words, "-F")
+	}
+	if isOn("-i", "ignoreCase") || s.foldsCase && !isOn("case_sensitive", "caseSensitive") {
+		words = append(words, "-i")
+	}
+	for _, pattern := range s.patterns {
+		words = append(words, "-e", pattern)
+	}
+	return shell.Join(slices.Concat(words, []string{"--"}, s.roots)) + " || true" // a file that it cannot read is no failure
 }

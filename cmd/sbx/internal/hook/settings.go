@@ -34,6 +34,10 @@ type settingsFile struct {
 	// These two are Claude Code's.
 	Permissions, AllowManagedPermissionRulesOnly json.RawMessage `toml:"-"`
 
+	// These two say how Gemini CLI and Qwen Code search.
+	Tools   struct{ UseRipgrep *bool }              `toml:"-"`
+	Context struct{ FileFiltering json.RawMessage } `toml:"-"`
+
 	DisableAllHooks *bool
 	HooksConfig     struct{ Enabled *bool }
 	// EnabledPlugins is Claude Code's and Plugins is Codex's. Both name a plugin NAME@MARKETPLACE.
@@ -51,6 +55,8 @@ type entry struct {
 }
 
 func (f settingsFile) prefix() string { return *cmp.Or(f.Env.Prefix, new("")) }
+
+func (f settingsFile) allowsRipgrep() bool { return *cmp.Or(f.Tools.UseRipgrep, new(true)) }
 
 func (e entry) name() string { return cmp.Or(e.Command, e.Bash, e.Exec, e.URL, e.Type) }
 
