@@ -170,22 +170,55 @@ func TestWhatAgentsRunFromAProjectIsProtected(t *testing.T) {
 	w.read(".github/workflows/a.yml")
 }
 
-func TestCrushGetsACheckpointAfterAPause(t *testing.T) {
+// Crush tells hooks of no prompts, but keeps them in a database.
+func TestCrushGetsACheckpointAtEachPrompt(t *testing.T) {
 	t.Parallel()
+	need(t, "python3")
 	w := newWorld(t)
 	a := w.standIn("crush")
-	count := func(want int) {
+	call := func(tool [2]string, want int) result {
 		t.Helper()
-		a.accepts(a.use(a.writeTool, w.path("new")))
-		if list := w.sbx("checkpoint", "list").ok().stdout; strings.Count(list, "before Crush") != want {
-			t.Errorf("want %d checkpoints, got\n%s", want, list)
+		a.accepts(a.use(tool, w.path("new")))
+		list := w.sbx("checkpoint", "list", "--json").ok()
+		if strings.Count(list.stdout, `"id"`) != want {
+			t.Fatalf("want %d checkpoints, got\n%s", want, list.stdout)
 		}
+		return list
 	}
-	count(1)
-	count(1)
-	w.sh(`sed -i 's/"heard": *[0-9]*/"heard": 1/' ~/.local/state/sbx/conversations/*.json`).ok()
-	count(2)
-	count(2)
+	// With no database, each call that can change files gets one.
+	call(a.readTool, 1)
+	call(a.readTool, 1)
+	call(a.writeTool, 2)
+
+	// The writer either leaves the row in the log, or moves it to the database.
+	script := w.write("~/store.py", `import json, os, sqlite3, sys, uuid
+path, session, role, text, end = sys.argv[1:]
+os.makedirs(os.path.dirname(path), exist_ok=True)
+db = sqlite3.connect(path, isolation_level=None)
+db.execute("pragma journal_mode = wal")
+db.execute("create table if not exists messages (id text primary key, session_id text, role text, parts text, model text, created_at integer)")
+parts = json.dumps([{"type": "text", "data": {"text": text}}], separators=",:")
+db.execute("insert into messages values (?, ?, ?, ?, '', 1)", (str(uuid.uuid4()), session, role, parts))
+os._exit(0) if end == "log" else db.close()`)
+	store := func(args ...string) { w.exec(w.command("python3", append([]string{script}, args...)...)).ok() }
+	usual := w.path(".crush/crush.db")
+	store(usual, "one", "user", `tidy "up"`, "log")
+	call(a.writeTool, 3).out(`tidy \"up\"`)
+	store(usual, "one", "assistant", "done", "log")
+	store(usual, "other", "user", "elsewhere", "database")
+	call(a.writeTool, 3)
+	store(usual, "one", "user", "once more"+strings.Repeat(" at length", 2000), "database")
+	call(a.writeTool, 4).out("once more at length")
+	call(a.writeTool, 4)
+
+	// A rewind leaves the database, to which Crush is still writing.
+	w.write("junk", "")
+	if w.sbx("rewind", "2", "--yes").ok(); w.exists("junk") || !w.exists(".crush/crush.db") {
+		t.Errorf("the project holds %s", w.list("."))
+	}
+	w.write("~/.local/share/crush/projects.json", marshal(fields{"projects": []fields{{"path": w.project, "data_dir": w.path("~/moved")}}}))
+	store(w.path("~/moved/crush.db"), "one", "user", "from afar", "log")
+	call(a.writeTool, 6).out("from afar")
 }
 
 func TestAgentThatIsTooOldForHooks(t *testing.T) {

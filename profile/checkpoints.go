@@ -41,6 +41,8 @@ func (c *Checkpoints) LeavesOut(rel string, beside func(name string) bool) bool 
 	switch path.Base(rel) {
 	case "node_modules", ".next", ".venv", ".tox", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache":
 		return true
+	case ".crush": // the agent's database, which it goes on writing through a rewind
+		return true
 	case "target": // elsewhere it is a common name for sources
 		if beside("Cargo.toml") || beside("pom.xml") {
 			return true

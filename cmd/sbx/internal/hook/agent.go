@@ -40,8 +40,8 @@ type Agent struct {
 	// toolEvent and promptEvent are its names for the moments before a tool call and after a person's prompt.
 	// With no promptEvent, the checkpoint is taken before the first call after a prompt.
 	toolEvent, promptEvent string
-	// hidesPrompts says that nothing in a call shows that it is such a one, so a pause has to stand for the prompt.
-	hidesPrompts bool
+	// storedPrompts returns the conversation's from its own records, oldest first, if nothing in a call shows that it is such a one.
+	storedPrompts func(e *Event, env profile.Environ, places profile.Places) []storedPrompt
 	// promptsAfterTools says that it also sends an empty prompt with each tool's result.
 	promptsAfterTools bool
 	// moreEvents are further names for toolEvent, where each kind of tool has its own.
@@ -189,6 +189,8 @@ func ParseAgent(name string) (*Agent, error) {
 		Hint: jsonfile.DidYouMean(name, append(Names(), "install", "uninstall")),
 	}
 }
+
+type storedPrompt struct{ id, text string }
 
 // A tool is one of an agent's.
 type tool struct {

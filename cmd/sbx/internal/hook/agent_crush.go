@@ -21,7 +21,7 @@ func init() { register("crush", crush) }
 func crush() Agent {
 	return Agent{
 		title: "Crush", program: "crush", since: "0.63.0",
-		toolEvent: "PreToolUse", hidesPrompts: true, mcpPrefix: "mcp_SERVER_",
+		toolEvent: "PreToolUse", storedPrompts: crushPrompts, mcpPrefix: "mcp_SERVER_",
 		decode: func(event permit.Input, e *Event, _ profile.Environ) error {
 			e.Name = cmp.Or(event.Text("event"), e.Name)
 			return checkCrushNames(event["tool_input"])
@@ -61,8 +61,7 @@ func crush() Agent {
 		configDir: inHome(".config/crush", "CRUSH_GLOBAL_CONFIG"),
 		userFile:  "crush.json", projectFile: "crush.json", ungrouped: true,
 		settingsPaths: func(config string, policy *profile.Policy, env profile.Environ) []string {
-			data := cmp.Or(env.Get("CRUSH_GLOBAL_DATA"), cmp.Or(env.Get("XDG_DATA_HOME"), policy.Places.Home+"/.local/share")+"/crush")
-			paths := []string{config + "/crush.json", config + "/crushrc", data + "/crush.json"}
+			paths := []string{config + "/crush.json", config + "/crushrc", crushData(policy.Places, env) + "/crush.json"}
 			for _, dir := range upwards(policy.Places) {
 				paths = append(paths, dir+"/crush.json", dir+"/.crush.json", dir+"/.crush/crush.json", dir+"/crushrc", dir+"/.crushrc")
 			}
@@ -75,7 +74,7 @@ func crush() Agent {
 			h.Type = ""
 			return nil
 		},
-		notes: say("Crush tells hooks of no prompts, so a checkpoint is taken before each call that follows a pause", "restart any Crush that is running"),
+		notes: say("restart any Crush that is running", ""),
 	}
 }
 

@@ -36,8 +36,8 @@ type record struct {
 	Oriented bool `json:"oriented,omitempty"`
 	// Recorded is the other worktree of which there has been a checkpoint since the last prompt.
 	Recorded string `json:"recorded,omitempty"`
-	// Heard is the time of the last call, in seconds, under an agent that hides its prompts.
-	Heard int64 `json:"heard,omitempty"`
+	// Prompts has the IDs of those that have been found in the agent's own records.
+	Prompts string `json:"prompts,omitempty"`
 	// Pending is the `sbx allow` that a person is being asked about through a [questionTool].
 	Pending pendingQuestion `json:"pending,omitzero"`
 	// SpentTyped is the time of the last "!" command that can let nothing more out of the sandbox.

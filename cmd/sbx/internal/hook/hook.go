@@ -19,8 +19,6 @@ import (
 const (
 	// Patience is how long the hook may take, a reviewer's and a checkpoint's time apart.
 	Patience = 20 * time.Second
-	// promptPause is about the least time in which a model ends a turn, a person answers, and the model calls a tool.
-	promptPause = 15 * time.Second
 	// agentTimeout is what the agent is told to wait.
 	agentTimeout = 10 * time.Minute
 )
@@ -203,15 +201,27 @@ func (h *Hook) catchUp(e *Event, policy *profile.Policy, talk conversation) (not
 	}
 	defer h.SetPatience(Patience)
 	label := "before " + h.Agent.title + " began work"
-	if h.Agent.hidesPrompts {
-		e.opensTurn = time.Since(time.Unix(r.Heard, 0)).Abs() >= promptPause
-		defer func() { err = cmp.Or(err, talk.update(func(r *record) { r.Heard = time.Now().Unix() })) }()
+	var stored []storedPrompt
+	if h.Agent.storedPrompts != nil {
+		stored = h.Agent.storedPrompts(e, h.Env, policy.Places)
 	}
-	if h.Agent.promptEvent == "" && (!r.Oriented || e.opensTurn) {
-		if note, err = h.beginTurn(label, policy, talk); err != nil {
+	for _, p := range stored {
+		if !strings.Contains(r.Prompts, p.id) {
+			e.opensTurn, label, r.Prompts = true, cmp.Or(p.text, label), r.Prompts+p.id+" "
+		}
+	}
+	switch kind := (permit.Call{Tool: e.known.as}).Kind(); {
+	case h.Agent.promptEvent == "" && (!r.Oriented || e.opensTurn):
+		if note, err = h.beginTurn(label, policy, talk); err == nil {
+			err = talk.update(func(kept *record) { kept.Prompts = r.Prompts })
+		}
+		if r.Recorded = ""; err != nil {
 			return "", err
 		}
-		r.Recorded = ""
+	case h.Agent.storedPrompts != nil && stored == nil && kind != permit.Read && kind != permit.WebFetch:
+		// With no records, any call that can change files may be the first after a prompt.
+		h.SetPatience(h.Agent.patience())
+		note, r.Recorded = h.OnPrompt(policy, "before "+h.Agent.title+"'s "+e.Tool), ""
 	}
 	if moved == "" || moved == r.Recorded {
 		return note, nil
