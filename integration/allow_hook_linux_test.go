@@ -131,6 +131,10 @@ func TestHookAsksAboutProtectedAndAskedPaths(t *testing.T) {
 		w.sbx("hook", "install", "claude").ok()
 		call("claude", "Edit", ".vscode/settings.json").is("ask", "protected path")
 		call("claude", "Write", ".cursor/hooks.json").is("ask", "protected path")
+		// The project has no .claude yet.
+		call("claude", "Write", ".claude/rules/a.md").ok().lacks(`"deny"`)
+		call("claude", "Write", ".claude/settings.json").is("ask", "")
+		call("claude", "Write", ".claude/hooks/a.sh").is("ask", "protected path")
 		call("claude", "Write", ".cursor/rules/a.mdc").is("ask", "protected path")
 		call("claude", "Write", ".zshrc").is("ask", "protected path")
 	}

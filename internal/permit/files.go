@@ -103,7 +103,7 @@ func (j *Judge) refuseFile(c Call, t target) (question Decision, objects bool) {
 		}
 		for _, path := range append([]string{path}, j.respellings(spelt.real())...) {
 			d := check(policy, path)
-			if d.Allowed() {
+			if d.Allowed() || c.Kind() == Edit && isOnlyReserved(policy, d, j.target(j.Policy.Places.Dir, path).real()) {
 				continue
 			} else if !check(policy.AfterYes(), path).Allowed() {
 				return Decision{Decision: d}, true
@@ -121,6 +121,23 @@ func (j *Judge) refuseFile(c Call, t target) (question Decision, objects bool) {
 		return byRule(profile.Deny, by, ""), true
 	}
 	return question, objects
+}
+
+// isOnlyReserved reports whether an ordinary file is closed only since the workspace's ".claude" is absent or empty.
+// One rule then stands for all the protected names in it, which spares the sandbox mounts, and is no reason to stop an agent's tool.
+func isOnlyReserved(policy *profile.Policy, closed profile.Decision, path string) bool {
+	places := policy.Places
+	dir := fspath.Child(places.Workspace, rules.ClaudeDir)
+	// The one rule also stands for a core.hooksPath that names the directory, and git's hooks have no extension.
+	if closed.Rule.Key != rules.ProtectedPath || !fspath.Within(fspath.Parent(path), dir) || !strings.Contains(path[len(dir):], ".") ||
+		places.Workspace == places.Home || dir == fspath.RealPath(places.ClaudeConfig) || fspath.Exists(dir) && !fspath.IsEmptyDir(dir) {
+		return false
+	}
+	once := *policy
+	once.Files.Rules = rules.NewRuleSet(slices.DeleteFunc(slices.Clone(policy.Files.Rules.All()), func(r *rules.FileRule) bool {
+		return r.Effect == rules.Protect && r.Base == dir && r.Text == rules.ClaudeDir
+	})...)
+	return once.CheckWrite(path).Allowed()
 }
 
 // askPerson is the question about a path that is closed until a person says yes. No mode and no allow rule answers it.
