@@ -293,6 +293,7 @@ func TestHookReadsPathsAsGeminiDoes(t *testing.T) {
 	send("write_file", fields{"file_path": "%2Egit/hooks/pre-commit"}).is("deny", "protected")
 	send("replace", fields{"file_path": "token", "old_string": "a"}).exit(2).says("absolute path")
 	send("replace", fields{"file_path": "new", "old_string": ""}).is("", "")
+	w.write("~/.gemini/settings.json", `{"tools": {"useRipgrep": false}}`) // or the search would be narrowed
 	for _, input := range []fields{{"path": "src"}, {"file_path": "src/a"}, {"path": "src", "dir_path": "conf"}, {"dir_path": "%63onf"}} {
 		send("grep_search", input).is("deny", "would reach")
 	}

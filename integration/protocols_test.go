@@ -201,7 +201,8 @@ var protocols = map[string]protocol{
 		file: "~/.config/crush/crush.json", env: []string{"CRUSH_PROJECT_DIR=DIR"},
 		shell: [2]string{"bash", "command"}, readTool: [2]string{"view", "file_path"}, writeTool: [2]string{"write", "file_path"}, mcp: "mcp_db_drop",
 		call: func(a standIn, tool string, input fields) reaction {
-			if tool == "" {
+			if tool == "" { // a row of its database
+				a.write(".crush/crush.db", `9f5171ed-19f9-4ef0-a0d0-8113da8a2c21oneuser[{"type":"text","data":{"text":"tidy up"}}]`)
 				return reaction{}
 			}
 			re, out := a.hooked("PreToolUse", fields{"event": "PreToolUse", "session_id": "one", "cwd": a.project, "tool_name": tool, "tool_input": input})

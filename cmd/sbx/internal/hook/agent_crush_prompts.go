@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"io"
 	"os"
 	"regexp"
@@ -57,7 +58,7 @@ func promptsIn(path, session string) (prompts []storedPrompt) {
 	piece := make([]byte, step+idEnd+len(mark)+unsplit)
 	for at := int64(0); err == nil && at < info.Size(); at += step {
 		var n int
-		if n, err = f.ReadAt(piece, at); err == io.EOF {
+		if n, err = f.ReadAt(piece, at); errors.Is(err, io.EOF) {
 			err = nil
 		}
 		for data := piece[:n]; ; {

@@ -102,7 +102,7 @@ func geminiReply(event string, o outcome) Reply {
 // With no ripgrep among the system's programs, it tries git grep and then grep, to which no glob can be given that leaves files out.
 func geminiSearch() searcher {
 	return searcher{
-		filter: "include_pattern", takes: oneGlob, takesOptions: true, foldsCase: true,
+		filter: "include_pattern", oldFilter: "include", takes: oneGlob, takesOptions: true, foldsCase: true,
 		needsRipgrep: func(rg string, settings settingsFile) bool {
 			system := []string{"/usr/bin", "/bin", "/usr/local/bin", "/usr/local/Cellar", "/opt/homebrew/bin", "/opt/homebrew/Cellar"}
 			return settings.allowsRipgrep() && slices.ContainsFunc(system, func(dir string) bool { return fspath.Within(fspath.RealPath(rg), dir) })

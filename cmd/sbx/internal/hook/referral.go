@@ -148,11 +148,12 @@ func (h *Hook) follow(all referrals, e *Event, o outcome, policy *profile.Policy
 		case target != own && existed:
 			o.note = fmt.Sprintf("The files that commands have written in %s are not included. They are in %s.", r.path, own)
 		case !h.Agent.checksEditsFirst || target != own || !r.IsTemp(r.path) || !r.edits && e.known.as != "Read":
-		case r.edits && !existed && fspath.Exists(own):
-			advice += kept + "Read it there first. "
 		default:
 			o.note = kept + "Use that path with the Edit tool. Sandboxed commands find the file at either. One that runs outside the sandbox finds it " +
 				"only at the second: keep files that both need in the sandbox's $TMPDIR, " + policy.Places.Temp + "."
+			if r.edits && !existed && fspath.Exists(own) {
+				return outcome{verdict: profile.Deny, reason: text.Escape(o.note + " Read it at the second path first.")}, nil
+			}
 		}
 	}
 	if advice == "" {

@@ -24,6 +24,8 @@ type searcher struct {
 	// filter is the parameter with its glob, and takes how many of ripgrep's the hook can put there.
 	filter string
 	takes  globCount
+	// oldFilter is the name by which older versions know that parameter.
+	oldFilter string
 	// needsRipgrep reports, of one that has other ways to search, whether it uses the ripgrep that is on $PATH.
 	needsRipgrep func(rg string, settings settingsFile) bool
 	// ripgrepFlags returns those by which it picks the files in root, besides the glob.
@@ -104,6 +106,7 @@ func (h *Hook) narrowed(s *search, o outcome, d permit.Decision) outcome {
 	if o.input = s.input.With(s.filter, glob); glob == "" || h.dropsRewrite(o) {
 		return h.inShell(s, refusal("the search would reach "+d.Hidden[0]+", which the settings hide"))
 	}
+	o.input = o.input.With(cmp.Or(s.oldFilter, s.filter), glob)
 	list := strings.Join(d.Without[:min(len(d.Without), named)], ", ")
 	if len(d.Without) > named {
 		list += " and more"
