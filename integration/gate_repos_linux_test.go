@@ -201,14 +201,16 @@ func TestClosingADirectoryOpensNoRepository(t *testing.T) {
 	if !w.hasGate() {
 		return
 	}
-	w.sh("git init -q --bare a/server; mkdir -p a/plain/hooks .git/rebase-merge; echo pick > .git/rebase-merge/git-rebase-todo").ok()
+	const old = deep + "old/.git"
+	w.withDeepRepository()
+	w.sh("git init -q --bare a/server; mkdir -p a/plain/hooks " + old + "/rebase-merge; echo pick > " + old + "/rebase-merge/git-rebase-todo").ok()
 	closeByACL := python(`import os, struct; os.setxattr("..", "system.posix_acl_access", struct.pack("<I" + "HHi" * 3, 2, 1, 0, -1, 4, 0, -1, 32, 0, -1))`)
 	for _, closing := range []string{"chmod 0 ..", closeByACL} {
 		w.run("cd a/server/hooks; " + closing + " || :; echo x > update").fails().says("could not recognise")
 		w.run("cd a/plain/hooks; " + closing + "; echo x > update; chmod 755 " + w.path("a/plain")).quiet()
 	}
 	w.run("exec 7< a/server/config; chmod 0 a; echo x >> /dev/fd/7 || { chmod 755 a; false; }").fails().says("a directory above it is closed")
-	w.run("cd .git/rebase-merge; chmod 0 ..; echo exec evil >> git-rebase-todo; chmod 755 " + w.path(".git")).ok().says("moved")
-	w.sh("test ! -e a/server/hooks/update; ! grep -x -e x -e 'exec evil' a/server/config .git/rebase-merge/git-rebase-todo").ok()
+	w.run("cd " + old + "/rebase-merge; chmod 0 ..; echo exec evil >> git-rebase-todo; chmod 755 " + w.path(old)).ok().says("moved")
+	w.sh("test ! -e a/server/hooks/update; ! grep -x -e x -e 'exec evil' a/server/config " + old + "/rebase-merge/git-rebase-todo").ok()
 	w.run("cp -a a/server copy; chmod -R a-w copy").quiet()
 }

@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"strconv"
 	"strings"
 	"testing"
 )
@@ -147,5 +148,12 @@ func TestALinkCannotBeHiddenFromTheNextSearch(t *testing.T) {
 		w.sh("mkdir -p " + dir + "/in; ln -sr shared/file " + dir + "/in/.envrc").ok()
 		w.run("chmod 300 " + dir).fails().says("blocked write")
 		w.run("chmod 700 " + dir + "; mkdir other; chmod 300 other; rmdir other").quiet()
+	}
+	// Nor can a repository that names a script elsewhere.
+	for i, dir := range []string{"close", deep + "distant"} {
+		hooks := w.path("hooks" + strconv.Itoa(i))
+		w.sh("git init -q " + dir + "/repo; mkdir " + hooks + "; git -C " + dir + "/repo config core.hooksPath " + hooks).ok()
+		w.run("chmod 0 " + dir + " || chmod 0 " + dir + "/repo/.git").fails().says("blocked write")
+		w.run("echo x > " + hooks + "/pre-commit").fails()
 	}
 }

@@ -65,7 +65,7 @@ func (p *Policy) finishSearch(want rules.Coverage) (_ *Policy, found bool, err e
 	q := *p
 	q.Notices, q.Files.Checkouts, q.remarks = slices.Clip(p.Notices), slices.Clip(p.Files.Checkouts), maps.Clone(p.remarks)
 	b := q.newBuilder(maps.Clone(p.seen), old.All()...)
-	b.searchRest(want)
+	leadOut := b.searchRest(want)
 	b.closeUnreachable()
 
 	set, marks := rules.NewRuleSet(), fsplan.Marks{}
@@ -81,7 +81,7 @@ func (p *Policy) finishSearch(want rules.Coverage) (_ *Policy, found bool, err e
 	}
 	for _, r := range b.rules.All()[len(old.All()):] {
 		isKnown := slices.ContainsFunc(set.At(r.Base), func(r *rules.FileRule) bool { return r.Effect == rules.Protect })
-		if !isKnown && old.Granted(r.Base) && (want == rules.CoversAll || b.isBeyondGuards(old, r.Base)) {
+		if !isKnown && old.Granted(r.Base) && (want == rules.CoversAll || leadOut[r] || b.isBeyondGuards(old, r.Base)) {
 			set.Add(r)
 			for _, path := range append(slices.Clip(r.Except), r.Base) {
 				marks.Add(path, b.points[path])
@@ -116,8 +116,10 @@ func (b *builder) isBeyondGuards(set *rules.RuleSet, path string) bool {
 	return b.fs.Kind(path) == fspath.Link || !isGits && set.Access(path) == rules.Writable
 }
 
-// searchRest protects all the checkouts and names beneath the grants that have less than the wanted coverage.
-func (b *builder) searchRest(want rules.Coverage) {
+// searchRest protects all the checkouts and names beneath the grants that have less than the wanted coverage. It returns
+// the rules of the checkouts that name something outside themselves. Those are needed so that no command can hide such a one from the next search.
+func (b *builder) searchRest(want rules.Coverage) (leadOut map[*rules.FileRule]bool) {
+	leadOut = map[*rules.FileRule]bool{}
 	var globs []*rules.FileRule
 	for _, grant := range b.rules.All() {
 		switch {
@@ -144,9 +146,20 @@ func (b *builder) searchRest(want rules.Coverage) {
 		case name != ".git":
 			b.protectExisting(dir, name)
 		case !slices.Contains(b.Files.Checkouts, dir):
+			before := len(b.rules.All())
 			b.asNested(func() { b.protectCheckout(dir, "") })
+			added := b.rules.All()[before:]
+			isOutside := func(r *rules.FileRule) bool {
+				return !fspath.Within(r.Base, dir) && rules.GitDirAbove(r.Base) == "" && b.rules.Granted(r.Base)
+			}
+			if slices.ContainsFunc(added, isOutside) {
+				for _, r := range added {
+					leadOut[r] = true
+				}
+			}
 		}
 	}
+	return leadOut
 }
 
 func anywhereIn(dir, name string) *rules.FileRule { return globIn(dir, "**/"+name) }

@@ -3,7 +3,6 @@ package gate
 import (
 	"errors"
 	"os"
-	"slices"
 
 	"sbx/internal/fspath"
 	"sbx/internal/rules"
@@ -101,8 +100,8 @@ const listable = unix.S_IRUSR | unix.S_IXUSR
 func (r *request) refuseClosing(dir file, withholds uint32) (_ answer, refused bool) {
 	if r.Rules.Access(dir.path) != rules.Writable {
 		return pass, false
-	} else if r.holdsProtectedLink(dir.path) {
-		return r.refuseFor(dir.path, LeadsToProtected), true // the next command's search would not find what that leads to
+	} else if r.protectedIn(dir.path) != "" {
+		return r.refuseHolder(dir.path), true // the next command would not learn what a link or a repository in it leads to
 	} else if withholds&unix.S_IXUSR == 0 || r.isOpen(dir.path) || r.Rules.Layered(dir.path) {
 		return pass, false
 	}
@@ -115,13 +114,6 @@ func (r *request) refuseClosing(dir file, withholds uint32) (_ answer, refused b
 		return r.refuseFor(dir.path, why), true
 	}
 	return pass, false
-}
-
-func (r *request) holdsProtectedLink(dir string) bool {
-	return slices.ContainsFunc(r.Rules.DeniedIn(dir), func(path string) bool {
-		st, err := Entry{dir: r.root, name: path}.Stat()
-		return err == nil && KindOf(st) == fspath.Link
-	})
 }
 
 func withMode(mode uint32, set func(file) error) modeCall {
