@@ -89,6 +89,11 @@ func (f Format) Find(text string, beside func(name string) string) (found Findin
 		secrets = npmSecrets(readINI(text, yarn1Syntax))
 	case Yarn:
 		secrets = yarnSecrets(found.note(readYAML(text), "httpsCaFilePath", "caFilePath"))
+		if isIndentedByTab(text) { // so nobody can tell which registry a token stands under
+			for i := range secrets {
+				secrets[i].Sites = nil
+			}
+		}
 	case Login, PyPI:
 		secrets = loginSecrets(found.note(readINI(text, pythonSyntax), "cert", "ca_cert"), f == PyPI)
 	case Gradle:

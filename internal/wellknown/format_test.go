@@ -58,6 +58,7 @@ npmRegistries:
   //d.test: {npmAuthToken: «` + madeUp + `»}
 npmRegistryServer: https://main.test
 `, []string{"top main.test", "scoped npm.test", "pw main.test", "folded b.test:8443", "below c.test", madeUp}},
+	{Yarn, "npmScopes:\n  corp:\n\tnpmRegistryServer: https://npm.test\n    npmAuthToken: «scoped»\n", []string{"scoped"}},
 	{Yarn1, `# yarn lockfile v1
 registry "https://main.test"
 "//npm.test/:_authToken" "«scoped»"

@@ -127,6 +127,13 @@ func unescapeJava(s string) string {
 	}
 }
 
+// isIndentedByTab reports whether any line but a comment is, which YAML forbids.
+func isIndentedByTab(text string) bool {
+	return slices.ContainsFunc(linesOf(text), func(l line) bool {
+		return text[l.start] != '#' && strings.Contains(text[l.start-l.indent:l.start], "\t")
+	})
+}
+
 // readYAML reads mappings in block style, which is how tools write them.
 func readYAML(text string) (entries []entry) {
 	var section []string

@@ -21,7 +21,7 @@ var RarerStores = []string{
 	".config/linode-cli", ".config/scw", ".config/openstack", ".config/rclone", ".cloudflared", ".doppler", ".railway", ".config/netlify/config.json",
 	".local/share/com.vercel.cli/auth.json", ".config/.wrangler/config", ".fly/config.yml", ".config/stripe", ".config/ngrok", ".databrickscfg",
 	".snowflake", ".kaggle", ".pulumi/credentials.json", ".terraformrc", ".vault-token", ".sentryclirc", ".mc/config.json",
-	".config/configstore/firebase-tools.json", ".minikube",
+	".config/configstore/firebase-tools.json", ".minikube", ".cf/config.json", ".snowsql", ".supabase/access-token",
 	// Forges and registries. The files that a tool cannot do without are among the [MixedFiles].
 	".config/hub", ".config/containers/auth.json", ".config/dart/pub-credentials.json",
 	// Keyrings and password managers
@@ -34,7 +34,8 @@ var RarerStores = []string{
 	".python_history", ".node_repl_history", ".irb_history", ".pry_history", ".Rhistory", ".psql_history", ".mysql_history", ".mariadb_history",
 	".sqlite_history", ".rediscli_history", ".dbshell", ".ipython/profile_default/history.sqlite", ".lesshst", ".viminfo",
 	".duckdb_history", ".config/pgcli/history", ".config/nushell/history.txt", ".local/share/powershell/PSReadLine",
-	".local/share/nvim/shada",
+	".local/share/nvim/shada", ".php_history", ".config/psysh/psysh_history", ".clickhouse-client-history", ".ghc/ghci_history",
+	".julia/logs/repl_history.jl", ".config/nushell/history.sqlite3", ".config/nushell/history.sqlite3-wal",
 	// Wallets
 	".bitcoin", ".electrum", ".ethereum", ".foundry/keystores", ".config/solana",
 	// Agents' sign-ins, and what they remember of every project
@@ -96,6 +97,7 @@ var Moves = []Move{
 	{"CODEX_HOME", "auth.json"}, {"CODEX_HOME", "sessions"}, {"CODEX_HOME", "history.jsonl"}, {"ZDOTDIR", ".zsh_history"},
 	{"PUB_CACHE", "credentials.json"}, {"STACK_ROOT", "upload/credentials.json"}, {"HF_HOME", "stored_tokens"},
 	{"XDG_STATE_HOME", "nvim/shada"}, {"MINIKUBE_HOME", ".minikube"}, {"GEMINI_CLI_HOME", ".gemini/oauth_creds.json"},
+	{"PYTHON_HISTORY", ""}, {"NODE_REPL_HISTORY", ""}, {"PSQL_HISTORY", ""}, {"MYSQL_HISTFILE", ""}, {"SQLITE_HISTORY", ""}, {"REDISCLI_HISTFILE", ""},
 }
 
 // A MixedFile has secrets among settings, or a tool that stops if it cannot read it. It is shown as a copy with placeholders.
