@@ -57,9 +57,9 @@ func TestWatchersShareTheAllowance(t *testing.T) {
 			t.Errorf("search %d saw %d of the new files", i, entries)
 		}
 	}
-	watched.trees[0].watcher.close()
-	watched.trees = watched.trees[1:]
-	search("2")
+	for range maxIdle + 1 { // by when the others have given up their marks
+		search("2")
+	}
 	if barren, _ := search("2"); barren != dirs {
 		t.Errorf("with room again, it passed over %d directories", barren)
 	}

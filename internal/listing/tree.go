@@ -22,19 +22,24 @@ type Tree struct {
 	listed atomic.Int64
 	// watcher is nil unless the Tree is one of those watched.
 	watcher *watcher
+	// lastUsed is the count of their searches at its last.
+	lastUsed int
 }
 
 const (
 	// WorthRecording is how many directories a search must have listed for a new record to pay.
 	WorthRecording = 300
-	// maxWatched allows for the few searches of each of a keeper's policies.
-	maxWatched = 8
+	// maxIdle is how many other searches a watched Tree outlasts, which allows for the few of each of a keeper's
+	// policies. After that its globs have most likely left the settings, and others can use its marks.
+	maxIdle = 16
 )
 
-// watched are the Trees that stay in memory, the last used last. It is locked while one is in use.
+// watched are the Trees that stay in memory. It is locked while one is in use.
 var watched struct {
 	sync.Mutex
 	trees []*Tree
+	// searches counts the uses of all.
+	searches int
 }
 
 // Open begins a search from the record at that path, if there is one. With "", nothing is recorded.
@@ -52,24 +57,29 @@ func Open(record string) *Tree {
 // OpenWatched is [Open] for a search that this process will repeat. It keeps the Tree in memory, and has the kernel tell of changes to it.
 func OpenWatched(record string) *Tree {
 	watched.Lock()
-	if i := slices.IndexFunc(watched.trees, func(t *Tree) bool { return t.record == record }); i >= 0 {
-		t := watched.trees[i]
-		if watched.trees = slices.Delete(watched.trees, i, i+1); t.watcher.catchUp(t.Top) {
-			t.stamper = newStamper()
-			watched.trees = append(watched.trees, t)
+	watched.searches++
+	var t *Tree
+	watched.trees = slices.DeleteFunc(watched.trees, func(old *Tree) bool {
+		keeps := watched.searches-old.lastUsed <= maxIdle
+		if old.record == record {
+			if keeps = old.watcher.catchUp(old.Top); keeps {
+				t = old
+			}
+		}
+		if !keeps {
+			old.watcher.close()
+		}
+		return !keeps
+	})
+	if t == nil {
+		t = Open(record)
+		if t.watcher = newWatcher(record); t.watcher == nil {
+			watched.Unlock()
 			return t
 		}
-		t.watcher.close()
-	} else if len(watched.trees) == maxWatched {
-		watched.trees[0].watcher.close()
-		watched.trees = slices.Delete(watched.trees, 0, 1)
-	}
-	t := Open(record)
-	if t.watcher = newWatcher(record); t.watcher == nil {
-		watched.Unlock()
-	} else {
 		watched.trees = append(watched.trees, t)
 	}
+	t.stamper, t.lastUsed = newStamper(), watched.searches
 	return t
 }
 
