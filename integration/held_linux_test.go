@@ -258,6 +258,14 @@ func TestGitIsNeverSilentlyHalfDone(t *testing.T) {
 	w.sh("git restore -- ../b/f ../b/new").ok()
 	w.isClean()
 	w.run("git switch -qc three; echo 3 > f; git commit -qam 3; git switch -q two; git reset -q main").quiet()
+
+	for _, code := range []string{"git merge -q later", "git pull -q --rebase . later"} {
+		w.sh("git checkout -qf -B main main; git clean -qfd ..; git switch -qC later; echo 4 | tee f g ../b/f; git add ..; git commit -qm 4; git switch -q main; rm ../.git/ORIG_HEAD").ok()
+		w.run("git fetch -q . later; git merge -q main").quiet()
+		w.sh("rm ../.git/ORIG_HEAD").ok()
+		w.run(code + " || :").exit(125).says("could not change").says("b/f").says("`git restore -- f` and `rm -- g`")
+		w.sh("git restore -- f; rm -- g; " + code + "; git reset -q --hard HEAD^").ok()
+	}
 }
 
 func TestHeldHooksOfANewRepository(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"sbx/internal/fspath"
 	"sbx/internal/git"
@@ -25,11 +26,15 @@ import (
 type Reflog struct {
 	path string
 	size int64
+	repo git.Repo
+	// fetched and started are when FETCH_HEAD and ORIG_HEAD had last been written.
+	fetched, started time.Time
 }
 
 // MarkReflog comes before a command.
 func MarkReflog(policy *profile.Policy) (r Reflog) {
 	if repo, _ := git.Find(policy.Places.Workspace); repo.GitDir != "" {
+		r.repo, r.fetched, r.started = repo, modified(repo.GitDir, "FETCH_HEAD"), modified(repo.GitDir, "ORIG_HEAD")
 		r.path = filepath.Join(repo.GitDir, "logs", "HEAD")
 		if info, err := os.Lstat(r.path); err == nil {
 			r.size = info.Size()
@@ -65,8 +70,8 @@ func (r Reflog) checkouts() (moves [][2]string) {
 
 // Finish makes the vouched changes that git could not. If others are left, the error names them.
 func (r Reflog) Finish(policy *profile.Policy) ([]profile.Notice, error) {
-	moves, skips := r.checkouts(), Of(policy.Places).takeSkipped()
-	if len(moves)+len(skips) == 0 {
+	moves, merge, skips := r.checkouts(), r.attempt(), Of(policy.Places).takeSkipped()
+	if len(moves)+len(skips)+len(merge.targets) == 0 {
 		return nil, nil
 	}
 	j := newJudge(policy)
@@ -81,7 +86,10 @@ func (r Reflog) Finish(policy *profile.Policy) ([]profile.Notice, error) {
 		}
 	}
 	notices := j.finishMoves(moves, left)
-	return notices, j.halfDone(left)
+	if len(left) == 0 {
+		return notices, j.findAborted(merge)
+	}
+	return notices, j.halfDone(slices.Collect(maps.Keys(left)), "outside the sandbox, read `git diff -R`, and then finish with "+j.steps(left, "git status"))
 }
 
 // leftovers are the files that are not as git believes, each with the command that mends it.
@@ -214,14 +222,18 @@ func (j *judge) apply(c Change) bool {
 	return j.store.Apply(c) == nil
 }
 
-func (j *judge) halfDone(left leftovers) error {
-	if len(left) == 0 {
-		return nil
-	}
-	const most = 10
+// mostNamed bounds the files in a message.
+const mostNamed = 10
+
+func (j *judge) halfDone(paths []string, hint string) error {
+	return &profile.Error{Err: errors.New("git was left half done, as it could not change " + List(j.Places, paths, mostNamed)), Hint: hint}
+}
+
+// steps spells the commands. lister is one that shows the files which are not named.
+func (j *judge) steps(left leftovers, lister string) string {
 	paths := slices.Sorted(maps.Keys(left))
 	files := map[string]string{}
-	for _, path := range paths[:min(len(paths), most)] {
+	for _, path := range paths[:min(len(paths), mostNamed)] {
 		command, from := left[path], j.Places.Dir
 		if top := strings.TrimSuffix(path, "/"+checkoutOf(path)); top != j.repo.Root && command != remove { // a clone or worktree
 			command, from = strings.Replace(command, "git", "git -C "+text.Quote(top), 1), top
@@ -233,9 +245,8 @@ func (j *judge) halfDone(left leftovers) error {
 	for _, command := range slices.Sorted(maps.Keys(files)) {
 		steps = append(steps, "`"+command+" --"+files[command]+"`")
 	}
-	hint := "outside the sandbox, read `git diff -R`, and then finish with " + strings.Join(steps, " and ")
-	if len(paths) > most {
-		hint += ", and likewise for the rest, which `git status` lists"
+	if len(paths) > mostNamed {
+		steps = append(steps, "likewise for the rest, which `"+lister+"` lists")
 	}
-	return &profile.Error{Err: errors.New("git was left half done, as it could not change " + List(j.Places, paths, most)), Hint: hint}
+	return strings.Join(steps, " and ")
 }
