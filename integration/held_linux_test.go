@@ -425,6 +425,7 @@ func TestHeldRemovalOfASingleFile(t *testing.T) {
 		const isClean = `test -z "$(git status --short)"; `
 		run("git switch -q main; " + isClean + "git switch -q set; " + isClean + "git switch -q main").ok().says(heldLine + "'[a]/.sbx.json', opencode.json")
 		w.has("opencode.json", pkgDenies)
+		w.sbx("allow", "write", "../out/", "--yes").ok() // which a kept sandbox takes on with the file out of sight
 		run(`test ! -e opencode.json; if cat opencode.json || stat opencode.json; then exit 1; fi; git clean -qfdx -e own; test ! -e opencode.json`).ok().lacks("WebFetch")
 		run(`echo x > opencode.json || mkdir opencode.json || ln -s file opencode.json || ln file opencode.json || mv own opencode.json || mv opencode.json x ||
 			git init -q opencode.json || mv '[a]' b`).fails()
