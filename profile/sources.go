@@ -136,8 +136,22 @@ func (p *Policy) decode(s *source, doc *jsonfile.Document) error {
 	if err != nil {
 		return err
 	}
+	var denying []string
+	for _, key := range jsonfile.Keys(doc.Find()) {
+		if s.srt {
+			break
+		} else if found, err := s.takeMisplacedDenies(doc, key); err != nil {
+			return err
+		} else if found {
+			denying = append(denying, fmt.Sprintf("unknown key %q", key))
+		}
+	}
 	for _, warning := range decoder.Warnings {
-		p.remark(s.name, Notice{warning.Error() + " is ignored", warning.Hint})
+		text := warning.Error() + " is ignored"
+		if slices.Contains(denying, warning.Err.Error()) {
+			text += ", but for its denies"
+		}
+		p.remark(s.name, Notice{text, warning.Hint})
 	}
 	s.doc = doc
 	p.sources = append(p.sources, s)

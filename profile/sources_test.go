@@ -231,3 +231,24 @@ func TestFileThatIsDeletedAndWrittenAgain(t *testing.T) {
 		t.Error("a file that stays away is not forgotten")
 	}
 }
+
+func TestMisplacedDeniesHold(t *testing.T) {
+	const files, hosts = `"denyRead": ["~/a"], "allowWrite": ["~/out"]`, `"deniedDomains": ["a.test"], "allowedDomains": ["c.test"]`
+	for _, stray := range []string{
+		`"filesystem": {` + files + `}, "network": {` + hosts + `}`,
+		files + `, ` + hosts,
+		`"Sandbox": {"filesystem": {` + files + `}, "network": {` + hosts + `}}`,
+		`"filesystem": {"deny": ["~/a"]}, "network": {"deny": ["a.test"]}`,
+		`"permission": {"deny": ["Read(~/a)", "WebFetch(domain:a.test)"], "allow": ["Edit(~/out)"]}`,
+		`"deny": ["Read(~/a)"], "deniedDomains": ["a.test"], "files": 1`,
+		`"credentials": {"files": [{"path": "~/a", "mode": "deny"}, {"path": "~/b", "mode": "mask"}]}, "deniedDomains": ["a.test"], "deny": true`,
+	} {
+		s := newSite(t, layout{"home/a": "", "home/b": "", userJSON: `{` + stray + `, "sandbox": {"network": {"allowedDomains": ["a.test", "b.test"]}}}`})
+		s.expect("read home/a deny", "read home/b allow", "write home/out deny", "connect a.test deny", "connect b.test allow")
+		if s.contains(s.notices(), "is ignored, but for its denies"); s.load().Network.CheckConnect(s.target("c.test")).Allowed() {
+			t.Errorf("%s: its allow counts", stray)
+		}
+	}
+	s := newSite(t, layout{sbxJSON: `{"filesystem": {"denyRead": "a"}}`})
+	s.contains(s.refusal(), `"denyRead" takes an array`)
+}

@@ -32,6 +32,13 @@ func (d *Decoder) Decode(doc *Document, target any) error {
 	return d.value(doc.root, out, Field{})
 }
 
+// DecodeAt is [Decoder.Decode] for the value at a path of keys, which must be there.
+func (d *Decoder) DecodeAt(doc *Document, target any, keys ...string) error {
+	out := reflect.ValueOf(target).Elem()
+	d.doc, d.root = doc, reflect.TypeFor[struct{}]()
+	return d.value(*doc.Find(keys...), out, Field{Key: keys[len(keys)-1]})
+}
+
 // value decodes the value of the key f, or one element of it.
 func (d *Decoder) value(v hujson.Value, out reflect.Value, f Field) error {
 	if _, ok := Unwrap(out.Type()); ok {
