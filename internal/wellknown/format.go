@@ -30,6 +30,7 @@ const (
 	Composer Format = "composer"
 	Cargo    Format = "cargo"
 	Bundler  Format = "bundler"
+	Hex      Format = "hex"
 	// Docker is the JSON of logins to container registries, which Helm has too.
 	Docker   Format = "docker"
 	OpenCode Format = "opencode"
@@ -102,6 +103,8 @@ func (f Format) Find(text string, beside func(name string) string) (found Findin
 		secrets = cargoSecrets(readINI(text, npmSyntax), readINI(beside("config.toml"), npmSyntax))
 	case Bundler:
 		secrets = bundlerSecrets(readYAML(text))
+	case Hex:
+		secrets = hexSecrets(text)
 	case Composer:
 		secrets = composerSecrets(text)
 	case Docker:

@@ -40,6 +40,10 @@ _authToken=«bare»
 proxy=http://me:«p%40ssw0rd9»@proxy.test:3128
 always-auth=true
 `, []string{"tok;en npm.test", "hunter2 npm.test", "pw plain plain.test:4873", "$NPM_TOKEN registry.npmjs.org registry.yarnpkg.com", "bare plain plain.test:4873", madeUp, "p@ssw0rd9 plain proxy.test:3128"}},
+	{Hex, `{'$write_key',<<"«written»">>}.
+{username,<<"me">>}.
+{'$repos',#{<<"hexpm:corp">> => #{auth_key => <<"«read»">>,public_key => <<"PUBLIC">>}}}.
+`, []string{"written", "read"}},
 	{Yarn, `npmAuthToken: «top» # the default
 npmScopes:
   corp:

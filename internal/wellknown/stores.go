@@ -11,7 +11,7 @@ var Stores = []string{
 	".aws", ".azure", ".config/gcloud", ".gnupg", ".kube", ".netrc", ".git-credentials", ".config/git/credentials", ".docker/config.json",
 	".terraform.d/credentials.tfrc.json", ".m2/settings-security.xml", ".gem/credentials", ".local/share/gem/credentials", ".pub-cache/credentials.json",
 	".stack/upload/credentials.json", ".cache/huggingface/stored_tokens", ".claude.json", ".codex/auth.json", ".gemini/oauth_creds.json", ".gemini/.env",
-	".cursor/auth.json", ".local/state/nvim/shada",
+	".cursor/auth.json", ".local/state/nvim/shada", ".local/state/python_history",
 }
 
 // RarerStores cost nothing while their entry in ~, ~/.config or ~/.local/share is absent. If that appears, it is kept out of running sandboxes whole.
@@ -23,10 +23,10 @@ var RarerStores = []string{
 	".snowflake", ".kaggle", ".pulumi/credentials.json", ".terraformrc", ".vault-token", ".sentryclirc", ".mc/config.json",
 	".config/configstore/firebase-tools.json", ".minikube", ".cf/config.json", ".snowsql", ".supabase/access-token",
 	// Forges and registries. The files that a tool cannot do without are among the [MixedFiles].
-	".config/hub", ".config/containers/auth.json", ".config/dart/pub-credentials.json",
+	".config/hub", ".config/containers/auth.json", ".config/dart/pub-credentials.json", ".lein/credentials.clj",
 	// Keyrings and password managers
 	".password-store", ".config/sops", ".config/op", ".op", ".config/1Password", ".config/Bitwarden", ".config/Bitwarden CLI",
-	".local/share/gopass", ".local/share/python_keyring", ".secrets", ".authinfo",
+	".local/share/gopass", ".local/share/python_keyring", ".secrets", ".authinfo", ".pki/nssdb/key4.db",
 	// Databases
 	".pgpass", ".pg_service.conf", ".my.cnf", ".mylogin.cnf", ".mongodb", ".dbt",
 	// Histories
@@ -144,6 +144,7 @@ var MixedFiles = []MixedFile{
 	{Path: ".composer/auth.json", Format: Composer, Moved: Move{"COMPOSER_HOME", "auth.json"}, SignIn: true, Tools: []string{"composer"}},
 	{Path: ".config/composer/auth.json", Format: Composer, SignIn: true, Tools: []string{"composer"}},
 	{Path: ".conan2/credentials.json", Format: Settings, Moved: Move{"CONAN_HOME", "credentials.json"}, SignIn: true, Tools: []string{"conan"}},
+	{Path: ".hex/hex.config", Format: Hex, Moved: Move{"HEX_HOME", "hex.config"}, Hosts: []string{"hex.pm", "repo.hex.pm"}, SignIn: true, Tools: []string{"mix"}},
 	{Path: ".config/go/env", Format: Settings, Tools: []string{"go"}},
 	{Path: ".cache/huggingface/token", Moved: Move{"HF_HOME", "token"}, Hosts: huggingFaceHosts, SignIn: true, Tools: []string{"hf", "huggingface-cli"}},
 
