@@ -43,7 +43,8 @@ func (p Places) readRewritten(path string) (*jsonfile.Document, error) {
 			time.Sleep(2 * time.Millisecond)
 		}
 	}
-	if err == nil && !isKnown && os.MkdirAll(filepath.Dir(mark), 0o700) == nil {
+	// In a sandbox, as an agent's hook may be, the write would only be refused and reported.
+	if err == nil && !isKnown && os.Getenv("SBX") != "1" && os.MkdirAll(filepath.Dir(mark), 0o700) == nil {
 		_ = os.WriteFile(mark, nil, 0o600)
 		p.forgetOldFiles()
 	}
