@@ -74,7 +74,8 @@ func TestRewindOfAWorkspaceWithNoPermissions(t *testing.T) {
 	w := newWorld(t)
 	w.write("d/f", "mine")
 	before := w.picture()
-	w.run("rm d/f; chmod 0 d .git/objects .git; chmod 100 .", "--checkpoint").ok()
+	w.run("rm d/f; chmod 0 d .git/objects", "--checkpoint").ok()
+	w.sh("chmod 0 .git; chmod 100 .").ok() // which the gate refuses
 	w.sbx("rewind", "--yes").ok()
 	w.picture().mustBe(t, before)
 }

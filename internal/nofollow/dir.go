@@ -71,7 +71,9 @@ func (d *Dir) lend(name string, kind, need uint32) (mode uint32, lent bool, err 
 		return 0, false, err
 	}
 	mode = uint32(st.Mode) //nolint:unconvert // it is narrower on macOS
-	if mode&unix.S_IFMT != kind || mode&need == need || st.Uid == 0 || int(st.Uid) != os.Geteuid() {
+	if mode&unix.S_IFMT != kind || mode&need == need || int(st.Uid) != os.Geteuid() {
+		return 0, false, nil
+	} else if st.Uid == 0 && unix.Faccessat(d.FD, name, need>>6, 0) == nil { // root needs none, unless it lacks its capabilities, as init does
 		return 0, false, nil
 	}
 	// If this is refused, so is the open that follows.
