@@ -27,30 +27,21 @@ type sandbox struct {
 	// otherLayers is the answer of layersDiffer, for the policy in layersFor.
 	otherLayers inputs.Memo[bool]
 	layersFor   *profile.Policy
-	// refreshed is closed once the layers show the host as it was at the last Expect or Update. Another process sees to that, while the command is being prepared.
-	refreshed atomic.Pointer[chan struct{}]
-	expects   atomic.Bool
+	// expects is set once Expect has been called, which from then on refreshes the layers in place of Update.
+	expects atomic.Bool
 }
 
 // Expect implements [backend.Sandbox].
 func (s *sandbox) Expect() {
 	s.expects.Store(true)
-	s.refresh()
-}
-
-func (s *sandbox) refresh() {
-	refreshed := make(chan struct{})
-	s.refreshed.Store(&refreshed)
-	go func() { s.planner.layers.Refresh(); close(refreshed) }()
+	s.planner.layers.Refresh()
 }
 
 func (s *sandbox) Start(command backend.Command, streams [3]*os.File) (backend.Process, error) {
 	if s.hasMirroredCheckout {
 		command.Env = command.Env.With("1", "GIT_DISCOVERY_ACROSS_FILESYSTEM")
 	}
-	if refreshed := s.refreshed.Load(); refreshed != nil {
-		<-*refreshed
-	}
+	s.planner.layers.Await()
 	return s.Sandbox.Start(command, streams)
 }
 

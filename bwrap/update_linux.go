@@ -24,7 +24,7 @@ func (s *sandbox) Update(policy *profile.Policy) error {
 		return err
 	}
 	if !s.expects.Load() {
-		s.refresh()
+		s.planner.layers.Refresh()
 	}
 	old := s.Policy.Load()
 	// unopened is what the policy allows and this sandbox cannot. What it closes is put in force even so.

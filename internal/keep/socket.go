@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -118,8 +119,10 @@ func (s socket) lock() (unlock func(), err error) {
 // isOwn reports whether the other end is this user's, and sees the files that this process does. So it is in no sandbox.
 func isOwn(conn *net.UnixConn) bool {
 	uid, pid, err := peerOf(conn)
-	return err == nil && uid == os.Geteuid() && pid > 0 && proc.View(pid) == proc.View(os.Getpid())
+	return err == nil && uid == os.Geteuid() && pid > 0 && proc.View(pid) == ownView()
 }
+
+var ownView = sync.OnceValue(func() string { return proc.View(os.Getpid()) })
 
 func peerOf(conn *net.UnixConn) (uid, pid int, err error) {
 	raw, err := conn.SyscallConn()

@@ -1,11 +1,9 @@
 package shortcut
 
 import (
-	"errors"
 	"os"
 	"strconv"
 	"syscall"
-	"time"
 	"unsafe"
 
 	"sbx/internal/selfpipe"
@@ -145,25 +143,32 @@ func send(conn int, own *Invocation, bell int) bool {
 // await returns what the keeper has added to bell. That is 0 if a signal comes first, or the connection
 // ends, or it takes so long that starting up makes no difference. Only a client knows when to give up.
 func await(bell, conn, signals int) (value uint64) {
-	// By way of Go's poller. While a thread waits in a system call, the runtime looks at it every 20 µs.
-	all, err := syscall.EpollCreate1(syscall.EPOLL_CLOEXEC)
-	if err != nil {
-		return 0
+	type pollFD struct {
+		fd           int32
+		events, seen int16
 	}
-	err = errors.Join(
-		syscall.EpollCtl(all, syscall.EPOLL_CTL_ADD, bell, &syscall.EpollEvent{Events: syscall.EPOLLIN}),
-		syscall.EpollCtl(all, syscall.EPOLL_CTL_ADD, conn, &syscall.EpollEvent{Events: syscall.EPOLLRDHUP}),
-		syscall.EpollCtl(all, syscall.EPOLL_CTL_ADD, signals, &syscall.EpollEvent{Events: syscall.EPOLLIN}),
-		syscall.SetNonblock(all, true),
-	)
-	file := os.NewFile(uintptr(all), "events")
-	defer file.Close()
-	if raw, rawErr := file.SyscallConn(); errors.Join(err, rawErr, file.SetReadDeadline(time.Now().Add(time.Second))) == nil {
-		_ = raw.Read(func(uintptr) bool { // whatever ends it, the bell tells
-			n, _ := syscall.EpollWait(all, make([]syscall.EpollEvent, 1), 0)
-			return n > 0
-		})
+	fds := [...]pollFD{{int32(bell), syscall.EPOLLIN, 0}, {int32(conn), syscall.EPOLLRDHUP, 0}, {int32(signals), syscall.EPOLLIN, 0}}
+	left := syscall.Timespec{Sec: 1}
+	for errno := syscall.EINTR; errno == syscall.EINTR; {
+		errno = poll(unsafe.Pointer(&fds), len(fds), &left)
 	}
 	_, _, _ = syscall.RawSyscall(syscall.SYS_READ, uintptr(bell), uintptr(unsafe.Pointer(&value)), unsafe.Sizeof(value)) // it may not have been rung
 	return value
 }
+
+// poll tells the runtime that the call will block. It would otherwise look at the thread every 20 µs, and its own poller costs a second thread's wake-up.
+//
+//go:nosplit
+//go:norace
+func poll(fds unsafe.Pointer, n int, left *syscall.Timespec) syscall.Errno {
+	entersyscallblock()
+	_, _, errno := syscall.RawSyscall6(syscall.SYS_PPOLL, uintptr(fds), uintptr(n), uintptr(unsafe.Pointer(left)), 0, 0, 0)
+	exitsyscall()
+	return errno
+}
+
+//go:linkname entersyscallblock runtime.entersyscallblock
+func entersyscallblock()
+
+//go:linkname exitsyscall runtime.exitsyscall
+func exitsyscall()

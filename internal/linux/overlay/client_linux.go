@@ -78,6 +78,8 @@ type Client struct {
 	asked   []want
 	mu      sync.Mutex
 	channel *backend.Channel
+	// unanswered counts the refreshes that have been asked for, and not waited for.
+	unanswered int
 }
 
 // A Starter starts a holder in namespaces where it may mount. It passes on the arguments, and the files from [ListenerFD] on.
@@ -254,9 +256,12 @@ func (r reply) overlays() (n int) {
 }
 
 func (c *Client) exchange(r request) (reply, []int, error) {
-	channel := c.channel
+	_ = backend.Send(c.channel, r) // if the holder has gone, Receive says so
+	return receive(c.channel)
+}
+
+func receive(channel *backend.Channel) (reply, []int, error) {
 	timer := time.AfterFunc(answerPatience, func() { channel.Close() })
-	_ = backend.Send(channel, r) // if the holder has gone, Receive says so
 	answer, fds, err := backend.Receive[reply](channel)
 	if !timer.Stop() {
 		err = errSilent
@@ -264,12 +269,27 @@ func (c *Client) exchange(r request) (reply, []int, error) {
 	return answer, fds, err
 }
 
-// Refresh makes what has changed outside show in the layers at once, as it must before a command starts.
+// Refresh has the holder show in the layers what has changed outside, while the caller goes on to prepare a command.
 func (c *Client) Refresh() {
+	// Nobody waits for one that no command follows. Too many answers would fill the socket.
+	const mostUnanswered = 16
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.channel != nil && len(c.Layers) > 0 {
-		_, _, _ = c.exchange(request{}) // with the holder gone the mounts still work
+	if c.await(mostUnanswered); c.channel != nil && len(c.Layers) > 0 && backend.Send(c.channel, request{}) == nil {
+		c.unanswered++
+	}
+}
+
+// Await returns once every Refresh has been made, as it must before a command starts.
+func (c *Client) Await() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.await(0)
+}
+
+func (c *Client) await(leave int) {
+	for ; c.unanswered > leave && c.channel != nil; c.unanswered-- {
+		_, _, _ = receive(c.channel) // with the holder gone the mounts still work
 	}
 }
 

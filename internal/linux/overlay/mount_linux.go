@@ -155,18 +155,22 @@ func (m *mount) refresh() { refreshAll(m) }
 // refreshAll lets the overlays share the wait for all processors with which the kernel ends each one's refresh,
 // and looks for covers meanwhile. Few surveys find any.
 func refreshAll(mounts ...*mount) {
-	var forgetting sync.WaitGroup
-	defer forgetting.Wait()
-	for _, m := range mounts {
-		if m.follower == nil {
-			forgetting.Go(m.forgetNames)
+	var steps sync.WaitGroup
+	defer steps.Wait()
+	steps.Go(func() {
+		for _, m := range mounts {
+			if m.follower != nil {
+				m.followLinks()
+			} else if covers := m.survey(quickSurvey[m.kind]); len(covers) > 0 {
+				m.reveal(covers)
+				m.forgetNames()
+			}
 		}
-	}
-	for _, m := range mounts {
-		if m.follower != nil {
-			m.followLinks()
-		} else if covers := m.survey(quickSurvey[m.kind]); len(covers) > 0 {
-			m.reveal(covers)
+	})
+	for i, m := range mounts {
+		if m.follower == nil && i < len(mounts)-1 {
+			steps.Go(m.forgetNames)
+		} else if m.follower == nil {
 			m.forgetNames()
 		}
 	}
