@@ -121,6 +121,7 @@ func BenchmarkKept(b *testing.B) {
 	b.Run("empty", starts(w, 500, kept))
 	b.Run("memory", func(b *testing.B) {
 		for b.Loop() {
+			w.seconds(w.under(kept, "true"))
 			time.Sleep(3 * time.Second) // it is to be at rest
 			b.ReportMetric(w.keptMegabytes(), "MB")
 		}
