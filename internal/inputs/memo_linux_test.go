@@ -141,7 +141,6 @@ func TestMountEndsAResult(t *testing.T) {
 	}
 }
 
-//nolint:unparam // they share one signature
 func TestWhatIsNeverKept(t *testing.T) {
 	Watch()
 	dir := t.TempDir()

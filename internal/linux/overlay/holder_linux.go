@@ -69,7 +69,7 @@ func hold(args []string) error {
 	dir, socket := args[0], args[1]
 	closeInherited()
 	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), 8)) // each refresh of an overlay holds one while it waits in the kernel
-	debug.SetGCPercent(25) // it has next to nothing to keep, and would otherwise hold 4 MB of garbage
+	debug.SetGCPercent(25)                            // it has next to nothing to keep, and would otherwise hold 4 MB of garbage
 	sockets, err := unix.Open(filepath.Dir(socket), unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return err
