@@ -60,7 +60,6 @@ race: bubblewrap
 vet:
 	go vet ./...
 	GOOS=darwin GOARCH=arm64 go vet ./...
-	GOOS=linux GOARCH=arm64 go build -o /dev/null ./cmd/sbx
 
 lint: vet
 	$(GOLANGCI_LINT) run

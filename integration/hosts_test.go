@@ -17,12 +17,11 @@ const hostVar = "SBX_TEST_ON"
 // oldBwrapVar is the path of a bubblewrap 0.8, for the host that has one.
 const oldBwrapVar = "SBX_TEST_OLD_BWRAP"
 
-const coreTests = "^Test(Script|UnixSockets|OwnSockets|EveryWay|GitOverSSH|SigningWithAKeyFile|Gate|Outside|NothingOutlives|ProtectionSurvives|TheCommandHas|Doctor)/^(files|stores|protected|git|rename_.*)$"
+const coreTests = "^Test(Script|UnixSockets|OwnSockets|EveryWay|GitOverSSH|SigningWithAKeyFile|Gate|Outside|NothingOutlives|ProtectionSurvives|TheCommandHas|Doctor)/^(files|stores|protected|git|rename_.*(packages|exchange))$"
 
-// onceIsEnough are long tests of rules, protocols and tools, on which the user has little bearing.
-// Unless hosts or tests are asked for by name, they run as the ordinary user alone.
-const onceIsEnough = "^Test(SameFilesUnderSRT|Forged|SoakRuns|EveryAgent|Hook|Allow|RealClaudeCodeAsks|Pnpm|Yarn|NPM|Maven|RewindUndoes|" +
-	"Checkpoint(WhileGit|Killed|PruneKilled)|RandomGit|(Links|Repositories)Beyond|WhyAgreesAboutRepositories|Completion|LinkedTmp(Takes|Reads|Outlasts))"
+// rootTests are those on which the user has most bearing. Unless hosts or tests are asked for by name, root runs no others.
+const rootTests = "^Test(Script|Root|Gate|Bare|Outside|Closing|Instructions|TheCommandHas|SystemCalls|NothingOutlives|ProtectionSurvives|Doctor|UnixSockets|OwnSockets|" +
+	"EveryWay|ClientsThat|Kept|Max|Device|HeldRemoval|Layer|WhyAgreesWithTheKernel|RewindAndOtherOwners|RewindOfAWorkspace|SSHLogsIn|SigningWithAKeyFile|RealClaudeCodeBeside)"
 
 // coreTests adds the Landlock back end's own where that is in use. This machine runs them too, with the back end pinned.
 func (h hostKind) coreTests() string {

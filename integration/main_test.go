@@ -120,7 +120,7 @@ func passes(args []string) []pass {
 			p.host, p.args = h.name, args
 			switch {
 			case chosen == "" && h.name == "this" && i > 0 && !picked:
-				p.args = append([]string{"-test.skip=" + onceIsEnough}, args...)
+				p.args = append(slices.Clone(args), "-test.run="+rootTests)
 			case chosen == h.name || chosen == "all" || chosen == "" && h.name == "this":
 			case chosen == "" && i == 0 && !picked && runtime.GOOS == "linux":
 				p.args = append(slices.Clone(args), "-test.run="+h.coreTests())

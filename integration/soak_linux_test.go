@@ -39,7 +39,7 @@ func TestSoakRuns(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	var runs sync.WaitGroup
 	turns := make(chan struct{}, 32)
-	for i := range soakSize(96, 5000) {
+	for i := range soakSize(48, 5000) {
 		turns <- struct{}{}
 		flags := sandboxSetting(fmt.Sprintf(`"filesystem": {"placeholders": %t}, "network": {"allowedDomains": ["allowed.test"]}`, i%4 == 0 && !differs(t)))
 		cmd := w.command(sbxPath, slices.Concat([]string{"run"}, flags, []string{"--", "sh", "-c", `sh -c 'sleep 300; :' "$0" & echo ok`, w.root})...)

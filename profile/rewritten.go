@@ -1,6 +1,7 @@
 package profile
 
 import (
+	"errors"
 	"math"
 	"os"
 	"path/filepath"
@@ -43,8 +44,8 @@ func (p Places) readRewritten(path string) (*jsonfile.Document, error) {
 			time.Sleep(2 * time.Millisecond)
 		}
 	}
-	// In a sandbox, as an agent's hook may be, the write would only be refused and reported.
-	if err == nil && !isKnown && os.Getenv("SBX") != "1" && os.MkdirAll(filepath.Dir(mark), 0o700) == nil {
+	// In a sandbox, where an agent's hook may be, the state is hidden, and the write would only be refused and reported.
+	if err == nil && !isKnown && !errors.Is(unix.Access(p.State, unix.X_OK), unix.EACCES) && os.MkdirAll(filepath.Dir(mark), 0o700) == nil {
 		_ = os.WriteFile(mark, nil, 0o600)
 		p.forgetOldFiles()
 	}

@@ -36,6 +36,8 @@ type Cover struct {
 	Path string
 	// inode is the cover's, and hidden that of the file, which loses its mount when it is replaced.
 	inode, hidden uint64
+	// changed tells the file from a new one, which is often given the same inode.
+	changed unix.Timespec
 }
 
 // Paths returns the paths of the covers, by those of the files.
@@ -90,7 +92,7 @@ func Hide(policy *profile.Policy) (covers Covers) {
 				if covers == nil {
 					covers = Covers{}
 				}
-				covers[path] = Cover{cover, status.Ino, real.Ino}
+				covers[path] = Cover{cover, status.Ino, real.Ino, real.Ctim}
 			}
 			return status
 		})

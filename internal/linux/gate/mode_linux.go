@@ -98,11 +98,11 @@ const listable = unix.S_IRUSR | unix.S_IXUSR
 
 // refuseClosing keeps a directory open while what is in it decides what is protected.
 func (r *request) refuseClosing(dir file, withholds uint32) (_ answer, refused bool) {
-	if r.Rules.Access(dir.path) != rules.Writable {
+	if r.Rules.Access(dir.path) != rules.Writable || r.Rules.Layered(dir.path) {
 		return pass, false
 	} else if r.protectedIn(dir.path) != "" {
 		return r.refuseHolder(dir.path), true // the next command would not learn what a link or a repository in it leads to
-	} else if withholds&unix.S_IXUSR == 0 || r.isOpen(dir.path) || r.Rules.Layered(dir.path) {
+	} else if withholds&unix.S_IXUSR == 0 || r.isOpen(dir.path) {
 		return pass, false
 	}
 	// A process that is already beneath it could go on changing things there.
