@@ -80,7 +80,12 @@ func (sc *scan) rereadRepository(b *batch, path string, repo *Entry) (whole bool
 		if err := sc.relist(path, part); err != nil {
 			return false, err
 		}
-		if err := sc.reread(b, path, part); err != nil {
+		// Chosen first, since part looks at entries that the readers change.
+		chosen := map[string]bool{}
+		for _, child := range repo.children {
+			chosen[child.Name] = part(child.Name)
+		}
+		if err := sc.reread(b, path, func(name string) bool { return chosen[name] }); err != nil {
 			return false, err
 		}
 	}
