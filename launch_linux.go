@@ -16,8 +16,11 @@ type linux struct {
 	landlock landlock.Backend
 }
 
-func newBackend(env profile.Environ) backend.Backend {
-	if bwrap.MayStart(env) {
+func newBackend(env profile.Environ) backend.Backend { return prepareBackend(env, "") }
+
+// prepareBackend starts init for the back end that is likely to be used, given the flag that can pin one.
+func prepareBackend(env profile.Environ, pinned profile.Backend) backend.Backend {
+	if pinned != profile.Landlock && bwrap.MayStart(env) {
 		return &linux{Backend: bwrap.New(env)}
 	}
 	b := &linux{Backend: new(bwrap.Backend)}

@@ -180,7 +180,7 @@ func (c *Cmd) Prepare() (cancel func()) {
 	if c.isKept() {
 		return func() {}
 	} else if c.backend == nil {
-		c.backend = newBackend(c.environ())
+		c.backend = prepareBackend(c.environ(), profile.Backend(c.Settings.Backend))
 	}
 	return c.backend.Close
 }

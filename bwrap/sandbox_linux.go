@@ -47,8 +47,7 @@ func (s *sandbox) Start(command backend.Command, streams [3]*os.File) (backend.P
 
 // spawn runs the bubblewrap at path. It inherits a file for each of contents, from firstFileFD on.
 func spawn(path string, options Options, contents []string) (*remote.Init, error) {
-	r := requestFor(path, options, contents)
-	return remote.StartInit(r.Path, r.Args, r.Contents...)
+	return remote.StartInit(requestFor(path, options, contents))
 }
 
 func requestFor(path string, options Options, contents []string) forkinit.Request {

@@ -9,6 +9,6 @@ import (
 
 func TestTheUsualStartIsWhatNewAsksFor(t *testing.T) {
 	if got := requestFor(forkinit.Usual.Path, baseOptions(false), nil); !reflect.DeepEqual(got, forkinit.Usual) {
-		t.Errorf("New asks for %q, but sbx starts ahead %q", got, forkinit.Usual)
+		t.Errorf("New asks for %#v, but sbx starts ahead %#v", got, forkinit.Usual)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"sbx/internal/environ"
 	"sbx/internal/layer"
 	"sbx/internal/linux/confine"
+	"sbx/internal/linux/forkinit"
 	"sbx/internal/linux/remote"
 	"sbx/internal/rules"
 	"sbx/profile"
@@ -38,13 +39,7 @@ func (b *Backend) Close() {
 	}
 }
 
-func spawn() (init *remote.Init, err error) {
-	err = confine.Enclose(confine.UsableABI(), func() (err error) {
-		init, err = remote.StartInit("/proc/self/exe", []string{"sbx", string(backend.RoleBareInit)})
-		return err
-	})
-	return init, err
-}
+func spawn() (*remote.Init, error) { return remote.StartInit(forkinit.Bare(confine.UsableABI())) }
 
 // Check says why this host cannot enforce the policy with Landlock alone, or returns nil.
 func Check(policy *profile.Policy) error {

@@ -10,39 +10,9 @@ import (
 
 	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
 	"golang.org/x/sys/unix"
+
+	"sbx/internal/linux/forkinit"
 )
-
-// Enclose runs start, which forks the init of a bare sandbox, on a thread that has no capabilities and a Landlock
-// domain of its own. The domain closes no file. But the commands' lies within it, so the kernel keeps init from
-// the memory and descriptors of every process but theirs, and from Linux 6.12 from signalling any other.
-func Enclose(abi int, start func() error) error {
-	done := make(chan error)
-	go func() {
-		runtime.LockOSThread()
-		if unix.Gettid() == os.Getpid() { // the first thread never ends, and stands for the whole process
-			defer runtime.UnlockOSThread()
-			done <- Enclose(abi, start)
-			return
-		}
-		err := enclose(abi)
-		if err == nil {
-			err = start()
-		}
-		done <- err
-	}()
-	return <-done
-}
-
-func enclose(abi int) (err error) {
-	if err := errors.Join(dropCapabilities(), unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)); err != nil {
-		return fmt.Errorf("dropping capabilities: %w", err)
-	}
-	r, err := newRuleset(abi, ll.RulesetAttr{})
-	if err != nil {
-		return err
-	}
-	return r.Enforce()
-}
 
 // newRuleset governs signals too, where it can, and leaves moves between directories as they are.
 func newRuleset(abi int, attr ll.RulesetAttr) (_ *Ruleset, err error) {
@@ -87,7 +57,7 @@ func ProbeBare() error {
 	} else if err := canInspect(mode); err != nil {
 		return err
 	}
-	return Enclose(mode.LandlockABI, func() error {
+	return forkinit.Enclose(mode.LandlockABI, func() error {
 		// A filter that hands over none of the calls which this thread has yet to make.
 		const flags = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
 		listener, err := loadFilter(Variant{SocketsBrokered, FilesPlain}.File(runtime.GOARCH), flags)

@@ -7,18 +7,13 @@ import (
 	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
 	"golang.org/x/sys/unix"
 
+	"sbx/internal/linux/forkinit"
 	"sbx/internal/nofollow"
 	"sbx/internal/rules"
 )
 
 // LandlockABI returns the kernel's Landlock version, or 0 if it has none.
-func LandlockABI() int {
-	abi, err := ll.LandlockGetABIVersion()
-	if err != nil {
-		return 0
-	}
-	return abi
-}
+func LandlockABI() int { return forkinit.LandlockABI() }
 
 // UsableABI is the version that sbx uses.
 func UsableABI() int {

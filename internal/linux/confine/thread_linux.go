@@ -1,12 +1,11 @@
 package confine
 
 import (
-	"errors"
 	"fmt"
 	"runtime"
 	"slices"
 
-	"golang.org/x/sys/unix"
+	"sbx/internal/linux/forkinit"
 )
 
 // A Thread is confined, and forks every command. Confinement applies to one thread and its children, so
@@ -45,8 +44,8 @@ func Begin(mode Mode, extras ...Extra) *Thread {
 
 // confine must follow no link: that may write an access time, and the root cannot be made read-only meanwhile.
 func (t *Thread) confine(mode Mode, extras []Extra) (err error) {
-	if err := dropCapabilities(); err != nil {
-		return fmt.Errorf("dropping capabilities: %w", err)
+	if err := forkinit.DropCapabilities(); err != nil {
+		return err
 	}
 	if mode.Bare() {
 		if err := shieldInit(); err != nil {
@@ -74,24 +73,4 @@ func (t *Thread) Listener() (int, error) {
 func (t *Thread) Do(job func() error) error {
 	t.jobs <- job
 	return <-t.done
-}
-
-func dropCapabilities() error {
-	for c := uintptr(0); ; c++ {
-		held, err := unix.PrctlRetInt(unix.PR_CAPBSET_READ, c, 0, 0, 0) // far cheaper than dropping
-		if held == 1 {
-			err = unix.Prctl(unix.PR_CAPBSET_DROP, c, 0, 0, 0)
-		}
-		// EINVAL is the end of the list. EPERM means that init has no capabilities
-		// to begin with, and no_new_privs keeps the command from gaining any.
-		if errors.Is(err, unix.EINVAL) || errors.Is(err, unix.EPERM) {
-			break
-		}
-		if err != nil {
-			return err
-		}
-	}
-	// Emptying the other sets empties the ambient one too.
-	var none [2]unix.CapUserData
-	return unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0])
 }

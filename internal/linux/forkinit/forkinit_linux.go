@@ -18,6 +18,8 @@ import (
 type Request struct {
 	Path           string
 	Args, Contents []string
+	// Enclosed, if not 0, is the Landlock ABI with which to [Enclose] it.
+	Enclosed int
 }
 
 // A Process has been started. Channel is the other end of its socket, and Output a file in memory with all that it prints.
@@ -33,18 +35,39 @@ var ahead atomic.Pointer[started]
 
 type started struct {
 	Request
+	// The rest is set once done is closed.
+	done chan struct{}
 	Process
+	err error
 }
 
 // Ahead starts what the next call of [Start] is expected to ask for.
 func Ahead(r Request) {
-	if p, err := Start(r); err == nil {
-		ahead.Store(&started{r, p})
+	s := &started{Request: r, done: make(chan struct{})}
+	ahead.Store(s)
+	start := func() {
+		defer close(s.done)
+		s.Process, s.err = r.start()
+	}
+	if r.Enclosed != 0 { // which takes another thread anyway
+		go start()
+	} else {
+		start()
 	}
 }
 
+// take returns what [Ahead] has started, or nil.
+func take() *started {
+	if s := ahead.Swap(nil); s != nil {
+		if <-s.done; s.err == nil {
+			return s
+		}
+	}
+	return nil
+}
+
 // Abandon ends what [Ahead] has started, if nobody has taken it, and waits until it has gone.
-func Abandon() { ahead.Swap(nil).end() }
+func Abandon() { take().end() }
 
 func (s *started) end() {
 	if s != nil {
@@ -55,12 +78,29 @@ func (s *started) end() {
 }
 
 // Start starts the program, unless [Ahead] has.
-func Start(r Request) (p Process, err error) {
-	a := ahead.Swap(nil)
-	if a != nil && a.Path == r.Path && slices.Equal(a.Args, r.Args) && slices.Equal(a.Contents, r.Contents) {
+func Start(r Request) (Process, error) {
+	a := take()
+	if a != nil && a.Path == r.Path && a.Enclosed == r.Enclosed && slices.Equal(a.Args, r.Args) && slices.Equal(a.Contents, r.Contents) {
 		return a.Process, nil
 	}
 	a.end()
+	return r.start()
+}
+
+func (r Request) start() (p Process, err error) {
+	if r.Enclosed == 0 {
+		return r.fork()
+	}
+	err = Enclose(r.Enclosed, func() (err error) {
+		p, err = r.fork()
+		return err
+	})
+	return p, err
+}
+
+const pathOnly = 0x200000 // O_PATH
+
+func (r Request) fork() (p Process, err error) {
 	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return p, os.NewSyscallError("socketpair", err)
@@ -80,7 +120,6 @@ func Start(r Request) (p Process, err error) {
 	}
 	p.Channel = pair[0]
 	p.Output, err = MemoryFile("")
-	const pathOnly = 0x200000 // O_PATH
 	empty := inherit(open(os.DevNull, syscall.O_RDONLY))
 	fds := []uintptr{empty, uintptr(p.Output), uintptr(p.Output), uintptr(pair[1]), inherit(open("/proc/self/exe", pathOnly))}
 	for _, content := range r.Contents {
@@ -136,6 +175,11 @@ func Wait(pid int) {
 			return
 		}
 	}
+}
+
+// Bare returns the Request for the init of a sandbox with no namespaces. It is enclosed, or not started, whatever the ABI.
+func Bare(abi int) Request {
+	return Request{Path: "/proc/self/exe", Args: []string{"sbx", "--sbx-bare-init"}, Enclosed: max(abi, 1)}
 }
 
 // Usual is what package bwrap asks for first on nearly every host. If it asks for anything else, [Ahead] has only wasted time.

@@ -20,15 +20,15 @@ type Init struct {
 }
 
 // StartInit is [forkinit.Start].
-func StartInit(path string, args []string, contents ...string) (*Init, error) {
-	p, err := forkinit.Start(forkinit.Request{Path: path, Args: args, Contents: contents})
+func StartInit(r forkinit.Request) (*Init, error) {
+	p, err := forkinit.Start(r)
 	if _, ok := errors.AsType[forkinit.RunError](err); ok {
 		return nil, &backend.UnavailableError{Err: err}
 	} else if err != nil {
 		return nil, err
 	}
 	channel, _ := backend.InheritChannel(p.Channel) // it is a socket
-	return &Init{Path: path, Channel: channel, output: os.NewFile(uintptr(p.Output), "memory"), pid: p.PID}, nil
+	return &Init{Path: r.Path, Channel: channel, output: os.NewFile(uintptr(p.Output), "memory"), pid: p.PID}, nil
 }
 
 // MemoryFile is [forkinit.MemoryFile].
