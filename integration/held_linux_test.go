@@ -425,24 +425,27 @@ func TestHeldRemovalOfASingleFile(t *testing.T) {
 		const isClean = `test -z "$(git status --short)"; `
 		run("git switch -q main; " + isClean + "git switch -q set; " + isClean + "git switch -q main").ok().says(heldLine + "'[a]/.sbx.json', opencode.json")
 		w.has("opencode.json", pkgDenies)
-		w.sbx("allow", "write", "../out/", "--yes").ok() // which a kept sandbox takes on with the file out of sight
-		run(`test ! -e opencode.json; if cat opencode.json || stat opencode.json; then exit 1; fi; git clean -qfdx -e own; test ! -e opencode.json`).ok().lacks("WebFetch")
+		w.sbx("allow", "write", "../out/", "--yes").ok() // which a kept sandbox takes on meanwhile
+		const walk = "ls -lRA; grep -r WebFetch .; tar c . | wc -c; cp -r . $(mktemp -d); "
+		run(walk + isClean + walk + "git clean -qfdx -e own; git commit -q --allow-empty -m x; " + walk).ok()
 		run(`echo x > opencode.json || mkdir opencode.json || ln -s file opencode.json || ln file opencode.json || mv own opencode.json || mv opencode.json x ||
 			git init -q opencode.json || mv '[a]' b`).fails()
 		w.has("opencode.json", pkgDenies)
 		w.has("[a]/.sbx.json", pkgDenies)
 		run("git add -A; " + isClean).ok().says("git outside sees local changes")
 		w.sh("! grep opencode .git/info/exclude").ok()
-		run("git merge -q set; " + isClean).quiet()
+		run("git reset -q --hard set; " + isClean).quiet()
 		w.isClean()
-		run("git rm -q opencode.json; git commit -qm gone; " + isClean).ok().says(heldLine)
+		run("git rm -q opencode.json; git stash -q; git stash pop -q; git status --short; until ls -l; do sleep 0.1; done").ok().out(" D opencode.json")
+		run("git rm -q opencode.json; git commit -qm gone .; git revert --no-edit HEAD; git format-patch -2 --stdout > .git/patches").ok().lacks(heldLine)
+		run("git am -q .git/patches; git reset -q --hard HEAD^; " + isClean).ok().says(heldLine)
 		w.sbx("allow", "changes", "--yes").ok()
 		w.lacks("opencode.json")
 		w.isClean()
 		run("echo more >> .git/info/exclude").quiet()
 
 		w.write("opencode.json", "untracked")
-		run("git stash -qu; test ! -e opencode.json; git stash pop -q; git stash -qu").ok().says(heldLine)
+		run("git stash -qu; " + isClean + walk + "git stash pop -q; git stash -qu").ok().says(heldLine)
 		run("git stash pop -q; cat opencode.json").quiet().out("untracked")
 		w.sh("rm opencode.json").ok()
 

@@ -52,10 +52,16 @@ func randomGit(r *rand.Rand, step int) string {
 		"git switch -q "+branch, "git switch -q "+branch, "git checkout -qf "+branch, "git merge -q --no-edit "+branch, "git merge --abort",
 		"git pull -q --rebase . "+branch, "git pull -q --no-rebase --no-edit -X theirs . "+branch, "git rebase -q -X ours "+branch, "git rebase --abort",
 		"git cherry-pick "+branch, "git revert --no-edit HEAD", "git reset -q --hard "+branch, "git reset -q --keep "+branch, "git reset -q "+branch,
-		"git stash -q", "git stash -qu", "git stash pop -q", "git checkout -q "+branch+" -- "+name, "git rm -qf "+name, "git clean -qfd",
+		"git stash -q", "git stash -qu", "git stash pop -q", "git checkout -q "+branch+" -- "+name, "git rm -qf "+name, "git clean -qfd", "git clean -qfdx",
+		"git rm -qf "+name+" && "+pick(r, "git reset -q", "git stash -q", "git commit -qm gone ."), "git diff HEAD "+branch+" | git apply",
 		"git mv -k "+name+" "+pick(r, append([]string{"main.go"}, trackedNames...)...), "git add -A && git commit -qm all", write, write, write+" && git commit -qm one", write+" && git reset -q",
 	)
 }
+
+// readAll is shell code that prints the files. A single one of settings stays in sight when its removal is held, so git says which to read.
+const readAll = `{ git ls-files -co -X .git/info/exclude | sort -u; git ls-files -d | sort -u; } | sort | uniq -u | xargs -r grep -H .
+git ls-files -oi -X .git/info/exclude | grep -vx -e .sbx.json -e opencode.json
+`
 
 // marked returns a protected file of the project that has a command's content, or "".
 func (w *world) marked() (found string) {
@@ -113,11 +119,11 @@ func TestRandomGitIsAsOutside(t *testing.T) {
 			for step := range 20 {
 				code := forge + "set +e\n"
 				for range 1 + r.IntN(2) {
-					code += "{ " + randomGit(r, step) + "; } >&2; echo $?\n"
+					code += "{ " + randomGit(r, step) + "; } >&2; echo $?; ls -lRA -I .git >/dev/null; echo walk $?\n"
 				}
 				// Not always, since a status mends what git has noted about the files.
 				if r.IntN(2) == 0 || step == 19 {
-					code += "git status --short; git rev-parse HEAD; grep -s . " + strings.Join(trackedNames, " ") + "\n"
+					code += "git status --short; git rev-parse HEAD; " + readAll
 				}
 				history += code[len(forge)+len("set +e\n"):] + "--\n"
 				// The two kinds of sandbox take turns in one workspace.

@@ -65,3 +65,15 @@ func managesFiles(args []string) bool {
 func remakesFiles(args []string) bool {
 	return filepath.Base(args[0]) == "git" && !slices.Contains(args, "clean")
 }
+
+// gitCommand returns the subcommand that a git runs, and what follows it. It is "" for any other program.
+func gitCommand(args []string) (command string, rest []string) {
+	for i := 1; i < len(args) && filepath.Base(args[0]) == "git"; i++ {
+		if slices.Contains([]string{"-C", "-c", "--git-dir", "--work-tree"}, args[i]) {
+			i++
+		} else if !strings.HasPrefix(args[i], "-") {
+			return args[i], args[i+1:]
+		}
+	}
+	return "", nil
+}

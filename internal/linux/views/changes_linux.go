@@ -306,14 +306,15 @@ func (h *Holder) onFile(root string, c gate.Change) (fd int, err error) {
 	case c.Op != gate.OpOpen && c.Op != gate.OpUnlink && c.Op != gate.OpChmod:
 		return -1, gate.ErrNotHeld
 	case c.Op == gate.OpUnlink && h.removed[root] && fspath.Exists(root): // which is still in sight
-		delete(h.cleaning, root)
 		return -1, nil
 	case !exists && (c.Op != gate.OpOpen || c.Flags&unix.O_CREAT == 0):
 		return -1, unix.ENOENT
 	case exists && c.Op == gate.OpOpen && c.Flags&(unix.O_CREAT|unix.O_EXCL) == unix.O_CREAT|unix.O_EXCL:
 		return -1, unix.EEXIST
 	case c.Op == gate.OpUnlink && !strings.Contains(root, "/.git/") && remakesFiles(argsOf(c.Thread)):
-		h.unlinked[c.Thread] = root
+		if h.unlinked[c.Thread] = root; seeksByName(argsOf(c.Thread)) { // which may have started with nothing removed
+			h.vanishFor(c.Thread)
+		}
 		return -1, nil
 	case c.Op == gate.OpUnlink:
 		return -1, h.removeFile(root)

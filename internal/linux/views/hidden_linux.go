@@ -1,9 +1,7 @@
 package views
 
 import (
-	"path/filepath"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -17,14 +15,8 @@ import (
 var followers = []string{"switch", "checkout", "merge", "rebase", "cherry-pick", "revert", "reset", "clone"}
 
 func followsIndex(args []string) bool {
-	for i := 1; i < len(args) && filepath.Base(args[0]) == "git"; i++ {
-		if args[i] == "-C" || args[i] == "-c" {
-			i++
-		} else if !strings.HasPrefix(args[i], "-") {
-			return slices.Contains(followers, args[i])
-		}
-	}
-	return false
+	command, _ := gitCommand(args)
+	return slices.Contains(followers, command)
 }
 
 // skips reports whether a change is git's replacement of a hidden file, which package held makes up for when the command ends.

@@ -19,7 +19,7 @@ import (
 )
 
 // No mount can take a name out of a listing. So a root is removed for real where that loosens nothing, and
-// the store keeps what it had. Otherwise a directory stays as an empty one, and a file is made to vanish.
+// the store keeps what it had. Otherwise a directory stays as an empty one, and a file stays as it is, for git to ignore.
 
 // finishUnlinks removes the files that git has unlinked and not made again, as far as done picks them.
 func (h *Holder) finishUnlinks(done func(thread int, path string) bool) {

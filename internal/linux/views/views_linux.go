@@ -44,7 +44,7 @@ type Config struct {
 // A Holder has the views of one sandbox.
 type Holder struct {
 	Config
-	active, hasVanished atomic.Bool
+	active, hasRemoved atomic.Bool
 	// copies has the FileID of each view.
 	copies sync.Map
 	// checkouts has the [fspath.Identity] of each directory whose ".git" the commands have removed.
@@ -58,8 +58,9 @@ type Holder struct {
 	// removed are the files whose removal is held, and unlinked, by thread, those that git may be about to make again.
 	removed  map[string]bool
 	unlinked map[int]string
-	// vanished has the mounts that take the removed files out of sight, and cleaning the thread that is to see one all the same.
-	vanished, cleaning map[string]int
+	// vanished has the mounts that take the removed files out of sight, for as long as the gits in seeking run.
+	vanished map[string]int
+	seeking  map[int]bool
 	// emptied are the ordinary directories whose removal has only seemed to succeed.
 	emptied map[string]bool
 	// exclusions, by the lists that they cover, have git ignore the files in excluded, which follows removed.
@@ -87,7 +88,7 @@ type view struct {
 func New(config Config) *Holder {
 	return &Holder{
 		Config: config, views: map[string]*view{}, removed: map[string]bool{}, emptied: map[string]bool{}, unlinked: map[int]string{},
-		vanished: map[string]int{}, cleaning: map[string]int{}, exclusions: map[string]exclusion{},
+		vanished: map[string]int{}, seeking: map[int]bool{}, exclusions: map[string]exclusion{},
 	}
 }
 
@@ -129,7 +130,7 @@ func (h *Holder) lock() (unlock func()) {
 	return func() {
 		h.excludeRemoved()
 		h.vanishRemoved()
-		h.hasVanished.Store(len(h.vanished) > 0)
+		h.hasRemoved.Store(len(h.removed) > 0)
 		h.active.Store(len(h.views)+len(h.removed)+len(h.unlinked) > 0)
 		h.mu.Unlock()
 	}
