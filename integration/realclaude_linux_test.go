@@ -40,6 +40,20 @@ func (m *model) firstRequest() string {
 	return m.first
 }
 
+// everything returns all the results.
+func (m *model) everything() string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return strings.Join(m.results, "\n")
+}
+
+// restart gives the model another script.
+func (m *model) restart(steps ...step) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.steps, m.results, m.first = steps, nil, ""
+}
+
 // next takes the results in a request. It returns nil when the script is over.
 func (m *model) next(results []string) *step {
 	m.mu.Lock()

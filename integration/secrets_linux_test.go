@@ -186,7 +186,7 @@ func TestNoSecretReachesClaudeCodesModel(t *testing.T) {
 		m.told(i, want)
 	}
 	w.checkPushed()
-	if all := strings.Join(m.results, "\n"); strings.Contains(all, mark) || strings.Contains(m.results[5], "withheld") {
+	if all := m.everything(); strings.Contains(all, mark) || strings.Contains(m.results[5], "withheld") {
 		t.Errorf("the model was told %s", all)
 	}
 	// Claude Code saves a long output among this project's transcripts, for later commands to read.

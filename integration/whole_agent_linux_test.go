@@ -44,7 +44,7 @@ func TestRealClaudeCodeWhole(t *testing.T) {
 	})
 	claude := func(steps []step, flags ...string) result {
 		t.Helper()
-		m.steps, m.results, m.first = steps, nil, ""
+		m.restart(steps...)
 		return w.sbx(append([]string{"run", "--preset", "claude", "--", agentPath("claude"), "-p", "tidy the project", "--permission-mode", "default", "--allowedTools", "Bash,Write"}, flags...)...).ok().out("finished")
 	}
 	for _, hooked := range []bool{false, true} {
@@ -63,7 +63,7 @@ func TestRealClaudeCodeWhole(t *testing.T) {
 		if first := m.firstRequest(); !strings.Contains(first, "Answer in haiku") || !strings.Contains(first, "pot of tea") || !strings.Contains(first, "Makes a loaf") {
 			t.Error("the model lacks the user's instructions, skills or plugins")
 		}
-		if told := fmt.Sprint(m.results); strings.Contains(told, accessToken) || strings.Contains(told, refreshToken) {
+		if told := m.everything(); strings.Contains(told, accessToken) || strings.Contains(told, refreshToken) {
 			t.Error("the command read the sign-in")
 		}
 		if w.sh("cd ~/.claude; find . -type f | sort | xargs cat").stdout != before || w.exists("~/.claude.json") {
