@@ -341,7 +341,10 @@ func (g *generator) setACL() {
 	}
 	call, file := pickOne(g.Rand, "setxattr", "lsetxattr", "fsetxattr"), g.pathOperand(likely)
 	if call == "fsetxattr" {
-		file = decimal(g.IntN(allSlots+1) - 1) // a known difference: new kernels happen to take AT_FDCWD here
+		file = g.sometimes(10, named("AT_FDCWD", unix.AT_FDCWD))
+		if file.value == 0 {
+			file = decimal(g.IntN(allSlots+1) - 1)
+		}
 	}
 	g.add(call, file, name, value, decimal(len(acl)), g.sometimes(12, named("XATTR_CREATE", unix.XATTR_CREATE), unknownFlag))
 }

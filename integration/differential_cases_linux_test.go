@@ -2,6 +2,7 @@ package integration
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 )
 
@@ -123,8 +124,10 @@ func TestAnUndumpableProcessLinksItsOpenFile(t *testing.T) {
 	newWorld(t).asOutside("", "echo text > config; "+python(`
 import ctypes, os
 ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)
-os.link("/proc/self/fd/%d" % os.open("config", os.O_RDWR), "new", src_dir_fd=os.open(".", os.O_PATH))
-`)+"; cat new", "text\n")
+fd = os.open("config", os.O_RDWR)
+os.link("/proc/self/fd/%d" % fd, "new", src_dir_fd=os.open(".", os.O_PATH))
+with open("/dev/fd/%d" % fd, "a") as f: f.write("more")
+`)+"; cat new", "text\nmore")
 }
 
 func TestASocketKeepsItsName(t *testing.T) {
@@ -141,6 +144,36 @@ for path in "/proc/self/fd/70/a", "/dev/fd/70/config", "own/b", "/proc/self/cwd/
     client = socket.socket(socket.AF_UNIX); client.connect(path)
     print(server.getsockname() == client.getpeername() == path, end=" ")
 `)+"; find . -type s | sort | xargs", "True True True True True True ./d/c ./d/config ./d/e/a ./d/e/b ./d/e/config ./d/hooks\n")
+}
+
+// The call has a pointer inside a structure, which the differential test's driver cannot make.
+func TestGateServesSetxattrat(t *testing.T) {
+	t.Parallel()
+	need(t, "python3")
+	w := newWorld(t)
+	if !w.hasGate() || differs(t) {
+		return
+	}
+	const prelude = `
+import ctypes, errno, os, struct
+libc = ctypes.CDLL(None, use_errno=True)
+acl = ctypes.create_string_buffer(struct.pack("=IQQQ", 2, 1 | 7 << 16, 4, 32), 28)
+def attempt(at, path, flags=0, name=b"system.posix_acl_access", size=16, tail=0):
+    args = struct.pack("QIIQ", ctypes.addressof(acl), 28, 0, tail)
+    failed = libc.syscall(463, ctypes.c_long(at), path, flags, name, args, ctypes.c_size_t(size))
+    print(errno.errorcode[ctypes.get_errno()] if failed else "ok", end=" ")
+`
+	program := "touch a b c; ln -s c l; " + python(prelude+`
+attempt(-100, b"a"); attempt(os.open("b", 0), None, 0x1000); attempt(os.open("c", os.O_PATH), b"", 0x1000); attempt(-100, b"", 0x1000)
+attempt(-100, b"l", 0x100); attempt(-100, b"absent"); attempt(-100, b""); attempt(-100, b"c", 1); attempt(-100, b"c", name=b"")
+attempt(-100, b"c", size=8); attempt(-100, b"c", size=24, tail=1); attempt(-100, b"c", size=1 << 20)
+`) + "; stat -c %a a b c ."
+	outside := w.sh("mkdir native; cd native; " + program).ok().stdout
+	w.asOutside("", program, outside)
+	if strings.HasPrefix(outside, "ok") { // since Linux 6.13
+		w.write(".git/hooks/x", "")
+		w.run(python(prelude + `attempt(-100, b".git/hooks/x")`)).out("EACCES")
+	}
 }
 
 // A program that is told that its ruleset holds must be held to it.

@@ -30,11 +30,18 @@ func TestGateMatchesTheKernel(t *testing.T) {
 	if !d.hasGate() {
 		return
 	}
+	// Where nothing is protected, as in $TMPDIR, the gate leaves most calls to the kernel.
+	d.write("~/open/.keep", "")
+	d.write("~/.config/sbx/settings.json", `{"sandbox": {"filesystem": {"allowWrite": ["~/open"]}}}`)
 	const perRun, maxFailures = 20, 10
 	for ; first <= last && d.failures < maxFailures; first += perRun {
 		var batch []sequence
 		for seed := first; seed <= min(last, first+perRun-1); seed++ {
-			batch = append(batch, newSequence(seed, d.path(fmt.Sprint(seed))))
+			box := d.path(fmt.Sprint(seed))
+			if seed%4 == 0 {
+				box = d.path(fmt.Sprint("~/open/", seed))
+			}
+			batch = append(batch, newSequence(seed, box))
 		}
 		d.check(batch)
 	}
@@ -122,10 +129,10 @@ func (d *differential) play(s subject, batch []sequence) []transcript {
 			must(d.t, err)
 			tr.outcomes, lines = append(tr.outcomes, outcome), lines[1:]
 		}
-		project, err := os.OpenRoot(d.project)
+		parent, err := os.OpenRoot(filepath.Dir(seq.box))
 		must(d.t, err)
 		lister := treeLister{tr.tree, map[uint64]string{}}
-		must(d.t, errors.Join(lister.list(project, filepath.Base(seq.box), "BOX"), project.Close(), os.RemoveAll(seq.box)))
+		must(d.t, errors.Join(lister.list(parent, filepath.Base(seq.box), "BOX"), parent.Close(), os.RemoveAll(seq.box)))
 		all = append(all, tr)
 	}
 	return all

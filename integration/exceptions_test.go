@@ -35,6 +35,7 @@ var leftOut = map[string]string{
 var inPart = map[string]string{
 	"TestGateRefusesEveryWayToMakeAName":         "there is no openat2",
 	"TestGateMatchesTheKernel":                   "there is no openat2, so openat takes its place; and the host refuses unshare",
+	"TestGateServesSetxattrat":                   "the call is refused as unknown",
 	"TestGateLeavesTheListingAlone":              "its control needs placeholders",
 	"TestSystemCallsThatLeadOut":                 "the host refuses some of the calls outside too, and all user namespaces",
 	"TestTheCommandHasNoPrivilege":               "there are no namespaces and init is not PID 1; TestBareLeavesOtherProcessesAlone and TestBareIPC stand in",

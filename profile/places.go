@@ -36,6 +36,9 @@ type Places struct {
 	Cache string `json:"cache"`
 }
 
+// Runs is the directory in which the gates of all the user's sandboxes, and the hooks, meet.
+func (p Places) Runs() string { return filepath.Join(p.Common, "runs") }
+
 // maxTempBase leaves room under $TMPDIR for a socket's path, which is limited to 104 bytes.
 const maxTempBase = 32
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -16,13 +17,28 @@ import (
 
 // decideFile judges a tool that reads or edits one path.
 func (j *Judge) decideFile(c Call) Decision {
+	misled := j.vet(c)
 	t := j.target(j.Policy.Places.Dir, c.Subject)
 	own := slices.ContainsFunc(j.AgentFiles, func(p rules.Pattern) bool { return p.Covers(t.real()) })
 	d := j.decidePath(c, t, own)
-	if d.Verdict == profile.Deny || own || c.Tool != "Grep" && c.Tool != "Glob" {
+	if d.Verdict != profile.Deny && misled != nil {
+		return builtin(profile.Deny, misled.Error(), "")
+	} else if d.Verdict == profile.Deny || own || c.Tool != "Grep" && c.Tool != "Glob" {
 		return d
 	}
 	return j.narrowSearch(c, t, d)
+}
+
+// vet gives [Judge.Vet] the path with and without its "..", since agents differ in that.
+func (j *Judge) vet(c Call) (err error) {
+	if j.Vet == nil || strings.Contains(c.Subject, "\x00") { // no tool could open it
+		return nil
+	}
+	path := j.spelled(j.Policy.Places.Dir, c.Subject)
+	for _, path := range slices.Compact([]string{path, filepath.Clean(path)}) {
+		err = cmp.Or(err, j.Vet(path, c.Kind() == Edit))
+	}
+	return err
 }
 
 // decidePath leaves aside what lies beneath the path. own says that it is one of the agent's own files.

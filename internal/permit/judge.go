@@ -26,6 +26,8 @@ type Judge struct {
 	NarrowsGrep bool
 	// Skips, if set, reports whether the Grep by itself passes over a path and all beneath it.
 	Skips func(path string) bool
+	// Vet, if set, is told each absolute path before it is judged, so that it can keep commands from redirecting it. An error refuses the call.
+	Vet func(path string, edits bool) error
 
 	// lstat, if set, stands in for os.Lstat, so that tests can have another system's spellings.
 	lstat func(string) (fs.FileInfo, error)

@@ -19,11 +19,7 @@ const maxRespellings = 8
 type target []string
 
 func (j *Judge) target(dir, path string) target {
-	if path == "~" || strings.HasPrefix(path, "~/") {
-		path = j.Policy.Places.Home + path[1:]
-	} else if !filepath.IsAbs(path) {
-		path = dir + "/" + path // not Join, which would drop "link/.."
-	}
+	path = j.spelled(dir, path)
 	t := append(target{filepath.Clean(path)}, fspath.Route(path)...)
 	// Each respelling can bring a link into sight, and each link another spelling.
 	for range maxRespellings {
@@ -63,4 +59,14 @@ func (j *Judge) isProtected(t target) bool {
 		path = strings.ReplaceAll(strings.ToLower(path), "/.claude/worktrees/", "/")
 		return slices.ContainsFunc(rules.Names(rules.ByApproval), func(name string) bool { return strings.Contains(path+"/", "/"+name+"/") })
 	})
+}
+
+// spelled makes a path absolute, and changes nothing else.
+func (j *Judge) spelled(dir, path string) string {
+	if path == "~" || strings.HasPrefix(path, "~/") {
+		return j.Policy.Places.Home + path[1:]
+	} else if !filepath.IsAbs(path) {
+		return dir + "/" + path // not Join, which would drop "link/.."
+	}
+	return path
 }

@@ -30,6 +30,9 @@ var newestABI string
 const changeNames = ll.AccessFSMakeReg | ll.AccessFSMakeDir | ll.AccessFSMakeSym | ll.AccessFSMakeFifo | ll.AccessFSMakeSock |
 	ll.AccessFSMakeChar | ll.AccessFSMakeBlock | ll.AccessFSRemoveFile | ll.AccessFSRemoveDir
 
+// redirect are those of them that a link, or a directory's move, takes. The gate makes all such calls, to see where paths come to lead.
+const redirect = ll.AccessFSMakeSym | ll.AccessFSRemoveDir
+
 // Grants are what a Ruleset leaves open.
 type Grants struct {
 	// Writable are the places that the command writes to by itself. The gate writes to the others for it.
@@ -80,7 +83,7 @@ func NewRuleset(mode Mode, grants Grants) (_ *Ruleset, err error) {
 	r.allowPath("/dev", r.write|r.read)
 	r.allowPath("/proc", r.write|r.read|names) // no name there can change, and the kernel gives its usual errors
 	for _, path := range grants.Writable {
-		r.allowPath(path, r.write|names)
+		r.allowPath(path, r.write|names&^redirect)
 	}
 	if connect != 0 {
 		for _, socket := range grants.Sockets {

@@ -108,7 +108,7 @@ func (r *request) setTimes(n name, address uint64, unit time.Duration, flags int
 }
 
 func (r *request) removexattr() answer {
-	attribute, invalid := r.attributeName()
+	attribute, invalid := r.attributeName(r.args[1])
 	if invalid != nil && !r.findsFileFirst() {
 		return result(invalid)
 	}

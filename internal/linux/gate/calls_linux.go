@@ -48,6 +48,8 @@ func (r *request) dispatch() answer {
 		return r.fchmod(r.int(0), r.mode(1))
 	case unix.SYS_SETXATTR, unix.SYS_LSETXATTR, unix.SYS_FSETXATTR:
 		return r.setxattr()
+	case unix.SYS_SETXATTRAT:
+		return r.setxattrat()
 	case unix.SYS_BIND:
 		return r.bind()
 	case unix.SYS_CONNECT:

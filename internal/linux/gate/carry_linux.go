@@ -158,7 +158,7 @@ func (r *request) copyFile(source Entry, st unix.Stat_t, to name) answer {
 	}
 	return r.makeEntry(dest, KindOf(st), func(e Entry) error {
 		if c.Op == OpSymlink {
-			return unix.Symlinkat(c.Target, e.dir, e.name)
+			return r.makeSymlink(c.Target, e)
 		}
 		fd, err := unix.Openat(e.dir, e.name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
 		if err != nil {

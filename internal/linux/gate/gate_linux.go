@@ -25,12 +25,13 @@ import (
 
 	"sbx/internal/fspath"
 	"sbx/internal/rules"
+	"sbx/internal/vetted"
 )
 
 // Config is what a Gate works from.
 type Config struct {
 	Rules *rules.RuleSet
-	// Open are the writable places that hold no rule. Landlock leaves them to the command.
+	// Open are the writable places that hold no rule. Landlock leaves them to the command, but for an [arrival].
 	Open []string
 	// Temp is the command's $TMPDIR, or "".
 	Temp string
@@ -84,6 +85,7 @@ type Gate struct {
 	approval atomic.Pointer[approval]
 	links    atomic.Pointer[hardLinks]
 
+	vetted  vetted.Store
 	reports reporter
 	drafts  drafts
 	bound   boundSockets
@@ -98,7 +100,7 @@ type Gate struct {
 // Start serves the notifications on the descriptor until the process ends.
 func Start(notifications int, config Config) (*Gate, error) {
 	g := &Gate{Config: config, listener: listener(notifications), bound: boundSockets{files: map[FileID]int{}}}
-	if g.Bare != nil {
+	if g.vetted.Runs = g.Shared; g.Bare != nil {
 		g.Judge = keepingTops{g.Judge, g}
 	}
 	var errs [2]error
@@ -129,13 +131,6 @@ func (g *Gate) relinking() func() {
 	return func() { g.relinks.Add(1) }
 }
 
-// relinksIfPassed counts a link or a rename that is left to the kernel, which may find anything at its paths.
-func (g *Gate) relinksIfPassed(a *answer) {
-	if *a == pass {
-		g.relinks.Add(1)
-	}
-}
-
 // RemoveLocks removes the lock files of programs that were killed. Call it when nothing is running.
 func (g *Gate) RemoveLocks() { g.drafts.discardAll() }
 
@@ -157,3 +152,6 @@ func (g *Gate) ForgetRefusals() {
 func (g *Gate) isOpen(path string) bool {
 	return slices.ContainsFunc(g.Open, func(dir string) bool { return fspath.Within(path, dir) })
 }
+
+// isInOpen is false for an Open place's own name, which the command cannot change.
+func (g *Gate) isInOpen(e Entry) bool { return g.isOpen(fspath.Parent(e.path)) }

@@ -39,6 +39,8 @@ func (r *request) makeName(n name, kind fspath.Kind, create func(Entry) error) a
 
 func (r *request) makeEntry(e Entry, kind fspath.Kind, create func(Entry) error) answer {
 	switch {
+	case kind == fspath.Link && r.isInOpen(e):
+		return result(create(e))
 	case r.isOpen(e.path):
 		return pass
 	case kind != fspath.File && r.reserve(e) != nil:
@@ -113,14 +115,13 @@ func (r *request) symlink(target uint64, n name) answer {
 		return a
 	}
 	kind := fspath.Link
-	if r.Judge.ObjectsToLink(e.path, text) == "" {
+	if r.Judge.ObjectsToLink(e.path, text) == "" && !r.isOpen(e.path) {
 		kind = fspath.File
 	}
-	return r.makeEntry(e, kind, func(e Entry) error { return unix.Symlinkat(text, e.dir, e.name) })
+	return r.makeEntry(e, kind, func(e Entry) error { return r.makeSymlink(text, e) })
 }
 
-func (r *request) link(from, to name, flags int) (a answer) {
-	defer r.relinksIfPassed(&a)
+func (r *request) link(from, to name, flags int) answer {
 	rt, err := r.route(from)
 	if err != nil || flags&^(unix.AT_SYMLINK_FOLLOW|unix.AT_EMPTY_PATH) != 0 {
 		return pass
@@ -145,14 +146,20 @@ func (r *request) link(from, to name, flags int) (a answer) {
 			if f.Nlink > 0 && !failsAnyway && !r.mayWriteFile(f) && !e.Exists() {
 				return unix.EXDEV
 			}
-			r.linking(f)
-			return r.linkOrCopy(f, e)
+			if r.linking(f); failsAnyway || !f.is(unix.S_IFLNK) {
+				return r.linkOrCopy(f, e)
+			}
+			target, err := r.readLink(f.fd, "")
+			if err != nil {
+				return err
+			}
+			return r.putLink(e, target, func() error { return r.linkOrCopy(f, e) })
 		})
 	}
 	if f.dir >= 0 && !f.is(unix.S_IFDIR) && !r.isOpen(f.path) && r.mayWriteFile(f) {
 		return r.change(f.Entry, link)
 	}
-	a = link()
+	a := link()
 	if a == pass && rt.text == "" && r.refusal != nil && !fspath.Within(r.refusal.Path, "/proc") {
 		return result(unix.EACCES) // the kernel would say ENOENT of a file that init has opened
 	}
@@ -166,6 +173,8 @@ func (r *request) unlink(n name, flags int) answer {
 	e, miss, ok := r.locate(n, pass)
 	if !ok {
 		return miss
+	} else if flags == unix.AT_REMOVEDIR && r.isInOpen(e) { // the right to do that would also let the command move one
+		return result(unix.Unlinkat(e.dir, e.name, flags))
 	} else if r.isOpen(e.path) {
 		return pass
 	}

@@ -74,7 +74,10 @@ func validFlags(flags int) bool {
 func (r *request) openOrCreate(rt route, flags int, mode uint32) answer {
 	for range maxLinks + 1 {
 		e, err := r.entry(rt)
-		if err != nil {
+		if errors.Is(err, unix.EACCES) && flags&unix.O_EXCL == 0 { // as an undumpable process's /dev/fd gives, whose entries can still be followed
+			a, _ := r.openExisting(rt, flags, mode)
+			return a
+		} else if err != nil {
 			return r.lost(rt, err)
 		} else if rt.how != 0 && fspath.Within(e.path, "/proc") {
 			return pass // "self" has led to init

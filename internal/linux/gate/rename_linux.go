@@ -17,7 +17,6 @@ type move struct {
 }
 
 func (r *request) rename(from, to name, flags uint) (a answer) {
-	defer r.relinksIfPassed(&a)
 	// The kernel judges the flags before the paths.
 	if flags != 0 && !errors.Is(unix.Renameat2(-1, "x", -1, "x", flags), unix.EBADF) {
 		return pass
@@ -33,7 +32,23 @@ func (r *request) rename(from, to name, flags uint) (a answer) {
 		}
 		return miss
 	}
-	if r.isOpen(source.path) && r.isOpen(dest.path) {
+	arrivals := []arrival{{from: source, to: dest}}
+	if flags&unix.RENAME_EXCHANGE != 0 {
+		arrivals = append(arrivals, arrival{from: dest, to: source})
+	}
+	rename := func() error {
+		err := unix.Renameat2(source.dir, source.name, dest.dir, dest.name, flags)
+		if errors.Is(err, unix.EBUSY) && flags == 0 && r.isMounted(dest) {
+			if err = links.RemoveMounted(dest.dir, dest.name); err == nil {
+				err = unix.Renameat(source.dir, source.name, dest.dir, dest.name)
+			}
+		}
+		return err
+	}
+	if r.isInOpen(source) && r.isInOpen(dest) {
+		defer r.relinking()()
+		return result(r.arrive(rename, arrivals...))
+	} else if r.isOpen(source.path) && r.isOpen(dest.path) {
 		return pass
 	}
 	if r.copiesUp(source) {
@@ -74,17 +89,10 @@ func (r *request) rename(from, to name, flags uint) (a answer) {
 	if crosses {
 		return result(unix.EXDEV)
 	}
+	call := func() answer { return result(rename()) }
 	if slices.ContainsFunc(moves, func(m move) bool { return m.kind != fspath.File }) {
 		defer r.relinking()()
-	}
-	call := func() answer {
-		err := unix.Renameat2(source.dir, source.name, dest.dir, dest.name, flags)
-		if errors.Is(err, unix.EBUSY) && flags == 0 && r.isMounted(dest) {
-			if err = links.RemoveMounted(dest.dir, dest.name); err == nil {
-				err = unix.Renameat(source.dir, source.name, dest.dir, dest.name)
-			}
-		}
-		return result(err)
+		call = func() answer { return result(r.arrive(rename, arrivals...)) }
 	}
 	if len(moves) == 1 {
 		a = r.remove(source, func() answer { return r.change(dest, call) })

@@ -19,7 +19,7 @@ import (
 type name struct {
 	at      int
 	address uint64
-	// text, if set, is an absolute path of init's own choosing, in place of those.
+	// text, if set, is a path of init's own choosing, in place of those.
 	text string
 }
 

@@ -40,7 +40,7 @@ func Begin(spec backend.Spec, undo *cleanup.Stack) (l *Lease, err error) {
 		return nil, err
 	}
 	undo.Do(func() { spec.Notify(l.End()...) })
-	runs := filepath.Join(spec.Policy.Places.Common, "runs")
+	runs := spec.Policy.Places.Runs()
 	journals, err := os.Open(runs)
 	if fspath.IsAbsent(err) && os.MkdirAll(runs, 0o700) == nil { // the run's own journal is under $XDG_STATE_HOME
 		journals, err = os.Open(runs)

@@ -146,12 +146,12 @@ func extraRules(extra confine.Extra) (all []rule) {
 	return all
 }
 
-// noSetxattrat goes before a gated confine. That call has its size in memory, and libseccomp does not know it.
+// notifySetxattrat goes before a gated filter, since libseccomp does not know that call.
 // Its number is the same on every architecture.
-var noSetxattrat = []unix.SockFilter{
+var notifySetxattrat = []unix.SockFilter{
 	{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS},
 	{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: unix.SYS_SETXATTRAT, Jf: 1},
-	{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)},
+	{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_USER_NOTIF},
 }
 
 func build(arch seccomp.ScmpArch, first []unix.SockFilter, rules []rule, path string) error {
@@ -197,7 +197,7 @@ func main() {
 			if v.Sockets == confine.SocketsMade {
 				first = noNewCalls
 			} else if v.Gated() {
-				first = noSetxattrat
+				first = notifySetxattrat
 			}
 			if err := build(arch, first, rules(v), filepath.Join(os.Args[1], v.File(name))); err != nil {
 				log.Fatalf("%s: %v", v.File(name), err)
