@@ -3,6 +3,7 @@ package sbx
 import (
 	"errors"
 	"fmt"
+	"sync"
 
 	"sbx/bwrap"
 	"sbx/internal/backend"
@@ -14,16 +15,19 @@ import (
 type linux struct {
 	*bwrap.Backend
 	landlock landlock.Backend
+	// lacking is set if no bubblewrap on the PATH could start.
+	lacking bool
 }
 
 func newBackend(env profile.Environ) backend.Backend { return prepareBackend(env, "") }
 
 // prepareBackend starts init for the back end that is likely to be used, given the flag that can pin one.
 func prepareBackend(env profile.Environ, pinned profile.Backend) backend.Backend {
-	if pinned != profile.Landlock && bwrap.MayStart(env) {
+	lacking := !bwrap.MayStart(env)
+	if pinned != profile.Landlock && !lacking {
 		return &linux{Backend: bwrap.New(env)}
 	}
-	b := &linux{Backend: new(bwrap.Backend)}
+	b := &linux{Backend: new(bwrap.Backend), lacking: lacking}
 	if env != nil { // or nothing is about to be opened
 		b.landlock.Prepare()
 	}
@@ -42,13 +46,20 @@ func (b *linux) Open(spec backend.Spec) (backend.Sandbox, error) {
 	case profile.Bubblewrap:
 		return b.Backend.Open(spec)
 	}
-	sandbox, first := b.Backend.Open(spec)
-	if !isUnavailable(first) {
-		return sandbox, first
+	// Working out what to tell the user about bubblewrap takes a while, so that waits until it is needed.
+	openBubblewrap := sync.OnceValues(func() (backend.Sandbox, error) { return b.Backend.Open(spec) })
+	if !b.lacking || spec.Policy.Isolation.BwrapPath != "" {
+		if sandbox, err := openBubblewrap(); !isUnavailable(err) {
+			return sandbox, err
+		}
 	}
 	sandbox, err := b.landlock.Open(spec)
 	if !isUnavailable(err) {
 		return sandbox, err
+	}
+	sandbox, first := openBubblewrap()
+	if !isUnavailable(first) {
+		return sandbox, first
 	}
 	both := &profile.Error{Err: fmt.Errorf("%w; and %w", first, err)}
 	if hinted, ok := errors.AsType[*profile.Error](first); ok {

@@ -86,7 +86,9 @@ var presetTexts = sync.OnceValue(func() (texts [][]byte) {
 // PresetFor returns the toolchain's preset that opens the host of this name, or "".
 // A tool that is refused its registry stops there, before it has tried the rest of the preset's hosts.
 func PresetFor(host string) string {
-	if name, known := registryPresets.Load(host); known {
+	if !strings.Contains(host, ".") { // such as the machine's own name, about which every start asks
+		return ""
+	} else if name, known := registryPresets.Load(host); known {
 		return name.(string)
 	}
 	quoted := []byte(`"` + host + `"`)

@@ -6,6 +6,8 @@ import (
 	"os/signal"
 	"strconv"
 	"syscall"
+
+	"sbx/internal/selfpipe"
 )
 
 // A Process is one that has not ended, with the numbers by which this process knows it.
@@ -77,6 +79,9 @@ func CloseOnExec(first int) error {
 
 // WithstandSignals catches those that would end or stop this process. Its children would inherit ignoring them.
 func WithstandSignals() {
+	if selfpipe.Discard() { // which starts no thread
+		return
+	}
 	for _, sig := range []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGTSTP} {
 		if !signal.Ignored(sig) { // as nohup has it, for the children too
 			signal.Notify(make(chan os.Signal, 1), sig)

@@ -46,6 +46,22 @@ func Catch() (pipe int, ok bool) {
 		return -1, false
 	}
 	source, sink = int64(ends[0]), int64(ends[1])
+	own := handle()
+	// Go is to think that this one is ignored, but children are not to inherit that.
+	signal.Ignore(syscall.SIGPIPE)
+	swap(syscall.SIGPIPE, &own)
+	return int(source), true
+}
+
+// Discard catches the Signals for good, and does nothing about them. Children would inherit ignoring them.
+func Discard() (ok bool) {
+	sink = -1
+	handle()
+	return true
+}
+
+// handle gives the Signals the handler, and returns that action.
+func handle() action {
 	// Go's own action for any signal has the flags, and the way back from a handler, that its threads need.
 	own := swap(syscall.SIGSEGV, nil)
 	own.handler = handlerAddress()
@@ -56,10 +72,7 @@ func Catch() (pipe int, ok bool) {
 			swap(sig, &own)
 		}
 	}
-	// Go is to think that this one is ignored, but children are not to inherit that.
-	signal.Ignore(syscall.SIGPIPE)
-	swap(syscall.SIGPIPE, &own)
-	return int(source), true
+	return own
 }
 
 // Release gives one of the Signals back to Go.
