@@ -37,6 +37,25 @@ func (p *Policy) RecordWritable() error {
 	if !p.Files.Disabled {
 		errs = append(errs, places.recordRoots())
 	}
+	for name, place := range p.writableRecords() {
+		errs = append(errs, places.record(name, place))
+	}
+	return errors.Join(errs...)
+}
+
+// IsRecorded reports whether [Policy.RecordWritable] has already noted each of p's writable places.
+func (p *Policy) IsRecorded() bool {
+	for name := range p.writableRecords() {
+		if !fspath.Exists(filepath.Join(p.Places.Common, writableDir, name)) {
+			return false
+		}
+	}
+	return true
+}
+
+// writableRecords returns the text of each record, by its name.
+func (p *Policy) writableRecords() map[string]string {
+	places, records := p.Places, map[string]string{}
 	for _, r := range p.Files.Rules.All() {
 		place := r.Base
 		switch {
@@ -52,9 +71,9 @@ func (p *Policy) RecordWritable() error {
 			place = strings.Join(append([]string{place}, r.Glob...), "\x00")
 			name = filepath.Join(name+broadSuffix, pathID(place))
 		}
-		errs = append(errs, places.record(name, place))
+		records[name] = place
 	}
-	return errors.Join(errs...)
+	return records
 }
 
 // CarryOver records the workspaces that are known only by the names of their

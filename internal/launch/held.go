@@ -41,7 +41,10 @@ type settling struct {
 func openSettling(b backend.Backend, spec backend.Spec) (_ backend.Sandbox, err error) {
 	s := &settling{spec: spec, policy: spec.Policy, latest: spec.Policy, relinks: 1}
 	spec.Changing, spec.Unchanged = s.changing, s.unchanged
-	_ = s.visit.Enter(spec.Policy) // Start tries again, and Open knows better why sbx's state cannot be written
+	// What a repository holds at first sight is the user's only until a place around it has been recorded as writable.
+	if spec.Kept || !spec.Policy.IsRecorded() {
+		_ = s.visit.Enter(spec.Policy) // Start tries again, and Open knows better why sbx's state cannot be written
+	}
 	if s.Sandbox, err = b.Open(spec); err != nil {
 		s.visit.Leave()
 		return nil, err

@@ -175,9 +175,9 @@ func (s *sandbox) isUsers(dir string) bool {
 	return dir != "/dev/shm" && !slices.Contains(s.Sweep.Transient, dir)
 }
 
-// announces is [backend.Layout.Announces]. It spares the many commands of a kept sandbox that only read.
+// announces is [backend.Layout.Announces]. It spares the many commands that only read.
 func (s *sandbox) announces() bool {
-	return s.Kept && s.Mode.Gated() && !slices.ContainsFunc(s.openPlaces(), func(dir string) bool { return s.isUsers(dir) && !s.rules.Layered(dir) })
+	return s.Mode.Gated() && !slices.ContainsFunc(s.openPlaces(), func(dir string) bool { return s.isUsers(dir) && !s.rules.Layered(dir) })
 }
 
 func (s *sandbox) extraFilters() (extras []confine.Extra) {
