@@ -87,9 +87,6 @@ func (s *sandbox) open() (err error) {
 	if err != nil {
 		return err
 	}
-	if _, err = lease.HoldPoints(lease.Points, false, false); err != nil {
-		return err
-	}
 	if err = s.place(); err != nil {
 		return err
 	}

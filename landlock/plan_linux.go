@@ -84,6 +84,7 @@ func (s *sandbox) plan(policy *profile.Policy) (spec initd.Spec, err error) {
 	bare := initd.BareSpec{
 		Trace: s.Spec.Trace, SharedMemory: s.sharedMemory, Output: output(policy), Files: s.files, Aliases: map[string]string{remote.AgentPath: s.agent()},
 		Hiding:  mount.NewHiding(policy),
+		Awaited: policy.Credentials.Defaults.Awaited,
 		Shown:   map[string]string{mount.OwnDir: ""},
 		Network: loopback.Config{Open: network.Open, OpensLoopback: network.OpensLoopback, Askable: network.Askable},
 	}
@@ -130,7 +131,7 @@ func (s *sandbox) rules(policy *profile.Policy) (all []*rules.FileRule) {
 		all = append(all, &rules.FileRule{PathRule: rules.Literal(rules.Builtin("", ""), path), Effect: effect, Except: except})
 	}
 	shared := []string{s.sharedMemory}
-	for _, r := range slices.Concat(policy.Files.Rules.All(), policy.AwaitedRules()) {
+	for _, r := range policy.Files.Rules.All() {
 		if r.Effect == rules.GrantWrite && r.Base == "/dev/shm" && len(r.Glob) == 0 { // which means the sandbox's own
 			continue
 		} else if r.Effect == rules.GrantWrite && fspath.Within(r.Base, "/dev/shm") {

@@ -95,7 +95,7 @@ type RuleSet struct {
 
 // NewRuleSet returns a set of the rules.
 func NewRuleSet(rules ...*FileRule) *RuleSet {
-	s := &RuleSet{byBase: map[string][]*FileRule{}}
+	s := &RuleSet{rules: make([]*FileRule, 0, len(rules)), byBase: make(map[string][]*FileRule, len(rules))}
 	for _, r := range rules {
 		s.Add(r)
 	}

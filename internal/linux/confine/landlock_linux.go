@@ -122,6 +122,13 @@ func (r *Ruleset) Enforce() error {
 	return ll.LandlockRestrictSelf(r.fd, 0)
 }
 
+// Close is for the copy that is left when a thread with descriptors of its own has enforced r.
+func (r *Ruleset) Close() {
+	if r != nil {
+		unix.Close(r.fd)
+	}
+}
+
 func (r *Ruleset) allow(fd int, access uint64) error {
 	return ll.LandlockAddPathBeneathRule(r.fd, &ll.PathBeneathAttr{AllowedAccess: access, ParentFd: fd}, 0)
 }

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/backend"
+	"sbx/internal/fspath"
 	"sbx/internal/linux/confine"
 	"sbx/internal/linux/gate"
 	"sbx/internal/linux/loopback"
@@ -34,10 +35,25 @@ type BareSpec struct {
 	SharedMemory, Output, Files string
 	// Closed and Opened are for [mount.GrantPrograms].
 	Closed, Opened []string
+	// Awaited are hidden too. They would be half of the rules, which take far longer to send.
+	Awaited []profile.Awaited
 	// Followed are for [gate.Bare.Follow].
 	Followed []string
 	Hiding   mount.Hiding
 	Network  loopback.Config
+}
+
+// allRules adds those of the Awaited stores.
+func (s *Spec) allRules() []*rules.FileRule {
+	all := slices.Clip(s.Rules)
+	for _, a := range s.Bare.Awaited {
+		made := make([]rules.FileRule, len(a.Stores))
+		for i, store := range a.Stores {
+			made[i] = rules.FileRule{PathRule: rules.Literal(rules.Builtin("", ""), fspath.Child(a.Dir, store)), Effect: rules.HideStore}
+			all = append(all, &made[i])
+		}
+	}
+	return all
 }
 
 func bareMain([]string) error {
@@ -56,8 +72,11 @@ func bareMain([]string) error {
 // protectBare is protectFiles with no mounts.
 func (s *sandbox) protectBare() (err error) {
 	if s.forker.ruleset, err = confine.NewBareRuleset(s.Mode.LandlockABI, s.Bare.Devices); err == nil {
-		mount.GrantPrograms(s.forker.ruleset, s.rules, s.Bare.Closed, s.Bare.Opened)
-		s.allowSelf()
+		// This takes a rule for each of some hundred files, and nothing needs them before the first fork.
+		s.forker.granting.Go(func() {
+			mount.GrantPrograms(s.forker.ruleset, s.rules, s.Bare.Closed, s.Bare.Opened)
+			s.allowSelf()
+		})
 	}
 	return errors.Join(confine.CheckBare(), err)
 }

@@ -21,23 +21,25 @@ import (
 // files reach the thread over a socket, as if it were another process.
 type forker struct {
 	thread *confine.Thread
-	// ruleset is applied at the first fork, and may be nil.
-	ruleset *confine.Ruleset
+	// ruleset is applied at the first fork, and may be nil. granting is whoever is still adding to it.
+	ruleset  *confine.Ruleset
+	granting sync.WaitGroup
 	// sharesFS leaves the thread with the umask and the directory of the rest of init.
 	sharesFS bool
-	// sockets has init's end and the thread's, once that has been set apart.
-	sockets [2]int
-	isApart bool
-	err     error
+	// sockets has init's end and the thread's.
+	sockets  [2]int
+	enforced bool
+	err      error
+}
+
+// prepare comes once the sandbox is built. If it fails, so does each fork.
+func (f *forker) prepare() {
+	if f.sockets, f.err = unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0); f.err == nil {
+		f.err = f.thread.Do(f.setApart)
+	}
 }
 
 func (f *forker) fork(child runner.Child) (pid int, err error) {
-	if !f.isApart {
-		f.isApart = true
-		if f.sockets, f.err = unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0); f.err == nil {
-			f.err = f.thread.Do(f.setApart)
-		}
-	}
 	if f.err != nil {
 		return 0, f.err
 	}
@@ -47,7 +49,15 @@ func (f *forker) fork(child runner.Child) (pid int, err error) {
 	if err := unix.Sendmsg(f.sockets[0], []byte{0}, unix.UnixRights(child.Files...), nil, 0); err != nil {
 		return 0, os.NewSyscallError("sendmsg", err)
 	}
+	if f.granting.Wait(); !f.enforced {
+		defer f.ruleset.Close()
+	}
 	err = f.thread.Do(func() error {
+		if !f.enforced {
+			if f.enforced, f.err = true, f.ruleset.Enforce(); f.err != nil {
+				f.err = fmt.Errorf("applying Landlock: %w", f.err)
+			}
+		}
 		control := make([]byte, unix.CmsgSpace(4*len(child.Files)))
 		_, size, _, _, err := unix.Recvmsg(f.sockets[1], make([]byte, 1), control, unix.MSG_CMSG_CLOEXEC)
 		if err != nil {
@@ -55,7 +65,9 @@ func (f *forker) fork(child runner.Child) (pid int, err error) {
 		}
 		fds := backend.Rights(control[:size])
 		defer closeAll(fds)
-		if len(fds) < len(child.Files) {
+		if f.err != nil {
+			return f.err
+		} else if len(fds) < len(child.Files) {
 			return unix.EMFILE
 		}
 		child.Files = fds
@@ -65,11 +77,8 @@ func (f *forker) fork(child runner.Child) (pid int, err error) {
 	return pid, err
 }
 
-// setApart finishes the thread's confinement, and gives it a directory, a umask and descriptors of its own.
+// setApart gives the thread a directory, a umask and descriptors of its own.
 func (f *forker) setApart() error {
-	if err := f.ruleset.Enforce(); err != nil {
-		return fmt.Errorf("applying Landlock: %w", err)
-	}
 	if f.sharesFS { // containers refuse unshare, and this closes nothing
 		if err := unix.CloseRange(math.MaxInt32, math.MaxInt32, unix.CLOSE_RANGE_UNSHARE); err != nil {
 			return os.NewSyscallError("close_range", err)
@@ -78,7 +87,7 @@ func (f *forker) setApart() error {
 		return os.NewSyscallError("unshare", err)
 	}
 	return eachDescriptor(func(fd int) {
-		// Go's runtime may use its poller from any thread. Descriptors of that kind lead nowhere.
+		// Go's runtime may use its poller from any thread, and the ruleset has yet to be applied. Descriptors of those kinds lead nowhere.
 		if fs := (unix.Statfs_t{}); fd > 2 && fd != f.sockets[1] && (unix.Fstatfs(fd, &fs) != nil || fs.Type != unix.ANON_INODE_FS_MAGIC || isInotify(fd)) {
 			unix.Close(fd)
 		}

@@ -37,6 +37,7 @@ func live(withstandSignals func()) error {
 		return nil // the launcher has no use for this sandbox
 	}
 	if s, err := build(spec, fds[0], fds[1], fds[2:], to); err == nil {
+		s.forker.prepare() // while the launcher gets the command ready
 		s.serve()
 		s.tidyBare()
 	}

@@ -61,7 +61,7 @@ type sandbox struct {
 
 // build also tells the launcher how it went.
 func build(spec Spec, journal, journals int, overlays []int, to *launcher) (*sandbox, error) {
-	s := &sandbox{Spec: spec, began: time.Now(), launcher: to, rules: rules.NewRuleSet(spec.Rules...), journal: journal, journals: journals, overlays: overlays}
+	s := &sandbox{Spec: spec, began: time.Now(), launcher: to, rules: rules.NewRuleSet(spec.allRules()...), journal: journal, journals: journals, overlays: overlays}
 	s.runner = runner.Runner{Kept: spec.Kept, Self: selfPath, Fork: s.forker.fork}
 	s.network, s.forker.sharesFS = &s.sockets, spec.Mode.Bare()
 	err := s.build()

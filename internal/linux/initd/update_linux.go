@@ -14,11 +14,11 @@ import (
 // make that command fail, and a read-only mount would keep the sweep from disarming it. So that part waits.
 func (s *sandbox) update(u Update) error {
 	var set *rules.RuleSet
-	mounts := u.Spec.Plan.Mounts
+	all, mounts := u.Spec.allRules(), u.Spec.Plan.Mounts
 	s.gate.Change(func() { // first, since the gate closes the names that have no mount yet
 		waits := func(path string) bool { return s.repos.IsCommands(path) && s.gate.Rules.Access(path) == rules.Writable }
-		now := slices.DeleteFunc(slices.Clone(u.Spec.Rules), func(r *rules.FileRule) bool { return r.Effect == rules.Protect && waits(r.Base) })
-		if s.sweeper.partial = nil; len(now) < len(u.Spec.Rules) {
+		now := slices.DeleteFunc(slices.Clone(all), func(r *rules.FileRule) bool { return r.Effect == rules.Protect && waits(r.Base) })
+		if s.sweeper.partial = nil; len(now) < len(all) {
 			s.sweeper.partial = &Update{Spec: u.Spec}
 		}
 		set, s.Gate, s.Sweep = rules.NewRuleSet(now...), u.Spec.Gate, u.Spec.Sweep
