@@ -20,14 +20,81 @@ func TestGitCrossesAHiddenFile(t *testing.T) {
 		if !canHold() {
 			return
 		}
-		run("git pull -q . two; ! git add .env.new").ok()
+		run("git pull -q . two; git add .env.new; git diff --cached --exit-code").ok()
 		w.has(".env.new", "22")
 		w.isClean()
 
 		run(forge + "git switch -qc mine; forge .env.example mine; forge .env.mine mine; git commit -qm mine; git reset -q --hard").
-			exit(125).says("git restore -- .env.example .env.mine")
+			ok().says(heldLine + ".env.example, .env.mine")
 		w.has(".env.example", "22")
-		w.sh("test ! -L .env.mine; git restore -- .env.example .env.mine").ok()
+		w.sh("test ! -L .env.mine; test ! -e .env.mine; git restore -- .env.example .env.mine").ok()
 		w.isClean()
+	})
+}
+
+// withHiddenBranches tracks hidden files that the branch "two" changes, adds, removes and empties.
+func (w *world) withHiddenBranches() {
+	w.write(".claude/settings.json", denying("Read(.env.*)", "Read(./secrets/**)"))
+	w.sh(`mkdir secrets; echo s3cret | tee .env.example .env.old .env.empty secrets/k; git add .; git commit -qm 1
+		git switch -qc two; echo s3cret22 | tee .env.example .env.new; : > .env.empty; git rm -q .env.old; git add .; git commit -qm 2
+		echo s3cret333 > .env.example; chmod +x .env.example; git commit -qam 3; git switch -q main`).ok()
+}
+
+func TestGitCrossesAHiddenFileWithinACommand(t *testing.T) {
+	whereHeld(t, func(w *world, run func(string) result) {
+		w.withHiddenBranches()
+		w.sh("cp -a . ../native").ok()
+		for _, code := range []string{
+			"git switch -q two; echo b > file; git add -A; git commit -qam x; git show --stat --format=",
+			"git switch -q main; git switch -q two; git switch -q main",
+			"git switch -qc side; echo c > c; git add c; git commit -qm c; git rebase -q two; git rebase -qf main; echo d > c; git stash -qu; git stash pop -q",
+			"git switch -qf main; git pull -q . two; git reset -q HEAD~2; git reset -q --hard; git diff",
+		} {
+			code += "; git status --short"
+			want, got := w.sh("cd ../native; "+code).ok(), run(code+"; if cat .env.example || cat .env.new; then exit 1; fi").ok().lacks("s3cret").lacks(heldLine)
+			got.want(got.stdout == want.stdout, "what git says outside:\n"+want.stdout)
+			const show = "git status --short; grep -H . .env.*; stat -c '%n %a' .env.*"
+			outside := w.sh(show).ok()
+			outside.want(outside.stdout == w.sh("cd ../native; "+show).stdout, "the same files")
+		}
+		// Git outside gives the index the real file's status again.
+		j := w.start("echo ready; read line; git commit -q --allow-empty -am x; git diff --exit-code")
+		w.sh("git update-index --refresh").ok()
+		j.finish().ok()
+		// Git cannot write in a hidden directory, which a later git must not gloss over.
+		w.sh("git switch -qc three; echo 3 > secrets/k; git commit -qam 3; git switch -q main").ok()
+		run("git switch -q three; git status").exit(125).says("git restore -- secrets/k")
+	})
+}
+
+func TestAPulledChangeToAHiddenFileIsHeld(t *testing.T) {
+	whereHeld(t, func(w *world, run func(string) result) {
+		w.withHiddenBranches()
+		w.sh("git branch before; git clone -q . ../server; cd ../server; echo theirs | tee .env.example .env.theirs; git add .; git commit -qm theirs").ok()
+		const isClean, waits = `test -z "$(git status --short)"`, heldLine + ".env.example, .env.theirs"
+		run("git pull -q ../server; git stash; " + isClean).ok().says(waits)
+		run(isClean + "; ! cat .env.theirs").ok().says(waits)
+		run("git switch -q before").quiet()
+		run("git switch -q main").ok().says(waits)
+		w.has(".env.example", "s3cret")
+		w.sh("test ! -L .env.theirs; test ! -e .env.theirs").ok()
+		w.sbx("allow", "changes", "--yes").ok().out("+theirs")
+		w.has(".env.theirs", "theirs")
+		w.isClean()
+		run("git switch -q before").quiet()
+		run("git switch -q main").quiet()
+		w.has(".env.example", "theirs")
+
+		const change = forge + "forge .env.example mine; git commit -qm mine --allow-empty; git checkout -q HEAD^ .env.example; git checkout -q HEAD .env.example"
+		run(change).ok().says(heldLine)
+		w.sbx("allow", "changes", "--discard").ok()
+		run(":").quiet()
+		w.has(".env.example", "theirs")
+		// No diff may show an edit of the user's, and nothing may replace it.
+		run("git reset -q --hard HEAD^; " + change).ok().says(heldLine)
+		w.write(".env.example", "edited")
+		w.sbx("allow", "changes", "--yes").ok().lacks("edited")
+		run(":").quiet()
+		w.has(".env.example", "edited")
 	})
 }

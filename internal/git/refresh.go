@@ -34,9 +34,9 @@ func Refresh(gitDir string, files map[string]Seen) error {
 
 // A Listed is what an index says of a regular file.
 type Listed struct {
-	// Size is 0 where git has yet to look at the file.
-	Size       int64
-	Executable bool
+	// Size may be 0 where git is not sure of the file. IsSeen is false where it has never found that with the listed content.
+	Size               int64
+	IsSeen, Executable bool
 }
 
 // Restat gives the regular files in gitDir's index the status that statusOf returns, if any. Git takes a file
@@ -48,7 +48,7 @@ func Restat(gitDir string, statusOf func(name []byte, listed Listed) *unix.Stat_
 		if mode&unix.S_IFMT != unix.S_IFREG || binary.BigEndian.Uint16(fixed[len(fixed)-2:])&stageBits != 0 {
 			return nil
 		}
-		return statusOf(name, Listed{int64(binary.BigEndian.Uint32(fixed[statSize-4:])), mode&0o100 != 0})
+		return statusOf(name, Listed{int64(binary.BigEndian.Uint32(fixed[statSize-4:])), binary.BigEndian.Uint64(fixed) != 0, mode&0o100 != 0})
 	})
 }
 

@@ -72,15 +72,17 @@ func (j *judge) role(path string) role {
 	return r
 }
 
-// checkoutOf returns the path of a file from the top of its checkout, or "".
-func checkoutOf(path string) (rel string) {
+// CheckoutOf returns the top of a file's checkout, and its path from there. Both are "" if it is in none.
+func CheckoutOf(path string) (top, rel string) {
 	for dir := fspath.Parent(path); dir != "/" && !isInGitDir(path); dir = fspath.Parent(dir) {
 		if fspath.Exists(fspath.Child(dir, ".git")) {
-			return path[len(dir)+1:]
+			return dir, path[len(dir)+1:]
 		}
 	}
-	return ""
+	return "", ""
 }
+
+func checkoutOf(path string) string { _, rel := CheckoutOf(path); return rel }
 
 // mirrorsOwn reports whether a change gives a new worktree or clone the settings that the user's own checkout has.
 func (j *judge) mirrorsOwn(c Change) bool {

@@ -73,7 +73,15 @@ func withFailure(notices []profile.Notice, err error) []profile.Notice {
 
 // Refresh brings the user's edits into the copies, before a command starts.
 func Refresh(policy *profile.Policy) []profile.Notice {
-	notices, _ := Of(policy.Places).each(policy, nil) // Settle says what is wrong
+	store := Of(policy.Places)
+	if store.IsEmpty() {
+		return nil
+	} else if store.hasSkipped() {
+		j := newJudge(policy)
+		defer j.close()
+		j.finishSkipped(nil)
+	}
+	notices, _ := store.each(policy, nil) // Settle says what is wrong
 	return notices
 }
 
@@ -108,8 +116,9 @@ func Settle(policy *profile.Policy) []profile.Notice {
 		}
 		return len(told) > 0, nil
 	})
-	if misleads := j.misleadsGit(waiting); isNews || misleads {
-		notices = append(notices, j.heldNotice(waiting, misleads))
+	hidden := waitingHidden(policy)
+	if misleads := len(hidden) > 0 || j.misleadsGit(waiting); isNews || misleads {
+		notices = append(notices, j.heldNotice(append(waiting, hidden...), misleads))
 	}
 	return withFailure(notices, err)
 }
@@ -184,13 +193,17 @@ func Waiting(policy *profile.Policy) (all []Change, notices []profile.Notice, er
 		all = append(all, changes...)
 		return len(changes) > 0, nil
 	})
-	return all, notices, err
+	return append(all, waitingHidden(policy)...), notices, err
 }
 
 // Approve applies changes that [Waiting] returned and a person has seen, whatever the copies hold by now.
 func Approve(policy *profile.Policy, approved []Change) error {
+	approved, err := Of(policy.Places).decideHidden(approved, false)
+	if err != nil {
+		return err
+	}
 	done := map[string]bool{}
-	_, err := Of(policy.Places).each(policy, func(r *Root, c Comparison) (holds bool, err error) {
+	_, err = Of(policy.Places).each(policy, func(r *Root, c Comparison) (holds bool, err error) {
 		for _, change := range approved {
 			if !fspath.Within(change.Path, r.Path) || slices.ContainsFunc(r.Through, func(name string) bool { return fspath.Within(r.rel(change.Path), name) }) {
 				continue
@@ -216,6 +229,9 @@ func Approve(policy *profile.Policy, approved []Change) error {
 // Discard drops all that is held, so that commands see the real files again.
 func Discard(policy *profile.Policy) error {
 	store := Of(policy.Places)
+	if _, err := store.decideHidden(waitingHidden(policy), true); err != nil {
+		return err
+	}
 	_, err := store.each(policy, func(r *Root, c Comparison) (_ bool, err error) {
 		for _, rel := range removalsFirst(c.real, c.copy) {
 			if c.real[rel].Version() != c.copy[rel].Version() {

@@ -70,21 +70,14 @@ func (r Reflog) checkouts() (moves [][2]string) {
 
 // Finish makes the vouched changes that git could not. If others are left, the error names them.
 func (r Reflog) Finish(policy *profile.Policy) ([]profile.Notice, error) {
-	moves, merge, skips := r.checkouts(), r.attempt(), Of(policy.Places).takeSkipped()
-	if len(moves)+len(skips)+len(merge.targets) == 0 {
+	moves, merge := r.checkouts(), r.attempt()
+	if len(moves)+len(merge.targets) == 0 && !Of(policy.Places).hasSkipped() {
 		return nil, nil
 	}
 	j := newJudge(policy)
 	defer j.close()
 	left := leftovers{}
-	for _, sk := range skips {
-		to := append(sk.staged, git.Item{})[0]
-		if len(sk.staged) > 1 {
-			left[sk.path] = showConflict
-		} else if j.history == nil || !j.catchUpHidden(sk.path, to) {
-			left.add(sk.path, to)
-		}
-	}
+	j.finishSkipped(left)
 	notices := j.finishMoves(moves, left)
 	if len(left) == 0 {
 		return notices, j.findAborted(merge)

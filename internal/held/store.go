@@ -71,8 +71,8 @@ func (r *Root) CopyName() string { return filepath.Join("roots", profile.PathID(
 
 func (r *Root) home() string { return r.store.path("roots", profile.PathID(r.Path)) }
 
-// IsEmpty is the one look that a command pays for where nothing is held.
-func (s Store) IsEmpty() bool { return !fspath.Exists(s.path("roots")) }
+// IsEmpty is all that a command pays for where nothing is held.
+func (s Store) IsEmpty() bool { return !fspath.Exists(s.path("roots")) && !s.hasSkipped() }
 
 // Root returns the root at path, or nil.
 func (s Store) Root(path string) (*Root, error) { return s.load(profile.PathID(path)) }

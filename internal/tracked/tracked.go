@@ -87,12 +87,12 @@ func Hide(policy *profile.Policy) (covers Covers) {
 				return nil
 			}
 			listed.Size = cmp.Or(listed.Size, real.Size)
-			cover, status := makeCover(filepath.Join(policy.Places.State, coversDir), listed)
+			cover, status := MakeCover(policy.Places.State, listed)
 			if status != nil {
 				if covers == nil {
 					covers = Covers{}
 				}
-				covers[path] = Cover{cover, status.Ino, real.Ino, real.Ctim}
+				covers[path] = Cover{fspath.RealPath(filepath.Join(policy.Places.State, cover)), status.Ino, real.Ino, real.Ctim}
 			}
 			return status
 		})
@@ -106,22 +106,34 @@ func withinAny(name string, names []string) bool {
 	return found || i > 0 && fspath.Within(name, names[i-1])
 }
 
-// makeCover returns no status if it fails.
-func makeCover(dir string, listed git.Listed) (path string, status *unix.Stat_t) {
-	var mode os.FileMode
+// longAgo is each cover's time. Git reads a file that is no older than its index, whatever the status.
+const longAgo = 1
+
+func modeOf(listed git.Listed) os.FileMode {
 	if listed.Executable {
-		mode = 0o100
+		return 0o100
 	}
-	path, status = filepath.Join(dir, fmt.Sprintf("%d.%o", listed.Size, mode)), new(unix.Stat_t)
+	return 0
+}
+
+// IsCover reports whether a status is that of a cover that will do for a file.
+func IsCover(status *unix.Stat_t, listed git.Listed) bool {
+	return status.Size == listed.Size && os.FileMode(status.Mode)&os.ModePerm == modeOf(listed) && status.Mtim.Sec == longAgo
+}
+
+// MakeCover returns where a cover is, from the state directory. It returns no status if it fails.
+func MakeCover(state string, listed git.Listed) (name string, status *unix.Stat_t) {
+	name, status = filepath.Join(coversDir, fmt.Sprintf("%d.%o", listed.Size, modeOf(listed))), new(unix.Stat_t)
+	dir, path := filepath.Join(state, coversDir), filepath.Join(state, name)
 	if unix.Lstat(path, status) != nil {
 		_ = os.MkdirAll(dir, 0o700)
 		draft, err := os.CreateTemp(dir, ".new")
 		if err != nil {
 			return "", nil
 		}
-		// Git reads a file that is no older than its index, whatever the status. Of runs that start together, the first keeps the name.
-		long := []unix.Timeval{{Sec: 1}, {Sec: 1}}
-		if cmp.Or(draft.Truncate(listed.Size), draft.Chmod(mode), draft.Close(), unix.Utimes(draft.Name(), long)) == nil {
+		// Of runs that start together, the first keeps the name.
+		long := []unix.Timeval{{Sec: longAgo}, {Sec: longAgo}}
+		if cmp.Or(draft.Truncate(listed.Size), draft.Chmod(modeOf(listed)), draft.Close(), unix.Utimes(draft.Name(), long)) == nil {
 			_ = os.Link(draft.Name(), path)
 		}
 		_ = os.Remove(draft.Name())
@@ -129,5 +141,5 @@ func makeCover(dir string, listed git.Listed) (path string, status *unix.Stat_t)
 	if unix.Lstat(path, status) != nil || status.Size != listed.Size {
 		return "", nil
 	}
-	return fspath.RealPath(path), status
+	return name, status
 }

@@ -58,6 +58,7 @@ func (s *sandbox) startGate() (err error) {
 	if s.mounts != nil && s.state >= 0 {
 		s.holder = views.New(views.Config{
 			Rules: s.rules, State: s.state, Store: s.Gate.Held, Watcher: s.watcher, Lose: s.lose, IsClone: s.repos.IsClone,
+			Covered:    s.Plan.Covered(),
 			SafeRemote: func(checkout, path string) bool { return s.Sweep.SafeRemote(checkout, path) },
 			Notify:     func(n profile.Notice) { s.launcher.tell(backend.Report{Notice: &n}) },
 		})

@@ -74,6 +74,16 @@ type Plan struct {
 	SealProc bool
 }
 
+// Covered returns the hidden files that have a cover from package tracked.
+func (p Plan) Covered() (paths []string) {
+	for _, m := range p.Mounts {
+		if m.Access == rules.Hidden && m.Source != "" {
+			paths = append(paths, m.Path)
+		}
+	}
+	return paths
+}
+
 // OwnDir holds what masks are made from. Its subdirectory "denied" cannot be
 // entered, so a link into it fails with EACCES whatever is tried.
 const (

@@ -16,6 +16,7 @@ import (
 
 // A file whose removal is held stays in its directory's listing, and git would take it for a new one: it would list it, add
 // it again, and refuse to check it out. So the sandbox is shown an "info/exclude" that also names the file.
+// The same goes for a hidden file that git has been let to believe that it removed.
 
 // An exclusion is such a list, mounted on the real one.
 type exclusion struct {
@@ -25,10 +26,11 @@ type exclusion struct {
 
 // excludeRemoved brings the lists up to date.
 func (h *Holder) excludeRemoved() {
-	if len(h.removed)+len(h.exclusions) == 0 || slices.Equal(h.excluded, slices.Sorted(maps.Keys(h.removed))) {
+	paths := slices.AppendSeq(slices.Collect(maps.Keys(h.removed)), maps.Keys(h.skipped))
+	if slices.Sort(paths); slices.Equal(h.excluded, paths) {
 		return
 	}
-	h.excluded = slices.Sorted(maps.Keys(h.removed))
+	h.excluded = paths
 	added := map[string]string{}
 	for _, path := range h.excluded {
 		if list, rel := held.ExcludeFile(path); list != "" && h.Rules.Write(list).Allowed() {
@@ -61,20 +63,25 @@ func (h *Holder) exclude(list, lines string) error {
 	if err != nil {
 		return err
 	}
-	tree, err := mount.Writable(h.State, h.Store+"/"+name)
-	if err != nil {
-		return err
+	tree, err := h.coverWith(h.Store+"/"+name, real) // a command's edit would be lost
+	if err == nil {
+		h.exclusions[list] = exclusion{tree, lines}
 	}
-	// Read-only, since a command's edit would be lost.
+	return err
+}
+
+// coverWith mounts a file of the state directory, read-only.
+func (h *Holder) coverWith(name string, target int) (tree int, err error) {
+	if tree, err = mount.Writable(h.State, name); err != nil {
+		return -1, err
+	}
 	if err = unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err == nil {
-		err = mount.Cover(tree, real)
+		err = mount.Cover(tree, target)
 	}
 	if err != nil {
 		unix.Close(tree)
-		return err
 	}
-	h.exclusions[list] = exclusion{tree, lines}
-	return nil
+	return tree, err
 }
 
 func (h *Holder) showRealList(list string) {

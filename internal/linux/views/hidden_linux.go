@@ -6,9 +6,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/fspath"
+	"sbx/internal/git"
 	"sbx/internal/held"
 	"sbx/internal/linux/gate"
+	"sbx/internal/nofollow"
 	"sbx/internal/rules"
+	"sbx/internal/tracked"
 )
 
 // followers are git's commands that write nothing to a file but what they put in the index, or a conflict that it records.
@@ -30,12 +33,97 @@ func (h *Holder) skip(c gate.Change) (fd int, err error) {
 	defer h.lock()()
 	if h.inStore(func() error { return h.store.NoteSkipped(c.Path) }) != nil {
 		return -1, gate.ErrNotHeld
-	} else if c.Op == gate.OpUnlink {
-		return -1, nil
 	}
-	// With nothing at the name, "git commit -a" would record the removal of a new file. It stops at one that it cannot read.
-	if !fspath.Exists(c.Path) && h.Watcher.HideNew(c.Path, (&held.Root{Path: c.Path}).Prepare) != nil {
+	h.keepCovered(c.Path)
+	if h.skipped[c.Path] = true; c.Op == gate.OpUnlink {
+		return -1, nil
+	} else if h.standIn(c.Path) != nil {
 		return -1, gate.ErrNotHeld
 	}
 	return unix.MemfdCreate("hidden", unix.MFD_CLOEXEC)
+}
+
+// standIn gives a new hidden file a name. With nothing there, "git commit -a" would record its removal.
+func (h *Holder) standIn(path string) error {
+	if fspath.Exists(path) {
+		return nil
+	} else if err := h.inStore(h.useLinks); err != nil {
+		return err
+	}
+	return h.Watcher.HideNew(path, (&held.Root{Path: path}).Prepare)
+}
+
+// Package tracked has the index and the covers agree when a command starts. They part when git rewrites a
+// hidden file's entry, inside or outside, so they are made to agree again for each git that starts.
+
+// A checkout has hidden files that git may track.
+type checkout struct {
+	// names are their paths from its top, and index is the status of the index when the covers last agreed with it.
+	names map[string]bool
+	index unix.Stat_t
+}
+
+func (h *Holder) keepCovered(path string) {
+	if top, name := held.CheckoutOf(path); name != "" {
+		if h.covered[top] == nil {
+			h.covered[top] = &checkout{names: map[string]bool{}}
+		}
+		h.covered[top].names[name] = true
+	}
+}
+
+// coverTracked does what it can. The files are hidden in any case.
+func (h *Holder) coverTracked() {
+	for _, path := range h.Covered {
+		h.keepCovered(path)
+	}
+	h.Covered = nil
+	for top, c := range h.covered {
+		repo, _ := git.Find(top)
+		var index unix.Stat_t
+		if repo.Root != top || h.Rules.Access(repo.GitDir+"/index") != rules.Writable || unix.Stat(repo.GitDir+"/index", &index) != nil ||
+			index.Ino == c.index.Ino && index.Ctim == c.index.Ctim && len(h.skipped) == 0 {
+			continue
+		}
+		if git.Restat(repo.GitDir, func(name []byte, listed git.Listed) *unix.Stat_t {
+			// After a plain "git reset" the file does differ from the index, and a "reset --hard" must write it.
+			if !c.names[string(name)] || !listed.IsSeen {
+				return nil
+			}
+			return h.cover(fspath.Child(top, string(name)), listed)
+		}) == nil {
+			c.index = index
+		}
+	}
+}
+
+// cover returns the status of a hidden file's cover, which it mounts if the one that is there will not do.
+// That one stays beneath, so the file is never in sight.
+func (h *Holder) cover(path string, listed git.Listed) *unix.Stat_t {
+	if h.Rules.Access(path) != rules.Hidden || h.skipped[path] && h.standIn(path) != nil {
+		return nil
+	}
+	target, err := nofollow.OpenPath(unix.AT_FDCWD, path, unix.O_PATH|unix.O_NOFOLLOW)
+	if err != nil {
+		return nil
+	}
+	defer unix.Close(target)
+	status := new(unix.Stat_t)
+	if unix.Fstat(target, status) != nil || status.Mode&^0o100 != unix.S_IFREG { // such as a copy with its secrets masked
+		return nil
+	} else if tracked.IsCover(status, listed) {
+		return status
+	} else if h.openState() != nil {
+		return nil
+	}
+	name, status := tracked.MakeCover(gate.HandleOf(h.state), listed)
+	if status == nil {
+		return nil
+	}
+	tree, err := h.coverWith(name, target)
+	if err != nil {
+		return nil
+	}
+	unix.Close(tree)
+	return status
 }

@@ -46,17 +46,10 @@ func (h *Holder) indexListsRemoved() (lists bool) {
 	return lists
 }
 
-// Starting implements [gate.Holder].
-func (h *Holder) Starting(thread int) {
-	if !h.hasRemoved.Load() {
-		return
-	}
-	args := argsOf(thread)
+// mustMiss reports whether a git that is starting has to find the removed files missing.
+func (h *Holder) mustMiss(args []string) bool {
 	command, _ := gitCommand(args)
-	defer h.lock()() // which also ends the vanishing for a git that has just gone
-	if command != "" && !slices.Contains(aloof, command) && (seeksByName(args) || h.indexListsRemoved()) {
-		h.vanishFor(thread)
-	}
+	return len(h.removed) > 0 && !slices.Contains(aloof, command) && (seeksByName(args) || h.indexListsRemoved())
 }
 
 // vanishFor keeps the removed files out of sight until a git has ended.

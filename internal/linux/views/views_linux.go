@@ -39,12 +39,15 @@ type Config struct {
 	SafeRemote func(checkout, path string) bool
 	// IsClone reports whether a directory that has or had a ".git" may take its settings with it when it goes.
 	IsClone func(dir string) bool
+	// Covered are the hidden files that package tracked has given a cover.
+	Covered []string
 }
 
 // A Holder has the views of one sandbox.
 type Holder struct {
 	Config
-	active, hasRemoved atomic.Bool
+	// awaitsGit is set if there may be something to do when a git starts.
+	active, awaitsGit atomic.Bool
 	// copies has the FileID of each view.
 	copies sync.Map
 	// checkouts has the [fspath.Identity] of each directory whose ".git" the commands have removed.
@@ -63,7 +66,10 @@ type Holder struct {
 	seeking  map[int]bool
 	// emptied are the ordinary directories whose removal has only seemed to succeed.
 	emptied map[string]bool
-	// exclusions, by the lists that they cover, have git ignore the files in excluded, which follows removed.
+	// skipped are the hidden files that are not as git believes, and covered has them and the Covered, by the tops of their checkouts.
+	skipped map[string]bool
+	covered map[string]*checkout
+	// exclusions, by the lists that they cover, have git ignore the files in excluded, which follows removed and skipped.
 	exclusions map[string]exclusion
 	excluded   []string
 	// release ends the use of the store, and releaseLinks that of the placeholders of files.
@@ -89,6 +95,7 @@ func New(config Config) *Holder {
 	return &Holder{
 		Config: config, views: map[string]*view{}, removed: map[string]bool{}, emptied: map[string]bool{}, unlinked: map[int]string{},
 		vanished: map[string]int{}, seeking: map[int]bool{}, exclusions: map[string]exclusion{},
+		skipped: map[string]bool{}, covered: map[string]*checkout{},
 	}
 }
 
@@ -125,24 +132,45 @@ func (h *Holder) Removing(path string) {
 	}
 }
 
+// Starting implements [gate.Holder].
+func (h *Holder) Starting(thread int) {
+	if !h.awaitsGit.Load() {
+		return
+	}
+	args := argsOf(thread)
+	defer h.lock()() // which also ends the vanishing for a git that has just gone
+	if command, _ := gitCommand(args); command == "" {
+		return
+	} else if h.mustMiss(args) {
+		h.vanishFor(thread)
+	}
+	h.coverTracked()
+}
+
 func (h *Holder) lock() (unlock func()) {
 	h.mu.Lock()
 	return func() {
 		h.excludeRemoved()
 		h.vanishRemoved()
-		h.hasRemoved.Store(len(h.removed) > 0)
-		h.active.Store(len(h.views)+len(h.removed)+len(h.unlinked) > 0)
+		h.awaitsGit.Store(len(h.removed)+len(h.covered)+len(h.Covered) > 0)
+		h.active.Store(len(h.views)+len(h.removed)+len(h.unlinked)+len(h.skipped) > 0)
 		h.mu.Unlock()
 	}
 }
 
-// inStore runs use with the store's lock.
-func (h *Holder) inStore(use func() error) (err error) {
+func (h *Holder) openState() (err error) {
 	if h.store == "" {
-		if h.state, err = mount.Writable(h.State, ""); err != nil {
-			return err
+		if h.state, err = mount.Writable(h.State, ""); err == nil {
+			h.store = held.Store(gate.HandleOf(h.state) + "/" + h.Store)
 		}
-		h.store = held.Store(gate.HandleOf(h.state) + "/" + h.Store)
+	}
+	return err
+}
+
+// inStore runs use with the store's lock.
+func (h *Holder) inStore(use func() error) error {
+	if err := h.openState(); err != nil {
+		return err
 	}
 	unlock, err := h.store.Lock()
 	if err != nil {
@@ -163,10 +191,17 @@ func (h *Holder) Begin() {
 	if h.commands++; h.commands == 1 { // so that those which background processes have kept are brought up to date
 		h.hideAll()
 	}
-	if len(h.removed) == 0 && unix.Faccessat(h.State, h.Store+"/roots", unix.F_OK, 0) != nil {
+	for _, c := range h.covered { // whose files may have been replaced, and have lost their covers
+		c.index = unix.Stat_t{}
+	}
+	if len(h.removed) == 0 && held.Store(gate.HandleOf(h.State)+"/"+h.Store).IsEmpty() {
 		return
 	}
 	err := h.inStore(func() error {
+		for _, path := range h.store.Skipped() {
+			h.keepCovered(path)
+			h.skipped[path] = true
+		}
 		roots, _ := h.store.Roots() // the launcher tells of a damaged one
 		// Another command is running, and the files that are still removed stay out of its sight.
 		for path := range h.removed {
@@ -187,7 +222,7 @@ func (h *Holder) Begin() {
 	if err != nil {
 		h.Notify(profile.Notice{Text: "this command does not see the held changes: " + err.Error()})
 	}
-	if len(h.views)+len(h.removed) == 0 {
+	if len(h.views)+len(h.removed)+len(h.skipped) == 0 {
 		h.hideAll()
 	}
 }
@@ -222,6 +257,13 @@ func (h *Holder) End(isBusy func() bool) {
 	}
 }
 
+func (h *Holder) useLinks() (err error) {
+	if h.releaseLinks == nil {
+		h.releaseLinks, err = h.store.UseLinks()
+	}
+	return err
+}
+
 func letGo(release *func()) {
 	if *release != nil {
 		(*release)()
@@ -234,6 +276,7 @@ func (h *Holder) hideAll() {
 	h.hideBeneath("/")
 	clear(h.emptied)
 	clear(h.removed)
+	clear(h.skipped)
 	h.excludeRemoved()
 	letGo(&h.release)
 	letGo(&h.releaseLinks)
@@ -302,8 +345,8 @@ func (h *Holder) show(r *held.Root, same []string) (v *view, err error) {
 	}
 	h.reappear(r.Path)
 	v = &view{Root: r, onLink: !r.Dir && (!fspath.Exists(r.Path) || isPlaceholder(r.Path))}
-	if v.onLink && h.releaseLinks == nil {
-		if h.releaseLinks, err = h.store.UseLinks(); err != nil {
+	if v.onLink {
+		if err = h.useLinks(); err != nil {
 			return nil, err
 		}
 	}
@@ -381,6 +424,11 @@ func (h *Holder) Moving(from, to string) (done func(moved bool)) {
 	defer h.lock()()
 	if h.removed[from] { // so there is nothing to move
 		return func(bool) {}
+	} else if len(h.skipped) > 0 && strings.HasSuffix(from, "/index.lock") { // which a rebase reads again, with no new git
+		return func(bool) {
+			defer h.lock()()
+			h.coverTracked()
+		}
 	}
 	paths := h.hideBeneath(from)
 	for path := range h.removed {
