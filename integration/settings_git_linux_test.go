@@ -17,6 +17,14 @@ func TestGitSeesNoChangeInAHiddenFile(t *testing.T) {
 		w.sh(work).ok()
 		run(work).ok()
 
+		const cannotAdd = "so git cannot add it"
+		w.sh("mkdir sub; touch sub/.env.local").ok()
+		run("git add missing").fails().lacks(cannotAdd)
+		run("git switch missing").fails().lacks(cannotAdd)
+		run("cd sub; git add -A").fails().says("sub/.env.local is hidden").says(cannotAdd)
+		run("git stash -u").fails().says("sub/.env.local is hidden")
+		w.sh("rm -r sub").ok()
+
 		// An edit outside stays the user's own.
 		w.sh("echo KEY=s3cret >.env.new; mv .env.new .env.example").ok()
 		run(work + "; git diff; git log -p .env.example").ok().lacks("s3cret")

@@ -234,8 +234,9 @@ func (j *job) explain() {
 	if j.output.Heard = j.heard.String(); command.Terminal != nil && j.messages.Shown != nil {
 		j.output.Heard = j.messages.Shown() + "\n" + j.output.Heard
 	}
-	j.messages.failed(suspect.Failure{Policy: j.inside(), Args: command.Args, Env: command.Env, Output: j.output, PortsUnseen: withheld.NoRedirect != ""})
-	if notice, ok := explainGit(j.policy, j.request.Command.Args, o.Status); ok && !o.TimedOut {
+	failure := suspect.Failure{Policy: j.inside(), Args: command.Args, Env: command.Env, Output: j.output, PortsUnseen: withheld.NoRedirect != ""}
+	j.messages.failed(failure)
+	if notice, ok := failure.UnaddedFile(); ok {
 		j.messages.notify(notice)
 	}
 }
