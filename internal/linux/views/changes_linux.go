@@ -29,6 +29,9 @@ func (h *Holder) Hold(c gate.Change) (fd int, err error) {
 		return -1, gate.ErrNotHeld
 	}
 	defer h.lock()()
+	if c.Op == gate.OpUnlink || c.Op == gate.OpOpen && c.Flags&unix.O_APPEND != 0 { // any other edit would copy the added lines
+		h.showRealList(c.Path)
+	}
 	h.finishUnlinks(func(thread int, path string) bool {
 		remakes := path == c.Path && (c.Op == gate.OpOpen || c.Op == gate.OpPut || c.Op == gate.OpRename)
 		return thread == c.Thread && !remakes || !isAlive(thread)

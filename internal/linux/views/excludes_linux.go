@@ -18,7 +18,7 @@ import (
 // it again, and refuse to check it out. So the sandbox is shown an "info/exclude" that also names the file.
 // The same goes for a hidden file that git has been let to believe that it removed.
 
-// An exclusion is such a list, mounted on the real one.
+// An exclusion is such a list, mounted on the real one. For a command that adds to the list, it is taken off until the next git starts.
 type exclusion struct {
 	tree  int
 	added string
@@ -63,7 +63,7 @@ func (h *Holder) exclude(list, lines string) error {
 	if err != nil {
 		return err
 	}
-	tree, err := h.coverWith(h.Store+"/"+name, real) // a command's edit would be lost
+	tree, err := h.coverWith(h.Store+"/"+name, real)
 	if err == nil {
 		h.exclusions[list] = exclusion{tree, lines}
 	}

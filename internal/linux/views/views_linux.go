@@ -126,9 +126,6 @@ func (h *Holder) IsCopy(id gate.FileID) bool { _, ok := h.copies.Load(id); retur
 func (h *Holder) Removing(path string) {
 	if checkout, ok := strings.CutSuffix(path, "/.git"); ok && fspath.Exists(path) {
 		h.checkouts.Store(checkout, fspath.Identity(checkout))
-	} else if strings.HasSuffix(path, "/info/exclude") {
-		defer h.lock()()
-		h.showRealList(path)
 	}
 }
 
@@ -145,6 +142,7 @@ func (h *Holder) Starting(thread int) {
 		h.vanishFor(thread)
 	}
 	h.coverTracked()
+	h.excluded = nil // so that a list which a command has changed is covered again
 }
 
 func (h *Holder) lock() (unlock func()) {
