@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"unicode"
 
 	"sbx/internal/fspath"
 	"sbx/internal/git"
@@ -131,12 +132,15 @@ func (h homeListing) sourcedFiles() (paths []string) {
 		if parent != "" && h.lacking(parent) != nil {
 			continue
 		}
+		needed := wordIn(last)
 		for _, dir := range h.inHome(parent) {
 			if _, known := listed[dir]; !known {
 				listed[dir] = h.list(dir)
 			}
 			for _, name := range listed[dir] {
-				if matches, _ := filepath.Match(last, name); matches { // the patterns are valid
+				if !strings.Contains(name, needed) {
+					continue
+				} else if matches, _ := filepath.Match(last, name); matches { // the patterns are valid
 					paths = append(paths, fspath.Child(dir, name))
 				}
 			}
@@ -144,6 +148,15 @@ func (h homeListing) sourcedFiles() (paths []string) {
 	}
 	slices.Sort(paths)
 	return paths
+}
+
+// wordIn returns letters that every match of a pattern has in a row. Looking for those is far quicker than matching.
+func wordIn(pattern string) string {
+	start := strings.IndexFunc(pattern, unicode.IsLetter)
+	if start < 0 || strings.Count(pattern[:start], "[") > strings.Count(pattern[:start], "]") {
+		return ""
+	}
+	return strings.TrimSuffix(pattern[start:], strings.TrimLeftFunc(pattern[start:], unicode.IsLetter))
 }
 
 // hideTranscripts hides what agents keep of other projects. In this project's directory they also keep a tool's long output, and their notes.
