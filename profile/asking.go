@@ -6,7 +6,7 @@ import "sbx/internal/rules"
 // It opens nothing that no rule grants, and lifts no deny.
 func (p *Policy) AfterYes() *Policy {
 	after := *p
-	after.Files.Rules = rules.NewRuleSet()
+	after.Files.Rules, after.searchLater = rules.NewRuleSet(), false // a search would only protect more
 	for _, r := range p.Files.Rules.All() {
 		if r.Effect != rules.Protect && r.Key != AskEntry {
 			unguarded := *r

@@ -81,6 +81,8 @@ func (p *Policy) decideWrite(path string) Decision {
 	case !d.Allowed() && p.Files.KeepsOutput && set.KeepsOutput(path):
 		d = Decision{Verdict: Allow, Rule: rules.Builtin("plain output, as by >, goes to the workspace's private layer; no directory can be made", "")}
 	case !d.Allowed():
+	case p.searchLater && !set.Layered(path):
+		return p.withNested().decideWrite(path)
 	case part != "":
 		d = set.Guarded(strings.TrimSuffix(part, ".lock"))
 		d.Rule.Reason = "a repository's hooks and configuration are protected"

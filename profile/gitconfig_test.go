@@ -162,3 +162,24 @@ func TestConfigurationThatCannotBeReadClosesItsCheckout(t *testing.T) {
 		}
 	}
 }
+
+func TestSearchingLaterChangesNoAnswer(t *testing.T) {
+	full := gitCase{
+		files: map[string]string{
+			"a/b/.git/HEAD": "", "a/b/.git/config": "[core]\nhooksPath = ../../tools", "dotfiles/.bashrc": "", "c/.envrc": "-> ../src/main.js",
+		},
+		closed: "tools/run dotfiles/.bashrc src/main.js a/b/.git/hooks/x", open: "dotfiles/x new",
+	}.check(t)
+	later, err := Load(Options{Env: full.env, Dir: full.Places.Dir, ForCalls: true, SearchLater: true})
+	if err != nil || !later.Files.Rules.Write(full.Places.Dir+"/tools/run").Allowed() {
+		t.Fatalf("the search has not been left out: %v", err)
+	}
+	for name := range strings.FieldsSeq("tools/run dotfiles/.bashrc src/main.js a/b/.git/hooks/x c/.envrc dotfiles/x new ~/x $TMPDIR") {
+		name = strings.Replace(name, "$TMPDIR", full.Places.Temp+"/.envrc", 1)
+		if got, want := later.CheckWrite(name), full.CheckWrite(name); got != want {
+			t.Errorf("%s: %v, want %v", name, got, want)
+		} else if got, want := later.AfterYes().CheckWrite(name), full.AfterYes().CheckWrite(name); got != want {
+			t.Errorf("%s after a yes: %v, want %v", name, got, want)
+		}
+	}
+}

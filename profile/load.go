@@ -28,6 +28,9 @@ type Options struct {
 	// ForCalls says that the policy only judges an agent's calls, and builds no sandbox. Read and Edit
 	// rules are tried on a call's own paths, so the disk is not searched for what their globs match.
 	ForCalls bool
+	// SearchLater goes with ForCalls, where no write is likely to be judged. The search for nested repositories
+	// and protected names, which in most projects is half of a load, is then made by each [Policy.CheckWrite] that needs it.
+	SearchLater bool
 
 	// Entries as the flags of the same names give them. Paths are relative to Dir.
 	AllowWrite, DenyWrite []string
@@ -59,7 +62,7 @@ func readSettings(opts Options) (*Policy, error) {
 		return nil, err
 	}
 	p := &Policy{Places: places, env: opts.Env, scrubbed: opts.Env.Get(scrubVariable) == "1"}
-	p.Network.forAgent, p.forCalls = opts.ForAgent, opts.ForCalls
+	p.Network.forAgent, p.forCalls, p.searchLater = opts.ForAgent, opts.ForCalls, opts.ForCalls && opts.SearchLater
 	if err := p.readSources(opts); err != nil {
 		return nil, err
 	}

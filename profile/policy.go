@@ -45,8 +45,10 @@ type Policy struct {
 	// forCalls is [Options.ForCalls], and putOff the globs that it has kept from the search.
 	forCalls bool
 	putOff   []*rules.FileRule
-	scrubbed bool
-	env      Environ
+	// searchLater is [Options.SearchLater].
+	searchLater bool
+	scrubbed    bool
+	env         Environ
 	// seen is what loading found at the paths that it looked at.
 	seen fspath.Resolver
 	// withdrawn, if set, picks entries to leave out.

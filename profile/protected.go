@@ -1,6 +1,7 @@
 package profile
 
 import (
+	"cmp"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -14,11 +15,7 @@ import (
 )
 
 func (b *builder) protectAll(repo git.Repo) {
-	places := b.Places
-	var working []string
-	for _, r := range append([]rules.PathRule{rules.Literal(Rule{}, places.Workspace)}, b.Files.WorkingDirs...) {
-		working = append(working, fspath.RealPath(r.Base))
-	}
+	places, working := b.Places, b.workingDirs()
 	seen := map[string]bool{places.Home: true}
 	for _, dir := range append(working, places.Home) {
 		b.protectNames(dir, rules.InProject)
@@ -57,7 +54,19 @@ func (b *builder) protectAll(repo git.Repo) {
 	for _, dir := range working {
 		b.protectTop(dir)
 	}
-	b.setGuards(working, b.searchNested(working))
+	if b.searchLater {
+		b.setGuards(working, nil)
+	} else {
+		b.setGuards(working, b.searchNested(working))
+	}
+}
+
+func (b *builder) workingDirs() (real []string) {
+	for _, r := range append([]rules.PathRule{rules.Literal(Rule{}, b.Places.Workspace)}, b.Files.WorkingDirs...) {
+		dir, _ := b.fs.Resolve(r.Base)
+		real = append(real, dir)
+	}
+	return real
 }
 
 // protectNames protects the names with that reach in dir, unless it is the home directory, which has its own.
@@ -120,8 +129,8 @@ func (b *builder) protect(path string, except ...string) string {
 		return target
 	}
 	name := b.Places.Tilde(path)
-	if rel, err := filepath.Rel(b.Places.Workspace, path); err == nil && filepath.IsLocal(rel) {
-		name = rel
+	if clean := filepath.Clean(path); fspath.Within(clean, b.Places.Workspace) {
+		name = cmp.Or(strings.TrimPrefix(clean[len(b.Places.Workspace):], "/"), ".")
 	}
 	b.add(rules.Protect, rules.Literal(rules.Builtin(rules.ProtectedPath, name), path), except...)
 	if b.fs.Kind(target) == fspath.Dir && !b.listed[target] {
@@ -156,7 +165,7 @@ func (b *builder) setGuards(working []string, unfinished map[string]bool) {
 	guards := map[*rules.FileRule]rules.Guard{}
 	for _, r := range b.rules.All() {
 		switch {
-		case r.Effect != rules.GrantWrite:
+		case r.Effect != rules.GrantWrite || r.Layer:
 		case b.points[r.Base] == fsplan.SetupPrivate:
 			guards[r] = rules.GuardNever
 		case len(r.Glob) == 0 && slices.Contains(working, r.Base):

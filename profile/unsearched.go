@@ -57,14 +57,39 @@ func (p *Policy) foundMark() string {
 	return filepath.Join(p.Places.State, "found-1", fmt.Sprintf("%x", sha256.Sum256([]byte(p.Places.Workspace))))
 }
 
+// resume returns a builder that adds to the rules, in a copy of p.
+func (p *Policy) resume(known []*rules.FileRule) *builder {
+	q := *p
+	q.Notices, q.Files.Checkouts, q.remarks = slices.Clip(p.Notices), slices.Clip(p.Files.Checkouts), maps.Clone(p.remarks)
+	return q.newBuilder(maps.Clone(p.seen), known...)
+}
+
+// withNested returns p with the rules that [Options.SearchLater] has left out.
+func (p *Policy) withNested() *Policy {
+	known := slices.Clone(p.Files.Rules.All())
+	for i, r := range known {
+		if r.Effect == rules.GrantWrite {
+			known[i] = new(*r) // its Guard may change
+		}
+	}
+	b := p.resume(known)
+	for _, point := range p.Files.Points {
+		b.points.Add(point.Path, point.Setup)
+	}
+	b.Files.Rules, b.seen, b.searchLater = b.rules, b.fs, false
+	working := b.workingDirs()
+	b.setGuards(working, b.searchNested(working))
+	b.closeUnreachable()
+	return b.Policy
+}
+
 func (p *Policy) finishSearch(want rules.Coverage) (_ *Policy, found bool, err error) {
 	old := p.Files.Rules
 	if old.Coverage() <= want {
 		return p, false, nil
 	}
-	q := *p
-	q.Notices, q.Files.Checkouts, q.remarks = slices.Clip(p.Notices), slices.Clip(p.Files.Checkouts), maps.Clone(p.remarks)
-	b := q.newBuilder(maps.Clone(p.seen), old.All()...)
+	b := p.resume(old.All())
+	q := b.Policy
 	leadOut := b.searchRest(want)
 	b.closeUnreachable()
 
@@ -97,7 +122,7 @@ func (p *Policy) finishSearch(want rules.Coverage) (_ *Policy, found bool, err e
 	if found {
 		q.Files.Points, err = b.pointsOf(marks, set)
 	}
-	return &q, found, err
+	return q, found, err
 }
 
 func (p *Policy) markFound(found bool) {

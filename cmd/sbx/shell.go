@@ -67,7 +67,7 @@ func runLine(text string) error {
 		return err
 	}
 	cmd.Settings.Workspace = shell.Workspace
-	policy, err := cmd.Policy()
+	policy, err := loadForCall(cmd.Settings)
 	if err != nil {
 		return err
 	}
@@ -88,6 +88,11 @@ func runLine(text string) error {
 	j := job.ShellCall([]string{"-c", "--", line.Command})
 	if err := j.Admit(cmd, policy, ""); err != nil {
 		return err
+	}
+	if policy.Checkpoints.BeforeRun || route == hook.Excluded {
+		if policy, err = cmd.Policy(); err != nil {
+			return err
+		}
 	}
 	if err := j.Record(policy, false); err != nil {
 		return err
@@ -115,6 +120,12 @@ func runLine(text string) error {
 	}
 	cmd.Args = []string{agentsShell(), "-c", "--", dir.After(line.Script)}
 	return cmp.Or(cmd.Run(), dir.WriteFile(line.DirFile))
+}
+
+// loadForCall returns a policy that can judge a kept command, and searches for nothing. The keeper has the one for the sandbox.
+func loadForCall(settings profile.Options) (*profile.Policy, error) {
+	settings.ForCalls, settings.SearchLater = true, true
+	return profile.Load(settings)
 }
 
 // agentsShell returns the shell that Claude Code wrote its line for.

@@ -167,6 +167,7 @@ func (h *Hook) load(e *Event, talk conversation) (*profile.Policy, error) {
 		dir = e.shellDir()
 	}
 	opts := profile.Options{Env: h.Env, Dir: dir, Workspace: workspace, ForAgent: true, ForCalls: !h.Agent.isPrompt(e)}
+	opts.SearchLater = slices.Contains([]permit.Kind{permit.Bash, permit.Read, permit.WebFetch}, permit.Call{Tool: e.known.as}.Kind())
 	if _, err := profile.Locate(h.Env, dir, ""); err != nil {
 		opts.Dir = workspace // a command has removed it, and the agent has yet to notice
 	}
