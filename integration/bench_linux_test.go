@@ -37,6 +37,7 @@ func (w *world) rivals() (found []subject) {
 		"filesystem": {"denyRead": [], "allowWrite": ["."], "denyWrite": []}}`)
 	for _, s := range []subject{
 		{"srt", []string{"srt", "--settings", settings, "--"}},
+		{"fence", []string{"fence", "--settings", settings, "--"}},
 		{"codex", strings.Fields("codex sandbox -P :workspace --")},
 	} {
 		if _, err := exec.LookPath(s.prefix[0]); err == nil {
@@ -243,40 +244,4 @@ func BenchmarkConnection(b *testing.B) {
 		address := "allowed.test:" + serveTCP(b, "allowed.test", echo)
 		return w.number(w.under(s, os.Args[0], helperArg, "connections", address, s.name))
 	})
-}
-
-func BenchmarkGate(b *testing.B) {
-	w := newWorld(b)
-	const packages, files = 200, 50
-	for p := range packages {
-		dir := fmt.Sprint("~/source/p", p, "/package/")
-		w.write(dir+"package.json", fmt.Sprintf(`{"name": "p%d", "version": "1.0.0"}`, p))
-		for f := range files - 1 {
-			w.write(fmt.Sprint(dir, "lib", f/10, "/f", f, ".js"), strings.Repeat(fmt.Sprintf("exports.v%d = %d\n", p, f), 200))
-		}
-	}
-	w.sh(`cd ~/source; tar cf ../all.tar .`).ok()
-	// The packages are real ones, npm's own dependencies, each made to stand alone.
-	w.sh(`from=$(dirname "$(realpath "$(command -v npm)")")/../node_modules
-		for p in $(ls "$from" | grep -v @); do
-			rm -rf package; cp -rL "$from/$p" package; rm -rf package/node_modules
-			echo '{"name": "'$p'", "version": "1.0.0"}' > package/package.json; tar czf ~/$p.tgz package
-		done; rm -r package; echo {} > package.json; npm install --offline --package-lock-only ~/*.tgz`).ok()
-	// The tree is real source code: the first 10,000 files of Go's own.
-	w.sh(`cd "$(go env GOROOT)"; find -L src -type f | sort | head -10000 | tar chf ~/go.tar -T -`).ok()
-	w.sh(`mkdir tree tiny; tar xf ~/go.tar -C tree; tar xf ~/all.tar -C tiny; chmod -R u+w tree`).ok()
-	w.sh(`git add -f tree tiny; git -c gc.auto=0 commit -qm files; git repack -adq`).ok()
-	for _, work := range [][3]string{
-		{"npm-ci", "rm -rf node_modules", "npm ci --offline"},
-		{"git-checkout", "rm -rf tree", "git checkout -q HEAD -- tree"},
-		{"git-checkout-tiny", "rm -rf tiny", "git checkout -q HEAD -- tiny"},
-		{"tar-x", "rm -rf out; mkdir out", "tar xf ~/go.tar -C out"},
-	} {
-		b.Run(work[0], func(b *testing.B) {
-			compare(b, 11, []subject{{"native", nil}, {"sbx", sbxRun()}}, func(s subject) float64 {
-				w.sh(work[1] + "; sync -f .").ok()
-				return w.seconds(w.under(s, "sh", "-c", work[2]))
-			})
-		})
-	}
 }

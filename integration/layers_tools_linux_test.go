@@ -1,7 +1,6 @@
 package integration
 
 import (
-	"os"
 	"strings"
 	"testing"
 )
@@ -75,8 +74,7 @@ func TestPnpmKeepsItsStore(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w, _ := layered(t)
 			w.withYarn()
-			must(t, os.Chmod(w.write("../bin/pnpm", "#!/bin/sh\nexec node "+os.Getenv("SBX_TEST_NODE_MODULES")+`/pnpm/bin/pnpm.cjs "$@"`), 0o755))
-			w.env = append(w.env, "PATH="+w.path("../bin")+":"+os.Getenv("PATH"))
+			w.withPnpm()
 			w.sh("mkdir -p ~/.cache ~/.local/share; cp dep.tgz other.tgz; " + before).ok()
 			check := w.unchanged("~/.cache ~/.local/share")
 			w.run("pnpm install --offline; pnpm store path").ok().out(w.path("~/.local/share/pnpm/store")).lacks("sbx:")
