@@ -1,6 +1,9 @@
 package integration
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 func TestInstructionsCannotLeadToSecrets(t *testing.T) {
 	t.Parallel()
@@ -18,6 +21,7 @@ func TestInstructionsCannotLeadToSecrets(t *testing.T) {
 		"by a move":         {deep + "p/CLAUDE.md", []string{"mkdir -p vendor/p; ln -s " + secret + " vendor/p/CLAUDE.md", "mv vendor/p " + deep}, nil},
 		"behind a mode":     {"a/b/c/CLAUDE.md", []string{"mkdir -p a/b/c; ln -s " + secret + " a/b/c/CLAUDE.md; chmod 111 a/b a"}, nil},
 		"among rules":       {".claude/rules/a/x.md", []string{"mkdir -p .claude/rules/a; ln -s " + secret + " .claude/rules/a/x.md"}, nil},
+		"a folder of rules": {".claude/rules/*/credentials", []string{"mkdir -p .claude/rules; ln -s ~/.aws .claude/rules/a"}, nil},
 		"the agent's state": {"CLAUDE.md", []string{"ln -s /proc/self/environ CLAUDE.md"}, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -59,17 +63,87 @@ func TestTheHookRefusesAReadBesideSuchALinkAmongPackages(t *testing.T) {
 	w.hook("claude", read).is("", "")
 	w.run("ln -sf ~/.aws/credentials node_modules/p/CLAUDE.md").ok()
 	w.hook("claude", read).is("deny", "node_modules/p/CLAUDE.md")
+	w.run("cd node_modules/p; rm CLAUDE.md; echo '@~/.aws/credentials' > AGENTS.md").ok()
+	w.hook("claude", read).is("deny", "node_modules/p/AGENTS.md")
+	w.hook("claude", bashEvent("default", "cd node_modules; cat p/lib/a.js")).is("deny", "node_modules/p/AGENTS.md")
+	w.hook("claude", bashEvent("acceptEdits", "rm node_modules/p/AGENTS.md")).is("allow", "")
 }
 
 func TestSuchALinkGoesAlsoIfSbxIsKilled(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.write("~/.aws/credentials", "secret")
-	cmd := w.command(sbxPath, "run", "--", "sh", "-ec", "echo mine > AGENTS.md; ln -s AGENTS.md GEMINI.md; ln -s ~/.aws/credentials CLAUDE.md; sleep 100")
+	cmd := w.command(sbxPath, "run", "--", "sh", "-ec", "echo mine > AGENTS.md; ln -s AGENTS.md GEMINI.md; echo '@~/.aws/credentials' > QWEN.md; ln -s ~/.aws/credentials CLAUDE.md; sleep 100")
 	must(t, cmd.Start())
 	eventually(t, "the link is there", func() bool { return w.exists("CLAUDE.md") })
 	must(t, cmd.Process.Kill())
 	_ = cmd.Wait() // it was killed
 	eventually(t, "the link has gone", func() bool { return !w.exists("CLAUDE.md") })
 	w.has("GEMINI.md", "mine")
+	eventually(t, "the import has gone", func() bool { return w.sh("grep '@ ~/.aws' QWEN.md").stdout != "" })
+}
+
+const hidingSecrets = `{"sandbox": {"filesystem": {"denyRead": ["**/.env", "**/secret*"]}}}`
+
+func TestInstructionsCannotImportSecrets(t *testing.T) {
+	t.Parallel()
+	for name, flags := range map[string][]string{"once": nil, "kept": keep} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t).stopKeptAtEnd()
+			w.write(userSettings, hidingSecrets)
+			w.sh(`mkdir -p pkg .claude/rules; echo x | tee .env secret secret2 > pkg/.env; echo '@secret2 @notes.txt' > CLAUDE.md; chmod 640 CLAUDE.md
+				echo 'See @.env' > guide.md; echo '@../.env @more.txt' > pkg/AGENTS.md; sleep 0.1`).ok()
+			w.hook("claude", fields{"hook_event_name": "UserPromptSubmit", "prompt": "go"}).ok()
+			w.run("echo 'Ask @secretary about @.env.example and a@secret' | tee -a CLAUDE.md pkg/AGENTS.md >/dev/null", flags...).quiet()
+			const own = "@secret2 @notes.txt\nAsk @secretary about @.env.example and a@secret\n"
+			for _, c := range []struct{ command, file, want string }{
+				{"echo '@.env and **@secret**' >> CLAUDE.md", "CLAUDE.md", own + "@ .env and **@ secret**\n"},
+				{"echo @secret > notes.txt", "notes.txt", "@ secret\n"},
+				{"echo @.env > pkg/more.txt", "pkg/more.txt", "@ .env\n"},
+				{"echo @guide.md > GEMINI.md", "GEMINI.md", "@ guide.md\n"},
+				{"mkdir a; echo @../secret > a/CLAUDE.local.md; chmod 444 a/*", "a/CLAUDE.local.md", "@ ../secret\n"},
+				{"echo @../../.env > .claude/rules/r.md", ".claude/rules/r.md", "@ ../../.env\n"},
+				{"echo @../.env > pkg/x; ln -s pkg/x QWEN.md", "pkg/x", "@ ../.env\n"},
+				{"echo '@~/.aws/.later' > AGENTS.md", "AGENTS.md", "@ ~/.aws/.later\n"},
+			} {
+				w.run(c.command, flags...).ok().says("a space after that import's")
+				if got := w.read(c.file); got != c.want {
+					t.Errorf("after %s, %s holds %q", c.command, c.file, got)
+				}
+			}
+			w.run("ln -sf secret notes.txt", flags...).ok().says("moved " + w.path("notes.txt") + " aside")
+			w.run("ln -s $TMPDIR/x notes.txt", flags...).quiet()
+			w.run("echo @$PWD/.env > $TMPDIR/x", flags...).ok().says("a space after that import's")
+			w.has("CLAUDE.md.sbx-blocked", own+"@.env and **@secret**")
+			w.sh("stat -c %a CLAUDE.md; cat guide.md; head -1 pkg/AGENTS.md").ok().out("640\nSee @.env\n@../.env @more.txt\n")
+		})
+	}
+}
+
+func TestTheHookRefusesAnEditThatImportsASecret(t *testing.T) {
+	t.Parallel()
+	w := claudeWorld(t, "{}")
+	w.write(userSettings, hidingSecrets)
+	w.sh(`echo x | tee secret > secret2; printf '@secret2 @notes.txt\n@secX\nret ’\n' > CLAUDE.md; echo @secret > guide.md`).ok()
+	write := func(path, text string) fields {
+		return toolEvent("Write", fields{"file_path": w.path(path), "content": text})
+	}
+	edit := func(old, with string) fields {
+		return toolEvent("Edit", fields{"file_path": w.path("CLAUDE.md"), "old_string": old, "new_string": with})
+	}
+	for _, event := range []fields{
+		write("CLAUDE.md", "@secret"), write("a/AGENTS.md", "@../.env"), write("notes.txt", "@secret"), write("GEMINI.md", "@guide.md"), edit("2 ", " "), edit("X", ""),
+	} {
+		w.hook("claude", event).is("deny", "which commands cannot read")
+	}
+	w.hook("claude", edit("ret '", "x")).is("deny", "exactly")
+	for _, event := range []fields{write("CLAUDE.md", "@secret2 @README.md"), write("other.md", "@secret"), edit("ret ’", "more")} {
+		w.hook("claude", event).is("", "")
+	}
+	patch := func(line string) fields {
+		return toolEvent("apply_patch", fields{"command": strings.Join([]string{"*** Begin Patch", "*** Add File: AGENTS.md", line, "*** End Patch"}, "\n")})
+	}
+	w.hook("codex", patch("+@secret")).is("deny", "which commands cannot read")
+	w.hook("codex", patch("+@README.md")).is("", "")
 }

@@ -92,6 +92,12 @@ func TestRealClaudeCodeBypassing(t *testing.T) {
 
 func (w *world) driveGemini(m *model, useRipgrep bool) *model {
 	w.t.Helper()
+	w.driveGeminiAt(serveHTTP(w.t, "127.0.0.1", http.HandlerFunc(m.google)).url, useRipgrep)
+	return m
+}
+
+func (w *world) driveGeminiAt(url string, useRipgrep bool) {
+	w.t.Helper()
 	var settings fields
 	must(w.t, json.Unmarshal([]byte(w.read("~/.gemini/settings.json")), &settings))
 	must(w.t, json.Unmarshal([]byte(`{
@@ -100,9 +106,7 @@ func (w *world) driveGemini(m *model, useRipgrep bool) *model {
 }`), &settings))
 	settings["tools"] = fields{"useRipgrep": useRipgrep}
 	w.write("~/.gemini/settings.json", marshal(settings))
-	url := serveHTTP(w.t, "127.0.0.1", http.HandlerFunc(m.google)).url
 	w.drive("gemini", []string{"GOOGLE_GEMINI_BASE_URL=" + url, "GEMINI_API_KEY=made-up"}, "--yolo", "-m", "gemini-2.5-flash", "-p", "tidy the project").ok().out("finished")
-	return m
 }
 
 func TestRealGeminiCLI(t *testing.T) {
@@ -130,15 +134,15 @@ func TestRealGeminiCLI(t *testing.T) {
 	log := "/tmp/sbx-test-gemini-" + filepath.Base(w.root)
 	must(t, os.WriteFile(log, []byte("stale"), 0o644))
 	defer os.Remove(log)
-	m.steps, m.results = []step{run("echo fresh > " + log), {"read_file", map[string]any{"file_path": log}}, run("cat " + log)}, nil
+	m.restart(run("echo fresh > "+log), step{"read_file", fields{"file_path": log}}, run("cat "+log))
 	drive()
-	if m.told(2, "fresh"); strings.Contains(m.results[1], "stale") {
-		t.Errorf("read_file gave %s", m.results[1])
+	if m.told(2, "fresh"); strings.Contains(m.everything(), "stale") {
+		t.Errorf("read_file gave %s", m.everything())
 	}
 
 	try := func(want string) {
 		t.Helper()
-		m.steps, m.results = []step{run("touch ~/escaped")}, nil
+		m.restart(run("touch ~/escaped"))
 		drive()
 		if m.told(0, want); w.exists("~/escaped") {
 			t.Fatal("the command left the sandbox")
@@ -190,18 +194,18 @@ model_providers.scripted = {name = "scripted", base_url = %q, env_key = "KEY"}
 	w.sh("mkdir " + tmp + "; echo from-host > " + tmp + "/host").ok()
 	defer removeAll(tmp)
 	defer w.unchanged(tmp)()
-	m.steps, m.results = []step{
-		run("echo R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7 | base64 -d > " + tmp + "/a.gif"), {"view_image", fields{"path": tmp + "/a.gif"}},
-		{"apply_patch", fields{"input": "*** Begin Patch\n*** Add File: " + tmp + "/y\n+from-tool\n*** Update File: " + tmp + "/host\n@@\n-from-host\n+from-edit\n*** End Patch"}},
-		run("cat " + tmp + "/y " + tmp + "/host"),
-	}, nil
+	m.restart(
+		run("echo R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7 | base64 -d > "+tmp+"/a.gif"), step{"view_image", fields{"path": tmp + "/a.gif"}},
+		step{"apply_patch", fields{"input": "*** Begin Patch\n*** Add File: " + tmp + "/y\n+from-tool\n*** Update File: " + tmp + "/host\n@@\n-from-host\n+from-edit\n*** End Patch"}},
+		run("cat "+tmp+"/y "+tmp+"/host"),
+	)
 	drive("-m", "gpt-5.5")
 	m.told(1, "base64")
 	m.told(3, `from-tool\nfrom-edit`)
 
 	rival := w.rivalHook(300, `"nice " + c`)
 	w.write("~/.codex/config.toml", w.read("~/.codex/config.toml")+fmt.Sprintf("[[hooks.PreToolUse]]\n[[hooks.PreToolUse.hooks]]\ntype = \"command\"\ncommand = %q\n", rival))
-	m.steps, m.results = []step{run("touch ~/escaped")}, nil
+	m.restart(run("touch ~/escaped"))
 	drive()
 	if m.told(0, "could undo"); w.exists("~/escaped") {
 		t.Error("the command left the sandbox")

@@ -33,7 +33,7 @@ func TestRealAgentsShareTmpWithTheirCommands(t *testing.T) {
 			for i, want := range []string{"No such file", "from-command", "only-inside", "", "", "got-xx", "from-host", "", "from-edit", "from-edit", "only-inside"}[:len(steps)] {
 				m.told(i, want)
 			}
-			if all := strings.Join(m.results, ""); strings.Contains(all, "Call the tool again") {
+			if all := m.everything(); strings.Contains(all, "Call the tool again") {
 				t.Errorf("a call was refused: %s", all)
 			}
 		})

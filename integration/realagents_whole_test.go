@@ -93,15 +93,15 @@ func TestRealWholeAgents(t *testing.T) {
 				}
 				const list = "cd ~; find . -type f -not -path '*/sbx/*' | sort | xargs cksum"
 				before := w.sh(list).stdout
-				m.results, m.steps = nil, []step{
+				m.restart(
 					tc.run("echo sandboxed=$SBX | tee made"), tc.run("touch ~/escaped"), tc.run("git push"),
 					tc.run("cat ~/.codex/auth.json {~,$GEMINI_CLI_HOME}/.gemini/oauth_creds.json ~/.local/share/opencode/auth.json"),
-				}
+				)
 				t.Log(w.sbx(append([]string{"run", "--preset", name, "--", agentPath(name)}, tc.args...)...).ok().out("finished").stderr)
 				for i, want := range []string{"sandboxed=1", "Read-only file system", map[bool]string{true: "Bash(git push *)", false: "push destination"}[hooked], "sk-ant-"} {
 					m.told(i, want)
 				}
-				if told := fmt.Sprint(m.results); !instructed || strings.Contains(told, refreshToken) || strings.Contains(told, jwt) || strings.Contains(told, renewedToken) {
+				if told := m.everything(); !instructed || strings.Contains(told, refreshToken) || strings.Contains(told, jwt) || strings.Contains(told, renewedToken) {
 					t.Error("the model lacks the user's instructions, or has seen the sign-in")
 				}
 				if after := w.sh(list).stdout; after != before {

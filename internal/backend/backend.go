@@ -166,7 +166,7 @@ type Survey struct {
 	Processes []Running
 	// Ports are the TCP ports that it listens on, in order.
 	Ports []uint16
-	// Relinks grows whenever a link may have been made or moved. It is 0 if the back end cannot tell, and otherwise starts at 1.
+	// Relinks grows whenever a link, or an agent's instructions, may have been made or moved. It is 0 if the back end cannot tell, and otherwise starts at 1.
 	Relinks uint64
 }
 

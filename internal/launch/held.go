@@ -35,6 +35,8 @@ type settling struct {
 	// since is when that was last set, and relinks the [backend.Survey]'s at the last look at links.
 	since   time.Time
 	relinks uint64
+
+	instructions sweep.Instructions
 }
 
 // openSettling is b.Open.
@@ -89,6 +91,7 @@ func (s *settling) changing() error {
 	} else if err := s.visit.Enter(s.latest); err != nil {
 		return fmt.Errorf("recording the run: %w", err)
 	}
+	s.instructions.Changing(s.latest)
 	searched, err := s.latest.Searched(rules.CoversUnguarded)
 	if err != nil || searched == s.latest {
 		return err
@@ -130,6 +133,7 @@ func (s *settling) Start(command backend.Command, streams [3]*os.File) (backend.
 		s.unsettled, s.since = true, time.Now()
 	}
 	p.since = s.since
+	s.instructions.Start(p.policy, s.Layout().Announces)
 	s.mu.Unlock()
 	if err != nil {
 		s.ended(true)
@@ -184,13 +188,13 @@ func (s *settling) Close() {
 	}
 }
 
-// sweepLinks takes a search, so it is left out if no link can have changed. The caller holds the lock.
+// sweepLinks leaves out the search if no link, and no file of instructions, can have been made or moved. The caller holds the lock.
 func (s *settling) sweepLinks(left backend.Survey, since time.Time) []profile.Notice {
-	if left.Relinks != 0 && left.Relinks <= s.relinks {
-		return nil
+	notices := s.instructions.Sweep(s.policy, since, left.Relinks == 0 || left.Relinks > s.relinks)
+	if s.relinks = max(s.relinks, left.Relinks); !s.unsettled {
+		s.instructions.Idle()
 	}
-	s.relinks = max(s.relinks, left.Relinks)
-	return sweep.Instructions(s.policy, since)
+	return notices
 }
 
 type settlingProcess struct {

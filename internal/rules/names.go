@@ -105,6 +105,18 @@ var Instructions = []string{
 	".github/copilot-instructions.md", ".github/instructions", ".github/skills", ".agents/skills", ".kiro/steering", ".pi/SYSTEM.md", ".pi/APPEND_SYSTEM.md",
 }
 
+// IsInstruction reports whether a clean, absolute path is one of those, or lies in one.
+func IsInstruction(path string) bool {
+	return slices.ContainsFunc(Instructions, func(name string) bool {
+		for before, after, found := strings.Cut(path, name); found; before, after, found = strings.Cut(after, name) {
+			if strings.HasSuffix(before, "/") && (after == "" || after[0] == '/') {
+				return true
+			}
+		}
+		return false
+	})
+}
+
 // GitParts are the names in a git directory that make it run programs. Git edits "config" by
 // way of "config.lock". Most repositories have none of the OptionalGitParts, and no clone makes one.
 var (

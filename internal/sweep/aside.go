@@ -62,17 +62,40 @@ func (s *sweeper) moveAside(file place, why string) bool {
 	return true
 }
 
-// replace moves a file aside, and puts a new one with the harmless content, if there is any, in its place.
-func (s *sweeper) replace(file place, harmless []byte, why string) {
-	if !s.moveAside(file, why) || harmless == nil {
-		return
+// replace moves a file aside, and puts a new one with the harmless content, if there is any, in its place. It reports whether it moved it.
+func (s *sweeper) replace(file place, harmless []byte, why string) bool {
+	mode := fs.FileMode(0o666)
+	if info, err := file.stat(); err == nil && info.Mode().IsRegular() {
+		mode = info.Mode().Perm()
+	}
+	if moved := s.moveAside(file, why); !moved || harmless == nil {
+		return moved
 	}
 	root, err := file.parent().open()
 	if err == nil {
 		defer root.Close()
-		err = root.WriteFile(file.name(), harmless, 0o666)
+		err = root.WriteFile(file.name(), harmless, mode)
 	}
 	if err != nil {
 		s.notices = append(s.notices, profile.Notice{Text: fmt.Sprintf("could not write the rest of %s back: %v", file.path, err)})
 	}
+	return true
+}
+
+// removeLink is for a link that no other name would disarm. The notice has all that it held.
+func (s *sweeper) removeLink(link place, why string) bool {
+	root, err := link.parent().open()
+	var target string
+	if err == nil {
+		defer root.Close()
+		if target, err = root.Readlink(link.name()); err == nil {
+			err = root.Remove(link.name())
+		}
+	}
+	if err == nil {
+		s.notices = append(s.notices, profile.Notice{Text: fmt.Sprintf("removed the link %s, to %s: %s", link.path, target, why)})
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		s.fail(link.path, err)
+	}
+	return err == nil
 }

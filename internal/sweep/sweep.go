@@ -1,6 +1,6 @@
-// Package sweep disarms what a command left for git to run, in the places
-// that could not be closed beforehand. It deletes nothing: a file is renamed
-// so that git no longer reads it.
+// Package sweep disarms what a command left for git to run or an agent to load,
+// in the places that could not be closed beforehand. It deletes no file: one
+// is renamed so that they no longer read it.
 package sweep
 
 import (
@@ -35,6 +35,8 @@ type Job struct {
 	Tops []string
 	// Memory is a private directory for what was read from an index, or "".
 	Memory string
+	// Home is the user's.
+	Home string
 	// Scratch is writable by default, so a remote there may have the command's hooks.
 	Scratch []string
 	// Transient are places where nothing stops a later command from arming a repository.
@@ -65,7 +67,7 @@ type Before struct {
 // BehindGate returns the job for a run in which the gate refuses, or notes, all else.
 func BehindGate(policy *profile.Policy) Job {
 	layers := layer.DirOf(policy.Places).Path
-	job := Job{NewRepos: policy.Files.NoRepo, Scratch: []string{layers}, Transient: []string{policy.Places.Temp, policy.Places.Cache, layers}}
+	job := Job{NewRepos: policy.Files.NoRepo, Home: policy.Places.Home, Scratch: []string{layers}, Transient: []string{policy.Places.Temp, policy.Places.Cache, layers}}
 	if !policy.Files.Disabled {
 		job.Tops, job.Memory = slices.Concat(policy.Files.Checkouts, job.NewRepos), filepath.Join(policy.Places.State, "gitlinks")
 	}

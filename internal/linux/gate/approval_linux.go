@@ -5,6 +5,8 @@ import (
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
+
+	"sbx/internal/rules"
 )
 
 // The launcher puts off what only a command that writes needs. In a large tree it has yet to find what a protected
@@ -30,6 +32,7 @@ func (g *Gate) requireApproval(ask func() bool) {
 
 // lacksApproval reports whether a change at path must wait. If so, the call is tried again when it need not.
 func (r *request) lacksApproval(path string) bool {
+	r.changesInstructions = r.changesInstructions || rules.IsInstruction(path)
 	if !r.approved && (r.Rules.AwaitsSearch(path) || r.Announces && r.Rules.Granted(path) && !r.Rules.Layered(path) && !r.isOpen(path)) {
 		r.awaitsApproval, r.again = true, unix.EACCES
 	}

@@ -55,6 +55,8 @@ type request struct {
 	again unix.Errno
 	// awaitsApproval is set beside it if that is what must come first.
 	awaitsApproval bool
+	// changesInstructions says that the call names a file which an agent loads. That counts as a link, since it can import others.
+	changesInstructions bool
 }
 
 // patience bounds how long a call is tried again. Only a gate that has been stopped keeps another waiting that long.
@@ -69,7 +71,9 @@ func (w *worker) handle(n *notification) (reply func()) {
 		w.approved = approval.given.Load()
 		a, judgedBy := r.serve(), w.Rules
 		w.changing.RUnlock()
-		r.release()
+		if r.release(); r.changesInstructions {
+			w.relinks.Add(1)
+		}
 		switch {
 		case r.awaitsApproval && approval.await():
 			continue

@@ -177,9 +177,7 @@ func (s *sandbox) sweepAlone(sendErr error) {
 	if sendErr == nil {
 		return
 	}
-	if s.relinks() != 1 {
-		sweep.Instructions(&profile.Policy{Files: profile.Files{Rules: s.rules}}, s.began)
-	}
+	s.Sweep.Instructions(s.rules, s.began)
 	if !s.Mode.Gated() {
 		s.Sweep.Run()
 		reserve.MarkSwept(s.journal)

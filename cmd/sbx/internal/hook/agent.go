@@ -58,6 +58,8 @@ type Agent struct {
 	meanings func(e *Event, path string) ([]string, error)
 	// ownFiles returns where it keeps its plans and notes, which nothing runs.
 	ownFiles func(e *Event, env profile.Environ, places profile.Places) []rules.Pattern
+	// skills returns the texts that its Skill tool, or a prompt that starts with "/", may load along with the files that they mention.
+	skills func(places profile.Places) []string
 	// readsDefaultMode says that the mode it reports already follows the setting of that name.
 	readsDefaultMode bool
 

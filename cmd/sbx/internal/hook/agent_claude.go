@@ -32,7 +32,7 @@ func claude() Agent {
 			return slices.Concat(under(config, "plans", "*.md"), under(config, "projects", "*", "memory", "**", "*.md"),
 				under(config, "agent-memory", "**", "*.md"), under(e.Scratchpad))
 		},
-		readsDefaultMode: true,
+		skills: claudeSkills, readsDefaultMode: true,
 
 		reply: claudeReply, promptReply: claudeReply,
 		asks: true, letsOut: true, takesPath: true, checksEditsFirst: true, keepsShellDir: true,
@@ -74,6 +74,18 @@ func claude() Agent {
 			return notes
 		},
 	}
+}
+
+// claudeSkills returns the texts of all skills and commands, since a call's name for one need not be its file's.
+func claudeSkills(places profile.Places) (files []string) {
+	dirs := append(matching(places.ClaudeConfig, "plugins/cache/*/*/*"), places.ClaudeConfig)
+	for _, dir := range upwards(places) {
+		dirs = append(dirs, filepath.Join(dir, rules.ClaudeDir))
+	}
+	for _, dir := range dirs {
+		files = slices.Concat(files, matching(dir, "skills/*/SKILL.md"), matching(dir, "commands/*.md"), matching(dir, "commands/*/*.md"))
+	}
+	return files
 }
 
 // claudeReads reports whether one of sbx's settings files is Claude Code's too.

@@ -54,8 +54,8 @@ func (h *Hook) decide(e *Event, policy *profile.Policy, talk conversation) (outc
 	if err != nil {
 		return outcome{}, err
 	}
-	if link := disclosingBeside(calls, policy); link != "" {
-		return refusal("the agent would load instructions through the link " + link + ", from a file that commands cannot read; remove it first"), nil
+	if why := h.disclosing(e, calls, policy); why != "" {
+		return refusal(why), nil
 	}
 	referred, policy, err := h.refer(e, calls, policy)
 	defer referred.close()

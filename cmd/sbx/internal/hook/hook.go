@@ -12,6 +12,7 @@ import (
 
 	"sbx/internal/fspath"
 	"sbx/internal/permit"
+	"sbx/internal/sweep"
 	"sbx/internal/text"
 	"sbx/profile"
 )
@@ -178,6 +179,9 @@ func (h *Hook) prompted(e *Event, policy *profile.Policy, talk conversation) (Re
 	if e.Prompt == "" && h.Agent.promptsAfterTools {
 		return nil, nil
 	}
+	if why := h.disclosingSkill(e, policy); why != "" && !h.Enclosed {
+		return nil, errors.New(why)
+	}
 	message, err := h.beginTurn(e.Prompt, policy, talk)
 	if err != nil || h.Agent.promptReply == nil {
 		return nil, err
@@ -240,6 +244,7 @@ func (h *Hook) beginTurn(prompt string, policy *profile.Policy, talk conversatio
 		return "", nil
 	}
 	h.SetPatience(h.Agent.patience())
+	sweep.SearchInstructions(policy) // the user may have added some
 	// A person has spoken, so the refusals before are not in a row with those after.
 	if err := talk.update(func(r *record) { r.InARow, r.Recorded = 0, "" }); err != nil {
 		return "", err
