@@ -98,3 +98,27 @@ func TestAPulledChangeToAHiddenFileIsHeld(t *testing.T) {
 		w.has(".env.example", "edited")
 	})
 }
+
+func TestClonesComeAndGoWithTheirHiddenFiles(t *testing.T) {
+	whereHeld(t, func(w *world, run func(string) result) {
+		w.write(".claude/settings.json", denying("Read(.env.*)"))
+		w.sh(`echo 1 > .env.example; git add .; git commit -qm 1; git worktree add -q theirs; git clone -q . edited; echo s3cret > edited/.env.example
+			git init -q ../other; cd ../other; echo other > .env.example; git add .; git commit -qm 1`).ok()
+		run("git clone -q . a; mv a b; git worktree add -q c; git clone -q . d; rm -rf d").quiet()
+		w.has("b/.env.example", "1")
+		run("rm b/.env.example || mv b/.env.example b/x").fails()
+		run("rm -rf b; git worktree remove c; git worktree remove theirs").quiet()
+		w.lacks("a", "b", "c", "d", "theirs")
+		run("rm -rf edited || cat edited/.env.example").fails().lacks("s3cret")
+		w.has("edited/.env.example", "s3cret")
+		w.sh("rm -r edited").ok()
+
+		run("git clone -q ../other e; git clone -q ../other f").ok().says(heldLine + "e/.env.example, f/.env.example")
+		run(`test -z "$(git -C e status --short)"; rm -rf f`).quiet()
+		w.lacks("e/.env.example", "f")
+		w.sbx("allow", "changes", "--yes").ok()
+		w.has("e/.env.example", "other")
+		run("git clean -qffd").quiet()
+		w.lacks("e")
+	})
+}

@@ -10,6 +10,7 @@ import (
 	"sbx/internal/fspath"
 	"sbx/internal/git"
 	"sbx/internal/rules"
+	"sbx/internal/vouch"
 	"sbx/profile"
 )
 
@@ -20,7 +21,7 @@ import (
 
 // IsOnlyHidden reports whether a file could be written, were it not for a setting that denies reading it.
 func IsOnlyHidden(set *rules.RuleSet, path string) bool {
-	if set.Access(path) != rules.Hidden || set.Access(fspath.Parent(path)) != rules.Writable || set.Layered(path) || checkoutOf(path) == "" {
+	if set.Access(path) != rules.Hidden || set.Access(fspath.Parent(path)) != rules.Writable || set.Layered(path) {
 		return false
 	}
 	others := slices.DeleteFunc(slices.Clone(set.All()), func(r *rules.FileRule) bool { return r.Effect == rules.DenyRead })
@@ -38,6 +39,11 @@ func (s Store) note(path string) string { return s.path("skipped", profile.PathI
 // heldSuffix marks the note of a change that is held. It gives way to whatever the user does to the file.
 const heldSuffix = ".held"
 
+// markHeld reports whether the change is news.
+func (s Store) markHeld(path string) bool {
+	return os.Rename(s.note(path), s.note(path)+heldSuffix) == nil
+}
+
 func (s Store) hasSkipped() bool { return fspath.Exists(s.path("skipped")) }
 
 // Skipped returns the files that have been noted.
@@ -48,7 +54,7 @@ func (s Store) Skipped() (paths []string) {
 			paths = append(paths, string(data))
 		}
 	}
-	return paths
+	return slices.Compact(paths)
 }
 
 // forgetSkipped is called with the Lock.
@@ -61,19 +67,21 @@ func (s Store) forgetSkipped(path string) {
 
 // A skip is a hidden file that git has not written, and what its index has for it.
 type skip struct {
-	path                             string
-	to                               git.Item
-	inConflict, isInCheckout, isHeld bool
+	path string
+	// repo is the file's own, which may be a clone in the workspace. It has no GitDir if that has gone.
+	repo               git.Repo
+	to                 git.Item
+	inConflict, isHeld bool
 }
 
 // skips returns the files that have been noted, but for those whose git has yet to write its index.
 func (s Store) skips() (skips []skip) {
 	for _, path := range s.Skipped() {
 		repo, _ := git.Find(fspath.Parent(path))
-		sk := skip{path: path, isInCheckout: repo.GitDir != "", isHeld: fspath.Exists(s.note(path) + heldSuffix)}
+		sk := skip{path: path, repo: repo, isHeld: fspath.Exists(s.note(path) + heldSuffix)}
 		isIt := func(rel []byte) bool { return fspath.Child(repo.Root, string(rel)) == path }
 		take := func(_ string, item git.Item, _ bool) { sk.to, sk.inConflict = item, sk.to != git.Item{} }
-		if !sk.isInCheckout || !fspath.Exists(filepath.Join(repo.GitDir, "index.lock")) && git.Staged(repo.GitDir, git.HashSize(repo.GitDir), isIt, take) == nil {
+		if repo.GitDir == "" || !fspath.Exists(filepath.Join(repo.GitDir, "index.lock")) && git.Staged(repo.GitDir, git.HashSize(repo.GitDir), isIt, take) == nil {
 			skips = append(skips, sk)
 		}
 	}
@@ -98,11 +106,11 @@ func (j *judge) finishSkipped(left leftovers) {
 		c, ok := j.hiddenChange(sk)
 		switch {
 		case ok && !j.passesHidden(c):
-			if _ = os.Rename(j.store.note(sk.path), j.store.note(sk.path)+heldSuffix); !j.store.linksAreUsed() { // it may have that name
+			if !j.store.linksAreUsed() {
 				(&Root{Path: sk.path}).removePlaceholder()
 			}
 			continue
-		case ok && j.store.applyHidden(c) == nil, sk.isHeld, !sk.isInCheckout:
+		case ok && j.store.applyHidden(c) == nil, sk.isHeld, sk.repo.GitDir == "":
 		case sk.inConflict:
 			left[sk.path] = showConflict
 		default:
@@ -131,21 +139,41 @@ func waitingHidden(policy *profile.Policy) (changes []Change) {
 // has had it. So the change loses nothing, and its diff shows nothing that commands cannot read in the history.
 func (j *judge) hiddenChange(sk skip) (c Change, ok bool) {
 	real, err := ReadReal(sk.path)
-	if err != nil || j.history == nil || sk.inConflict || !sk.isInCheckout {
+	if err != nil || sk.inConflict || sk.repo.GitDir == "" {
 		return c, false
-	} else if j.item(real) == sk.to {
+	}
+	objects := git.OpenObjects(sk.repo.CommonDir)
+	defer objects.Close()
+	if itemIn(objects, real) == sk.to {
 		return Change{sk.path, real, real}, true
 	}
-	c, ok = j.changeTo(sk.path, real, sk.to)
-	return c, ok && real.Kind != Link && IsOnlyHidden(j.Files.Rules, sk.path) && j.isUsers(sk.path, real)
+	c, ok = changeTo(objects, sk.path, real, sk.to)
+	return c, ok && real.Kind != Link && IsOnlyHidden(j.Files.Rules, sk.path) && j.store.isUsers(j.history, sk.path, checkoutOf(sk.path), real)
 }
 
 func (j *judge) passesHidden(c Change) bool {
-	return c.New.Version() == c.Old.Version() || j.isUsers(c.Path, c.New)
+	return c.New.Version() == c.Old.Version() || j.store.isUsers(j.history, c.Path, checkoutOf(c.Path), c.New)
 }
 
-func (j *judge) isUsers(path string, f File) bool {
-	return f.Kind == Absent || j.store.had(path, f) || j.history.Vouches(checkoutOf(path), j.item(f))
+// isUsers reports whether the user has had f at path, or has committed it at rel. history may be nil.
+func (s Store) isUsers(history *vouch.History, path, rel string, f File) bool {
+	return f.Kind == Absent || s.had(path, f) || history != nil && history.Vouches(rel, itemIn(history.Objects, f))
+}
+
+// RemoveHidden removes a hidden file of a clone or worktree, if it is a version of the user's. common is
+// [profile.Places.Common]. Call it with the Lock, and with no mount on the file.
+func (s Store) RemoveHidden(common, workspace, clone, path string) bool {
+	var history *vouch.History
+	if repo, _ := git.Find(workspace); repo.GitDir != "" {
+		history = vouch.Open(profile.Places{Common: common}, repo)
+		defer history.Close()
+	}
+	real, err := ReadReal(path)
+	if err != nil || !s.isUsers(history, path, path[len(clone)+1:], real) || real.Kind != Absent && s.Apply(Change{Path: path, Old: real}) != nil {
+		return false
+	}
+	s.forgetSkipped(path)
+	return true
 }
 
 // applyHidden also remembers the new version as the user's, for when git next replaces it. Call it with the Lock.
@@ -161,7 +189,7 @@ func (s Store) applyHidden(c Change) error {
 
 // catchUpHidden gives a hidden file the version that git meant it to have, if that needs no yes, and reports whether it has that now.
 func (j *judge) catchUpHidden(path string, to git.Item) bool {
-	c, ok := j.hiddenChange(skip{path: path, to: to, isInCheckout: true})
+	c, ok := j.hiddenChange(skip{path: path, repo: j.repo, to: to})
 	return ok && j.passesHidden(c) && (c.New.Version() == c.Old.Version() || j.apply(c))
 }
 

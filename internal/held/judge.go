@@ -101,12 +101,14 @@ func (j *judge) isInHistory(c Change) bool {
 	return j.history != nil && isSamePlace && j.history.Vouches(rel, j.item(c.New))
 }
 
-// item returns what git would record for f.
-func (j *judge) item(f File) git.Item {
+func (j *judge) item(f File) git.Item { return itemIn(j.history.Objects, f) }
+
+// itemIn returns what git would record for f.
+func itemIn(objects *git.Objects, f File) git.Item {
 	if f.Kind == Absent {
 		return git.Item{}
 	}
-	return git.Item{Mode: map[Kind]uint32{Plain: git.ModeFile, Program: git.ModeProgram, Link: git.ModeLink}[f.Kind], Object: j.history.Name("blob", f.Data)}
+	return git.Item{Mode: map[Kind]uint32{Plain: git.ModeFile, Program: git.ModeProgram, Link: git.ModeLink}[f.Kind], Object: objects.Name("blob", f.Data)}
 }
 
 // safeRemote judges a local path that the configuration at config gives as a remote.

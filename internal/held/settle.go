@@ -116,9 +116,11 @@ func Settle(policy *profile.Policy) []profile.Notice {
 		}
 		return len(told) > 0, nil
 	})
-	hidden := waitingHidden(policy)
-	if misleads := len(hidden) > 0 || j.misleadsGit(waiting); isNews || misleads {
-		notices = append(notices, j.heldNotice(append(waiting, hidden...), misleads))
+	for _, c := range waitingHidden(policy) {
+		waiting, isNews = append(waiting, c), store.markHeld(c.Path) || isNews
+	}
+	if misleads := j.misleadsGit(waiting); isNews || misleads {
+		notices = append(notices, j.heldNotice(waiting, misleads))
 	}
 	return withFailure(notices, err)
 }

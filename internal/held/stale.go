@@ -178,7 +178,7 @@ func (j *judge) isShown(path string) bool {
 
 // catchUp gives the real file the version that git meant to write, if that is vouched for.
 func (j *judge) catchUp(path string, real File, to git.Item) bool {
-	c, ok := j.changeTo(path, real, to)
+	c, ok := changeTo(j.history.Objects, path, real, to)
 	return ok && j.Files.Rules.HeldRoot(path) != "" && j.passes(c) && j.apply(c)
 }
 
@@ -190,18 +190,18 @@ func (j *judge) isFixture(path string) bool {
 // mendFixture gives such a file the vouched version that the gate has refused, or that the sweep has moved aside.
 func (j *judge) mendFixture(path string, real File, to git.Item, written bool) bool {
 	aside, _ := ReadReal(path + sweep.Suffix) // mostly there is none
-	c, ok := j.changeTo(path, real, to)
+	c, ok := changeTo(j.history.Objects, path, real, to)
 	if !ok || c.New.Kind == Absent || written && j.item(aside) != to || !written && real.Kind != Absent || !j.isInHistory(c) || !j.apply(c) {
 		return false
 	}
 	return !written || j.apply(Change{Path: path + sweep.Suffix, Old: aside})
 }
 
-func (j *judge) changeTo(path string, real File, to git.Item) (c Change, ok bool) {
+func changeTo(objects *git.Objects, path string, real File, to git.Item) (c Change, ok bool) {
 	if c = (Change{Path: path, Old: real}); to == (git.Item{}) {
 		return c, !isInGitDir(path)
 	}
-	kind, data, err := j.history.Read(to.Object)
+	kind, data, err := objects.Read(to.Object)
 	c.New = NewFile(map[bool]Kind{false: Plain, true: Program}[to.Mode == git.ModeProgram], data)
 	return c, err == nil && kind == "blob" && to.Mode != git.ModeLink && !isInGitDir(path)
 }

@@ -1,6 +1,8 @@
 package mount
 
 import (
+	"runtime"
+
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/fspath"
@@ -54,6 +56,29 @@ func Uncover(tree int) {
 func Strip(dir int, name string) {
 	for unix.Unmount(fdPath(dir)+"/"+name, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW) == nil {
 	}
+}
+
+// Apart runs use on a thread with its own copy of the mounts, so that no command sees what it uncovers.
+func Apart(use func()) error {
+	return onSpareThread(func() error {
+		if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
+			return err
+		} else if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
+			return err
+		}
+		use()
+		return nil
+	})
+}
+
+// onSpareThread runs use on a thread that ends afterwards, and with it the namespaces that use has made.
+func onSpareThread(use func() error) error {
+	done := make(chan error)
+	go func() {
+		runtime.LockOSThread()
+		done <- use()
+	}()
+	return <-done
 }
 
 // Around runs change, which mounts or unmounts at path, with the Watcher at rest. With

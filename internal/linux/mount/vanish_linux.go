@@ -2,7 +2,6 @@ package mount
 
 import (
 	"errors"
-	"runtime"
 
 	"golang.org/x/sys/unix"
 
@@ -26,13 +25,10 @@ func (w *Watcher) Vanish(path string) (tree int, err error) {
 		return -1, err
 	}
 	defer unix.Close(target)
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		runtime.LockOSThread() // for good, so that the thread ends here, and its namespace with it
+	err = onSpareThread(func() (err error) {
 		tree, err = coverWithDoomed(target)
-	}()
-	<-done
+		return err
+	})
 	return tree, err
 }
 

@@ -66,6 +66,10 @@ func remakesFiles(args []string) bool {
 	return filepath.Base(args[0]) == "git" && !slices.Contains(args, "clean")
 }
 
+func namesFile(args []string, path string) bool {
+	return slices.ContainsFunc(args, func(arg string) bool { return strings.Contains(arg, filepath.Base(path)) })
+}
+
 // gitCommand returns the subcommand that a git runs, and what follows it. It is "" for any other program.
 func gitCommand(args []string) (command string, rest []string) {
 	for i := 1; i < len(args) && filepath.Base(args[0]) == "git"; i++ {

@@ -25,6 +25,8 @@ func (h *Holder) Hold(c gate.Change) (fd int, err error) {
 	root := h.Rules.HeldRoot(c.Path)
 	if root == "" && h.skips(c) {
 		return h.skip(c)
+	} else if root == "" && c.Op == gate.OpUnlink && h.goesWithItsClone(c) {
+		return -1, h.removeHidden(c.Path)
 	} else if root == "" && !h.IsActive() {
 		return -1, gate.ErrNotHeld
 	}
@@ -99,7 +101,7 @@ func (h *Holder) goesWithItsParent(c gate.Change, root string) bool {
 		return false
 	}
 	args := argsOf(c.Thread)
-	return !remakesFiles(args) && !slices.ContainsFunc(args, func(arg string) bool { return strings.Contains(arg, filepath.Base(root)) })
+	return !remakesFiles(args) && !namesFile(args, root)
 }
 
 // arms reports whether a change to one of git's files leaves something that the sweep would move aside.

@@ -1,7 +1,9 @@
 package views
 
 import (
+	"maps"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -9,6 +11,7 @@ import (
 	"sbx/internal/git"
 	"sbx/internal/held"
 	"sbx/internal/linux/gate"
+	"sbx/internal/linux/mount"
 	"sbx/internal/nofollow"
 	"sbx/internal/rules"
 	"sbx/internal/tracked"
@@ -24,8 +27,11 @@ func followsIndex(args []string) bool {
 
 // skips reports whether a change is git's replacement of a hidden file, which package held makes up for when the command ends.
 func (h *Holder) skips(c gate.Change) bool {
-	return (c.Op == gate.OpUnlink || c.Op == gate.OpOpen && c.Flags&unix.O_EXCL != 0) && h.Rules.Access(c.Path) == rules.Hidden &&
-		followsIndex(argsOf(c.Thread)) && fspath.Resolver{}.Kind(c.Path) != fspath.Dir && held.IsOnlyHidden(h.Rules, c.Path)
+	if c.Op != gate.OpUnlink && (c.Op != gate.OpOpen || c.Flags&unix.O_EXCL == 0) || h.Rules.Access(c.Path) != rules.Hidden {
+		return false
+	}
+	top, _ := held.CheckoutOf(c.Path)
+	return top != "" && followsIndex(argsOf(c.Thread)) && fspath.Resolver{}.Kind(c.Path) != fspath.Dir && held.IsOnlyHidden(h.Rules, c.Path)
 }
 
 // skip has the change seem to succeed. What git writes goes nowhere.
@@ -51,6 +57,44 @@ func (h *Holder) standIn(path string) error {
 		return err
 	}
 	return h.Watcher.HideNew(path, (&held.Root{Path: path}).Prepare)
+}
+
+// moveSkipped follows the move of a directory, such as a new clone.
+func (h *Holder) moveSkipped(from, to string) {
+	for _, path := range slices.Collect(maps.Keys(h.skipped)) {
+		if moved := to + strings.TrimPrefix(path, from); fspath.Within(path, from) && h.inStore(func() error { return h.store.NoteSkipped(moved) }) == nil {
+			delete(h.skipped, path)
+			h.skipped[moved] = true
+			h.keepCovered(moved)
+		}
+	}
+}
+
+// goesWithItsClone reports whether the removal of a hidden file seems to be part of that of a clone or worktree.
+func (h *Holder) goesWithItsClone(c gate.Change) bool {
+	if h.Rules.Access(c.Path) != rules.Hidden || !h.isInNestedClone(fspath.Parent(c.Path)) {
+		return false
+	}
+	args := argsOf(c.Thread)
+	command, _ := gitCommand(args)
+	return (command == "worktree" || !remakesFiles(args)) && !namesFile(args, c.Path) && held.IsOnlyHidden(h.Rules, c.Path)
+}
+
+// removeHidden removes the real file, if that loses nothing.
+func (h *Holder) removeHidden(path string) error {
+	defer h.lock()()
+	clone, removed := h.nestedCloneOver(fspath.Parent(path)), false
+	_ = h.inStore(func() error { // it is refused then
+		return mount.Apart(func() {
+			strip(path)
+			removed = clone != "" && h.store.RemoveHidden(gate.HandleOf(h.state), h.Rules.ProjectTop(clone), clone, path)
+		})
+	})
+	if !removed {
+		return gate.ErrNotHeld
+	}
+	delete(h.skipped, path)
+	return nil
 }
 
 // Package tracked has the index and the covers agree when a command starts. They part when git rewrites a

@@ -98,13 +98,15 @@ func (h *Holder) isNestedClone(dir string) bool {
 	return top != "" && top != dir && (ok && was == fspath.Identity(dir) || fspath.Exists(dir+"/.git")) && h.IsClone(dir)
 }
 
-func (h *Holder) isInNestedClone(dir string) bool {
+func (h *Holder) isInNestedClone(dir string) bool { return h.nestedCloneOver(dir) != "" }
+
+func (h *Holder) nestedCloneOver(dir string) string {
 	for ; dir != "/"; dir = fspath.Parent(dir) {
 		if h.isNestedClone(dir) {
-			return true
+			return dir
 		}
 	}
-	return false
+	return ""
 }
 
 // LetsMove implements [gate.Holder].

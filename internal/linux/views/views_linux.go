@@ -436,10 +436,13 @@ func (h *Holder) Moving(from, to string) (done func(moved bool)) {
 		}
 	}
 	return func(moved bool) {
+		defer h.lock()()
+		if moved {
+			h.moveSkipped(from, to)
+		}
 		if len(paths) == 0 {
 			return
 		}
-		defer h.lock()()
 		h.showAgain(paths, func(r *held.Root) error {
 			if !moved || r.Path == from {
 				return nil
