@@ -113,6 +113,7 @@ type Cmd struct {
 	ctx     context.Context
 	policy  *profile.Policy
 	backend backend.Backend
+	keeper  keep.Ahead
 	run     *launch.Run
 	waited  bool
 }
@@ -176,9 +177,17 @@ func (c *Cmd) environ() profile.Environ {
 
 // Prepare lets the sandbox be built while the caller does other things, such as
 // look at the Policy. Call cancel unless Start is called. Start prepares by itself.
+// With Keep and Dedicated it calls on the keeper, so Keep and the workspace must not change afterwards.
 func (c *Cmd) Prepare() (cancel func()) {
+	if c.Keep != "" && c.Dedicated && c.keeper == nil {
+		c.keeper = keep.Client{Name: c.Keep, Settings: c.settings()}.DialAhead()
+	}
+	return c.prepare()
+}
+
+func (c *Cmd) prepare() (cancel func()) {
 	if c.isKept() {
-		return func() {}
+		return c.keeper.Close
 	} else if c.backend == nil {
 		c.backend = prepareBackend(c.environ(), profile.Backend(c.Settings.Backend))
 	}
@@ -197,7 +206,7 @@ func (c *Cmd) Start() error {
 	case c.isKept() && c.LiveNetwork:
 		return errors.New("a kept sandbox takes its network rules from the settings alone")
 	}
-	defer c.Prepare()()
+	defer c.prepare()()
 	start, err := c.startFunc()
 	if err != nil {
 		return err
@@ -247,7 +256,7 @@ func (c *Cmd) startFunc() (start launch.StartFunc, err error) {
 	case c.Sandbox != nil:
 		return c.Sandbox.group.StartFunc(c.settings()), nil
 	}
-	client := keep.Client{Name: c.Keep, Owner: c.Owner, Settings: c.settings()}
+	client := keep.Client{Name: c.Keep, Owner: c.Owner, Settings: c.settings(), Ahead: c.keeper}
 	if c.Screen != nil && !screenNow {
 		client.Screen = sync.OnceValue(c.screen)
 	}

@@ -67,6 +67,7 @@ func runLine(text string) error {
 		return err
 	}
 	cmd.Settings.Workspace = shell.Workspace
+	defer cmd.Prepare()()
 	policy, err := loadForCall(cmd.Settings)
 	if err != nil {
 		return err

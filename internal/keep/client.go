@@ -19,6 +19,7 @@ import (
 	"sbx/internal/launch"
 	"sbx/internal/proc"
 	"sbx/internal/report"
+	"sbx/internal/shortcut"
 	"sbx/internal/terminal"
 	"sbx/netproxy/hostport"
 	"sbx/profile"
@@ -32,6 +33,49 @@ type Client struct {
 	Settings profile.Options
 	// Screen, if set, is called if the settings have a say about the command itself, and can refuse it.
 	Screen func() error
+	// Ahead, if set, is what [Client.DialAhead] has returned.
+	Ahead Ahead
+}
+
+// An Ahead gives a connection to the keeper once, if there is one.
+type Ahead chan *backend.Channel
+
+// DialAhead connects while the caller goes on. A keeper takes that as its cue to bring the layers up to date.
+func (c Client) DialAhead() Ahead {
+	if shortcut.Taken != 0 {
+		return nil
+	}
+	ahead := make(Ahead, 1)
+	go func() {
+		defer close(ahead)
+		if _, at, err := c.locate(); err == nil { // or Start says why
+			if conn, err := at.dial(); err == nil {
+				ahead <- backend.ChannelOn(conn)
+			}
+		}
+	}()
+	return ahead
+}
+
+func (a Ahead) take() *backend.Channel {
+	if a == nil {
+		return nil
+	}
+	return <-a
+}
+
+// Close ends the connection, unless Start has taken it.
+func (a Ahead) Close() {
+	if keeper := a.take(); keeper != nil {
+		keeper.Close()
+	}
+}
+
+func (c Client) locate() (places profile.Places, at socket, err error) {
+	if places, err = profile.Locate(c.Settings.Env, c.Settings.Dir, c.Settings.Workspace); err == nil {
+		at, err = socketFor(places, c.Name)
+	}
+	return places, at, err
 }
 
 // IdleVariable says how long a kept sandbox lasts with nothing running, in place of defaultIdle.
@@ -51,11 +95,7 @@ func (c Client) Start(r launch.Request, streams [3]*os.File, a launch.Audience) 
 			return nil, err
 		}
 	}
-	places, err := profile.Locate(c.Settings.Env, c.Settings.Dir, c.Settings.Workspace)
-	if err != nil {
-		return nil, err
-	}
-	at, err := socketFor(places, c.Name)
+	places, at, err := c.locate()
 	if err != nil {
 		return nil, err
 	}
@@ -97,6 +137,9 @@ func (c Client) Start(r launch.Request, streams [3]*os.File, a launch.Audience) 
 }
 
 func (c Client) connect(at socket, places profile.Places, traits *proc.Traits, tell func(string)) (*backend.Channel, error) {
+	if keeper := c.Ahead.take(); keeper != nil {
+		return keeper, nil
+	}
 	conn, err := at.dial()
 	if err == nil {
 		return backend.ChannelOn(conn), nil
