@@ -143,15 +143,15 @@ func (p *Policy) decode(s *source, doc *jsonfile.Document) error {
 		} else if found, err := s.takeMisplacedDenies(doc, key); err != nil {
 			return err
 		} else if found {
-			denying = append(denying, fmt.Sprintf("unknown key %q", key))
+			denying = append(denying, key)
 		}
 	}
 	for _, warning := range decoder.Warnings {
-		text := warning.Error() + " is ignored"
-		if slices.Contains(denying, warning.Err.Error()) {
+		text := warning.Fault.Error() + " is ignored"
+		if slices.Contains(denying, warning.Key) {
 			text += ", but for its denies"
 		}
-		p.remark(s.name, Notice{text, warning.Hint})
+		p.remark(s.name, Notice{text, warning.Fault.Hint})
 	}
 	s.doc = doc
 	p.sources = append(p.sources, s)

@@ -19,7 +19,7 @@ type Decoder struct {
 	// QuotedBools accepts "true" and "false" as booleans.
 	QuotedBools bool
 	// Warnings collects the unknown keys that are no likely mistake for a known one.
-	Warnings []*Error
+	Warnings []Warning
 
 	doc  *Document
 	root reflect.Type

@@ -10,6 +10,12 @@ import (
 	"github.com/tailscale/hujson"
 )
 
+// A Warning is about an unknown Key.
+type Warning struct {
+	Fault *Error
+	Key   string
+}
+
 // maxWarnings keeps a file full of unknown keys from flooding the terminal.
 const maxWarnings = 20
 
@@ -39,7 +45,7 @@ func (d *Decoder) unknown(m hujson.ObjectMember, t reflect.Type, isRule bool) er
 	case !shared && (hint != "" || isRule):
 		return e
 	case len(d.Warnings) < maxWarnings:
-		d.Warnings = append(d.Warnings, e)
+		d.Warnings = append(d.Warnings, Warning{e, key})
 	}
 	return nil
 }
