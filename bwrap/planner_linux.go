@@ -17,6 +17,7 @@ import (
 	"sbx/internal/linux/netns"
 	"sbx/internal/linux/overlay"
 	"sbx/internal/linux/remote"
+	"sbx/internal/reserve"
 	"sbx/internal/rules"
 	"sbx/internal/sshconfig"
 	"sbx/internal/sweep"
@@ -47,7 +48,7 @@ func newPlanner(spec backend.Spec, undo *cleanup.Stack) (p *planner, err error) 
 		}
 		return nil, err
 	}
-	p.points = p.lease.Points
+	p.points = reserve.Points(spec.Policy)
 	undo.Do(func() { p.layers.Close() })
 	p.hiding, p.covers = mount.NewHiding(spec.Policy), tracked.Hide(spec.Policy)
 	if p.devices, err = mount.CheckDevices(spec.Devices); err != nil || spec.ServeAgent == nil {

@@ -1,11 +1,8 @@
 package bwrap
 
 import (
-	"slices"
-
-	"sbx/internal/fspath"
-	"sbx/internal/fsplan"
 	"sbx/internal/linux/confine"
+	"sbx/internal/reserve"
 	"sbx/internal/rules"
 	"sbx/profile"
 )
@@ -24,11 +21,6 @@ func (p *planner) finishSearch(mode confine.Mode) error {
 	if searched == p.Policy {
 		return err
 	}
-	p.Policy, p.points = searched, slices.Clone(searched.Files.Points)
-	for i, point := range p.points {
-		if point.Setup == fsplan.SetupPrivate || point.Setup == fsplan.SetupCreate && point.Kind == fspath.Absent {
-			p.points[i].Kind = fspath.Dir // the lease has made it
-		}
-	}
+	p.Policy, p.points = searched, reserve.Points(searched)
 	return nil
 }

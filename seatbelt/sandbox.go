@@ -64,7 +64,7 @@ func (Backend) Open(spec backend.Spec) (_ backend.Sandbox, err error) {
 
 func (s *sandbox) open() error {
 	// This lease is for sbx's own directories. Each shift has another, for its sweep.
-	lease, _, err := reserve.Begin(s.Policy, sweep.Job{})
+	lease, err := reserve.Begin(s.Policy, sweep.Job{})
 	if err != nil {
 		return err
 	}

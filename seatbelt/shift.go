@@ -42,7 +42,7 @@ func (s *sandbox) beginShift() error {
 		job.Paths = nil // the profile closes these, so one that appears is the user's
 	}
 	job.Paths = append(job.Paths, Unpinned(policy)...)
-	lease, _, err := reserve.Begin(policy, job)
+	lease, err := reserve.Begin(policy, job)
 	if err != nil {
 		return err
 	}

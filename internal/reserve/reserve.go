@@ -35,14 +35,14 @@ type Lease struct {
 }
 
 // Begin makes sbx's own directories, and records where the command can write and
-// what to sweep when the run ends. It returns the policy's points as they then stand.
-func Begin(policy *profile.Policy, job sweep.Job) (_ *Lease, _ []fsplan.Point, err error) {
+// what to sweep when the run ends.
+func Begin(policy *profile.Policy, job sweep.Job) (_ *Lease, err error) {
 	l := &Lease{dir: filepath.Join(policy.Places.State, "runs"), home: policy.Places.Home}
 	if !policy.Files.Disabled {
 		if err := makePrivate(fspath.Parent(policy.Places.Cache)); err != nil {
-			return nil, nil, err
+			return nil, err
 		} else if l.use, err = shelf.Use(policy.Places); err != nil {
-			return nil, nil, &profile.Error{Err: err, Hint: ownDirsHint}
+			return nil, &profile.Error{Err: err, Hint: ownDirsHint}
 		}
 	}
 	defer func() {
@@ -50,21 +50,15 @@ func Begin(policy *profile.Policy, job sweep.Job) (_ *Lease, _ []fsplan.Point, e
 			l.use.Close()
 		}
 	}()
-	points := slices.Clone(policy.Files.Points)
-	for i, p := range points {
-		var err error
-		switch {
-		case p.Setup == fsplan.SetupPrivate:
+	for _, p := range policy.Files.Points {
+		if p.Setup == fsplan.SetupPrivate {
 			err = makePrivate(p.Path)
-		case p.Setup == fsplan.SetupCreate && p.Kind == fspath.Absent:
+		} else if isMade(p) {
 			err = os.MkdirAll(p.Path, 0o777)
-		default:
-			continue
 		}
 		if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
-		points[i].Kind = fspath.Dir
 	}
 	if err = policy.RecordWritable(); err == nil {
 		l.journal, err = newJournal(l.dir)
@@ -73,12 +67,27 @@ func Begin(policy *profile.Policy, job sweep.Job) (_ *Lease, _ []fsplan.Point, e
 		err = l.Expect(job)
 	}
 	if err != nil {
-		return nil, nil, &profile.Error{Err: err, Hint: ownDirsHint}
+		return nil, &profile.Error{Err: err, Hint: ownDirsHint}
 	}
 	if l.use != nil {
 		shelf.Of(policy.Places).PruneLater()
 	}
-	return l, points, nil
+	return l, nil
+}
+
+func isMade(p fsplan.Point) bool {
+	return p.Setup == fsplan.SetupPrivate || p.Setup == fsplan.SetupCreate && p.Kind == fspath.Absent
+}
+
+// Points returns the policy's as they stand after [Begin].
+func Points(policy *profile.Policy) []fsplan.Point {
+	points := slices.Clone(policy.Files.Points)
+	for i, p := range points {
+		if isMade(p) {
+			points[i].Kind = fspath.Dir
+		}
+	}
+	return points
 }
 
 // Expect adds to what is swept when the run ends.

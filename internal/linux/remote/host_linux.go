@@ -22,8 +22,6 @@ import (
 // A Lease is the host made ready for one sandbox.
 type Lease struct {
 	*reserve.Lease
-	// Points are the policy's, now that sbx's own directories exist.
-	Points []fsplan.Point
 	// Files are the descriptors that go with init's spec.
 	Files []int
 	kept  bool
@@ -36,7 +34,7 @@ func Begin(spec backend.Spec, undo *cleanup.Stack) (l *Lease, err error) {
 	if spec.Kept {
 		job.NewRepos = nil // after a crash, hours from now, one there may be the user's
 	}
-	if l.Lease, l.Points, err = reserve.Begin(spec.Policy, job); err != nil {
+	if l.Lease, err = reserve.Begin(spec.Policy, job); err != nil {
 		return nil, err
 	}
 	undo.Do(func() { spec.Notify(l.End()...) })
