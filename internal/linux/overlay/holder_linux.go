@@ -19,6 +19,7 @@ import (
 	"sbx/internal/fspath"
 	"sbx/internal/layer"
 	"sbx/internal/nofollow"
+	"sbx/internal/proc"
 )
 
 // The descriptors that the holder inherits.
@@ -195,6 +196,7 @@ func (h *holder) serve(channel *backend.Channel) {
 		answer, fds := h.answer(r, &undo)
 		_ = backend.Send(channel, answer, fds...) // if the client has gone, Receive says so
 		closeAll(fds)
+		proc.Worked()
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
