@@ -31,10 +31,22 @@ func live(withstandSignals func()) error {
 		return err
 	}
 	withstandSignals()
+	// While packages are initialised this goroutine is tied to the first thread, so each wake-up of it takes two.
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		obey(channel)
+	}()
+	<-done
+	return nil
+}
+
+// obey returns only if the launcher has no use for this sandbox.
+func obey(channel *backend.Channel) {
 	to := &launcher{channel: channel, listening: make(chan struct{}), told: make(chan struct{}, 1), mayChange: make(chan bool, 1)}
 	spec, fds, err := backend.Receive[Spec](channel)
 	if err != nil {
-		return nil // the launcher has no use for this sandbox
+		return
 	}
 	if s, err := build(spec, fds[0], fds[1], fds[2:], to); err == nil {
 		s.forker.prepare() // while the launcher gets the command ready
@@ -42,7 +54,6 @@ func live(withstandSignals func()) error {
 		s.tidyBare()
 	}
 	syscall.Exit(0) // os.Exit would wait for the race detector, in a build that has one
-	return nil
 }
 
 // harden comes before init holds anything worth having.
