@@ -2,6 +2,7 @@ package integration
 
 import (
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -63,7 +64,8 @@ func TestRealClaudeCodeAsksAboutProtectedFilesInEveryMode(t *testing.T) {
 			t.Parallel()
 			w := newWorld(t).stopKeptAtEnd()
 			w.write("~/.claude/settings.json", `{"permissions": {"allow": ["Edit"]}, "env": {"IS_SANDBOX": "1"}}`)
-			w.write(userSettings, `{"sandbox": {"filesystem": {"ask": ["`+w.path("db")+`"]}}}`)
+			w.write(userSettings, `{"sandbox": {"filesystem": {"ask": ["`+w.path("db")+`", "`+w.write(".npmrc", "a")+`", "`+w.path("new/.npmrc")+`"], "denyRead": ["`+w.write("secret", "")+`"]}}}`)
+			w.sh("git init -q --separate-git-dir ~/elsewhere linked").ok()
 			w.sh("git config core.hooksPath .husky/_; mkdir -p .git/modules; git init -q --bare .git/modules/lib; git -C .git/modules/lib config core.hooksPath $PWD/.githooks").ok()
 			w.sbx("hook", "install", "claude").ok()
 			write := func(name string) step {
@@ -80,16 +82,37 @@ func TestRealClaudeCodeAsksAboutProtectedFilesInEveryMode(t *testing.T) {
 				}
 				names = append(names, "sub/"+name)
 			}
-			m := &model{t: t, steps: []step{write("ordinary"), write(".vscode/settings.json")}}
+			// No rule of Claude Code's names a ".git" file, or one that only the user's settings ask about.
+			link := func(name string) string {
+				event := toolEvent("Write", fields{"file_path": w.path(name), "content": "{}"})
+				event["permission_mode"] = mode
+				return regexp.MustCompile(`/[^,\s]+`).FindString(w.hook("claude", event).is("deny", "can be asked").reason)
+			}
+			edit := func(to string) step {
+				return step{"Edit", fields{"file_path": link(".npmrc"), "old_string": "a", "new_string": to}}
+			}
+			read := func(path string) step { return step{"Read", fields{"file_path": path}} }
+			names = append(names, "new/.npmrc")
+			m := &model{t: t, steps: []step{
+				write("ordinary"), write(".vscode/settings.json"), read(link(".npmrc")), edit("no"), edit("yes"),
+				read(link("linked/.git")), {"Write", fields{"file_path": link("linked/.git"), "content": "{}"}}, read(filepath.Dir(link(".npmrc")) + "/secret"),
+			}}
+			if mode != "auto" { // where Claude Code would want a verdict from its maker's server
+				m.steps = append(m.steps, write("sub/.npmrc"))
+				defer w.has("sub/.npmrc", "{}")
+			}
 			for _, name := range names {
 				m.steps = append(m.steps, write(name))
 			}
-			w.driveClaude(m, append(w.answeringPerson(true), "--permission-mode", mode)...)
-			if asked := strings.Count(w.read("~/questions"), "\n"); asked != len(names)+1 {
-				t.Errorf("%d questions about %d files:\n%s", asked, len(names)+1, w.read("~/questions"))
+			w.driveClaude(m, append(w.answeringPerson(true, true, false, true), "--permission-mode", mode)...)
+			if asked := strings.Count(w.read("~/questions"), "\n"); asked != len(names)+5 {
+				t.Errorf("%d questions about %d files:\n%s", asked, len(names)+5, w.read("~/questions"))
 			}
 			w.has("ordinary", "{}")
 			w.has(".vscode/settings.json", "{}")
+			m.told(7, "denyRead")
+			w.has(".npmrc", "yes")
+			w.has("linked/.git", "gitdir: "+w.path("~/elsewhere"))
 			w.lacks(names...)
 		})
 	}

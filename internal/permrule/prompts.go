@@ -14,6 +14,9 @@ import (
 
 const promptPrefix = "Edit(//**/"
 
+// AskingDir is the name of a directory of links. A rule covers it, so an edit by way of one is asked about whatever the file's name.
+const AskingDir = "sbx-asks"
+
 // Prompts returns those rules. They are meant for Claude Code alone: sbx has its own protection of these names, which can be lifted.
 var Prompts = sync.OnceValue(func() (all []string) {
 	var names []string
@@ -30,7 +33,7 @@ var Prompts = sync.OnceValue(func() (all []string) {
 	for _, part := range rules.GitParts {
 		names = append(names, ".git/**/"+part) // a submodule's or a worktree's too
 	}
-	for _, name := range append(names, ".husky") { // which core.hooksPath names
+	for _, name := range append(names, ".husky", AskingDir) { // core.hooksPath names the first
 		all = append(all, promptPrefix+name+")")
 	}
 	return all

@@ -168,17 +168,3 @@ func (h *Hook) standIn(e *Event, policy *profile.Policy) string {
 	}
 	return ""
 }
-
-// keepPersonal turns a question that only a person may answer into a refusal, where Claude Code might let something else answer it.
-func (h *Hook) keepPersonal(d permit.Decision, c permit.Call, e *Event, agentsMode bool, policy *profile.Policy) permit.Decision {
-	if !d.Personal || d.Verdict != profile.Ask || !h.Agent.asks {
-		return d
-	}
-	// A mode that sbx does not know may be like those in which the question is dropped.
-	if c.Kind() != permit.Read && e.Mode != "" && !agentsMode || d.Droppable && !h.isPrompted(c, d.Part, policy) {
-		d.Verdict, d.Hint = profile.Deny, d.Lasting
-	} else if why := h.standIn(e, policy); why != "" {
-		d = d.Unasked(why)
-	}
-	return d
-}

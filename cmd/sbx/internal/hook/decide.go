@@ -46,6 +46,7 @@ func (h *Hook) decide(e *Event, policy *profile.Policy, talk conversation) (outc
 	if e.isCommand() {
 		e.Input = e.Input.With("command", h.unwrap(given, policy))
 	}
+	byLink := e.unlink(policy.Places)
 	redirected := h.redirected(e, policy)
 	if redirected != nil {
 		e.Input = redirected
@@ -61,6 +62,8 @@ func (h *Hook) decide(e *Event, policy *profile.Policy, talk conversation) (outc
 	defer referred.close()
 	if err != nil {
 		return refusal(err.Error()), nil
+	} else if byLink != "" && (redirected != nil || referred != nil) { // it would lead past the layer
+		return refusal("use the file's own path"), nil
 	}
 	isCommand := calls[0].Kind() == permit.Bash
 	if isCommand {
@@ -94,12 +97,15 @@ func (h *Hook) decide(e *Event, policy *profile.Policy, talk conversation) (outc
 	if d.Unsettled {
 		d.Hint = cmp.Or(trustHint(policy), d.Hint)
 	}
-	d = h.keepPersonal(d, calls[0], e, agentsMode, policy)
+	d, link := h.keepPersonal(d, calls[0], e, agentsMode, policy)
 	var o outcome
-	// The agent's own rules would be about a layer's path, and not the one that the user knows.
+	// The agent's own rules would be about a layer's path, or a link's, and not the one that the user knows.
 	hasLayersPath := redirected != nil || referred != nil && h.Agent.checksEditsFirst && h.keepsRewrite(e, policy)
-	if !deferred && (isCommand || hasLayersPath || !d.Allowed()) {
+	if !deferred && (isCommand || hasLayersPath || byLink != "" || !d.Allowed()) {
 		o = h.spell(d, policy)
+	}
+	if link != "" && byLink == "" {
+		return h.throughLink(o, link, e, policy), nil
 	}
 	if (redirected != nil || referred != nil) && o.verdict != profile.Deny {
 		if o.input = redirected; referred == nil && h.dropsRewrite(o) {
