@@ -11,7 +11,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -131,6 +133,18 @@ var realAgents = map[string]realAgent{
 	},
 	"cline": {
 		start: func(w *world, url string) (env, args []string) {
+			// Its terminal interface starts a daemon all the same.
+			w.t.Cleanup(func() {
+				eventually(w.t, "Cline's daemon has ended", func() bool {
+					daemons := marked("--cline-hub-daemon\x00--cwd\x00" + w.project + "\x00")
+					for _, proc := range daemons {
+						if pid, err := strconv.Atoi(filepath.Base(proc)); err == nil {
+							_ = syscall.Kill(pid, syscall.SIGKILL) // it may have ended
+						}
+					}
+					return len(daemons) == 0
+				})
+			})
 			w.drive("cline", nil, "auth", "-p", "openai-compatible", "-k", "made-up", "-m", "scripted", "-b", url).ok()
 			return []string{"CLINE_SESSION_BACKEND_MODE=local"}, []string{"--act", task} // or it leaves a daemon behind
 		},
