@@ -65,14 +65,20 @@ func open(root string) Repo {
 }
 
 // Target returns the directory that a ".git" entry is or names, or "".
-func Target(dotGit string) string {
+func Target(dotGit string) string { return follow(".", Pointee(dotGit)) }
+
+// Pointee is [Target] with no links followed, and so also gives a directory that has yet to be made.
+func Pointee(dotGit string) string {
 	if info, err := inputs.Stat(dotGit); err == nil && info.IsDir() {
-		return follow("", dotGit)
+		return dotGit
 	}
-	if path, ok := strings.CutPrefix(readLine(dotGit), "gitdir: "); ok {
-		return follow(filepath.Dir(dotGit), path)
+	path, ok := strings.CutPrefix(readLine(dotGit), "gitdir: ")
+	if !ok || path == "" {
+		return ""
+	} else if filepath.IsAbs(path) {
+		return path
 	}
-	return ""
+	return filepath.Dir(dotGit) + "/" + path
 }
 
 // Common returns the directory that a linked worktree's git directory shares, or "".

@@ -1,6 +1,7 @@
 package sweep
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -65,17 +66,6 @@ func (j Job) gitlinks(gitDir string) ([]string, error) {
 	return paths, err
 }
 
-// wouldLeadTo is [git.Target], also for a directory that has yet to be made.
-func wouldLeadTo(dotGit string) string {
-	text, _ := git.ReadFile(dotGit) // a directory has none
-	if named, ok := strings.CutPrefix(strings.TrimRight(string(text), "\r\n"), "gitdir: "); ok && !filepath.IsAbs(named) {
-		dotGit = filepath.Dir(dotGit) + "/" + named
-	} else if ok {
-		dotGit = named
-	}
-	return fspath.RealPath(dotGit)
-}
-
 // sweepLinked visits the repositories that "git status" would enter from root.
 func (s *sweeper) sweepLinked(root string) {
 	s.linked(root, map[string]bool{}, func(checkout string) {
@@ -84,7 +74,7 @@ func (s *sweeper) sweepLinked(root string) {
 		case !s.inScratch(checkout):
 		case s.Repos != nil && !slices.Contains(s.Known, checkout):
 			s.dotGit(dotGit)
-		case s.isUnchecked(git.Target(dotGit.path)) || s.isTransient(wouldLeadTo(dotGit.path)): // a link on the way there has been pointed elsewhere
+		case s.isUnchecked(git.Target(dotGit.path)) || s.isTransient(fspath.RealPath(cmp.Or(git.Pointee(dotGit.path), dotGit.path))): // a link on the way there has been pointed elsewhere
 			s.moveAside(dotGit, unchecked)
 		}
 	}, func(err error) {
