@@ -76,6 +76,8 @@ type Agent struct {
 	failsOpen string
 	// shell returns the program that it gives commands to. If that is sbx, they need no rewrite.
 	shell func(e *Event, env profile.Environ) string
+	// takesPrefix says that it gives every line to the program in [PrefixVariable], so that sbx can be its [Shell].
+	takesPrefix bool
 	// shellInSettings returns what a plugin would report as that.
 	shellInSettings func(config string, places profile.Places) string
 	// blocksOnly says that it ignores a rewrite, so the model is given the line to send.
@@ -126,6 +128,8 @@ type Agent struct {
 	// settingsPaths returns the files that it may take hooks from, in the order in which it merges them.
 	// Without it they are userFile and projectFile.
 	settingsPaths func(config string, policy *profile.Policy, env profile.Environ) []string
+	// moreHooks returns those that it may have from outside such files. So may an agent that borrows from it.
+	moreHooks func(places profile.Places, env profile.Environ) []settingsFile
 	// prepare fits the handler to its format, and makes any other change that installing needs.
 	prepare func(in Installation, doc *jsonfile.Document, h *handler) error
 	// ungrouped says that its handlers stand right in an event's list, with no group around them.

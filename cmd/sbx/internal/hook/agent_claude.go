@@ -35,11 +35,12 @@ func claude() Agent {
 		skills: claudeSkills, readsDefaultMode: true,
 
 		reply: claudeReply, promptReply: claudeReply,
-		asks: true, letsOut: true, takesPath: true, checksEditsFirst: true, keepsShellDir: true,
+		takesPrefix: true, asks: true, letsOut: true, takesPath: true, checksEditsFirst: true, keepsShellDir: true,
 
 		configDir: func(places profile.Places, _ profile.Environ) string { return places.ClaudeConfig },
 		userFile:  "settings.json", projectFile: ".claude/settings.json", localFile: ".claude/settings.local.json",
 		settingsPaths: func(_ string, policy *profile.Policy, _ profile.Environ) []string { return claudeSettings(policy) },
+		moreHooks:     claudeOtherHooks,
 		prepare: func(in Installation, doc *jsonfile.Document, h *handler) error {
 			enabled := doc.Find("sandbox", "enabled")
 			if jsonfile.Literal(enabled) == "true" || bytes.Contains(doc.Bytes(), []byte(restoreMark)) {

@@ -141,8 +141,8 @@ func (h *Hook) whyNobodyIsAsked(e *Event, policy *profile.Policy, length int) st
 	switch {
 	case !h.Agent.asks && h.Agent.questions == nil:
 		return "a hook cannot ask for one in " + h.Agent.Name
-	case h.Agent.Name == Claude && !h.isShell():
-		return "sbx can ask for one only as Claude Code's shell, which `sbx hook install claude` makes it"
+	case h.Agent.takesPrefix && !h.isShell():
+		return "sbx can ask for one only as " + h.Agent.title + "'s shell, which `sbx hook install " + h.Agent.Name + "` makes it"
 	case policy.Network.NoPrompts != nil:
 		return "nobody is asked because of " + policy.Network.NoPrompts.String()
 	case e.Mode == string(permit.DontAsk):
@@ -155,11 +155,11 @@ func (h *Hook) whyNobodyIsAsked(e *Event, policy *profile.Policy, length int) st
 
 // standIn says which other hook could answer the agent's question in place of the person, or returns "".
 func (h *Hook) standIn(e *Event, policy *profile.Policy) string {
-	files, err := h.Agent.settings(policy, h.Env)
+	files, err := h.allHooks(policy)
 	if err != nil {
 		return "sbx cannot tell whether another hook would answer for them: " + err.Error()
 	}
-	for _, f := range slices.Concat(files, h.otherSources(policy.Places)) {
+	for _, f := range files {
 		for _, other := range f.on("PermissionRequest") {
 			if other.matches(e.known) && !other.Async && !slices.Contains(h.Beside, other.name()) {
 				return fmt.Sprintf("the PermissionRequest hook %q in %s could answer for them", other.name(), f.path)

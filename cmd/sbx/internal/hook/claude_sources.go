@@ -10,10 +10,8 @@ import (
 	"sbx/profile"
 )
 
-// An installation by the first release has no shell prefix, so Claude Code's commands rest on a rewrite.
-
-// otherSources returns the hooks that Claude Code may have from outside its settings files.
-func (h *Hook) otherSources(places profile.Places) (files []settingsFile) {
+// claudeOtherHooks returns the hooks that Claude Code may have from outside its settings files.
+func claudeOtherHooks(places profile.Places, env profile.Environ) (files []settingsFile) {
 	// A skill or subagent brings the hooks in its front matter while it is in use.
 	for _, dir := range []string{places.ClaudeConfig, filepath.Join(places.Workspace, ".claude")} {
 		skills, _ := fs.Glob(os.DirFS(dir), "skills/*/SKILL.md") // the pattern is well formed
@@ -26,7 +24,7 @@ func (h *Hook) otherSources(places profile.Places) (files []settingsFile) {
 			})
 		}
 	}
-	cmdline, _ := os.ReadFile("/proc/" + h.Env.Get("CLAUDE_PID") + "/cmdline") // Linux only
+	cmdline, _ := os.ReadFile("/proc/" + env.Get("CLAUDE_PID") + "/cmdline") // Linux only
 	args := strings.Split(string(cmdline), "\x00")
 	for i, arg := range args[:len(args)-1] {
 		flag, value, joined := strings.Cut(arg, "=")

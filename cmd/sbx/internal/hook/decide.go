@@ -47,7 +47,9 @@ func (h *Hook) decide(e *Event, policy *profile.Policy, talk conversation) (outc
 		e.Input = e.Input.With("command", h.unwrap(given, policy))
 	}
 	byLink := e.unlink(policy.Places)
-	redirected := h.redirected(e, policy)
+	layers := h.referrer(e, policy)
+	defer layers.close()
+	redirected := h.redirected(e, layers)
 	if redirected != nil {
 		e.Input = redirected
 	}
@@ -58,8 +60,7 @@ func (h *Hook) decide(e *Event, policy *profile.Policy, talk conversation) (outc
 	if why := h.disclosing(e, calls, policy); why != "" {
 		return refusal(why), nil
 	}
-	referred, policy, err := h.refer(e, calls, policy)
-	defer referred.close()
+	referred, policy, err := layers.refer(calls)
 	if err != nil {
 		return refusal(err.Error()), nil
 	} else if byLink != "" && (redirected != nil || referred != nil) { // it would lead past the layer
@@ -74,7 +75,7 @@ func (h *Hook) decide(e *Event, policy *profile.Policy, talk conversation) (outc
 	if reviewer := policy.Permissions.Reviewer; reviewer != nil {
 		h.SetPatience(min(Patience+reviewer.Timeout*time.Duration(len(calls)), h.Agent.patience()))
 	}
-	judge := &permit.Judge{Policy: policy, Mode: mode, Env: h.Env, AgentFiles: h.Agent.own(e, h.Env, policy.Places), Vet: vetter(policy, referred)}
+	judge := &permit.Judge{Policy: policy, Mode: mode, Env: h.Env, AgentFiles: layers.own, Vet: vetter(policy, referred)}
 	grep := h.searchOf(e, calls, policy)
 	if grep != nil && referred == nil {
 		judge.Skips, judge.NarrowsGrep = grep.skipper(), grep.narrows && redirected == nil
@@ -141,7 +142,7 @@ func (h *Hook) checkEnforcement(e *Event, policy *profile.Policy) error {
 	}
 	if h.isShell() {
 		if link := h.Env.Get(PrefixVariable); link != h.Self && policy.Tamperable(link) && replaceable(policy, filepath.Dir(link)) {
-			return &profile.Error{Err: fmt.Errorf("a sandboxed command could replace %s", link), Hint: "run `sbx hook install claude` again"}
+			return &profile.Error{Err: fmt.Errorf("a sandboxed command could replace %s", link), Hint: "run `sbx hook install " + h.Agent.Name + "` again"}
 		}
 		return nil
 	}

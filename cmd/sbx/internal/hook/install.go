@@ -36,7 +36,7 @@ func (in Installation) File() (string, error) {
 	case in.Scope == profile.ScopeLocal && a.localFile != "":
 		return filepath.Join(in.Places.Workspace, a.localFile), nil
 	}
-	return "", fmt.Errorf("%s has no %q scope: the scopes are user, project and, for claude, local", in.Agent, in.Scope)
+	return "", fmt.Errorf("%s has no %q scope: the scopes are user and, for some agents, project and local", in.Agent, in.Scope)
 }
 
 // A Change is the result of an edit.

@@ -31,23 +31,49 @@ type referral struct {
 
 type referrals []*referral
 
+// A referrer works out the referral for each path of one event, once.
+type referrer struct {
+	policy *profile.Policy
+	env    profile.Environ
+	// own are the agent's own files.
+	own []rules.Pattern
+	// known has the result for each tool and path.
+	known map[[2]string]*referral
+}
+
+func (h *Hook) referrer(e *Event, policy *profile.Policy) *referrer {
+	return &referrer{policy, h.Env, h.Agent.own(e, h.Env, policy.Places), map[[2]string]*referral{}}
+}
+
 // referral returns nil if the tool is to have the host's file, under the rules for that.
-func (h *Hook) referral(e *Event, call permit.Call, policy *profile.Policy) (*referral, error) {
-	if leavesItsDir(call) {
-		return nil, nil
+func (f *referrer) referral(call permit.Call) (*referral, error) {
+	key := [2]string{call.Tool, call.Subject}
+	if r, ok := f.known[key]; ok || leavesItsDir(call) {
+		return r, nil
 	}
-	v := view.ForTool(policy, h.Env, call)
-	if v == nil {
-		return nil, nil
+	var r *referral
+	if v := view.ForTool(f.policy, f.env, call); v != nil {
+		path, layered, err := v.Follow(call)
+		if err != nil {
+			v.Close()
+			return nil, err
+		}
+		r = &referral{v, path, fspath.Absolute(f.policy.Places.Dir, call.Subject), call.Kind() == permit.Edit, layered}
+		if !r.isNeeded(slices.ContainsFunc(f.own, func(p rules.Pattern) bool { return p.Covers(path) })) {
+			v.Close()
+			r = nil
+		}
 	}
-	path, layered, err := v.Follow(call)
-	r := &referral{v, path, fspath.Absolute(policy.Places.Dir, call.Subject), call.Kind() == permit.Edit, layered}
-	agents := slices.ContainsFunc(h.Agent.own(e, h.Env, policy.Places), func(p rules.Pattern) bool { return p.Covers(path) })
-	if err != nil || !r.isNeeded(agents) {
-		v.Close()
-		return nil, err
-	}
+	f.known[key] = r
 	return r, nil
+}
+
+func (f *referrer) close() {
+	for _, r := range f.known {
+		if r != nil {
+			r.Close()
+		}
+	}
 }
 
 // leavesItsDir reports whether a search's pattern could lead out of any directory that it was sent to.
@@ -78,51 +104,44 @@ func (r *referral) target() string {
 
 // redirected returns the call's input with the target of each path, or nil if none differs or the agent might not take it.
 // Nothing rests on its finding them all: the result is judged like any other input.
-func (h *Hook) redirected(e *Event, policy *profile.Policy) permit.Input {
+func (h *Hook) redirected(e *Event, f *referrer) permit.Input {
 	// To remove the workspace's own file would only bring back the host's.
 	if !h.Agent.takesPath || e.known.removes {
 		return nil
 	}
 	var differs bool
 	input := e.withPaths(func(path string) string {
-		r, _ := h.referral(e, permit.Call{Tool: e.known.as, Subject: path, Input: e.Input}, policy) // judging meets the error again
+		r, _ := f.referral(permit.Call{Tool: e.known.as, Subject: path, Input: e.Input}) // judging meets the error again
 		if r == nil {
 			return path
 		}
-		defer r.Close()
 		if target := r.target(); target != "" && target != r.given {
 			path, differs = target, true
 		}
 		return path
 	})
-	if !differs || !h.keepsRewrite(e, policy) {
+	if !differs || !h.keepsRewrite(e, f.policy) {
 		return nil
 	}
 	return input
 }
 
 // refer points each call that a layer concerns at the path that commands know, and returns the policy to judge the calls by.
-func (h *Hook) refer(e *Event, calls []permit.Call, policy *profile.Policy) (all referrals, _ *profile.Policy, err error) {
-	judgedBy := policy
+func (f *referrer) refer(calls []permit.Call) (all referrals, _ *profile.Policy, err error) {
+	judgedBy := f.policy
 	for i, call := range calls {
-		r, err := h.referral(e, call, policy)
+		r, err := f.referral(call)
 		if r != nil {
 			all = append(all, r)
 			calls[i], err = permit.NewCall(call.Tool, call.Input.With(permit.MainField(call.Tool), r.path))
 		}
 		if err != nil {
 			return all, nil, err
-		} else if r != nil && r.policy != policy {
+		} else if r != nil && r.policy != f.policy {
 			judgedBy = r.policy
 		}
 	}
 	return all, judgedBy, nil
-}
-
-func (all referrals) close() {
-	for _, r := range all {
-		r.Close()
-	}
 }
 
 // follow refuses a call that the rules have let through, unless each of its paths is the one to use.

@@ -46,12 +46,20 @@ func (e entry) matches(t tool) bool {
 	})
 }
 
+// allHooks returns the agent's settings, and whatever else may give it a hook.
+func (h *Hook) allHooks(policy *profile.Policy) ([]settingsFile, error) {
+	files, err := h.Agent.settings(policy, h.Env)
+	for _, name := range append([]string{h.Agent.Name}, h.Agent.borrows...) {
+		if more := named(name).moreHooks; more != nil {
+			files = append(files, more(policy.Places, h.Env)...)
+		}
+	}
+	return files, err
+}
+
 // keepsRewrite reports whether no other hook could undo a change to a call's input.
 func (h *Hook) keepsRewrite(e *Event, policy *profile.Policy) bool {
-	files, err := h.Agent.settings(policy, h.Env)
-	if h.Agent.runs(Claude) {
-		files = slices.Concat(files, h.otherSources(policy.Places))
-	}
+	files, err := h.allHooks(policy)
 	return err == nil && len(h.rivals(files, e.Tool)) == 0
 }
 
@@ -62,11 +70,13 @@ func (h *Hook) dropsRewrite(o outcome) bool {
 
 // checkRewrite fails unless the agent is sure to run sbx's rewrite of a command.
 func (h *Hook) checkRewrite(places profile.Places, files []settingsFile, tool string) error {
-	if h.Agent.Name == Claude {
+	if h.Agent.takesPrefix { // an installation by the first release has none, and rests on the rewrite
 		if err := h.checkPrefix(files); err != nil {
 			return err
 		}
-		files = slices.Concat(files, h.otherSources(places))
+	}
+	if h.Agent.moreHooks != nil {
+		files = slices.Concat(files, h.Agent.moreHooks(places, h.Env))
 	}
 	rivals := h.rivals(files, tool)
 	if len(rivals) == 0 {
@@ -79,8 +89,8 @@ func (h *Hook) checkRewrite(places profile.Places, files []settingsFile, tool st
 	}
 	fix := "remove that hook or, if it never changes a command, run `" + install + besideFlags(beside) + "`"
 	switch {
-	case h.Agent.Name == Claude:
-		fix = "run `" + install + "` again, and restart Claude Code: then both hooks work"
+	case h.Agent.takesPrefix:
+		fix = "run `" + install + "` again, and restart " + h.Agent.title + ": then both hooks work"
 	case h.Agent.lastHookWins:
 		fix = "put sbx's hook last with `" + install + "` (for a project's hook, with --scope project); or " + fix
 	}

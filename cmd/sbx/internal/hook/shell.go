@@ -107,10 +107,10 @@ func replaceable(policy *profile.Policy, path string) bool {
 	return !policy.Files.Disabled && policy.CheckWrite(path).Allowed()
 }
 
-// isShell reports whether Claude Code gives its commands to this binary.
+// isShell reports whether the agent gives its commands to this binary.
 func (h *Hook) isShell() bool {
 	prefix := h.Env.Get(PrefixVariable)
-	return h.Agent.Name == Claude && filepath.IsAbs(prefix) && fspath.RealPath(prefix) == h.Self && h.Env.Get(sessionVariable) != ""
+	return h.Agent.takesPrefix && filepath.IsAbs(prefix) && fspath.RealPath(prefix) == h.Self && h.Env.Get(sessionVariable) != ""
 }
 
 // brief tells the shell which project it works for, and takes away what the model's call could pass itself off with.
