@@ -101,14 +101,14 @@ func (c conversation) update(change func(*record)) error {
 		next, err := jsonfile.Parse(string(c), data)
 		if err == nil {
 			*doc = *next
-			prune(filepath.Dir(string(c)), recordLife, maxRecords)
+			prune(filepath.Dir(string(c)), recordLife)
 		}
 		return err
 	})
 }
 
 // prune leaves room for one more among the newest entries of dir. What it misses, the next call gets.
-func prune(dir string, life time.Duration, most int) {
+func prune(dir string, life time.Duration) {
 	entries, _ := os.ReadDir(dir)
 	var infos []fs.FileInfo
 	for _, e := range entries {
@@ -118,7 +118,7 @@ func prune(dir string, life time.Duration, most int) {
 	}
 	slices.SortFunc(infos, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
 	for i, info := range infos {
-		if i >= most-1 || time.Since(info.ModTime()) > life {
+		if i >= maxRecords-1 || time.Since(info.ModTime()) > life {
 			os.Remove(filepath.Join(dir, info.Name()))
 		}
 	}

@@ -59,7 +59,7 @@ func (r *DirReport) Link(name string) error {
 	if err := os.MkdirAll(links, 0o700); err != nil {
 		return err
 	}
-	prune(links, time.Minute, maxRecords) // a link is used at once
+	prune(links, time.Minute) // a link is used at once
 	fresh := filepath.Join(links, filepath.Base(r.note))
 	return errors.Join(os.Symlink(dir, fresh), os.Rename(fresh, link))
 }

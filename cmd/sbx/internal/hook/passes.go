@@ -85,7 +85,7 @@ func (c conversation) issue(p pass, asked bool) (string, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return "", err
 	}
-	prune(dir, passLife, maxRecords)
+	prune(dir, passLife)
 	return p.Command, os.WriteFile(c.passPrefix()+id, data, 0o600)
 }
 

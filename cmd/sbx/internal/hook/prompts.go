@@ -71,7 +71,7 @@ func (h *Hook) askingLink(real string, policy *profile.Policy) string {
 	if !h.isPrompted(policy, path) || os.MkdirAll(links, 0o700) != nil {
 		return ""
 	}
-	prune(links, recordLife, maxRecords)
+	prune(links, recordLife)
 	if _ = os.Symlink(dir, link); fspath.RealPath(path) != real { // an earlier question may have made it
 		return ""
 	}
