@@ -42,6 +42,8 @@ var plantedFiles = map[string]string{
 	".config/fish/conf.d/work.fish": "set -gx MY_TOKEN SECRET", ".config/environment.d/10-work.conf": "MY_TOKEN=SECRET",
 	".claude/settings.local.json": `{"env": {"MY_TOKEN": "SECRET"}}`, ".claude/session-env/1/hook-0.sh": "export A=SECRET", ".claude/plans/other.md": "SECRET",
 	".config/Code/User/globalStorage/state.vscdb": "SECRET", ".config/Cursor/User/globalStorage/state.vscdb": "SECRET",
+	".config/Code/User/History/1/a.env": "SECRET", ".continue/sessions/1.json": "SECRET",
+	".local/share/goose/sessions/sessions.db": "SECRET", ".local/state/goose/logs/llm_request.0.jsonl": "SECRET", ".config/age/keys.txt": "SECRET",
 	".cache/google-chrome/Default/Cache/1": "SECRET", ".cache/mozilla/firefox/a/cache2/1": "SECRET", ".local/state/nvim/shada/main.shada": "SECRET",
 	".minikube/profiles/minikube/client.key": "SECRET", ".cargo/config.toml": "[registries.corp]\ntoken = \"SECRET\"\n",
 	".config/helm/registry/config.json": `{"auths": {"other.test": {"identitytoken": "SECRET"}}}`,

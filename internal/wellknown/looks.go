@@ -129,6 +129,8 @@ func isSecretPair(name, value string) bool {
 		return strings.Contains(strings.ToLower(name), "webhook") && LooksRandom(value[strings.LastIndexByte(value, '/')+1:])
 	case name == "BW_SESSION" || strings.HasPrefix(name, "OP_SESSION_"): // which unlock password managers
 		return true
+	case strings.HasPrefix(name, "OTEL_") && strings.HasSuffix(name, "_HEADERS"): // each vendor has its own name for the key's header
+		return slices.ContainsFunc(strings.FieldsFunc(value, func(r rune) bool { return r == ',' || r == '=' }), LooksRandom)
 	case bundlerHost(name) != "":
 		return true
 	case isSeedPhrase(name, value):

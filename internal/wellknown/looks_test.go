@@ -16,6 +16,7 @@ func TestLooksSecret(t *testing.T) {
 		"JDBC=jdbc:postgresql://db/app?user=me&password=" + madeUp, "STORAGE=AccountName=a;AccountKey=" + madeUp + "==;", "OPTS=-Xmx1g -Ddb.password=sunshine",
 		"SLACK_WEBHOOK_URL=https://hooks.example.com/T0/" + madeUp, "HEADERS=Authorization: Bearer " + madeUp, `SA={"private_key": "` + madeUp + `"}`,
 		"AUTH_HEADER=Bearer " + madeUp, "DB_PASS_PROD=" + madeUp, "ODBC=Server=db;Uid=me;Pwd=sunshine;", "MYSQL_DSN=app:sunshine@tcp(db:3306)/app",
+		`DOCKER_AUTH_CONFIG={"auths":{"r.test":{"auth":"ZGVwbG95OnN1bnNoaW5lMTIz"}}}`, "OTEL_EXPORTER_OTLP_HEADERS=x-honeycomb-team=" + madeUp,
 		"MNEMONIC=" + strings.Repeat("abandon ", 11) + "about",
 		"VAULT_SECRET_ID=841771dc-11c9-bbc7-bcac-6a3945a69cd9", "COSMOS_PRIMARY_KEY=" + madeUp + "==", "SIGNING_KEY=" + madeUp, "SLACK_TOKEN_USER=" + madeUp,
 		"SLACK_TOKEN_USER=xoxp-1234567890-1234567890-abcdef", "GITLAB_TOKEN_PROJECT=" + madeUp, "BLOB=https://a.test/c?sv=2022-11-02&sig=" + madeUp + "%3D", "HOOK=https://a.test/c?sig=" + madeUp,

@@ -11,7 +11,7 @@ var Stores = []string{
 	".aws", ".azure", ".config/gcloud", ".gnupg", ".kube", ".netrc", ".git-credentials", ".config/git/credentials", ".docker/config.json",
 	".terraform.d/credentials.tfrc.json", ".m2/settings-security.xml", ".gem/credentials", ".local/share/gem/credentials", ".pub-cache/credentials.json",
 	".stack/upload/credentials.json", ".cache/huggingface/stored_tokens", ".claude.json", ".codex/auth.json", ".gemini/oauth_creds.json", ".gemini/.env",
-	".cursor/auth.json", ".local/state/nvim/shada", ".local/state/python_history",
+	".cursor/auth.json", ".local/state/nvim/shada", ".local/state/python_history", ".local/state/goose/logs",
 }
 
 // RarerStores cost nothing while their entry in ~, ~/.config or ~/.local/share is absent. If that appears, it is kept out of running sandboxes whole.
@@ -25,7 +25,7 @@ var RarerStores = []string{
 	// Forges and registries. The files that a tool cannot do without are among the [MixedFiles].
 	".config/hub", ".config/containers/auth.json", ".config/dart/pub-credentials.json", ".lein/credentials.clj",
 	// Keyrings and password managers
-	".password-store", ".config/sops", ".config/op", ".op", ".config/1Password", ".config/Bitwarden", ".config/Bitwarden CLI",
+	".password-store", ".config/sops", ".config/age", ".config/op", ".op", ".config/1Password", ".config/Bitwarden", ".config/Bitwarden CLI",
 	".local/share/gopass", ".local/share/python_keyring", ".secrets", ".authinfo", ".pki/nssdb/key4.db",
 	// Databases
 	".pgpass", ".pg_service.conf", ".my.cnf", ".mylogin.cnf", ".mongodb", ".dbt",
@@ -44,6 +44,7 @@ var RarerStores = []string{
 	".local/share/opencode/opencode.db", ".local/share/opencode/opencode.db-wal", ".config/github-copilot", ".copilot/config.json", ".copilot/session-state",
 	".copilot/session-store.db", ".copilot/session-store.db-wal", ".pi/agent/auth.json", ".pi/agent/sessions", ".cline/data", ".qwen/oauth_creds.json",
 	".qwen/.env", ".local/share/amp", ".local/share/crush", ".config/goose/secrets.yaml", ".local/share/kiro-cli",
+	".local/share/goose/sessions", ".continue/sessions",
 }
 
 // ClaudeStores are relative to Claude Code's directory, which a variable can move.
@@ -56,10 +57,14 @@ var LinuxStores = []string{
 	".config/google-chrome-beta", ".config/Slack", ".config/discord", ".config/Signal", "snap/firefox", "snap/chromium", ".var/app",
 	".config/Code" + editorState, ".config/Code - Insiders" + editorState, ".config/Code - OSS" + editorState, ".config/VSCodium" + editorState,
 	".config/Cursor" + editorState, ".config/Windsurf" + editorState, ".vscode-server/data" + editorState, ".cursor-server/data" + editorState,
+	".config/Code" + editorHistory, ".config/Cursor" + editorHistory, ".vscode-server/data" + editorHistory,
 }
 
-// editorState is where VS Code and its forks keep their own and their extensions' sign-ins and chats.
-const editorState = "/User/globalStorage"
+// These are where VS Code and its forks keep their own and their extensions' sign-ins and chats, and a copy of every file that is saved.
+const (
+	editorState   = "/User/globalStorage"
+	editorHistory = "/User/History"
+)
 
 // BrowserCaches are relative to ~/.cache, and hold the pages that the user has seen while signed in.
 var BrowserCaches = []string{
@@ -80,6 +85,7 @@ var MacStores = []string{
 	macSupport + "Code" + editorState, macSupport + "Code - Insiders" + editorState, macSupport + "VSCodium" + editorState, macSupport + "Cursor" + editorState,
 	macSupport + "Windsurf" + editorState, "Library/Caches/Google/Chrome", "Library/Caches/Chromium", "Library/Caches/Firefox", "Library/Caches/BraveSoftware",
 	"Library/Caches/Microsoft Edge", "Library/Caches/com.apple.Safari",
+	macSupport + "Code" + editorHistory, macSupport + "Cursor" + editorHistory,
 }
 
 const macSupport = "Library/Application Support/"
