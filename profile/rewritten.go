@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"sbx/internal/cleanup"
 	"sbx/internal/fspath"
 	"sbx/internal/jsonfile"
 
@@ -55,13 +56,7 @@ func (p Places) readRewritten(path string) (*jsonfile.Document, error) {
 // forgetOldFiles bounds the marks of workspaces that have gone. A file that is still there gets a new one when it is next read.
 func (p Places) forgetOldFiles() {
 	const maxAge = 90 * 24 * time.Hour
-	all := filepath.Join(p.State, knownDir)
-	entries, _ := os.ReadDir(all)
-	for _, e := range entries {
-		if info, err := e.Info(); err == nil && time.Since(info.ModTime()) > maxAge {
-			_ = os.RemoveAll(filepath.Join(all, e.Name()))
-		}
-	}
+	cleanup.RemoveOlder(filepath.Join(p.State, knownDir), maxAge)
 }
 
 // absentFor returns a time for which nothing has been at path: that since the last change to any directory that had to lose an entry.

@@ -1,4 +1,4 @@
-// Package cleanup undoes set-up in the reverse of its order, however far that got.
+// Package cleanup undoes set-up in the reverse of its order, however far that got, and prunes what old runs have left.
 package cleanup
 
 import (

@@ -24,8 +24,8 @@ func IsOnlyHidden(set *rules.RuleSet, path string) bool {
 	if set.Access(path) != rules.Hidden || set.Access(fspath.Parent(path)) != rules.Writable || set.Layered(path) {
 		return false
 	}
-	others := slices.DeleteFunc(slices.Clone(set.All()), func(r *rules.FileRule) bool { return r.Effect == rules.DenyRead })
-	return rules.NewRuleSet(others...).Access(path) == rules.Writable && set.GuardedGitPart(path, git.IsGitDir) == ""
+	others := set.Without(func(r *rules.FileRule) bool { return r.Effect == rules.DenyRead })
+	return others.Access(path) == rules.Writable && set.GuardedGitPart(path, git.IsGitDir) == ""
 }
 
 // NoteSkipped records that git has been let to believe that it changed a hidden file. Call it with the Lock.

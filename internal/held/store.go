@@ -22,6 +22,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sbx/internal/cleanup"
 	"sbx/internal/fspath"
 	"sbx/profile"
 )
@@ -251,11 +252,4 @@ func (s Store) drop(path string, f File) (string, error) {
 	return kept, writeWhole(kept, f.Data)
 }
 
-func (s Store) expire(dir string) {
-	entries, _ := os.ReadDir(s.path(dir)) // there may be none
-	for _, e := range entries {
-		if info, err := e.Info(); err == nil && time.Since(info.ModTime()) > keepFor {
-			_ = os.Remove(s.path(dir, e.Name())) // a later run tries again
-		}
-	}
-}
+func (s Store) expire(dir string) { cleanup.RemoveOlder(s.path(dir), keepFor) }

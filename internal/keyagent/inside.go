@@ -57,9 +57,7 @@ func (a *Agent) configAccess(path string) sshconfig.Access {
 
 // hiddenBySettings reports whether path would be hidden even without the defaults.
 func (a *Agent) hiddenBySettings(path string) bool {
-	set := rules.NewRuleSet(slices.DeleteFunc(slices.Clone(a.policy.Files.Rules.All()), func(r *rules.FileRule) bool {
-		return r.Scope == profile.ScopeBuiltin
-	})...)
+	set := a.policy.Files.Rules.Without(func(r *rules.FileRule) bool { return r.Scope == profile.ScopeBuiltin })
 	return slices.ContainsFunc(fspath.Route(path), func(path string) bool { return !set.Read(path).Allowed() })
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"sbx/internal/cleanup"
 	"sbx/internal/fspath"
 )
 
@@ -34,12 +35,7 @@ func load(path string) *Dir {
 func (d *Dir) save(path string) {
 	dir := filepath.Dir(path)
 	_ = os.MkdirAll(dir, 0o700)
-	others, _ := os.ReadDir(dir)
-	for _, e := range others {
-		if info, err := e.Info(); err == nil && time.Since(info.ModTime()) > maxAge {
-			_ = os.Remove(filepath.Join(dir, e.Name()))
-		}
-	}
+	cleanup.RemoveOlder(dir, maxAge)
 	f, err := os.CreateTemp(dir, ".new")
 	if err != nil {
 		return

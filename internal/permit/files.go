@@ -150,9 +150,9 @@ func isOnlyReserved(policy *profile.Policy, closed profile.Decision, path string
 		return false
 	}
 	once := *policy
-	once.Files.Rules = rules.NewRuleSet(slices.DeleteFunc(slices.Clone(policy.Files.Rules.All()), func(r *rules.FileRule) bool {
+	once.Files.Rules = policy.Files.Rules.Without(func(r *rules.FileRule) bool {
 		return r.Effect == rules.Protect && r.Base == dir && r.Text == rules.ClaudeDir
-	})...)
+	})
 	return once.CheckWrite(path).Allowed()
 }
 
@@ -172,8 +172,6 @@ func (j *Judge) askPerson(c Call, closed profile.Decision, path string) Decision
 // it. They have been tried already, and the sandbox heeds only some of their "!".
 func (j *Judge) withoutPathRules() *profile.Policy {
 	policy := *j.Policy
-	policy.Files.Rules = rules.NewRuleSet(slices.DeleteFunc(slices.Clone(policy.Files.Rules.All()), func(r *rules.FileRule) bool {
-		return r.Key == profile.DenyRule
-	})...)
+	policy.Files.Rules = policy.Files.Rules.Without(func(r *rules.FileRule) bool { return r.Key == profile.DenyRule })
 	return &policy
 }

@@ -102,6 +102,11 @@ func NewRuleSet(rules ...*FileRule) *RuleSet {
 	return s
 }
 
+// Without returns a new set, of the rules that drop does not pick.
+func (s *RuleSet) Without(drop func(*FileRule) bool) *RuleSet {
+	return NewRuleSet(slices.DeleteFunc(slices.Clone(s.All()), drop)...)
+}
+
 // At returns the rules that name path with no glob.
 func (s *RuleSet) At(path string) []*FileRule { return s.byBase[path] }
 
