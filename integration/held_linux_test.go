@@ -450,6 +450,10 @@ func TestHeldRemovalOfASingleFile(t *testing.T) {
 		run("git stash pop -q; cat opencode.json").quiet().out("untracked")
 		w.sh("rm opencode.json").ok()
 
+		w.sh("echo '!*.json' > .gitignore; git switch -qc back; echo {} > opencode.json; git add opencode.json; git commit -qm back").ok()
+		run("git switch -q main; git add -A || :; git diff --cached --exit-code -- opencode.json; git reset -q; git switch -q back").ok().lacks(heldLine)
+		w.sh("rm .gitignore; git switch -q main").ok()
+
 		w.sh("rm .git/info/exclude own").ok()
 		run("git switch -q bare").exit(125).says("half done").says("rm -- '[a]/.sbx.json'")
 	})

@@ -1,6 +1,7 @@
 package views
 
 import (
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -9,6 +10,8 @@ import (
 
 	"sbx/internal/fspath"
 	"sbx/internal/git"
+	"sbx/internal/held"
+	"sbx/internal/rules"
 )
 
 // No mount can take a name out of a listing, and programs fail at a listed name that cannot be opened. So a file whose
@@ -46,10 +49,29 @@ func (h *Holder) indexListsRemoved() (lists bool) {
 	return lists
 }
 
+// gitMayNotIgnore reports whether a removed file has no exclusion, or a ".gitignore" may overrule that. Git would then add the file again.
+func (h *Holder) gitMayNotIgnore() bool {
+	for path := range h.removed {
+		top, _ := held.CheckoutOf(path)
+		if list, _ := held.ExcludeFile(path); top != "" && list == "" {
+			return true
+		}
+		for dir := fspath.Parent(path); top != "" && fspath.Within(dir, top); dir = fspath.Parent(dir) {
+			data, _ := git.ReadFile(dir + "/.gitignore") // mostly there is none
+			if slices.ContainsFunc(strings.Fields(string(data)), func(line string) bool {
+				return line[0] == '!' && !strings.HasSuffix(line, "/") && rules.MatchPath(filepath.Base(line[1:]), filepath.Base(path))
+			}) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // mustMiss reports whether a git that is starting has to find the removed files missing.
 func (h *Holder) mustMiss(args []string) bool {
 	command, _ := gitCommand(args)
-	return len(h.removed) > 0 && !slices.Contains(aloof, command) && (seeksByName(args) || h.indexListsRemoved())
+	return len(h.removed) > 0 && !slices.Contains(aloof, command) && (seeksByName(args) || h.indexListsRemoved() || h.gitMayNotIgnore())
 }
 
 // vanishFor keeps the removed files out of sight until a git has ended.
