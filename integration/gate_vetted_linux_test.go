@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -59,15 +60,18 @@ func TestACommandCannotRedirectAToolsPath(t *testing.T) {
 		{"", "Write", "d/file", "ln -s ~/out d", false},
 		{"", "Write", "d/pre-commit", "ln -s ../.git/hooks d", false},
 		{"", "Write", "d/file", "ln -s /tmp d", false},
+		{"", "Write", "d/file", "ln -s /dev/shm d", false},
+		{"git init -q --bare r", "Write", "f", "ln -s r/config f", false},
 
 		{"touch f g", "Write", "f", "ln -sf g f; ln -sf /dev/null f", true},
 		{"touch f", "Read", "f", "ln -sf /etc/passwd f", true},
+		{"mkdir a b; touch a/config b/config", "Write", "a/config", "ln -sf ../b/config a/config", true},
 		{"mkdir d e; touch d/f e/f", "Write", "d/f", "mv d old; mv e d; rm -r d; ln -s old d", true},
 		{"mkdir -p m/store/a p; ln -s ../m/store/a p/a", "Read", "p/a/f", "mv p q; mv q m/p; mkdir p; ln -s ../m/store/a p/a", true},
 		{"ln -s /bin/sh sh", "Write", "other", "ln -sf /usr/bin/env sh; ln -s ~/.aws keys", true},
 	} {
 		in := func(n, code string) string { return "set -e; N=" + n + "; mkdir -p $N; cd $N; " + code }
-		n := string(rune('a' + i))
+		n := fmt.Sprint("row", i)
 		path := strings.ReplaceAll(c.path, "$N", n)
 		if path[0] != '/' {
 			path = w.path(n + "/" + path)
@@ -81,10 +85,25 @@ func TestACommandCannotRedirectAToolsPath(t *testing.T) {
 		}
 	}
 
-	// A call that is refused leaves nothing in a command's way.
+	// A path that a link has misled already is refused, and not recorded.
 	w.run("mkdir venv; ln -s /bin/sh venv/sh").ok()
 	w.fileTool("Write", w.path("venv/sh")).is("deny", "")
 	w.run("mv venv old; mkdir venv; ln -s /bin/sh venv/sh").ok()
+
+	// An edit is over when the same model's next command is judged, or the person speaks.
+	const link = "ln -sf /usr/bin/env tool"
+	command := func(by string) fields {
+		return fields{"tool_name": "Bash", "agent_id": by, "tool_input": fields{"command": link}}
+	}
+	w.sbx("hook", "install", "claude").ok()
+	for _, next := range []fields{command(""), {"hook_event_name": "UserPromptSubmit", "prompt": "go on"}} {
+		w.sh("rm -f tool").ok()
+		w.fileTool("Write", w.path("tool")).is("", "")
+		w.hook("claude", command("subagent"))
+		w.run(link).fails()
+		w.hook("claude", next)
+		w.run(link).ok()
+	}
 }
 
 func TestACommandCannotRaceTheHook(t *testing.T) {
@@ -124,4 +143,12 @@ func TestACommandCannotRedirectAToolsPathInALayer(t *testing.T) {
 		w.run(change).fails().says("an agent's own tool may be about to open")
 	}
 	w.run("ln -s old $T/d; cat $T/d/log").ok().out("own")
+	w.fileTool("Write", own+"/old/log").is("allow", "")
+	w.run("ln -sf $T/other $T/old/log").fails() // which for the tool is the host's
+	w.run("ln -sf other $T/old/log").ok()
+
+	// A link of the host's is still there for the tool when a command has removed it.
+	w.sh("mkdir -p $T; ln -s ~/.aws $T/hosts").ok()
+	w.fileTool("Read", w.path("file")).is("", "")
+	w.run("rm $T/hosts; ln -s $T/hosts/credentials file").fails().says("an agent's own tool may be about to open")
 }

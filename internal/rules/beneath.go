@@ -154,6 +154,21 @@ func (s *RuleSet) Layered(path string) bool {
 	return grant != nil && grant.Layer
 }
 
+// LayerTop returns where the layer that path is in is mounted, or "".
+func (s *RuleSet) LayerTop(path string) string {
+	grant := s.granted(path)
+	if grant == nil || !grant.Layer {
+		return ""
+	}
+	for grant.Glob != nil && fspath.Parent(path) != grant.Base { // each new directory there is a layer of its own
+		path = fspath.Parent(path)
+	}
+	if grant.Glob != nil {
+		return path
+	}
+	return grant.Base
+}
+
 // Unruled reports whether path is read-only for no other reason than that nothing grants it.
 func (s *RuleSet) Unruled(path string) bool {
 	for r := range s.covering(path) {

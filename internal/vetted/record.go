@@ -5,15 +5,12 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
-
-	"sbx/internal/rules"
 )
 
-// These are bytes of the directory of runs. A gate raises a flag by taking a read lock on one.
+// These are bytes of the directory of runs. A gate raises a flag by taking a read lock on one, as for its other claims.
 const (
 	// Arriving is raised before a gate lists the paths, and until it has put a link or a directory in its place.
 	Arriving = iota
@@ -26,7 +23,7 @@ const patience = 2 * time.Second
 
 // Record is the hook's part, which comes before it judges p. From then on, no command can mislead a tool that opens p.
 // If one has already, the error is a [*Misled].
-func Record(runs string, set *rules.RuleSet, p Path) error {
+func Record(runs string, f Follower, p Path) error {
 	if len(p.Name) > unix.PathMax {
 		return unix.ENAMETOOLONG
 	}
@@ -34,16 +31,21 @@ func Record(runs string, set *rules.RuleSet, p Path) error {
 	if err := errors.Join(os.MkdirAll(runs, 0o700), os.MkdirAll(dir, 0o700)); err != nil {
 		return err
 	}
-	forgetOldHours(dir)
+	forgetOld(dir)
 	held, err := os.Open(runs)
 	if err != nil {
 		return err
 	}
 	defer held.Close()
-	store, follower := Store{Runs: int(held.Fd())}, Follower{Rules: set, Readlink: os.Readlink}
+	store := Store{Runs: int(held.Fd())}
+	if p.Name = tidy(p.Name); p.Editor != "" {
+		if err := store.write(p.Editor.file(), unix.O_TRUNC, nil); err != nil {
+			return err
+		}
+	}
 	// A link that arrived just before a way was recorded shows in the next round.
 	for recorded := []Path(nil); len(recorded) < maxWays; {
-		ways, err := follower.Follow(p, false)
+		ways, err := f.Follow(Start{Path: p})
 		if ways = slices.DeleteFunc(ways, func(way Path) bool { return slices.Contains(recorded, way) }); len(ways) == 0 {
 			return err
 		} else if err := errors.Join(store.add(ways), awaitArrivals(held)); err != nil {
@@ -65,10 +67,15 @@ func awaitArrivals(runs *os.File) error {
 	return errors.New("a sandbox is in the middle of making a link or moving a directory")
 }
 
-func forgetOldHours(dir string) {
+// EndEdits drops an editor's records. Call it only when none of its edits can be under way.
+func EndEdits(runs string, e Editor) {
+	os.Remove(filepath.Join(runs, e.file())) // mostly there is none, and one that stays only guards for longer
+}
+
+func forgetOld(dir string) {
 	entries, _ := os.ReadDir(dir) // the next call tries again
 	for _, e := range entries {
-		if hour, err := strconv.ParseInt(e.Name(), 10, 64); err == nil && hour < thisHour()-1 {
+		if info, err := e.Info(); err == nil && time.Since(info.ModTime()) > 3*time.Hour {
 			os.Remove(filepath.Join(dir, e.Name()))
 		}
 	}

@@ -2,6 +2,7 @@ package vetted
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"slices"
@@ -15,8 +16,9 @@ import (
 	"sbx/internal/fspath"
 )
 
-// Each hour has a file of paths, which is only ever appended to. This hour's and the last one's count.
-// A record is "r" or "w", the path and a NUL.
+// Each hour has a file of paths, which is only ever appended to. This hour's and the last one's count. A record is
+// the editor and then the path, between two NULs, so that a torn one spoils no other. An editor's records count
+// only while there is a file with its name.
 const (
 	// storeDir is relative to the directory of runs, which every gate holds open. Its name has the format's version.
 	storeDir = "../vetted-1"
@@ -28,89 +30,102 @@ const (
 type Store struct {
 	// Runs is a descriptor of the directory of runs.
 	Runs int
-	read [2]atomic.Pointer[hourFile]
+	read atomic.Pointer[snapshot]
 }
 
-// An hourFile is what has been read of one.
-type hourFile struct {
-	hour, size int64
-	paths      []Path
+// A snapshot is what two hours' files held at these sizes.
+type snapshot struct {
+	hour  int64
+	sizes [2]int64
+	paths []Path
 }
 
 func thisHour() int64 { return time.Now().Unix() / 3600 }
 
 func fileOf(hour int64) string { return storeDir + "/" + strconv.FormatInt(hour, 10) }
 
-// List returns the paths, in the store's own slices.
-func (s *Store) List() (lists [2][]Path, err error) {
-	now := thisHour()
-	for i := range lists {
-		if lists[i], err = s.listHour(now - int64(i)); err != nil && !fspath.IsAbsent(err) {
-			return lists, err
-		}
-	}
-	return lists, nil
-}
+func (e Editor) file() string { return storeDir + "/by-" + string(e) }
 
-func (s *Store) listHour(hour int64) ([]Path, error) {
-	var st unix.Stat_t
-	if err := unix.Fstatat(s.Runs, fileOf(hour), &st, 0); err != nil {
-		return nil, err
+// List returns the paths, in a slice of the store's own.
+func (s *Store) List() ([]Path, error) {
+	now := snapshot{hour: thisHour()}
+	for i := range now.sizes {
+		var st unix.Stat_t
+		if err := unix.Fstatat(s.Runs, fileOf(now.hour-int64(i)), &st, 0); err != nil && !fspath.IsAbsent(err) {
+			return nil, failed(err)
+		}
+		now.sizes[i] = st.Size
 	}
-	cache := &s.read[hour%2]
-	if known := cache.Load(); known != nil && known.hour == hour && known.size == st.Size {
+	if known := s.read.Load(); known != nil && known.hour == now.hour && known.sizes == now.sizes {
 		return known.paths, nil
 	}
-	f, err := s.open(hour, unix.O_RDONLY)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	data, err := io.ReadAll(f)
-	if err != nil {
-		return nil, err
-	}
-	read := &hourFile{hour: hour, size: int64(len(data))}
-	for _, record := range slices.Compact(slices.Sorted(strings.SplitSeq(string(data), "\x00"))) {
-		if record != "" {
-			read.paths = append(read.paths, Path{Name: record[1:], Edits: record[0] == 'w'})
+	var text strings.Builder
+	for i, size := range now.sizes {
+		if size == 0 {
+			continue
+		}
+		f, err := s.open(fileOf(now.hour-int64(i)), unix.O_RDONLY)
+		if err == nil {
+			_, err = io.CopyN(&text, f, size)
+			f.Close()
+		}
+		if err != nil {
+			return nil, failed(err)
 		}
 	}
-	cache.Store(read)
-	return read.paths, nil
+	for _, record := range slices.Compact(slices.Sorted(strings.SplitSeq(text.String(), "\x00"))) {
+		if start := strings.IndexByte(record, '/'); start >= 0 {
+			now.paths = append(now.paths, Path{record[start:], Editor(record[:start])})
+		}
+	}
+	s.read.Store(&now)
+	return now.paths, nil
 }
 
-func (s *Store) open(hour int64, flags int) (*os.File, error) {
-	fd, err := unix.Openat(s.Runs, fileOf(hour), flags|unix.O_CLOEXEC, 0o600)
+// IsOver reports whether p is of an edit that has surely been made, or given up.
+func (s *Store) IsOver(p Path) bool {
+	return p.Editor != "" && fspath.IsAbsent(unix.Faccessat(s.Runs, p.Editor.file(), unix.F_OK, 0))
+}
+
+func failed(err error) error {
+	return fmt.Errorf("the record of tools' paths, in sbx's state directory: %w", err)
+}
+
+func (s *Store) open(name string, flags int) (*os.File, error) {
+	fd, err := unix.Openat(s.Runs, name, flags|unix.O_CLOEXEC, 0o600)
 	if err != nil {
 		return nil, err
 	}
-	return os.NewFile(uintptr(fd), fileOf(hour)), nil
+	return os.NewFile(uintptr(fd), name), nil
 }
 
-// Extend adds the ways by which recorded paths are about to go.
-func (s *Store) Extend(paths []Path) error {
-	if len(paths) == 0 {
+// Extend adds the ways by which the listed paths are about to go.
+func (s *Store) Extend(ways []Path) error {
+	known := s.read.Load()
+	if ways = slices.DeleteFunc(ways, func(p Path) bool { return slices.Contains(known.paths, p) }); len(ways) == 0 {
 		return nil
-	} else if known := s.read[thisHour()%2].Load(); known != nil && known.hour == thisHour() && known.size > maxSize {
-		return errors.New("too many paths have been recorded in this hour")
+	} else if known.sizes[0] > maxSize {
+		return failed(errors.New("it is full for this hour"))
 	}
-	return s.add(paths)
+	return s.add(ways)
 }
 
 func (s *Store) add(paths []Path) error {
 	var records []byte
 	for _, p := range paths {
-		kind := "r"
-		if p.Edits {
-			kind = "w"
-		}
-		records = append(records, kind+p.Name+"\x00"...)
+		records = append(records, "\x00"+string(p.Editor)+p.Name+"\x00"...)
 	}
-	f, err := s.open(thisHour(), unix.O_WRONLY|unix.O_APPEND|unix.O_CREAT)
+	return s.write(fileOf(thisHour()), unix.O_APPEND, records)
+}
+
+func (s *Store) write(name string, flags int, data []byte) error {
+	f, err := s.open(name, unix.O_WRONLY|unix.O_CREAT|flags)
+	if err == nil {
+		_, err = f.Write(data)
+		err = errors.Join(err, f.Close())
+	}
 	if err != nil {
-		return err
+		return failed(err)
 	}
-	_, err = f.Write(records)
-	return errors.Join(err, f.Close())
+	return nil
 }

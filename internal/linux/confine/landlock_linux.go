@@ -30,7 +30,7 @@ var newestABI string
 const changeNames = ll.AccessFSMakeReg | ll.AccessFSMakeDir | ll.AccessFSMakeSym | ll.AccessFSMakeFifo | ll.AccessFSMakeSock |
 	ll.AccessFSMakeChar | ll.AccessFSMakeBlock | ll.AccessFSRemoveFile | ll.AccessFSRemoveDir
 
-// redirect are those of them that a link, or a directory's move, takes. The gate makes all such calls, to see where paths come to lead.
+// redirect are the rights without which no link can be made or moved, and no directory moved. The gate keeps them everywhere, to see where paths come to lead.
 const redirect = ll.AccessFSMakeSym | ll.AccessFSRemoveDir
 
 // Grants are what a Ruleset leaves open.

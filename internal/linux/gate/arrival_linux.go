@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/fspath"
+	"sbx/internal/rules"
 	"sbx/internal/vetted"
 )
 
@@ -40,41 +41,59 @@ func (r *request) arrive(call func() error, arrivals ...arrival) error {
 	} else if r.claims.others(vetted.Following, 1) {
 		return r.giveWay()
 	}
-	lists, err := r.vetted.List()
-	if err != nil {
-		return err
-	} else if len(lists[0])+len(lists[1]) == 0 {
-		return call()
-	}
-	concerned := affected(lists, arrivals) != nil
-	if concerned && !r.arrivesAlone() || slices.ContainsFunc(arrivals, r.hasMoved) {
+	starts, err := r.affected(arrivals)
+	if len(starts) > 0 && !r.arrivesAlone() || r.again != 0 {
 		return r.giveWay()
-	} else if !concerned {
-		return call()
-	} else if err := r.follows(arrivals); err != nil {
-		r.refusal = &Refusal{Path: arrivals[0].to.path, Why: "an agent's own tool may be about to open that: " + err.Error()}
+	} else if len(starts) > 0 {
+		err = r.follows(arrivals)
+	}
+	if err != nil {
+		r.refusal = &Refusal{Path: arrivals[0].to.path, Why: "an agent's own tool may be about to open that, and " + err.Error()}
 		return unix.EACCES
 	}
 	return call()
 }
 
+// affected returns the paths that the arrivals could lead elsewhere. It has the call tried again if their own paths have changed.
+func (r *request) affected(arrivals []arrival) ([]vetted.Start, error) {
+	paths, err := r.vetted.List()
+	if len(paths) == 0 {
+		return nil, err
+	}
+	var moves []vetted.Move
+	for _, a := range arrivals {
+		if moves = append(moves, vetted.Move{From: r.OnHost(a.from.path), To: r.OnHost(a.to.path)}); r.hasMoved(a.from) || r.hasMoved(a.to) {
+			return nil, r.giveWay()
+		}
+	}
+	return slices.DeleteFunc(vetted.Affected(paths, moves), func(s vetted.Start) bool { return r.vetted.IsOver(s.Path) }), nil
+}
+
 // follows records where the arrivals make the paths go. It fails if a tool must not go there.
 func (r *request) follows(arrivals []arrival) error {
-	lists, err := r.vetted.List()
+	starts, err := r.affected(arrivals) // again, since another gate may have been ahead
 	if err != nil {
 		return err
 	}
-	follower := vetted.Follower{Rules: r.Rules, Readlink: readlinkAfter(arrivals)}
-	follower.Closes = func(path string) bool { return r.Judge.Concerns(path) || r.lacksApproval(path) }
-	var added []vetted.Path
-	for _, s := range affected(lists, arrivals) {
-		ways, err := follower.Follow(s.Path, s.steered)
+	follower := vetted.Follower{Rules: r.Rules, Layers: r.LayersDir, Readlink: r.readlinkAfter(arrivals), Closes: r.closesToTools}
+	var all []vetted.Path
+	for _, s := range starts {
+		ways, err := follower.Follow(s)
 		if err != nil {
 			return err
 		}
-		added = append(added, slices.DeleteFunc(ways, func(p vetted.Path) bool { return slices.Contains(lists[0], p) || slices.Contains(lists[1], p) })...)
+		all = append(all, ways...)
 	}
-	return r.vetted.Extend(added)
+	return r.vetted.Extend(all)
+}
+
+// closesToTools adds what the rules alone do not know: a repository's files, and what the launcher has yet to search for.
+func (r *request) closesToTools(path string) bool {
+	if !r.Judge.Concerns(path) {
+		return r.lacksApproval(path)
+	}
+	e, err := r.entry(route{from: r.root, text: path})
+	return err != nil || rules.GitDirAbove(path) != "" || r.Judge.Closes(e, fspath.File)
 }
 
 func (r *request) giveWay() error {
@@ -96,55 +115,27 @@ func (r *request) arrivesAlone() bool {
 	return false
 }
 
-// hasMoved reports whether a directory of a's has got another path since the call read that.
-func (r *request) hasMoved(a arrival) bool {
-	return slices.ContainsFunc([]Entry{a.from, a.to}, func(e Entry) bool {
-		if e.path == "" {
-			return false
-		}
-		now, _ := r.pathOf(e.dir) // one that cannot be read is another
-		return now != fspath.Parent(e.path)
-	})
-}
-
-// A start is a path to follow anew.
-type start struct {
-	vetted.Path
-	steered bool
-}
-
-func affected(lists [2][]vetted.Path, arrivals []arrival) (starts []start) {
-	for _, list := range lists {
-		for _, p := range list {
-			for _, a := range arrivals {
-				if p.After(a.to.path) != nil {
-					starts = append(starts, start{Path: p})
-				}
-				if a.from.path == "" {
-					continue
-				}
-				// A look-up that has entered a directory goes along with it. The file is the same, unless it climbs out again.
-				for _, rest := range p.After(a.from.path) {
-					if moved := (vetted.Path{Name: a.to.path + "/" + rest, Edits: p.Edits}); rest != "" {
-						starts = append(starts, start{moved, strings.Contains("/"+rest+"/", "/../")})
-					}
-				}
-			}
-		}
+// hasMoved reports whether e's directory has got another path since the call read that.
+func (r *request) hasMoved(e Entry) bool {
+	if e.path == "" {
+		return false
 	}
-	return starts
+	now, err := r.pathOf(e.dir)
+	return err != nil || now != fspath.Parent(e.path)
 }
 
-// readlinkAfter reads links as they will be once the arrivals have been made.
-func readlinkAfter(arrivals []arrival) func(string) (string, error) {
+// readlinkAfter reads the host's links as they will be once the arrivals have been made. Init's own view of them
+// would not do, as a command can remove one from a layer. Its descriptor of [Config.Shared] is on the host's mounts.
+func (r *request) readlinkAfter(arrivals []arrival) func(string) (string, error) {
+	toRoot := strings.Repeat("../", strings.Count(r.SharedPath, "/")) + "."
 	return func(path string) (string, error) {
 		for _, a := range arrivals {
-			if path == a.to.path && a.target != "" {
+			if to := r.OnHost(a.to.path); path == to && a.target != "" {
 				return a.target, nil
-			} else if a.from.path != "" && fspath.Within(path, a.to.path) {
-				return os.Readlink(a.from.path + path[len(a.to.path):])
+			} else if a.from.path != "" && fspath.Within(path, to) {
+				return os.Readlink(a.from.path + path[len(to):])
 			}
 		}
-		return os.Readlink(path)
+		return r.readLink(r.Shared, toRoot+path)
 	}
 }

@@ -28,7 +28,7 @@ type claims struct {
 	raised bool
 }
 
-// The ranges of bytes, which are each this long.
+// The ranges of bytes, which are each this long. The first two bytes serve package vetted as well.
 const (
 	flagRange = 1 << 61
 	claimed   = 0 * flagRange

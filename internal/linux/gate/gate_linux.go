@@ -37,9 +37,13 @@ type Config struct {
 	Temp string
 	// Pinned are the parents of protected paths, which keep their names.
 	Pinned map[string]bool
-	// Shared is a descriptor of a directory that every sandbox's gate has, and no command.
-	Shared int
-	Judge  Judge
+	// Shared is a descriptor of a directory that every sandbox's gate has, and no command. SharedPath is its real path.
+	Shared     int
+	SharedPath string
+	// OnHost returns where the host has what a command puts at a path. For one in a layer, that is in LayersDir.
+	OnHost    func(path string) string
+	LayersDir string
+	Judge     Judge
 	// Broker makes the gate judge connections to Unix sockets, of which Sockets may be the host's.
 	Broker  bool
 	Sockets []rules.Pattern
@@ -100,7 +104,8 @@ type Gate struct {
 // Start serves the notifications on the descriptor until the process ends.
 func Start(notifications int, config Config) (*Gate, error) {
 	g := &Gate{Config: config, listener: listener(notifications), bound: boundSockets{files: map[FileID]int{}}}
-	if g.vetted.Runs = g.Shared; g.Bare != nil {
+	g.vetted.Runs = g.Shared
+	if g.Bare != nil {
 		g.Judge = keepingTops{g.Judge, g}
 	}
 	var errs [2]error

@@ -173,7 +173,7 @@ func (r *request) unlink(n name, flags int) answer {
 	e, miss, ok := r.locate(n, pass)
 	if !ok {
 		return miss
-	} else if flags == unix.AT_REMOVEDIR && r.isInOpen(e) { // the right to do that would also let the command move one
+	} else if flags == unix.AT_REMOVEDIR && r.isInOpen(e) { // Landlock withholds that right, since it also lets a directory be moved
 		return result(unix.Unlinkat(e.dir, e.name, flags))
 	} else if r.isOpen(e.path) {
 		return pass

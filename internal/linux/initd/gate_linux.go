@@ -32,7 +32,8 @@ func (s *sandbox) startGate() (err error) {
 		Touching: func(dir string) { reserve.MarkTouched(s.journal, dir) },
 	}
 	config := gate.Config{
-		Rules: s.rules, Judge: s.repos, Temp: s.Gate.Temp, Pinned: s.Gate.pinned(), Shared: s.journals,
+		Rules: s.rules, Judge: s.repos, Temp: s.Gate.Temp, Pinned: s.Gate.pinned(), Shared: s.journals, SharedPath: s.Gate.Runs,
+		OnHost: s.onHost, LayersDir: s.Plan.Layers.Dir.Path,
 		Broker: s.Mode.Filter.Brokers(), Sockets: s.Sockets, Repeats: s.Mode.Repeats, Announces: s.announces(),
 		Report: func(r gate.Refusal) {
 			s.launcher.tellRefusal(backend.Refusal{By: backend.ID(r.By), Path: r.Path, Read: r.Read, Why: r.Why})
@@ -69,6 +70,16 @@ func (s *sandbox) startGate() (err error) {
 	}
 	s.gate, err = gate.Start(s.listener, config)
 	return err
+}
+
+// onHost is [gate.Config.OnHost].
+func (s *sandbox) onHost(path string) string {
+	if path == "" {
+		return ""
+	} else if top := s.rules.LayerTop(path); top != "" {
+		return s.Plan.Layers.Dir.Of(top) + path[len(top):]
+	}
+	return path
 }
 
 // holdBeneath opens the directories that overlays are about to cover, if their sockets may be used.

@@ -48,6 +48,8 @@ type GateSpec struct {
 	WatchRepos bool
 	// State is sbx's state directory, and Held the way from there to the workspace's held changes, or "".
 	State, Held string
+	// Runs is the real path of the directory of journals.
+	Runs string
 }
 
 // Progress is what init answers a Spec with, until one is Ready or has an Error.

@@ -74,6 +74,7 @@ func (l *Lease) HoldPoints(points []fsplan.Point, create, recheck bool) (held []
 func GateSpec(policy *profile.Policy) initd.GateSpec {
 	files := &policy.Files
 	spec := initd.GateSpec{Checkouts: append(slices.Clip(files.Checkouts), policy.Places.Workspace), GitConfigs: files.GitConfigs}
+	spec.Runs = fspath.RealPath(policy.Places.Runs())
 	if !files.Disabled {
 		spec.Temp, spec.WatchRepos = policy.Places.Temp, true
 		spec.State, spec.Held = policy.Places.Common, held.Within(policy.Places)

@@ -101,6 +101,8 @@ type Agent struct {
 	// checksEditsFirst says that it checks an edit against the file at the model's path before it asks the hook, and again at a new
 	// path. So the model has to name a layer's file itself, and the rules for the path that commands know must cover that.
 	checksEditsFirst bool
+	// editsAlone says that it takes up no other call of a model's while one of its edits is under way.
+	editsAlone bool
 	// keepsShellDir says that a command starts where the last one ended.
 	keepsShellDir bool
 	// lastHookWins says that it keeps the rewrite of the last hook in its settings. Otherwise it may keep any.

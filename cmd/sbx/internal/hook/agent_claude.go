@@ -35,7 +35,7 @@ func claude() Agent {
 		skills: claudeSkills, readsDefaultMode: true,
 
 		reply: claudeReply, promptReply: claudeReply,
-		takesPrefix: true, asks: true, letsOut: true, takesPath: true, checksEditsFirst: true, keepsShellDir: true,
+		takesPrefix: true, asks: true, letsOut: true, takesPath: true, checksEditsFirst: true, editsAlone: true, keepsShellDir: true,
 
 		configDir: func(places profile.Places, _ profile.Environ) string { return places.ClaudeConfig },
 		userFile:  "settings.json", projectFile: ".claude/settings.json", localFile: ".claude/settings.local.json",

@@ -75,7 +75,7 @@ func (h *Hook) decide(e *Event, policy *profile.Policy, talk conversation) (outc
 	if reviewer := policy.Permissions.Reviewer; reviewer != nil {
 		h.SetPatience(min(Patience+reviewer.Timeout*time.Duration(len(calls)), h.Agent.patience()))
 	}
-	judge := &permit.Judge{Policy: policy, Mode: mode, Env: h.Env, AgentFiles: layers.own, Vet: vetter(policy, referred)}
+	judge := &permit.Judge{Policy: policy, Mode: mode, Env: h.Env, AgentFiles: layers.own, Vet: vetter(editorOf(e, talk), policy, referred)}
 	grep := h.searchOf(e, calls, policy)
 	if grep != nil && referred == nil {
 		judge.Skips, judge.NarrowsGrep = grep.skipper(), grep.narrows && redirected == nil

@@ -83,6 +83,7 @@ func (h *Hook) answer(input io.Reader) (Reply, error) {
 	if h.Agent.isAnswer(e) {
 		return h.answered(e, talk)
 	}
+	h.endEdits(e, places, talk)
 	policy, err := h.load(e, talk)
 	if err == nil && h.isShell() && !h.Enclosed {
 		err = h.brief(e, policy, talk)

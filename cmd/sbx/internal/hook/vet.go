@@ -1,30 +1,54 @@
 package hook
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
+	"os"
+	"runtime"
 
-	"sbx/internal/permit"
+	"sbx/internal/layer"
 	"sbx/internal/vetted"
 	"sbx/profile"
 )
 
-// vetter returns [permit.Judge.Vet] for an event's calls.
-func vetter(policy *profile.Policy, referred referrals) func(path string, edits bool) error {
-	record := func(path string, edits bool) error {
-		return vetted.Record(policy.Places.Runs(), policy.Files.Rules, vetted.Path{Name: path, Edits: edits})
+// editorOf stands for one model's calls in a conversation. A subagent's run beside those of the agent that has started it.
+func editorOf(e *Event, talk conversation) vetted.Editor {
+	return vetted.Editor(digest(string(talk), e.Subagent))
+}
+
+// endEdits frees commands to make any link of the files that have been edited, if the event shows that those edits are over.
+func (h *Hook) endEdits(e *Event, places profile.Places, talk conversation) {
+	if talk != "" && (h.Agent.isPrompt(e) || h.Agent.editsAlone && e.isCommand()) {
+		vetted.EndEdits(places.Runs(), editorOf(e, talk))
 	}
-	return func(path string, edits bool) error {
-		err := record(path, edits)
+}
+
+// vetter returns [permit.Judge.Vet] for an event's calls.
+func vetter(editor vetted.Editor, policy *profile.Policy, referred referrals) func(path string, edits bool) error {
+	if runtime.GOOS != "linux" { // no gate would read the record
+		return nil
+	}
+	follower := vetted.Follower{Rules: policy.Files.Rules, Layers: layer.DirOf(policy.Places).Path, Readlink: os.Readlink}
+	return func(path string, edits bool) (err error) {
+		var opened []string
 		for _, r := range referred {
-			if err != nil || r.path != path {
-				continue
+			if r.path == path { // that is what commands call the file, and not what the tool opens
+				opened = append(opened, r.given)
 			}
-			// The links in a layer are not at that path out here, so one that came before the record has yet to be seen.
-			if now, _, _ := r.Follow(permit.Call{Subject: path}); now != path {
-				err = errors.New("a command has just changed where " + path + " leads")
-			} else if !edits { // an edit has to name the file itself
-				err = record(r.given, false)
+		}
+		if opened == nil {
+			opened = []string{path}
+		}
+		for _, name := range opened {
+			p := vetted.Path{Name: name}
+			if edits {
+				p.Editor = editor
 			}
+			err = cmp.Or(err, vetted.Record(policy.Places.Runs(), follower, p))
+		}
+		if _, misled := errors.AsType[*vetted.Misled](err); misled {
+			return fmt.Errorf("%w, and a command could change that link; use the file's own path", err)
 		}
 		return err
 	}
