@@ -105,6 +105,7 @@ func TestInstructionsCannotImportSecrets(t *testing.T) {
 				{"mkdir a; echo @../secret > a/CLAUDE.local.md; chmod 444 a/*", "a/CLAUDE.local.md", "@ ../secret\n"},
 				{"echo @../../.env > .claude/rules/r.md", ".claude/rules/r.md", "@ ../../.env\n"},
 				{"echo @../.env > pkg/x; ln -s pkg/x QWEN.md", "pkg/x", "@ ../.env\n"},
+				{"(yes '*@a' | head -2000 | tr -d '\\n'; echo ' @secret') > CRUSH.md", "CRUSH.md", strings.Repeat("*@ a", 2000) + " @ secret\n"},
 				{"echo '@~/.aws/.later' > AGENTS.md", "AGENTS.md", "@ ~/.aws/.later\n"},
 			} {
 				w.run(c.command, flags...).ok().says("a space after that import's")

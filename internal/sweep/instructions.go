@@ -110,7 +110,7 @@ func isScratch(policy *profile.Policy, path string) bool {
 func lastNew(hops []hop, set *rules.RuleSet, since time.Time) (hop, bool) {
 	for _, moved := range []bool{false, true} {
 		for _, h := range slices.Backward(hops) {
-			if h.at >= 0 && set.Access(h.path) != rules.Writable {
+			if h.at != aLink && set.Access(h.path) != rules.Writable {
 				continue
 			}
 			for path := h.path; set.Granted(fspath.Parent(path)) && path != "/" && (moved || path == h.path); path = fspath.Parent(path) {
@@ -126,12 +126,16 @@ func lastNew(hops []hop, set *rules.RuleSet, since time.Time) (hop, bool) {
 // cut takes a link away. In place of a file it leaves a copy with a space after the "@" at each offset.
 func (s *sweeper) cut(path string, offsets []int) bool {
 	const why = "an agent would load its instructions through it, from a file that commands cannot read"
-	if offsets[0] < 0 && rules.IsInstruction(fspath.Parent(path)) { // in such a directory, it would under any name
+	if offsets[0] == aLink && rules.IsInstruction(fspath.Parent(path)) { // in such a directory, it would under any name
 		return s.removeLink(at(path), why)
-	} else if offsets[0] < 0 {
+	} else if offsets[0] == aLink {
 		return s.moveAside(at(path), why)
 	}
+	const spaced = why + `; the copy in its place has a space after that import's "@"`
 	text := ReadText(path)
+	if slices.Contains(offsets, anywhere) {
+		return s.replace(at(path), []byte(strings.ReplaceAll(text, "@", "@ ")), spaced)
+	}
 	var harmless []byte
 	done := 0
 	for _, offset := range slices.Compact(slices.Sorted(slices.Values(offsets))) {
@@ -140,7 +144,7 @@ func (s *sweeper) cut(path string, offsets []int) bool {
 		}
 		harmless, done = append(append(harmless, text[done:offset+1]...), ' '), offset+1
 	}
-	return s.replace(at(path), append(harmless, text[done:]...), why+`; the copy in its place has a space after that import's "@"`)
+	return s.replace(at(path), append(harmless, text[done:]...), spaced)
 }
 
 // searchOpening finds the instructions. A command may have closed a directory to hide some, so each is opened until the caller closes it.

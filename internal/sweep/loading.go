@@ -18,9 +18,15 @@ import (
 // A hop is a link, or a file that imports another.
 type hop struct {
 	path string
-	// at is the offset of the import's "@", or -1 for a link.
+	// at is the offset of the import's "@", or one of the following.
 	at int
 }
+
+const (
+	aLink = -1
+	// anywhere is in a file that has too many names to try them all.
+	anywhere = -2
+)
 
 // A Disclosure is a way from an agent's instructions to something that commands cannot read.
 type Disclosure struct {
@@ -67,6 +73,8 @@ const (
 	maxDepth = 8
 	// maxText is more than a model's API takes.
 	maxText = 32 << 20
+	// maxNames bounds the bytes of the names that are tried for one file. A word with many marks in it gives very many.
+	maxNames = 1 << 20
 )
 
 // Load follows the files, which need not exist.
@@ -94,7 +102,7 @@ func (l Loader) Load(files ...string) Loading {
 			continue
 		}
 		for _, link := range links {
-			s.hops = append(slices.Clip(s.hops), hop{link, -1})
+			s.hops = append(slices.Clip(s.hops), hop{link, aLink})
 		}
 		if s.hops != nil && l.isHidden(s.path, target, links) {
 			found.Disclosures = append(found.Disclosures, Disclosure{s.from, target, s.hops})
@@ -104,7 +112,12 @@ func (l Loader) Load(files ...string) Loading {
 		} else if !edited {
 			text = ReadText(target)
 		}
+		tried := 0
 		for at, name := range mentions(text) {
+			if tried += len(name); tried > maxNames {
+				found.Disclosures = append(found.Disclosures, Disclosure{target, "perhaps any file", append(slices.Clip(s.hops), hop{target, anywhere})})
+				break
+			}
 			// Agents differ in whether they start from a link or from its file.
 			for _, dir := range []string{fspath.Parent(s.path), fspath.Parent(target), l.Base} {
 				path := fspath.Absolute(dir, fspath.ExpandHome(name, l.Policy.Places.Home))
