@@ -78,6 +78,19 @@ func compare(b *testing.B, rounds int, subjects []subject, measure func(subject)
 	}
 }
 
+// withProject commits 1,200 files in 165 directories, and gives the home some of what a person's has.
+func (w *world) withProject() *world {
+	for i := range 1200 {
+		w.write(fmt.Sprintf("p%d/d%d/file%d.ts", i/80, i/8, i), "")
+	}
+	for name := range strings.FieldsSeq(".bashrc .profile .bash_history .ssh/id_ed25519 .ssh/known_hosts .aws/credentials .config/gh/config.yml " +
+		".config/nvim/init.lua .cache/pip/x .cache/go-build/x .npm/_cacache/x .cargo/registry/x .local/bin/x .local/share/x Documents/x Downloads/x") {
+		w.write("~/"+name, "")
+	}
+	w.sh("git add -A; git -c gc.auto=0 commit -qm files").ok()
+	return w
+}
+
 func BenchmarkStart(b *testing.B) {
 	w := newWorld(b)
 	starts := func(s subject) float64 { return w.seconds(w.under(s, "true")) }
@@ -86,6 +99,11 @@ func BenchmarkStart(b *testing.B) {
 			{"bwrap", bareBwrap}, {"sbx", sbxRun()}, {"no-host", []string{sbxPath, "run", "--"}},
 			{"placeholders", sbxRun(sandboxSetting(`"filesystem": {"placeholders": true}`)...)},
 		}, starts)
+	})
+	b.Run("project", func(b *testing.B) {
+		w := newWorld(b).withProject()
+		compare(b, 100, []subject{{"bwrap", bareBwrap}, {"sbx", sbxRun()}, {"landlock", sbxRun("--backend", "landlock")}},
+			func(s subject) float64 { return w.seconds(w.under(s, "true")) })
 	})
 	b.Run("rivals", func(b *testing.B) { compare(b, 20, append([]subject{{"bwrap", bareBwrap}}, w.rivals()...), starts) })
 	b.Run("hidden", func(b *testing.B) {

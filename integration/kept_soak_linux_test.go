@@ -127,8 +127,7 @@ func BenchmarkKept(b *testing.B) {
 		}
 		b.ReportMetric(0, "ns/op")
 	})
-	b.Run("hook", func(b *testing.B) {
-		w := shellWorld(b, "{}").stopKeptAtEnd()
+	hooked := func(b *testing.B, w *world) {
 		compare(b, 200, []subject{{"bwrap", bareBwrap}, {name: "hook+command"}}, func(s subject) float64 {
 			if s.prefix != nil {
 				return w.seconds(w.under(s, "true"))
@@ -137,7 +136,9 @@ func BenchmarkKept(b *testing.B) {
 			hook.Stdin = strings.NewReader(`{"session_id": "one", "cwd": "` + w.project + `", "tool_name": "Bash", "tool_input": {"command": "true"}}`)
 			return w.seconds(hook) + w.seconds(command)
 		})
-	})
+	}
+	b.Run("hook", func(b *testing.B) { hooked(b, shellWorld(b, "{}").stopKeptAtEnd()) })
+	b.Run("hook-in-project", func(b *testing.B) { hooked(b, shellWorld(b, "{}").withProject().stopKeptAtEnd()) })
 	w.serveInside(insidePort())
 	b.Run("server", starts(w, 300, kept))
 	for i := range 5000 {
