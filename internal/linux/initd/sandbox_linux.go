@@ -3,6 +3,7 @@ package initd
 import (
 	"errors"
 	"os"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -91,9 +92,19 @@ func (s *sandbox) build() (err error) {
 		close(network)
 	}
 	if err = errors.Join(err, confineErr); err == nil && s.Mode.Filter.Notifies() {
+		s.spareProcessors()
 		err = s.startGate()
 	}
 	return errors.Join(err, <-network)
+}
+
+// spareProcessors keeps a long set-up from being followed by a stall. The gate's two workers and the reaper block in calls, and each
+// keeps one of Go's processors until the runtime notices. After some busy milliseconds that looks less and less often, down to every 10 ms.
+func (s *sandbox) spareProcessors() {
+	const enough, busy = 4, 4 * time.Millisecond
+	if time.Since(s.began) > busy && runtime.GOMAXPROCS(0) < enough {
+		runtime.GOMAXPROCS(enough)
+	}
 }
 
 // protectFiles makes the mounts first, since Landlock's rules and the watcher are about what those show.
