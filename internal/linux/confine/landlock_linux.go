@@ -122,6 +122,9 @@ func (r *Ruleset) Enforce() error {
 	return ll.LandlockRestrictSelf(r.fd, 0)
 }
 
+// Is reports whether fd is r's.
+func (r *Ruleset) Is(fd int) bool { return r != nil && r.fd == fd }
+
 // Close is for the copy that is left when a thread with descriptors of its own has enforced r.
 func (r *Ruleset) Close() {
 	if r != nil {

@@ -87,8 +87,9 @@ func (f *forker) setApart() error {
 		return os.NewSyscallError("unshare", err)
 	}
 	return eachDescriptor(func(fd int) {
-		// Go's runtime may use its poller from any thread, and the ruleset has yet to be applied. Descriptors of those kinds lead nowhere.
-		if fs := (unix.Statfs_t{}); fd > 2 && fd != f.sockets[1] && (unix.Fstatfs(fd, &fs) != nil || fs.Type != unix.ANON_INODE_FS_MAGIC || isInotify(fd)) {
+		// Go's runtime may use its poller from any thread. Descriptors of that kind lead nowhere.
+		if fs := (unix.Statfs_t{}); fd > 2 && fd != f.sockets[1] && !f.ruleset.Is(fd) &&
+			(unix.Fstatfs(fd, &fs) != nil || fs.Type != unix.ANON_INODE_FS_MAGIC || isInotify(fd)) {
 			unix.Close(fd)
 		}
 	})
