@@ -90,6 +90,11 @@ func TestAPulledChangeToAHiddenFileIsHeld(t *testing.T) {
 		w.sbx("allow", "changes", "--discard").ok()
 		run(":").quiet()
 		w.has(".env.example", "theirs")
+		run("git reset -q --hard HEAD^; " + change).ok().says(heldLine)
+		w.sh("git rm -qf --cached .env.example").ok()
+		run(":").quiet()
+		w.has(".env.example", "theirs")
+		w.sh("git add .env.example").ok()
 		// No diff may show an edit of the user's, and nothing may replace it.
 		run("git reset -q --hard HEAD^; " + change).ok().says(heldLine)
 		w.write(".env.example", "edited")

@@ -110,6 +110,7 @@ func (j *judge) finishSkipped(left leftovers) {
 				(&Root{Path: sk.path}).removePlaceholder()
 			}
 			continue
+		case sk.isHeld && c.New.Version() != c.Old.Version(): // the index has changed since, and git has not asked for the file to follow
 		case ok && j.store.applyHidden(c) == nil, sk.isHeld, sk.repo.GitDir == "":
 		case sk.inConflict:
 			left[sk.path] = showConflict
