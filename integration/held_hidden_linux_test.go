@@ -61,6 +61,8 @@ func TestGitCrossesAHiddenFileWithinACommand(t *testing.T) {
 		j := w.start("echo ready; read line; git commit -q --allow-empty -am x; git diff --exit-code")
 		w.sh("git update-index --refresh").ok()
 		j.finish().ok()
+		run("git switch -q two; git rm -q --cached .env.example").ok()
+		w.sh("test -f .env.example; git reset -q --hard; git switch -q main").ok()
 		// Git cannot write in a hidden directory, which a later git must not gloss over.
 		w.sh("git switch -qc three; echo 3 > secrets/k; git commit -qam 3; git switch -q main").ok()
 		run("git switch -q three; git status").exit(125).says("git restore -- secrets/k")

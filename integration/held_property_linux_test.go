@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"math/rand/v2"
@@ -81,7 +82,10 @@ func (w *world) marked() (found string) {
 func TestRandomGitIsAsOutside(t *testing.T) {
 	t.Parallel()
 	seeds, _ := strconv.Atoi(os.Getenv("SBX_TEST_SEEDS"))
-	for seed := range max(seeds, 4) {
+	for seed := range cmp.Or(seeds, 30) {
+		if seeds == 0 && seed > 3 && seed != 29 { // which moves a file into a directory whose removal is held
+			continue
+		}
 		t.Run(strconv.Itoa(seed), func(t *testing.T) {
 			t.Parallel()
 			r := rand.New(rand.NewPCG(uint64(seed), 18))

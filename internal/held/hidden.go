@@ -28,16 +28,29 @@ func IsOnlyHidden(set *rules.RuleSet, path string) bool {
 	return others.Access(path) == rules.Writable && set.GuardedGitPart(path, git.IsGitDir) == ""
 }
 
-// NoteSkipped records that git has been let to believe that it changed a hidden file. Call it with the Lock.
-func (s Store) NoteSkipped(path string) error {
-	_ = os.Remove(s.note(path) + heldSuffix) // mostly there is none
+// NoteSkipped records that git has been let to believe that it wrote a hidden file, or else removed it. Call it with the Lock.
+func (s Store) NoteSkipped(path string, written bool) error {
+	for _, suffix := range []string{heldSuffix, writtenSuffix} {
+		_ = os.Remove(s.note(path) + suffix) // mostly there is none
+	}
+	if written {
+		if err := writeWhole(s.note(path)+writtenSuffix, nil); err != nil {
+			return err
+		}
+	}
 	return writeWhole(s.note(path), []byte(path))
 }
+
+// WasWritten reports whether the last that git did to a noted file was to write it.
+func (s Store) WasWritten(path string) bool { return fspath.Exists(s.note(path) + writtenSuffix) }
 
 func (s Store) note(path string) string { return s.path("skipped", profile.PathID(path)) }
 
 // heldSuffix marks the note of a change that is held. It gives way to whatever the user does to the file.
 const heldSuffix = ".held"
+
+// writtenSuffix is that of an empty file beside a note.
+const writtenSuffix = ".written"
 
 // markHeld reports whether the change is news.
 func (s Store) markHeld(path string) bool {
@@ -60,7 +73,7 @@ func (s Store) Skipped() (paths []string) {
 // forgetSkipped is called with the Lock.
 func (s Store) forgetSkipped(path string) {
 	(&Root{Path: path}).removePlaceholder()
-	for _, name := range []string{s.note(path), s.note(path) + heldSuffix, s.path("skipped")} {
+	for _, name := range []string{s.note(path), s.note(path) + heldSuffix, s.note(path) + writtenSuffix, s.path("skipped")} {
 		_ = os.Remove(name) // the directory goes with its last note
 	}
 }
@@ -145,7 +158,8 @@ func (j *judge) hiddenChange(sk skip) (c Change, ok bool) {
 	}
 	objects := git.OpenObjects(sk.repo.CommonDir)
 	defer objects.Close()
-	if itemIn(objects, real) == sk.to {
+	// A file that git has written and then taken out of the index, as by "git rm --cached", is to stay.
+	if itemIn(objects, real) == sk.to || sk.to == (git.Item{}) && j.store.WasWritten(sk.path) {
 		return Change{sk.path, real, real}, true
 	}
 	c, ok = changeTo(objects, sk.path, real, sk.to)

@@ -57,6 +57,8 @@ type Root struct {
 	Base map[string]Version `json:"base"`
 	// Removed is set if a file's copy stands for no file at all.
 	Removed bool `json:"removed,omitempty"`
+	// Gone is set once a command has removed the directory, which stays in sight as an empty one.
+	Gone bool `json:"gone,omitempty"`
 	// Made is set if the real directory is only there to be mounted on.
 	Made bool `json:"made,omitempty"`
 	// Through are ordinary directories in the root. They are not copied: the real ones are mounted in the copy.

@@ -81,3 +81,8 @@ func gitCommand(args []string) (command string, rest []string) {
 	}
 	return "", nil
 }
+
+func isGitMove(args []string) bool {
+	command, _ := gitCommand(args)
+	return command == "mv"
+}

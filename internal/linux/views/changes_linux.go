@@ -47,6 +47,8 @@ func (h *Holder) Hold(c gate.Change) (fd int, err error) {
 	case root == "" && c.Op == gate.OpMkdir && h.emptied[c.Path]:
 		delete(h.emptied, c.Path)
 		return -1, nil
+	case c.Op == gate.OpMkdir && v.isGone() && c.Path == v.Path: // by any program, since it changes no file
+		return -1, h.setGone(v, false)
 	case root == "" && v == nil, !h.takes(c, c.Path):
 		return -1, gate.ErrNotHeld
 	case root == "":
@@ -146,8 +148,10 @@ func (h *Holder) open(root string, isDir bool, prepare func(*held.Root) error) (
 func (h *Holder) inDirectory(root string, kind fspath.Kind, c gate.Change) (fd int, err error) {
 	v := h.viewAt(root)
 	switch {
-	case c.Path == root && c.Op == gate.OpMkdir && kind == fspath.Dir && (v == nil || !v.gone):
+	case c.Path == root && c.Op == gate.OpMkdir && kind == fspath.Dir:
 		return -1, unix.EEXIST
+	case (c.Op == gate.OpRename || c.Op == gate.OpPut) && v.isGone() && isGitMove(argsOf(c.Thread)): // git's other commands would make the directory
+		return -1, unix.ENOENT
 	case c.Path == root && c.Op != gate.OpMkdir && c.Op != gate.OpRmdir && c.Op != gate.OpChmod:
 		return -1, gate.ErrNotHeld
 	case c.Op == gate.OpRename && (!fspath.Within(fspath.Parent(c.From), root) || v != nil && h.viewOver(c.From) != v || !h.takes(c, c.From)):
@@ -161,12 +165,10 @@ func (h *Holder) inDirectory(root string, kind fspath.Kind, c gate.Change) (fd i
 	if v, err = h.open(root, true, nil); err != nil {
 		return -1, err
 	}
-	v.gone = false
-	if c.Path == root {
-		if c.Op == gate.OpRmdir {
-			return -1, h.removeDirectory(v)
-		}
-		return -1, nil
+	if c.Path == root && c.Op == gate.OpRmdir {
+		return -1, h.removeDirectory(v)
+	} else if err := h.setGone(v, v.Gone && (c.Op == gate.OpUnlink || c.Op == gate.OpRmdir)); err != nil || c.Path == root {
+		return -1, err
 	}
 	if fspath.Parent(c.Path) == root && h.Rules.Access(c.Path) == rules.Writable && (c.Op == gate.OpMkdir || slices.Contains(v.Through, filepath.Base(c.Path))) {
 		return -1, h.changeThrough(v, c)

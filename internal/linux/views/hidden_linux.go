@@ -37,7 +37,7 @@ func (h *Holder) skips(c gate.Change) bool {
 // skip has the change seem to succeed. What git writes goes nowhere.
 func (h *Holder) skip(c gate.Change) (fd int, err error) {
 	defer h.lock()()
-	if h.inStore(func() error { return h.store.NoteSkipped(c.Path) }) != nil {
+	if h.inStore(func() error { return h.store.NoteSkipped(c.Path, c.Op == gate.OpOpen) }) != nil {
 		return -1, gate.ErrNotHeld
 	}
 	h.keepCovered(c.Path)
@@ -62,7 +62,7 @@ func (h *Holder) standIn(path string) error {
 // moveSkipped follows the move of a directory, such as a new clone.
 func (h *Holder) moveSkipped(from, to string) {
 	for _, path := range slices.Collect(maps.Keys(h.skipped)) {
-		if moved := to + strings.TrimPrefix(path, from); fspath.Within(path, from) && h.inStore(func() error { return h.store.NoteSkipped(moved) }) == nil {
+		if moved := to + strings.TrimPrefix(path, from); fspath.Within(path, from) && h.inStore(func() error { return h.store.NoteSkipped(moved, h.store.WasWritten(path)) }) == nil {
 			delete(h.skipped, path)
 			h.skipped[moved] = true
 			h.keepCovered(moved)

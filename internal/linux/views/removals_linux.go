@@ -68,7 +68,7 @@ func (h *Holder) removeDirectory(v *view) error {
 		return unix.ENOTEMPTY
 	}
 	// While the real one has files, git may yet put others in their place.
-	if v.gone = true; fspath.IsEmptyDir(gate.HandleOf(v.real) + "/.") {
+	if fspath.IsEmptyDir(gate.HandleOf(v.real) + "/.") {
 		h.hide(v)
 		return h.inStore(func() error {
 			r, _, err := h.load(v.Path, true)
@@ -78,8 +78,24 @@ func (h *Holder) removeDirectory(v *view) error {
 			return h.purge(r)
 		})
 	}
-	return nil
+	return h.setGone(v, true)
 }
+
+func (h *Holder) setGone(v *view, gone bool) error {
+	if v.Gone == gone {
+		return nil
+	}
+	return h.inStore(func() (err error) {
+		if v.Root, err = h.reload(v); err != nil {
+			return err
+		}
+		v.Gone = gone
+		return v.Save()
+	})
+}
+
+// isGone reports whether v, which may be nil, stands for no directory. The user may have put files in it since.
+func (v *view) isGone() bool { return v != nil && v.Gone && fspath.IsEmptyDir(v.Path) }
 
 // loosensNothing reports whether all of a real root may go.
 func (h *Holder) loosensNothing(r *held.Root) bool {

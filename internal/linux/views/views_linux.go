@@ -83,8 +83,6 @@ type view struct {
 	// tree is the mount, and real what it covers.
 	tree, real int
 	id         gate.FileID
-	// gone is set once a command has removed the directory, which stays as an empty one.
-	gone bool
 	// onLink is set if it stands on a file's placeholder, and maker is then the thread that last changed it.
 	onLink bool
 	maker  int
