@@ -25,8 +25,8 @@ var RarerStores = []string{
 	// Forges and registries. The files that a tool cannot do without are among the [MixedFiles].
 	".config/hub", ".config/containers/auth.json", ".config/dart/pub-credentials.json", ".lein/credentials.clj",
 	// Keyrings and password managers
-	".password-store", ".config/sops", ".config/age", ".config/op", ".op", ".config/1Password", ".config/Bitwarden", ".config/Bitwarden CLI",
-	".local/share/gopass", ".local/share/python_keyring", ".secrets", ".authinfo", ".pki/nssdb/key4.db",
+	".password-store", ".config/sops", ".config/age", ".config/keepassxc", ".config/op", ".op", ".config/1Password", ".config/Bitwarden", ".config/Bitwarden CLI",
+	".local/share/gopass", ".local/share/jupyter/runtime", ".local/share/python_keyring", ".secrets", ".authinfo", ".pki/nssdb/key4.db",
 	// Databases
 	".pgpass", ".pg_service.conf", ".my.cnf", ".mylogin.cnf", ".mongodb", ".dbt",
 	// Histories
@@ -58,12 +58,14 @@ var LinuxStores = []string{
 	".config/Code" + editorState, ".config/Code - Insiders" + editorState, ".config/Code - OSS" + editorState, ".config/VSCodium" + editorState,
 	".config/Cursor" + editorState, ".config/Windsurf" + editorState, ".vscode-server/data" + editorState, ".cursor-server/data" + editorState,
 	".config/Code" + editorHistory, ".config/Cursor" + editorHistory, ".vscode-server/data" + editorHistory,
+	".config/Code" + EditorProjects, ".config/Cursor" + EditorProjects, ".vscode-server/data" + EditorProjects,
 }
 
-// These are where VS Code and its forks keep their own and their extensions' sign-ins and chats, and a copy of every file that is saved.
+// These are where VS Code and its forks keep their own and their extensions' sign-ins and chats, a copy of every file that is saved, and each project's chats.
 const (
-	editorState   = "/User/globalStorage"
-	editorHistory = "/User/History"
+	editorState    = "/User/globalStorage"
+	editorHistory  = "/User/History"
+	EditorProjects = "/User/workspaceStorage"
 )
 
 // BrowserCaches are relative to ~/.cache, and hold the pages that the user has seen while signed in.
@@ -85,7 +87,7 @@ var MacStores = []string{
 	macSupport + "Code" + editorState, macSupport + "Code - Insiders" + editorState, macSupport + "VSCodium" + editorState, macSupport + "Cursor" + editorState,
 	macSupport + "Windsurf" + editorState, "Library/Caches/Google/Chrome", "Library/Caches/Chromium", "Library/Caches/Firefox", "Library/Caches/BraveSoftware",
 	"Library/Caches/Microsoft Edge", "Library/Caches/com.apple.Safari",
-	macSupport + "Code" + editorHistory, macSupport + "Cursor" + editorHistory,
+	macSupport + "Code" + editorHistory, macSupport + "Cursor" + editorHistory, macSupport + "Code" + EditorProjects, macSupport + "Cursor" + EditorProjects,
 }
 
 const macSupport = "Library/Application Support/"

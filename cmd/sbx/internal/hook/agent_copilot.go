@@ -10,6 +10,7 @@ import (
 	"sbx/internal/jsonfile"
 	"sbx/internal/permit"
 	"sbx/internal/rules"
+	"sbx/internal/wellknown"
 	"sbx/profile"
 )
 
@@ -27,7 +28,11 @@ func copilot() Agent {
 		project: func(_ *Event, env profile.Environ) string { return env.Get("COPILOT_PROJECT_DIR") },
 		ownFiles: func(e *Event, env profile.Environ, places profile.Places) []rules.Pattern {
 			sessions := copilotHome(places, env) + "/session-state"
-			return slices.Concat(under(sessions, "*", "plan.md"), under(sessions, "*", "files", "*"))
+			own := slices.Concat(under(sessions, "*", "plan.md"), under(sessions, "*", "files", "*"))
+			for _, editor := range []string{".config/Code", ".vscode-server/data", "Library/Application Support/Code"} { // which saves a tool's long output there
+				own = append(own, under(places.Home+"/"+editor+wellknown.EditorProjects, "*", "GitHub.copilot-chat", "chat-session-resources", "**")...)
+			}
+			return own
 		},
 
 		reply: copilotReply, promptReply: copilotReply,
