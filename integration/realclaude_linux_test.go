@@ -139,12 +139,12 @@ func agentPath(name string) string {
 	return filepath.Join(os.Getenv("SBX_TEST_AGENTS"), "node_modules", ".bin", name)
 }
 
-// drive runs an agent with no environment but a throwaway home, $PATH and env.
+// drive runs an agent with little environment but a throwaway home, $PATH and env.
 func (w *world) drive(agent string, env []string, args ...string) result {
 	w.t.Helper()
 	needAgents(w.t)
 	cmd := w.command(agentPath(agent), args...)
-	cmd.Env = slices.Concat([]string{"HOME=" + w.home, "PATH=" + os.Getenv("PATH"), "TMPDIR=" + os.Getenv("TMPDIR")}, env)
+	cmd.Env = slices.Concat([]string{"HOME=" + w.home, "PATH=" + os.Getenv("PATH"), "TMPDIR=" + os.Getenv("TMPDIR"), quickRaceExit}, env)
 	return w.exec(cmd)
 }
 

@@ -14,6 +14,9 @@ import (
 	"time"
 )
 
+// quickRaceExit spares a binary with the race detector a second's sleep at each exit.
+const quickRaceExit = "GORACE=atexit_sleep_ms=0"
+
 // A world is a throwaway home, a git repository beside it, and a clean environment.
 type world struct {
 	t                   testing.TB
@@ -30,7 +33,7 @@ func cleanEnv(home string) []string {
 		"HOME=" + home, "PATH=" + os.Getenv("PATH"), "TMPDIR=" + os.Getenv("TMPDIR"), "LANG=C.UTF-8", "TERM=xterm",
 		"GIT_CONFIG_NOSYSTEM=1", "GIT_AUTHOR_NAME=Test", "GIT_AUTHOR_EMAIL=test@example.com",
 		"GIT_COMMITTER_NAME=Test", "GIT_COMMITTER_EMAIL=test@example.com",
-		"GOTOOLCHAIN=local", "GORACE=atexit_sleep_ms=0", "npm_config_update_notifier=false", "npm_config_audit=false", "npm_config_fund=false",
+		"GOTOOLCHAIN=local", quickRaceExit, "npm_config_update_notifier=false", "npm_config_audit=false", "npm_config_fund=false",
 		"HELPER=" + filepath.Join(scratch, "bin", "tests"),
 	}
 }

@@ -50,7 +50,9 @@ func TestMacLaunch(t *testing.T) {
 	must(err)
 	must(os.WriteFile(dir+"/paths.go", fmt.Appendf(nil, "package seatbelt\nfunc init() { sandboxExec, logTool, lsofTool = %q, %[1]q, %q }", standIn, lsof), 0o644))
 	replace := map[string]string{root + "/launch.go": root + "/launch_darwin.go", root + "/seatbelt/paths.go": dir + "/paths.go"}
-	replace[root+"/cmd/sbx/nested_linux.go"] = root + "/cmd/sbx/nested_darwin.go"
+	for _, file := range []string{"/cmd/sbx/nested", "/cmd/sbx/internal/early/early"} {
+		replace[root+file+"_linux.go"] = root + file + "_darwin.go"
+	}
 	linuxOnly, err := filepath.Glob(root + "/*_linux.go")
 	must(err)
 	for _, path := range linuxOnly {
