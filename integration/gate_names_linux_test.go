@@ -154,6 +154,11 @@ func TestRootLeavesNoSetIDFile(t *testing.T) {
 			// Anyone else's gives only what its owner could give anyway.
 			found.want((found.stdout == "") == (os.Getuid() == 0), "none of root's, and only of root's")
 		}
+		// A directory with nothing to protect is another matter to the gate.
+		w.write("~/open/.keep", "")
+		w.run("cd ~/open; mkdir made; $HELPER helper setid 4755", append(setting, "--allow-write", "~/open")...).ok()
+		found := w.sh("find ~/open -type f -perm /6000").ok()
+		found.want((found.stdout == "") == (os.Getuid() == 0), "none of root's, and only of root's")
 		w.run("set 755; "+work, setting...).ok()
 		w.sh("test -x made/open -a -x made/mknod -a -x made/tmpfile -a -x made/f").ok()
 	}

@@ -178,17 +178,20 @@ func (s *sandbox) openPlaces() []string {
 	} else if !s.Mode.Gated() {
 		return s.Plan.Writable()
 	}
-	return append(slices.DeleteFunc(s.Plan.Writable(), s.rules.DeniesBeneath), "/dev/shm")
+	return append(slices.DeleteFunc(s.Plan.Writable(), func(dir string) bool {
+		// Root could make a set-user-ID file with openat2, whose mode only the gate sees.
+		return s.rules.DeniesBeneath(dir) || os.Getuid() == 0 && s.isUsers(dir)
+	}), "/dev/shm")
 }
 
-// isUsers tells a writable place from those that sbx has made for the sandbox.
+// isUsers tells a writable place from those that sbx has made for the sandbox, which no other user can enter.
 func (s *sandbox) isUsers(dir string) bool {
-	return dir != "/dev/shm" && !slices.Contains(s.Sweep.Transient, dir)
+	return dir != "/dev/shm" && !slices.Contains(s.Sweep.Transient, dir) && !s.rules.Layered(dir)
 }
 
 // announces is [backend.Layout.Announces]. It spares the many commands that only read.
 func (s *sandbox) announces() bool {
-	return s.Mode.Gated() && !slices.ContainsFunc(s.openPlaces(), func(dir string) bool { return s.isUsers(dir) && !s.rules.Layered(dir) })
+	return s.Mode.Gated() && !slices.ContainsFunc(s.openPlaces(), s.isUsers)
 }
 
 func (s *sandbox) extraFilters() (extras []confine.Extra) {
@@ -198,8 +201,7 @@ func (s *sandbox) extraFilters() (extras []confine.Extra) {
 	if os.Getuid() != 0 {
 		return extras
 	}
-	// The gate sees to openat2 where it makes the files, and no other user can enter sbx's own directories.
-	if !s.Mode.Gated() || slices.ContainsFunc(s.openPlaces(), s.isUsers) {
+	if !s.Mode.Gated() {
 		extras = append(extras, confine.NoOpenat2)
 	}
 	return append(extras, confine.NoSetID)
