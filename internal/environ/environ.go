@@ -160,7 +160,7 @@ func WithGitConfig(env profile.Environ, key, value string) profile.Environ {
 	return env.With(key, "GIT_CONFIG_KEY_"+n).With(value, "GIT_CONFIG_VALUE_"+n).With(strconv.Itoa(count+1), "GIT_CONFIG_COUNT")
 }
 
-// WithoutRedirect adds what points ssh, the JVM and Node at the proxy, for
+// WithoutRedirect adds what points ssh, the JVM, Yarn and Node at the proxy, for
 // where their connections cannot be redirected to it.
 func WithoutRedirect(env profile.Environ, proxies Proxies) profile.Environ {
 	if self, err := os.Executable(); err == nil && env.Get("GIT_SSH") == "" {
@@ -174,6 +174,8 @@ func WithoutRedirect(env profile.Environ, proxies Proxies) profile.Environ {
 	if proxies.HTTP.User != nil {
 		env = WithGitConfig(env, "http.proxyAuthMethod", "basic") // git would first try without the token
 	}
+	// Yarn 2 and later read no usual variable. They have no NO_PROXY either, so plain HTTP is left for a registry inside.
+	env = env.With(proxies.HTTP.String(), "YARN_HTTPS_PROXY")
 	return WithJavaOptions(env, java...).With("1", "NODE_USE_ENV_PROXY").With(strings.TrimPrefix(proxies.HTTP.String(), "http://"), "RSYNC_PROXY")
 }
 
