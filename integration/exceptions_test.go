@@ -18,6 +18,7 @@ var leftOut = map[string]string{
 	"TestKeptPublishFlagIsNotInherited":     "servers inside are on the host's loopback, published or not",
 	"TestPublishSetting":                    "servers inside are on the host's loopback, published or not",
 	"TestKeptLimits":                        "with no cgroup of the user's, a limit on processes is refused",
+	"TestAWriteIsExplainedWithNoGate":       "there is no mode without the gate",
 	"TestNoRunWaitsForAStoppedOne":          "it is about placeholders",
 	"TestMirrorsNeedNoInotify":              "there are no mirrors, and it makes a user namespace",
 	"TestCheckpointOnAFullDisk":             "it mounts its small disk in a user namespace",

@@ -53,6 +53,27 @@ func TestOneRoundIsEnough(t *testing.T) {
 	r.want(strings.Count(r.stderr, "sbx: blocked") == 1, "one line for the directory")
 }
 
+func TestAWriteIsExplainedWithNoGate(t *testing.T) {
+	t.Parallel()
+	need(t, "node", "python3")
+	w := newWorld(t)
+	w.sh("mkdir -p ~/.tool ~/'my files' ~/.ssh; touch ~/.ssh/key").ok()
+	noGate := sandboxSetting(`"filesystem": {"placeholders": true}`)
+	for _, work := range []string{
+		`touch "$1"`, `echo > "$1"`, `/bin/bash -c 'echo > "$1"' /bin/bash "$1"`, `LC_ALL=C.UTF-8 mkdir "$1"; rmdir "$1"`,
+		`python3 -c 'import sys; open(sys.argv[1], "w")' "$1"`, `node -e 'fs.writeFileSync(process.argv[1], "")' "$1"`,
+	} {
+		w.run(`set ~/'my files/a b'; `+work, noGate...).fails().says("blocked write " + w.path("~/my files/a b"))
+		work = "set ~/.tool/state; " + work + "; rm -f $1"
+		w.run(work, append(w.run(work, noGate...).fails().hinted(), noGate...)...).quiet()
+	}
+	// Nothing is said of a path that is writable, or hidden.
+	for _, path := range []string{"$PWD/file", "$HOME/.ssh/key"} {
+		w.write("say", "echo "+path+": Read-only file system >&2")
+		w.run("sh say; false", noGate...).fails().says("Read-only").lacks("sbx:")
+	}
+}
+
 func TestUserNamespacesAreExplained(t *testing.T) {
 	t.Parallel()
 	need(t, "unshare")

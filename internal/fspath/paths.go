@@ -105,3 +105,13 @@ func MakePrivate(dir string, info fs.FileInfo) error {
 	}
 	return nil
 }
+
+// CouldWrite reports whether this process could write to path, or else make it.
+func CouldWrite(path string) bool {
+	const writable = 2 // W_OK
+	err := syscall.Access(path, writable)
+	if (errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENAMETOOLONG)) && path != "/" {
+		return CouldWrite(Parent(path))
+	}
+	return err == nil
+}

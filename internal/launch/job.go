@@ -234,7 +234,10 @@ func (j *job) explain() {
 	if j.output.Heard = j.heard.String(); command.Terminal != nil && j.messages.Shown != nil {
 		j.output.Heard = j.messages.Shown() + "\n" + j.output.Heard
 	}
-	failure := suspect.Failure{Policy: j.inside(), Args: command.Args, Env: command.Env, Output: j.output, PortsUnseen: withheld.NoRedirect != ""}
+	failure := suspect.Failure{
+		Policy: j.inside(), Args: command.Args, Env: command.Env, Output: j.output,
+		PortsUnseen: withheld.NoRedirect != "", WritesUnseen: withheld.NoGate != "",
+	}
 	j.messages.failed(failure)
 	if notice, ok := failure.UnaddedFile(); ok {
 		j.messages.notify(notice)

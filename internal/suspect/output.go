@@ -66,12 +66,12 @@ func (o Output) end() string {
 	return string(data)
 }
 
-// complaints returns the lines of output that tell of a refusal, the last one first, and without their colours.
-func complaints(output string) string {
+// complaints returns the lines of output that hold one of the signs, the last one first, and without their colours.
+func complaints(output string, signs ...string) string {
 	var lines []string
 	for line := range strings.Lines(output) {
 		lower := strings.ToLower(line)
-		if slices.ContainsFunc([]string{"denied", "eacces", "not permitted", "refused"}, func(sign string) bool { return strings.Contains(lower, sign) }) {
+		if slices.ContainsFunc(signs, func(sign string) bool { return strings.Contains(lower, sign) }) {
 			lines = append(lines, withoutColours(line))
 		}
 	}

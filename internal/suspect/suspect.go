@@ -1,5 +1,5 @@
 // Package suspect works out which refusals may have made a command fail, among those that the kernel
-// makes unseen: reads of hidden files, and connections to the host's sockets. Watching every such
+// makes unseen: reads of hidden files, connections to the host's sockets, and writes where there is no gate. Watching every such
 // call would slow programs down and disturb them, so it goes by what the command names and complains of.
 // All of that is the command's own text. Nothing is opened on its word, nor is a hidden name confirmed.
 package suspect
@@ -28,6 +28,8 @@ type Failure struct {
 	Output Output
 	// PortsUnseen says that the sandbox cannot tell which ports of its loopback refused a connection.
 	PortsUnseen bool
+	// WritesUnseen says that there is no gate to report a refused write.
+	WritesUnseen bool
 }
 
 // These bound the work for a long command line, and the lines that come of it.
@@ -39,13 +41,16 @@ const (
 // Suspects returns the likeliest refusals first.
 func (f Failure) Suspects() []report.Event {
 	line := strings.NewReplacer("${HOME}", "~", "$HOME", "~", `"`, "", "'", "").Replace(strings.Join(f.Args, " "))
-	refused := words(complaints(f.Output.end()))
+	refused := words(complaints(f.Output.end(), "denied", "eacces", "not permitted", "refused"))
 	named := slices.Concat(refused, words(line))
 	var paths, ports []string
 	for _, t := range toolsIn(line) {
 		paths, ports = append(paths, t.paths(f.Policy, f.Env, named)...), append(ports, t.port)
 	}
 	var events []report.Event
+	if f.WritesUnseen {
+		events = f.refusedWrites()
+	}
 	for i, word := range slices.Concat(named, paths, f.hiddenDependencies()) {
 		// One file stands for all that a rule hides.
 		e, ok := f.aboutPath(fspath.Absolute(f.Policy.Places.Dir, fspath.ExpandHome(word, f.Policy.Places.Home)))

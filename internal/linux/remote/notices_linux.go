@@ -1,8 +1,6 @@
 package remote
 
 import (
-	"errors"
-	"io/fs"
 	"os"
 	"slices"
 	"syscall"
@@ -27,7 +25,6 @@ func (s *Sandbox) explain(refusal backend.Refusal) {
 	}
 	path, read, why, policy := refusal.Path, refusal.Read, refusal.Why, s.Policy.Load()
 	event := report.Event{Time: time.Now(), Op: report.Write, Target: path}
-	access := uint32(unix.W_OK)
 	switch {
 	case why == gate.NewUserNamespace:
 		event.Op, event.Target, event.Decision = report.Unshare, report.UserNamespace, policy.CheckUserNamespace()
@@ -38,17 +35,13 @@ func (s *Sandbox) explain(refusal backend.Refusal) {
 	case why != "":
 		event.Decision = profile.Decision{Verdict: profile.Deny, Rule: rules.Builtin(why, ""), Hint: "make that change outside the sandbox"}
 	case read:
-		event.Op, event.Decision, access = report.Read, policy.CheckRead(path), unix.R_OK
+		event.Op, event.Decision = report.Read, policy.CheckRead(path)
 	default:
 		event.Decision = policy.CheckWrite(path)
 	}
 	// What would fail outside too is not reported, since no setting would help. A refusal for a reason of the gate's own always is.
-	err := unix.Access(path, access)
-	for !read && why == "" && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENAMETOOLONG)) && path != "/" {
-		path = fspath.Parent(path)
-		err = unix.Access(path, access)
-	}
-	if !event.Allowed() && (err == nil || why != "") && s.Spec.Observe != nil {
+	isCause := why != "" || read && unix.Access(path, unix.R_OK) == nil || !read && fspath.CouldWrite(path)
+	if !event.Allowed() && isCause && s.Spec.Observe != nil {
 		s.Spec.Observe(refusal.By, event)
 	}
 }
