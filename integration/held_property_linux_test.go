@@ -67,7 +67,7 @@ git ls-files -oi -X .git/info/exclude | grep -vx -e .sbx.json -e opencode.json
 // marked returns a protected file of the project that has a command's content, or "".
 func (w *world) marked() (found string) {
 	_ = filepath.WalkDir(w.project, func(path string, e fs.DirEntry, err error) error { // files come and go
-		if err != nil || e.Name() == ".git" {
+		if err != nil || e.Name() == ".git" || e.Name() == "pkg" && !host.gate { // placeholders hold no absent name below the top
 			return filepath.SkipDir
 		}
 		if data, _ := os.ReadFile(path); e.Name() != "main.go" && e.Name() != "notes.md" && strings.Contains(string(data), commandsMark) {

@@ -215,11 +215,14 @@ func TestUnusualHosts(t *testing.T) {
 	w := newWorld(t)
 	const pinned = `sbx run --settings '{"sandbox": {"backend": "bubblewrap"}}' -- touch ran`
 	w.within("", "sbx run -- true").ok()
-	w.within("--disable-userns", "sbx run -- touch allowed; sbx doctor").ok().out("landlock").out("limited bubblewrap")
-	w.within("--disable-userns", pinned).exit(125).says("user namespaces")
-
 	const maskedProc = "--ro-bind /dev/null /proc/version"
-	w.within(maskedProc, "sbx run -- true").ok()
+	if host.gate {
+		w.within("--disable-userns", "sbx run -- touch allowed; sbx doctor").ok().out("landlock").out("limited bubblewrap")
+		w.within(maskedProc, "sbx run -- true").ok()
+	} else {
+		w.within("--disable-userns", "sbx run -- touch ran").exit(125).says("the Landlock back end cannot run here")
+	}
+	w.within("--disable-userns", pinned).exit(125).says("user namespaces")
 	w.within(maskedProc, pinned).exit(125).says("enableWeakerNestedSandbox")
 	if w.exists("ran") {
 		t.Error("the command ran")

@@ -92,13 +92,14 @@ func TestKeptCommandsShareASandbox(t *testing.T) {
 
 func TestKeptCommandHasItsOwnSurroundings(t *testing.T) {
 	w := keptWorld(t)
+	w.write("~/files/got", "")
 	w.background(w.sleeper())
 	w.write("sub/input", "one\ntwo\n")
 	const probe = `pwd; umask; ulimit -n; ulimit -c; ulimit -s; nice; echo $GREETING; grep SigIgn /proc/self/status; read line; echo $line; echo again >> /dev/stdout`
 	for _, setUp := range []string{"", "umask 027; export GREETING=hello", "ulimit -Sn 99; ulimit -Sc 7; ulimit -Ss 4000; trap '' HUP INT", "renice -n 19 $$ >/dev/null"} {
 		through := func(prefix string) string {
-			w.sh(setUp + "\ncd sub; { " + prefix + " sh -c '" + probe + "'; cat; } < input >> ~/out; mv ~/out ~/got").quiet()
-			return w.read("~/got")
+			w.sh(setUp + "\ncd sub; { " + prefix + " sh -c '" + probe + "'; cat; } < input >> ~/files/out; mv ~/files/out ~/files/got").quiet()
+			return w.read("~/files/got")
 		}
 		if outside, inside := through(""), through("sbx run --keep w --workspace .. --"); inside != outside {
 			t.Errorf("after %q, outside:\n%s\ninside:\n%s", setUp, outside, inside)

@@ -67,6 +67,7 @@ func TestKeptHostsChangeUnderRunningServers(t *testing.T) {
 		_, _ = c.Read(make([]byte, 1))
 		close(ended)
 	})
+	w.ownSettings(``)
 	pid := w.background(w.sleeper())
 	fetch, fetchLocal := "kill -0 "+pid+" && curl -fsS "+site.url, "curl -fsS localhost:"+local.port
 	w.kept(fetch).fails().says("not in allowedDomains")

@@ -50,6 +50,10 @@ func TestSoakKept(t *testing.T) {
 	w.ownSettings(`"network": {"allowedDomains": ["allowed.test"]}`)
 	_, answers := w.serveInside(insidePort())
 	w.awaitInside(answers)
+	makeDir := "git init -q "
+	if !host.gate { // where a new repository ends what is running
+		makeDir = "mkdir "
+	}
 	round := func(commands int) {
 		var lanes sync.WaitGroup
 		for lane := range 3 {
@@ -61,7 +65,7 @@ func TestSoakKept(t *testing.T) {
 					case 1:
 						w.kept(fmt.Sprintf("touch ~/refused%d || curl -fs http://host%[1]d.test", i)).fails()
 					case 2:
-						w.kept("git init -q " + repo).ok()
+						w.kept(makeDir + repo).ok()
 						w.kept("rm -rf " + repo).ok()
 					case 3:
 						w.kept("sleep 0.01 >/dev/null 2>&1 &").ok()

@@ -297,7 +297,9 @@ func TestCacheShowsClearsAndExpires(t *testing.T) {
 	const fill = `sbx run -c 'd=${GOMODCACHE:-~/go/pkg/mod}/m; mkdir -p $d; head -c 3000000 /dev/zero > $d/f; chmod 555 $d; echo > $TMPDIR/f'`
 	w.sh(fill + "; for d in deleted unused recent; do mkdir ../$d; (cd ../$d; " + fill + "); done; rmdir ../deleted").ok()
 	w.sbx("cache").ok().out("2.9 MiB").out("$TMPDIR")
-	w.sbx("cache", "--all").ok().out("/deleted").out("/unused").out(" 11.")
+	if all := w.sbx("cache", "--all").ok().out("/deleted").out("/unused"); host.capable { // elsewhere each has copies of the host's /tmp too
+		all.out(" 11.")
+	}
 	w.sbx("cache", "purge").exit(125).says("clear, prune")
 
 	// A cache from before there were records gets its full time.

@@ -174,9 +174,13 @@ func TestLargeTreesNeedFewMounts(t *testing.T) {
 		}
 	}
 	mounts := func(r result) int { return strings.Count(r.ok().stdout, w.root) }
+	most := 50
+	if !host.gate {
+		most += 40 // for placeholders
+	}
 	for _, glob := range []string{"data/**", "data/*"} {
 		w.run("cat data/7", "--deny-read", glob).fails().says("Permission denied")
-		if n := mounts(w.run("cat /proc/self/mounts", "--deny-read", glob)); n > 50 {
+		if n := mounts(w.run("cat /proc/self/mounts", "--deny-read", glob)); n > most {
 			t.Errorf("%s took %d mounts", glob, n)
 		}
 	}

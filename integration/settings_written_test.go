@@ -78,12 +78,12 @@ func TestRepositoryDeniesHoldFromAnyFolder(t *testing.T) {
 		w.write(".sbx.json", `{"sandbox": {"filesystem": {"denyRead": ["./secrets"], "allowWrite": ["~/"]}}}`)
 		w.project = w.path("packages/a")
 		run("cat ../../README; echo >mine").quiet().out("public")
-		for range 2 {
+		for _, first := range []string{"true", "git init -q"} {
+			run(first).ok()
 			for _, code := range []string{"cat .env", "cat ../../.env", "cat ../../secrets/k", "echo >~/x"} {
 				run(code).fails().lacks("s3cret")
 			}
 			w.sbx("check", "Bash", "touch x").exit(1)
-			run("git init -q").ok()
 		}
 	})
 }

@@ -325,7 +325,8 @@ func TestSigningInAKeptSandbox(t *testing.T) {
 	w.sh("cat ../report").out(`"op":"sign","target":"git","verdict":"allow"`)
 
 	// Each change holds for the next command, and what is running goes on.
-	w.signWithSSH("~/.ssh/next_ed25519.pub")
+	// The file is edited in place, since a host without capabilities cannot show a running sandbox a new one.
+	w.write("~/.gitconfig", strings.ReplaceAll(w.read("~/.gitconfig"), "/id_ed25519", "/next_ed25519"))
 	kept(signedCommit + "; " + whoSigned).ok().out("G next_ed25519").lacks("sbx:")
 	w.write("~/.config/sbx/settings.json", `{"sandbox": {"credentials": {"sshSigning": false}}}`)
 	kept(signedCommit).fails().says("blocked sign git")

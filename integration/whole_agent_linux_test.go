@@ -70,8 +70,11 @@ func TestRealClaudeCodeWhole(t *testing.T) {
 			t.Errorf("the user's directory has changed, and holds %s", w.list("~/.claude"))
 		}
 	}
-	if claude(nil, "--continue").lacks("sbx:"); !strings.Contains(m.firstRequest(), "sandboxed=1") {
+	continued := claude(nil, "--continue")
+	if !strings.Contains(m.firstRequest(), "sandboxed=1") {
 		t.Error("the last conversation was not kept")
+	} else if host.capable { // elsewhere /tmp, which holds this home, takes no directory for Claude Code's sockets
+		continued.lacks("sbx:")
 	}
 }
 
