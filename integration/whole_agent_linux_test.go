@@ -70,7 +70,7 @@ func TestRealClaudeCodeWhole(t *testing.T) {
 			t.Errorf("the user's directory has changed, and holds %s", w.list("~/.claude"))
 		}
 	}
-	continued := claude(nil, "--continue")
+	continued := claude(nil, "--continue").lacks("sbx's own state")
 	if !strings.Contains(m.firstRequest(), "sandboxed=1") {
 		t.Error("the last conversation was not kept")
 	} else if host.capable { // elsewhere /tmp, which holds this home, takes no directory for Claude Code's sockets

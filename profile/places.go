@@ -34,6 +34,8 @@ type Places struct {
 	// Temp and Cache belong to this workspace alone.
 	Temp  string `json:"temp"`
 	Cache string `json:"cache"`
+	// Inside is set in a sandbox, where an agent's hook may run. A write to State would only be refused and reported there.
+	Inside bool `json:"-"`
 }
 
 // Runs is the directory in which the gates of all the user's sandboxes, and the hooks, meet.
@@ -49,7 +51,7 @@ func Locate(env Environ, dir, workspace string) (Places, error) {
 	if home == "" {
 		return Places{}, &Error{errors.New("$HOME is not set to an absolute path"), "sbx needs it to find your settings and the credentials to hide"}
 	}
-	var p Places
+	p := Places{Inside: env.Get("SBX") == "1"}
 	var err error
 	p.Home = fspath.RealPath(home)
 	if p.Dir, err = realDir(dir); err != nil {

@@ -1,7 +1,6 @@
 package profile
 
 import (
-	"errors"
 	"math"
 	"os"
 	"path/filepath"
@@ -45,8 +44,7 @@ func (p Places) readRewritten(path string) (*jsonfile.Document, error) {
 			time.Sleep(2 * time.Millisecond)
 		}
 	}
-	// In a sandbox, where an agent's hook may be, the state is hidden, and the write would only be refused and reported.
-	if err == nil && !isKnown && !errors.Is(unix.Access(p.State, unix.X_OK), unix.EACCES) && os.MkdirAll(filepath.Dir(mark), 0o700) == nil {
+	if err == nil && !isKnown && !p.Inside && os.MkdirAll(filepath.Dir(mark), 0o700) == nil {
 		_ = os.WriteFile(mark, nil, 0o600)
 		p.forgetOldFiles()
 	}
