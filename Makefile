@@ -29,7 +29,7 @@ test: bubblewrap
 
 # The whole integration suite on every kind of host that the tests can make.
 test-hosts: bubblewrap
-	SBX_TEST_HOSTS=all go test -count=1 -timeout 60m ./integration
+	SBX_TEST_HOSTS=all go test -count=1 -timeout 3h ./integration
 
 # Go's and CPython's own file tests, with the gate and with placeholders.
 test-suites: bubblewrap

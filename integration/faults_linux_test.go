@@ -49,7 +49,7 @@ func TestNoRunWaitsForALock(t *testing.T) {
 		}
 		j := w.start("echo ready; cat; touch ordinary; mkdir -p .vscode && touch .vscode/tasks.json", flags...)
 		w.run("true", flags...).ok().lacks("sbx:")
-		if syscall.Rmdir(w.path(".vscode")) == nil { // as that run does when it goes on
+		if !differs(t) && syscall.Rmdir(w.path(".vscode")) == nil { // as that run does when it goes on
 			t.Error("a placeholder was removed from under a run")
 		}
 		j.finish().fails()

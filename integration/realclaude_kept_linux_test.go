@@ -28,10 +28,14 @@ func TestRealClaudeCodeKeepsItsServers(t *testing.T) {
 	}
 	want := []string{"", "", "made with vite", "made with vite", `gone\n`}
 	if os.Getuid() != 0 { // which PostgreSQL refuses to be
+		socketDir, server := "$TMPDIR", "$TMPDIR"
+		if !host.sockets {
+			socketDir, server = "''", "localhost"
+		}
 		steps = append(steps,
-			bashStep(postgres+"/initdb --no-sync -A trust -U me data && "+postgres+"/pg_ctl -D "+w.path("data")+" -o \"-k $TMPDIR\" -l pg.log start"),
+			bashStep(postgres+"/initdb --no-sync -A trust -U me data && "+postgres+"/pg_ctl -D "+w.path("data")+" -o \"-k "+socketDir+"\" -l pg.log start"),
 			bashStep("psql -At -U me -h localhost -c 'create table t as select 6 * 7' postgres"),
-			bashStep("psql -At -U me -h $TMPDIR -c 'select * from t' postgres"))
+			bashStep("psql -At -U me -h "+server+" -c 'select * from t' postgres"))
 		want = append(want, map[bool]string{false: "sbx allow publish 5432", true: "port 5432 is listening"}[differs(t)], "SELECT 1", "42")
 	}
 	m := &model{t: t, steps: steps}

@@ -242,7 +242,11 @@ func TestSameFilesUnderSRT(t *testing.T) {
 				}[tool]
 				r := w.exec(w.command(args[0], append(args[1:], "-c", script)...)).ok().lacks("unknown key")
 				for i, probe := range c.probes {
-					if want := strings.Contains(succeed, probe[:1]); strings.Contains(r.stdout, fmt.Sprintf("ok%d.", i)) != want {
+					want := strings.Contains(succeed, probe[:1])
+					if probe == ">unix" && tool == "sbx" {
+						want = host.sockets
+					}
+					if strings.Contains(r.stdout, fmt.Sprintf("ok%d.", i)) != want {
 						t.Errorf("%s: success should be %t", probe, want)
 					}
 				}
