@@ -34,7 +34,7 @@ type Places struct {
 	// Temp and Cache belong to this workspace alone.
 	Temp  string `json:"temp"`
 	Cache string `json:"cache"`
-	// Inside is set in a sandbox, where an agent's hook may run. A write to State would only be refused and reported there.
+	// Inside says that the environment is that of a sandbox, where an agent's hook may run.
 	Inside bool `json:"-"`
 }
 

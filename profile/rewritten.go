@@ -1,6 +1,7 @@
 package profile
 
 import (
+	"errors"
 	"math"
 	"os"
 	"path/filepath"
@@ -44,11 +45,17 @@ func (p Places) readRewritten(path string) (*jsonfile.Document, error) {
 			time.Sleep(2 * time.Millisecond)
 		}
 	}
-	if err == nil && !isKnown && !p.Inside && os.MkdirAll(filepath.Dir(mark), 0o700) == nil {
+	if err == nil && !isKnown && !p.isStateHidden() && os.MkdirAll(filepath.Dir(mark), 0o700) == nil {
 		_ = os.WriteFile(mark, nil, 0o600)
 		p.forgetOldFiles()
 	}
 	return doc, err
+}
+
+// isStateHidden is true in a sandbox, where a write to State would only be refused and reported.
+// Neither sign is enough: a command can clear its environment, and the Landlock back end hides nothing from access.
+func (p Places) isStateHidden() bool {
+	return p.Inside || errors.Is(unix.Access(p.State, unix.X_OK), unix.EACCES)
 }
 
 // forgetOldFiles bounds the marks of workspaces that have gone. A file that is still there gets a new one when it is next read.
