@@ -24,6 +24,7 @@ var exempt = []string{
 	"profile/remarks.go", "profile/revoked.go", "profile/suggest.go", "profile/template.go", "internal/jsonfile/edit.go",
 	"internal/environ/links.go", "internal/environ/environ.go:LookPath", "internal/fspath/folding_linux.go", "internal/fspath/identity_linux.go",
 	"internal/git/batches.go", "internal/git/loosewatch_linux.go", "internal/git/packs.go", "internal/git/unfinished.go", "internal/git/refresh.go",
+	"internal/fspath/paths.go:CouldWrite",
 	// Its callers take the note.
 	"internal/fspath/list.go:OpenUnnoted", "internal/listing/stamp.go", "internal/listing/tree.go:read",
 	// Its marks only say what is worth waiting for.
