@@ -45,6 +45,21 @@ func TestBashWritesToAFIFOWhileJobsEnd(t *testing.T) {
 	done'; grep -c x got`, "40\n")
 }
 
+// Only some kernels take AT_FDCWD in this call, so the answer outside is the one to match.
+func TestGateSetsAnACLOnAClosedWorkingDirectory(t *testing.T) {
+	t.Parallel()
+	need(t, "python3")
+	w := newWorld(t)
+	code := python(`
+import ctypes, os, struct
+acl = struct.pack("<I" + "HHI" * 3, 2, 1, 7, 0, 4, 5, 0, 32, 0, 0)
+here = os.open(".", os.O_RDONLY)
+os.fchmod(here, 0o444)
+print(ctypes.CDLL(None).fsetxattr(-100, b"system.posix_acl_access", acl, len(acl), 0), oct(os.fstat(here).st_mode))
+os.fchmod(here, 0o755)`)
+	w.asOutside("", code, w.sh("mkdir native; cd native; "+code).ok().stdout)
+}
+
 func TestGateChangesNothingAtTheDescriptorLimit(t *testing.T) {
 	t.Parallel()
 	need(t, "python3")

@@ -45,6 +45,19 @@ func (r *request) changeMode(n name, flags int, call modeCall) answer {
 	return r.changeModeOf(f, call)
 }
 
+// changeModeHere is changeMode for the working directory. Unlike ".", that needs no right to search it.
+func (r *request) changeModeHere(call modeCall) answer {
+	dir, err := r.follow(unix.AT_FDCWD)
+	if err != nil {
+		return result(err)
+	}
+	f, err := r.file(route{from: dir}, true, true)
+	if err != nil {
+		return result(err)
+	}
+	return r.changeModeOf(f, call)
+}
+
 // changeModeAt is changeMode for one of the caller's descriptors.
 func (r *request) changeModeAt(fd int, call modeCall) answer {
 	ours, err := r.borrow(fd)

@@ -76,7 +76,7 @@ func (r *request) setxattr() answer {
 func (r *request) setxattrOf(fd int, c attributeChange) answer {
 	// Some kernels take AT_FDCWD for the working directory. This call only asks, since its name is not valid.
 	if fd == unix.AT_FDCWD && !errors.Is(unix.Fsetxattr(fd, "none", nil, 0), unix.EBADF) {
-		return r.changeMode(name{at: fd, text: "."}, 0, c.byName())
+		return r.changeModeHere(c.byName())
 	} else if r.Bare != nil {
 		return r.changeHeld(fd, c.byName())
 	}
