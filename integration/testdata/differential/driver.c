@@ -204,6 +204,9 @@ static long attempt(struct step *s) {
 	for (int i = 0; i < MAX_ARGS; i++)
 		args[i] = s->kinds[i] == 'r' ? shared->registers[s->args[i]] : s->args[i];
 	long result = perform(s, args);
+	// A mount anywhere on the machine restarts a look-up, and the kernel then counts its links twice. A true ELOOP stays.
+	for (int tries = 0; result < 0 && errno == ELOOP && tries < 10; tries++)
+		result = perform(s, args);
 	for (int tries = 0; s->manner & SETTLED && result < 0 && errno == EAGAIN && tries < 5000; tries++) {
 		usleep(1000);
 		result = perform(s, args);
