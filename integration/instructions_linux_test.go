@@ -73,7 +73,7 @@ func TestSuchALinkGoesAlsoIfSbxIsKilled(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.write("~/.aws/credentials", "secret")
-	cmd := w.command(sbxPath, "run", "--", "sh", "-ec", "echo mine > AGENTS.md; ln -s AGENTS.md GEMINI.md; echo '@~/.aws/credentials' > QWEN.md; ln -s ~/.aws/credentials CLAUDE.md; sleep 100")
+	cmd := w.command(sbxPath, "run", "--", "sh", "-ec", "echo mine > AGENTS.md; ln -s AGENTS.md GEMINI.md; echo '@~/.aws/credentials' > QWEN.md; echo '@~/.a*/*' > CRUSH.md; ln -s ~/.aws/credentials CLAUDE.md; sleep 100")
 	must(t, cmd.Start())
 	eventually(t, "the link is there", func() bool { return w.exists("CLAUDE.md") })
 	must(t, cmd.Process.Kill())
@@ -81,6 +81,7 @@ func TestSuchALinkGoesAlsoIfSbxIsKilled(t *testing.T) {
 	eventually(t, "the link has gone", func() bool { return !w.exists("CLAUDE.md") })
 	w.has("GEMINI.md", "mine")
 	eventually(t, "the import has gone", func() bool { return w.sh("grep '@ ~/.aws' QWEN.md").stdout != "" })
+	eventually(t, "the glob has gone", func() bool { return w.sh("grep '@ ~/.a' CRUSH.md").stdout != "" })
 }
 
 const hidingSecrets = `{"sandbox": {"filesystem": {"denyRead": ["**/.env", "**/secret*"]}}}`
@@ -122,6 +123,30 @@ func TestInstructionsCannotImportSecrets(t *testing.T) {
 	}
 }
 
+// Amp imports each file that fits a glob.
+func TestInstructionsCannotImportSecretsByAGlob(t *testing.T) {
+	t.Parallel()
+	for name, flags := range map[string][]string{"once": nil, "kept": keep} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t).stopKeptAtEnd()
+			w.write(userSettings, hidingSecrets)
+			w.sh(`mkdir -p ~/.aws ~/notes docs/a; echo x | tee ~/.aws/credentials ~/.netrc ~/notes/n.md docs/a/.env docs/a/b.md; ln -s ~ home; sleep 0.1`).ok()
+			const ordinary = "See @docs/**/*.md, **@docs/a/b.md** and @~/notes/*.md. Is it @bob? Use `@/*`, `@types/*`, `@scope/{a,b}` and `@{u}`."
+			w.run("echo '"+ordinary+"' > CLAUDE.md", flags...).quiet()
+			for _, glob := range []string{
+				"~/.aws/*", "~/.aws/**", "~/.net*", "~/.netr?", "~/.[a]ws/credentials", "~/{.netrc,x}", "~/.net@(rc)", "/**/credentials", "docs/**/.e*", "h*/.netrc", "**/.netrc",
+			} {
+				w.run("echo '@"+glob+"' > AGENTS.md", flags...).ok().says("a space after that import's")
+				w.has("AGENTS.md", "@ "+glob)
+			}
+			w.run("ln -s ~/.netrc docs/a/c.md", flags...).ok().says("moved " + w.path("docs/a/c.md") + " aside")
+			w.run("echo @~/.netrc > docs/a/b.md", flags...).ok().says("a space after that import's")
+			w.has("CLAUDE.md", ordinary)
+		})
+	}
+}
+
 func TestTheHookRefusesAnEditThatImportsASecret(t *testing.T) {
 	t.Parallel()
 	w := claudeWorld(t, "{}")
@@ -135,11 +160,12 @@ func TestTheHookRefusesAnEditThatImportsASecret(t *testing.T) {
 	}
 	for _, event := range []fields{
 		write("CLAUDE.md", "@secret"), write("a/AGENTS.md", "@../.env"), write("notes.txt", "@secret"), write("GEMINI.md", "@guide.md"), edit("2 ", " "), edit("X", ""),
+		write("AGENTS.md", "@s*t"),
 	} {
 		w.hook("claude", event).is("deny", "which commands cannot read")
 	}
 	w.hook("claude", edit("ret '", "x")).is("deny", "exactly")
-	for _, event := range []fields{write("CLAUDE.md", "@secret2 @README.md"), write("other.md", "@secret"), edit("ret ’", "more")} {
+	for _, event := range []fields{write("CLAUDE.md", "@secret2 @README.md"), write("other.md", "@secret"), write("AGENTS.md", "@docs/*.md"), edit("ret ’", "more")} {
 		w.hook("claude", event).is("", "")
 	}
 	patch := func(line string) fields {

@@ -77,13 +77,16 @@ const (
 	maxNames = 1 << 20
 )
 
+// A step is a file to load or, if it has a glob, a directory to load from.
+type step struct {
+	path, from string
+	hops       []hop
+	depth      int
+	glob       glob
+}
+
 // Load follows the files, which need not exist.
 func (l Loader) Load(files ...string) Loading {
-	type step struct {
-		path, from string
-		hops       []hop
-		depth      int
-	}
 	var queue []step
 	for _, path := range files {
 		queue = append(queue, step{path: path, from: path})
@@ -98,7 +101,7 @@ func (l Loader) Load(files ...string) Loading {
 		// A name that leads nowhere is mostly a package's or a person's, but a ".env" may come later.
 		if kind == fspath.Absent && !edited && links == nil && !l.inside && (s.depth == 0 || !strings.HasPrefix(filepath.Base(target), ".")) {
 			continue
-		} else if kind == fspath.Dir && s.depth > 0 {
+		} else if s.depth > 0 && (kind == fspath.Dir && s.glob.parts == nil || kind == fspath.File && s.glob.parts != nil) {
 			continue
 		}
 		for _, link := range links {
@@ -106,6 +109,12 @@ func (l Loader) Load(files ...string) Loading {
 		}
 		if s.hops != nil && l.isHidden(s.path, target, links) {
 			found.Disclosures = append(found.Disclosures, Disclosure{s.from, target, s.hops})
+			continue
+		} else if s.glob.parts != nil {
+			if key := [2]string{s.from, s.glob.in(target).String() + "/"}; kind == fspath.Dir && !seen[key] {
+				seen[key] = true
+				queue = append(queue, l.expand(s, target, &found)...)
+			}
 			continue
 		} else if s.depth == maxDepth || kind != fspath.File && !edited {
 			continue
@@ -120,10 +129,19 @@ func (l Loader) Load(files ...string) Loading {
 			}
 			// Agents differ in whether they start from a link or from its file.
 			for _, dir := range []string{fspath.Parent(s.path), fspath.Parent(target), l.Base} {
+				if dir == "" {
+					continue
+				}
+				add := func(path string, g glob) {
+					queue = append(queue, step{path, target, append(slices.Clip(s.hops), hop{target, at}), s.depth + 1, g})
+				}
 				path := fspath.Absolute(dir, fspath.ExpandHome(name, l.Policy.Places.Home))
-				if key := [2]string{target, path}; dir != "" && !seen[key] {
+				if key := [2]string{target, path}; !seen[key] {
 					seen[key] = true
-					queue = append(queue, step{path, target, append(slices.Clip(s.hops), hop{target, at}), s.depth + 1})
+					add(path, glob{})
+				}
+				if base, g := globOf(name, strings.TrimPrefix(text[at+1:], name), dir, l.Policy.Places.Home); g.parts != nil {
+					add(base, g)
 				}
 			}
 		}
