@@ -52,6 +52,10 @@ func TestOrdinaryLinksToInstructionsStay(t *testing.T) {
 	for _, name := range []string{"CLAUDE.md", "GEMINI.md", "CLAUDE.local.md", "pkg/AGENTS.md"} {
 		w.has(name, "mine")
 	}
+	if w.sh("mkdir lib; ln -s ~/.aws/notes lib/AGENTS.md; sleep 0.1").ok(); host.gate {
+		w.run("ln -s AGENTS.md lib/link").quiet()
+		w.has("lib/AGENTS.md", "mine")
+	}
 }
 
 func TestTheHookRefusesAReadBesideSuchALinkAmongPackages(t *testing.T) {

@@ -168,6 +168,8 @@ type Survey struct {
 	Ports []uint16
 	// Relinks grows whenever a link, or an agent's instructions, may have been made or moved. It is 0 if the back end cannot tell, and otherwise starts at 1.
 	Relinks uint64
+	// Unmoved is set if the back end knows that no command has moved a directory.
+	Unmoved bool
 }
 
 // Running is a process, with its number as commands in its sandbox know it.

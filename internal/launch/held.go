@@ -190,7 +190,7 @@ func (s *settling) Close() {
 
 // sweepLinks leaves out the search if no link, and no file of instructions, can have been made or moved. The caller holds the lock.
 func (s *settling) sweepLinks(left backend.Survey, since time.Time) []profile.Notice {
-	notices := s.instructions.Sweep(s.policy, since, left.Relinks == 0 || left.Relinks > s.relinks)
+	notices := s.instructions.Sweep(s.policy, since, left.Relinks == 0 || left.Relinks > s.relinks, !left.Unmoved)
 	if s.relinks = max(s.relinks, left.Relinks); !s.unsettled {
 		s.instructions.Idle()
 	}

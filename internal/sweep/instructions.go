@@ -47,23 +47,24 @@ func (in *Instructions) Changing(policy *profile.Policy) {
 // Idle comes after the Sweep that follows the last command.
 func (in *Instructions) Idle() { in.began, in.own = time.Time{}, nil }
 
-// Sweep undoes what commands have done since that time. search says that they may have made or moved instructions, or links.
-func (in *Instructions) Sweep(policy *profile.Policy, since time.Time, search bool) []profile.Notice {
+// Sweep undoes what commands have done since that time. search says that they may have made or moved instructions, or links,
+// and moved that they may have moved a directory.
+func (in *Instructions) Sweep(policy *profile.Policy, since time.Time, search, moved bool) []profile.Notice {
 	if in.began.IsZero() && !search {
 		return nil
 	} else if !in.began.IsZero() && in.began.Before(since) {
 		since = in.began
 	}
-	return in.sweep(Loader{Policy: policy}, since, search)
+	return in.sweep(Loader{Policy: policy}, since, search, moved)
 }
 
 // Instructions does that sweep from inside a sandbox, whose launcher has been killed.
 func (j Job) Instructions(set *rules.RuleSet, since time.Time) {
 	policy := &profile.Policy{Files: profile.Files{Rules: set}, Places: profile.Places{Home: j.Home}}
-	new(Instructions).sweep(Loader{Policy: policy, inside: true}, since, true)
+	new(Instructions).sweep(Loader{Policy: policy, inside: true}, since, true, true)
 }
 
-func (in *Instructions) sweep(loader Loader, since time.Time, search bool) []profile.Notice {
+func (in *Instructions) sweep(loader Loader, since time.Time, search, moved bool) []profile.Notice {
 	policy := loader.Policy
 	var files []string
 	if search {
@@ -83,7 +84,7 @@ func (in *Instructions) sweep(loader Loader, since time.Time, search bool) []pro
 		in.quiet = !slices.ContainsFunc(slices.Collect(maps.Keys(loading.Paths)), func(path string) bool { return isScratch(policy, path) })
 		cuts := map[string][]int{}
 		for _, d := range loading.Disclosures {
-			if h, ok := lastNew(d.hops, policy.Files.Rules, since); ok && !slices.ContainsFunc(in.own, d.Same) {
+			if h, ok := lastNew(d.hops, policy.Files.Rules, since, moved); ok && !slices.ContainsFunc(in.own, d.Same) {
 				cuts[h.path] = append(cuts[h.path], h.at)
 			}
 		}
@@ -107,8 +108,9 @@ func isScratch(policy *profile.Policy, path string) bool {
 }
 
 // lastNew returns the last hop that a command may have changed since that time or, failing that, moved along with a directory.
-func lastNew(hops []hop, set *rules.RuleSet, since time.Time) (hop, bool) {
-	for _, moved := range []bool{false, true} {
+// A directory's time does not tell its move from a write in it, so it counts only if mayHaveMoved.
+func lastNew(hops []hop, set *rules.RuleSet, since time.Time, mayHaveMoved bool) (hop, bool) {
+	for _, moved := range slices.Compact([]bool{false, mayHaveMoved}) {
 		for _, h := range slices.Backward(hops) {
 			if h.at != aLink && set.Access(h.path) != rules.Writable {
 				continue

@@ -96,6 +96,8 @@ type Gate struct {
 	blocked atomic.Int32
 	// relinks grows before and after each call that may make or move a link.
 	relinks atomic.Uint64
+	// movedDir is set before any call that may move a directory.
+	movedDir atomic.Bool
 	// forks counts the children that are binding sockets. Each is born with init's
 	// descriptors, so no link in another process's /proc is followed meanwhile.
 	forks atomic.Int32
@@ -129,6 +131,9 @@ func (g *Gate) Begin(announce func() bool) {
 
 // Relinks is greater than 1 if a symbolic link may have been made or moved, and grows with each.
 func (g *Gate) Relinks() uint64 { return g.relinks.Load() + 1 }
+
+// MovedDir reports whether a command may have moved a directory.
+func (g *Gate) MovedDir() bool { return g.movedDir.Load() }
 
 // relinking returns what to call when such a call has ended.
 func (g *Gate) relinking() func() {

@@ -17,6 +17,11 @@ type move struct {
 }
 
 func (r *request) rename(from, to name, flags uint) (a answer) {
+	defer func() {
+		if a == pass { // the kernel will move whatever has the name by then
+			r.movedDir.Store(true)
+		}
+	}()
 	// The kernel judges the flags before the paths.
 	if flags != 0 && !errors.Is(unix.Renameat2(-1, "x", -1, "x", flags), unix.EBADF) {
 		return pass
@@ -46,6 +51,7 @@ func (r *request) rename(from, to name, flags uint) (a answer) {
 		return err
 	}
 	if r.isInOpen(source) && r.isInOpen(dest) {
+		r.movedDir.Store(true)
 		defer r.relinking()()
 		return result(r.arrive(rename, arrivals...))
 	} else if r.isOpen(source.path) && r.isOpen(dest.path) {
@@ -91,6 +97,7 @@ func (r *request) rename(from, to name, flags uint) (a answer) {
 	}
 	call := func() answer { return result(rename()) }
 	if slices.ContainsFunc(moves, func(m move) bool { return m.kind != fspath.File }) {
+		r.movedDir.Store(true)
 		defer r.relinking()()
 		call = func() answer { return result(r.arrive(rename, arrivals...)) }
 	}

@@ -53,7 +53,7 @@ func (s *sandbox) runCommand(command backend.Command, channelFD int, given, cgro
 	} else {
 		exit.Left = s.leftovers(exit.Status)
 		s.finish(to)
-		exit.Left.Relinks = s.relinks()
+		exit.Left.Relinks, exit.Left.Unmoved = s.relinks()
 	}
 	s.hideHeld()
 	streams.close()

@@ -55,7 +55,8 @@ func (s *sandbox) answer(q backend.Query, channelFD int) {
 }
 
 func (s *sandbox) survey(processes bool) (found backend.Survey) {
-	if found.Busy, found.Relinks = s.runner.Busy(), s.relinks(); !found.Busy {
+	found.Busy = s.runner.Busy()
+	if found.Relinks, found.Unmoved = s.relinks(); !found.Busy {
 		return found
 	}
 	if processes {
@@ -65,12 +66,12 @@ func (s *sandbox) survey(processes bool) (found backend.Survey) {
 	return found
 }
 
-// relinks is [backend.Survey.Relinks].
-func (s *sandbox) relinks() uint64 {
+// relinks returns [backend.Survey.Relinks] and [backend.Survey.Unmoved].
+func (s *sandbox) relinks() (count uint64, unmoved bool) {
 	if !s.Mode.Gated() {
-		return 0
+		return 0, false
 	}
-	return s.gate.Relinks()
+	return s.gate.Relinks(), !s.gate.MovedDir()
 }
 
 // A network is the sandbox's, as the launcher's questions need it.
