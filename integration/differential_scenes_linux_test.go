@@ -169,9 +169,11 @@ func (g *generator) followChain() {
 	}
 	path := cString(g.box + "/side/" + link(0))
 	for range 2 {
-		g.add("close", g.add("openat", atCwd, path, oWrite.or(oCreate), octal(0o644)).keep('f'))
+		open := g.add("openat", atCwd, path, oWrite.or(oCreate), octal(0o644))
+		open.manner = chained
+		g.add("close", open.keep('f'))
 	}
-	g.add("truncate", path, g.length())
+	g.add("truncate", path, g.length()).manner = chained
 }
 
 // reopenMemory reaches a file that is in no directory, as "/dev/fd/63" does.

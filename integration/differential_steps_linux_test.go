@@ -47,6 +47,7 @@ const (
 	restartedOnce
 	untilSettled
 	infallible
+	chained
 )
 
 // A register is a letter that holds a step's result for later ones.

@@ -44,6 +44,7 @@ enum manner {
 	RESTARTED = 8,   // SIGUSR2 does
 	SETTLED = 16,    // repeated for a few seconds while it gives EAGAIN
 	INFALLIBLE = 32, // EINTR is not excused: programs do not check this call
+	CHAINED = 64,    // its path has so many links that a false ELOOP is likely
 };
 
 struct step {
@@ -205,7 +206,7 @@ static long attempt(struct step *s) {
 		args[i] = s->kinds[i] == 'r' ? shared->registers[s->args[i]] : s->args[i];
 	long result = perform(s, args);
 	// A mount anywhere on the machine restarts a look-up, and the kernel then counts its links twice. A true ELOOP stays.
-	for (int tries = 0; result < 0 && errno == ELOOP && tries < 10; tries++)
+	for (int tries = 0; s->manner & CHAINED && result < 0 && errno == ELOOP && tries < 10; tries++)
 		result = perform(s, args);
 	for (int tries = 0; s->manner & SETTLED && result < 0 && errno == EAGAIN && tries < 5000; tries++) {
 		usleep(1000);
