@@ -16,6 +16,7 @@ import (
 	"sbx/internal/linux/mount"
 	"sbx/internal/linux/overlay"
 	"sbx/internal/linux/remote"
+	"sbx/internal/linux/resident"
 	"sbx/profile"
 )
 
@@ -108,6 +109,6 @@ func startHolder(bwrap string, args []string, files []*os.File) error {
 		return err
 	}
 	defer list.Close()
-	next := overlay.ListenerFD + len(files)
+	next := resident.ListenerFD + len(files)
 	return backend.Detach(append([]string{bwrap, "--args", strconv.Itoa(next), "/proc/self/fd/" + strconv.Itoa(next+1)}, args...), append(files, list, self)...)
 }

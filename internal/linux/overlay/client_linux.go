@@ -9,8 +9,6 @@ package overlay
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"os"
@@ -23,6 +21,8 @@ import (
 
 	"sbx/internal/backend"
 	"sbx/internal/layer"
+	"sbx/internal/linux/resident"
+	"sbx/internal/nofollow"
 	"sbx/profile"
 )
 
@@ -40,7 +40,7 @@ type want struct {
 	Real, Veiled, Masked []string
 	// Name is that of the layer's directory, and Lower the directory at Path as the client sees it.
 	Name  string
-	Lower fileID
+	Lower nofollow.FileID
 }
 
 // An outcome is what has become of a want.
@@ -54,14 +54,6 @@ type reply struct {
 	Outcomes []outcome
 	// Incapable is set if the holder may not mount at all.
 	Incapable bool
-}
-
-type fileID struct{ Dev, Ino uint64 }
-
-func idAt(dir int, path string) fileID {
-	var st unix.Stat_t
-	_ = unix.Fstatat(dir, path, &st, unix.AT_EMPTY_PATH|unix.AT_SYMLINK_NOFOLLOW) // the zero ID is nothing's
-	return fileID{st.Dev, st.Ino}
 }
 
 // A Client keeps the holder, and so the mounts, alive until it is closed.
@@ -82,7 +74,7 @@ type Client struct {
 	unanswered int
 }
 
-// A Starter starts a holder in namespaces where it may mount. It passes on the arguments, and the files from [ListenerFD] on.
+// A Starter starts a holder in namespaces where it may mount. It passes on the arguments, and the files from [resident.ListenerFD] on.
 type Starter func(args []string, files ...*os.File) error
 
 const (
@@ -98,7 +90,7 @@ func wantsOf(places profile.Places, layers []layer.Layer) (wants []want) {
 	dir := layer.DirOf(places)
 	for _, l := range layers {
 		if l.Overlaid() && len(wants) < maxOverlays {
-			wants = append(wants, want{l.Path, l.Kind, l.Real, l.Veiled, l.Masked, dir.Name(l.Path), idAt(unix.AT_FDCWD, l.Path)})
+			wants = append(wants, want{l.Path, l.Kind, l.Real, l.Veiled, l.Masked, dir.Name(l.Path), nofollow.IDAt(unix.AT_FDCWD, l.Path)})
 		}
 	}
 	return wants
@@ -175,14 +167,14 @@ func (c *Client) connect(places profile.Places, r request, start Starter) (reply
 	if err := errors.Join(os.MkdirAll(dir, 0o700), os.MkdirAll(sockets, 0o700)); err != nil {
 		return reply{}, err
 	}
-	in, err := os.Open(sockets)
+	address, err := resident.Open(sockets, dir)
 	if err != nil {
 		return reply{}, err
 	}
-	defer in.Close()
-	// By descriptor, since a socket's path is limited to 107 bytes.
-	sum := sha256.Sum256([]byte(dir))
-	address := fmt.Sprintf("%s/%s", fdPath(int(in.Fd())), hex.EncodeToString(sum[:8]))
+	defer address.Close()
+	startHolder := func(socket string, files ...*os.File) error {
+		return start([]string{string(backend.RoleLayers), dir, socket}, files...)
+	}
 	for began, started := time.Now(), false; ; {
 		answer, err := c.ask(address, r)
 		if err == nil || errors.Is(err, errSilent) {
@@ -190,7 +182,7 @@ func (c *Client) connect(places profile.Places, r request, start Starter) (reply
 		} else if started || time.Since(began) > startPatience {
 			return answer, fmt.Errorf("the process that mounts the layers did not start: %w", err)
 		}
-		if started, err = startAt(address, dir, sockets, start); err != nil {
+		if started, err = address.Start(startHolder); err != nil {
 			return answer, err
 		} else if !started {
 			time.Sleep(time.Millisecond)
@@ -198,43 +190,10 @@ func (c *Client) connect(places profile.Places, r request, start Starter) (reply
 	}
 }
 
-// startAt starts a holder unless there is one, which has the lock for as long as it takes clients.
-func startAt(address, dir, sockets string, start Starter) (started bool, err error) {
-	lock, err := os.OpenFile(address+lockSuffix, os.O_CREATE|os.O_RDWR, 0o600)
-	if err != nil {
-		return false, err
-	}
-	defer lock.Close()
-	if unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil || idAt(int(lock.Fd()), "") != idAt(unix.AT_FDCWD, lock.Name()) {
-		return false, nil
-	}
-	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return false, err
-	}
-	listener := os.NewFile(uintptr(fd), "listener")
-	defer listener.Close()
-	_ = unix.Unlink(address) // that of a holder which was killed
-	if err := errors.Join(unix.Bind(fd, &unix.SockaddrUnix{Name: address}), unix.Listen(fd, unix.SOMAXCONN)); err != nil {
-		return false, err
-	}
-	return true, start([]string{string(backend.RoleLayers), dir, filepath.Join(sockets, filepath.Base(address))}, listener, lock)
-}
-
-const lockSuffix = ".lock"
-
 var errSilent = errors.New("the process that mounts the layers does not answer")
 
-func (c *Client) ask(address string, r request) (answer reply, err error) {
-	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
-	if err != nil {
-		return answer, err
-	}
-	if err := unix.Connect(fd, &unix.SockaddrUnix{Name: address}); err != nil {
-		unix.Close(fd)
-		return answer, err
-	}
-	if c.channel, err = backend.InheritChannel(fd); err != nil {
+func (c *Client) ask(address resident.Address, r request) (answer reply, err error) {
+	if c.channel, err = address.Dial(); err != nil {
 		return answer, err
 	}
 	if answer, c.Mounts, err = c.exchange(r); err != nil {

@@ -2,7 +2,6 @@ package overlay
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -18,14 +17,9 @@ import (
 	"sbx/internal/backend"
 	"sbx/internal/fspath"
 	"sbx/internal/layer"
+	"sbx/internal/linux/resident"
 	"sbx/internal/nofollow"
 	"sbx/internal/proc"
-)
-
-// The descriptors that the holder inherits.
-const (
-	ListenerFD = 3 + iota
-	lockFD
 )
 
 // Capabilities are what the holder needs in its own namespaces. The kernel copies files up with them.
@@ -55,7 +49,7 @@ type holder struct {
 	current map[string]*mount
 	all     []*mount
 	// failed spares each start an attempt, of which the kernel would log each one.
-	failed  map[fileID]failure
+	failed  map[nofollow.FileID]failure
 	clients int
 	left    time.Time
 }
@@ -68,32 +62,28 @@ type failure struct {
 // hold is the holder's whole life. Its arguments are the workspace's [layer.Dir] and the path of its socket.
 func hold(args []string) error {
 	dir, socket := args[0], args[1]
-	closeInherited()
 	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), 8)) // each refresh of an overlay holds one while it waits in the kernel
 	debug.SetGCPercent(25)                            // it has next to nothing to keep, and would otherwise hold 4 MB of garbage
-	sockets, err := unix.Open(filepath.Dir(socket), unix.O_PATH|unix.O_CLOEXEC, 0)
+	listener, err := resident.Inherit(socket, 0)
 	if err != nil {
 		return err
 	}
-	h := &holder{dir: dir, sockets: sockets, socketsPath: fspath.RealPath(filepath.Dir(socket)), shelf: -1, current: map[string]*mount{}, failed: map[fileID]failure{}, left: time.Now()}
+	h := &holder{dir: dir, sockets: listener.Dir, socketsPath: fspath.RealPath(filepath.Dir(socket)), shelf: -1, current: map[string]*mount{}, failed: map[nofollow.FileID]failure{}, left: time.Now()}
 	if unix.Mount("sbx", filepath.Dir(socket), "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "mode=700") == nil {
 		if h.shelf, err = unix.Open(filepath.Dir(socket), unix.O_PATH|unix.O_CLOEXEC, 0); err != nil {
 			return err
 		}
 	}
-	// If the socket is deleted, no client can come, and the next starts another holder.
-	name := filepath.Base(socket)
-	own := idAt(sockets, name)
-	reachable := func() bool { return idAt(sockets, name) == own }
 	for ticks, next := 0, time.Now().Add(tick); ; {
-		if n, _ := unix.Poll([]unix.PollFd{{Fd: ListenerFD, Events: unix.POLLIN}}, max(0, int(time.Until(next).Milliseconds()))); n > 0 {
-			h.accept()
+		if channel := listener.Accept(time.Until(next), isOutside); channel != nil {
+			h.count(1)
+			go h.serve(channel)
 		}
 		if time.Until(next) > time.Millisecond {
 			continue
 		}
 		ticks, next = ticks+1, time.Now().Add(tick)
-		if !h.tick(ticks%cacheTicks == 0, reachable) {
+		if !h.tick(ticks%cacheTicks == 0, listener.IsReachable) {
 			break
 		}
 	}
@@ -101,28 +91,11 @@ func hold(args []string) error {
 	for _, m := range h.all {
 		m.withdraw()
 	}
-	if reachable() {
-		_ = errors.Join(unix.Unlinkat(sockets, name, 0), unix.Unlinkat(sockets, name+lockSuffix, 0)) // the next start does without
-	}
-	// Before the mounts go, which waits for the disk.
-	unix.Close(ListenerFD)
-	unix.Close(lockFD)
+	listener.Close() // before the mounts go, which waits for the disk
 	for _, m := range h.all {
 		m.removeScratch()
 	}
 	return nil
-}
-
-// closeInherited closes whatever the launcher's own parent left open, such as a pipe whose end it waits for.
-func closeInherited() {
-	entries, _ := os.ReadDir("/proc/self/fd") // bubblewrap has started this through there
-	for _, e := range entries {
-		var fd int
-		_, _ = fmt.Sscan(e.Name(), &fd) // the kernel wrote it
-		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && fd > lockFD && flags&unix.FD_CLOEXEC == 0 {
-			unix.Close(fd)
-		}
-	}
 }
 
 // tick reports whether the holder should go on.
@@ -135,7 +108,7 @@ func (h *holder) tick(caches bool, reachable func() bool) bool {
 		}
 	}
 	if h.clients == 0 {
-		return time.Since(h.left) < linger && reachable() && idAt(unix.AT_FDCWD, h.dir) != fileID{}
+		return time.Since(h.left) < linger && reachable() && nofollow.IDAt(unix.AT_FDCWD, h.dir) != nofollow.FileID{}
 	}
 	for _, m := range h.all {
 		if caches || m.kind == layer.Temp && (m.follower == nil || time.Now().After(m.nextSurvey)) {
@@ -145,29 +118,10 @@ func (h *holder) tick(caches bool, reachable func() bool) bool {
 	return true
 }
 
-func (h *holder) accept() {
-	fd, _, err := unix.Accept4(ListenerFD, unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK)
-	if err != nil {
-		return
-	}
-	if !isOutside(fd) {
-		unix.Close(fd)
-		return
-	}
-	if channel, err := backend.InheritChannel(fd); err == nil {
-		h.count(1)
-		go h.serve(channel)
-	}
-}
-
-// isOutside reports whether a socket's peer is the user, and in no sandbox: a mount would show a command what its rules hide.
-func isOutside(socket int) bool {
-	peer, err := unix.GetsockoptUcred(socket, unix.SOL_SOCKET, unix.SO_PEERCRED)
-	if err != nil || int(peer.Uid) != os.Getuid() {
-		return false
-	}
+// isOutside reports whether a client is in no sandbox: a mount would show a command what its rules hide.
+func isOutside(pid int) bool {
 	// Process 0 is one in a PID namespace that is not beneath this one, as every sandbox's is.
-	return peer.Pid == 0 || pidDepth(fmt.Sprint(peer.Pid)) == pidDepth("self")
+	return pid == 0 || pidDepth(fmt.Sprint(pid)) == pidDepth("self")
 }
 
 // pidDepth returns how many PID namespaces a process has a number in, or 0.
@@ -235,7 +189,7 @@ func (h *holder) answer(r request, undo *[]func()) (answer reply, fds []int) {
 // lend returns a copy of a layer's mount, which is ready for the client's own mounts. Without capabilities there is none.
 func (h *holder) lend(dir int, w want, undo *[]func()) (fd int, err error) {
 	m := h.current[w.Path]
-	if m == nil || m.lower != w.Lower || m.upper != idAt(dir, w.Name) {
+	if m == nil || m.lower != w.Lower || m.upper != nofollow.IDAt(dir, w.Name) {
 		if last := h.failed[w.Lower]; time.Since(last.at) < linger {
 			return -1, last.err
 		} else if m, err = h.newMount(dir, w); err != nil {

@@ -26,7 +26,7 @@ type mount struct {
 	kind layer.Kind
 	// root is the overlay's, and lower and upper identify the host's directory and the workspace's.
 	root         int
-	lower, upper fileID
+	lower, upper nofollow.FileID
 	// work is the kernel's work directory, and veil has a whiteout for each of veiled. Both are this mount's own.
 	work, veil int
 	// scratch are their paths.
@@ -61,7 +61,7 @@ func (h *holder) newMount(dir int, w want) (_ *mount, err error) {
 		return nil, err
 	}
 	defer unix.Close(lower)
-	if idAt(lower, "") != w.Lower {
+	if nofollow.IDAt(lower, "") != w.Lower {
 		return nil, errors.New("the workspace's other sandboxes have another directory there")
 	}
 	upper, err := makeDirLike(dir, w.Name, w.Path)
@@ -69,7 +69,7 @@ func (h *holder) newMount(dir int, w want) (_ *mount, err error) {
 		return nil, err
 	}
 	defer unix.Close(upper)
-	m.upper = idAt(upper, "")
+	m.upper = nofollow.IDAt(upper, "")
 	if err = h.mountOverlay(m, dir, lower, upper); err == nil {
 		m.unlink()
 	} else if m.removeScratch(); w.Kind == layer.Temp {
@@ -101,7 +101,7 @@ func (h *holder) mountOverlay(m *mount, dir, lower, upper int) (err error) {
 	// Across file systems a directory's inode number would otherwise change at each refresh, which "rm -r" takes for an attack.
 	// Within one, xino would only keep a directory that the command made from showing what the host later has there.
 	xino := "off"
-	if m.lower.Dev != m.upper.Dev || m.lower.Dev != idAt(m.veil, "").Dev {
+	if m.lower.Dev != m.upper.Dev || m.lower.Dev != nofollow.IDAt(m.veil, "").Dev {
 		xino = "on"
 	}
 	options := fmt.Sprintf("userxattr,index=off,metacopy=off,xino=%s,upperdir=%s,workdir=%s,lowerdir=%s:%s",
@@ -122,7 +122,7 @@ func (m *mount) withPair(use func(links.Pair) error) error {
 	defer unix.Close(own)
 	host, err2 := nofollow.OpenPath(unix.AT_FDCWD, m.path, unix.O_PATH|unix.O_DIRECTORY)
 	defer unix.Close(host)
-	if err1 != nil || err2 != nil || idAt(own, "") != m.upper || idAt(host, "") != m.lower {
+	if err1 != nil || err2 != nil || nofollow.IDAt(own, "") != m.upper || nofollow.IDAt(host, "") != m.lower {
 		return cmp.Or(err1, err2, error(unix.ESTALE))
 	}
 	return use(links.Pair{Own: own, Host: host, Alias: m.alias})

@@ -83,7 +83,7 @@ func (p *parts) Mount(rel string) error {
 	defer unix.Close(target)
 	if err := errors.Join(err1, err2, err3); err != nil {
 		return err
-	} else if idAt(target, "") != idAt(upper, "") || !answers(lower) {
+	} else if nofollow.IDAt(target, "") != nofollow.IDAt(upper, "") || !answers(lower) {
 		return unix.ESTALE
 	}
 	made, err := p.make(rel, lower, upper)
@@ -140,7 +140,7 @@ func (p *parts) make(rel string, lower, upper int) (*part, error) {
 	}
 	defer unix.Close(dir)
 	m := &mount{path: fspath.Child(p.whole.path, rel), files: filepath.Join(p.whole.files, rel), kind: p.whole.kind, work: -1, veil: -1}
-	m.lower, m.upper = idAt(lower, ""), idAt(upper, "")
+	m.lower, m.upper = nofollow.IDAt(lower, ""), nofollow.IDAt(upper, "")
 	if err := p.holder.mountOverlay(m, dir, lower, upper); err != nil {
 		m.removeScratch()
 		return nil, err
