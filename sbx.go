@@ -22,6 +22,7 @@ import (
 	"sbx/internal/launch"
 	"sbx/internal/proc"
 	"sbx/internal/report"
+	"sbx/internal/searcher"
 	"sbx/netproxy"
 	"sbx/profile"
 )
@@ -137,8 +138,10 @@ func (c *Cmd) Policy() (*profile.Policy, error) {
 		return c.policy, nil
 	}
 	err := c.inlineSettings()
-	if err == nil {
+	if err == nil && c.isKept() { // a keeper has watches of its own, and a searcher would take as many again
 		c.policy, err = profile.Load(c.settings())
+	} else if err == nil {
+		c.policy, err = profile.LoadWith(c.settings(), searcher.Walk)
 	}
 	return c.policy, err
 }

@@ -70,33 +70,54 @@ func BenchmarkWideGlob(b *testing.B) {
 	for _, w := range worlds {
 		w.kept("true").ok()
 	}
-	// That of the client and all that it waits for, and the keeper's. A kept sandbox's init does not search.
+	// That of the client and all that it waits for, and of the process that watches for it. A kept sandbox's init does not search.
 	spent := func(flags []string, between func(int)) func(subject) float64 {
 		return func(s subject) (seconds float64) {
 			w := worlds[s.name]
-			keeper := w.ps()[0].PID
-			seconds -= processorSeconds(b, keeper)
+			watchers := w.searchers()
+			if flags != nil {
+				watchers = []int{w.ps()[0].PID}
+			}
+			for _, pid := range watchers {
+				seconds -= processorSeconds(b, pid)
+			}
 			for i := range 5 {
 				between(i)
 				cmd := w.command(sbxPath, append(append([]string{"run"}, flags...), "--", "true")...)
 				w.exec(cmd).ok()
 				seconds += (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds()
 			}
-			return (seconds + processorSeconds(b, keeper)) / 5
+			for _, pid := range watchers {
+				seconds += processorSeconds(b, pid)
+			}
+			return seconds / 5
 		}
 	}
 	subjects := []subject{{name: "none"}, {name: "glob"}}
+	churn := func(round int) {
+		for i := range 10 { // directories that change before each command
+			log := fmt.Sprintf("%d/%d/%d.log", i, i*20, round)
+			_ = os.Remove(tree.path(log))
+			tree.write(log, strconv.Itoa(round))
+		}
+	}
 	b.Run("kept", func(b *testing.B) { compare(b, 30, subjects, spent(keep, func(int) {})) })
-	b.Run("kept-churn", func(b *testing.B) {
-		compare(b, 30, subjects, spent(keep, func(round int) {
-			for i := range 10 { // directories that change before each command
-				log := fmt.Sprintf("%d/%d/%d.log", i, i*20, round)
-				_ = os.Remove(tree.path(log))
-				tree.write(log, strconv.Itoa(round))
-			}
-		}))
+	b.Run("kept-churn", func(b *testing.B) { compare(b, 30, subjects, spent(keep, churn)) })
+	for _, w := range worlds {
+		w.sbx("stop", "--all").ok() // which frees its marks
+		w.run("true").ok()
+	}
+	b.Run("one-shot", func(b *testing.B) { compare(b, 30, subjects, spent(nil, func(int) {})) })
+	b.Run("one-shot-churn", func(b *testing.B) { compare(b, 30, subjects, spent(nil, churn)) })
+	b.Run("one-shot-first", func(b *testing.B) {
+		compare(b, 3, subjects, func(s subject) float64 {
+			w := worlds[s.name]
+			w.dismissSearchers()
+			cmd := w.command(sbxPath, "run", "--", "true")
+			w.exec(cmd).ok()
+			return (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds()
+		})
 	})
-	b.Run("one-shot", func(b *testing.B) { compare(b, 3, subjects, spent(nil, func(int) {})) })
 }
 
 // processorSeconds reads a process's CPU-time clock, whose ID is as clock_getcpuclockid gives it.

@@ -41,12 +41,16 @@ type Options struct {
 }
 
 // Load reads the settings and resolves them into a Policy.
-func Load(opts Options) (*Policy, error) {
+func Load(opts Options) (*Policy, error) { return LoadWith(opts, nil) }
+
+// LoadWith is [Load], with the search for what the settings' globs match left to walker, unless that is nil.
+func LoadWith(opts Options, walker Walker) (*Policy, error) {
 	if opts.Env == nil {
 		opts.Env = os.Environ()
 	}
 	p, err := readSettings(opts)
 	if err == nil {
+		p.walker = walker
 		err = p.resolveFiles(opts.Env)
 	}
 	if err != nil {

@@ -45,6 +45,8 @@ type Policy struct {
 	// forCalls is [Options.ForCalls], and putOff the globs that it has kept from the search.
 	forCalls bool
 	putOff   []*rules.FileRule
+	// walker is nil unless [LoadWith] was given one.
+	walker Walker
 	// searchLater is [Options.SearchLater].
 	searchLater bool
 	scrubbed    bool

@@ -11,19 +11,16 @@ import (
 // listingsDir holds the records of large searches, in the state directory.
 const listingsDir = "listings"
 
+// A Walker returns what [rules.Query.Walk] would, and may keep what helps it in the state directory.
+type Walker func(state string, q rules.Query) []rules.Match
+
 // search finds what the globs match now.
 func (b *builder) search(globs []*rules.FileRule) (matches []rules.Match) {
-	var reopening []rules.Pattern
+	q := rules.Query{Records: filepath.Join(b.Places.State, listingsDir)}
 	for _, r := range b.rules.All() {
 		if r.Effect == rules.GrantRead {
-			reopening = append(reopening, r.Pattern)
+			q.Reopening = append(q.Reopening, r.Pattern)
 		}
-	}
-	search := rules.Search{
-		Records: filepath.Join(b.Places.State, listingsDir),
-		Reopens: func(dir string) bool {
-			return slices.ContainsFunc(reopening, func(p rules.Pattern) bool { return p.Reaches(dir) })
-		},
 	}
 	// Those that start outside the workspace have a search of their own, whose record serves every workspace.
 	var inside, outside []*rules.FileRule
@@ -37,9 +34,11 @@ func (b *builder) search(globs []*rules.FileRule) (matches []rules.Match) {
 			outside = append(outside, r)
 		}
 	}
-	for _, globs := range [][]*rules.FileRule{inside, outside} {
-		if len(globs) > 0 {
-			matches = append(matches, search.Walk(globs...)...)
+	for _, q.Globs = range [][]*rules.FileRule{inside, outside} {
+		if b.walker == nil {
+			matches = append(matches, q.Walk()...)
+		} else {
+			matches = append(matches, b.walker(b.Places.State, q)...)
 		}
 	}
 	return matches

@@ -19,6 +19,8 @@ const (
 	RoleBareInit Role = "--sbx-bare-init"
 	// RoleLayers holds the overlay mounts that a workspace's Linux sandboxes share.
 	RoleLayers Role = "--sbx-layers"
+	// RoleSearch watches the directories of one large search, and repeats it for one-shot runs on Linux.
+	RoleSearch Role = "--sbx-search"
 	// RolePrune deletes the private files that have expired, so that no run waits for that.
 	RolePrune Role = "--sbx-prune"
 	// RoleSupervise stays outside a Seatbelt sandbox, and ends it.

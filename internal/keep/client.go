@@ -214,8 +214,8 @@ var errKeeperEnded = errors.New("the kept sandbox's keeper has ended, and all th
 
 // start makes the call. With no verdict and no error, the keeper was ending. The command runs if there is no error, and the keeper stays.
 func (j *remoteJob) start(call call, streams [3]*os.File, screen func() error) (*verdict, error) {
-	path, _ := os.Executable()                                                                // with none, it is no copy
-	_ = sendJSON(j.keeper, greeting{Binary: binaryAt(selfPath()), Path: path, Verb: verbRun}) // if it has ended, there is no verdict
+	path, _ := os.Executable()                                                                     // with none, it is no copy
+	_ = sendJSON(j.keeper, greeting{Binary: proc.BinaryAt(selfPath()), Path: path, Verb: verbRun}) // if it has ended, there is no verdict
 	if err := backend.Send(j.keeper, call, backend.Descriptors(streams[:])...); errors.Is(err, syscall.ETOOMANYREFS) {
 		return nil, &profile.Error{Err: errors.New("cannot pass the streams to the kept sandbox: too many open files"), Hint: "raise the limit with `ulimit -n`"}
 	}

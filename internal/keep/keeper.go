@@ -101,7 +101,7 @@ func Serve(newBackend func(profile.Environ) backend.Backend) error {
 	if err != nil {
 		return err
 	}
-	k := &keeper{binary: binaryAt(selfPath()), stopped: make(chan struct{})}
+	k := &keeper{binary: proc.BinaryAt(selfPath()), stopped: make(chan struct{})}
 	k.charter, _, err = backend.Receive[charter](channel)
 	channel.Close()
 	if err != nil {
@@ -282,7 +282,7 @@ func (k *keeper) isCopy(hello greeting) bool {
 	}
 	own, _ := os.ReadFile(selfPath()) // what cannot be read is no copy
 	theirs, _ := os.ReadFile(hello.Path)
-	same := len(own) > 0 && bytes.Equal(own, theirs) && binaryAt(hello.Path) == hello.Binary && binaryAt(k.path) == k.binary
+	same := len(own) > 0 && bytes.Equal(own, theirs) && proc.BinaryAt(hello.Path) == hello.Binary && proc.BinaryAt(k.path) == k.binary
 	if same {
 		k.copies.Store(hello.Binary, true)
 	}

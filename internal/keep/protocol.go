@@ -1,8 +1,6 @@
 package keep
 
 import (
-	"fmt"
-	"os"
 	"syscall"
 
 	"sbx/internal/backend"
@@ -142,14 +140,4 @@ type order struct {
 type answer struct {
 	Number int
 	Answer egress.Answer
-}
-
-// binaryAt identifies a program's file, as no other build or copy of it would be.
-func binaryAt(path string) string {
-	info, err := os.Stat(path)
-	if err != nil {
-		return ""
-	}
-	st := info.Sys().(*syscall.Stat_t)
-	return fmt.Sprint(st.Dev, st.Ino, info.Size(), info.ModTime().UnixNano())
 }

@@ -1,6 +1,6 @@
 // Package listing remembers what a search found in each directory of a large tree, so that the next search
 // lists only those that have changed. It is never out of date: it asks the file system about every directory,
-// but for those of which the kernel has been telling this process, as it can a keeper on Linux.
+// but for those of which the kernel has been telling this process, as it can a keeper or a searcher on Linux.
 package listing
 
 import (

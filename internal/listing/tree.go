@@ -20,6 +20,8 @@ type Tree struct {
 	stamper *stamper
 	// listed counts the listings that a new record would save.
 	listed atomic.Int64
+	// stamped is for [Tree.Stamped].
+	stamped atomic.Int64
 	// watcher is nil unless the Tree is one of those watched.
 	watcher *watcher
 	// lastUsed is the count of their searches at its last.
@@ -86,6 +88,9 @@ func OpenWatched(record string) *Tree {
 // IsWatched reports whether t stays in memory. If so it takes no [inputs.Note] of what it lists, since it is cheap to search again.
 func (t *Tree) IsWatched() bool { return t.watcher != nil }
 
+// Stamped counts the directories that have been brought up to date, and that a later search need only ask whether they have changed.
+func (t *Tree) Stamped() int { return int(t.stamped.Load()) }
+
 // Close ends the search.
 func (t *Tree) Close() {
 	if t.listed.Swap(0) >= WorthRecording {
@@ -133,7 +138,9 @@ func (t *Tree) Update(d *Dir, path string, parent State, filter Filter) State {
 	} else if !same || d.watchedAs == 0 && t.watcher.hasRoomOn(d.stamp.device) {
 		state = stateAfter(t.read(d, path, filter))
 	}
-	d.stirred = false
+	if d.stirred = false; d.stamp != (stamp{}) {
+		t.stamped.Add(1)
+	}
 	if d.barren.Store(true); d.watchedAs == 0 {
 		d.Revisit()
 	}

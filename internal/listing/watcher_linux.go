@@ -65,6 +65,13 @@ func newWatcher(record string) *watcher {
 	return w
 }
 
+// CanWatch reports whether there is fanotify for this process.
+func CanWatch() bool {
+	w := &watcher{mounts: -1}
+	defer w.close()
+	return w.addGroup()
+}
+
 func (w *watcher) addGroup() bool {
 	fd, err := unix.FanotifyInit(unix.FAN_REPORT_FID|unix.FAN_CLOEXEC|unix.FAN_NONBLOCK, unix.O_RDONLY)
 	if err == nil {

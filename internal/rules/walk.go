@@ -63,42 +63,57 @@ type Search struct {
 
 // Walk returns the matches of the globs, sorted by path.
 func (s Search) Walk(globs ...*FileRule) []Match {
+	matches, _ := s.walk(globs, inputs.IsWatching())
+	return matches
+}
+
+func isDeep(globs []*FileRule) bool {
+	return slices.ContainsFunc(globs, func(r *FileRule) bool { return slices.Contains(r.Glob, "**") })
+}
+
+// record returns the file that keeps what a walk for the globs has listed, or "".
+func (s Search) record(globs []*FileRule) string {
+	if s.Records == "" {
+		return ""
+	}
+	key := sha256.New()
+	for _, r := range globs {
+		key.Write([]byte(r.Base + "\x00" + strings.Join(r.Glob, "/") + "\x00"))
+	}
+	key.Write([]byte(cmp.Or(s.From, "/")))
+	return filepath.Join(s.Records, hex.EncodeToString(key.Sum(nil)))
+}
+
+// walk also returns [listing.Tree.Stamped]. With watch, it has the directories watched if it can.
+func (s Search) walk(globs []*FileRule, watch bool) (_ []Match, stamped int) {
 	if len(globs) == 0 {
-		return nil
+		return nil, 0
 	}
 	var all tree
-	key, isDeep := sha256.New(), false
 	for _, r := range globs {
 		all.add(r, r.Pattern)
-		key.Write([]byte(r.Base + "\x00" + strings.Join(r.Glob, "/") + "\x00"))
-		isDeep = isDeep || slices.Contains(r.Glob, "**")
 	}
-	from := cmp.Or(s.From, "/")
-	key.Write([]byte(from))
-	record, open := "", listing.Open
-	if s.Records != "" {
-		record = filepath.Join(s.Records, hex.EncodeToString(key.Sum(nil)))
-		// A watched Tree passes over what the last walk found nothing in, which Skips might since have come to let in.
-		if isDeep && s.Skips == nil && inputs.IsWatching() {
-			open = listing.OpenWatched
-		}
+	from, record, open := cmp.Or(s.From, "/"), s.record(globs), listing.Open
+	// A watched Tree passes over what the last walk found nothing in, which Skips might since have come to let in.
+	if watch && record != "" && isDeep(globs) && s.Skips == nil {
+		open = listing.OpenWatched
 	}
-	walk := func() (_ []Match, isWatched bool) {
+	walk := func() (_ []Match, stamped int, isWatched bool) {
 		w := walker{Search: s, listed: open(record), slots: make(chan struct{}, runtime.GOMAXPROCS(0))}
 		defer w.listed.Close()
 		w.visit(from, all.follow(from), w.listed.Top, listing.Whole)
 		w.wg.Wait()
 		slices.SortStableFunc(w.matches, func(a, b Match) int { return cmp.Compare(a.Path, b.Path) })
-		return w.matches, w.listed.IsWatched()
+		return w.matches, w.listed.Stamped(), w.listed.IsWatched()
 	}
-	matches, isWatched := walk()
+	matches, stamped, isWatched := walk()
 	if isWatched {
 		inputs.Recheck(func() bool {
-			now, _ := walk()
+			now, _, _ := walk()
 			return slices.EqualFunc(now, matches, Match.equal)
 		})
 	}
-	return slices.Clone(matches)
+	return slices.Clone(matches), stamped
 }
 
 func (m Match) equal(o Match) bool {
