@@ -30,16 +30,14 @@ func TestGateMatchesTheKernel(t *testing.T) {
 	if !d.hasGate() {
 		return
 	}
-	// Where nothing is protected, as in $TMPDIR, the gate leaves most calls to the kernel.
-	d.write("~/open/.keep", "")
-	d.write("~/.config/sbx/settings.json", `{"sandbox": {"filesystem": {"allowWrite": ["~/open"]}}}`)
+	temp := strings.TrimSpace(d.run("printenv TMPDIR").ok().stdout) // where the gate leaves most calls to the kernel
 	const perRun, maxFailures = 20, 10
 	for ; first <= last && d.failures < maxFailures; first += perRun {
 		var batch []sequence
 		for seed := first; seed <= min(last, first+perRun-1); seed++ {
 			box := d.path(fmt.Sprint(seed))
 			if seed%4 == 0 {
-				box = d.path(fmt.Sprint("~/open/", seed))
+				box = filepath.Join(temp, fmt.Sprint(seed))
 			}
 			batch = append(batch, newSequence(seed, box))
 		}

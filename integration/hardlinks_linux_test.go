@@ -33,6 +33,18 @@ func TestHardLinksToFilesOutsideAreCopied(t *testing.T) {
 	}
 }
 
+func TestHardLinksInAnAllowedDirectory(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	if !w.hasGate() {
+		return
+	}
+	w.sh("cd; mkdir out store; echo old | tee store/a store/b out/own; ln store/a out/a; ln out/own out/twin; ln store/b named").ok()
+	w.run("cd; echo new | tee out/a out/own named", "--allow-write", "~/out", "--allow-write", "~/named").quiet()
+	// A rule that names the file itself allows the change under all its names.
+	w.sh("cd; cat out/a store/a out/twin store/b").ok().out("new\nold\nnew\nnew\n")
+}
+
 func TestHardLinksWithinTheWorkspaceStayLinked(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t).stopKeptAtEnd()

@@ -34,15 +34,10 @@ func (p *Policy) Searched(want rules.Coverage) (*Policy, error) {
 	return searched, nil
 }
 
-// searchAtLoad finishes the search now if it could not wait for the first write, or if it has found something
-// before. What it finds then stays in force between commands, and held changes to that stay in sight.
+// searchAtLoad finishes the search now if it has found something before.
+// What it finds then stays in force between commands, and held changes to that stay in sight.
 func (p *Policy) searchAtLoad() error {
-	set := p.Files.Rules
-	// No gate stands before such a place, so it could not be closed later.
-	isUngated := func(r *rules.FileRule) bool {
-		return r.Effect == rules.GrantWrite && r.Scope != ScopeBuiltin && r.Guard == rules.GuardNothing
-	}
-	if set.Coverage() != rules.CoversTop || p.forCalls || !slices.ContainsFunc(set.All(), isUngated) && !fspath.Exists(p.foundMark()) {
+	if p.Files.Rules.Coverage() != rules.CoversTop || p.forCalls || !fspath.Exists(p.foundMark()) {
 		return nil
 	}
 	searched, _, err := p.finishSearch(rules.CoversUnguarded)

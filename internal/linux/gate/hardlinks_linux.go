@@ -45,6 +45,8 @@ func (r *request) linking(f file) {
 func (r *request) unshared(f file, call func() answer) answer {
 	if !f.is(unix.S_IFREG) || f.hasOneName() || r.Rules.Layered(f.path) || r.isOpen(f.path) {
 		return call()
+	} else if r.topOf(f.path) == f.path { // the user has allowed this very file
+		return call()
 	}
 	inside, err := r.hasNoNameOutside(f)
 	if err == nil && !inside && !r.isOutput(f) {

@@ -34,7 +34,7 @@ func (s *sandbox) startGate() (err error) {
 	config := gate.Config{
 		Rules: s.rules, Judge: s.repos, Temp: s.Gate.Temp, Pinned: s.Gate.pinned(), Shared: s.journals, SharedPath: s.Gate.Runs,
 		OnHost: s.onHost, LayersDir: s.Plan.Layers.Dir.Path,
-		Broker: s.Mode.Filter.Brokers(), Sockets: s.Sockets, Repeats: s.Mode.Repeats, Announces: s.announces(),
+		Broker: s.Mode.Filter.Brokers(), Sockets: s.Sockets, Repeats: s.Mode.Repeats, Announces: s.Mode.Gated(),
 		Report: func(r gate.Refusal) {
 			s.launcher.tellRefusal(backend.Refusal{By: backend.ID(r.By), Path: r.Path, Read: r.Read, Why: r.Why})
 		},

@@ -66,7 +66,7 @@ func build(spec Spec, journal, journals int, overlays []int, to *launcher) (*san
 	s.runner = runner.Runner{Kept: spec.Kept, Self: selfPath, Fork: s.forker.fork}
 	s.network, s.forker.sharesFS = &s.sockets, spec.Mode.Bare()
 	err := s.build()
-	progress := Progress{Ready: err == nil, Announces: s.announces()}
+	progress := Progress{Ready: err == nil}
 	if err != nil {
 		_, incapable := errors.AsType[mount.IncapableError](err)
 		_, progress.Changed = errors.AsType[mount.ChangedError](err)
@@ -171,7 +171,7 @@ func (s *sandbox) signalAll(signals ...unix.Signal) {
 	}
 }
 
-// openPlaces are the writable mounts that the command writes to by itself: with the gate, those with nothing to protect.
+// openPlaces are the writable mounts that the command writes to by itself: with the gate, the sandbox's own that have nothing to protect.
 func (s *sandbox) openPlaces() []string {
 	if s.Mode.Bare() {
 		return nil
@@ -179,19 +179,14 @@ func (s *sandbox) openPlaces() []string {
 		return s.Plan.Writable()
 	}
 	return append(slices.DeleteFunc(s.Plan.Writable(), func(dir string) bool {
-		// Root could make a set-user-ID file with openat2, whose mode only the gate sees.
-		return s.rules.DeniesBeneath(dir) || os.Getuid() == 0 && s.isUsers(dir)
+		// Any place of the user's may hold a hard link to a file outside, and root could leave a set-user-ID file there.
+		return s.rules.DeniesBeneath(dir) || s.isUsers(dir)
 	}), "/dev/shm")
 }
 
 // isUsers tells a writable place from those that sbx has made for the sandbox, which no other user can enter.
 func (s *sandbox) isUsers(dir string) bool {
 	return dir != "/dev/shm" && !slices.Contains(s.Sweep.Transient, dir) && !s.rules.Layered(dir)
-}
-
-// announces is [backend.Layout.Announces]. It spares the many commands that only read.
-func (s *sandbox) announces() bool {
-	return s.Mode.Gated() && !slices.ContainsFunc(s.openPlaces(), s.isUsers)
 }
 
 func (s *sandbox) extraFilters() (extras []confine.Extra) {

@@ -59,8 +59,6 @@ type Progress struct {
 	// NoRedirect is [netns.Sockets.NoRedirect].
 	NoRedirect string
 	Ready      bool
-	// Announces is [backend.Layout.Announces].
-	Announces bool
 
 	Error string
 	// Changed says that a file changed meanwhile, so a new Plan may succeed.

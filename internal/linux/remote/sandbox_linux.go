@@ -54,7 +54,7 @@ func (s *Sandbox) Layout() backend.Layout { return s.Given }
 
 // Await sends init its spec, and returns its last answer: the zero Progress if it has died.
 func (s *Sandbox) Await(spec initd.Spec, files []int) (initd.Progress, error) {
-	s.Built, s.Given = spec, backend.Layout{Placeholders: !s.Mode.Gated()}
+	s.Built, s.Given = spec, backend.Layout{Announces: s.Mode.Gated(), Placeholders: !s.Mode.Gated()}
 	s.Given.NoGate, s.Given.NoSockets = s.Mode.NoGate, s.Mode.Filter.Sockets == confine.SocketsRefused
 	_ = backend.Send(s.Init.Channel, spec, files...) // if it has failed, the channel is closed
 	if s.Meanwhile != nil {
@@ -63,7 +63,6 @@ func (s *Sandbox) Await(spec initd.Spec, files []int) (initd.Progress, error) {
 	for {
 		progress, fds, err := backend.Receive[initd.Progress](s.Init.Channel)
 		if err != nil || progress.Ready || progress.Error != "" {
-			s.Given.Announces = progress.Announces
 			return progress, nil
 		}
 		s.Given.NoRedirect = cmp.Or(s.Given.NoRedirect, progress.NoRedirect)
