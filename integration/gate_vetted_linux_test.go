@@ -3,6 +3,7 @@ package integration
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -13,13 +14,15 @@ import (
 // An agent's own tool opens its path some time after the hook has judged it, and a command may be running meanwhile.
 
 func init() {
-	// "flipper A B" keeps exchanging the two names, until "done" appears.
+	// "flipper A B..." keeps exchanging each two names, until "done" appears.
 	helpers["flipper"] = func(args []string) error {
 		for i := 0; ; i++ {
 			if _, err := os.Stat("done"); err == nil {
 				return nil
 			}
-			_ = unix.Renameat2(unix.AT_FDCWD, args[0], unix.AT_FDCWD, args[1], unix.RENAME_EXCHANGE)
+			for pair := range slices.Chunk(args, 2) {
+				_ = unix.Renameat2(unix.AT_FDCWD, pair[0], unix.AT_FDCWD, pair[1], unix.RENAME_EXCHANGE)
+			}
 			time.Sleep(time.Duration(i%4) * time.Millisecond)
 		}
 	}
@@ -151,4 +154,28 @@ func TestACommandCannotRedirectAToolsPathInALayer(t *testing.T) {
 	w.sh("mkdir -p $T; ln -s ~/.aws $T/hosts").ok()
 	w.fileTool("Read", w.path("file")).is("", "")
 	w.run("rm $T/hosts; ln -s $T/hosts/credentials file").fails().says("an agent's own tool may be about to open")
+}
+
+// A search lists a directory, and opens what it took for a file some time later. Claude Code's follows no link then.
+func TestRealClaudeCodeSearchesNoSwappedLink(t *testing.T) {
+	t.Parallel()
+	need(t, "rg")
+	w := newWorld(t)
+	if !w.hasGate() {
+		return
+	}
+	w.write("~/.aws/credentials", "needle hunter2")
+	w.sh("mkdir src; seq 500000 > big; for i in $(seq 30); do ln big src/big$i; touch src/$i; done; echo needle plain > src/other").ok()
+	w.sbx("hook", "install", "claude").ok()
+	flipper := w.start("for i in $(seq 30); do ln -s ~/.aws/credentials $i; set -- $@ $i src/$i; done; echo ready; $HELPER helper flipper $@", "--quiet")
+	m := &model{t: t, steps: slices.Repeat([]step{{"Grep", fields{"pattern": "needle", "path": "src", "output_mode": "content"}}}, 6)}
+	w.driveClaude(m, "--permission-mode", "default", "--allowedTools", "Grep")
+	for i := range m.steps {
+		if m.told(i, "needle plain"); strings.Contains(m.results[i], "hunter2") {
+			t.Errorf("search %d found the secret", i)
+		}
+	}
+	eventually(t, "plain ripgrep is misled", func() bool { return strings.Contains(w.sh("rg needle src").stdout, "hunter2") })
+	w.write("done", "")
+	flipper.finish().ok()
 }
