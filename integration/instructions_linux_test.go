@@ -151,6 +151,24 @@ func TestInstructionsCannotImportSecretsByAGlob(t *testing.T) {
 	}
 }
 
+// sbx cannot read all that these fit. It leaves them as they are, and looks at what a command has changed.
+func TestTheUsersWideGlobsLeadToNoSecret(t *testing.T) {
+	t.Parallel()
+	for name, glob := range map[string]string{
+		"alternatives": "{docs/a,guide}/*.md", "many matches": "docs/**/*.md", "from outside": "../**/a/*.md",
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t)
+			w.sh("mkdir -p docs/a docs/many; echo x > ~/.netrc; echo @" + glob + " > AGENTS.md; cd docs/many; seq -f %g.md 1001 | xargs touch; sleep 0.1").ok()
+			w.run("echo plain | tee docs/a/b.md plain; ln -s ../../plain docs/a/link.md").quiet()
+			w.run("ln -s ~/.netrc docs/a/c.md").ok().says("moved " + w.path("docs/a/c.md") + " aside")
+			w.run("echo @~/.netrc > docs/a/b.md").ok().says("a space after that import's")
+			w.has("AGENTS.md", "@"+glob)
+		})
+	}
+}
+
 func TestTheHookRefusesAnEditThatImportsASecret(t *testing.T) {
 	t.Parallel()
 	w := claudeWorld(t, "{}")

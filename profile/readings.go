@@ -42,18 +42,8 @@ func (c *collector) spellings(rule Rule, path string) []string {
 
 // alternatives expands the first "{a,b}" in a glob, or else the first "**" that touches other text, which in srt's globs crosses directories.
 func alternatives(glob string) (globs []string) {
-	open := -1
-	for i, r := range glob {
-		if r == '{' {
-			open = i
-		} else if r == '}' && open >= 0 && strings.Contains(glob[open:i], ",") {
-			for choice := range strings.SplitSeq(glob[open+1:i], ",") {
-				globs = append(globs, glob[:open]+strings.TrimSpace(choice)+glob[i+1:])
-			}
-			return slices.DeleteFunc(globs, func(s string) bool { return s == "" })
-		} else if r == '}' {
-			open = -1
-		}
+	if globs = rules.Alternatives(glob); globs != nil {
+		return globs
 	}
 	parts := strings.Split(glob, "/")
 	for i, part := range parts {

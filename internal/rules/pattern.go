@@ -70,6 +70,24 @@ func IsGlob(component string) bool {
 	return doublestar.ValidatePattern(escapeBraces(component))
 }
 
+// Alternatives expands the first "{a,b}" in a glob, as a shell would. It returns nil if there is none.
+func Alternatives(glob string) (globs []string) {
+	open := -1
+	for i, r := range glob {
+		if r == '{' {
+			open = i
+		} else if r == '}' && open >= 0 && strings.Contains(glob[open:i], ",") {
+			for choice := range strings.SplitSeq(glob[open+1:i], ",") {
+				globs = append(globs, glob[:open]+strings.TrimSpace(choice)+glob[i+1:])
+			}
+			return slices.DeleteFunc(globs, func(s string) bool { return s == "" })
+		} else if r == '}' {
+			open = -1
+		}
+	}
+	return nil
+}
+
 // escapeBraces makes ordinary the characters that only doublestar finds special.
 func escapeBraces(s string) string {
 	if !strings.ContainsAny(s, `{}\`) {
@@ -125,6 +143,16 @@ func (p Pattern) progress(path string) []bool {
 	}
 	_, live := p.match(path)
 	return live
+}
+
+// Rests returns each end of the glob that a path in dir may have to fit, from there on.
+func (p Pattern) Rests(dir string) (globs [][]string) {
+	for i, fits := range p.progress(dir) {
+		if fits && i < len(p.Glob) {
+			globs = append(globs, p.Glob[i:])
+		}
+	}
+	return globs
 }
 
 func (p Pattern) match(path string) (depth int, live []bool) {

@@ -55,16 +55,16 @@ func (in *Instructions) Sweep(policy *profile.Policy, since time.Time, search, m
 	} else if !in.began.IsZero() && in.began.Before(since) {
 		since = in.began
 	}
-	return in.sweep(Loader{Policy: policy}, since, search, moved)
+	return in.sweep(Loader{Policy: policy, since: since}, search, moved)
 }
 
 // Instructions does that sweep from inside a sandbox, whose launcher has been killed.
 func (j Job) Instructions(set *rules.RuleSet, since time.Time) {
 	policy := &profile.Policy{Files: profile.Files{Rules: set}, Places: profile.Places{Home: j.Home}}
-	new(Instructions).sweep(Loader{Policy: policy, inside: true}, since, true, true)
+	new(Instructions).sweep(Loader{Policy: policy, inside: true, since: since}, true, true)
 }
 
-func (in *Instructions) sweep(loader Loader, since time.Time, search, moved bool) []profile.Notice {
+func (in *Instructions) sweep(loader Loader, search, moved bool) []profile.Notice {
 	policy := loader.Policy
 	var files []string
 	if search {
@@ -84,7 +84,7 @@ func (in *Instructions) sweep(loader Loader, since time.Time, search, moved bool
 		in.quiet = !slices.ContainsFunc(slices.Collect(maps.Keys(loading.Paths)), func(path string) bool { return isScratch(policy, path) })
 		cuts := map[string][]int{}
 		for _, d := range loading.Disclosures {
-			if h, ok := lastNew(d.hops, policy.Files.Rules, since, moved); ok && !slices.ContainsFunc(in.own, d.Same) {
+			if h, ok := lastNew(d.hops, policy.Files.Rules, loader.since, moved); ok && !slices.ContainsFunc(in.own, d.Same) {
 				cuts[h.path] = append(cuts[h.path], h.at)
 			}
 		}
@@ -116,13 +116,18 @@ func lastNew(hops []hop, set *rules.RuleSet, since time.Time, mayHaveMoved bool)
 				continue
 			}
 			for path := h.path; set.Granted(fspath.Parent(path)) && path != "/" && (moved || path == h.path); path = fspath.Parent(path) {
-				if st := (unix.Stat_t{}); unix.Lstat(path, &st) == nil && !fspath.SurelyBefore(time.Unix(st.Ctim.Unix()), since) {
+				if changedSince(path, since) {
 					return h, true
 				}
 			}
 		}
 	}
 	return hop{}, false
+}
+
+func changedSince(path string, since time.Time) bool {
+	var st unix.Stat_t
+	return unix.Lstat(path, &st) == nil && !fspath.SurelyBefore(time.Unix(st.Ctim.Unix()), since)
 }
 
 // cut takes a link away. In place of a file it leaves a copy with a space after the "@" at each offset.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"sbx/internal/fspath"
 	"sbx/internal/rules"
@@ -66,6 +67,8 @@ type Loader struct {
 	Base string
 	// inside says that it runs in the sandbox, where a hidden file seems not to exist.
 	inside bool
+	// since, if set, is when commands may have begun to change files.
+	since time.Time
 }
 
 const (
@@ -135,13 +138,19 @@ func (l Loader) Load(files ...string) Loading {
 				add := func(path string, g glob) {
 					queue = append(queue, step{path, target, append(slices.Clip(s.hops), hop{target, at}), s.depth + 1, g})
 				}
-				path := fspath.Absolute(dir, fspath.ExpandHome(name, l.Policy.Places.Home))
-				if key := [2]string{target, path}; !seen[key] {
-					seen[key] = true
-					add(path, glob{})
+				addFile := func(name string) {
+					path := fspath.Absolute(dir, fspath.ExpandHome(name, l.Policy.Places.Home))
+					if key := [2]string{target, path}; !seen[key] {
+						seen[key] = true
+						add(path, glob{})
+					}
 				}
-				if base, g := globOf(name, strings.TrimPrefix(text[at+1:], name), dir, l.Policy.Places.Home); g.parts != nil {
-					add(base, g)
+				addFile(name)
+				for _, choice := range choices(name) {
+					addFile(choice)
+					if base, g := globOf(choice, strings.TrimPrefix(text[at+1:], name), dir, l.Policy.Places.Home); g.parts != nil {
+						add(base, g)
+					}
 				}
 			}
 		}
