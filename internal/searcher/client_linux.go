@@ -100,7 +100,7 @@ func start(sockets, record string, q rules.Query) error {
 			return err
 		}
 		defer channel.Close()
-		args := []string{fmt.Sprint("/proc/self/fd/", firstQueryFD+1), string(backend.RoleSearch), socket, idle.String()}
+		args := []string{fmt.Sprint("/proc/self/fd/", firstQueryFD+1), string(backend.RoleSearch), socket, record, idle.String()}
 		err = backend.Detach(args, append(files, theirs, self)...)
 		if theirs.Close(); err != nil {
 			return err

@@ -11,7 +11,7 @@ import (
 	"sbx/internal/rules"
 )
 
-func init() { backend.RoleSearch.Serve(2, serve) }
+func init() { backend.RoleSearch.Serve(3, serve) }
 
 const (
 	// firstQueryFD is a channel from the run that has started the searcher.
@@ -25,13 +25,14 @@ const (
 // idle is how long a searcher outlasts its last query, which is as long as a kept sandbox does by default. Tests change it.
 var idle = 5 * time.Minute
 
-// serve is a searcher's whole life. Its arguments are the path of its socket, and idle.
+// serve is a searcher's whole life. Its arguments are the path of its socket, the [rules.Query.Record] that it serves, and idle.
 func serve(args []string) error {
-	linger, err := time.ParseDuration(args[1])
+	socket, record := args[0], args[1]
+	linger, err := time.ParseDuration(args[2])
 	if err != nil {
 		return err
 	}
-	listener, err := resident.Inherit(args[0], 1)
+	listener, err := resident.Inherit(socket, 1)
 	if err != nil {
 		return err
 	}
@@ -42,7 +43,7 @@ func serve(args []string) error {
 	}
 	proc.SetName("sbx-searcher")
 	debug.SetGCPercent(25) // nearly all that it has is the tree, which stays
-	go answer(first)
+	go answer(first, record)
 	// The names in a hidden directory are no sandbox's to know, and a run with another view would get wrong answers.
 	own := viewOf(os.Getpid())
 	admits := func(pid int) bool { return own != "" && viewOf(pid) == own }
@@ -50,17 +51,17 @@ func serve(args []string) error {
 	for last := time.Now(); time.Since(last) < linger && listener.IsReachable(); {
 		if channel := listener.Accept(tick, admits); channel != nil {
 			last = time.Now()
-			go answer(channel)
+			go answer(channel, record)
 		}
 	}
 	return nil
 }
 
 // answer serves one run. The search has a goroutine of its own, so a run that has been stopped holds up no other.
-func answer(channel *backend.Channel) {
+func answer(channel *backend.Channel, record string) {
 	defer channel.Close()
 	q, _, err := backend.Receive[rules.Query](channel)
-	if err != nil {
+	if err != nil || q.Record() != record { // so no client chooses where it writes
 		return
 	}
 	done := make(chan reply, 1)
