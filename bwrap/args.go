@@ -138,6 +138,10 @@ func planOptions(p mount.Plan, firstFD int) (options Options, files []string) {
 			add(m)
 		}
 	}
+	for _, path := range slices.Sorted(maps.Keys(p.Frozen.Present())) {
+		o.add("--perms", fmt.Sprintf("%04o", uint32(p.Frozen[path].Mode)), "--ro-bind-data", strconv.Itoa(firstFD+len(files)), path)
+		files = append(files, p.Frozen[path].Content)
+	}
 	seal.add("--remount-ro", "/dev")
 	if p.SealProc {
 		seal.add("--remount-ro", "/proc")

@@ -85,7 +85,7 @@ func (p *planner) plan(mode confine.Mode, recheck bool) (spec initd.Spec, err er
 	}
 	points = fsplan.WithCovers(points, p.covers.Paths())
 	plan := mount.NewPlan(layer.Points(policy, points, p.layers.Layers), p.Copies, policy.Isolation)
-	plan.Files, plan.Devices, plan.Hiding = p.Files, p.devices, p.hiding
+	plan.Files, plan.Devices, plan.Hiding, plan.Frozen = p.Files, p.devices, p.hiding, p.frozen(mode)
 	if p.LaterFiles != nil && !mode.Capable {
 		later, err := p.LaterFiles()
 		if err != nil {

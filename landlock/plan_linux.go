@@ -100,6 +100,9 @@ func (s *sandbox) plan(policy *profile.Policy) (spec initd.Spec, err error) {
 			bare.Shown[path] = content
 		}
 	}
+	for path, file := range files.Frozen.Present() {
+		bare.Shown[path] = file.Content
+	}
 	maps.Copy(bare.Shown, s.Spec.Copies)
 	for _, name := range rules.Devices {
 		if files.Rules.Access("/dev/"+name) != rules.Hidden || files.Rules.Access("/dev") == rules.Hidden {

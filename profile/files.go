@@ -48,6 +48,8 @@ type Files struct {
 	Rules *rules.RuleSet
 	// Points are the existing or reservable paths that a rule names, parents first.
 	Points []fsplan.Point
+	// Frozen are the files that commands read as they were when the policy was loaded.
+	Frozen Frozen
 	// Sockets are the real paths of UnixSockets.
 	Sockets []rules.Pattern
 	// AbsentGrants are the AllowWrite entries that name nothing yet, in a read-only place.

@@ -87,6 +87,7 @@ func (p *Policy) resolveFiles(env Environ) (err error) {
 		}
 		p.Files.Sockets = append(p.Files.Sockets, rules.Pattern{Base: target, Glob: r.Glob})
 	}
+	b.thawHidden()
 	b.notePointlessGrants()
 	b.closeUnreachable()
 	if p.Files.Points, err = b.pointsOf(b.points, b.rules); err != nil {

@@ -183,13 +183,16 @@ func (b *builder) hideTranscripts(home homeListing, repo git.Repo) {
 // maskMixedFiles has copies shown of the files that mix secrets with settings.
 func (b *builder) maskMixedFiles(home homeListing) {
 	seen := map[string]bool{}
+	b.Files.Frozen = make(Frozen, len(wellknown.MixedFiles))
 	for _, m := range b.Credentials.MaskFiles {
 		seen[fspath.RealPath(m.File.Base)] = true // the user's own mask takes the default's place
 	}
 	for _, f := range append(slices.Clip(wellknown.MixedFiles), b.signIns()...) {
 		paths := b.moved(f.Moved)
-		if f.SignIn || home.lacking(f.Path) == nil {
+		if dir := home.lacking(f.Path); f.SignIn || dir == nil {
 			paths = append(paths, home.paths(f.Path)...)
+		} else {
+			dir.freezeAbsent(f.Path, b.Files.Frozen)
 		}
 		for _, path := range paths {
 			if real, links := b.fs.Resolve(path); !seen[real] {
@@ -224,6 +227,8 @@ func (b *builder) maskMixedFile(f wellknown.MixedFile, path, real string, links 
 	case b.fs.Kind(real) == fspath.Absent:
 		if awaited {
 			b.hide(path)
+		} else {
+			b.freeze(real, FrozenFile{Absent: true})
 		}
 		return
 	}
@@ -246,6 +251,9 @@ func (b *builder) maskMixedFile(f wellknown.MixedFile, path, real string, links 
 	case f.SignIn && !f.Format.Follows(string(data)):
 		b.hideAs("it is not in its tool's syntax, so no copy can be made", path)
 	case !holdsSecret && (!awaited || !masksByDefault):
+		if showable {
+			b.freeze(real, FrozenFile{Content: string(data)})
+		}
 	case showable && masksByDefault && !inWorkspace: // where git would commit the copy
 		m.Reason = rules.MaskedCopy
 		b.add(rules.MaskFile, rules.Literal(m.Rule, path))

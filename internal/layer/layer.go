@@ -9,6 +9,7 @@ package layer
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -82,7 +83,13 @@ func Apply(policy *profile.Policy, layers []Layer) *profile.Policy {
 		if l.Kind == Parent {
 			grant.Glob, grant.Key = []string{"*"}, "a new directory, private to the workspace, in"
 		}
-		applied.Files.Rules.Add(&rules.FileRule{PathRule: grant, Effect: rules.GrantWrite, Except: l.Real, Guard: rules.GuardNever, Layer: true})
+		except := slices.Clip(l.Real)
+		for _, path := range slices.Sorted(maps.Keys(policy.Files.Frozen.Present())) { // a read-only copy stands there
+			if l.Covers(path) {
+				except = append(except, path)
+			}
+		}
+		applied.Files.Rules.Add(&rules.FileRule{PathRule: grant, Effect: rules.GrantWrite, Except: except, Guard: rules.GuardNever, Layer: true})
 		if l.Path == "/tmp" {
 			// A JVM names a file there after its process number, and warns on its standard output if another sandbox's has the same.
 			statistics := rules.Literal(rules.Builtin("the JVM's statistics", ""), l.Path)

@@ -26,6 +26,9 @@ func (s *sandbox) update(u Update) error {
 		s.Gate.GitConfigs = slices.DeleteFunc(slices.Clone(s.Gate.GitConfigs), waits)
 		s.Gate.Pinned = slices.DeleteFunc(slices.Clone(s.Gate.Pinned), func(pin mount.Node) bool { return waits(pin.Path) && !s.gate.Pinned[pin.Path] })
 		s.gate.Rules, s.gate.Pinned, s.repos.Rules, s.repos.Mounted = set, s.Gate.pinned(), set, s.Gate.GitConfigs
+		if s.Mode.Bare() {
+			s.gate.Bare.Shown = u.Spec.Bare.Shown
+		}
 		if s.holder != nil {
 			s.holder.SetRules(set)
 		}
@@ -36,6 +39,9 @@ func (s *sandbox) update(u Update) error {
 	err := s.watcher.Update(set, mounts, u.Opened)
 	if err == nil && u.Reveals {
 		err = s.watcher.Reveal(u.Spec.Plan.Hiding, u.Revealed)
+	}
+	if err == nil {
+		err = s.watcher.Refreeze(u.Spec.Plan.Frozen)
 	}
 	if _, onlyUnopened := errors.AsType[mount.ChangedError](err); err != nil && !onlyUnopened {
 		s.lose(err)

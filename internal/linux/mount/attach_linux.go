@@ -12,6 +12,7 @@ import (
 	"sbx/internal/backend"
 	"sbx/internal/fspath"
 	"sbx/internal/rules"
+	"sbx/profile"
 
 	"golang.org/x/sys/unix"
 )
@@ -24,7 +25,7 @@ type ChangedError struct{ error }
 
 // Attach builds the plan. overlays are the detached mounts of its layers, in their order. The Mounter stays of use while commands run.
 func Attach(plan Plan, overlays []int) (*Mounter, error) {
-	m := &Mounter{layers: layers{Layers: plan.Layers, own: map[string]uint64{}}}
+	m := &Mounter{frozen: profile.Frozen{}, layers: layers{Layers: plan.Layers, own: map[string]uint64{}}}
 	m.mirrors = &mirrors{hider: newHider(plan.Hiding), byPath: map[string]*mirror{}, root: &m.root, events: newInotify()}
 	defer m.forget()
 	err := m.build(plan, overlays)
@@ -102,6 +103,9 @@ func (m *Mounter) build(plan Plan, overlays []int) (err error) {
 	for _, path := range plan.Layers.Own {
 		// If the host has come to have it, or its parent has no mirror, the command finds it read-only.
 		_ = m.showOwn(path, 0o700)
+	}
+	if err := m.freeze(plan.Frozen); err != nil {
+		return err
 	}
 	for _, file := range append(plan.Replace, File{"/etc/resolv.conf", "nameserver 127.0.0.1\n"}) {
 		if err := m.replaceFile(file.Path, file.Content); err != nil {

@@ -2,6 +2,7 @@ package mount
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -39,6 +40,9 @@ func (h Hiding) Withholds(fd int, path string, began time.Time, isGranted func(p
 	parent, name := split(path)
 	if _, ok := h.Dirs[parent]; !ok || isGranted(path) {
 		return false
+	}
+	if slices.Contains(h.Dirs[parent].Frozen, name) { // it has no copy, so it has appeared since the policy was loaded
+		return true
 	}
 	st, err := statx(fd, "")
 	return err != nil || st.born.After(began) && st.kind == unix.S_IFREG && looksTemporary(name, st.mode) && st.youngerThan(draftTime)

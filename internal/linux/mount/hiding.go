@@ -32,6 +32,8 @@ type HidingDir struct {
 	Names map[string]bool
 	// Awaited are the absent entries that are, or would hold, a credential store which has no rule. None is let through.
 	Awaited []string
+	// Frozen are those of the Names that no rule hides, and in whose place the command finds a copy or nothing: see [profile.FrozenFile].
+	Frozen []string
 	// ByGlob is set if only the matches of a glob lead through it.
 	ByGlob bool
 }
@@ -90,7 +92,24 @@ func NewHiding(policy *profile.Policy) Hiding {
 			h.addPath(set, p.Path, home, true)
 		}
 	}
+	h.addFrozen(policy)
 	return h
+}
+
+// addFrozen comes last. An absent file is not worth a mirror of its own, and nor is one outside home, as in /nix/store.
+func (h Hiding) addFrozen(policy *profile.Policy) {
+	for path, file := range policy.Files.Frozen {
+		if home := policy.Places.Home; !file.Absent && fspath.Within(path, home) {
+			h.addDirs(policy.Files.Rules, fspath.Parent(path), home, false)
+		}
+	}
+	for path := range policy.Files.Frozen {
+		parent, name := split(path)
+		if dir, ok := h.Dirs[parent]; ok {
+			dir.Names[name], dir.Frozen = true, append(dir.Frozen, name)
+			h.Dirs[parent] = dir
+		}
+	}
 }
 
 func readRules(set *rules.RuleSet) (about []*rules.FileRule) {

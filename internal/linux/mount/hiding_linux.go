@@ -67,7 +67,7 @@ func (h *hider) describe(fd int, dir, name string, kind uint32) entry {
 	if kind == unix.S_IFLNK {
 		e.target = readLink(fd, name)
 	}
-	e.hidden = h.hides(fspath.Child(dir, name), e.target) || slices.Contains(h.Dirs[dir].Awaited, name)
+	e.hidden = h.hides(fspath.Child(dir, name), e.target) || slices.Contains(h.Dirs[dir].Awaited, name) || slices.Contains(h.Dirs[dir].Frozen, name)
 	return e
 }
 

@@ -38,6 +38,11 @@ func GrantReads(ruleset *confine.Ruleset, plan Plan) *ReadGrants {
 			g.grant(unix.AT_FDCWD, m.Path, m.Path)
 		}
 	}
+	for path, file := range plan.Frozen {
+		if st, err := statx(unix.AT_FDCWD, path); !file.Absent && err == nil && st.isMountRoot { // or the copy has fallen off already
+			g.grant(unix.AT_FDCWD, path, path)
+		}
+	}
 	return g
 }
 

@@ -65,6 +65,8 @@ type Plan struct {
 	Files map[string]string
 	// Replace lists files of the host's to cover with others, where init can mount.
 	Replace []File
+	// Frozen are covered with their copies on every host.
+	Frozen profile.Frozen
 	// Devices are further entries of the host's /dev.
 	Devices []Node
 	// HostProc reuses the host's /proc.

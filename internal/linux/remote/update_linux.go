@@ -49,6 +49,8 @@ func FixedPartDiffers(old, policy *profile.Policy) error {
 func BuildDiffers(old, policy *profile.Policy) error {
 	if !reflect.DeepEqual(policy.Isolation, old.Isolation) || !reflect.DeepEqual(policy.Files.Sockets, old.Files.Sockets) {
 		return Stale("the settings about how the sandbox is built have changed")
+	} else if path := policy.Files.Frozen.Thawed(old.Files.Frozen); path != "" {
+		return Stale(path + " is no longer to be shown as it was")
 	}
 	return nil
 }
