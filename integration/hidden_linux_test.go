@@ -126,12 +126,12 @@ func TestOutsideChangesToOrdinaryFiles(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.write("~/.netrc", "secret")
-	w.sh("cd; mkdir dir swapped; touch gone .gitconfig edited; ln -s gone link").ok()
-	const change = `cd; echo 1 > edited; echo 2 > dir/file; git config --global a.b 3; echo 4 > new; mkdir -p .config/gh newdir
+	w.sh("cd; mkdir dir swapped; touch gone .tigrc edited; ln -s gone link").ok()
+	const change = `cd; echo 1 > edited; echo 2 > dir/file; git config -f .tigrc a.b 3; echo 4 > new; mkdir -p .config/gh newdir
 		echo 5 > .config/gh/config.yml; echo 6 > newdir/file; rm gone; ln -sfn new link; rmdir swapped; echo 7 > swapped; (umask 077; echo 8 > private)`
 	look := "cd; cat edited dir/file"
 	if host.capable || host.bare { // Landlock's grants cannot follow a name
-		look += "; git config a.b; cat new .config/gh/config.yml newdir/file link swapped private"
+		look += "; git config -f .tigrc a.b; cat new .config/gh/config.yml newdir/file link swapped private"
 	}
 	look += "; ls -A"
 	j := w.start(`echo ready; read x; until test "$(` + look + `)" = "$(cat want)"; do sleep 0.02; done 2>/dev/null; echo same`)
@@ -139,17 +139,17 @@ func TestOutsideChangesToOrdinaryFiles(t *testing.T) {
 	w.write("want", w.sh(look).ok().stdout)
 	j.finish().ok().out("same")
 	w.sbx("why", "read", w.path("~/private")).ok()
-	w.run("cat ~/private ~/new ~/.gitconfig").ok()
+	w.run("cat ~/private ~/new ~/.tigrc").ok()
 }
 
 // Neither a failed read nor a further mount may come of a file's being saved.
 func TestSavingAnOrdinaryFileLeavesNoGap(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	w.write("~/.gitconfig", "old")
+	w.write("~/.tigrc", "old")
 	if !host.capable {
-		j := w.start("echo ready; read x; cat ~/.gitconfig")
-		w.replace("~/.gitconfig", ".gitconfig.lock", "new")
+		j := w.start("echo ready; read x; cat ~/.tigrc")
+		w.replace("~/.tigrc", ".tigrc.lock", "new")
 		if r := j.finish(); host.bare {
 			r.ok().out("new")
 		} else {
@@ -157,10 +157,10 @@ func TestSavingAnOrdinaryFileLeavesNoGap(t *testing.T) {
 		}
 		return
 	}
-	j := w.start(`$HELPER helper poll ~/.gitconfig; until grep -q last ~/.gitconfig; do sleep 0.01; done
-		until test $(grep -c " $HOME/.gitconfig " /proc/self/mountinfo) = 1; do sleep 0.01; done`)
-	w.repeat(100, "echo new > .gitconfig.lock; mv .gitconfig.lock .gitconfig")
-	w.replace("~/.gitconfig", ".gitconfig.lock", "last")
+	j := w.start(`$HELPER helper poll ~/.tigrc; until grep -q last ~/.tigrc; do sleep 0.01; done
+		until test $(grep -c " $HOME/.tigrc " /proc/self/mountinfo) = 1; do sleep 0.01; done`)
+	w.repeat(100, "echo new > .tigrc.lock; mv .tigrc.lock .tigrc")
+	w.replace("~/.tigrc", ".tigrc.lock", "last")
 	r := j.finish().ok().out("old").lacks("no such file")
 	var major, minor int
 	_, err := fmt.Sscanf(w.sh("uname -r").stdout, "%d.%d", &major, &minor)
