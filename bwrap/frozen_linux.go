@@ -36,3 +36,13 @@ func (s *sandbox) outdatedCopy(policy *profile.Policy) string {
 	}
 	return ""
 }
+
+// forgetDeleted comes once init has taken the copies off the files that have been deleted. A layer remembers a name while that has a mount.
+func (s *sandbox) forgetDeleted(old, policy *profile.Policy) {
+	for path := range old.Files.Frozen.Present() {
+		if policy.Files.Frozen[path].Absent {
+			s.planner.layers.Refresh()
+			return
+		}
+	}
+}

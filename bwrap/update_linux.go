@@ -134,7 +134,7 @@ func (s *sandbox) canOpen(c fsplan.Change) bool {
 
 // send has init take on the policy.
 func (s *sandbox) send(policy *profile.Policy, update initd.Update) (err error) {
-	p := *s.planner
+	p, old := *s.planner, s.Policy.Load()
 	p.Policy, p.points = policy, policy.Files.Points
 	if update.Reveals {
 		p.hiding = mount.NewHiding(policy)
@@ -145,6 +145,7 @@ func (s *sandbox) send(policy *profile.Policy, update initd.Update) (err error) 
 		return err
 	}
 	s.places.Hold(update.Opened)
+	s.forgetDeleted(old, policy)
 	return nil
 }
 

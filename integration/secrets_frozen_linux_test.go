@@ -82,7 +82,7 @@ func TestAKeptSandboxShowsEachCommandThePresentSettings(t *testing.T) {
 	server := w.background(w.sleeper())
 	// Elsewhere the command runs in another compartment.
 	look := "cat "
-	if host.capable && host.gate || host.bare {
+	if changesInPlace() {
 		look = "kill -0 " + server + "; cat "
 	}
 	for i, path := range append(paths, "~/.zshrc", "~/.gitconfig.work") {
@@ -91,6 +91,13 @@ func TestAKeptSandboxShowsEachCommandThePresentSettings(t *testing.T) {
 		w.kept(look + path).ok().out(edited)
 		must(t, os.Rename(w.write("~/draft", replaced), w.path(path)))
 		w.kept(look + path).ok().out(replaced)
+	}
+	// An editor moves the file away and writes it anew, with no change that a policy would show.
+	w.sh("cd; mv .profile saved; sleep 0.1; cat saved >.profile").ok()
+	w.kept(look + "~/.profile").ok().out("replaced")
+	if changesInPlace() { // a layer remembers a name for as long as another compartment has it
+		must(t, os.Remove(w.path("~/.gradle/gradle.properties")))
+		w.kept(look + "~/.gradle/gradle.properties").fails().says("No such file")
 	}
 	must(t, os.Remove(w.path("~/.profile")))
 	w.kept(look + "~/.profile").fails().says("No such file")

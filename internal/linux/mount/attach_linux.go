@@ -12,7 +12,6 @@ import (
 	"sbx/internal/backend"
 	"sbx/internal/fspath"
 	"sbx/internal/rules"
-	"sbx/profile"
 
 	"golang.org/x/sys/unix"
 )
@@ -25,8 +24,8 @@ type ChangedError struct{ error }
 
 // Attach builds the plan. overlays are the detached mounts of its layers, in their order. The Mounter stays of use while commands run.
 func Attach(plan Plan, overlays []int) (*Mounter, error) {
-	m := &Mounter{frozen: profile.Frozen{}, layers: layers{Layers: plan.Layers, own: map[string]uint64{}}}
-	m.mirrors = &mirrors{hider: newHider(plan.Hiding), byPath: map[string]*mirror{}, root: &m.root, events: newInotify()}
+	m := &Mounter{layers: layers{Layers: plan.Layers, own: map[string]uint64{}}}
+	m.mirrors = &mirrors{hider: newHider(plan.Hiding), byPath: map[string]*mirror{}, root: &m.root, events: newInotify(), copies: plan.Frozen.Present()}
 	defer m.forget()
 	err := m.build(plan, overlays)
 	if _, incapable := errors.AsType[IncapableError](err); !incapable && isChanged(err) {
@@ -104,7 +103,7 @@ func (m *Mounter) build(plan Plan, overlays []int) (err error) {
 		// If the host has come to have it, or its parent has no mirror, the command finds it read-only.
 		_ = m.showOwn(path, 0o700)
 	}
-	if err := m.freeze(plan.Frozen); err != nil {
+	if err := m.mountCopies(); err != nil {
 		return err
 	}
 	for _, file := range append(plan.Replace, File{"/etc/resolv.conf", "nameserver 127.0.0.1\n"}) {

@@ -7,14 +7,13 @@ import (
 	"slices"
 	"strconv"
 
-	"sbx/internal/fspath"
 	"sbx/profile"
 
 	"golang.org/x/sys/unix"
 )
 
-// A frozen file is a copy that is mounted where the host's file would be. In a mirror it stands on the node of
-// a hidden entry, and in a layer on the overlay's own, so it stays there when the host's file is replaced.
+// In a mirror, a frozen file is a hidden entry whose node has the content, which costs less than mounting the host's file would.
+// Elsewhere a copy is mounted on it. In a layer that stands on the overlay's own entry, so it stays when the host's file is replaced.
 
 // Refreeze gives the frozen files what a later policy has found in them. A command that has one open keeps the old copy.
 func (w *Watcher) Refreeze(files profile.Frozen) error {
@@ -23,76 +22,106 @@ func (w *Watcher) Refreeze(files profile.Frozen) error {
 	} else if err := w.CatchUp(); err != nil { // so that the mirrors have the directories of new ones
 		return err
 	}
-	return w.inMirrors(func(*mirrors) error { return w.Mounts.freeze(files) })
-}
-
-// freeze leaves the copy of a file that is no longer among them, since that may have come to hold a secret.
-func (m *Mounter) freeze(files profile.Frozen) error {
-	defer m.forget()
-	for path, file := range files {
-		old, isShown := m.frozen[path]
-		var err error
-		switch {
-		case file.Absent && isShown:
-			delete(m.frozen, path)
-			err = m.dropCopy(path)
-		case !file.Absent && (!isShown || old != file):
-			if err = m.showCopy(path, file); err == nil {
-				m.frozen[path] = file
+	return w.inMirrors(func(ms *mirrors) error {
+		m := w.Mounts
+		defer m.forget()
+		own, err := Writable(m.own, "")
+		if err != nil {
+			return err
+		}
+		defer unix.Close(own)
+		// One that is no longer among the files keeps its copy, since it may have come to hold a secret.
+		for path, file := range files {
+			if old, isShown := ms.copies[path]; file.Absent && isShown {
+				err = m.dropCopy(path)
+			} else if !file.Absent && (!isShown || old != file) {
+				ms.copies[path] = file
+				if dir, name := split(path); ms.byPath[dir] != nil {
+					err = ms.open(ms.byPath[dir], func(o openMirror) error { return o.renewCopy(name) })
+				} else {
+					err = m.mountCopy(own, path)
+				}
+			}
+			if unlessChanged(err) != nil {
+				return fmt.Errorf("showing a copy of %s: %w", path, err)
 			}
 		}
-		if unlessChanged(err) != nil { // one that is not there has been deleted in a layer, or since the policy was loaded
+		return nil
+	})
+}
+
+// mountCopies comes once the mirrors have made theirs.
+func (m *Mounter) mountCopies() error {
+	for path := range m.mirrors.copies {
+		if dir, _ := split(path); m.mirrors.byPath[dir] != nil {
+			continue
+		} else if err := unlessChanged(m.mountCopy(m.own, path)); err != nil { // it may have been deleted in a layer
 			return fmt.Errorf("showing a copy of %s: %w", path, err)
 		}
 	}
 	return nil
 }
 
-// showCopy covers any earlier copy, so that there is no moment with neither.
-func (m *Mounter) showCopy(path string, file profile.FrozenFile) error {
-	if err := m.mirrors.holdNode(path); err != nil {
-		return err
-	}
-	own, err := Writable(m.own, "")
-	if err != nil {
-		return err
-	}
-	defer unix.Close(own)
+// mountCopy covers any earlier copy, so that there is no moment with neither. own is a writable view of OwnDir.
+func (m *Mounter) mountCopy(own int, path string) error {
 	m.made++
 	name := strconv.Itoa(m.made)
-	at := fdPath(own) + "/" + name
-	if err := errors.Join(os.WriteFile(at, []byte(file.Content), 0o600), os.Chmod(at, file.Mode)); err != nil {
+	if err := writeCopy(own, name, m.mirrors.copies[path]); err != nil {
 		return err
 	}
 	return m.bindOwn(name, path)
 }
 
-// holdNode has the mirror that path is in, if there is one, keep a hidden entry's node there in place of the host's file.
-func (ms *mirrors) holdNode(path string) error {
-	dir, name := split(path)
-	d := ms.byPath[dir]
-	if d == nil {
-		return nil
+// dropCopy is for a file that has been deleted. A mirror has seen to its node already.
+func (m *Mounter) dropCopy(path string) error {
+	delete(m.mirrors.copies, path)
+	dir, name, err := m.parent(path)
+	if err == nil {
+		Strip(dir, name)
 	}
-	if known := ms.Dirs[dir]; !slices.Contains(known.Frozen, name) {
-		known.Frozen = append(known.Frozen, name)
-		ms.Dirs[dir] = known
-	}
-	if old := d.shown[name]; old.hidden && old.kind == unix.S_IFREG {
-		return nil
-	}
-	return ms.open(d, func(o openMirror) error {
-		o.remove(name)
-		return o.show(entry{name: name, kind: unix.S_IFREG, hidden: true})
-	})
+	return err
 }
 
-// dropCopy is for a file that has been deleted.
-func (m *Mounter) dropCopy(path string) error {
-	dir, name, err := m.parent(path)
-	if err != nil {
-		return unlessChanged(err)
+// renewCopy also takes a file that was an ordinary entry until now.
+func (o openMirror) renewCopy(name string) error {
+	if dir := o.Dirs[o.path]; !slices.Contains(dir.Frozen, name) {
+		dir.Frozen = append(dir.Frozen, name)
+		o.Dirs[o.path] = dir
 	}
-	Strip(dir, name)
-	return m.mirrors.update(fspath.Parent(path), name)
+	if old := o.shown[name]; !old.hidden || old.kind == unix.S_IFDIR {
+		o.remove(name)
+	}
+	err := o.putCopy(name)
+	if err == nil {
+		o.shown[name] = shown{entry: entry{name: name, kind: unix.S_IFREG, hidden: true}}
+	} else if errors.Is(err, unix.EBUSY) { // a mount that must stay
+		return nil
+	}
+	return err
+}
+
+func (o openMirror) hasCopy(name string) bool {
+	_, has := o.copies[o.child(name).path]
+	return has
+}
+
+// putCopy makes an entry's node, or replaces it in one step.
+func (o openMirror) putCopy(name string) error {
+	const next = "copy"
+	_ = unix.Unlinkat(o.store, next, 0) // one that could not be moved
+	if err := writeCopy(o.store, next, o.copies[o.child(name).path]); err != nil {
+		return err
+	}
+	return unix.Renameat(o.store, next, o.nodesFD, name)
+}
+
+func writeCopy(dir int, name string, file profile.FrozenFile) error {
+	fd, err := unix.Openat(dir, name, unix.O_CREAT|unix.O_EXCL|unix.O_WRONLY|unix.O_CLOEXEC, 0o600)
+	if err != nil {
+		return err
+	}
+	f := os.NewFile(uintptr(fd), name)
+	defer f.Close()
+	_, err = f.WriteString(file.Content)
+	return errors.Join(err, f.Chmod(file.Mode)) // whatever the umask
 }

@@ -8,6 +8,7 @@ import (
 
 	"sbx/internal/fspath"
 	"sbx/internal/nofollow"
+	"sbx/profile"
 
 	"golang.org/x/sys/unix"
 )
@@ -46,6 +47,8 @@ type mirrors struct {
 	// root is the mounter's.
 	root   *int
 	events *inotify
+	// copies are the frozen files that are not absent.
+	copies profile.Frozen
 }
 
 // An openMirror has descriptors of the host's directory, of the nodes, and of the mirror
@@ -196,6 +199,8 @@ func (o openMirror) show(e entry) (err error) {
 	switch {
 	case e.kind == unix.S_IFDIR:
 		err = unix.Mkdirat(o.nodesFD, e.name, 0)
+	case e.hidden && o.hasCopy(e.name):
+		err = o.putCopy(e.name)
 	case e.kind == unix.S_IFLNK && !e.hidden:
 		err = unix.Symlinkat(e.target, o.nodesFD, e.name)
 	case e.kind == unix.S_IFSOCK || e.kind == unix.S_IFIFO: // a listing has the node's kind, not the mount's

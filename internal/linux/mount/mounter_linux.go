@@ -8,7 +8,6 @@ import (
 
 	"sbx/internal/fspath"
 	"sbx/internal/nofollow"
-	"sbx/profile"
 
 	"golang.org/x/sys/unix"
 )
@@ -27,8 +26,6 @@ type Mounter struct {
 	made    int
 	mirrors *mirrors
 	layers  layers
-	// frozen are the files that have a copy.
-	frozen profile.Frozen
 }
 
 func cloneTree(dir int, name string) (int, error) {
