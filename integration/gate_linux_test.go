@@ -297,7 +297,7 @@ func TestGateExplains(t *testing.T) {
 
 	// A hidden file that git would add is never committed as empty.
 	w.write(".env", "TOKEN=1")
-	w.run("git add -A; git commit -qm all", "--deny-read", ".env").fails().says("Permission denied").says(`sbx: .env is hidden (--deny-read ".env")`)
+	w.run("git add .env; git commit -qm all", "--deny-read", ".env").fails().says("Permission denied").says(`sbx: .env is hidden (--deny-read ".env")`)
 	w.sh("git ls-files").ok().lacks(".env")
 	w.run("echo x > .env", "--deny-read", ".env").fails().says("Permission denied")
 }

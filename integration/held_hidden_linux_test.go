@@ -1,6 +1,9 @@
 package integration
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 func TestGitCrossesAHiddenFile(t *testing.T) {
 	bothWays(t, func(w *world, run func(string, ...string) result) {
@@ -127,5 +130,50 @@ func TestClonesComeAndGoWithTheirHiddenFiles(t *testing.T) {
 		w.has("e/.env.example", "other")
 		run("git clean -qffd").quiet()
 		w.lacks("e")
+	})
+}
+
+func TestGitLeavesAnUntrackedHiddenFileAlone(t *testing.T) {
+	whereHeld(t, func(w *world, run func(string) result) {
+		w.write(".claude/settings.json", denying("Read(.env)", "Read(**/*.pem)", "Read(./secrets/**)"))
+		w.sh("git add .; git commit -qm settings; git switch -qc tracks; echo theirs > .env; git add .; git commit -qm env; git switch -q main; cp -a . ../native").ok()
+		run(":").quiet() // so that a kept sandbox has to learn of the files
+		hidden := []string{".env", "new/a [1].pem", "secrets/k"}
+		for _, name := range hidden {
+			w.write(name, "s3cret")
+		}
+		list := w.read(".git/info/exclude")
+		for _, code := range []string{
+			"mkdir -p new; touch a new/b; git status --short; git add -A; git commit -qm all; git show --stat --format=",
+			"touch c new/d; git stash -qu; git ls-files -o --exclude-standard; git stash pop -q",
+			"git clean -fd",
+			"touch e; cd new; git add .; git add -A -- .. ':!../.env'; git reset -q --hard",
+		} {
+			code += "; git status --short"
+			want, got := w.sh("cd ../native; "+code).ok(), run(code).quiet()
+			got.want(got.stdout == want.stdout, "what git says outside, with no such files:\n"+want.stdout)
+		}
+		run("git clean -qfdx").fails().says("failed to remove .env")
+		run("git add .env").fails().says(".env is hidden")
+		run("git status; git switch -q tracks").exit(1).says("would be overwritten")
+		for _, name := range hidden {
+			w.has(name, "s3cret")
+		}
+		w.sh("git status --short").ok().out("?? .env")
+		w.has(".git/info/exclude", strings.TrimSpace(list))
+		run("for i in 1 2 3 4 5; do git status; while grep pem .git/info/exclude; do :; done; sed -i 1i#$i .git/info/exclude; done").quiet()
+		w.has(".git/info/exclude", "#5\n#4\n#3\n#2\n#1\n"+strings.TrimSpace(list))
+	})
+}
+
+func TestARefusedPopOfAHiddenFileLosesNothing(t *testing.T) {
+	whereHeld(t, func(w *world, run func(string) result) {
+		w.withHiddenBranches()
+		w.sh("echo edited > .env.example; git stash -q").ok()
+		run("git stash pop").fails()
+		w.has(".env.example", "s3cret")
+		w.isClean()
+		w.sh("git stash pop").ok()
+		w.has(".env.example", "edited")
 	})
 }

@@ -21,8 +21,11 @@ func TestGitSeesNoChangeInAHiddenFile(t *testing.T) {
 		w.sh("mkdir sub; touch sub/.env.local").ok()
 		run("git add missing").fails().lacks(cannotAdd)
 		run("git switch missing").fails().lacks(cannotAdd)
-		run("cd sub; git add -A").fails().says("sub/.env.local is hidden").says(cannotAdd)
-		run("git stash -u").fails().says("sub/.env.local is hidden")
+		run("cd sub; git add .env.local").fails().says("sub/.env.local is hidden").says(cannotAdd)
+		if !canHold() {
+			run("cd sub; git add -A").fails().says("sub/.env.local is hidden").says(cannotAdd)
+			run("git stash -u").fails().says("sub/.env.local is hidden")
+		}
 		w.sh("rm -r sub").ok()
 
 		// An edit outside stays the user's own.

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"sbx/internal/fspath"
@@ -44,6 +45,7 @@ type Watcher struct {
 	paths   []string
 	watched map[string]bool
 	sockets map[string]shownSocket
+	hidden  atomic.Pointer[[]string]
 }
 
 const (
@@ -91,6 +93,7 @@ func (w *Watcher) protect(p Protections) error {
 			w.vital[m.Path] = !p.Gated && !m.Optional && m.Outer == rules.Writable && (m.Access == rules.ReadOnly || m.Placeholder)
 		}
 	}
+	w.noteHidden(p.Plan.Mounts...)
 	paths := maps.Clone(w.mounted)
 	mirrored := map[string]bool{}
 	_ = w.inMirrors(func(ms *mirrors) error { // it cannot fail
@@ -296,6 +299,7 @@ func (w *Watcher) check(path string) error {
 		return fmt.Errorf("%s was changed from outside, and this host gives sbx no capability to protect it again", path)
 	}
 	mount := Mount{Path: path, Access: w.access(path), Kind: fspath.File}
+	w.noteHidden(Mount{Path: path, Access: mount.Access, Outer: w.Rules.Access(fspath.Parent(path))})
 	if st.kind == unix.S_IFLNK {
 		mount.Access, mount.Kind = rules.ReadOnly, fspath.Link
 	}

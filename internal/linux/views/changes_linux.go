@@ -22,6 +22,9 @@ import (
 
 // Hold implements [gate.Holder].
 func (h *Holder) Hold(c gate.Change) (fd int, err error) {
+	if isList(c.Path) {
+		h.uncoverList(c)
+	}
 	root := h.Rules.HeldRoot(c.Path)
 	if root == "" && h.skips(c) {
 		return h.skip(c)
@@ -31,9 +34,6 @@ func (h *Holder) Hold(c gate.Change) (fd int, err error) {
 		return -1, gate.ErrNotHeld
 	}
 	defer h.lock()()
-	if c.Op == gate.OpUnlink || c.Op == gate.OpOpen && c.Flags&unix.O_APPEND != 0 { // any other edit would copy the added lines
-		h.showRealList(c.Path)
-	}
 	h.finishUnlinks(func(thread int, path string) bool {
 		remakes := path == c.Path && (c.Op == gate.OpOpen || c.Op == gate.OpPut || c.Op == gate.OpRename)
 		return thread == c.Thread && !remakes || !isAlive(thread)
@@ -320,7 +320,7 @@ func (h *Holder) onFile(root string, c gate.Change) (fd int, err error) {
 		return -1, unix.EEXIST
 	case c.Op == gate.OpUnlink && !strings.Contains(root, "/.git/") && remakesFiles(argsOf(c.Thread)):
 		if h.unlinked[c.Thread] = root; seeksByName(argsOf(c.Thread)) { // which may have started with nothing removed
-			h.vanishFor(c.Thread)
+			h.follow(c.Thread).seeks = true
 		}
 		return -1, nil
 	case c.Op == gate.OpUnlink:

@@ -1,9 +1,10 @@
 package views
 
 import (
+	"cmp"
 	"maps"
-	"regexp"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -16,7 +17,7 @@ import (
 
 // A file whose removal is held stays in its directory's listing, and git would take it for a new one: it would list it, add
 // it again, and refuse to check it out. So the sandbox is shown an "info/exclude" that also names the file.
-// The same goes for a hidden file that git has been let to believe that it removed.
+// The same goes for a hidden file that git has been let to believe that it removed, or that it does not track.
 
 // An exclusion is such a list, mounted on the real one. For a command that adds to the list, it is taken off until the next git starts.
 type exclusion struct {
@@ -24,17 +25,36 @@ type exclusion struct {
 	added string
 }
 
-// excludeRemoved brings the lists up to date.
-func (h *Holder) excludeRemoved() {
+func isList(path string) bool { return strings.HasSuffix(path, "/info/exclude") }
+
+// uncoverList comes before a change to a list.
+func (h *Holder) uncoverList(c gate.Change) {
+	defer h.lock()()
+	// If the end of a git were noticed only afterwards, that could cover the list again.
+	h.forgetEnded()
+	h.updateLists()
+	// Any other edit would copy the added lines.
+	if c.Op == gate.OpUnlink || c.Op == gate.OpOpen && c.Flags&unix.O_APPEND != 0 {
+		h.showRealList(c.Path)
+	}
+}
+
+// updateLists comes before the lock is released.
+func (h *Holder) updateLists() {
 	paths := slices.AppendSeq(slices.Collect(maps.Keys(h.removed)), maps.Keys(h.skipped))
-	if slices.Sort(paths); slices.Equal(h.excluded, paths) {
+	for _, g := range h.gits {
+		paths = append(paths, g.ignored...)
+	}
+	slices.Sort(paths)
+	if paths = slices.Compact(paths); slices.Equal(h.excluded, paths) && !h.listsAreStale {
 		return
 	}
-	h.excluded = paths
+	h.excluded, h.listsAreStale = paths, false
 	added := map[string]string{}
+	literal := strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, ` `, `\ `)
 	for _, path := range h.excluded {
 		if list, rel := held.ExcludeFile(path); list != "" && h.Rules.Write(list).Allowed() {
-			added[list] += "\n/" + regexp.MustCompile(`[\\*?\[]`).ReplaceAllString(rel, `\$0`)
+			added[list] += "\n/" + literal.Replace(rel)
 		}
 	}
 	for list, e := range h.exclusions {
@@ -56,7 +76,7 @@ func (h *Holder) exclude(list, lines string) error {
 	}
 	defer unix.Close(real)
 	data, err := git.ReadFile(gate.HandleOf(real))
-	if err != nil {
+	if err = cmp.Or(err, h.openState()); err != nil {
 		return err
 	}
 	name, err := h.store.KeepList(append(data, lines+"\n"...))
@@ -82,6 +102,13 @@ func (h *Holder) coverWith(name string, target int) (tree int, err error) {
 		unix.Close(tree)
 	}
 	return tree, err
+}
+
+func (h *Holder) showRealLists() {
+	for list := range h.exclusions {
+		h.showRealList(list)
+	}
+	h.excluded = nil
 }
 
 func (h *Holder) showRealList(list string) {

@@ -61,17 +61,19 @@ type Holder struct {
 	// removed are the files whose removal is held, and unlinked, by thread, those that git may be about to make again.
 	removed  map[string]bool
 	unlinked map[int]string
-	// vanished has the mounts that take the removed files out of sight, for as long as the gits in seeking run.
+	// vanished has the mounts that take the removed files out of sight, while a git seeks them.
 	vanished map[string]int
-	seeking  map[int]bool
+	// gits are by thread.
+	gits map[int]*runningGit
 	// emptied are the ordinary directories whose removal has only seemed to succeed.
 	emptied map[string]bool
 	// skipped are the hidden files that are not as git believes, and covered has them and the Covered, by the tops of their checkouts.
 	skipped map[string]bool
 	covered map[string]*checkout
-	// exclusions, by the lists that they cover, have git ignore the files in excluded, which follows removed and skipped.
-	exclusions map[string]exclusion
-	excluded   []string
+	// exclusions, by the lists that they cover, have git ignore the files in excluded, which follows removed, skipped and gits.
+	exclusions    map[string]exclusion
+	excluded      []string
+	listsAreStale bool
 	// release ends the use of the store, and releaseLinks that of the placeholders of files.
 	release, releaseLinks func()
 	commands              int
@@ -92,7 +94,7 @@ type view struct {
 func New(config Config) *Holder {
 	return &Holder{
 		Config: config, views: map[string]*view{}, removed: map[string]bool{}, emptied: map[string]bool{}, unlinked: map[int]string{},
-		vanished: map[string]int{}, seeking: map[int]bool{}, exclusions: map[string]exclusion{},
+		vanished: map[string]int{}, gits: map[int]*runningGit{}, exclusions: map[string]exclusion{},
 		skipped: map[string]bool{}, covered: map[string]*checkout{},
 	}
 }
@@ -114,7 +116,7 @@ func (h *Holder) IsActive() bool { return h.active.Load() }
 
 // Concerns implements [gate.Holder].
 func (h *Holder) Concerns(path string) bool {
-	return h.IsActive() || strings.Contains(path, "/.git/hooks/") || strings.HasSuffix(path, "/.git/config")
+	return h.IsActive() || strings.Contains(path, "/.git/hooks/") || strings.HasSuffix(path, "/.git/config") || isList(path)
 }
 
 // IsCopy implements [gate.Holder].
@@ -129,25 +131,30 @@ func (h *Holder) Removing(path string) {
 
 // Starting implements [gate.Holder].
 func (h *Holder) Starting(thread int) {
-	if !h.awaitsGit.Load() {
+	hidden := h.Watcher.Hidden()
+	if !h.awaitsGit.Load() && len(hidden) == 0 {
 		return
 	}
 	args := argsOf(thread)
-	defer h.lock()() // which also ends the vanishing for a git that has just gone
+	defer h.lock()() // which also ends what was shown to a git that has just gone
 	if command, _ := gitCommand(args); command == "" {
 		return
 	} else if h.mustMiss(args) {
-		h.vanishFor(thread)
+		h.follow(thread).seeks = true
+	}
+	if paths := h.toIgnore(hidden, args); len(paths) > 0 {
+		h.follow(thread).ignored = paths
 	}
 	h.coverTracked()
-	h.excluded = nil // so that a list which a command has changed is covered again
+	h.listsAreStale = true // so that one which a command has changed is covered again
 }
 
 func (h *Holder) lock() (unlock func()) {
 	h.mu.Lock()
 	return func() {
-		h.excludeRemoved()
+		h.forgetEnded()
 		h.vanishRemoved()
+		h.updateLists()
 		h.awaitsGit.Store(len(h.removed)+len(h.covered)+len(h.Covered) > 0)
 		h.active.Store(len(h.views)+len(h.removed)+len(h.unlinked)+len(h.skipped) > 0)
 		h.mu.Unlock()
@@ -273,7 +280,7 @@ func (h *Holder) hideAll() {
 	clear(h.emptied)
 	clear(h.removed)
 	clear(h.skipped)
-	h.excludeRemoved()
+	h.showRealLists()
 	letGo(&h.release)
 	letGo(&h.releaseLinks)
 }
