@@ -170,6 +170,11 @@ func build(arch seccomp.ScmpArch, first []unix.SockFilter, rules []rule, path st
 	if err := f.SetBadArchAction(seccomp.ActKillProcess); err != nil {
 		return err
 	}
+	// The kernel runs a new filter for every call's number, to learn which it always allows. A tree is far quicker at that than a list.
+	const binaryTree = 2
+	if err := f.SetOptimize(binaryTree); err != nil {
+		return err
+	}
 	for _, r := range rules {
 		call, err := seccomp.GetSyscallFromName(r.call)
 		if err != nil {
