@@ -88,7 +88,7 @@ func TestKeptHostsChangeUnderRunningServers(t *testing.T) {
 func TestKeptLocalhostCanBeTakenBack(t *testing.T) {
 	w := keptWorld(t)
 	local := serveHTTP(t, "127.0.0.1", nil)
-	w.background(`while :; do curl -s --noproxy "" -o /dev/null -w '%{http_code}\n' localhost:` + local.port + ` >> codes; sleep 0.02; done`)
+	w.background(`while :; do curl -s --noproxy "" -o /dev/null -w '%{http_code}\n' localhost:` + local.port + ` >> codes || :; sleep 0.02; done`) // a change may cut one short
 	for _, step := range [][2]string{{``, "403\n"}, {`"network": {"allowedDomains": ["localhost"]}`, "200\n"}, {``, "403\n"}} {
 		w.ownSettings(step[0])
 		w.kept("true").ok()

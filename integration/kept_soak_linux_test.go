@@ -91,12 +91,13 @@ func TestSoakKept(t *testing.T) {
 	before := w.footprint()
 	round(soakSize(200, 10000))
 	// Go keeps the threads and memory of its busiest moment, and a gate's worker keeps a few files of its last callers.
+	const mostWorkers, filesOfAWorker = 8, 11
 	var after footprint
 	defer func() { t.Logf("before %+v, after %+v", before, after) }()
 	eventually(t, "nothing has grown", func() bool {
 		after = w.footprint()
 		return after.processes <= before.processes && after.mounts <= before.mounts && after.stateBytes <= before.stateBytes &&
-			after.descriptors <= before.descriptors+20 && after.threads <= before.threads+12 && (after.kilobytes <= before.kilobytes+8<<10 || os.Getenv("SBX_TEST_RACE") != "")
+			after.descriptors <= before.descriptors+mostWorkers*filesOfAWorker && after.threads <= before.threads+12 && (after.kilobytes <= before.kilobytes+8<<10 || os.Getenv("SBX_TEST_RACE") != "")
 	})
 }
 

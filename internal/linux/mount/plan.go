@@ -124,6 +124,9 @@ func NewPlan(points []fsplan.Point, shown map[string]string, isolation profile.I
 					pins[p.Path] = p.Kind
 				}
 			case rules.Hidden:
+				if mounts[outer].Kind != fspath.Dir { // it was replaced while the policy was being loaded
+					continue
+				}
 				addNodes(nodes[outer], mounts[outer].Path, p)
 			}
 			if p.Kind == fspath.Absent || p.Access == p.Outer && !p.Masked && !inLayer && p.Source == "" || p.Kind == fspath.Link && p.Outer == rules.Hidden {
