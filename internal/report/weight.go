@@ -95,6 +95,7 @@ func (e Event) Weight() Weight {
 	case e.Op == Write && isLitter(e.Target), e.IsSocket() && holds(systemSockets), unlisted && IsTelemetry(e.Host()):
 		return Noise
 	case e.Op == Write && e.Rule.Key == profile.Ungranted && holds(stateParts), unlisted && slices.Contains(backgroundHosts, e.Host()),
+		e.Op == Write && strings.HasSuffix(e.Target, "/NuGet/NuGet.Config"), // a read-only copy, whose mode .NET sets at its first run
 		e.IsSocket(), e.Op == Unshare, e.Protocol == Loopback:
 		return Minor
 	}
