@@ -37,6 +37,7 @@ func TestEveryAgentsProtocol(t *testing.T) {
 			a.refuses(a.use(a.writeTool, w.path("~/escaped")), "not in allowWrite")
 			a.refuses(a.call(a, a.mcp, fields{}), "mcp__db__drop")
 			a.accepts(a.use(a.writeTool, w.path("new")))
+			eventually(t, "no placeholder is left", func() bool { return !w.exists(".sbx.json") })
 			w.write(".sbx.json", `{"permissions": 1}`)
 			a.refuses(a.use(a.readTool, w.path("made")), ".sbx.json")
 		})

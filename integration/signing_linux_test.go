@@ -320,13 +320,16 @@ func TestSigningInAKeptSandbox(t *testing.T) {
 	}
 	defer w.sbx("stop", "--all")
 	kept := func(code string) result { t.Helper(); return w.run(code, "--keep", "w", "--report", w.root+"/report") }
-	kept("sleep 600 >/dev/null 2>&1 & echo $! >pid").ok()
+	const serve = "sleep 600 >/dev/null 2>&1 & echo $! >pid"
+	kept(serve).ok()
 	kept(signedCommit + "; " + whoSigned).ok().out("G id_ed25519").lacks("sbx:")
 	w.sh("cat ../report").out(`"op":"sign","target":"git","verdict":"allow"`)
 
 	// Each change holds for the next command, and what is running goes on.
-	// The file is edited in place, since a host without capabilities cannot show a running sandbox a new one.
 	w.write("~/.gitconfig", strings.ReplaceAll(w.read("~/.gitconfig"), "/id_ed25519", "/next_ed25519"))
+	if !changesInPlace() {
+		kept(serve).ok().says(".gitconfig has changed")
+	}
 	kept(signedCommit + "; " + whoSigned).ok().out("G next_ed25519").lacks("sbx:")
 	w.write("~/.config/sbx/settings.json", `{"sandbox": {"credentials": {"sshSigning": false}}}`)
 	kept(signedCommit).fails().says("blocked sign git")
