@@ -114,7 +114,7 @@ func TestPlantedLinksAreRemembered(t *testing.T) {
 			w.sh("mkdir ~/shared ../elsewhere ../other; echo kept > ../elsewhere/file; ln -s ../elsewhere ~/mine; sleep 0.02").ok()
 			dir := w.root + "/" + c.dir
 			w.run("ln -s "+w.root+"/elsewhere "+dir+"/out", c.flags...).ok()
-			w.sh("rm -r ~/.cache/sbx").ok()
+			w.sh("rm -rf ~/.cache/sbx").ok()
 			w.project = w.root + "/other"
 			w.run("touch "+dir+"/out/x", "--allow-write", dir+"/out").fails().says("could have made the link")
 			w.run("true", "--report", dir+"/out/file").exit(125).says("could have made the link")
@@ -131,6 +131,6 @@ func TestWorkspacesKnownOnlyByTheirCachesAreCarriedOver(t *testing.T) {
 	w.project = w.root + "/other"
 	for range 2 {
 		w.run("touch "+out+"/x", "--allow-write", out).fails().says("could have made the link")
-		w.sh("rm -r ~/.cache/sbx").ok()
+		w.sh("rm -rf ~/.cache/sbx").ok()
 	}
 }

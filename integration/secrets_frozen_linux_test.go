@@ -55,6 +55,20 @@ func TestATokenAddedDuringARunStaysOutOfSight(t *testing.T) {
 	}
 }
 
+func TestALinkedFileWithNoSecretLeavesItsNeighboursAlone(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.write("~/src/dotfiles/bashrc", plainFiles[0].setting)
+	w.write("~/src/other/file", "")
+	w.sh("ln -s src/dotfiles/bashrc ~/.bashrc").ok()
+	const walk = "cd ~/src; find . -xdev | sort"
+	w.run(walk).quiet().out(w.sh(walk).ok().stdout)
+	j := w.start(readsAgain + "~/.bashrc")
+	w.write("~/src/dotfiles/bashrc", plainFiles[0].setting+plainFiles[0].token)
+	w.write("~/later", "")
+	j.finish().out("plain").lacks(mark)
+}
+
 func TestAFileWithNoSecretIsStillTheUsers(t *testing.T) {
 	eachWay(t, func(t *testing.T, w *world, flags ...string) {
 		must(t, os.Chmod(w.write("~/.config/glab-cli/config.yml", "editor: plain\n"), 0o600))

@@ -318,6 +318,7 @@ func TestSigningInAKeptSandbox(t *testing.T) {
 	if !w.needAgentSocket() {
 		return
 	}
+	w.write("~/.config/sbx/settings.json", "{}") // a host without capabilities cannot show a running sandbox a new ~/.config
 	defer w.sbx("stop", "--all")
 	kept := func(code string) result { t.Helper(); return w.run(code, "--keep", "w", "--report", w.root+"/report") }
 	const serve = "sleep 600 >/dev/null 2>&1 & echo $! >pid"

@@ -96,10 +96,11 @@ func NewHiding(policy *profile.Policy) Hiding {
 	return h
 }
 
-// addFrozen comes last. An absent file is not worth a mirror of its own, and nor is one outside home, as in /nix/store.
+// addFrozen comes last. An absent file is not worth a mirror of its own. Nor is one that a link leads to
+// among the user's other work, as in ~/src/dotfiles, or outside home: each project beside it would need a mount.
 func (h Hiding) addFrozen(policy *profile.Policy) {
 	for path, file := range policy.Files.Frozen {
-		if home := policy.Places.Home; !file.Absent && fspath.Within(path, home) {
+		if home := policy.Places.Home; !file.Absent && strings.HasPrefix(path, fspath.Child(home, ".")) {
 			h.addDirs(policy.Files.Rules, fspath.Parent(path), home, false)
 		}
 	}
