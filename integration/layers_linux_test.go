@@ -307,7 +307,8 @@ func TestCacheShowsClearsAndExpires(t *testing.T) {
 	w.sh(`cd ~/.cache/sbx/layers-1; touch -d '31 days ago' $(grep -l /unused *.workspace); touch -d '8 days ago' .pruned $(grep -l -e /deleted -e /recent *.workspace)`).ok()
 	w.run("true").ok()
 	eventually(t, "two workspaces have expired", func() bool {
-		return strings.Count(w.sh("ls -A ~/.cache/sbx ~/.cache/sbx/layers-1 | grep -e trash -e '[.]workspace'").stdout, "\n") == 3
+		// A workspace's record goes after its files.
+		return w.sh("cd ~/.cache/sbx; grep -ls -e /unused -e /deleted layers-1/*.workspace || :; ls -A . layers-1 | grep trash").stdout == ""
 	})
 	w.sbx("cache", "--all").ok().out("/recent").out("/project").out("0123456789abcdef").lacks("/deleted").lacks("/unused")
 	w.sh("rmdir ../recent; sbx cache prune").ok().out("/recent").lacks("/project")
