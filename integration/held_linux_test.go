@@ -419,6 +419,17 @@ func TestHeldChangesOfSandboxesSideBySide(t *testing.T) {
 	}
 }
 
+func TestHeldRemovalWithNoListOfExcludes(t *testing.T) {
+	whereHeld(t, func(w *world, run func(string) result) {
+		w.sh("echo '" + pkgDenies + "' > opencode.json; git add .; git commit -qm set; rm -r .git/info").ok()
+		// Git cannot be told to ignore the file. It must stop at it, and not add it again.
+		run("git rm -q opencode.json; git commit -qm gone; touch new; git add -A").fails().says("opencode.json")
+		run("git add new")
+		w.sh("git ls-files").ok().out("new").lacks("opencode.json")
+		w.has("opencode.json", pkgDenies)
+	})
+}
+
 func TestHeldRemovalOfASingleFile(t *testing.T) {
 	whereHeld(t, func(w *world, run func(string) result) {
 		w.sh("git switch -qc set; mkdir '[a]'; echo '" + pkgDenies + "' | tee opencode.json '[a]/.sbx.json'; git add .; git commit -qm set; echo own >> .git/info/exclude; touch own").ok()

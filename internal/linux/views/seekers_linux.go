@@ -46,10 +46,13 @@ func (h *Holder) indexListsRemoved() (lists bool) {
 	return lists
 }
 
-// gitMayNotIgnore reports whether a ".gitignore" may overrule the exclusion of a removed file. Git would then add the file again.
+// gitMayNotIgnore reports whether a removed file has no exclusion, or a ".gitignore" may overrule that. Git would then add the file again.
 func (h *Holder) gitMayNotIgnore() bool {
 	for path := range h.removed {
 		top, _ := held.CheckoutOf(path)
+		if list, _ := held.ExcludeFile(path); top != "" && list == "" {
+			return true
+		}
 		for dir := fspath.Parent(path); top != "" && fspath.Within(dir, top); dir = fspath.Parent(dir) {
 			data, _ := git.ReadFile(dir + "/.gitignore") // mostly there is none
 			if slices.ContainsFunc(strings.Fields(string(data)), func(line string) bool {
