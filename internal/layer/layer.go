@@ -72,6 +72,7 @@ func Apply(policy *profile.Policy, layers []Layer) *profile.Policy {
 		return policy
 	}
 	applied, all := *policy, policy.Files.Rules.All()
+	frozen := slices.Sorted(maps.Keys(policy.Files.Frozen.Present()))
 	for _, l := range layers {
 		if l.Linked {
 			all = DirOf(policy.Places).withAlias(all, l)
@@ -84,7 +85,7 @@ func Apply(policy *profile.Policy, layers []Layer) *profile.Policy {
 			grant.Glob, grant.Key = []string{"*"}, "a new directory, private to the workspace, in"
 		}
 		except := slices.Clip(l.Real)
-		for _, path := range slices.Sorted(maps.Keys(policy.Files.Frozen.Present())) { // a read-only copy stands there
+		for _, path := range frozen { // a read-only copy stands there
 			if l.Covers(path) {
 				except = append(except, path)
 			}
