@@ -37,12 +37,22 @@ func (s *sandbox) outdatedCopy(policy *profile.Policy) string {
 	return ""
 }
 
-// forgetDeleted comes once init has taken the copies off the files that have been deleted. A layer remembers a name while that has a mount.
-func (s *sandbox) forgetDeleted(old, policy *profile.Policy) {
-	for path := range old.Files.Frozen.Present() {
-		if policy.Files.Frozen[path].Absent {
-			s.planner.layers.Refresh()
-			return
+// prepareCopies comes before init takes on the policy, which must find each new file in its layer.
+// It returns whether any file has been deleted. One that comes back is kept out of the layers.
+func (s *sandbox) prepareCopies(old, policy *profile.Policy) (anyDeleted bool) {
+	var deleted []string
+	anyNew := false
+	for path, now := range policy.Files.Frozen {
+		was, known := old.Files.Frozen[path]
+		if existed := known && !was.Absent; existed && now.Absent {
+			deleted = append(deleted, path)
+		} else if !existed && !now.Absent {
+			anyNew = true
 		}
 	}
+	if anyNew || len(deleted) > 0 {
+		s.planner.layers.Refresh(deleted...)
+		s.planner.layers.Await()
+	}
+	return len(deleted) > 0
 }

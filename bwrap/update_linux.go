@@ -141,11 +141,15 @@ func (s *sandbox) send(policy *profile.Policy, update initd.Update) (err error) 
 	}
 	if update.Spec, err = p.plan(s.Mode, false); err != nil {
 		return remote.Tighter(err.Error())
-	} else if err := s.Send(policy, update); err != nil {
+	}
+	anyDeleted := s.prepareCopies(old, policy)
+	if err := s.Send(policy, update); err != nil {
 		return err
 	}
 	s.places.Hold(update.Opened)
-	s.forgetDeleted(old, policy)
+	if anyDeleted { // a layer remembers a name while that has a mount, which init has now taken off
+		s.planner.layers.Refresh()
+	}
 	return nil
 }
 

@@ -3,6 +3,8 @@ package integration
 import (
 	"fmt"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -61,12 +63,15 @@ func TestALinkedFileWithNoSecretLeavesItsNeighboursAlone(t *testing.T) {
 	w.write("~/src/dotfiles/bashrc", plainFiles[0].setting)
 	w.write("~/src/other/file", "")
 	w.sh("ln -s src/dotfiles/bashrc ~/.bashrc").ok()
-	const walk = "cd ~/src; find . -xdev | sort"
+	const walk = "cd ~/src; find . -xdev ! -path './dotfiles/*' | sort; find dotfiles"
 	w.run(walk).quiet().out(w.sh(walk).ok().stdout)
-	j := w.start(readsAgain + "~/.bashrc")
+	j := w.start(keepsReading("~/.bashrc ~/src/dotfiles/bashrc"))
 	w.write("~/src/dotfiles/bashrc", plainFiles[0].setting+plainFiles[0].token)
+	must(t, os.Rename(w.write("~/src/draft", plainFiles[0].setting+plainFiles[0].token), w.path("~/src/dotfiles/bashrc")))
 	w.write("~/later", "")
-	j.finish().out("plain").lacks(mark)
+	if during := j.finish().lacks(mark); host.capable || host.bare { // with no capabilities, a file that is replaced is closed
+		during.out("plain")
+	}
 }
 
 func TestAFileWithNoSecretIsStillTheUsers(t *testing.T) {
@@ -117,4 +122,83 @@ func TestAKeptSandboxShowsEachCommandThePresentSettings(t *testing.T) {
 	w.kept(look + "~/.profile").fails().says("No such file")
 	w.write("~/.profile", "# again\n")
 	w.kept(look + "~/.profile").ok().out("again")
+}
+
+func TestATokenInAFileThatIsNewStaysOutOfSight(t *testing.T) {
+	t.Parallel()
+	files := append(slices.Clone(plainFiles), plainFiles[0], plainFiles[0])
+	files[len(files)-1].path, files[len(files)-2].path = "~/.bash_secrets", "~/.config/fish/conf.d/work.fish"
+	for name, prepare := range map[string]func(w *world, path, setting string){
+		"with its directory": func(*world, string, string) {},
+		"in a directory":     func(w *world, path, _ string) { w.write(filepath.Dir(path)+"/other", "") },
+		"in place of a link": func(w *world, path, setting string) {
+			w.write(filepath.Dir(path)+"/other", "")
+			must(w.t, os.Symlink(w.write("~/src/dotfiles/"+filepath.Base(path), setting), w.path(path)))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			eachWay(t, func(t *testing.T, w *world, flags ...string) {
+				all := ""
+				for _, f := range files {
+					prepare(w, f.path, f.setting)
+					all += f.path + " "
+				}
+				j := w.start(keepsReading(all), flags...)
+				for _, f := range files {
+					_ = os.Remove(w.path(f.path))
+					w.write(f.path, f.setting+f.token)
+				}
+				w.run("true").ok() // at which the layers show what is new
+				w.write("~/later", "")
+				j.finish().lacks(mark)
+				after := w.run("cat "+all, flags...).ok().lacks(mark)
+				after.want(strings.Count(after.stdout, "plain") == len(files), "every setting")
+			})
+		})
+	}
+}
+
+// keepsReading reads the files while they change, and once more when init has caught up.
+func keepsReading(paths string) string {
+	return "echo ready; until test -e ~/later; do cat " + paths + " 2>/dev/null | grep " + mark + "; sleep 0.01; done; cat >/dev/null; cat " + paths
+}
+
+// Another sandbox of the workspace shares the layers, and keeps these names out of sight for as long as it runs.
+func TestANewFileInALayerShowsBesideAnOlderSandbox(t *testing.T) {
+	w := keptWorld(t)
+	for _, dir := range []string{"~/.m2", "~/.gradle", "~/.cargo"} {
+		w.write(dir+"/other", "")
+	}
+	w.background(w.sleeper())
+	w.write("~/.gradle/gradle.properties", "a=plain\n")
+	w.kept("cat ~/.gradle/gradle.properties").ok().out("a=plain")
+	w.run("cat ~/.gradle/gradle.properties").ok().out("a=plain")
+	w.write("~/.cargo/credentials.toml", "[registry]\ntoken = \""+mark+"\"\n")
+	must(t, os.Symlink(w.write("~/src/dotfiles/maven.xml", "<!-- plain -->\n"), w.path("~/.m2/settings.xml")))
+	const look = "cat ~/.cargo/credentials.toml ~/.m2/settings.xml"
+	w.run(look).ok().out("[registry]").out("plain").lacks(mark)
+	w.kept(look).ok().out("[registry]").out("plain").lacks(mark)
+}
+
+func TestATokenInAFileThatComesBackStaysOutOfSight(t *testing.T) {
+	w := keptWorld(t)
+	f := plainFiles[3]
+	w.write(f.path, f.setting)
+	w.kept("cat " + f.path).ok().out("plain")
+	must(t, os.Remove(w.path(f.path)))
+	j := w.start(keepsReading(f.path), keep...)
+	w.write(f.path, f.setting+f.token)
+	w.run("true").ok()
+	w.write("~/later", "")
+	j.finish().lacks(mark)
+}
+
+func TestANewFileThatTheUserHasOpenedIsShown(t *testing.T) {
+	w := keptWorld(t)
+	w.write("~/.config/sbx/settings.json", `{"sandbox": {"filesystem": {"allowRead": ["~/.extra"], "allowWrite": ["~/.exports"]}}}`)
+	w.kept("true").ok()
+	w.write("~/.extra", plainFiles[0].token)
+	w.kept("cat ~/.extra").ok().out(mark)
+	w.write("~/.exports", plainFiles[0].setting)
+	w.kept("echo more >>~/.exports; cat ~/.exports").ok().out("plain\nmore")
 }

@@ -73,6 +73,9 @@ type listedDir struct {
 	names map[string]bool
 }
 
+// pathOf returns the real path of a store that d lacks.
+func (d *listedDir) pathOf(store string) string { return fspath.Child(d.path, store[len(d.prefix):]) }
+
 func (b *builder) listHome() homeListing {
 	h := homeListing{builder: b}
 	for _, prefix := range []string{".local/share/", ".config/", ".cache/", ""} {

@@ -50,6 +50,8 @@ type Files struct {
 	Points []fsplan.Point
 	// Frozen are the files that commands read as they were when the policy was loaded.
 	Frozen Frozen
+	// Arrivals are the other names that such a file may come to have.
+	Arrivals Arrivals
 	// Sockets are the real paths of UnixSockets.
 	Sockets []rules.Pattern
 	// AbsentGrants are the AllowWrite entries that name nothing yet, in a read-only place.

@@ -183,7 +183,8 @@ func (b *builder) hideTranscripts(home homeListing, repo git.Repo) {
 // maskMixedFiles has copies shown of the files that mix secrets with settings.
 func (b *builder) maskMixedFiles(home homeListing) {
 	seen := map[string]bool{}
-	b.Files.Frozen = make(Frozen, len(wellknown.MixedFiles))
+	b.Files.Frozen, b.Files.Arrivals = make(Frozen, len(wellknown.MixedFiles)), Arrivals{}
+	home.expectSourced()
 	for _, m := range b.Credentials.MaskFiles {
 		seen[fspath.RealPath(m.File.Base)] = true // the user's own mask takes the default's place
 	}
@@ -192,10 +193,11 @@ func (b *builder) maskMixedFiles(home homeListing) {
 		if dir := home.lacking(f.Path); f.SignIn || dir == nil {
 			paths = append(paths, home.paths(f.Path)...)
 		} else {
-			dir.freezeAbsent(f.Path, b.Files.Frozen)
+			b.Files.Frozen[dir.pathOf(f.Path)] = FrozenFile{Absent: true}
 		}
 		for _, path := range paths {
-			if real, links := b.fs.Resolve(path); !seen[real] {
+			real, links := b.fs.Resolve(path)
+			if b.expectInPlaceOf(path, links); !seen[real] {
 				seen[real] = true
 				b.maskMixedFile(f, path, real, links)
 			}

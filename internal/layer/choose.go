@@ -26,6 +26,8 @@ type chooser struct {
 	fs     fspath.Resolver
 	dir    Dir
 	layers []Layer
+	// unfrozen are the paths at which a file with a token may appear.
+	unfrozen []string
 }
 
 // Choose returns the layers that a Linux sandbox should have, parents first. env is the environment outside.
@@ -34,7 +36,7 @@ func Choose(policy *profile.Policy, env profile.Environ, gated bool) []Layer {
 	if policy.Files.Disabled {
 		return nil
 	}
-	c := &chooser{Policy: policy, gated: gated, fs: fspath.Resolver{}, dir: DirOf(policy.Places)}
+	c := &chooser{Policy: policy, gated: gated, fs: fspath.Resolver{}, dir: DirOf(policy.Places), unfrozen: policy.Files.Unfrozen()}
 	locator := NewLocator(policy.Places, env)
 	var wanted []Layer
 	want := func(path string, kind Kind) {
@@ -157,6 +159,13 @@ func (c *chooser) fit(l *Layer) bool {
 			l.Veiled = including(l.Veiled, r.Base)
 		case !withinAny(r.Base, l.Masked) && c.Files.Rules.Access(r.Base) == rules.Hidden: // it has come since the points were found
 			l.Masked = append(l.Masked, r.Base)
+		}
+	}
+	if l.Kind == Cache {
+		for _, path := range c.unfrozen {
+			if l.Covers(path) && !withinAny(path, l.Masked) {
+				l.Veiled = including(l.Veiled, path)
+			}
 		}
 	}
 	return c.gated || !l.NeedsGate(c.Policy)

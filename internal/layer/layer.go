@@ -45,7 +45,7 @@ type Layer struct {
 	Kind Kind
 	// Real are the paths in it that stay the host's own, with the access that the policy gives them.
 	Real []string
-	// Veiled are the hidden paths in it that do not exist, and must not come into sight if they appear.
+	// Veiled are the paths in it that have no file yet, and at which one must not come into sight if it appears.
 	Veiled []string
 	// Masked are the hidden paths in it that do exist.
 	Masked []string

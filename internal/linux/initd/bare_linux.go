@@ -100,7 +100,7 @@ func (s *sandbox) bareGate() *gate.Bare {
 			s.launcher.tell(backend.Report{Notice: &profile.Notice{Text: path + " is kept at " + own + ". It can be opened at both, but ls, cp and test -f find it only there"}})
 		},
 		Withholds: func(fd int, path string, set *rules.RuleSet) bool {
-			return b.Hiding.Withholds(fd, path, began, set.Granted)
+			return b.Hiding.Withholds(fd, path, began, set)
 		},
 	}
 	bare.Follow(b.Followed)

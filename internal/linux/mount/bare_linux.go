@@ -26,26 +26,27 @@ func IsInside() bool {
 
 // Withholds reports whether a file that no rule hides is to be kept from a sandbox that began at that time, as a mirror
 // would: it has taken the place of a link to a hidden path, or may be about to take that of a hidden file.
-func (h Hiding) Withholds(fd int, path string, began time.Time, isGranted func(path string) bool) bool {
+func (h Hiding) Withholds(fd int, path string, began time.Time, set *rules.RuleSet) bool {
 	for at := path; at != "/"; at = fspath.Parent(at) {
 		if _, wasLink := h.Links[at]; wasLink {
 			return true
 		}
 		parent, name := split(at)
-		if dir, ok := h.Dirs[parent]; ok && dir.namedAfterHidden(name) && !isGranted(at) &&
+		if dir, ok := h.Dirs[parent]; ok && dir.namedAfterHidden(name) && !set.Granted(at) &&
 			(!stays(unix.AT_FDCWD, at, began.Add(draftTimeAtStart)) || namedSince(at, began)) {
 			return true
 		}
 	}
 	parent, name := split(path)
-	if _, ok := h.Dirs[parent]; !ok || isGranted(path) {
+	if _, ok := h.Dirs[parent]; !ok || set.Granted(path) {
 		return false
 	}
 	if slices.Contains(h.Dirs[parent].Frozen, name) { // it has no copy, so it has appeared since the policy was loaded
 		return true
 	}
 	st, err := statx(fd, "")
-	return err != nil || st.born.After(began) && st.kind == unix.S_IFREG && looksTemporary(name, st.mode) && st.youngerThan(draftTime)
+	return err != nil || st.kind == unix.S_IFREG &&
+		(st.born.After(began) && looksTemporary(name, st.mode) && st.youngerThan(draftTime) || h.Dirs[parent].expects(path, set))
 }
 
 // namedSince reports whether what is at path was made or renamed after that time. An edit changes both of a file's times, and a rename only one.

@@ -2,7 +2,10 @@ package mount
 
 import (
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"sbx/internal/fspath"
@@ -34,6 +37,8 @@ type HidingDir struct {
 	Awaited []string
 	// Frozen are those of the Names that no rule hides, and in whose place the command finds a copy or nothing: see [profile.FrozenFile].
 	Frozen []string
+	// Arrivals are its [profile.Arrivals].
+	Arrivals []string
 	// ByGlob is set if only the matches of a glob lead through it.
 	ByGlob bool
 }
@@ -96,13 +101,15 @@ func NewHiding(policy *profile.Policy) Hiding {
 	return h
 }
 
-// addFrozen comes last. An absent file is not worth a mirror of its own. Nor is one that a link leads to
-// among the user's other work, as in ~/src/dotfiles, or outside home: each project beside it would need a mount.
+// addFrozen comes last. A file that its owner may not write, as in Nix's store, is not given a token either.
 func (h Hiding) addFrozen(policy *profile.Policy) {
 	for path, file := range policy.Files.Frozen {
-		if home := policy.Places.Home; !file.Absent && strings.HasPrefix(path, fspath.Child(home, ".")) {
-			h.addDirs(policy.Files.Rules, fspath.Parent(path), home, false)
+		if file.Absent || file.Mode&0o200 != 0 || isDotfile(path, policy.Places.Home) {
+			h.addSettingsDir(policy, fspath.Parent(path))
 		}
+	}
+	for path := range policy.Files.Arrivals {
+		h.addSettingsDir(policy, path)
 	}
 	for path := range policy.Files.Frozen {
 		parent, name := split(path)
@@ -111,6 +118,40 @@ func (h Hiding) addFrozen(policy *profile.Policy) {
 			h.Dirs[parent] = dir
 		}
 	}
+	for path, patterns := range policy.Files.Arrivals {
+		if dir, ok := h.Dirs[path]; ok {
+			dir.Arrivals = patterns
+			h.Dirs[path] = dir
+		}
+	}
+}
+
+// addSettingsDir leaves out the parents of one among the user's other work, as ~/src/dotfiles is: each project beside it would need a mount.
+func (h Hiding) addSettingsDir(policy *profile.Policy, dir string) {
+	const mayWrite = 2
+	set, home := policy.Files.Rules, policy.Places.Home
+	if dir == home || isDotfile(dir, home) {
+		h.addDirs(set, dir, home, false)
+		return
+	}
+	top := dir
+	for top != "/" && !fspath.Exists(top) {
+		top = fspath.Parent(top)
+	}
+	if _, has := h.Dirs[top]; has || top == dir && syscall.Access(dir, mayWrite) == nil {
+		h.addDirs(set, dir, top, false)
+	}
+}
+
+func isDotfile(path, home string) bool { return strings.HasPrefix(path, fspath.Child(home, ".")) }
+
+// expects reports whether a file at path would be one of d's Arrivals, which the rules have not opened.
+func (d HidingDir) expects(path string, set *rules.RuleSet) bool {
+	_, name := split(path)
+	return slices.ContainsFunc(d.Arrivals, func(pattern string) bool {
+		matches, _ := filepath.Match(pattern, name) // a link's name need not be a valid pattern
+		return matches || pattern == name
+	}) && set.MayShowCopy(path)
 }
 
 func readRules(set *rules.RuleSet) (about []*rules.FileRule) {

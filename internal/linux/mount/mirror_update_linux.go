@@ -105,9 +105,10 @@ func (o openMirror) update(name string) error {
 	return nil
 }
 
-// withholds reports whether a new file may be a hidden one's next version, or its last.
+// withholds reports whether a new file may be a hidden one's next version, or its last, or may hold a token.
 func (o openMirror) withholds(e entry, st status) bool {
-	if o.Dirs[o.path].namedAfterHidden(e.name) {
+	dir, isNewFile := o.Dirs[o.path], e.kind == unix.S_IFREG && o.shown[e.name].kind != unix.S_IFREG
+	if dir.namedAfterHidden(e.name) || isNewFile && dir.expects(o.child(e.name).path, o.rules) {
 		return true
 	}
 	if _, isShown := o.shown[e.name]; isShown || !looksTemporary(e.name, st.mode) || !st.youngerThan(draftTime) {

@@ -31,7 +31,10 @@ import (
 const socketsDir = "holders-1"
 
 // A request asks for mounts. With no Wants it asks for a [Client.Refresh].
-type request struct{ Wants []want }
+type request struct {
+	Wants  []want
+	Veiled []string
+}
 
 // A want repeats the fields of a [layer.Layer], so that a change to that is none to the messages.
 type want struct {
@@ -107,7 +110,7 @@ func (c *Client) Serves(places profile.Places, layers []layer.Layer) bool {
 func Open(places profile.Places, layers []layer.Layer, start Starter) *Client {
 	wants := wantsOf(places, layers)
 	c := &Client{asked: wants}
-	answer, err := c.connect(places, request{wants}, start)
+	answer, err := c.connect(places, request{Wants: wants}, start)
 	if err != nil {
 		c.Close()
 		return &Client{Missing: err.Error()}
@@ -229,12 +232,13 @@ func receive(channel *backend.Channel) (reply, []int, error) {
 }
 
 // Refresh has the holder show in the layers what has changed outside, while the caller goes on to prepare a command.
-func (c *Client) Refresh() {
+// veiled are more paths to keep out of them, as with [layer.Layer.Veiled].
+func (c *Client) Refresh(veiled ...string) {
 	// Nobody waits for one that no command follows. Too many answers would fill the socket.
 	const mostUnanswered = 16
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.await(mostUnanswered); c.channel != nil && len(c.Layers) > 0 && backend.Send(c.channel, request{}) == nil {
+	if c.await(mostUnanswered); c.channel != nil && len(c.Layers) > 0 && backend.Send(c.channel, request{Veiled: veiled}) == nil {
 		c.unanswered++
 	}
 }

@@ -164,6 +164,13 @@ func (h *holder) answer(r request, undo *[]func()) (answer reply, fds []int) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if answer.Incapable = h.shelf < 0; len(r.Wants) == 0 {
+		for _, m := range h.all {
+			for _, path := range r.Veiled {
+				if m.kind == layer.Cache && fspath.Within(fspath.Parent(path), m.path) {
+					_ = m.hide(path, undo) // it fails beneath another veil, which does as well
+				}
+			}
+		}
 		refreshAll(h.all...)
 		for _, m := range h.all {
 			m.reopen()
@@ -208,10 +215,9 @@ func (h *holder) lend(dir int, w want, undo *[]func()) (fd int, err error) {
 		m.masked[name] = true
 	}
 	for _, path := range w.Veiled {
-		if err := m.hide(path); err != nil {
-			return -1, fmt.Errorf("hiding %s: %w", path, err)
+		if err := m.hide(path, undo); err != nil {
+			return -1, err
 		}
-		*undo = append(*undo, func() { m.unhide(path) })
 	}
 	for _, path := range slices.Concat(w.Real, w.Masked) {
 		m.needed[path]++

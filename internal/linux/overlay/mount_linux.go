@@ -27,12 +27,11 @@ type mount struct {
 	// root is the overlay's, and lower and upper identify the host's directory and the workspace's.
 	root         int
 	lower, upper nofollow.FileID
-	// work is the kernel's work directory, and veil has a whiteout for each of veiled. Both are this mount's own.
+	// work is the kernel's work directory, and veil has a node for each of veils. Both are this mount's own.
 	work, veil int
 	// scratch are their paths.
 	scratch []string
-	// veiled counts the clients that need each path kept out of sight.
-	veiled map[string]int
+	veils   map[string]*veil
 	// needed counts the clients that have a mount of their own on each path.
 	needed map[string]int
 	// files is the workspace's directory, and masked are the entries at its top in which some client has hidden something.
@@ -51,7 +50,7 @@ type mount struct {
 
 // newMount mounts the layer whose files are in dir, and puts that on the shelf.
 func (h *holder) newMount(dir int, w want) (_ *mount, err error) {
-	m := &mount{path: w.Path, kind: w.Kind, lower: w.Lower, work: -1, veil: -1, veiled: map[string]int{}, needed: map[string]int{}}
+	m := &mount{path: w.Path, kind: w.Kind, lower: w.Lower, work: -1, veil: -1, veils: map[string]*veil{}, needed: map[string]int{}}
 	m.files, m.masked = filepath.Join(h.dir, w.Name), map[string]bool{}
 	if m.alias = filepath.Join(h.dir, layer.AliasPrefix+w.Name); h.shelf < 0 && w.Kind != layer.Temp {
 		return nil, errIncapable
@@ -157,6 +156,9 @@ func (m *mount) refresh() { refreshAll(m) }
 func refreshAll(mounts ...*mount) {
 	var steps sync.WaitGroup
 	defer steps.Wait()
+	for _, m := range mounts {
+		m.followVeils()
+	}
 	steps.Go(func() {
 		for _, m := range mounts {
 			if m.follower != nil {
@@ -202,31 +204,6 @@ func (m *mount) walk(top int, path string, step func(dir int, name, path string)
 		dir = next
 	}
 	return dir, nil
-}
-
-// hide puts a whiteout at path, between the host's directory and the workspace's.
-func (m *mount) hide(path string) error {
-	if m.veiled[path] == 0 {
-		dir, err := m.walk(m.veil, path, makeDirLike)
-		if errors.Is(err, unix.ENOTDIR) { // a parent is veiled, but may not stay so
-			return errors.New("another hidden path that does not exist holds it")
-		} else if err != nil {
-			return err
-		}
-		defer unix.Close(dir)
-		_ = os.Remove(fdPath(dir) + "/" + filepath.Base(path)) // a directory that led to an earlier whiteout
-		if err := unix.Mknodat(dir, filepath.Base(path), unix.S_IFCHR, 0); err != nil {
-			return err
-		}
-	}
-	m.veiled[path]++
-	return nil
-}
-
-func (m *mount) unhide(path string) {
-	if m.veiled[path]--; m.veiled[path] == 0 {
-		_ = unix.Unlinkat(m.veil, "."+path[len(m.path):], 0) // it stays hidden otherwise
-	}
 }
 
 // reopen gives the user back the top of the layer, and each directory on the way to a needed path.
