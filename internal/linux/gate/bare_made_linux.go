@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sbx/internal/nofollow"
 	"sbx/internal/proc"
 )
 
@@ -16,13 +17,13 @@ import (
 // the socket and keeps one. It lets go once that is connected or listens, or no close would take effect.
 type madeSocket struct {
 	fd           int
-	id           FileID
+	id           nofollow.FileID
 	family, kind int
 }
 
 type madeSockets struct {
 	mu   sync.Mutex
-	held map[FileID]madeSocket
+	held map[nofollow.FileID]madeSocket
 	// kept is how many were left after the last collection, and waiting is set while the next is due.
 	kept    int
 	waiting bool
@@ -32,10 +33,10 @@ type madeSockets struct {
 
 // add takes over s's descriptor, of which the command has a copy by now.
 func (m *madeSockets) add(s madeSocket) {
-	s.id, _ = IDOfFD(s.fd) // it is open
+	s.id, _ = nofollow.IDOfFD(s.fd) // it is open
 	m.mu.Lock()
 	if m.held == nil {
-		m.held = map[FileID]madeSocket{}
+		m.held = map[nofollow.FileID]madeSocket{}
 	}
 	m.held[s.id] = s
 	const spare = 64
@@ -46,7 +47,7 @@ func (m *madeSockets) add(s madeSocket) {
 	}
 }
 
-func (m *madeSockets) copy(id FileID) (s madeSocket, err error) {
+func (m *madeSockets) copy(id nofollow.FileID) (s madeSocket, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	s, ok := m.held[id]
@@ -63,13 +64,13 @@ func (b *Bare) Holds(inode uint64) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for id := range m.held { // all sockets are on one device
-		_, ok := m.held[FileID{id.dev, inode}]
+		_, ok := m.held[nofollow.FileID{Dev: id.Dev, Ino: inode}]
 		return ok
 	}
 	return false
 }
 
-func (m *madeSockets) drop(id FileID) {
+func (m *madeSockets) drop(id nofollow.FileID) {
 	m.mu.Lock()
 	s, ok := m.held[id]
 	delete(m.held, id)
@@ -91,7 +92,7 @@ func (m *madeSockets) collect() bool {
 			entries, _ := os.ReadDir(dir) // it may have ended
 			for _, e := range entries {
 				if st := (unix.Stat_t{}); unix.Stat(dir+e.Name(), &st) == nil {
-					delete(closed, IDOf(st))
+					delete(closed, nofollow.IDOf(st))
 				}
 			}
 		}

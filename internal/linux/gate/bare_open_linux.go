@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/fspath"
+	"sbx/internal/nofollow"
 	"sbx/internal/proc"
 	"sbx/internal/rules"
 )
@@ -271,7 +272,7 @@ func (r *request) openAgain(f file, flags int) answer {
 func (f file) openAs(ownFDs, flags int) (int, error) {
 	if flags&(unix.O_NOFOLLOW|unix.O_TRUNC) == unix.O_NOFOLLOW && f.path != "" && (f.is(unix.S_IFREG) || f.is(unix.S_IFDIR)) && flags&unix.O_NONBLOCK != 0 {
 		if fd, err := unix.Openat2(unix.AT_FDCWD, f.path, &unix.OpenHow{Flags: uint64(flags), Resolve: unix.RESOLVE_NO_SYMLINKS}); err == nil {
-			if id, _ := IDOfFD(fd); id == IDOf(f.Stat_t) {
+			if id, _ := nofollow.IDOfFD(fd); id == nofollow.IDOf(f.Stat_t) {
 				return fd, nil
 			}
 			unix.Close(fd)

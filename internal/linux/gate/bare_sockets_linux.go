@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/fspath"
+	"sbx/internal/nofollow"
 	"sbx/internal/rules"
 )
 
@@ -92,7 +93,7 @@ func (r *request) made(fd int) (madeSocket, error) {
 		}
 		return madeSocket{}, unix.ENOTSOCK
 	}
-	s, err := r.Bare.sockets.copy(IDOf(st))
+	s, err := r.Bare.sockets.copy(nofollow.IDOf(st))
 	s.fd, err = r.keep(s.fd, err)
 	return s, err
 }

@@ -7,11 +7,13 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"sbx/internal/nofollow"
 )
 
 // A stream is a file that a command has been given as a standard stream, with O_RDONLY, O_WRONLY or O_RDWR.
 type stream struct {
-	id     FileID
+	id     nofollow.FileID
 	access int
 }
 
@@ -35,10 +37,10 @@ func (b *Bare) AddStream(fd int) {
 	if s.given == nil {
 		s.given = map[stream]bool{}
 	}
-	s.given[stream{IDOf(st), flags & unix.O_ACCMODE}] = true
+	s.given[stream{nofollow.IDOf(st), flags & unix.O_ACCMODE}] = true
 }
 
-func (s *streams) has(id FileID, access int) bool {
+func (s *streams) has(id nofollow.FileID, access int) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.given[stream{id, access}] || s.given[stream{id, unix.O_RDWR}]
@@ -46,7 +48,7 @@ func (s *streams) has(id FileID, access int) bool {
 
 // hasOpen reports whether f is a stream that the caller has with that access, on one of the descriptors that a shell can name.
 func (r *request) hasOpen(f file, access int) bool {
-	if !r.Bare.streams.has(IDOf(f.Stat_t), access) {
+	if !r.Bare.streams.has(nofollow.IDOf(f.Stat_t), access) {
 		return false
 	}
 	for fd := range 10 {

@@ -8,6 +8,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"sbx/internal/nofollow"
 )
 
 // The numbers of /dev/tty and /dev/ptmx.
@@ -51,7 +53,7 @@ func (t *terminals) has(f file) bool {
 	defer t.mu.Unlock()
 	var st unix.Stat_t
 	fd, ok := t.held[f.Rdev]
-	return ok && unix.Fstat(fd, &st) == nil && st.Nlink > 0 && IDOf(st) == IDOf(f.Stat_t)
+	return ok && unix.Fstat(fd, &st) == nil && st.Nlink > 0 && nofollow.IDOf(st) == nofollow.IDOf(f.Stat_t)
 }
 
 func (r *request) makeTerminal(flags int) answer {

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/fspath"
+	"sbx/internal/nofollow"
 	"sbx/internal/rules"
 )
 
@@ -17,7 +18,7 @@ import (
 // to it: see [rules.RuleSet.KeepsOutput]. stat does not come here, since it would be slow and could fail with EINTR.
 // So cp and mv would not find their files again. They, and mkstemp, ask for O_EXCL, and are refused as before.
 
-var tmpID = sync.OnceValue(func() FileID { return Entry{dir: unix.AT_FDCWD, name: rules.Tmp}.ID() })
+var tmpID = sync.OnceValue(func() nofollow.FileID { return Entry{dir: unix.AT_FDCWD, name: rules.Tmp}.ID() })
 
 // toOutput returns the route to the workspace's file, if rt names one that a command has written in /tmp.
 func (r *request) toOutput(rt route) route {
@@ -26,7 +27,7 @@ func (r *request) toOutput(rt route) route {
 	}
 	dir, name := filepath.Split(rt.text)
 	if dir == "" || dir == "./" {
-		if id, err := IDOfFD(rt.from); err != nil || id != tmpID() {
+		if id, err := nofollow.IDOfFD(rt.from); err != nil || id != tmpID() {
 			return rt
 		}
 	} else if !strings.Contains(dir, rules.Tmp) || filepath.Clean(dir) != rules.Tmp || strings.Contains(dir, "..") {

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/fspath"
+	"sbx/internal/nofollow"
 )
 
 func (r *request) bind() answer {
@@ -98,7 +99,7 @@ type way struct {
 func (r *request) retrace(rt route, e Entry) (way, error) {
 	w := way{cwd: rt.from, own: map[int]int{}}
 	guarded := !r.isOpen(e.path) && (r.Rules.Mentions(e.name) || r.Judge.Concerns("/"+e.name))
-	frozen, viaSelf := map[FileID]bool{}, false
+	frozen, viaSelf := map[nofollow.FileID]bool{}, false
 	visit := func(dir int, component string) error {
 		path, _ := r.pathOf(dir) // one that has none is not in /proc, nor open
 		switch {
@@ -117,7 +118,7 @@ func (r *request) retrace(rt route, e Entry) (way, error) {
 		case guarded && r.isOpen(path):
 			w.unsafe = true // no gate sees what changes there
 		case guarded:
-			id, err := IDOfFD(dir)
+			id, err := nofollow.IDOfFD(dir)
 			if err != nil || frozen[id] {
 				return err
 			}
@@ -132,7 +133,7 @@ func (r *request) retrace(rt route, e Entry) (way, error) {
 		dir, err := r.walk(route{from: rt.from, text: strings.TrimSuffix(rt.text, e.name)}, true, visit)
 		if err != nil {
 			return w, err
-		} else if id, _ := IDOfFD(dir); id != e.id {
+		} else if id, _ := nofollow.IDOfFD(dir); id != e.id {
 			r.again = unix.EBUSY
 			return w, errInTheWay
 		}

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/fspath"
+	"sbx/internal/nofollow"
 	"sbx/internal/rules"
 )
 
@@ -20,15 +21,15 @@ type census struct {
 	inodes map[uint64][]uint64
 }
 
-func (c *census) count(id FileID) int {
-	first, _ := slices.BinarySearch(c.inodes[id.dev], id.ino)
-	end, _ := slices.BinarySearch(c.inodes[id.dev], id.ino+1)
+func (c *census) count(id nofollow.FileID) int {
+	first, _ := slices.BinarySearch(c.inodes[id.Dev], id.Ino)
+	end, _ := slices.BinarySearch(c.inodes[id.Dev], id.Ino+1)
 	return end - first
 }
 
 func (r *request) takeCensus(top string) *census {
 	c := &census{top: top, began: time.Now(), inodes: map[uint64][]uint64{}}
-	seen := map[FileID]bool{} // a directory that is being moved could be counted twice
+	seen := map[nofollow.FileID]bool{} // a directory that is being moved could be counted twice
 	var visit func(parent int, name, path string)
 	visit = func(parent int, name, path string) {
 		dir, err := unix.Openat2(parent, name, &unix.OpenHow{Flags: unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
@@ -36,7 +37,7 @@ func (r *request) takeCensus(top string) *census {
 			return
 		}
 		defer unix.Close(dir)
-		id, _ := IDOfFD(dir) // it is open
+		id, _ := nofollow.IDOfFD(dir) // it is open
 		if seen[id] {
 			return
 		}
@@ -47,7 +48,7 @@ func (r *request) takeCensus(top string) *census {
 			case kind == unix.DT_DIR:
 				visit(dir, name, path)
 			default:
-				c.inodes[id.dev] = append(c.inodes[id.dev], inode)
+				c.inodes[id.Dev] = append(c.inodes[id.Dev], inode)
 			}
 		})
 	}

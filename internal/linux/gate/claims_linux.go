@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"sbx/internal/nofollow"
 )
 
 // A name is judged by its directory's path, and made a moment later. Most moves
@@ -37,9 +39,9 @@ const (
 	namedAt   = 3 * flagRange
 )
 
-func (id FileID) offset() int64 {
+func offsetOf(id nofollow.FileID) int64 {
 	const mix = 0x9e3779b97f4a7c15 // two directories that share a byte only wait needlessly
-	return int64((id.ino + id.dev*mix) % flagRange)
+	return int64((id.Ino + id.Dev*mix) % flagRange)
 }
 
 func (c *claims) raise(offset int64) error {
@@ -67,12 +69,12 @@ func reopenShared(shared int) (int, error) {
 
 // NewMarker returns a function that raises a flag on a directory, and reports whether another sandbox
 // has one there too, and a function that lowers them all. shared is [Config.Shared].
-func NewMarker(shared int) (mark func(dir FileID) bool, unmark func()) {
+func NewMarker(shared int) (mark func(dir nofollow.FileID) bool, unmark func()) {
 	open := sync.OnceValues(func() (int, error) { return reopenShared(shared) })
-	mark = func(dir FileID) bool {
+	mark = func(dir nofollow.FileID) bool {
 		fd, err := open()
 		flags := claims{fd: fd}
-		return err != nil || flags.raise(markedAt+dir.offset()) != nil || flags.others(markedAt+dir.offset(), 1)
+		return err != nil || flags.raise(markedAt+offsetOf(dir)) != nil || flags.others(markedAt+offsetOf(dir), 1)
 	}
 	return mark, func() {
 		if fd, err := open(); err == nil {
@@ -84,7 +86,7 @@ func NewMarker(shared int) (mark func(dir FileID) bool, unmark func()) {
 var errInTheWay = errors.New("another call is in the way")
 
 // claim keeps dir under its present rules until the request ends. Its path is to be read after this.
-func (r *request) claim(dir int, id FileID) (err error) {
+func (r *request) claim(dir int, id nofollow.FileID) (err error) {
 	c := &r.claims
 	if !c.opened {
 		if c.fd, err = reopenShared(r.Shared); err != nil {
@@ -92,7 +94,7 @@ func (r *request) claim(dir int, id FileID) (err error) {
 		}
 		c.opened = true
 	}
-	if err := c.raise(claimed + id.offset()); err != nil {
+	if err := c.raise(claimed + offsetOf(id)); err != nil {
 		return err
 	}
 	if c.others(frozenAt, flagRange) && c.inFrozen(dir, id) {
@@ -102,8 +104,8 @@ func (r *request) claim(dir int, id FileID) (err error) {
 	return nil
 }
 
-func (c *claims) inFrozen(dir int, id FileID) bool {
-	if c.others(frozenAt+id.offset(), 1) {
+func (c *claims) inFrozen(dir int, id nofollow.FileID) bool {
+	if c.others(frozenAt+offsetOf(id), 1) {
 		return true
 	}
 	parent, err := unix.Openat(dir, "..", unix.O_PATH|unix.O_CLOEXEC, 0)
@@ -111,14 +113,14 @@ func (c *claims) inFrozen(dir int, id FileID) bool {
 		return true
 	}
 	defer unix.Close(parent)
-	above, err := IDOfFD(parent)
+	above, err := nofollow.IDOfFD(parent)
 	return err != nil || above != id && c.inFrozen(parent, above)
 }
 
 // reserve keeps other calls from putting a directory or a link at e, so that a file there
 // stays a file. That spares the rename of one a freeze, which would hold up its whole directory.
 func (r *request) reserve(e Entry) error {
-	offset := namedAt + (e.id.offset()+int64(crc32.ChecksumIEEE([]byte(strings.TrimRight(e.name, "/")))))%flagRange
+	offset := namedAt + (offsetOf(e.id)+int64(crc32.ChecksumIEEE([]byte(strings.TrimRight(e.name, "/")))))%flagRange
 	if err := r.claims.raise(offset); err != nil || !r.claims.others(offset, 1) {
 		return err
 	}
@@ -127,17 +129,17 @@ func (r *request) reserve(e Entry) error {
 }
 
 // freeze keeps other calls from making or removing names in a claimed directory, at any depth.
-func (r *request) freeze(id FileID) error {
-	if err := r.claims.raise(frozenAt + id.offset()); err != nil {
+func (r *request) freeze(id nofollow.FileID) error {
+	if err := r.claims.raise(frozenAt + offsetOf(id)); err != nil {
 		return err
 	}
 	return r.settle(id)
 }
 
 // settle waits for the calls that claimed a directory before it was frozen.
-func (r *request) settle(id FileID) error {
+func (r *request) settle(id nofollow.FileID) error {
 	for range 20 {
-		if !r.claims.others(claimed+id.offset(), 1) {
+		if !r.claims.others(claimed+offsetOf(id), 1) {
 			return nil
 		}
 		time.Sleep(100 * time.Microsecond)

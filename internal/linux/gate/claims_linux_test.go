@@ -5,15 +5,17 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"sbx/internal/nofollow"
 )
 
-func openDir(t *testing.T, path string) (int, FileID) {
+func openDir(t *testing.T, path string) (int, nofollow.FileID) {
 	t.Helper()
 	fd, err := unix.Open(path, unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err != nil {
 		t.Fatal(err)
 	}
-	id, _ := IDOfFD(fd)
+	id, _ := nofollow.IDOfFD(fd)
 	return fd, id
 }
 

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/fspath"
+	"sbx/internal/nofollow"
 	"sbx/internal/rules"
 )
 
@@ -46,7 +47,7 @@ func (c contentCheck) dir(parent int, name, from, to string) error {
 	}
 	dir := os.NewFile(uintptr(fd), from)
 	defer dir.Close()
-	id, err := IDOfFD(fd)
+	id, err := nofollow.IDOfFD(fd)
 	if err = errors.Join(err, c.settle(id)); err != nil {
 		return err
 	}

@@ -7,6 +7,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"sbx/internal/nofollow"
 )
 
 // A program may edit a closed file by writing NAME.lock and renaming that, as git
@@ -19,7 +21,7 @@ type draft struct {
 }
 
 type draftKey struct {
-	dir  FileID
+	dir  nofollow.FileID
 	name string
 }
 
@@ -98,8 +100,8 @@ func (r *request) beginDraft(e Entry, flags int, mode uint32) answer {
 // holdsLock reports whether the lock file is still the one that init made.
 func (d *draft) holdsLock() bool {
 	named, err1 := d.lock.Stat()
-	ours, err2 := IDOfFD(int(d.real.Fd()))
-	return err1 == nil && err2 == nil && IDOf(named) == ours
+	ours, err2 := nofollow.IDOfFD(int(d.real.Fd()))
+	return err1 == nil && err2 == nil && nofollow.IDOf(named) == ours
 }
 
 func (d *draft) discard() (err error) {

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/fspath"
+	"sbx/internal/nofollow"
 )
 
 // An Entry is a name in a directory, which may not exist. Its methods start from
@@ -15,7 +16,7 @@ import (
 type Entry struct {
 	dir int
 	// id is dir's.
-	id FileID
+	id nofollow.FileID
 	// name keeps its trailing slashes, which mean something to most calls.
 	name string
 	path string
@@ -25,7 +26,7 @@ type Entry struct {
 
 // NewEntry returns the entry for a real path, whose directory dir holds.
 func NewEntry(dir int, path string) (Entry, error) {
-	id, err := IDOfFD(dir)
+	id, err := nofollow.IDOfFD(dir)
 	return Entry{dir: dir, id: id, name: filepath.Base(path), path: path}, err
 }
 
@@ -33,7 +34,7 @@ func NewEntry(dir int, path string) (Entry, error) {
 func (e Entry) Path() string { return e.path }
 
 // DirID identifies the directory that e is in.
-func (e Entry) DirID() FileID { return e.id }
+func (e Entry) DirID() nofollow.FileID { return e.id }
 
 // Stat follows no link.
 func (e Entry) Stat() (st unix.Stat_t, err error) {
@@ -60,9 +61,9 @@ func (e Entry) In(name string) Entry {
 }
 
 // ID identifies what is at e. The zero value is nothing's.
-func (e Entry) ID() FileID {
+func (e Entry) ID() nofollow.FileID {
 	st, _ := e.Stat()
-	return IDOf(st)
+	return nofollow.IDOf(st)
 }
 
 // OpenDir returns an O_PATH descriptor of the directory at e.
@@ -81,19 +82,6 @@ func PathOf(fd int) (string, error) {
 	}
 	defer unix.Close(ownFDs)
 	return (&worker{Gate: &Gate{ownFDs: ownFDs}}).pathOf(fd)
-}
-
-// A FileID tells a file from all others that exist.
-type FileID struct{ dev, ino uint64 }
-
-// IDOf identifies the file that st is of.
-func IDOf(st unix.Stat_t) FileID { return FileID{st.Dev, st.Ino} }
-
-// IDOfFD identifies the file that fd holds.
-func IDOfFD(fd int) (FileID, error) {
-	var st unix.Stat_t
-	err := unix.Fstat(fd, &st)
-	return IDOf(st), err
 }
 
 // KindOf returns the kind of the file that st is of.

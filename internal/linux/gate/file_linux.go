@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"sbx/internal/fspath"
+	"sbx/internal/nofollow"
 	"sbx/internal/rules"
 
 	"golang.org/x/sys/unix"
@@ -113,7 +114,7 @@ func (r *request) isAt(f file, e Entry) bool {
 		path, _ := r.pathOf(f.fd)
 		return path == e.path
 	}
-	return err == nil && IDOf(st) == IDOf(f.Stat_t)
+	return err == nil && nofollow.IDOf(st) == nofollow.IDOf(f.Stat_t)
 }
 
 // isBeyondRules reports whether f is no file that a rule could be about: it has no name, or it is a device or the kernel's.
@@ -133,9 +134,9 @@ func (r *request) isOutput(f file) bool {
 		if err != nil {
 			continue
 		}
-		id, _ := IDOfFD(ours) // it is open
+		id, _ := nofollow.IDOfFD(ours) // it is open
 		flags, _ := unix.FcntlInt(uintptr(ours), unix.F_GETFL, 0)
-		if access := flags & unix.O_ACCMODE; id == IDOf(f.Stat_t) && (access == unix.O_WRONLY || access == unix.O_RDWR) {
+		if access := flags & unix.O_ACCMODE; id == nofollow.IDOf(f.Stat_t) && (access == unix.O_WRONLY || access == unix.O_RDWR) {
 			return true
 		}
 	}

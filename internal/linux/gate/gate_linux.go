@@ -24,6 +24,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/fspath"
+	"sbx/internal/nofollow"
 	"sbx/internal/rules"
 	"sbx/internal/vetted"
 )
@@ -105,7 +106,7 @@ type Gate struct {
 
 // Start serves the notifications on the descriptor until the process ends.
 func Start(notifications int, config Config) (*Gate, error) {
-	g := &Gate{Config: config, listener: listener(notifications), bound: boundSockets{files: map[FileID]int{}}}
+	g := &Gate{Config: config, listener: listener(notifications), bound: boundSockets{files: map[nofollow.FileID]int{}}}
 	g.vetted.Runs = g.Shared
 	if g.Bare != nil {
 		g.Judge = keepingTops{g.Judge, g}

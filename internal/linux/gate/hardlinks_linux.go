@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/fspath"
+	"sbx/internal/nofollow"
 )
 
 // pnpm, bun and uv fill a project with hard links to their stores, and "git clone" links to another repository's
@@ -22,7 +23,7 @@ import (
 
 // hardLinks is what has been learnt of them since the latest command began.
 type hardLinks struct {
-	// inside has the FileID of each file whose names are all writable.
+	// inside has the nofollow.FileID of each file whose names are all writable.
 	inside sync.Map
 	census atomic.Pointer[census]
 }
@@ -37,7 +38,7 @@ func (f file) hasOneName() bool {
 // linking comes before the command gives a writable file another name, which spares a census.
 func (r *request) linking(f file) {
 	if f.hasOneName() {
-		r.links.Load().inside.Store(IDOf(f.Stat_t), true)
+		r.links.Load().inside.Store(nofollow.IDOf(f.Stat_t), true)
 	}
 }
 
@@ -61,7 +62,7 @@ func (r *request) unshared(f file, call func() answer) answer {
 // hasNoNameOutside reports whether all of f's names are writable. Making, moving or removing one sets the file's
 // time of change, so a count is true if that is from before the census.
 func (r *request) hasNoNameOutside(f file) (bool, error) {
-	links, id, top := r.links.Load(), IDOf(f.Stat_t), r.topOf(f.path)
+	links, id, top := r.links.Load(), nofollow.IDOf(f.Stat_t), r.topOf(f.path)
 	if _, known := links.inside.Load(id); known {
 		return true, nil
 	}
@@ -75,7 +76,7 @@ func (r *request) hasNoNameOutside(f file) (bool, error) {
 			links.census.Store(r.takeCensus(top))
 			continue
 		}
-		inside := c.count(IDOf(f.Stat_t)) >= int(f.Nlink)
+		inside := c.count(nofollow.IDOf(f.Stat_t)) >= int(f.Nlink)
 		if inside {
 			links.inside.Store(id, true)
 		}
@@ -97,7 +98,7 @@ func (r *request) replaceWithCopy(f file) error {
 	temp.name = ".sbx-copy-" + strconv.FormatUint(rand.Uint64(), 36)
 	if err := errors.Join(r.reserve(e), r.reserve(temp)); err != nil {
 		return err
-	} else if e.path != f.path || e.ID() != IDOf(f.Stat_t) { // another call has just made the copy, or a move
+	} else if e.path != f.path || e.ID() != nofollow.IDOf(f.Stat_t) { // another call has just made the copy, or a move
 		r.again = unix.EBUSY
 		return errInTheWay
 	}

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/fspath"
+	"sbx/internal/nofollow"
 	"sbx/internal/rules"
 )
 
@@ -33,7 +34,7 @@ type Holder interface {
 	// Starting is told of each thread that opens /dev/null for writing, as git does before anything else.
 	Starting(thread int)
 	// IsCopy reports whether a directory is one that hides a real one.
-	IsCopy(FileID) bool
+	IsCopy(nofollow.FileID) bool
 }
 
 // ErrNotHeld leaves a call to the rules.

@@ -5,6 +5,7 @@ import (
 	"os"
 
 	"sbx/internal/fspath"
+	"sbx/internal/nofollow"
 	"sbx/internal/rules"
 
 	"golang.org/x/sys/unix"
@@ -119,7 +120,7 @@ func (r *request) refuseClosing(dir file, withholds uint32) (_ answer, refused b
 		return pass, false
 	}
 	// A process that is already beneath it could go on changing things there.
-	id := IDOf(dir.Stat_t)
+	id := nofollow.IDOf(dir.Stat_t)
 	if err := r.freeze(id); err != nil {
 		r.again = unix.EBUSY
 		return result(err), true

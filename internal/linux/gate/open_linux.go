@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"sbx/internal/fspath"
+	"sbx/internal/nofollow"
 	"sbx/internal/rules"
 
 	"golang.org/x/sys/unix"
@@ -250,6 +251,6 @@ func (r *request) reopen(f file, rt route, flags int, mode uint32) answer {
 }
 
 func inodeOf(fd int) uint64 {
-	id, _ := IDOfFD(fd) // it is open
-	return id.ino
+	id, _ := nofollow.IDOfFD(fd) // it is open
+	return id.Ino
 }

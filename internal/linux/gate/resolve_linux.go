@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"sbx/internal/fspath"
+	"sbx/internal/nofollow"
 	"sbx/internal/rules"
 
 	"golang.org/x/sys/unix"
@@ -78,7 +79,7 @@ func (r *request) entry(rt route) (Entry, error) {
 	} else if KindOf(st) != fspath.Dir {
 		return Entry{}, unix.ENOTDIR
 	}
-	e.id = IDOf(st)
+	e.id = nofollow.IDOf(st)
 	if err := r.claim(e.dir, e.id); err != nil {
 		return Entry{}, err
 	}
@@ -114,7 +115,7 @@ func (w *worker) pathOf(fd int) (string, error) {
 // deepPathOf finds a directory's name in its parent, and so on up to one whose path can be read.
 func (w *worker) deepPathOf(dir int) (string, error) {
 	var path string
-	id, err := IDOfFD(dir)
+	id, err := nofollow.IDOfFD(dir)
 	if err != nil {
 		return "", err
 	}
@@ -136,19 +137,19 @@ func (w *worker) deepPathOf(dir int) (string, error) {
 			path, err = above+path, linkErr
 			break
 		}
-		id, err = IDOfFD(dir)
+		id, err = nofollow.IDOfFD(dir)
 	}
 	unix.Close(dir)
 	return path, err
 }
 
-func nameIn(dir int, id FileID) (string, error) {
+func nameIn(dir int, id nofollow.FileID) (string, error) {
 	entries, err := os.ReadDir(HandleOf(dir))
 	for _, e := range entries {
 		if !e.IsDir() {
 			continue
 		}
-		if st, err := (Entry{dir: dir, name: e.Name()}).Stat(); err == nil && IDOf(st) == id {
+		if st, err := (Entry{dir: dir, name: e.Name()}).Stat(); err == nil && nofollow.IDOf(st) == id {
 			return e.Name(), nil
 		}
 	}

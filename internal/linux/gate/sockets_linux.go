@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/fspath"
+	"sbx/internal/nofollow"
 	"sbx/internal/rules"
 )
 
@@ -56,10 +57,10 @@ func (a address) call(number uintptr, socket int) error {
 // its inode number cannot pass to a socket of the host's.
 type boundSockets struct {
 	mu    sync.Mutex
-	files map[FileID]int
+	files map[nofollow.FileID]int
 }
 
-func (b *boundSockets) has(id FileID) bool {
+func (b *boundSockets) has(id nofollow.FileID) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	_, ok := b.files[id]
@@ -67,7 +68,7 @@ func (b *boundSockets) has(id FileID) bool {
 }
 
 // swap gives id the descriptor fd, or none with -1, and closes the one that it had.
-func (b *boundSockets) swap(id FileID, fd int) {
+func (b *boundSockets) swap(id nofollow.FileID, fd int) {
 	b.mu.Lock()
 	old, had := b.files[id]
 	if delete(b.files, id); fd >= 0 {
@@ -85,7 +86,7 @@ func (b *boundSockets) add(e Entry, began time.Time) {
 	b.mu.Unlock()
 	var st unix.Stat_t
 	for id, fd := range known {
-		if unix.Fstat(fd, &st) == nil && st.Nlink == 0 && id == IDOf(st) {
+		if unix.Fstat(fd, &st) == nil && st.Nlink == 0 && id == nofollow.IDOf(st) {
 			b.swap(id, -1)
 		}
 	}
@@ -101,7 +102,7 @@ func (b *boundSockets) add(e Entry, began time.Time) {
 		unix.Close(fd)
 		return
 	}
-	b.swap(IDOf(st), fd)
+	b.swap(nofollow.IDOf(st), fd)
 }
 
 // connect is for kernels whose Landlock cannot judge Unix sockets. Nothing
@@ -193,5 +194,5 @@ func (r *request) allowedSocket(path string) (file, error) {
 }
 
 func (r *request) mayConnect(f file) bool {
-	return r.bound.has(IDOf(f.Stat_t)) || slices.ContainsFunc(r.Sockets, func(p rules.Pattern) bool { return p.Covers(f.path) })
+	return r.bound.has(nofollow.IDOf(f.Stat_t)) || slices.ContainsFunc(r.Sockets, func(p rules.Pattern) bool { return p.Covers(f.path) })
 }

@@ -11,6 +11,7 @@ import (
 
 	"sbx/internal/backend"
 	"sbx/internal/linux/confine"
+	"sbx/internal/proc"
 	"sbx/internal/runner"
 )
 
@@ -86,7 +87,7 @@ func (f *forker) setApart() error {
 	} else if err := unix.Unshare(unix.CLONE_FILES | unix.CLONE_FS); err != nil {
 		return os.NewSyscallError("unshare", err)
 	}
-	return eachDescriptor(func(fd int) {
+	return proc.EachDescriptor(func(fd int) {
 		// Go's runtime may use its poller from any thread. Descriptors of that kind lead nowhere.
 		if fs := (unix.Statfs_t{}); fd > 2 && fd != f.sockets[1] && !f.ruleset.Is(fd) &&
 			(unix.Fstatfs(fd, &fs) != nil || fs.Type != unix.ANON_INODE_FS_MAGIC || isInotify(fd)) {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"strconv"
 	"syscall"
 	"unsafe"
 
@@ -63,7 +62,7 @@ func harden() (*backend.Channel, error) {
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return nil, fmt.Errorf("making init undumpable: %w", err)
 	}
-	if err := closeInherited(); err != nil {
+	if err := proc.CloseInherited(ChannelFD + 1); err != nil {
 		return nil, err
 	}
 	return backend.InheritChannel(ChannelFD)
@@ -81,25 +80,4 @@ func dropHandlers() {
 			_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(&action{})), 0, 8, 0, 0)
 		}
 	}
-}
-
-// closeInherited closes whatever the launcher's own parent left open. Closing on exec is
-// too late: the path of the command's program could lead through one of them.
-func closeInherited() error {
-	return eachDescriptor(func(fd int) {
-		// The runtime's own descriptors are the ones that close on exec.
-		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && fd > ChannelFD && flags&unix.FD_CLOEXEC == 0 {
-			unix.Close(fd)
-		}
-	})
-}
-
-// eachDescriptor visits those of the calling thread.
-func eachDescriptor(visit func(fd int)) error {
-	entries, err := os.ReadDir("/proc/thread-self/fd")
-	for _, e := range entries {
-		fd, _ := strconv.Atoi(e.Name()) // the kernel wrote it
-		visit(fd)
-	}
-	return err
 }

@@ -18,12 +18,15 @@ func (w *Watcher) Hidden() []string {
 
 // noteHidden adds those of the mounts to what Hidden returns. The caller holds the lock.
 func (w *Watcher) noteHidden(mounts ...Mount) {
-	paths := slices.Clone(w.Hidden())
+	old := w.Hidden()
+	paths := slices.Clip(old)
 	for _, m := range mounts {
 		if m.Access == rules.Hidden && m.Outer == rules.Writable && !m.Placeholder && !w.Rules.Layered(fspath.Parent(m.Path)) {
 			paths = append(paths, m.Path)
 		}
 	}
-	slices.SortFunc(paths, fspath.Compare)
-	w.hidden.Store(new(slices.Compact(paths)))
+	if len(paths) > len(old) {
+		slices.SortFunc(paths, fspath.Compare)
+		w.hidden.Store(new(slices.Compact(paths)))
+	}
 }

@@ -11,6 +11,7 @@ import (
 	"sbx/internal/fspath"
 	"sbx/internal/git"
 	"sbx/internal/linux/gate"
+	"sbx/internal/nofollow"
 	"sbx/internal/rules"
 	"sbx/internal/sweep"
 )
@@ -73,11 +74,11 @@ func (j *Judge) change(e gate.Entry, call func() bool) string {
 	}
 	// Only now, so that of two sandboxes that each add half of a repository, one sees the whole.
 	st, _ := e.Stat() // if it has gone again, a note finds nothing
-	isNew := gate.IDOf(st) != old
+	isNew := nofollow.IDOf(st) != old
 	if name == ".git" && gate.KindOf(st) != fspath.Dir {
 		j.note(dir, note{name: name})
 	} else if startsRepo(path) && isNew {
-		j.note(e, note{made: old == gate.FileID{}, assembled: true})
+		j.note(e, note{made: old == nofollow.FileID{}, assembled: true})
 	}
 	if name == ".git" && isNew && dir.In(sweep.Modules).Exists() {
 		j.note(dir, note{name: sweep.Modules}) // which git reads from now on

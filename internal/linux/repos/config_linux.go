@@ -9,6 +9,7 @@ import (
 	"sbx/internal/fspath"
 	"sbx/internal/git"
 	"sbx/internal/linux/gate"
+	"sbx/internal/nofollow"
 	"sbx/internal/rules"
 )
 
@@ -29,7 +30,7 @@ func (j *Judge) Drafts(e gate.Entry) bool {
 // A probe is a chmod of a configuration, by which "git init" sees whether the file system has modes.
 type probe struct {
 	thread uint32
-	gitDir gate.FileID
+	gitDir nofollow.FileID
 }
 
 // ModeRefused lets Review undo the false conclusion that git draws from the refusal.

@@ -16,6 +16,7 @@ import (
 	"sbx/internal/fspath"
 	"sbx/internal/git"
 	"sbx/internal/linux/gate"
+	"sbx/internal/nofollow"
 	"sbx/internal/rules"
 )
 
@@ -33,7 +34,7 @@ type Judge struct {
 	// Runs is [gate.Config.Shared], which is a directory in sbx's state.
 	Runs int
 	// Mark is a [gate.NewMarker].
-	Mark func(dir gate.FileID) bool
+	Mark func(dir nofollow.FileID) bool
 	// CommandOf is [gate.Config.CommandOf].
 	CommandOf func(thread int) uint64
 
@@ -97,7 +98,7 @@ func (j *Judge) pinsDotGit(e gate.Entry) bool {
 	}
 	st, err := e.Stat()
 	if gate.KindOf(st) == fspath.Dir {
-		return !j.notes.has(gate.IDOf(st), "")
+		return !j.notes.has(nofollow.IDOf(st), "")
 	}
 	return err == nil && !j.notes.has(e.DirID(), ".git")
 }

@@ -9,6 +9,7 @@ import (
 
 	"sbx/internal/fspath"
 	"sbx/internal/linux/gate"
+	"sbx/internal/nofollow"
 	"sbx/internal/rules"
 	"sbx/internal/sweep"
 )
@@ -25,7 +26,7 @@ func newWorkspace(t *testing.T) workspace {
 	grant := &rules.FileRule{PathRule: rules.Literal(rules.Rule{}, top), Effect: rules.GrantWrite, Guard: rules.GuardProjects}
 	return workspace{t, &Judge{
 		Rules: rules.NewRuleSet(grant), Watch: true, Touching: func(string) {},
-		Mark: func(gate.FileID) bool { return false }, SafeRemote: func(string, string) bool { return false },
+		Mark: func(nofollow.FileID) bool { return false }, SafeRemote: func(string, string) bool { return false },
 	}, top}
 }
 

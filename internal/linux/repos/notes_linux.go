@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/fspath"
-	"sbx/internal/linux/gate"
+	"sbx/internal/nofollow"
 	"sbx/internal/sweep"
 )
 
@@ -39,7 +39,7 @@ type note struct {
 }
 
 type noteKey struct {
-	dir        gate.FileID
+	dir        nofollow.FileID
 	name       string
 	unvendored bool
 }
@@ -63,24 +63,24 @@ func (s *notes) get(key noteKey) (note, bool) {
 	return n, ok
 }
 
-func (s *notes) has(dir gate.FileID, name string) bool {
+func (s *notes) has(dir nofollow.FileID, name string) bool {
 	_, ok := s.get(noteKey{dir: dir, name: name})
 	return ok
 }
 
-func (s *notes) made(dir gate.FileID) bool {
+func (s *notes) made(dir nofollow.FileID) bool {
 	n, _ := s.get(noteKey{dir: dir})
 	return n.made
 }
 
-func (s *notes) wasVendored(dir gate.FileID) bool {
+func (s *notes) wasVendored(dir nofollow.FileID) bool {
 	_, ok := s.get(noteKey{dir: dir, unvendored: true})
 	return ok
 }
 
 // add takes over n.dir, and reports whether the note is new.
 func (s *notes) add(n note) bool {
-	id, _ := gate.IDOfFD(n.dir) // it is open
+	id, _ := nofollow.IDOfFD(n.dir) // it is open
 	key := noteKey{id, n.name, n.unvendored}
 	s.mu.Lock()
 	if s.held == nil {
@@ -113,7 +113,7 @@ func (s *notes) full() bool {
 	left := len(crowd)
 	for key, n := range crowd {
 		var st unix.Stat_t
-		if unix.Fstat(n.dir, &st) == nil && gate.IDOf(st) == key.dir && st.Nlink == 0 {
+		if unix.Fstat(n.dir, &st) == nil && nofollow.IDOf(st) == key.dir && st.Nlink == 0 {
 			s.drop(key)
 			left--
 		}

@@ -4,18 +4,18 @@ import (
 	"os"
 	"testing"
 
-	"sbx/internal/linux/gate"
+	"sbx/internal/nofollow"
 
 	"golang.org/x/sys/unix"
 )
 
-func openDir(t *testing.T, path string) (int, gate.FileID) {
+func openDir(t *testing.T, path string) (int, nofollow.FileID) {
 	t.Helper()
 	fd, err := unix.Open(path, unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err != nil {
 		t.Fatal(err)
 	}
-	id, _ := gate.IDOfFD(fd)
+	id, _ := nofollow.IDOfFD(fd)
 	return fd, id
 }
 

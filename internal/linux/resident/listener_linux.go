@@ -1,15 +1,14 @@
 package resident
 
 import (
-	"os"
 	"path/filepath"
-	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"sbx/internal/backend"
 	"sbx/internal/nofollow"
+	"sbx/internal/proc"
 )
 
 // The descriptors that a resident process inherits. Any further ones of its own begin at OwnFD.
@@ -30,15 +29,8 @@ type Listener struct {
 // Inherit takes over the socket at that path. It keeps so many descriptors from OwnFD on, and closes
 // whatever else the run's own parent left open, such as a pipe whose end that waits for.
 func Inherit(socket string, own int) (*Listener, error) {
-	entries, err := os.ReadDir("/proc/self/fd")
-	if err != nil {
+	if err := proc.CloseInherited(OwnFD + own); err != nil {
 		return nil, err
-	}
-	for _, e := range entries {
-		fd, _ := strconv.Atoi(e.Name()) // the kernel wrote it
-		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && fd >= OwnFD+own && flags&unix.FD_CLOEXEC == 0 {
-			unix.Close(fd)
-		}
 	}
 	dir, err := unix.Open(filepath.Dir(socket), unix.O_PATH|unix.O_CLOEXEC, 0)
 	name := filepath.Base(socket)

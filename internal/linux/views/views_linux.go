@@ -84,7 +84,7 @@ type view struct {
 	*held.Root
 	// tree is the mount, and real what it covers.
 	tree, real int
-	id         gate.FileID
+	id         nofollow.FileID
 	// onLink is set if it stands on a file's placeholder, and maker is then the thread that last changed it.
 	onLink bool
 	maker  int
@@ -120,7 +120,7 @@ func (h *Holder) Concerns(path string) bool {
 }
 
 // IsCopy implements [gate.Holder].
-func (h *Holder) IsCopy(id gate.FileID) bool { _, ok := h.copies.Load(id); return ok }
+func (h *Holder) IsCopy(id nofollow.FileID) bool { _, ok := h.copies.Load(id); return ok }
 
 // Removing implements [gate.Holder].
 func (h *Holder) Removing(path string) {
@@ -292,7 +292,7 @@ func (h *Holder) viewAt(path string) *view {
 		return nil
 	}
 	var st unix.Stat_t
-	if unix.Lstat(path, &st) != nil || gate.IDOf(st) != v.id || st.Nlink == 0 {
+	if unix.Lstat(path, &st) != nil || nofollow.IDOf(st) != v.id || st.Nlink == 0 {
 		h.hide(v)
 		return nil
 	}
@@ -356,7 +356,7 @@ func (h *Holder) show(r *held.Root, same []string) (v *view, err error) {
 	if v.tree, err = mount.Writable(h.State, h.Store+"/"+r.CopyName()); err != nil {
 		return nil, err
 	}
-	v.id, _ = gate.IDOfFD(v.tree) // it is open
+	v.id, _ = nofollow.IDOfFD(v.tree) // it is open
 	h.copies.Store(v.id, true)
 	_ = h.Watcher.Around(r.Path, false, func() { // it fails only with again
 		if err = r.Prepare(); err != nil {
