@@ -7,6 +7,7 @@ import (
 	"sbx/internal/fspath"
 	"sbx/internal/layer"
 	"sbx/internal/linux/confine"
+	"sbx/internal/linux/mount"
 	"sbx/profile"
 )
 
@@ -31,6 +32,21 @@ func (s *sandbox) outdatedCopy(policy *profile.Policy) string {
 	for path, was := range s.planner.Policy.Files.Frozen {
 		// Claude Code's settings change with each new allow rule. No command needs them enough to lose sight of a server.
 		if now, still := policy.Files.Frozen[path]; still && now != was && (!fspath.Within(path, policy.Places.ClaudeConfig) || !s.Survey(false).Busy) {
+			return path
+		}
+	}
+	return ""
+}
+
+// unguardedCopy returns a new frozen file whose directory would have a mirror in a new sandbox, or "". Without one, the copy falls off when the file is replaced.
+func (s *sandbox) unguardedCopy(policy *profile.Policy) string {
+	for path := range policy.Files.Frozen {
+		dir := fspath.Parent(path)
+		if _, known := s.planner.Policy.Files.Frozen[path]; known {
+			continue
+		} else if _, has := s.planner.hiding.Dirs[dir]; has {
+			continue
+		} else if _, needs := mount.NewHiding(policy).Dirs[dir]; needs {
 			return path
 		}
 	}

@@ -16,7 +16,7 @@ type listing map[string]uint64
 
 func listingOf(hiding mount.Hiding, places profile.Places) listing {
 	l := listing{}
-	for dir := range hiding.Dirs {
+	for dir := range hiding.WithParents(places.Home) {
 		// Claude Code replaces its own files between any two commands, and no command needs them.
 		if dir == places.ClaudeConfig {
 			continue

@@ -40,6 +40,8 @@ func (s *sandbox) Update(policy *profile.Policy) error {
 		unopened = remote.Stale("the hidden files that git tracks have changed")
 	} else if path := s.outdatedCopy(policy); path != "" {
 		unopened = remote.Stale(path + " has changed, and this host cannot show that to a running sandbox")
+	} else if path := s.unguardedCopy(policy); path != "" {
+		unopened = remote.Stale(path + " is new, and a running sandbox cannot keep later changes to it out")
 	} else if !s.Mode.Capable {
 		if path := listingOf(s.planner.hiding, policy.Places).added(s.listing); path != "" {
 			unopened = remote.Stale(path + " is new, and this host cannot open it to a running sandbox")

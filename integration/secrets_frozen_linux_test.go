@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -201,4 +202,32 @@ func TestANewFileThatTheUserHasOpenedIsShown(t *testing.T) {
 	w.kept("cat ~/.extra").ok().out(mark)
 	w.write("~/.exports", plainFiles[0].setting)
 	w.kept("echo more >>~/.exports; cat ~/.exports").ok().out("plain\nmore")
+}
+
+func TestADotfilesCheckoutWorksAsOutside(t *testing.T) {
+	w := keptWorld(t)
+	w.write("~/src/dotfiles/git/gitconfig", "[user]\n\tname = plain\n")
+	w.write("~/.nuget/packages/a", "")
+	w.write("~/.cache/other", "")
+	w.sh("git init -q ~/src/dotfiles; mkdir -p ~/.config/git; ln -s ~/src/dotfiles/git/gitconfig ~/.gitconfig.local").ok()
+	w.kept("true").ok()
+	for _, path := range []string{"~/src/dotfiles/git/gitconfig.work", "~/.config/git/config.work", "~/src/lib/file"} {
+		w.write(path, "# plain\n")
+		w.kept("cat " + path).ok().out("plain")
+	}
+	const look = "git -C ~/src/dotfiles/git rev-parse --show-toplevel; find ~/.nuget ~/.cache -name sbx -prune -o ! -type d -size -9 -print"
+	w.kept(look).quiet().out(w.sh(look).ok().stdout)
+}
+
+func TestATokenBehindANewLinkStaysOutOfSight(t *testing.T) {
+	w := keptWorld(t)
+	f := plainFiles[1]
+	w.write("~/.bashrc.d/other", "")
+	w.kept("true").ok()
+	target := w.write("~/src/dotfiles/work", f.setting)
+	must(t, errors.Join(os.Chmod(target, 0o400), os.Symlink(target, w.path(f.path))))
+	j := w.start("grep -q plain "+f.path+" && "+keepsReading(f.path), keep...)
+	must(t, os.Rename(w.write("~/src/draft", f.setting+f.token), target))
+	w.write("~/later", "")
+	j.finish().lacks(mark)
 }

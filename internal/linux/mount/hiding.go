@@ -35,7 +35,7 @@ type HidingDir struct {
 	Names map[string]bool
 	// Awaited are the absent entries that are, or would hold, a credential store which has no rule. None is let through.
 	Awaited []string
-	// Frozen are those of the Names that no rule hides, and in whose place the command finds a copy or nothing: see [profile.FrozenFile].
+	// Frozen are the entries that no rule hides, and in whose place the command finds a copy or nothing: see [profile.FrozenFile].
 	Frozen []string
 	// Arrivals are its [profile.Arrivals].
 	Arrivals []string
@@ -101,12 +101,10 @@ func NewHiding(policy *profile.Policy) Hiding {
 	return h
 }
 
-// addFrozen comes last. A file that its owner may not write, as in Nix's store, is not given a token either.
+// addFrozen comes last.
 func (h Hiding) addFrozen(policy *profile.Policy) {
-	for path, file := range policy.Files.Frozen {
-		if file.Absent || file.Mode&0o200 != 0 || isDotfile(path, policy.Places.Home) {
-			h.addSettingsDir(policy, fspath.Parent(path))
-		}
+	for path := range policy.Files.Frozen {
+		h.addSettingsDir(policy, fspath.Parent(path))
 	}
 	for path := range policy.Files.Arrivals {
 		h.addSettingsDir(policy, path)
@@ -114,7 +112,10 @@ func (h Hiding) addFrozen(policy *profile.Policy) {
 	for path := range policy.Files.Frozen {
 		parent, name := split(path)
 		if dir, ok := h.Dirs[parent]; ok {
-			dir.Names[name], dir.Frozen = true, append(dir.Frozen, name)
+			if isDotfile(path, policy.Places.Home) { // elsewhere a file that is named after it is an ordinary one
+				dir.Names[name] = true
+			}
+			dir.Frozen = append(dir.Frozen, name)
 			h.Dirs[parent] = dir
 		}
 	}
@@ -132,6 +133,8 @@ func (h Hiding) addSettingsDir(policy *profile.Policy, dir string) {
 	set, home := policy.Files.Rules, policy.Places.Home
 	if dir == home || isDotfile(dir, home) {
 		h.addDirs(set, dir, home, false)
+		return
+	} else if dir == "/nix/store" || dir == "/gnu/store" { // which are huge, and whose files never change
 		return
 	}
 	top := dir
@@ -194,10 +197,21 @@ func (h Hiding) addDirs(set *rules.RuleSet, dir, home string, byGlob bool) {
 	}
 }
 
-// HoldsRepository reports whether one of the Dirs is a git checkout, as a home directory may be.
+// WithParents returns the Dirs, and the directories that lead to them from top.
+func (h Hiding) WithParents(top string) map[string]bool {
+	all := make(map[string]bool, len(h.Dirs))
+	for dir := range h.Dirs {
+		for all[dir] = true; dir != top && fspath.Within(dir, top); all[dir] = true {
+			dir = fspath.Parent(dir)
+		}
+	}
+	return all
+}
+
+// HoldsRepository reports whether one of the Dirs is a git checkout, as a home directory may be, or is in one.
 // Its mirror is a file system of its own, at which git's search from a subdirectory would stop.
 func (h Hiding) HoldsRepository(policy *profile.Policy) bool {
-	for dir := range h.Dirs {
+	for dir := range h.WithParents("/") {
 		if policy.WasAbsent(dir) {
 			continue
 		}

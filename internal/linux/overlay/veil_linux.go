@@ -37,6 +37,8 @@ func (m *mount) hide(path string, undo *[]func()) error {
 		first := m.nodeFor(path)
 		if err == nil {
 			defer unix.Close(dir)
+			// If the host lacks this directory, the kernel lists its whiteouts unless it has this mark.
+			_ = unix.Setxattr(fdPath(dir), "user.overlay.origin", nil, 0)
 			_ = os.Remove(fdPath(dir) + "/" + filepath.Base(path)) // a directory that led to an earlier veil
 			err = first.make(dir, filepath.Base(path))
 		}
