@@ -86,7 +86,10 @@ func (g *generator) pathOperand(likely []string) operand {
 		name := g.leaf(likely)
 		return cString(strings.Repeat("./", (unix.PathMax-len(name))/2-g.IntN(2)) + name)
 	case 5, 6:
-		return cString(g.ownLink(g.IntN(allSlots + 2)))
+		// A known difference, which is not the gate's: for root with no capabilities all of /proc is a read-only mount.
+		if host.capable || host.bare || os.Getuid() != 0 {
+			return cString(g.ownLink(g.IntN(allSlots + 2)))
+		}
 	}
 	return cString(path)
 }
