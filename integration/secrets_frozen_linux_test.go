@@ -231,3 +231,26 @@ func TestATokenBehindANewLinkStaysOutOfSight(t *testing.T) {
 	w.write("~/later", "")
 	j.finish().lacks(mark)
 }
+
+// A layer remembers a file for as long as any sandbox has a mount on it.
+func TestATokenInADeletedFileStaysOutOfSight(t *testing.T) {
+	t.Parallel()
+	f := plainFiles[3]
+	for name, first := range map[string]string{"masked": f.setting + f.token, "copied": f.setting} {
+		t.Run(name, func(t *testing.T) {
+			eachWay(t, func(t *testing.T, w *world, flags ...string) {
+				w.write(f.path, first)
+				w.run("cat "+f.path, flags...).ok().out("plain").lacks(mark)
+				older := w.start(keepsReading(f.path))
+				w.write(f.path, f.setting+f.token)
+				must(t, os.Remove(w.path(f.path)))
+				w.run("cat "+f.path+" || :", flags...).ok().lacks(mark)
+				w.run("cat " + f.path).fails().lacks(mark)
+				w.write(f.path, f.setting+f.token)
+				w.run("cat "+f.path, flags...).ok().out("plain").lacks(mark)
+				w.write("~/later", "")
+				older.finish().lacks(mark)
+			})
+		})
+	}
+}

@@ -10,6 +10,8 @@ import (
 
 	"sbx/internal/fspath"
 	"sbx/internal/layer"
+	"sbx/internal/linux/links"
+	"sbx/internal/nofollow"
 )
 
 // A veil keeps the host's file at one path out of an overlay. It is a node between the host's directory and the workspace's.
@@ -49,7 +51,32 @@ func (m *mount) hide(path string, undo *[]func()) error {
 	}
 	m.veils[path].clients++
 	*undo = append(*undo, func() { m.unhide(path) })
+	if err := m.evict(path); err != nil {
+		return fmt.Errorf("hiding the deleted %s: %w", path, err)
+	}
 	return nil
+}
+
+// evict takes a file that the host has deleted out of the overlay, which remembers it for as long as any
+// sandbox has a mount on it. Those sandboxes lose their mounts, so the veil stays for good.
+func (m *mount) evict(path string) error {
+	var st unix.Stat_t
+	if m.kind != layer.Cache || fspath.Exists(path) || unix.Fstatat(m.root, m.inVeil(path), &st, unix.AT_SYMLINK_NOFOLLOW) != nil ||
+		st.Mode&unix.S_IFMT != unix.S_IFREG || fspath.Exists(filepath.Join(m.files, m.inVeil(path))) {
+		return nil
+	}
+	dir, err := nofollow.OpenPath(m.root, filepath.Dir(m.inVeil(path)), unix.O_PATH|unix.O_DIRECTORY)
+	if err != nil {
+		return nil // a command's link leads elsewhere
+	}
+	defer unix.Close(dir)
+	if err := unix.Unlinkat(dir, filepath.Base(path), 0); err != nil {
+		return err
+	}
+	m.veils[path].clients++
+	return m.withPair(func(top links.Pair) error { // the kernel's own whiteout would also hide the host's next file
+		return top.In(filepath.Dir(m.inVeil(path)), func(p links.Pair) error { return removeWhiteout(p.Own, filepath.Base(path)) })
+	})
 }
 
 func (m *mount) unhide(path string) {
